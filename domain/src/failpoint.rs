@@ -1,0 +1,104 @@
+//! Named points between the steps of write, persist, commit and erase, where the fault tests stop a process.
+//!
+//! A debug build reads `SPILLWAY_FAILPOINT=NAME=ACTION[@N]` and acts the Nth time that it reaches NAME (by default
+//! the first). `crash` kills the process and `stall` stops it until SIGCONT. A release build holds none of this.
+
+pub const VARIABLE: &str = "SPILLWAY_FAILPOINT";
+
+macro_rules! failpoints {
+    ($($(#[$doc:meta])* $point:ident = $name:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Failpoint {
+            $($(#[$doc])* $point,)*
+        }
+
+        impl Failpoint {
+            pub const ALL: &[Self] = &[$(Self::$point,)*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$point => $name,)*
+                }
+            }
+        }
+    };
+}
+
+failpoints! {
+    WriteKeyTaken = "write.key_taken",
+    WriteAppended = "write.appended",
+    WriteIndexed = "write.indexed",
+    /// An upload's `Idempotency-Key` is claimed, and the reply is not sent.
+    WriteClaimed = "write.claimed",
+    RemoveQueued = "remove.queued",
+    RemoveWritten = "remove.written",
+    /// The paste writer has found a paste alive, and has written nothing.
+    PersistChecked = "persist.checked",
+    PersistIndexed = "persist.indexed",
+    PersistStored = "persist.stored",
+    /// A whole batch is stored, and its offsets are not committed.
+    PersistFinished = "persist.finished",
+    CommitRejectsLanded = "commit.rejects_landed",
+    CommitFilesWritten = "commit.files_written",
+    /// The table's offsets were as the batch expects, and the commit is not written.
+    CommitFenceChecked = "commit.fence_checked",
+    CommitLanded = "commit.landed",
+    EraseTrimmed = "erase.trimmed",
+    EraseObject = "erase.object",
+    EraseRow = "erase.row",
+}
+
+impl Failpoint {
+    #[inline]
+    pub fn reach(self) {
+        #[cfg(debug_assertions)]
+        armed::reach(self);
+    }
+}
+
+/// Whether a debug build was told to commit without the fence, by adding `,unfenced` to the variable. It is how the
+/// fault harness shows that it can fail.
+#[inline]
+pub fn is_unfenced() -> bool {
+    cfg!(debug_assertions) && std::env::var(VARIABLE).is_ok_and(|plan| plan.split(',').any(|part| part == "unfenced"))
+}
+
+#[cfg(debug_assertions)]
+mod armed {
+    use std::process::{self, Command};
+    use std::sync::LazyLock;
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    use super::{Failpoint, VARIABLE};
+
+    struct Plan {
+        point: Failpoint,
+        signal: &'static str,
+        on_visit: u64,
+    }
+
+    static PLAN: LazyLock<Option<Plan>> = LazyLock::new(|| std::env::var(VARIABLE).ok()?.split(',').find_map(parse));
+    static VISITS: AtomicU64 = AtomicU64::new(0);
+
+    fn parse(text: &str) -> Option<Plan> {
+        let (name, action) = text.split_once('=')?;
+        let (action, on_visit) = action.split_once('@').unwrap_or((action, "1"));
+        let signal = match action {
+            "crash" => "KILL",
+            "stall" => "STOP",
+            _ => return None,
+        };
+        let point = *Failpoint::ALL.iter().find(|point| point.name() == name)?;
+        Some(Plan { point, signal, on_visit: on_visit.parse().ok()? })
+    }
+
+    pub fn reach(point: Failpoint) {
+        if let Some(plan) = PLAN.as_ref().filter(|plan| plan.point == point)
+            && VISITS.fetch_add(1, Ordering::Relaxed) + 1 == plan.on_visit
+        {
+            eprintln!("reached failpoint {}", point.name());
+            let kill = format!("kill -{} {}", plan.signal, process::id());
+            Command::new("sh").args(["-c", &kill]).status().expect("a shell to send the signal");
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! A paste's key, and the keyed permutation between serial numbers and keys.
+
+use std::fmt;
+use std::str::FromStr;
+
+use aes::Aes256;
+use fpe::ff1::{FF1, FlexibleNumeralString};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::Invalid;
+use crate::install::Install;
+
+const LENGTH: usize = 7;
+const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+const DIGIT_BITS: usize = 6;
+
+/// Words of a key's length that are, or may become, routes.
+const RESERVED: [&str; 6] = ["healthz", "metrics", "account", "openapi", "favicon", "reports"];
+
+/// A paste's serial number, by which the lake knows it.
+pub type PasteId = i64;
+
+/// How many keys there are.
+pub const KEY_SPACE: PasteId = 1 << (DIGIT_BITS * LENGTH);
+
+/// Seven characters of URL-safe Base64. Keys order as their text does.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PasteKey([u8; LENGTH]);
+
+impl PasteKey {
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("a key is ASCII")
+    }
+
+    /// Chat programs leave an outer `-` or `_` out of a link, and a route would hide the paste.
+    pub fn is_fit_to_issue(self) -> bool {
+        self.0[0].is_ascii_alphanumeric()
+            && self.0[LENGTH - 1].is_ascii_alphanumeric()
+            && !RESERVED.contains(&self.as_str())
+    }
+}
+
+impl FromStr for PasteKey {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let in_alphabet = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+        match <[u8; LENGTH]>::try_from(text.as_bytes()) {
+            Ok(bytes) if bytes.iter().all(in_alphabet) => Ok(Self(bytes)),
+            _ => Err(Invalid(format!("a paste's key is {LENGTH} letters, digits, `-` or `_`"))),
+        }
+    }
+}
+
+impl fmt::Display for PasteKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for PasteKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+impl Serialize for PasteKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl<'de> Deserialize<'de> for PasteKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
+/// FF1 over the key space: distinct serial numbers give distinct keys, and one key says nothing of the next.
+pub struct Permutation(FF1<Aes256>);
+
+impl Permutation {
+    pub fn new(install: &Install) -> Self {
+        let cipher = FF1::new(&install.derive_key("spillway paste key v1"), ALPHABET.len() as u32);
+        Self(cipher.expect("FF1 takes radix 64"))
+    }
+
+    pub fn key(&self, id: PasteId) -> PasteKey {
+        let digits: Vec<u16> = (0..LENGTH).rev().map(|place| (id >> (place * DIGIT_BITS) & 63) as u16).collect();
+        let mixed = self.0.encrypt(&[], &FlexibleNumeralString::from(digits)).expect("seven digits in radix 64");
+        let mixed = Vec::from(mixed);
+        PasteKey(std::array::from_fn(|place| ALPHABET[usize::from(mixed[place])]))
+    }
+
+    pub fn id(&self, key: PasteKey) -> PasteId {
+        let digit = |byte| ALPHABET.iter().position(|letter| letter == byte).expect("a key is in the alphabet") as u16;
+        let mixed = FlexibleNumeralString::from(key.0.iter().map(digit).collect::<Vec<_>>());
+        let digits = Vec::from(self.0.decrypt(&[], &mixed).expect("seven digits in radix 64"));
+        digits.into_iter().fold(0, |id, digit| id << DIGIT_BITS | PasteId::from(digit))
+    }
+}

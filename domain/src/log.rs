@@ -1,0 +1,162 @@
+//! The log seam: topics of records, in partitions, read by groups of consumers.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use spillway_schemas::Family;
+
+use crate::StoreResult;
+
+/// The largest record: a full paste or posted item, with room for its other fields.
+pub const MAX_RECORD_BYTES: usize = 2 << 20;
+
+/// A poll returns as soon as it holds this many bytes or records, so one record at most lies past the mark.
+pub const POLL_BYTES: usize = 1 << 20;
+pub const POLL_RECORDS: usize = 4096;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Topic {
+    Pastes,
+    Events,
+    Logs,
+}
+
+impl Topic {
+    pub const ALL: [Self; 3] = [Self::Pastes, Self::Events, Self::Logs];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pastes => "pastes",
+            Self::Events => "events",
+            Self::Logs => "logs",
+        }
+    }
+
+    pub fn schemas(self) -> &'static Family {
+        match self {
+            Self::Pastes => &spillway_schemas::PASTES,
+            Self::Events => &spillway_schemas::EVENTS,
+            Self::Logs => &spillway_schemas::LOGS,
+        }
+    }
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+pub type Partition = i32;
+pub type Offset = i64;
+
+/// The next offset to read in each partition.
+pub type Offsets = BTreeMap<Partition, Offset>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    pub partition: Partition,
+    pub offset: Offset,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    pub position: Position,
+    /// By the log's clock, never the producer's.
+    pub appended_at: Timestamp,
+    /// Empty if the producer sent no value.
+    pub payload: Bytes,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TopicState {
+    /// Differs once the topic has been deleted and made again, which restarts its offsets. Only `[A-Za-z0-9_-]`.
+    pub incarnation: String,
+    /// The offsets that each partition still holds. They start at 0 and are never reused.
+    pub held: BTreeMap<Partition, Range<Offset>>,
+}
+
+/// Every call answers or fails within a bounded time, and a log outlives its server's outage.
+#[async_trait]
+pub trait Log: Send + Sync {
+    /// Returns once the record is durable. The log's own retries never append it twice.
+    async fn append(&self, topic: Topic, payload: Bytes) -> StoreResult<Position>;
+
+    /// Appends many records, spread over the partitions. On failure it hands back those not known to be durable.
+    async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), Unappended>;
+
+    /// The record at a position; `None` if it is trimmed or not yet written.
+    async fn fetch(&self, topic: Topic, position: Position) -> StoreResult<Option<Record>>;
+
+    async fn describe(&self, topic: Topic) -> StoreResult<TopicState>;
+
+    /// Joins a group, whose members share the topic's partitions. It succeeds while the server is down.
+    async fn subscribe(&self, topic: Topic, group: &str) -> StoreResult<Box<dyn Consumer>>;
+
+    /// What [`Consumer::commit`] last stored for a group in this incarnation of the topic.
+    async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Offsets>;
+
+    /// Removes the records below these offsets. No call returns them afterwards.
+    async fn trim(&self, topic: Topic, below: &Offsets) -> StoreResult<()>;
+
+    /// Removes records appended before `older_than`, but none from `unread` on (0 where it names no offset).
+    /// A log that enforces retention by itself does nothing.
+    async fn expire(&self, topic: Topic, older_than: Timestamp, unread: &Offsets) -> StoreResult<()>;
+
+    /// Wipes and frees the space of removed records, where that is ours to do.
+    async fn reclaim(&self) -> StoreResult<()>;
+}
+
+#[derive(Debug)]
+pub struct Unappended {
+    pub payloads: Vec<Bytes>,
+    /// Whether some of `payloads` may be in the log after all, so that sending them again could repeat them.
+    pub in_doubt: bool,
+    pub error: crate::StoreError,
+}
+
+/// One member of a group. It stores no position by itself: its owner says where to start.
+#[async_trait]
+pub trait Consumer: Send {
+    /// Waits at most `wait` for something to report. Call it every few seconds, even while paused, to stay in the
+    /// group. Cancelling it may lose records, so [`Consumer::start`] must follow.
+    async fn poll(&mut self, wait: Duration) -> StoreResult<Polled>;
+
+    /// Reads the assigned partitions from these offsets on, unpaused, forgetting whatever was fetched before.
+    async fn start(&mut self, offsets: &Offsets) -> StoreResult<()>;
+
+    /// While paused, polls give no records and none is skipped.
+    fn set_paused(&mut self, paused: bool) -> StoreResult<()>;
+
+    /// Stores the group's progress in the log, durably.
+    async fn commit(&mut self, offsets: &Offsets) -> StoreResult<()>;
+
+    /// Leaves the group, so that another member takes over at once. Bounded, even with the server down.
+    async fn leave(self: Box<Self>);
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Polled {
+    Nothing,
+    /// This member now has exactly these partitions, perhaps none. No record comes until [`Consumer::start`].
+    Assigned(Vec<Partition>),
+    Records(Batch),
+    /// The next offset is no longer in the log. Nothing is skipped: that partition waits for [`Consumer::start`].
+    OutOfRange,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Batch {
+    /// In order within each partition.
+    pub records: Vec<Record>,
+    /// The next offset of each partition that moved. It also passes offsets that hold no record for us, such as the
+    /// markers of a producer's transactions.
+    pub reached: Offsets,
+}

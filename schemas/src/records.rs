@@ -1,0 +1,125 @@
+//! The record types, field for field as in the newest `.avsc` files. Times are microseconds since 1970, UTC.
+
+use std::sync::LazyLock;
+
+use apache_avro::reader::datum::GenericDatumReader;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::versions::Encoder;
+use crate::{DecodeError, EVENTS, LOGS, PASTES};
+
+/// Room for a record's header and its short fields, so that encoding seldom allocates twice.
+const SHORT_FIELDS_BYTES: usize = 192;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Visibility {
+    /// Listed for everyone.
+    Public,
+    /// Readable by whoever has the key.
+    #[default]
+    Unlisted,
+    /// Readable by its owner alone.
+    Private,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename = "Paste")]
+pub struct PasteRecord {
+    pub paste_id: i64,
+    pub key: String,
+    pub owner: Option<String>,
+    pub title: Option<String>,
+    pub syntax: Option<String>,
+    pub visibility: Visibility,
+    pub burn: bool,
+    pub size: i64,
+    pub checksum: Bytes,
+    pub created_at: i64,
+    pub expires_at: Option<i64>,
+    pub body: Bytes,
+}
+
+impl PasteRecord {
+    pub fn encode(&self) -> Bytes {
+        static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::new(&PASTES));
+        ENCODER.encode(self, SHORT_FIELDS_BYTES + self.body.len() + self.title.as_ref().map_or(0, String::len))
+    }
+
+    pub fn decode(record: &[u8]) -> Result<Self, DecodeError> {
+        let (version, mut rest) = PASTES.open(record)?;
+        let reader = GenericDatumReader::builder(&version.for_serde).build();
+        // The library's message may quote the record, and a paste's text must not reach a log or the lake.
+        let paste = reader.and_then(|reader| reader.read_deser(&mut rest)).ok().filter(|_| rest.is_empty());
+        paste.ok_or_else(|| DecodeError::Malformed("its fields are cut short, too long or of the wrong type".into()))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    Read,
+    Impression,
+    Like,
+    Share,
+    Follow,
+    Unfollow,
+    Visit,
+    Delete,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename = "Event")]
+pub struct EventRecord<'a> {
+    pub event_id: &'a str,
+    pub kind: EventKind,
+    pub paste_id: Option<i64>,
+    pub user_id: Option<&'a str>,
+    pub target: Option<&'a str>,
+    pub visitor: Option<&'a str>,
+    pub referrer_host: Option<&'a str>,
+    pub agent: Option<&'a str>,
+    pub properties: Option<&'a str>,
+    pub occurred_at: i64,
+}
+
+impl<'a> EventRecord<'a> {
+    /// An event with none of the optional fields.
+    pub fn new(event_id: &'a str, kind: EventKind, occurred_at: i64) -> Self {
+        Self {
+            event_id,
+            kind,
+            paste_id: None,
+            user_id: None,
+            target: None,
+            visitor: None,
+            referrer_host: None,
+            agent: None,
+            properties: None,
+            occurred_at,
+        }
+    }
+
+    pub fn encode(&self) -> Bytes {
+        static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::new(&EVENTS));
+        ENCODER.encode(self, SHORT_FIELDS_BYTES + self.properties.map_or(0, str::len))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename = "LogLine")]
+pub struct LogRecord<'a> {
+    pub message: &'a str,
+    pub service: Option<&'a str>,
+    pub level: Option<&'a str>,
+    pub fields: Option<&'a str>,
+    pub occurred_at: i64,
+}
+
+impl LogRecord<'_> {
+    pub fn encode(&self) -> Bytes {
+        static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::new(&LOGS));
+        ENCODER.encode(self, SHORT_FIELDS_BYTES + self.message.len() + self.fields.map_or(0, str::len))
+    }
+}
