@@ -1,0 +1,21 @@
+# NOT RUN: this image has never been built. Its context is the top of the repository.
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/src/target \
+    cargo build --release --locked --bin spillway && cp target/release/spillway /spillway
+
+FROM debian:bookworm-slim
+# The certificates are for an S3 that is reached over HTTPS.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --create-home spillway
+COPY --from=build /spillway /usr/local/bin/spillway
+USER 10001
+WORKDIR /home/spillway
+EXPOSE 8080
+ENTRYPOINT ["spillway"]
+CMD ["up", "--listen", "0.0.0.0:8080"]

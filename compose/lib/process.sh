@@ -1,0 +1,97 @@
+# Starts, watches and stops services. Each keeps its data, `log` and `pid` in DIR/SERVICE.
+
+# Generous, since a compiler may be holding every core.
+readonly START_SECONDS=300 KILL_SECONDS=60
+# Short, since every service survives a kill and SeaweedFS may wait 30 s on its own connections.
+readonly GRACE_SECONDS=10
+
+# Prints what tells a live process from any other that gets its pid; fails once it has ended.
+identity() {
+  local stat fields
+  { stat=$(<"/proc/$1/stat"); } 2>/dev/null || return 1
+  read -ra fields <<<"${stat##*) }"
+  local state=${fields[0]} threads=${fields[17]} started=${fields[19]}
+  # A zombie keeps its ports and file locks until its last thread is gone.
+  [[ $state != Z || $threads -gt 1 ]] || return 1
+  echo "$started $(</proc/sys/kernel/random/boot_id)"
+}
+
+is_running() {
+  local pid recorded current
+  [[ -f $DIR/$1/pid ]] && read -r pid recorded <"$DIR/$1/pid" &&
+    current=$(identity "$pid") && [[ $current == "$recorded" ]]
+}
+
+launch() {
+  is_running "$1" && return
+  mkdir -p "$DIR/$1"
+  cd "$DIR/$1" || exit
+  "$1_launch"
+}
+
+# Runs a command as the service of the current folder. It shares no terminal, lock or pipe with
+# the caller, who may be waiting for the end of this script's output.
+daemonize() {
+  setsid "$@" </dev/null >>log 2>&1 9>&- &
+  echo "$! $(identity $!)" >pid
+}
+
+die_with_log() {
+  say "the end of $DIR/$1/log:"
+  tail --lines=40 "$DIR/$1/log" >&2
+  die "$1 $2"
+}
+
+await_answers() {
+  local began=$SECONDS service waiting
+  while (($#)); do
+    waiting=()
+    for service; do
+      is_running "$service" || die_with_log "$service" "exited while starting"
+      if "${service}_answers"; then
+        say "$service answers after $((SECONDS - began)) s"
+      else
+        ((SECONDS - began < START_SECONDS)) || die_with_log "$service" "did not answer in $START_SECONDS s"
+        waiting+=("$service")
+      fi
+    done
+    set -- "${waiting[@]}"
+    (($# == 0)) || sleep 0.3
+  done
+}
+
+send_signal() {
+  local signal=$1 service=$2 pid
+  is_running "$service" || return 0
+  read -r pid _ <"$DIR/$service/pid"
+  # It may end by itself between the check and the signal.
+  kill -s "$signal" "$pid" 2>/dev/null || ! is_running "$service" || die "cannot signal $service (pid $pid)"
+}
+
+# await_exit SERVICE DEADLINE
+await_exit() {
+  while is_running "$1"; do
+    ((SECONDS < $2)) || return 1
+    sleep 0.1
+  done
+}
+
+# stop_services SIGNAL SERVICE...
+stop_services() {
+  local signal=$1 deadline=$((SECONDS + GRACE_SECONDS)) service
+  shift
+  for service; do
+    send_signal "$signal" "$service"
+    # A process that a fault test has frozen acts on no SIGTERM until it is woken.
+    send_signal CONT "$service"
+  done
+  for service; do
+    [[ -f $DIR/$service/pid ]] || continue
+    if ! await_exit "$service" "$deadline"; then
+      send_signal KILL "$service"
+      await_exit "$service" $((SECONDS + KILL_SECONDS)) || die "$service outlived SIGKILL"
+    fi
+    if have "${service}_tidy"; then "${service}_tidy"; fi
+    rm -f "$DIR/$service/pid"
+  done
+}
