@@ -114,7 +114,7 @@ pub fn parse_moment(text: &str) -> Result<Timestamp, Invalid> {
     let text = text.trim();
     // jiff would also read the date out of a longer text, and drop the rest.
     let date = || text.parse::<Date>().ok().filter(|date| date.to_string() == text);
-    let time = text.parse().ok().or_else(|| Some(date()?.to_zoned(TimeZone::UTC).ok()?.timestamp()));
+    let time = text.parse().ok().or_else(|| Some(date()?.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp()));
     time.map(to_whole_micros).ok_or_else(|| {
         Invalid(format!("{} is neither a date nor a time with an offset, such as `2031-05-17T09:30:00Z`", quote(text)))
     })
