@@ -1,0 +1,105 @@
+//! Files that appear whole or not at all, and survive a power cut.
+
+use std::fmt::Display;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use spillway_domain::{StoreError, StoreResult};
+
+/// How often a write starts over because [`Staging::clear`] took its file.
+const STAGING_ATTEMPTS: usize = 5;
+
+pub fn unavailable(path: &Path, cause: impl Display) -> StoreError {
+    StoreError::unavailable("the data folder", format!("{}: {cause}", path.display()))
+}
+
+/// Does blocking work on a path off the async threads, and names the path if it fails.
+pub async fn in_folder<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> StoreResult<T> {
+    let owned = path.to_owned();
+    let done = tokio::task::spawn_blocking(move || work(&owned)).await;
+    done.map_err(|error| unavailable(path, error))?.map_err(|error| unavailable(path, error))
+}
+
+pub fn read_if_present(file: &Path) -> io::Result<Option<Vec<u8>>> {
+    unless_missing(fs::read(file))
+}
+
+/// Makes a folder for this user alone, since pastes may be private. Its parents are made as usual.
+pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    if let Some(parent) = folder.parent() {
+        fs::create_dir_all(parent)?;
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    sync_parent(folder)
+}
+
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The folder where a file is written before it gets its name.
+#[derive(Clone)]
+pub struct Staging(PathBuf);
+
+impl Staging {
+    pub fn create(folder: &Path) -> io::Result<Self> {
+        create_private_folder(folder)?;
+        Ok(Self(folder.to_owned()))
+    }
+
+    pub fn put_if_absent(&self, file: &Path, contents: &[u8]) -> io::Result<()> {
+        if !file.try_exists()? {
+            // Unlike a rename, a link never replaces what got there first.
+            self.stage(contents, |staged| match fs::hard_link(staged, file) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+                other => other,
+            })?;
+        }
+        // Even if another writer made the file: it may have died before this step.
+        sync_parent(file)
+    }
+
+    pub fn replace(&self, file: &Path, contents: &[u8]) -> io::Result<()> {
+        self.stage(contents, |staged| fs::rename(staged, file))?;
+        sync_parent(file)
+    }
+
+    /// Removes every staged file. A stalled writer cannot be told from a dead one, so a live one just starts over.
+    pub fn clear(&self) -> io::Result<()> {
+        let staged = fs::read_dir(&self.0)?.collect::<io::Result<Vec<_>>>()?;
+        staged.iter().try_for_each(|entry| unless_missing(fs::remove_file(entry.path())).map(drop))
+    }
+
+    fn stage(&self, contents: &[u8], publish: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+        let mut attempts = 0;
+        loop {
+            let staged = self.0.join(format!("{:032x}", rand::random::<u128>()));
+            let published = write_synced(&staged, contents).and_then(|()| publish(&staged));
+            let removed = unless_missing(fs::remove_file(&staged));
+            attempts += 1;
+            match published {
+                Err(error) if error.kind() == ErrorKind::NotFound && attempts < STAGING_ATTEMPTS => {}
+                _ => return published.and(removed.map(drop)),
+            }
+        }
+    }
+}
+
+fn write_synced(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let mut file = File::create_new(path)?;
+    file.write_all(contents)?;
+    file.sync_all()
+}

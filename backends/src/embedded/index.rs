@@ -1,0 +1,242 @@
+//! The index in one SQLite file.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use spillway_domain::StoreResult;
+use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
+use spillway_domain::key::PasteKey;
+use spillway_domain::paste::PasteRow;
+
+use super::files::{create_private_folder, in_folder};
+use super::sqlite::{Database, Layout, PADDING_BYTES};
+use crate::row::{self, ErasureColumns, ListedColumns, PasteColumns};
+
+const LAYOUT: Layout = Layout { format: 1, schema: include_str!("index.sql"), wipes: true };
+/// Outlived documents deleted in one transaction.
+const LAPSED_STEP: usize = 2000;
+
+pub struct SqliteIndex(Database);
+
+impl SqliteIndex {
+    pub async fn open(folder: &Path) -> StoreResult<Self> {
+        in_folder(folder, create_private_folder).await?;
+        Database::open(folder.join("index.db"), LAYOUT).await.map(Self)
+    }
+
+    /// A write of a few short rows.
+    async fn write<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> StoreResult<T> {
+        Ok(self.0.write(0, change).await?)
+    }
+}
+
+#[async_trait]
+impl Index for SqliteIndex {
+    async fn insert(&self, row: &PasteRow) -> StoreResult<()> {
+        let (columns, listed) = (PasteColumns::new(row), row.paste.is_listed());
+        self.write(move |db| insert_paste(db, &columns, listed)).await
+    }
+
+    async fn find(&self, key: PasteKey) -> StoreResult<Standing> {
+        let found = self.0.read(move |db| Ok((is_removed(db, key.as_str())?, select_paste(db, key)?)));
+        Ok(match found.await? {
+            (true, _) => Standing::Removed,
+            (false, Some(columns)) => Standing::Stored(columns.parse()?),
+            (false, None) => Standing::Unknown,
+        })
+    }
+
+    async fn remove(&self, key: PasteKey, nonce: i64) -> StoreResult<bool> {
+        self.write(move |db| {
+            let removal = (key.as_str(), nonce);
+            db.prepare_cached("INSERT OR IGNORE INTO removals VALUES (?, ?)")?.execute(removal)?;
+            db.prepare_cached("SELECT 1 FROM removals WHERE key = ? AND nonce = ?")?.exists(removal)
+        })
+        .await
+    }
+
+    async fn erase(&self, key: PasteKey) -> StoreResult<()> {
+        const STEPS: [&str; 3] = [
+            "INSERT OR IGNORE INTO removals VALUES (?, NULL)",
+            "DELETE FROM pastes WHERE key = ?",
+            "DELETE FROM titles WHERE key = ?",
+        ];
+        self.write(move |db| STEPS.iter().try_for_each(|sql| db.prepare_cached(sql)?.execute([key.as_str()]).map(drop)))
+            .await
+    }
+
+    async fn list(&self, listing: &Listing, after: Option<Listed>, limit: usize) -> StoreResult<Vec<Listed>> {
+        let (listing, (time, key), limit) = (listing.clone(), row::list_cursor(after), sql_limit(limit));
+        let found = self.0.read(move |db| {
+            const PAGE: &str = "(created_at, key) < (?, ?) ORDER BY created_at DESC, key DESC LIMIT ?";
+            let select = |filter| db.prepare_cached(&format!("SELECT created_at, key FROM pastes {filter} AND {PAGE}"));
+            let columns = |row: &Row| ListedColumns::try_from(row);
+            match listing {
+                Listing::Public => select("WHERE listed")?.query_map((time, key, limit), columns)?.collect(),
+                Listing::OwnedBy(owner) => {
+                    select("WHERE owner = ?")?.query_map((owner.as_str(), time, key, limit), columns)?.collect()
+                }
+            }
+        });
+        let found: Vec<_> = found.await?;
+        found.into_iter().map(row::parse_listed).collect()
+    }
+
+    async fn queue_erasure(&self, Erasure { due, key, position }: Erasure) -> StoreResult<()> {
+        self.write(move |db| {
+            let entry = (due.as_microsecond(), key.as_str(), position.partition, position.offset);
+            db.prepare_cached("INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?)")?.execute(entry).map(drop)
+        })
+        .await
+    }
+
+    async fn due_erasures(&self, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>> {
+        let (due, key) = row::erasure_cursor(after);
+        let found = self.0.read(move |db| {
+            db.prepare_cached(
+                "SELECT * FROM erasures WHERE (due, key) > (?, ?) AND due <= ? ORDER BY due, key LIMIT ?",
+            )?
+            .query_map((due, key, until.as_microsecond(), sql_limit(limit)), |row| ErasureColumns::try_from(row))?
+            .collect()
+        });
+        let found: Vec<_> = found.await?;
+        found.into_iter().map(row::parse_erasure).collect()
+    }
+
+    async fn finish_erasure(&self, Erasure { due, key, .. }: Erasure) -> StoreResult<()> {
+        self.write(move |db| {
+            let entry = (due.as_microsecond(), key.as_str());
+            db.prepare_cached("DELETE FROM erasures WHERE due = ? AND key = ?")?.execute(entry).map(drop)
+        })
+        .await
+    }
+
+    async fn get(&self, shelf: Shelf, name: &str) -> StoreResult<Option<String>> {
+        let name = name.to_owned();
+        self.0.read(move |db| select_document(db, shelf, &name)).await
+    }
+
+    async fn all(&self, shelf: Shelf) -> StoreResult<Vec<(String, String)>> {
+        let found = self.0.read(move |db| {
+            db.prepare_cached("SELECT name, document FROM documents WHERE shelf = ? AND ifnull(lapses_at > ?, TRUE)")?
+                .query_map((shelf.name(), now_micros()), |row| row.try_into())?
+                .collect()
+        });
+        found.await
+    }
+
+    async fn swap(&self, shelf: Shelf, name: &str, old: Option<&str>, new: &str, keep: Keep) -> StoreResult<bool> {
+        let (name, old, new) = (name.to_owned(), old.map(str::to_owned), new.to_owned());
+        let swapped = self.0.write(new.len(), move |db| {
+            let matches = select_document(db, shelf, &name)? == old;
+            if matches {
+                store_document(db, shelf, &name, &new, keep)?;
+            }
+            Ok(matches)
+        });
+        Ok(swapped.await?)
+    }
+
+    async fn put(&self, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()> {
+        let (name, new) = (name.to_owned(), new.to_owned());
+        Ok(self.0.write(new.len(), move |db| store_document(db, shelf, &name, &new, keep)).await?)
+    }
+
+    async fn reclaim(&self) -> StoreResult<()> {
+        let now = now_micros();
+        let delete_lapsed = move |db: &Connection| {
+            db.prepare_cached(
+                "DELETE FROM documents WHERE rowid IN (SELECT rowid FROM documents WHERE lapses_at <= ? LIMIT ?)",
+            )?
+            .execute((now, sql_limit(LAPSED_STEP)))
+        };
+        while self.write(delete_lapsed).await? == LAPSED_STEP {}
+        self.0.reclaim().await
+    }
+}
+
+fn is_removed(db: &Connection, key: &str) -> rusqlite::Result<bool> {
+    db.prepare_cached("SELECT 1 FROM removals WHERE key = ?")?.exists([key])
+}
+
+fn insert_paste(db: &Connection, paste: &PasteColumns, listed: bool) -> rusqlite::Result<()> {
+    if is_removed(db, &paste.key)? {
+        return Ok(());
+    }
+    db.prepare_cached("INSERT OR IGNORE INTO pastes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
+        params![
+            paste.key,
+            paste.id,
+            paste.owner,
+            paste.syntax,
+            paste.visibility,
+            paste.burn,
+            listed,
+            paste.size,
+            paste.checksum,
+            paste.created_at,
+            paste.expires_at,
+            paste.log_partition,
+            paste.log_offset,
+        ],
+    )?;
+    if let Some(title) = &paste.title {
+        let columns = (&paste.key, PADDING_BYTES, title);
+        db.prepare_cached("INSERT OR IGNORE INTO titles VALUES (?, zeroblob(?), ?)")?.execute(columns)?;
+    }
+    Ok(())
+}
+
+fn select_paste(db: &Connection, key: PasteKey) -> rusqlite::Result<Option<PasteColumns>> {
+    let mut select = db.prepare_cached(
+        "SELECT key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
+                log_partition, log_offset
+         FROM pastes LEFT JOIN titles USING (key) WHERE key = ?",
+    )?;
+    let columns = |row: &Row| {
+        Ok(PasteColumns {
+            key: row.get(0)?,
+            id: row.get(1)?,
+            owner: row.get(2)?,
+            title: row.get(3)?,
+            syntax: row.get(4)?,
+            visibility: row.get(5)?,
+            burn: row.get(6)?,
+            size: row.get(7)?,
+            checksum: row.get(8)?,
+            created_at: row.get(9)?,
+            expires_at: row.get(10)?,
+            log_partition: row.get(11)?,
+            log_offset: row.get(12)?,
+        })
+    };
+    select.query_row([key.as_str()], columns).optional()
+}
+
+fn select_document(db: &Connection, shelf: Shelf, name: &str) -> rusqlite::Result<Option<String>> {
+    db.prepare_cached("SELECT document FROM documents WHERE shelf = ? AND name = ? AND ifnull(lapses_at > ?, TRUE)")?
+        .query_row((shelf.name(), name, now_micros()), |row| row.get(0))
+        .optional()
+}
+
+fn store_document(db: &Connection, shelf: Shelf, name: &str, document: &str, keep: Keep) -> rusqlite::Result<()> {
+    let lapses_at = keep.map(|keep| Timestamp::now().checked_add(keep).unwrap_or(Timestamp::MAX).as_microsecond());
+    // An old salt would turn that day's visitors back into addresses.
+    let padding = if shelf == Shelf::Salts { PADDING_BYTES } else { 0 };
+    db.prepare_cached("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, zeroblob(?), ?)")?
+        .execute((shelf.name(), name, lapses_at, padding, document))
+        .map(drop)
+}
+
+fn now_micros() -> i64 {
+    Timestamp::now().as_microsecond()
+}
+
+fn sql_limit(limit: usize) -> i64 {
+    limit.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,150 @@
+//! The log as one SQLite file for each topic, with a single partition.
+
+mod chunks;
+mod consumer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use rusqlite::OptionalExtension;
+use spillway_domain::StoreResult;
+use spillway_domain::log::{
+    Consumer, Log, Offset, Offsets, Partition, Position, Record, Topic, TopicState, Unappended,
+};
+use tokio::sync::watch;
+
+use self::consumer::SqliteConsumer;
+use super::files::{create_private_folder, in_folder};
+use super::sqlite::{Database, Layout, PADDING_BYTES, WriteError};
+use crate::record::{Allowance, check_size};
+
+const FORMAT: u32 = 1;
+const PARTITION: Partition = 0;
+
+pub struct SqliteLog {
+    locks: PathBuf,
+    pastes: Arc<TopicFile>,
+    events: Arc<TopicFile>,
+    logs: Arc<TopicFile>,
+}
+
+struct TopicFile {
+    db: Database,
+    padding: i64,
+    /// Wakes this process's consumers.
+    appended: watch::Sender<()>,
+}
+
+impl SqliteLog {
+    pub async fn open(folder: &Path) -> StoreResult<Self> {
+        let locks = folder.join("locks");
+        in_folder(folder, create_private_folder).await?;
+        in_folder(&locks, create_private_folder).await?;
+        let open = |topic| TopicFile::open(folder, topic);
+        let (pastes, events, logs) = tokio::try_join!(open(Topic::Pastes), open(Topic::Events), open(Topic::Logs))?;
+        Ok(Self { locks, pastes, events, logs })
+    }
+
+    fn file(&self, topic: Topic) -> &Arc<TopicFile> {
+        match topic {
+            Topic::Pastes => &self.pastes,
+            Topic::Events => &self.events,
+            Topic::Logs => &self.logs,
+        }
+    }
+}
+
+impl TopicFile {
+    async fn open(folder: &Path, topic: Topic) -> StoreResult<Arc<Self>> {
+        let wipes = topic == Topic::Pastes;
+        let layout = Layout { format: FORMAT, schema: include_str!("topic.sql"), wipes };
+        let db = Database::open(folder.join(format!("{topic}.db")), layout).await?;
+        Ok(Arc::new(Self { db, padding: if wipes { PADDING_BYTES } else { 0 }, appended: watch::Sender::new(()) }))
+    }
+
+    /// Appends all or none, and returns the first one's offset.
+    async fn append(&self, payloads: Arc<Vec<Bytes>>) -> Result<Offset, WriteError> {
+        payloads.iter().try_for_each(check_size).map_err(|error| WriteError { error, in_doubt: false })?;
+        let (bytes, padding) = (payloads.iter().map(Bytes::len).sum(), self.padding);
+        let first = self.db.write(bytes, move |db| chunks::append(db, &payloads, padding)).await?;
+        self.appended.send_replace(());
+        Ok(first)
+    }
+
+    async fn trim(&self, below: Offset) -> StoreResult<()> {
+        let held = self.db.read(chunks::held).await?;
+        let below = below.min(held.end);
+        if below > held.start {
+            while !self.db.write(0, move |db| chunks::trim_step(db, below)).await? {}
+        }
+        Ok(())
+    }
+}
+
+fn offset_in(offsets: &Offsets) -> Offset {
+    offsets.get(&PARTITION).copied().unwrap_or(0)
+}
+
+#[async_trait]
+impl Log for SqliteLog {
+    async fn append(&self, topic: Topic, payload: Bytes) -> StoreResult<Position> {
+        let offset = self.file(topic).append(Arc::new(vec![payload])).await?;
+        Ok(Position { partition: PARTITION, offset })
+    }
+
+    async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), Unappended> {
+        if payloads.is_empty() {
+            return Ok(());
+        }
+        let payloads = Arc::new(payloads);
+        let appended = self.file(topic).append(payloads.clone()).await;
+        appended.map(drop).map_err(|WriteError { error, in_doubt }| Unappended {
+            payloads: Arc::unwrap_or_clone(payloads),
+            in_doubt,
+            error,
+        })
+    }
+
+    async fn fetch(&self, topic: Topic, position: Position) -> StoreResult<Option<Record>> {
+        let found = self.file(topic).db.read(move |db| chunks::read(db, position.offset, Allowance::ONE_RECORD));
+        Ok(found.await?.into_iter().flatten().find(|record| record.position == position))
+    }
+
+    async fn describe(&self, topic: Topic) -> StoreResult<TopicState> {
+        let state = self.file(topic).db.read(|db| {
+            let incarnation = db.prepare_cached("SELECT incarnation FROM head")?.query_row([], |row| row.get(0))?;
+            Ok(TopicState { incarnation, held: [(PARTITION, chunks::held(db)?)].into() })
+        });
+        state.await
+    }
+
+    async fn subscribe(&self, topic: Topic, group: &str) -> StoreResult<Box<dyn Consumer>> {
+        Ok(Box::new(SqliteConsumer::join(self.file(topic).clone(), &self.locks, topic, group).await?))
+    }
+
+    async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Offsets> {
+        let group = group.to_owned();
+        let next = self.file(topic).db.read(|db| {
+            let mut select = db.prepare_cached("SELECT next_offset FROM progress WHERE consumer_group = ?")?;
+            select.query_row([group], |row| row.get(0)).optional()
+        });
+        Ok(next.await?.map(|next| (PARTITION, next)).into_iter().collect())
+    }
+
+    async fn trim(&self, topic: Topic, below: &Offsets) -> StoreResult<()> {
+        self.file(topic).trim(offset_in(below)).await
+    }
+
+    async fn expire(&self, topic: Topic, older_than: Timestamp, unread: &Offsets) -> StoreResult<()> {
+        let (file, unread) = (self.file(topic), offset_in(unread));
+        file.trim(file.db.read(move |db| chunks::end_of_older(db, older_than, unread)).await?).await
+    }
+
+    async fn reclaim(&self) -> StoreResult<()> {
+        // One file's trouble must not leave the others unwiped.
+        futures::future::join_all(Topic::ALL.map(|topic| self.file(topic).db.reclaim())).await.into_iter().collect()
+    }
+}

@@ -1,0 +1,65 @@
+//! The embedded profile: everything in one data folder, which several processes may share.
+
+mod blobs;
+mod files;
+mod index;
+mod log;
+mod sqlite;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use spillway_domain::index::to_document;
+use spillway_domain::install::{Install, Stamp};
+use spillway_domain::stores::check_format;
+use spillway_domain::{StoreError, StoreResult, Stores};
+
+use self::blobs::FolderBlobs;
+use self::files::{Staging, in_folder, read_if_present};
+use self::index::SqliteIndex;
+use self::log::SqliteLog;
+
+/// The version of the folder's layout. Each database has its own besides.
+const FORMAT: u32 = 1;
+
+pub async fn open(folder: &Path) -> StoreResult<Stores> {
+    let place = format!("the data folder {}", folder.display());
+    let stamp_file = folder.join(Stamp::FILE);
+    let found = in_folder(&stamp_file, read_if_present).await?;
+    if let Some(found) = &found {
+        refuse_newer(&place, found)?;
+    }
+
+    let staging = in_folder(&folder.join("staging"), Staging::create).await?;
+    let index = Arc::new(SqliteIndex::open(&folder.join("index")).await?);
+    let install = Install::load_or_create(&*index).await?;
+    let stamp = Stamp { format: FORMAT, install: install.id.clone() };
+    let found = match found {
+        Some(found) => found,
+        None => {
+            let (staging, text) = (staging.clone(), to_document(&stamp));
+            in_folder(&stamp_file, move |file| {
+                staging.put_if_absent(file, text.as_bytes())?;
+                std::fs::read(file)
+            })
+            .await?
+        }
+    };
+    stamp.check(&place, &found)?;
+
+    let log = Arc::new(SqliteLog::open(&folder.join("log")).await?);
+    let blobs = Arc::new(FolderBlobs::open(&folder.join("blobs"), staging).await?);
+    Ok(Stores { log, blobs, index, install })
+}
+
+/// The half of [`Stamp::check`] that needs no index, and so can come before anything is touched.
+fn refuse_newer(place: &str, stamp: &[u8]) -> StoreResult<()> {
+    #[derive(Deserialize)]
+    struct Found {
+        format: u32,
+    }
+    let found: Found = serde_json::from_slice(stamp)
+        .map_err(|error| StoreError::Refused(format!("{place} has an unreadable {}: {error}", Stamp::FILE)))?;
+    check_format(place, found.format, FORMAT)
+}

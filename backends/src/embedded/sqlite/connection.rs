@@ -1,0 +1,107 @@
+//! How a connection is set up, and how a new file gets its tables.
+
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use spillway_domain::StoreResult;
+use spillway_domain::stores::check_format;
+
+use crate::embedded::files::unavailable;
+
+const PAGE_BYTES: i64 = 4096;
+
+/// Zeros to store before a column that must be erasable. `secure_delete` wipes a row where it lies, but not the copies
+/// that rebalancing leaves in the unused middle of a page. Past a page of padding, the column lies in overflow pages,
+/// which no other row shares and which are wiped whole.
+pub const PADDING_BYTES: i64 = PAGE_BYTES;
+
+/// SQLite's own waits grow to 100 ms, at which pace a busy process starves the others of the write lock.
+const LOCK_RETRY: Duration = Duration::from_millis(2);
+const LOCK_WAIT: Duration = Duration::from_secs(8);
+/// A checkpoint holds up every write while it waits for readers.
+const CHECKPOINT_WAIT: Duration = Duration::from_millis(200);
+const READER_CACHE_KIB: i64 = 512;
+/// What the WAL shrinks back to after a burst.
+const WAL_BYTES: i64 = 16 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// Stamped as `PRAGMA user_version`.
+    pub format: u32,
+    pub schema: &'static str,
+    /// Whether deleted rows are overwritten, which doubles their cost.
+    pub wipes: bool,
+}
+
+pub fn open_writer(path: &Path, layout: Layout) -> StoreResult<Connection> {
+    let failed = |error| unavailable(path, error);
+    let mut db = Connection::open(path).map_err(failed)?;
+    wait_for_locks(&mut db, LOCK_WAIT).map_err(failed)?;
+    let found = despite_rivals(|| stamped_format(&db)).map_err(failed)?;
+    check_format(path.display(), found, layout.format)?;
+    db.execute_batch(&format!(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
+         PRAGMA secure_delete = {}; PRAGMA journal_size_limit = {WAL_BYTES};",
+        layout.wipes
+    ))
+    .map_err(failed)?;
+    if found == 0 {
+        despite_rivals(|| create(&mut db, layout)).map_err(failed)?;
+    }
+    Ok(db)
+}
+
+pub fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
+    let mut db =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    wait_for_locks(&mut db, LOCK_WAIT)?;
+    db.execute_batch(&format!("PRAGMA query_only = ON; PRAGMA cache_size = -{READER_CACHE_KIB};"))?;
+    Ok(db)
+}
+
+/// Returns whether the WAL is now empty.
+pub fn truncate_wal(db: &mut Connection) -> rusqlite::Result<bool> {
+    wait_for_locks(db, CHECKPOINT_WAIT)?;
+    let blocked = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    wait_for_locks(db, LOCK_WAIT)?;
+    Ok(!blocked?)
+}
+
+fn create(db: &mut Connection, layout: Layout) -> rusqlite::Result<()> {
+    // In this order: the first two can be chosen only while the file is empty.
+    db.execute_batch(&format!(
+        "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+    ))?;
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if stamped_format(&transaction)? == 0 {
+        transaction.execute_batch(layout.schema)?;
+        transaction.execute_batch(&format!("PRAGMA user_version = {}", layout.format))?;
+    }
+    transaction.commit()
+}
+
+fn stamped_format(db: &Connection) -> rusqlite::Result<u32> {
+    db.query_row("PRAGMA user_version", [], |row| row.get(0))
+}
+
+fn wait_for_locks(db: &mut Connection, longest: Duration) -> rusqlite::Result<()> {
+    db.busy_handler(Some(move |retries: i32| {
+        thread::sleep(LOCK_RETRY);
+        LOCK_RETRY * retries.unsigned_abs() < longest
+    }))
+}
+
+/// While processes race to turn on the WAL, SQLite fails the losers without asking the busy handler.
+fn despite_rivals<T>(mut attempt: impl FnMut() -> rusqlite::Result<T>) -> rusqlite::Result<T> {
+    let deadline = Instant::now() + LOCK_WAIT;
+    loop {
+        match attempt() {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && Instant::now() < deadline => {
+                thread::sleep(LOCK_RETRY);
+            }
+            outcome => return outcome,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! One SQLite file, made fit for async callers: a writer thread that commits in groups, and a pool of readers.
+
+mod connection;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use spillway_domain::StoreResult;
+use spillway_domain::backoff::Backoff;
+use tokio::sync::Semaphore;
+
+pub use self::connection::{Layout, PADDING_BYTES};
+pub use self::writer::WriteError;
+use self::writer::Writer;
+use super::files::unavailable;
+
+const READERS: usize = 4;
+const READER_WAIT: Duration = Duration::from_secs(10);
+/// Free pages given back in one transaction, so that other writes get their turn.
+const VACUUM_STEP_PAGES: i64 = 2048;
+/// With the waits between them, about three seconds.
+const TRUNCATE_ATTEMPTS: usize = 10;
+
+pub struct Database {
+    path: PathBuf,
+    idle_readers: Arc<Mutex<Vec<Connection>>>,
+    reading: Arc<Semaphore>,
+    writer: Writer,
+}
+
+impl Database {
+    /// Opens the file, creating it and its tables if need be.
+    pub async fn open(path: PathBuf, layout: Layout) -> StoreResult<Self> {
+        let file = path.clone();
+        let opened = tokio::task::spawn_blocking(move || {
+            let writer = connection::open_writer(&file, layout)?;
+            // Opened now, so that reads go on when the process has no file descriptor to spare.
+            let readers = (0..READERS).map(|_| connection::open_reader(&file)).collect::<Result<Vec<_>, _>>();
+            StoreResult::Ok((writer, readers.map_err(|error| unavailable(&file, error))?))
+        });
+        let (writer, readers) = opened.await.map_err(|error| unavailable(&path, error))??;
+        Ok(Self {
+            idle_readers: Arc::new(Mutex::new(readers)),
+            reading: Arc::new(Semaphore::new(READERS)),
+            writer: Writer::start(writer, path.clone())?,
+            path,
+        })
+    }
+
+    /// Runs `query` on one snapshot, off the async threads.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> StoreResult<T> {
+        let Ok(Ok(permit)) = tokio::time::timeout(READER_WAIT, self.reading.clone().acquire_owned()).await else {
+            return Err(unavailable(&self.path, "too many reads are waiting"));
+        };
+        let (idle_readers, path) = (self.idle_readers.clone(), self.path.clone());
+        let read = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            let idle = idle_readers.lock().pop();
+            let mut reader = idle.map_or_else(|| connection::open_reader(&path), Ok)?;
+            let found = reader.transaction().and_then(|snapshot| query(&snapshot));
+            idle_readers.lock().push(reader);
+            found
+        });
+        read.await.map_err(|error| unavailable(&self.path, error))?.map_err(|error| unavailable(&self.path, error))
+    }
+
+    /// Runs `change`, which writes about `bytes`, atomically, and returns once it is durable.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, WriteError> {
+        self.writer.write(bytes, change).await
+    }
+
+    /// Gives free pages back to the file system and empties the WAL, which holds old copies of pages.
+    pub async fn reclaim(&self) -> StoreResult<()> {
+        let vacuumed = self.vacuum().await;
+        // Even if that failed: on a full disk, the WAL's space is what lets the next try succeed.
+        self.truncate_wal().await.and(vacuumed)
+    }
+
+    async fn vacuum(&self) -> StoreResult<()> {
+        let free: i64 = self.read(|db| db.query_row("PRAGMA freelist_count", [], |row| row.get(0))).await?;
+        for _ in (0..free).step_by(VACUUM_STEP_PAGES as usize) {
+            // The pragma frees one page for each row that is fetched from it.
+            let step = |db: &Connection| {
+                let mut vacuum = db.prepare(&format!("PRAGMA incremental_vacuum({VACUUM_STEP_PAGES})"))?;
+                vacuum.query_map([], |_| Ok(()))?.collect::<rusqlite::Result<()>>()
+            };
+            self.write(0, step).await?;
+        }
+        Ok(())
+    }
+
+    async fn truncate_wal(&self) -> StoreResult<()> {
+        let mut backoff = Backoff::for_races();
+        for _ in 0..TRUNCATE_ATTEMPTS {
+            if self.writer.truncate_wal().await? {
+                return Ok(());
+            }
+            backoff.wait().await;
+        }
+        Err(unavailable(&self.path, "a reader kept its write-ahead log from being emptied"))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
