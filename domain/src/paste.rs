@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use serde::de::{IntoDeserializer, value};
 use serde::Deserialize;
+use serde::de::{IntoDeserializer, value};
 use spillway_schemas::{DecodeError, PasteRecord};
 
 use crate::accounts::UserName;

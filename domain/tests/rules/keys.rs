@@ -1,0 +1,53 @@
+use proptest::prelude::*;
+use spillway_domain::install::Install;
+use spillway_domain::key::{KEY_SPACE, PasteKey, Permutation};
+
+fn install() -> Install {
+    serde_json::from_value(serde_json::json!({"id": "test", "secret": vec![7; 32]})).unwrap()
+}
+
+fn key(text: &str) -> PasteKey {
+    text.parse().unwrap()
+}
+
+/// Were these to change, new pastes could take the keys of stored ones.
+#[test]
+fn the_permutation_and_the_delete_token_never_change() {
+    let permutation = Permutation::new(&install());
+    assert_eq!([1, 2, KEY_SPACE - 1].map(|id| permutation.key(id).to_string()), ["1VW03Dd", "iZje56y", "gurjOYL"]);
+    assert_eq!(install().delete_token(key("abcdefg")), "zzGePL3fbLpVgWWp1pagwIGB");
+}
+
+#[test]
+fn another_install_has_other_keys_and_tokens() {
+    let (ours, theirs) = (install(), Install::random());
+    assert_ne!(Permutation::new(&ours).key(1), Permutation::new(&theirs).key(1));
+    assert!(ours.is_delete_token(key("abcdefg"), &ours.delete_token(key("abcdefg"))));
+    assert!(!ours.is_delete_token(key("abcdefg"), &theirs.delete_token(key("abcdefg"))));
+    assert!(!ours.is_delete_token(key("abcdefg"), &ours.delete_token(key("abcdefh"))));
+}
+
+#[test]
+fn keys_that_spell_a_route_or_have_an_outer_dash_are_not_issued() {
+    for unfit in ["healthz", "metrics", "-bcdefg", "abcdef_"] {
+        assert!(!key(unfit).is_fit_to_issue(), "{unfit}");
+    }
+    assert!(key("a-c_efg").is_fit_to_issue());
+}
+
+#[test]
+fn only_seven_characters_of_the_alphabet_are_a_key() {
+    for text in ["", "abcdef", "abcdefgh", "abc/efg", "abcdeé"] {
+        assert!(text.parse::<PasteKey>().is_err(), "{text}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_key_leads_back_to_its_serial_number_so_no_two_share_one(id in 0..KEY_SPACE) {
+        let permutation = Permutation::new(&install());
+        prop_assert_eq!(permutation.id(key(permutation.key(id).as_str())), id);
+    }
+}

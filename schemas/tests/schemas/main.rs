@@ -1,0 +1,147 @@
+//! `released/` holds one record of every released version, written by fastavro. Those files never change.
+
+use arrow::array::RecordBatch;
+use arrow::util::display::array_value_to_string;
+use bytes::Bytes;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use spillway_schemas::{
+    DecodeError, EVENTS, EventKind, EventRecord, Family, LOGS, LogRecord, PASTES, PasteRecord, Visibility, decode_batch,
+};
+
+const PASTE_V1: &[u8] = include_bytes!("released/paste.v1.bin");
+const EVENT_V1: &[u8] = include_bytes!("released/event.v1.bin");
+const LOG_V1: &[u8] = include_bytes!("released/log.v1.bin");
+const WHEN: i64 = 1_798_761_600_000_001;
+
+fn column(rows: &RecordBatch, name: &str) -> Vec<String> {
+    (0..rows.num_rows()).map(|row| array_value_to_string(&rows[name], row).unwrap()).collect()
+}
+
+fn like(id: &str) -> Bytes {
+    EventRecord::new(id, EventKind::Like, WHEN).encode()
+}
+
+fn released_paste() -> PasteRecord {
+    PasteRecord {
+        paste_id: 42,
+        key: "aB3-x_9".into(),
+        owner: Some("ops".into()),
+        title: Some("Título".into()),
+        syntax: Some("rust".into()),
+        visibility: Visibility::Private,
+        burn: true,
+        size: 3,
+        checksum: vec![7; 32].into(),
+        created_at: WHEN,
+        expires_at: Some(1_798_765_200_000_000),
+        body: Bytes::from_static(b"\xff\x00\n"),
+    }
+}
+
+#[test]
+fn every_released_version_is_readable() {
+    assert_eq!(PasteRecord::decode(PASTE_V1).unwrap(), released_paste());
+    assert_eq!(column(&decode_batch(&PASTES, &[PASTE_V1]).rows, "visibility"), ["private"]);
+    let event = decode_batch(&EVENTS, &[EVENT_V1]).rows;
+    assert_eq!(column(&event, "kind"), ["share"]);
+    assert_eq!(column(&event, "occurred_at"), ["2027-01-01T00:00:00.000001Z"]);
+    assert_eq!(column(&decode_batch(&LOGS, &[LOG_V1]).rows, "message"), ["disk is 91% full"]);
+}
+
+#[test]
+fn every_published_schema_has_a_released_record() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    for schema in folder.join("avro").read_dir().unwrap() {
+        let record = folder.join("tests/schemas/released").join(schema.unwrap().file_name()).with_extension("bin");
+        assert!(record.exists(), "{} is missing", record.display());
+    }
+}
+
+#[test]
+fn we_write_the_same_bytes_as_fastavro() {
+    let event = EventRecord {
+        paste_id: Some(42),
+        user_id: Some("u-7"),
+        visitor: Some("v"),
+        referrer_host: Some("example.org"),
+        properties: Some(r#"{"n":1}"#),
+        ..EventRecord::new("e-1", EventKind::Share, WHEN)
+    };
+    let fields = Some(r#"{"pid":7}"#);
+    let line = LogRecord { message: "disk is 91% full", service: Some("api"), level: None, fields, occurred_at: WHEN };
+    assert_eq!(released_paste().encode(), PASTE_V1);
+    assert_eq!(event.encode(), EVENT_V1);
+    assert_eq!(line.encode(), LOG_V1);
+}
+
+#[test]
+fn records_from_before_and_after_a_new_optional_field_are_read_side_by_side() {
+    use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm};
+    let v1 = include_str!("../../avro/event.v1.avsc");
+    let mut v2: serde_json::Value = serde_json::from_str(v1).unwrap();
+    let region = serde_json::json!({"name": "region", "type": ["null", "string"], "default": null});
+    v2["fields"].as_array_mut().unwrap().push(region);
+    let Ok(Fingerprint::Rabin(fingerprint)) = AvroSchema::new(v2.to_string()).fingerprint(FingerprintAlgorithm::Rabin)
+    else {
+        panic!("no fingerprint");
+    };
+    let newer = [&[0xC3, 0x01], &fingerprint.to_le_bytes()[..], &like("new")[10..], b"\x02\x04eu"].concat();
+
+    let decoded = decode_batch(&Family::new(&[v1, &v2.to_string()]), &[&like("old"), &newer, &like("older")]);
+
+    assert_eq!(decoded.unusable, []);
+    assert_eq!(column(&decoded.rows, "event_id"), ["old", "new", "older"]);
+    assert_eq!(column(&decoded.rows, "region"), ["", "eu", ""]);
+    assert_eq!(decode_batch(&EVENTS, &[&newer]).unusable, [(0, DecodeError::UnknownSchema(fingerprint))]);
+}
+
+#[test]
+fn each_kind_of_bad_record_is_set_aside_with_its_cause() {
+    let good = like("ok");
+    let mut bad_text = good.to_vec();
+    bad_text[11] = 0xFF;
+    let mut no_such_kind = good.to_vec();
+    no_such_kind[13] = 100;
+    let cases: [(&[u8], &str); 9] = [
+        (b"", "not Avro"),
+        (br#"{"kind": "like"}"#, "not Avro"),
+        (LOG_V1, "unknown schema"),
+        (&good[..10], "cut short"),
+        (&good[..good.len() - 1], "does not match"),
+        (&[&good[..], &good[..]].concat(), "bytes after its last field"),
+        (&bad_text, "UTF"),
+        (&no_such_kind, "does not match"),
+        (&EventRecord::new("far", EventKind::Like, i64::MAX).encode(), "outside the years 1 to 9999"),
+    ];
+    for (bad, cause) in cases {
+        let decoded = decode_batch(&EVENTS, &[&like("before"), bad, &like("after")]);
+        assert_eq!(column(&decoded.rows, "event_id"), ["before", "after"], "{cause}");
+        let [(1, error)] = &decoded.unusable[..] else { panic!("{cause}: {:?}", decoded.unusable) };
+        assert!(error.to_string().contains(cause), "{error} should say {cause}");
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_damaged_record_never_harms_its_neighbours(at in 0..EVENT_V1.len(), damage: Vec<u8>, cut: bool) {
+        let mut damaged = EVENT_V1.to_vec();
+        damaged.splice(at..if cut { damaged.len() } else { at + 1 }, damage);
+
+        let decoded = decode_batch(&EVENTS, &[&like("before"), &damaged, &like("after")]);
+
+        let ids = column(&decoded.rows, "event_id");
+        prop_assert_eq!(ids.len() + decoded.unusable.len(), 3);
+        prop_assert_eq!([&ids[0], &ids[ids.len() - 1]], ["before", "after"]);
+    }
+
+    #[test]
+    fn a_paste_reads_back_and_no_part_of_one_does(body: Vec<u8>, title: Option<String>, cut in 1..40usize) {
+        let paste = PasteRecord { body: body.into(), title, ..released_paste() };
+        let encoded = paste.encode();
+        prop_assert_eq!(PasteRecord::decode(&encoded), Ok(paste));
+        prop_assert!(PasteRecord::decode(&encoded[..encoded.len() - cut]).is_err());
+    }
+}
