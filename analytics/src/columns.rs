@@ -1,0 +1,71 @@
+//! The column types that a lake table can hold, and fitting rows to a table's columns.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow::error::ArrowError;
+use deltalake::DeltaTable;
+use deltalake::kernel::engine::arrow_conversion::{TryIntoArrow, TryIntoKernel};
+use deltalake::kernel::{StructField, StructType};
+
+use crate::{LakeError, LakeResult};
+
+pub(crate) fn utc_timestamp() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+}
+
+/// The same column in a type that every Delta reader knows. It may hold nulls, so that a table can grow.
+pub(crate) fn storable(field: &Field) -> LakeResult<Field> {
+    let data_type = storable_type(field.data_type()).ok_or_else(|| {
+        LakeError::Invalid(format!(
+            "the column `{}` has the type {}, which the lake cannot store: CAST it to text, a number or a time",
+            field.name(),
+            field.data_type()
+        ))
+    })?;
+    Ok(Field::new(field.name(), data_type, true))
+}
+
+pub(crate) fn storable_schema(schema: &Schema) -> LakeResult<SchemaRef> {
+    let fields = schema.fields().iter().map(|field| storable(field)).collect::<LakeResult<Vec<_>>>()?;
+    Ok(Arc::new(Schema::new(fields)))
+}
+
+fn storable_type(data_type: &DataType) -> Option<DataType> {
+    use DataType::*;
+    Some(match data_type {
+        Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 => data_type.clone(),
+        Decimal128(_, 0..) => data_type.clone(),
+        UInt8 | UInt16 | UInt32 | UInt64 => Int64,
+        Utf8 | LargeUtf8 | Utf8View => Utf8,
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,
+        Date32 | Date64 => Date32,
+        Timestamp(..) => utc_timestamp(),
+        Dictionary(_, values) => storable_type(values)?,
+        List(item) | LargeList(item) => List(Arc::new(Field::new("element", storable_type(item.data_type())?, true))),
+        _ => return None,
+    })
+}
+
+/// Takes each of `schema`'s columns from `rows` by name; one that is missing is null. A value that does not fit its
+/// type is an error, never a null.
+pub(crate) fn fit(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+    let strictly = CastOptions { safe: false, ..CastOptions::default() };
+    let columns = schema.fields().iter().map(|field| match rows.column_by_name(field.name()) {
+        Some(column) => cast_with_options(column, field.data_type(), &strictly),
+        None => Ok(new_null_array(field.data_type(), rows.num_rows())),
+    });
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)
+}
+
+pub(crate) fn to_delta(schema: &Schema) -> LakeResult<Vec<StructField>> {
+    let delta: StructType = schema.try_into_kernel()?;
+    Ok(delta.fields().cloned().collect())
+}
+
+pub(crate) fn of_table(table: &DeltaTable) -> LakeResult<SchemaRef> {
+    Ok(Arc::new(table.snapshot()?.schema().as_ref().try_into_arrow()?))
+}

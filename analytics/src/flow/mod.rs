@@ -1,0 +1,22 @@
+//! A flow's side of the lake: records become rows, a query shapes them, and a fenced commit lands them once.
+
+mod flood;
+mod input;
+mod lookups;
+mod query;
+mod rejected;
+mod stateless;
+mod table;
+
+pub use flood::FloodGauge;
+pub use query::{FlowQuery, Output, Parameters};
+pub use rejected::Reject;
+pub use table::{Advance, FlowTable, MAX_ROWS_AGE, Rows};
+
+const DATE: &str = "date";
+
+/// A row's place in the log. Every flow's table ends with these columns.
+const INCARNATION: &str = "log_incarnation";
+const PARTITION: &str = "log_partition";
+const OFFSET: &str = "log_offset";
+const PLACE: [&str; 3] = [INCARNATION, PARTITION, OFFSET];

@@ -1,0 +1,103 @@
+//! The lake as a whole: reaching it, and finding and making its tables.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use deltalake::DeltaTable;
+use deltalake::kernel::Transaction;
+use deltalake::operations::create::CreateBuilder;
+use object_store::ObjectStore;
+use spillway_domain::install::Install;
+use spillway_domain::settings::Settings;
+use tokio::sync::OnceCell;
+
+use crate::storage::Storage;
+use crate::table::{TableName, single_attempt};
+use crate::{LakeError, LakeResult, columns};
+
+/// A reader replays the commits since the last checkpoint, and so does a writer that checks its offsets.
+const COMMITS_PER_CHECKPOINT: &str = "20";
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Lake(Arc<Inner>);
+
+struct Inner {
+    storage: Storage,
+    stamp_checked: OnceCell<()>,
+    writes_checked: OnceCell<()>,
+}
+
+/// What a table starts with.
+pub(crate) struct NewTable<'a> {
+    pub schema: &'a Schema,
+    pub partition_by: &'a [&'a str],
+    pub properties: Vec<(&'static str, &'a str)>,
+    pub marks: Vec<Transaction>,
+}
+
+impl Lake {
+    /// Succeeds while S3 is down: the bucket is checked when it is first reached.
+    pub fn new(settings: &Settings, install: &Install) -> LakeResult<Self> {
+        let storage = Storage::new(settings, &install.id)?;
+        Ok(Self(Arc::new(Inner { storage, stamp_checked: OnceCell::new(), writes_checked: OnceCell::new() })))
+    }
+
+    /// Stamps the lake and makes the table `rejected`. Safe to repeat.
+    pub async fn init(&self) -> LakeResult<()> {
+        self.0.storage.stamp().await?;
+        self.rejected_table().await.map(drop)
+    }
+
+    /// In order of name. One that is being made may not load yet.
+    pub async fn table_names(&self) -> LakeResult<Vec<TableName>> {
+        let folders = self.storage().await?.files().list_with_delimiter(None).await?.common_prefixes;
+        let mut names: Vec<TableName> = folders.iter().filter_map(|folder| folder.filename()?.parse().ok()).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    pub(crate) async fn storage(&self) -> LakeResult<&Storage> {
+        self.0.stamp_checked.get_or_try_init(|| self.0.storage.check_stamp()).await?;
+        Ok(&self.0.storage)
+    }
+
+    pub(crate) async fn storage_to_write(&self) -> LakeResult<&Storage> {
+        let storage = self.storage().await?;
+        self.0.writes_checked.get_or_try_init(|| storage.check_conditional_writes()).await?;
+        Ok(storage)
+    }
+
+    /// The table at its newest version.
+    pub(crate) async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
+        let mut table = DeltaTable::new(self.storage().await?.delta_log(name.as_str()));
+        if !table.verify_deltatable_existence().await? {
+            return Ok(None);
+        }
+        table.load().await?;
+        Ok(Some(table))
+    }
+
+    /// Loads a table to write to, making it first if there is none.
+    pub(crate) async fn load_or_create(&self, name: &TableName, new: NewTable<'_>) -> LakeResult<DeltaTable> {
+        let storage = self.storage_to_write().await?;
+        if let Some(table) = self.load(name).await? {
+            return Ok(table);
+        }
+        let properties = new.properties.into_iter().chain([("delta.checkpointInterval", COMMITS_PER_CHECKPOINT)]);
+        let created = CreateBuilder::new()
+            .with_log_store(storage.delta_log(name.as_str()))
+            .with_table_name(name.as_str())
+            .with_columns(columns::to_delta(new.schema)?)
+            .with_partition_columns(new.partition_by.iter().copied())
+            .with_configuration(properties.map(|(key, value)| (key, Some(value))))
+            .with_raise_if_key_not_exists(false)
+            .with_commit_properties(single_attempt().with_application_transactions(new.marks))
+            .await;
+        match created {
+            Ok(table) => Ok(table),
+            // Another process may have made it first, and that one is as good.
+            Err(error) => self.load(name).await?.ok_or_else(|| LakeError::from(error)),
+        }
+    }
+}

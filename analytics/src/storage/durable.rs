@@ -1,0 +1,128 @@
+//! The local file system, with the fsyncs that object_store leaves out. Without them the log could be trimmed of
+//! records whose rows a power cut then takes from the lake.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::{fmt, path};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMode,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
+};
+
+#[derive(Debug, Default)]
+pub struct DurableFolder(LocalFileSystem);
+
+impl fmt::Display for DurableFolder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[async_trait]
+impl ObjectStore for DurableFolder {
+    async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        let overwrite = match options.mode {
+            PutMode::Overwrite => true,
+            PutMode::Create => false,
+            PutMode::Update(_) => return self.0.put_opts(location, payload, options).await,
+        };
+        on_disk(self.0.path_to_filesystem(location)?, move |file| publish(file, &payload, overwrite)).await?;
+        Ok(PutResult { e_tag: None, version: None })
+    }
+
+    async fn put_multipart_opts(&self, at: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+        let file = self.0.path_to_filesystem(at)?;
+        Ok(Box::new(DurableUpload { parts: self.0.put_multipart_opts(at, options).await?, file }))
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.0.copy_opts(from, to, options).await?;
+        on_disk(self.0.path_to_filesystem(to)?, sync_path).await
+    }
+
+    async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        self.0.get_opts(location, options).await
+    }
+
+    async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.0.get_ranges(location, ranges).await
+    }
+
+    fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+        self.0.delete_stream(locations)
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.0.list(prefix)
+    }
+
+    fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.0.list_with_offset(prefix, offset)
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.0.list_with_delimiter(prefix).await
+    }
+}
+
+/// Only data files come in parts, and nothing names one until it is complete: so it can be synced in place.
+#[derive(Debug)]
+struct DurableUpload {
+    parts: Box<dyn MultipartUpload>,
+    file: PathBuf,
+}
+
+#[async_trait]
+impl MultipartUpload for DurableUpload {
+    fn put_part(&mut self, data: PutPayload) -> UploadPart {
+        self.parts.put_part(data)
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        let result = self.parts.complete().await?;
+        on_disk(self.file.clone(), sync_path).await?;
+        Ok(result)
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        self.parts.abort().await
+    }
+}
+
+/// A commit counts from when it has its name, so its bytes must be on the disk before that.
+fn publish(file: &path::Path, payload: &PutPayload, overwrite: bool) -> io::Result<()> {
+    let folder = file.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(folder)?;
+    // Readers of Delta and Parquet pass over names that start with a dot.
+    let mut draft = tempfile::Builder::new().prefix(".draft-").make_in(folder, |path| File::create_new(path))?;
+    payload.iter().try_for_each(|piece| draft.write_all(piece))?;
+    draft.as_file().sync_data()?;
+    if overwrite { draft.persist(file) } else { draft.persist_noclobber(file) }?;
+    sync_path(file)
+}
+
+/// Syncs a file and the folders that may be as new as it is: two of partitions, its table's, the lake's and its parent.
+fn sync_path(file: &path::Path) -> io::Result<()> {
+    const FILE_AND_FOLDERS: usize = 6;
+    file.ancestors().take(FILE_AND_FOLDERS).try_for_each(|path| match File::open(path) {
+        // A folder that we may not read is none that we made.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        opened => opened?.sync_all(),
+    })
+}
+
+async fn on_disk(file: PathBuf, work: impl FnOnce(&path::Path) -> io::Result<()> + Send + 'static) -> Result<()> {
+    let path = file.display().to_string();
+    tokio::task::spawn_blocking(move || work(&file)).await?.map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => Error::AlreadyExists { path, source: error.into() },
+        _ => Error::Generic { store: "folder", source: format!("{path}: {error}").into() },
+    })
+}
