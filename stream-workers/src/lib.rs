@@ -1,1 +1,41 @@
+//! The workers: consumers with bounded queues that store pastes and run flows, and the sweeper that erases.
+//! They know the seams' traits and the lake, never a backend.
 
+mod consumer;
+mod crew;
+pub mod flows;
+mod maintain;
+mod notices;
+mod paste_writer;
+mod progress;
+mod status;
+mod sweeper;
+
+use std::sync::Arc;
+
+use spillway_analytics::{Lake, LakeResult};
+use spillway_domain::Stores;
+use spillway_domain::settings::Settings;
+
+pub use self::status::{ConsumerStatus, Status};
+
+/// Everything that the workers work on. Cheap to clone.
+#[derive(Clone)]
+pub struct Pipeline {
+    pub stores: Stores,
+    pub lake: Lake,
+    pub settings: Arc<Settings>,
+}
+
+impl Pipeline {
+    pub fn new(stores: Stores, settings: Settings) -> LakeResult<Self> {
+        let lake = Lake::new(&settings, &stores.install)?;
+        Ok(Self { stores, lake, settings: Arc::new(settings) })
+    }
+
+    /// Stamps the lake and makes the built-in tables, so that SQL works before any worker has run. Safe to repeat.
+    pub async fn init_lake(&self) -> LakeResult<()> {
+        self.lake.init().await?;
+        flows::create_built_in_tables(&self.lake).await
+    }
+}

@@ -1,0 +1,152 @@
+//! `spillway flow apply`: plans every flow that a file touches, and only then changes anything.
+
+use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt, stream};
+use spillway_analytics::flow::{FlowQuery, Parameters, Reject};
+use spillway_analytics::{LakeError, LakeResult, TableName};
+use spillway_domain::log::{Position, Record};
+
+use super::catalog::{Catalog, Definition, State};
+use super::contexts::Contexts;
+use super::file::{FlowsFile, Start};
+use crate::Pipeline;
+
+/// Each flow has a consumer and a queue in every worker.
+const MAX_FLOWS: usize = 100;
+const SAMPLE_RECORDS: usize = 200;
+const FETCHES_AT_ONCE: usize = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    Created,
+    Changed,
+    Unchanged,
+}
+
+/// A flow that the file declares, or whose parameters it changes.
+pub struct Planned {
+    pub name: TableName,
+    pub change: Change,
+    pub query: FlowQuery,
+    definition: Definition,
+    start: Start,
+}
+
+/// What a flow makes of the newest records of its topic.
+pub struct Sample {
+    pub records: usize,
+    pub rows: Vec<RecordBatch>,
+    pub rejects: Vec<Reject>,
+}
+
+impl Pipeline {
+    /// Flows and contexts that the file does not name stay as they are.
+    pub async fn apply_flows(&self, file: &FlowsFile) -> LakeResult<Vec<Planned>> {
+        let before = Catalog::load(&self.stores).await?;
+        let planned = self.plan_against(&before, file).await?;
+        let changed = || planned.iter().filter(|flow| flow.change != Change::Unchanged);
+        // A table is made before its flow exists, since it says where the flow starts.
+        let mut tables = Vec::new();
+        for flow in changed() {
+            let topic = self.stores.log.describe(flow.query.topic()).await?;
+            let starts = topic.held.iter().map(|(&partition, held)| match flow.start {
+                Start::Earliest => (partition, held.start),
+                Start::Latest => (partition, held.end),
+            });
+            tables.push(
+                self.lake.flow_table(&flow.name, &flow.query, Some((&topic.incarnation, &starts.collect()))).await?,
+            );
+        }
+        Catalog::update(&self.stores, |catalog| {
+            if (&catalog.contexts, &catalog.definitions) != (&before.contexts, &before.definitions) {
+                return Err(LakeError::Invalid(
+                    "someone else changed the flows meanwhile: apply the file again".into(),
+                ));
+            }
+            catalog.contexts.0.extend(file.contexts());
+            for flow in changed() {
+                catalog.definitions.insert(flow.name.clone(), flow.definition.clone());
+                let control = catalog.touch(&flow.name);
+                if matches!(control.state, State::Failed { .. }) {
+                    control.state = State::Running;
+                }
+            }
+            Ok(())
+        })
+        .await?;
+        for (flow, table) in changed().zip(&mut tables) {
+            table.widen(&flow.query).await?;
+        }
+        Ok(planned)
+    }
+
+    /// What [`Self::apply_flows`] would do. It changes nothing.
+    pub async fn plan_flows(&self, file: &FlowsFile) -> LakeResult<Vec<Planned>> {
+        self.plan_against(&Catalog::load(&self.stores).await?, file).await
+    }
+
+    pub async fn sample(&self, flow: &Planned) -> LakeResult<Sample> {
+        let (log, name) = (&self.stores.log, flow.query.topic());
+        let topic = log.describe(name).await?;
+        let each = SAMPLE_RECORDS.div_ceil(topic.held.values().filter(|held| !held.is_empty()).count().max(1));
+        let newest = topic.held.iter().flat_map(|(&partition, held)| {
+            (held.start.max(held.end - each as i64)..held.end).map(move |offset| Position { partition, offset })
+        });
+        let found: Vec<_> =
+            stream::iter(newest).map(|at| log.fetch(name, at)).buffered(FETCHES_AT_ONCE).try_collect().await?;
+        let records: Vec<Record> = found.into_iter().flatten().collect();
+        let output = flow.query.run(&topic.incarnation, &records, u64::MAX).await?;
+        Ok(Sample { records: records.len(), rows: output.rows, rejects: output.rejects })
+    }
+
+    async fn plan_against(&self, catalog: &Catalog, file: &FlowsFile) -> LakeResult<Vec<Planned>> {
+        let mut contexts = catalog.contexts.clone();
+        contexts.0.extend(file.contexts());
+        for name in contexts.0.keys() {
+            contexts.resolve(name).map_err(|cause| LakeError::Invalid(format!("context `{name}`: {cause}")))?;
+        }
+        let declared = file.flows.iter().map(|(name, flow)| (name, &flow.query, &flow.context, flow.from));
+        let others = catalog.definitions.iter().filter(|(name, _)| !file.flows.contains_key(name));
+        if file.flows.len() + others.clone().count() > MAX_FLOWS {
+            return Err(LakeError::Invalid(format!("there can be at most {MAX_FLOWS} flows")));
+        }
+        let reached = others
+            .filter(|(_, flow)| parameters_of(&contexts, &flow.context).ok().as_ref() != Some(&flow.parameters))
+            .map(|(name, flow)| (name, &flow.query, &flow.context, Start::default()));
+
+        let mut planned = Vec::new();
+        for (name, sql, context, start) in declared.chain(reached).collect::<Vec<_>>() {
+            let (query, definition) =
+                self.plan_one(name, sql, context, &contexts).await.map_err(|error| match error {
+                    LakeError::Invalid(cause) => LakeError::Invalid(format!("flow `{name}`: {cause}")),
+                    other => other,
+                })?;
+            let change = match catalog.definitions.get(name) {
+                None => Change::Created,
+                Some(stored) if *stored == definition => Change::Unchanged,
+                Some(_) => Change::Changed,
+            };
+            planned.push(Planned { name: name.clone(), change, query, definition, start });
+        }
+        Ok(planned)
+    }
+
+    async fn plan_one(
+        &self,
+        name: &TableName,
+        sql: &str,
+        context: &Option<String>,
+        contexts: &Contexts,
+    ) -> LakeResult<(FlowQuery, Definition)> {
+        let parameters = parameters_of(contexts, context)?;
+        let query = FlowQuery::plan(&self.lake, sql, &parameters, self.settings.flows.lookup_bytes).await?;
+        self.lake.check_shape(name, &query).await?;
+        let definition =
+            Definition { topic: query.topic(), query: sql.to_owned(), context: context.clone(), parameters };
+        Ok((query, definition))
+    }
+}
+
+fn parameters_of(contexts: &Contexts, context: &Option<String>) -> LakeResult<Parameters> {
+    Ok(context.as_ref().map(|name| contexts.resolve(name)).transpose()?.unwrap_or_default())
+}

@@ -1,0 +1,183 @@
+//! Runs one flow: takes batches from its queue, puts them through its query, and says when to commit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, stream};
+use spillway_analytics::flow::{FloodGauge, FlowQuery, MAX_ROWS_AGE, Output};
+use spillway_analytics::{LakeError, LakeResult, TableName};
+use spillway_domain::StoreError;
+use spillway_domain::log::{Batch, Topic};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::commit::Committer;
+use super::{Catalog, Flow, State, Tuning};
+use crate::Pipeline;
+use crate::consumer::{Assignment, Feed, Halt, Job, Queue, Size};
+
+/// What a query is given at once.
+const BATCH: Size = Size { bytes: 4 << 20, records: 8192 };
+/// How long a trickle is gathered, since each run of a query has a fixed cost.
+const LONGEST_LINGER: Duration = Duration::from_millis(250);
+/// The commit interval while `spillway maintain` is waiting.
+const HURRIED: Duration = Duration::from_millis(250);
+
+/// What a worker last read from the index.
+pub struct Orders {
+    pub catalog: Catalog,
+    pub hurry: bool,
+}
+
+pub struct FlowJob {
+    pipeline: Pipeline,
+    name: TableName,
+    topic: Topic,
+    orders: watch::Receiver<Orders>,
+}
+
+impl Job for FlowJob {
+    fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    fn group(&self) -> String {
+        format!("flow-{}", self.name)
+    }
+
+    fn topic(&self) -> Topic {
+        self.topic
+    }
+
+    async fn work(&self, assignment: Assignment) -> Result<(), Halt> {
+        // Read afresh: after a replay, orders that are a second old could make its rows with the old query.
+        let catalog = Catalog::load(&self.pipeline.stores).await?;
+        let revision = catalog.revision_of(&self.name);
+        let changed = self.until(|orders| orders.catalog.revision_of(&self.name) > revision);
+        let Some(flow) = catalog.flow(&self.name).ok().filter(|flow| flow.state == State::Running) else {
+            changed.await;
+            return Ok(());
+        };
+        let outcome = tokio::select! {
+            () = changed => Ok(()),
+            outcome = self.run(&flow, assignment) => outcome,
+        };
+        match outcome {
+            Err(LakeError::Invalid(cause)) => {
+                tracing::error!(flow = self.name(), "failed: {cause}");
+                Ok(self.pipeline.fail_flow(&flow, &cause).await?)
+            }
+            other => Ok(other?),
+        }
+    }
+}
+
+impl FlowJob {
+    pub fn new(pipeline: Pipeline, name: TableName, topic: Topic, orders: watch::Receiver<Orders>) -> Self {
+        Self { pipeline, name, topic, orders }
+    }
+
+    async fn run(&self, flow: &Flow, assignment: Assignment) -> LakeResult<()> {
+        let tuning = flow.tuning(&self.pipeline.settings);
+        let commit_every = tuning.commit_every.0.min(MAX_ROWS_AGE.0 / 2);
+        let query = Arc::new(flow.plan(&self.pipeline).await?);
+        let mut committer = Committer::resume(&self.pipeline, flow, &query, &assignment).await?;
+        let limit = Size { bytes: tuning.queue_bytes as usize, records: tuning.queue_records.get() };
+        let feed = assignment.start(committer.offsets().clone(), limit);
+
+        let linger = LONGEST_LINGER.min(commit_every / 4);
+        let mut outputs = transform_all(query, &feed, linger, tuning);
+        let mut gauge = FloodGauge::new(tuning.max_rejects);
+        let ending = loop {
+            let next = tokio::select! {
+                biased;
+                () = self.commit_is_due(committer.waiting_since(), commit_every) => {
+                    committer.commit().await?;
+                    feed.made_progress();
+                    continue;
+                }
+                next = outputs.next() => next,
+            };
+            let Some(transformed) = next else { break Ok(()) };
+            match transformed.and_then(|done| done.map(|done| done.measured_by(&mut gauge)).transpose()) {
+                Ok(Some(done)) => committer.add(done.output, done.batch.reached).await?,
+                ending => break ending.map(drop),
+            }
+            if committer.bytes() as u64 >= tuning.file_size {
+                committer.commit().await?;
+                feed.made_progress();
+            }
+        };
+        // Whatever ended the loop, the batches before it are good.
+        committer.commit().await.and(ending)
+    }
+
+    async fn commit_is_due(&self, waiting_since: Option<Instant>, commit_every: Duration) {
+        let Some(since) = waiting_since else { return std::future::pending().await };
+        let hurried = async {
+            self.until(|orders| orders.hurry).await;
+            sleep_until(since + HURRIED).await;
+        };
+        tokio::select! {
+            () = sleep_until(since + commit_every) => {}
+            () = hurried => {}
+        }
+    }
+
+    async fn until(&self, holds: impl FnMut(&Orders) -> bool) {
+        if self.orders.clone().wait_for(holds).await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+struct Transformed {
+    batch: Batch,
+    output: Output,
+}
+
+/// Runs several batches at once, each as a task, and gives their results in the order of the log.
+fn transform_all(
+    query: Arc<FlowQuery>,
+    feed: &Feed,
+    linger: Duration,
+    tuning: Tuning,
+) -> BoxStream<'static, LakeResult<Option<Transformed>>> {
+    let incarnation = feed.incarnation.clone();
+    let take = move |queue: Queue| async move { Some((queue.take(BATCH, linger).await?, queue)) };
+    stream::unfold(feed.queue.clone(), take)
+        .map(move |batch| transform(query.clone(), incarnation.clone(), batch, tuning.max_rejects))
+        .map(|work| AbortOnDropHandle::new(tokio::spawn(work)))
+        .buffered(tuning.concurrency.get())
+        .map(|joined| joined.unwrap_or_else(|panic| Err(StoreError::Refused(panic.to_string()).into())))
+        .boxed()
+}
+
+/// `None` if a lookup has changed, so that the query must be planned again.
+async fn transform(
+    query: Arc<FlowQuery>,
+    incarnation: String,
+    batch: Batch,
+    max_rejects: u64,
+) -> LakeResult<Option<Transformed>> {
+    if !query.is_current().await? {
+        return Ok(None);
+    }
+    let output = query.run(&incarnation, &batch.records, max_rejects).await?;
+    Ok(Some(Transformed { batch, output }))
+}
+
+impl Transformed {
+    fn measured_by(self, gauge: &mut FloodGauge) -> LakeResult<Self> {
+        let rejects = &self.output.rejects;
+        for record in &self.batch.records {
+            match rejects.binary_search_by_key(&record.position, |reject| reject.position) {
+                Ok(found) => gauge.rejected(&rejects[found].cause)?,
+                Err(_) => gauge.passed(1),
+            }
+        }
+        Ok(self)
+    }
+}

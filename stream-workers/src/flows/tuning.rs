@@ -1,0 +1,86 @@
+//! The limits that an operator can change for one flow while it runs.
+
+use std::fmt::Display;
+use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+use spillway_domain::Invalid;
+use spillway_domain::settings::Settings;
+use spillway_domain::time::Period;
+
+use super::Flow;
+
+const BYTES: RangeInclusive<ByteSize> = ByteSize::kib(1)..=ByteSize::gib(4);
+const MAX_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Tuning {
+    pub queue_bytes: u64,
+    pub queue_records: NonZeroUsize,
+    pub concurrency: NonZeroUsize,
+    pub file_size: u64,
+    pub commit_every: Period,
+    pub max_rejects: u64,
+}
+
+/// What `flow set` has put in place of the settings.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Overrides {
+    queue_bytes: Option<u64>,
+    queue_records: Option<NonZeroUsize>,
+    concurrency: Option<NonZeroUsize>,
+    file_size: Option<u64>,
+    commit_every: Option<Period>,
+    max_rejects: Option<u64>,
+}
+
+impl Flow {
+    pub fn tuning(&self, settings: &Settings) -> Tuning {
+        let (own, usual) = (&self.overrides, &settings.flows);
+        Tuning {
+            queue_bytes: own.queue_bytes.unwrap_or(usual.queue_bytes.as_u64()),
+            queue_records: own.queue_records.unwrap_or(usual.queue_records),
+            concurrency: own.concurrency.unwrap_or(usual.concurrency),
+            file_size: own.file_size.unwrap_or(usual.file_size.as_u64()),
+            commit_every: own.commit_every.unwrap_or(settings.lake.commit_every),
+            max_rejects: own.max_rejects.unwrap_or(usual.max_rejects),
+        }
+    }
+}
+
+impl Overrides {
+    /// The value `default` goes back to the settings.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), Invalid> {
+        let bytes = || parse_within(value, BYTES).map(|size| size.map(|size| size.as_u64()));
+        let outcome =
+            match key {
+                "queue_bytes" => bytes().map(|bytes| self.queue_bytes = bytes),
+                "queue_records" => parse(value).map(|records| self.queue_records = records),
+                "concurrency" => parse_within(value, NonZeroUsize::MIN..=MAX_CONCURRENCY).map(|n| self.concurrency = n),
+                "file_size" => bytes().map(|bytes| self.file_size = bytes),
+                "commit_every" => parse(value).map(|period| self.commit_every = period),
+                "max_rejects" => parse(value).map(|rejects| self.max_rejects = rejects),
+                _ => Err("a flow has queue_bytes, queue_records, concurrency, file_size, commit_every and max_rejects"
+                    .into()),
+            };
+        outcome.map_err(|cause| Invalid(format!("cannot set `{key}` to {value:?}: {cause}")))
+    }
+}
+
+fn parse<T: FromStr<Err: Display>>(value: &str) -> Result<Option<T>, String> {
+    (value != "default").then(|| value.parse().map_err(|error: T::Err| error.to_string())).transpose()
+}
+
+fn parse_within<T>(value: &str, allowed: RangeInclusive<T>) -> Result<Option<T>, String>
+where
+    T: FromStr<Err: Display> + PartialOrd + Display,
+{
+    match parse(value)? {
+        Some(value) if !allowed.contains(&value) => Err(format!("it must be {} to {}", allowed.start(), allowed.end())),
+        value => Ok(value),
+    }
+}
