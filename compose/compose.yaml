@@ -14,7 +14,7 @@ x-spillway: &spillway
     SPILLWAY_S3__REGION: us-east-1
     SPILLWAY_S3__ACCESS_KEY_ID: spillway
     SPILLWAY_S3__SECRET_ACCESS_KEY: spillway-local-only
-    SPILLWAY_CASSANDRA__NODES: '["cassandra:9042"]'
+    SPILLWAY_CASSANDRA__NODES: cassandra:9042
 
 x-node: &node
   <<: *spillway

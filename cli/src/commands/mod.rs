@@ -1,0 +1,69 @@
+//! The commands, a file each. Results go to standard output, and all else to standard error.
+
+mod flow;
+mod serve;
+mod sql;
+mod status;
+mod user;
+
+use std::io::Write;
+
+use spillway_domain::settings::Settings;
+
+use crate::wiring;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run the API and the workers in one process
+    Up(serve::Up),
+    /// Run one stateless API node
+    Api(serve::Api),
+    /// Run the paste writer, the flows and upkeep
+    Worker(serve::Worker),
+    /// Create topics, buckets, keyspace and tables; safe to repeat
+    Init,
+    /// Manage users
+    #[command(subcommand)]
+    User(user::User),
+    /// Run SQL on the lake
+    Sql(sql::Sql),
+    /// Show each consumer's state and lag
+    Status(status::Status),
+    /// Manage flows while the workers run
+    #[command(subcommand)]
+    Flow(flow::Flow),
+    /// Drain the log, then run all upkeep now
+    Maintain,
+}
+
+impl Command {
+    pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
+        match self {
+            Self::Up(command) => command.run(settings).await,
+            Self::Api(command) => command.run(settings).await,
+            Self::Worker(command) => command.run(settings).await,
+            Self::Init => Ok(wiring::init(&settings).await.map(drop)?),
+            Self::User(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::Sql(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::Status(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::Flow(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::Maintain => {
+                for left_behind in wiring::open(&settings).await?.maintain().await? {
+                    tracing::warn!("not drained: {left_behind}");
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Lines of cells, padded into columns.
+fn print_columns<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> std::io::Result<()> {
+    let lines: Vec<[String; N]> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
+    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+    for line in &lines {
+        let cells: Vec<_> = line.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
+        writeln!(std::io::stdout(), "{}", cells.join("  ").trim_end())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! Lays the settings over each other: defaults, then the file, then `SPILLWAY_*` variables, then flags.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::{Arg, ArgAction, ArgMatches};
+use figment::Figment;
+use figment::error::Kind;
+use figment::providers::{Format, Serialized, Toml};
+use spillway_domain::failpoint;
+use spillway_domain::settings::Settings;
+
+const SET: &str = "set";
+const PREFIX: &str = "SPILLWAY_";
+const NOT_SETTINGS: [&str; 3] = ["SPILLWAY_URL", "SPILLWAY_API_KEY", failpoint::VARIABLE];
+const MAX_TEXT_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub struct Layers {
+    /// A TOML file of settings
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where the embedded profile keeps everything [default: ./spillway-data]
+    #[arg(long, global = true, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+/// Gives a command and all below it a `--set` each. As one global flag, those after a command's name would silently
+/// replace those before it.
+pub fn with_set_flags(command: clap::Command) -> clap::Command {
+    let set = (Arg::new(SET).long(SET).value_name("KEY=VALUE").value_parser(key_and_value).action(ArgAction::Append))
+        .help("One setting, such as lake.commit_every=1s; repeatable")
+        .help_heading("Settings");
+    command.arg(set).mut_subcommands(with_set_flags)
+}
+
+impl Layers {
+    pub fn settings(&self, matches: &ArgMatches) -> anyhow::Result<Settings> {
+        let mut layers = Figment::new();
+        if let Some(file) = &self.config {
+            layers = layers.merge(Toml::string(&read_text(file)?));
+            extract(&layers).with_context(|| file.display().to_string())?;
+        }
+        for (variable, value) in variables() {
+            let key = variable[PREFIX.len()..].to_lowercase().replace("__", ".");
+            let with_it = layers.clone().merge(Serialized::default(&key, value));
+            match with_it.extract_lossy::<Settings>() {
+                Ok(_) => layers = with_it,
+                // Kubernetes sets variables such as SPILLWAY_PORT for a service of our name.
+                Err(error) if matches!(error.kind, Kind::UnknownField(..)) => {
+                    tracing::warn!("ignoring the variable {variable}, since there is no setting `{key}`");
+                }
+                Err(error) => return Err(explain(error).context(variable)),
+            }
+        }
+        let levels = std::iter::successors(Some(matches), |level| Some(level.subcommand()?.1));
+        for (key, value) in levels.flat_map(|level| level.get_many::<(String, String)>(SET)).flatten() {
+            layers = layers.merge(Serialized::default(key, value));
+        }
+        let mut settings = extract(&layers)?;
+        settings.data_dir = self.data_dir.clone().unwrap_or(settings.data_dir);
+        check(&settings)?;
+        Ok(settings)
+    }
+}
+
+pub fn key_and_value(text: &str) -> anyhow::Result<(String, String)> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.trim().is_empty() => Ok((key.trim().to_owned(), value.to_owned())),
+        _ => bail!("expected KEY=VALUE"),
+    }
+}
+
+/// A small file that a person wrote: UTF-8, or whatever its byte order mark says.
+pub fn read_text(file: &Path) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(file).and_then(|opened| opened.take(MAX_TEXT_FILE_BYTES + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", file.display()))?;
+    ensure!(bytes.len() as u64 <= MAX_TEXT_FILE_BYTES, "{} is larger than 1 MiB", file.display());
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "{} is not UTF-8: save it in that encoding", file.display());
+    Ok(text.into_owned())
+}
+
+fn variables() -> impl Iterator<Item = (String, String)> {
+    let readable =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    readable.filter(|(name, _)| name.starts_with(PREFIX) && !NOT_SETTINGS.contains(&name.as_str()))
+}
+
+/// Variables and flags are text, so text may stand for a number or a boolean.
+fn extract(layers: &Figment) -> anyhow::Result<Settings> {
+    layers.extract_lossy().map_err(explain)
+}
+
+fn explain(error: figment::Error) -> anyhow::Error {
+    let key = error.path.join(".");
+    match error.kind {
+        Kind::UnknownField(_, known) => anyhow!("unknown setting `{key}`; beside it there are {}", known.join(", ")),
+        kind if key.is_empty() => anyhow!("{kind}"),
+        kind => anyhow!("setting `{key}`: {kind}"),
+    }
+}
+
+/// The rules that span settings, or that their types do not carry.
+fn check(settings: &Settings) -> anyhow::Result<()> {
+    if let Some(text) = &settings.public_url {
+        let is_plain = |url: url::Url| url.scheme().starts_with("http") && url.query().or(url.fragment()).is_none();
+        ensure!(
+            text.parse().is_ok_and(is_plain),
+            "setting `public_url`: {text:?} is not like https://example.com/paste"
+        );
+    }
+    if let (Some(default), Some(max)) = (settings.pastes.default_expiry.0, settings.pastes.max_expiry.0) {
+        ensure!(default <= max, "setting `pastes.default_expiry`: {default} is beyond `pastes.max_expiry`, {max}");
+    }
+    let s3 = &settings.s3;
+    ensure!(
+        s3.access_key_id.is_some() == s3.secret_access_key.is_some(),
+        "settings `s3.access_key_id` and `s3.secret_access_key` go together"
+    );
+    ensure!(
+        s3.pastes_bucket != s3.lake_bucket,
+        "settings `s3.pastes_bucket` and `s3.lake_bucket` must differ, since analysts may read all of the lake's"
+    );
+    Ok(())
+}

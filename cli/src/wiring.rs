@@ -1,0 +1,33 @@
+//! Joins the backends and the lake into one pipeline.
+
+use spillway_analytics::{LakeError, LakeResult};
+use spillway_domain::StoreError;
+use spillway_domain::settings::{Profile, Settings};
+use spillway_stream_workers::Pipeline;
+
+/// Creates whatever is missing.
+pub async fn init(settings: &Settings) -> LakeResult<Pipeline> {
+    let pipeline = Pipeline::new(spillway_backends::init(settings).await?, settings.clone())?;
+    pipeline.init_lake().await?;
+    Ok(pipeline)
+}
+
+/// A cluster must have been through `init`, and only its index needs to be up. The embedded profile sets itself up.
+pub async fn open(settings: &Settings) -> LakeResult<Pipeline> {
+    match settings.profile {
+        Profile::Embedded => init(settings).await,
+        Profile::Cluster => Pipeline::new(spillway_backends::open(settings).await?, settings.clone()),
+    }
+}
+
+/// For `up`, which sets a cluster up but must also restart while Kafka or S3 is down.
+pub async fn init_or_open(settings: &Settings) -> LakeResult<Pipeline> {
+    match init(settings).await {
+        Err(outage @ LakeError::Store(StoreError::Unavailable { .. })) if settings.profile == Profile::Cluster => {
+            let pipeline = open(settings).await.map_err(|_| outage.clone())?;
+            tracing::warn!("starting although {outage}");
+            Ok(pipeline)
+        }
+        outcome => outcome,
+    }
+}
