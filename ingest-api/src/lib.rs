@@ -1,1 +1,70 @@
+//! Spillway's HTTP API. `routes/` is the route table; `write/`, `read/`, `list/` and `batch/` do the routes' work, and
+//! `events/` reports what was served. A node keeps nothing that another needs, and knows the stores only by their
+//! traits: no backend, no worker and no lake.
 
+mod batch;
+mod body;
+mod budget;
+mod callers;
+mod events;
+mod json;
+mod list;
+mod node;
+mod offload;
+mod problem;
+mod read;
+mod routes;
+mod server;
+mod write;
+
+use std::io;
+use std::net::TcpListener;
+
+use actix_web::web::Data;
+use spillway_domain::Stores;
+use spillway_domain::settings::Settings;
+use tokio_util::sync::CancellationToken;
+
+use crate::node::Node;
+
+/// Which requests a node takes, and what it needs in order to be ready.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NodeRole {
+    /// Serves reads, which includes burning pastes. Any other write gets 405.
+    Read,
+    /// Serves everything, and is ready only while the log answers.
+    Write,
+    /// Serves everything, and stays ready for reads while the log is down.
+    All,
+}
+
+/// Serves until `stop`. Then it finishes the requests in flight and appends its buffered events, all within
+/// `drain_within`. It needs a multi-threaded tokio runtime, and handles no signals.
+pub async fn serve(
+    listener: TcpListener,
+    role: NodeRole,
+    stores: Stores,
+    settings: &Settings,
+    stop: CancellationToken,
+) -> io::Result<()> {
+    let node = Data::new(Node::new(role, stores, settings, listener.local_addr()?)?);
+    let drain = settings.drain_within.0;
+    // The last quarter of the drain is kept for the events of the last requests.
+    let server = server::start(listener, node.clone(), &settings.api, drain - drain / 4)?;
+    let served = CancellationToken::new();
+
+    let serving = async {
+        let outcome = server.run_until(&stop).await;
+        served.cancel();
+        outcome
+    };
+    let sending = events::send(&node.events, &node.stores, async {
+        served.run_until_cancelled(stop.cancelled()).await;
+        tokio::time::sleep(drain).await;
+    });
+    let tidying = async {
+        served.run_until_cancelled(node.reader.keep_tidy()).await;
+        node.events.close();
+    };
+    tokio::join!(serving, sending, tidying).0
+}

@@ -1,0 +1,92 @@
+//! A posted event, as a record.
+
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use actix_web::web::Data;
+use bytes::Bytes;
+use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::time;
+use spillway_schemas::{EventKind, EventRecord};
+use tokio::runtime::Handle;
+
+use super::moment;
+use crate::events::new_event_id;
+use crate::json::{Member, Object};
+use crate::node::Node;
+use crate::problem::{Problem, quote};
+
+const MAX_EVENT_ID_BYTES: usize = 256;
+const MEMBERS: &str = "an event has `kind`, `event_id`, `occurred_at`, `paste`, `user_id`, `target` and `properties`";
+
+/// The highest serial number that this node knows to be leased. It only grows, so below it the index has no news.
+#[derive(Default)]
+pub struct LeaseMark(AtomicI64);
+
+/// Reads the events of one request. It may block, so it belongs off the request threads.
+pub struct EventReader {
+    node: Data<Node>,
+    asked_index: bool,
+}
+
+impl EventReader {
+    pub fn new(node: Data<Node>) -> Self {
+        Self { node, asked_index: false }
+    }
+
+    pub fn encode(&mut self, mut event: Object) -> Result<Bytes, Problem> {
+        let [kind, event_id, occurred_at, paste, user_id, target, properties] =
+            ["kind", "event_id", "occurred_at", "paste", "user_id", "target", "properties"]
+                .map(|name| event.take(name));
+        event.refuse_the_rest(MEMBERS)?;
+
+        let kind = parse_kind(kind.ok_or(Problem::invalid("an event needs a `kind`"))?)?;
+        let event_id = event_id.map(Member::text_or_integer).transpose()?.unwrap_or_else(|| new_event_id().into());
+        if !(1..=MAX_EVENT_ID_BYTES).contains(&event_id.len()) {
+            return Err(Problem::invalid(format!("`event_id` must be 1 to {MAX_EVENT_ID_BYTES} bytes")));
+        }
+        if let Some(properties) = properties.filter(|properties| !properties.json.starts_with('{')) {
+            return Err(properties.must_be("an object"));
+        }
+        let occurred_at = occurred_at.map(moment::parse).transpose()?.unwrap_or_else(|| time::now().as_microsecond());
+        let user_id = user_id.map(Member::text_or_integer).transpose()?;
+        let target = target.map(Member::text_or_integer).transpose()?;
+        let record = EventRecord {
+            paste_id: paste.map(|paste| self.paste_id(paste)).transpose()?,
+            user_id: user_id.as_deref(),
+            target: target.as_deref(),
+            properties: properties.map(|properties| properties.json),
+            ..EventRecord::new(&event_id, kind, occurred_at)
+        };
+        Ok(record.encode())
+    }
+
+    /// Every key has a serial number, but a mistyped one almost surely has one that no node has leased.
+    fn paste_id(&mut self, paste: Member) -> Result<PasteId, Problem> {
+        let key: PasteKey = paste.text()?.parse().map_err(|_| paste.must_be("a paste's key of 7 characters"))?;
+        let Node { keys, lease_mark: LeaseMark(mark), .. } = &**self.node;
+        let id = keys.id_of(key);
+        if id > mark.load(Relaxed) && !std::mem::replace(&mut self.asked_index, true) {
+            mark.fetch_max(Handle::current().block_on(keys.last_leased())?, Relaxed);
+        }
+        if key.is_fit_to_issue() && (1..=mark.load(Relaxed)).contains(&id) {
+            return Ok(id);
+        }
+        Err(paste.must_be("the key of a paste that was made here"))
+    }
+}
+
+fn parse_kind(kind: Member) -> Result<EventKind, Problem> {
+    match &*kind.text()? {
+        "impression" => Ok(EventKind::Impression),
+        "like" => Ok(EventKind::Like),
+        "share" => Ok(EventKind::Share),
+        "follow" => Ok(EventKind::Follow),
+        "unfollow" => Ok(EventKind::Unfollow),
+        "visit" => Ok(EventKind::Visit),
+        own @ ("read" | "delete") => Err(Problem::invalid(format!("the kind `{own}` is the server's own"))),
+        other => Err(Problem::invalid(format!(
+            "unknown kind {}: post `impression`, `like`, `share`, `follow`, `unfollow` or `visit`",
+            quote(other)
+        ))),
+    }
+}

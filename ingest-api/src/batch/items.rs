@@ -1,0 +1,151 @@
+//! Finds the items of a batch: the elements of one array, or values one after another, as in JSON Lines.
+//!
+//! It works on bytes, so that invalid UTF-8 spoils only the item that holds it.
+
+use serde::de::IgnoredAny;
+
+use crate::json::BYTE_ORDER_MARK;
+use crate::problem::Problem;
+
+const MAX_ITEM_BYTES: usize = 1 << 20;
+const MAX_DEPTH: usize = 64;
+/// A line that is left open is read on into the next ones, which are then read again. Lines that each open a bracket
+/// would make that quadratic, so rereading may come to this many times the body.
+const MAX_REREADS: usize = 8;
+
+pub type Item<'a> = Result<&'a [u8], Problem>;
+
+/// Hands `take` each item's JSON, or the reason why it is none. Fails if the body is no JSON at all.
+pub fn for_each<'a>(body: &'a [u8], mut take: impl FnMut(Item<'a>) -> Result<(), Problem>) -> Result<(), Problem> {
+    let start = skip_blanks(body);
+    if let Some(inside) = start.strip_prefix(b"[") {
+        match split_value(start) {
+            Ok((_, rest)) if skip_blanks(rest).is_empty() => return elements(inside, &mut take),
+            // Once an array is broken, nothing tells its elements from their members.
+            Err(error) if skip_blanks(inside).starts_with(b"{") => return Err(not_json(body, &error)),
+            // Such as a first line of `[INFO] started`.
+            _ => {}
+        }
+    }
+    sequence(body, &mut take)
+}
+
+/// `rest` is the inside of a valid array, with its closing bracket.
+fn elements<'a>(mut rest: &'a [u8], take: &mut impl FnMut(Item<'a>) -> Result<(), Problem>) -> Result<(), Problem> {
+    while let Ok((element, after)) = split_value(rest.trim_ascii_start()) {
+        take(within_limits(element))?;
+        let after = after.trim_ascii_start();
+        rest = after.strip_prefix(b",").unwrap_or(after);
+    }
+    Ok(())
+}
+
+fn sequence<'a>(body: &'a [u8], take: &mut impl FnMut(Item<'a>) -> Result<(), Problem>) -> Result<(), Problem> {
+    let mut rest = skip_blanks(body);
+    let (mut any_json, mut first_error, mut reread) = (false, None, 0);
+    while !rest.is_empty() {
+        let (cause, read) = match split_value(rest) {
+            Ok((value, after)) => match after_separator(value, after) {
+                Some(next) => {
+                    take(within_limits(value))?;
+                    (any_json, rest) = (true, skip_blanks(next));
+                    continue;
+                }
+                None => ("text follows the value on its line".to_owned(), value.len()),
+            },
+            Err(error) => (error.to_string(), lines(rest).take(error.line()).map(<[u8]>::len).sum()),
+        };
+        reread += read;
+        if reread > MAX_REREADS * body.len() {
+            return Err(Problem::invalid("the body is not JSON: too many lines open a value and never close it"));
+        }
+        take(Err(Problem::invalid(format!("not valid JSON: {cause}"))))?;
+        first_error.get_or_insert(cause);
+        rest = skip_blanks(after_broken(rest, indent_before(&body[..body.len() - rest.len()])));
+    }
+    if any_json { Ok(()) } else { Err(not_json(body, &first_error.unwrap_or_else(|| "it is empty".into()))) }
+}
+
+/// The value at the start, and what follows it. Skipping a value does not recurse, so no depth can overflow the stack.
+fn split_value(bytes: &[u8]) -> serde_json::Result<(&[u8], &[u8])> {
+    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<IgnoredAny>();
+    values.next().unwrap_or_else(|| Err(serde::de::Error::custom("it is empty")))?;
+    Ok(bytes.split_at(values.byte_offset()))
+}
+
+/// A value ends its line, or an object is followed by the next. Otherwise it only looks like an item, as the `200` of
+/// `200 OK` does.
+fn after_separator<'a>(value: &[u8], after: &'a [u8]) -> Option<&'a [u8]> {
+    let skip_spaces = |bytes: &'a [u8]| &bytes[bytes.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()..];
+    let is_object = value.starts_with(b"{");
+    let next = skip_spaces(after);
+    let next = next.strip_prefix(b",").filter(|_| is_object).map_or(next, skip_spaces);
+    match next.strip_prefix(BYTE_ORDER_MARK).unwrap_or(next) {
+        [] | [b'\r' | b'\n', ..] => Some(next),
+        [b'{', ..] if is_object => Some(next),
+        _ => None,
+    }
+}
+
+/// What follows a broken item: its line, and if it was pretty-printed, the lines of its members. An object nested in
+/// it must not pass for an item.
+fn after_broken(item: &[u8], indent: usize) -> &[u8] {
+    let mut lines = lines(item);
+    let first = lines.next().unwrap_or_default();
+    if !matches!(first.trim_ascii_end().last(), Some(b'{' | b'[' | b',')) {
+        return &item[first.len()..];
+    }
+    let is_member = |line: &&[u8]| {
+        let text = line.trim_ascii_start();
+        line.len() - text.len() > indent || matches!(text.first(), None | Some(b'"' | b'}' | b']'))
+    };
+    &item[first.len() + lines.take_while(is_member).map(<[u8]>::len).sum::<usize>()..]
+}
+
+/// The indentation of the last line of `before`.
+fn indent_before(before: &[u8]) -> usize {
+    let line = before.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+    line.len() - line.trim_ascii_start().len()
+}
+
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split_inclusive(|byte| *byte == b'\n')
+}
+
+/// Files that were joined each bring their own byte order mark.
+fn skip_blanks(mut bytes: &[u8]) -> &[u8] {
+    while let Some(rest) = bytes.trim_ascii_start().strip_prefix(BYTE_ORDER_MARK) {
+        bytes = rest;
+    }
+    bytes.trim_ascii_start()
+}
+
+fn within_limits(value: &[u8]) -> Item<'_> {
+    if value.len() > MAX_ITEM_BYTES {
+        return Err(Problem::invalid("an item is at most 1 MiB"));
+    }
+    let (mut depth, mut in_string, mut escaped) = (0, false, false);
+    for byte in value {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'{' | b'[' if depth == MAX_DEPTH => {
+                return Err(Problem::invalid(format!("an item is nested at most {MAX_DEPTH} deep")));
+            }
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+    }
+    Ok(value)
+}
+
+fn not_json(body: &[u8], error: &impl std::fmt::Display) -> Problem {
+    Problem::invalid(match body {
+        [0x1f, 0x8b, ..] => "the body is not JSON but gzip: send `Content-Encoding: gzip` with it".into(),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "the body is not JSON: it is UTF-16, and JSON is UTF-8".into(),
+        _ => format!("the body is not JSON: {error}"),
+    })
+}

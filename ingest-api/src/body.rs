@@ -1,0 +1,118 @@
+//! Receives a request's body within its limits on size and time, and undoes gzip.
+
+use std::io::Read;
+
+use actix_web::HttpRequest;
+use actix_web::http::StatusCode;
+use actix_web::http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
+use actix_web::web::Payload;
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use futures::StreamExt;
+use tokio::time::{Instant, timeout_at};
+
+use crate::budget::Reservation;
+use crate::node::Node;
+use crate::problem::Problem;
+
+const INFLATE_STEP_BYTES: usize = 64 << 10;
+
+/// The most that a route takes, after gzip is undone.
+#[derive(Clone, Copy)]
+pub struct Limit {
+    pub bytes: usize,
+    /// What a client is told that sends more.
+    pub rule: &'static str,
+}
+
+impl Limit {
+    pub fn check(self, bytes: usize) -> Result<(), Problem> {
+        if bytes <= self.bytes { Ok(()) } else { Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, self.rule)) }
+    }
+
+    /// gzip makes data that it cannot compress a little longer.
+    fn before_inflating(self) -> Self {
+        Self { bytes: self.bytes + self.bytes / 64, ..self }
+    }
+}
+
+pub struct Body {
+    pub bytes: Bytes,
+    /// Covers `bytes`. Whoever makes a copy of them grows it.
+    pub reservation: Reservation,
+}
+
+pub async fn receive(node: &Node, request: &HttpRequest, payload: Payload, limit: Limit) -> Result<Body, Problem> {
+    if !is_gzip(request)? {
+        return read_wire(node, request, payload, limit).await;
+    }
+    let compressed = read_wire(node, request, payload, limit.before_inflating()).await?;
+    node.offload.run(move || inflate(compressed, limit)).await
+}
+
+fn is_gzip(request: &HttpRequest) -> Result<bool, Problem> {
+    let codings = request.headers().get_all(CONTENT_ENCODING).map(|coding| coding.as_bytes().to_ascii_lowercase());
+    match codings.filter(|coding| !coding.is_empty() && coding != b"identity").collect::<Vec<_>>().as_slice() {
+        [] => Ok(false),
+        [coding] if coding == b"gzip" || coding == b"x-gzip" => Ok(true),
+        _ => Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the only Content-Encoding taken is `gzip`")),
+    }
+}
+
+async fn read_wire(node: &Node, request: &HttpRequest, mut payload: Payload, limit: Limit) -> Result<Body, Problem> {
+    let declared = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    limit.check(declared.unwrap_or(0))?;
+    let limit = Limit { bytes: declared.unwrap_or(limit.bytes), ..limit };
+
+    let mut buffer = Buffer { bytes: Vec::new(), reservation: node.budget.reserve(0)?, limit };
+    let patience = &node.settings.api;
+    let deadline = Instant::now() + patience.body_timeout.0;
+    loop {
+        match timeout_at(deadline.min(Instant::now() + patience.idle_timeout.0), payload.next()).await {
+            Ok(Some(Ok(piece))) => buffer.push(&piece)?,
+            Ok(Some(Err(error))) => return Err(Problem::invalid(format!("the body did not arrive whole: {error}"))),
+            Ok(None) => return Ok(buffer.into()),
+            Err(_) => return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body arrived too slowly")),
+        }
+    }
+}
+
+fn inflate(compressed: Body, limit: Limit) -> Result<Body, Problem> {
+    let mut decoder = MultiGzDecoder::new(&compressed.bytes[..]);
+    let mut buffer = Buffer { bytes: Vec::new(), reservation: compressed.reservation, limit };
+    let mut step = vec![0; INFLATE_STEP_BYTES];
+    loop {
+        match decoder.read(&mut step) {
+            Ok(0) => return Ok(buffer.into()),
+            Ok(length) => buffer.push(&step[..length])?,
+            Err(error) => return Err(Problem::invalid(format!("the body is not valid gzip: {error}"))),
+        }
+    }
+}
+
+/// Grows with what has arrived, never with what was announced: a length costs a client nothing to declare.
+struct Buffer {
+    bytes: Vec<u8>,
+    reservation: Reservation,
+    limit: Limit,
+}
+
+impl Buffer {
+    fn push(&mut self, piece: &[u8]) -> Result<(), Problem> {
+        let (needed, capacity) = (self.bytes.len() + piece.len(), self.bytes.capacity());
+        self.limit.check(needed)?;
+        if needed > capacity {
+            let grown = (capacity * 2).clamp(needed, self.limit.bytes);
+            self.reservation.grow(grown - capacity)?;
+            self.bytes.reserve_exact(grown - self.bytes.len());
+        }
+        self.bytes.extend_from_slice(piece);
+        Ok(())
+    }
+}
+
+impl From<Buffer> for Body {
+    fn from(buffer: Buffer) -> Self {
+        Self { bytes: buffer.bytes.into(), reservation: buffer.reservation }
+    }
+}

@@ -1,0 +1,110 @@
+//! The server's own events: reads, impressions and deletes. A request drops one into a bounded buffer and goes on;
+//! hashing, encoding and appending happen in [`send`].
+
+mod salt;
+mod sender;
+mod visit;
+
+use std::collections::VecDeque;
+
+use bytesize::ByteSize;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use spillway_domain::key::PasteId;
+use spillway_schemas::EventKind;
+use tokio::sync::Notify;
+use uuid::Uuid;
+
+pub use self::sender::send;
+pub use self::visit::Visit;
+
+struct Event {
+    kind: EventKind,
+    paste_id: PasteId,
+    at: Timestamp,
+    visit: Visit,
+}
+
+impl Event {
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.visit.heap_bytes()
+    }
+}
+
+pub struct EventBuffer {
+    limit_bytes: u64,
+    queue: Mutex<Queue>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct Queue {
+    events: VecDeque<Event>,
+    bytes: usize,
+    closed: bool,
+}
+
+impl EventBuffer {
+    pub fn new(limit: ByteSize) -> Self {
+        Self { limit_bytes: limit.as_u64(), queue: Mutex::default(), changed: Notify::new() }
+    }
+
+    /// Never waits. An event that does not fit is dropped and counted.
+    pub fn record(&self, kind: EventKind, paste_id: PasteId, visit: Visit) {
+        let event = Event { kind, paste_id, at: Timestamp::now(), visit };
+        let mut queue = self.queue.lock();
+        let bytes = queue.bytes + event.bytes();
+        if queue.closed || bytes as u64 > self.limit_bytes {
+            drop(queue);
+            return count_dropped(1);
+        }
+        queue.bytes = bytes;
+        queue.events.push_back(event);
+        if queue.events.len() == 1 {
+            self.changed.notify_one();
+        }
+    }
+
+    /// Takes no more events. The sender ends once it has appended those that are here.
+    pub fn close(&self) {
+        self.queue.lock().closed = true;
+        self.changed.notify_one();
+    }
+
+    /// How many events wait, once any do; 0 if none ever will.
+    async fn waiting(&self) -> usize {
+        loop {
+            let (waiting, closed) = {
+                let queue = self.queue.lock();
+                (queue.events.len(), queue.closed)
+            };
+            if waiting > 0 || closed {
+                return waiting;
+            }
+            self.changed.notified().await;
+        }
+    }
+
+    /// The oldest events. They count toward the limit until their bytes are released.
+    fn take(&self, most: usize) -> Vec<Event> {
+        let mut queue = self.queue.lock();
+        if queue.events.len() <= most {
+            return std::mem::take(&mut queue.events).into();
+        }
+        queue.events.drain(..most).collect()
+    }
+
+    fn release(&self, bytes: usize) {
+        self.queue.lock().bytes -= bytes;
+    }
+}
+
+fn count_dropped(events: usize) {
+    metrics::counter!("spillway_events_dropped_total").increment(events as u64);
+}
+
+/// A random UUID, without the system call that `Uuid::new_v4` makes for each.
+pub fn new_event_id() -> String {
+    let id = uuid::Builder::from_random_bytes(rand::random()).into_uuid();
+    id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
+}

@@ -1,0 +1,52 @@
+//! Each UTC day's random salt. Once it is gone, nobody can test an address against that day's visitors.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use spillway_domain::index::{Index, Shelf};
+use spillway_domain::{StoreResult, time};
+
+const DAY_SECONDS: i64 = 24 * 60 * 60;
+/// How long a salt outlives its day, for slow clocks and for events that waited in the buffer.
+const GRACE_SECONDS: i64 = 10 * 60;
+
+type Salt = [u8; 32];
+/// Days since 1970.
+type Day = i64;
+
+pub struct Salts {
+    index: Arc<dyn Index>,
+    latest: Option<(Day, Salt)>,
+}
+
+impl Salts {
+    pub fn new(index: Arc<dyn Index>) -> Self {
+        Self { index, latest: None }
+    }
+
+    /// `None` if that day's salt is gone. A new one would count its visitors twice.
+    pub async fn at(&mut self, moment: Timestamp) -> StoreResult<Option<Salt>> {
+        let day = moment.as_second().div_euclid(DAY_SECONDS);
+        if let Some((_, salt)) = self.latest.filter(|(latest, _)| *latest == day) {
+            return Ok(Some(salt));
+        }
+        let Some(keep) = life_left(day) else { return Ok(None) };
+        let name = day.to_string();
+        let salt = match self.index.read(Shelf::Salts, &name).await? {
+            Some(salt) => salt,
+            None => self.index.read_or_create(Shelf::Salts, &name, rand::random::<Salt>(), Some(keep)).await?,
+        };
+        self.latest = Some((day, salt));
+        Ok(Some(salt))
+    }
+
+    pub fn forget_lapsed(&mut self) {
+        self.latest.take_if(|(day, _)| life_left(*day).is_none());
+    }
+}
+
+fn life_left(day: Day) -> Option<Duration> {
+    let seconds = (day + 1) * DAY_SECONDS + GRACE_SECONDS - time::now().as_second();
+    (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs()))
+}

@@ -1,0 +1,63 @@
+//! What an event may say of the request that caused it.
+
+use std::net::{IpAddr, Ipv6Addr};
+
+use actix_web::HttpRequest;
+use actix_web::http::header::{HeaderValue, REFERER, USER_AGENT};
+use spillway_domain::accounts::UserName;
+use url::Url;
+
+use crate::callers;
+
+const MAX_AGENT_BYTES: usize = 256;
+const MAX_DOMAIN_BYTES: usize = 253;
+const VISITOR_HEX_DIGITS: usize = 32;
+
+#[derive(Clone)]
+pub struct Visit {
+    pub(super) user: Option<UserName>,
+    pub(super) agent: Option<Box<str>>,
+    pub(super) referrer_host: Option<Box<str>>,
+    /// Leaves this file only as a hash.
+    address: Option<IpAddr>,
+}
+
+impl Visit {
+    pub fn new(request: &HttpRequest, user: Option<UserName>) -> Self {
+        Self {
+            user,
+            agent: request.headers().get(USER_AGENT).map(agent),
+            referrer_host: request.headers().get(REFERER).and_then(domain_name),
+            address: callers::address(request),
+        }
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        [&self.agent, &self.referrer_host].into_iter().flatten().map(|text| text.len()).sum()
+    }
+
+    /// The same for one address and agent on every node, for as long as the salt lasts.
+    pub(super) fn visitor(&self, salt: &[u8; 32]) -> String {
+        let address = match self.address {
+            Some(IpAddr::V4(address)) => address.to_ipv6_mapped(),
+            Some(IpAddr::V6(address)) => address,
+            None => Ipv6Addr::UNSPECIFIED,
+        };
+        let mut hasher = blake3::Hasher::new_keyed(salt);
+        hasher.update(&address.octets()).update(self.agent.as_deref().unwrap_or_default().as_bytes());
+        hasher.finalize().to_hex()[..VISITOR_HEX_DIGITS].to_owned()
+    }
+}
+
+fn agent(header: &HeaderValue) -> Box<str> {
+    let text = String::from_utf8_lossy(header.as_bytes());
+    text[..text.floor_char_boundary(MAX_AGENT_BYTES)].into()
+}
+
+/// The path may hold a paste's key, and an IP may be the visitor's own. Only for the web's schemes does `Url` tell an
+/// IP from a name.
+fn domain_name(referrer: &HeaderValue) -> Option<Box<str>> {
+    let url = Url::parse(str::from_utf8(referrer.as_bytes()).ok()?).ok()?;
+    let name = url.domain().filter(|name| matches!(url.scheme(), "http" | "https") && name.len() <= MAX_DOMAIN_BYTES);
+    name.map(Box::from)
+}

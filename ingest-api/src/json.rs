@@ -1,0 +1,126 @@
+//! One JSON object, with its values left as they were written, so that no number is rounded and no member is lost.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use crate::problem::{Problem, quote};
+
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const MAX_MEMBERS: usize = 4096;
+
+/// The members that nobody has taken yet, in their order.
+pub struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'a> Object<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Problem> {
+        let text = str::from_utf8(bytes)
+            .map_err(|error| Problem::invalid(format!("not UTF-8, from byte {} on", error.valid_up_to())))?;
+        if !text.trim_start().starts_with('{') {
+            return Err(Problem::invalid("not a JSON object"));
+        }
+        let object: Self =
+            serde_json::from_str(text).map_err(|error| Problem::invalid(format!("not valid JSON: {error}")))?;
+        let mut names: Vec<&str> = object.0.iter().map(|(name, _)| &*name.0).collect();
+        names.sort_unstable();
+        match names.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(pair) => Err(Problem::invalid(format!("the member {} is given twice", quote(pair[0])))),
+            None => Ok(object),
+        }
+    }
+
+    /// A member that is `null` is as good as absent, here and in [`Self::take`].
+    pub fn peek(&self, name: &'static str) -> Option<Member<'a>> {
+        let (_, value) = self.0.iter().find(|(found, _)| found.0 == name)?;
+        Some(Member { name, json: value.get() }).filter(|member| member.json != "null")
+    }
+
+    pub fn take(&mut self, name: &'static str) -> Option<Member<'a>> {
+        let member = self.peek(name);
+        self.0.retain(|(found, _)| found.0 != name);
+        member
+    }
+
+    /// Names the first member that was not taken.
+    pub fn refuse_the_rest(&self, known: &str) -> Result<(), Problem> {
+        let Some((name, _)) = self.0.first() else { return Ok(()) };
+        Err(Problem::invalid(format!("unknown member {}: {known}", quote(&name.0))))
+    }
+
+    /// The members that were not taken, as a JSON object.
+    pub fn the_rest(&self) -> Option<String> {
+        (!self.0.is_empty()).then(|| serde_json::to_string(self).expect("text and JSON can be written"))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub name: &'static str,
+    pub json: &'a str,
+}
+
+impl<'a> Member<'a> {
+    pub fn is_text(self) -> bool {
+        self.json.starts_with('"')
+    }
+
+    pub fn text(self) -> Result<Cow<'a, str>, Problem> {
+        match serde_json::from_str::<Text>(self.json) {
+            Ok(text) => Ok(text.0),
+            Err(_) if self.is_text() => Err(self.must_be("valid Unicode, but it holds half of a surrogate pair")),
+            Err(_) => Err(self.must_be("a string")),
+        }
+    }
+
+    /// A string, or every digit of an integer. `1.0` and `1e21` may have been rounded already, and are refused.
+    pub fn text_or_integer(self) -> Result<Cow<'a, str>, Problem> {
+        if self.is_text() {
+            self.text()
+        } else if self.json.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
+            Ok(self.json.into())
+        } else {
+            Err(self.must_be("a string or an integer"))
+        }
+    }
+
+    pub fn must_be(self, what: &str) -> Problem {
+        Problem::invalid(format!("`{}` must be {what}", self.name))
+    }
+}
+
+/// A string that is copied only if it holds an escape.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(Vec::with_capacity(8)))
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
+        while let Some(member) = members.next_entry()? {
+            if self.0.len() == MAX_MEMBERS {
+                return Err(de::Error::custom(format_args!("an object may have at most {MAX_MEMBERS} members")));
+            }
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+impl Serialize for Object<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, value)| (&name.0, value)))
+    }
+}

@@ -1,0 +1,73 @@
+//! Pages of a list of pastes, newest first, without those that are gone.
+
+mod cursor;
+
+use std::sync::Arc;
+
+use actix_web::HttpRequest;
+use futures::{StreamExt, TryStreamExt, stream};
+use spillway_domain::index::{Listed, Listing};
+use spillway_domain::paste::PasteRow;
+
+use self::cursor::Cursors;
+use crate::node::Node;
+use crate::problem::{Problem, quote};
+
+const DEFAULT_ITEMS: usize = 50;
+const MAX_ITEMS: usize = 200;
+/// A request reads the list this many times at most. Among many pastes that are gone, its page comes back short.
+const MAX_ROUNDS: usize = 4;
+const ENTRIES_A_ROUND: usize = MAX_ITEMS + 1;
+const LOOKUPS_AT_ONCE: usize = 16;
+
+pub struct Page {
+    pub rows: Vec<Arc<PasteRow>>,
+    pub next: Option<String>,
+}
+
+/// The page that a request's `limit` and `cursor` ask for.
+pub async fn page(node: &Node, request: &HttpRequest, listing: &Listing) -> Result<Page, Problem> {
+    let cursors = Cursors::new(&node.stores.install, listing);
+    let (limit, mut after) = parse_query(request.query_string(), &cursors)?;
+    let mut rows = Vec::new();
+    for _ in 0..MAX_ROUNDS {
+        let entries = node.stores.index.list(listing, after, ENTRIES_A_ROUND).await?;
+        let mut found = stream::iter(&entries).map(|entry| node.reader.find(entry.key)).buffered(LOOKUPS_AT_ONCE);
+        for entry in &entries {
+            if let Some(row) = found.try_next().await?.flatten() {
+                // Only a live paste beyond the page earns a cursor, so the last page says that it is the last.
+                if rows.len() == limit {
+                    return Ok(Page { rows, next: after.map(|last| cursors.seal(last)) });
+                }
+                rows.push(row);
+            }
+            after = Some(*entry);
+        }
+        if entries.len() < ENTRIES_A_ROUND {
+            return Ok(Page { rows, next: None });
+        }
+    }
+    Ok(Page { rows, next: after.map(|last| cursors.seal(last)) })
+}
+
+fn parse_query(query: &str, cursors: &Cursors) -> Result<(usize, Option<Listed>), Problem> {
+    let (mut limit, mut after) = (None, None);
+    for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+        let repeated = match &*name {
+            "limit" => limit.replace(parse_limit(&value)?).is_some(),
+            "cursor" => after.replace(cursors.open(&value)?).is_some(),
+            _ => {
+                return Err(Problem::invalid(format!("unknown option {}: lists take `limit`, `cursor`", quote(&name))));
+            }
+        };
+        if repeated {
+            return Err(Problem::invalid(format!("the option `{name}` is given twice")));
+        }
+    }
+    Ok((limit.unwrap_or(DEFAULT_ITEMS), after))
+}
+
+fn parse_limit(text: &str) -> Result<usize, Problem> {
+    let limit = text.parse().ok().filter(|limit| (1..=MAX_ITEMS).contains(limit));
+    limit.ok_or_else(|| Problem::invalid(format!("`limit` is a number from 1 to {MAX_ITEMS}")))
+}

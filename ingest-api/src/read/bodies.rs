@@ -1,0 +1,93 @@
+//! The process cache of bodies. A body never changes, so this says nothing of whether its paste is alive.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use moka::future::Cache;
+use moka::policy::EvictionPolicy;
+use parking_lot::Mutex;
+use spillway_domain::Stores;
+use spillway_domain::key::PasteKey;
+use spillway_domain::paste::PasteRow;
+use spillway_domain::settings::Settings;
+
+use super::fetch::fetch;
+use crate::budget::{Budget, Reservation, counted};
+use crate::problem::Problem;
+
+/// An entry lives this long at most, and at most a quarter of `pastes.erase_within`.
+const LONGEST_STAY: Duration = Duration::from_secs(10 * 60);
+const ENTRY_OVERHEAD_BYTES: usize = 320;
+/// actix copies a smaller reply into its connection's own buffer at once.
+const COPIED_BELOW_BYTES: usize = 32 << 10;
+
+pub struct Bodies {
+    stores: Stores,
+    budget: Budget,
+    cache: Cache<PasteKey, Arc<Entry>>,
+}
+
+impl Bodies {
+    pub fn new(stores: Stores, settings: &Settings, budget: Budget) -> Self {
+        let weight = |entry: &Entry| u32::try_from(entry.body.len() + ENTRY_OVERHEAD_BYTES).unwrap_or(u32::MAX);
+        let cache = Cache::builder()
+            .max_capacity(settings.api.cache_bytes.as_u64())
+            .weigher(move |_, entry: &Arc<Entry>| weight(entry))
+            .eviction_policy(EvictionPolicy::lru())
+            .time_to_live(LONGEST_STAY.min(settings.pastes.erase_within.0 / 4))
+            .build();
+        Self { stores, budget, cache }
+    }
+
+    pub async fn get(&self, row: &PasteRow) -> Result<Bytes, Problem> {
+        let entry = match self.cache.get(&row.paste.key).await {
+            Some(entry) => entry,
+            // Boxed, so that a hit does not carry the state of a fetch.
+            None => Box::pin(self.fill(row)).await?,
+        };
+        entry.lend(&self.budget)
+    }
+
+    pub async fn evict(&self, key: PasteKey) {
+        self.cache.invalidate(&key).await;
+    }
+
+    pub async fn tidy(&self) {
+        self.cache.run_pending_tasks().await;
+    }
+
+    /// A crowd makes one fetch. A burn paste is never cached.
+    async fn fill(&self, row: &PasteRow) -> Result<Arc<Entry>, Problem> {
+        let fetched = async {
+            let _room = self.budget.reserve(row.paste.size as usize)?;
+            Ok(Arc::new(Entry { body: fetch(&self.stores, row).await?, lent: Mutex::default() }))
+        };
+        if row.paste.burn {
+            return fetched.await;
+        }
+        self.cache.try_get_with(row.paste.key, fetched).await.map_err(Arc::unwrap_or_clone)
+    }
+}
+
+struct Entry {
+    body: Bytes,
+    lent: Mutex<Weak<Reservation>>,
+}
+
+impl Entry {
+    /// A slow reader keeps a body in memory after the cache has dropped it, so it counts as in flight while any
+    /// reply holds it. It counts once: a viral paste costs its size, not its size for each reader.
+    fn lend(&self, budget: &Budget) -> Result<Bytes, Problem> {
+        if self.body.len() < COPIED_BELOW_BYTES {
+            return Ok(self.body.clone());
+        }
+        let mut lent = self.lent.lock();
+        let reservation = match lent.upgrade() {
+            Some(reservation) => reservation,
+            None => Arc::new(budget.reserve(self.body.len())?),
+        };
+        *lent = Arc::downgrade(&reservation);
+        Ok(counted(self.body.clone(), reservation))
+    }
+}

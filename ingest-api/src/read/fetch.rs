@@ -1,0 +1,69 @@
+//! Finds a body: in the blobs, or in the log if the paste writer has not stored it yet.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::{Either, select};
+use spillway_domain::log::Topic;
+use spillway_domain::paste::{Paste, PasteRow};
+use spillway_domain::{StoreError, Stores};
+
+use crate::problem::Problem;
+
+/// How long the blobs have to answer before the log is asked as well.
+const BLOB_HEAD_START: Duration = Duration::from_millis(200);
+
+#[derive(Debug, thiserror::Error)]
+enum Miss {
+    #[error("it is not there")]
+    Absent,
+    #[error("what is there does not match the index")]
+    Mismatch,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// The body of a paste that the index holds. Failing to find it is an outage, never a 404.
+pub async fn fetch(stores: &Stores, row: &PasteRow) -> Result<Bytes, Problem> {
+    let mut blob = pin!(from_blobs(stores, row));
+    let log = pin!(from_log(stores, row));
+    let found = match tokio::time::timeout(BLOB_HEAD_START, &mut blob).await {
+        Ok(Ok(body)) => Ok(body),
+        Ok(Err(_)) => log.await,
+        Err(_) => match select(blob, log).await {
+            Either::Left((Ok(body), _)) | Either::Right((Ok(body), _)) => Ok(body),
+            Either::Left((Err(_), log)) => log.await,
+            Either::Right((Err(in_log), blob)) => blob.await.or(Err(in_log)),
+        },
+    };
+    let in_log = match found {
+        Ok(body) => return Ok(body),
+        Err(miss) => miss,
+    };
+    // The writer may have stored it, and the sweeper trimmed it, between the two looks.
+    from_blobs(stores, row).await.map_err(|in_blobs| {
+        let details = format!("paste {}: in the blobs, {in_blobs}; in the log, {in_log}", row.paste.id);
+        Problem::outage("the store that holds this paste's text is unavailable: try again", details)
+    })
+}
+
+async fn from_blobs(stores: &Stores, row: &PasteRow) -> Result<Bytes, Miss> {
+    let body = stores.blobs.get(row.paste.key).await?.ok_or(Miss::Absent)?;
+    if row.paste.matches(&body) { Ok(body) } else { Err(mismatch()) }
+}
+
+async fn from_log(stores: &Stores, row: &PasteRow) -> Result<Bytes, Miss> {
+    let record = stores.log.fetch(Topic::Pastes, row.position).await?.ok_or(Miss::Absent)?;
+    // A topic that was made anew holds another paste at this position.
+    match Paste::decode(&record.payload) {
+        Ok((paste, body)) if paste.key == row.paste.key && paste.checksum == row.paste.checksum => Ok(body),
+        _ => Err(mismatch()),
+    }
+}
+
+/// Counted even if the other store then serves the paste, so that damage does not go unseen.
+fn mismatch() -> Miss {
+    metrics::counter!("spillway_body_mismatches_total").increment(1);
+    Miss::Mismatch
+}

@@ -1,0 +1,122 @@
+//! The read path: is the paste alive, where is its body, and is it still alive now that we have it.
+
+mod bodies;
+mod fetch;
+mod liveness;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::HttpRequest;
+use actix_web::http::Method;
+use bytes::Bytes;
+use spillway_domain::accounts::UserName;
+use spillway_domain::key::PasteKey;
+use spillway_domain::paste::PasteRow;
+use spillway_domain::settings::Settings;
+use spillway_domain::{Stores, time};
+use spillway_schemas::EventKind;
+
+use self::bodies::Bodies;
+use self::liveness::Liveness;
+use crate::budget::Budget;
+use crate::events::Visit;
+use crate::node::Node;
+use crate::problem::Problem;
+
+const TIDY_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Reader {
+    stores: Stores,
+    liveness: Liveness,
+    bodies: Bodies,
+}
+
+impl Reader {
+    pub fn new(stores: &Stores, settings: &Settings, budget: Budget) -> Self {
+        Self {
+            stores: stores.clone(),
+            liveness: Liveness::new(stores.index.clone()),
+            bodies: Bodies::new(stores.clone(), settings, budget),
+        }
+    }
+
+    /// The row of a paste that is neither removed nor expired, whoever may read it.
+    pub async fn find(&self, key: PasteKey) -> Result<Option<Arc<PasteRow>>, Problem> {
+        let row = self.liveness.find(key).await?;
+        let row = row.filter(|row| row.paste.expires_at.is_none() || !row.paste.is_expired(time::now()));
+        if row.is_none() {
+            Box::pin(self.bodies.evict(key)).await;
+        }
+        Ok(row)
+    }
+
+    /// Deletes or burns a paste. Of all who race for it, on any node, all but one get 404.
+    pub async fn remove(&self, row: &PasteRow) -> Result<(), Problem> {
+        let won = self.stores.remove(row).await;
+        // Also after a failure, which may have taken effect.
+        self.liveness.forget(row.paste.key);
+        self.bodies.evict(row.paste.key).await;
+        if won? { Ok(()) } else { Err(Problem::no_paste()) }
+    }
+
+    /// Frees what has lapsed. Caches do that only when used, and an idle node must not keep a paste that is gone.
+    pub async fn keep_tidy(&self) {
+        loop {
+            tokio::time::sleep(TIDY_EVERY).await;
+            self.liveness.tidy();
+            self.bodies.tidy().await;
+        }
+    }
+}
+
+/// One request for one paste. A route opens it, builds its reply from the body, and completes it last, so that
+/// nothing can fail between burning a paste and sending it.
+pub struct Reading<'a> {
+    node: &'a Node,
+    request: &'a HttpRequest,
+    reader: Option<UserName>,
+    pub row: Arc<PasteRow>,
+}
+
+impl<'a> Reading<'a> {
+    pub async fn open(node: &'a Node, request: &'a HttpRequest) -> Result<Self, Problem> {
+        let reader = node.callers.name(request).await?;
+        let row = node.reader.find(key_in_path(request)?).await?;
+        let row = row.filter(|row| row.paste.is_readable_by(reader.as_ref())).ok_or_else(Problem::no_paste)?;
+        Ok(Self { node, request, reader, row })
+    }
+
+    pub async fn body(&self) -> Result<Bytes, Problem> {
+        let (reader, key) = (&self.node.reader, self.row.paste.key);
+        let body = reader.bodies.get(&self.row).await;
+        if body.is_err() {
+            // Perhaps it was erased within the last second, and then 404 is the truth.
+            reader.liveness.forget(key);
+        }
+        // A fetch may take any time, and the paste may have gone meanwhile.
+        reader.find(key).await?.ok_or_else(Problem::no_paste)?;
+        body
+    }
+
+    /// Burns a burn paste and counts the read. HEAD serves no text, so it does neither.
+    pub async fn complete(self) -> Result<(), Problem> {
+        if self.request.method() == Method::HEAD {
+            return Ok(());
+        }
+        let paste = &self.row.paste;
+        if paste.burn {
+            Box::pin(self.node.reader.remove(&self.row)).await?;
+            if paste.is_expired(time::now()) {
+                return Err(Problem::no_paste());
+            }
+        }
+        self.node.events.record(EventKind::Read, paste.id, Visit::new(self.request, self.reader));
+        Ok(())
+    }
+}
+
+/// What is no key names no paste.
+pub fn key_in_path(request: &HttpRequest) -> Result<PasteKey, Problem> {
+    request.match_info().get("key").and_then(|key| key.parse().ok()).ok_or_else(Problem::no_paste)
+}

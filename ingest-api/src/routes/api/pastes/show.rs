@@ -1,0 +1,34 @@
+//! `GET /api/v1/pastes/KEY`: a paste with its text.
+
+use actix_web::http::header::ContentType;
+use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+
+use crate::node::Node;
+use crate::problem::Problem;
+use crate::read::Reading;
+use crate::routes::api::summary::Summary;
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    summary: Summary<'a>,
+    text: Option<&'a str>,
+    text_base64: Option<String>,
+}
+
+pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    let reading = Reading::open(&node, &request).await?;
+    let json = {
+        let body = reading.body().await?;
+        let text = str::from_utf8(&body).ok();
+        let text_base64 = text.is_none().then(|| BASE64_STANDARD.encode(&body));
+        let shown = Shown { summary: Summary::new(&reading.row.paste, &node.links), text, text_base64 };
+        serde_json::to_vec(&shown).expect("a paste is plain data")
+    };
+    let reply = node.budget.reserve(json.len())?.carry(json);
+    reading.complete().await?;
+    Ok(HttpResponse::Ok().insert_header(ContentType::json()).body(reply))
+}

@@ -1,0 +1,43 @@
+//! The route table. Each handler is in the file that its path names.
+
+mod api;
+mod endpoint;
+mod health;
+mod link;
+mod raw;
+mod upload;
+mod usage;
+
+use actix_web::HttpResponse;
+use actix_web::dev::Service;
+use actix_web::http::StatusCode;
+use actix_web::web::{self, ServiceConfig};
+use futures::TryFutureExt;
+
+use self::endpoint::Endpoint;
+use crate::NodeRole;
+use crate::problem::Problem;
+
+/// Paths are tried in order: the hottest goes first, and `/{key}`, which matches any word, last.
+pub fn register(app: &mut ServiceConfig, role: NodeRole) {
+    let at = |path| Endpoint::new(path, role);
+    let api = web::scope("/api/v1")
+        .service(at("/pastes/{key}").get(api::pastes::show).head(api::pastes::show).delete(api::pastes::delete))
+        .service(at("/pastes").get(api::pastes::list).post(api::pastes::create))
+        .service(at("/public").get(api::public::list))
+        .service(at("/events").post(api::events::post))
+        .service(at("/logs").post(api::logs::post))
+        .default_service(web::to(no_route))
+        .wrap_fn(|request, routes| routes.call(request).map_ok(Problem::as_document));
+    app.service(at("/raw/{key}").get(raw::get).head(raw::get))
+        .service(api)
+        .service(at("/").get(usage::get).head(usage::get).post(upload::create).put(upload::create))
+        .service(at("/healthz").get(health::live).head(health::live))
+        .service(at("/readyz").get(health::ready).head(health::ready))
+        .service(at("/{key}").get(link::get).head(link::get).put(upload::create))
+        .default_service(web::to(no_route));
+}
+
+async fn no_route() -> Result<HttpResponse, Problem> {
+    Err(Problem::new(StatusCode::NOT_FOUND, "no such route"))
+}

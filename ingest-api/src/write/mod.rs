@@ -1,0 +1,116 @@
+//! The write path: take a key, append the paste to the log, write its row, and claim the `Idempotency-Key` last.
+
+mod claim;
+pub mod form;
+pub mod options;
+
+use actix_web::HttpRequest;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use spillway_domain::Visibility;
+use spillway_domain::accounts::UserName;
+use spillway_domain::failpoint::Failpoint;
+use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::log::Topic;
+use spillway_domain::paste::{self, MAX_PASTE_BYTES, Paste, PasteRow};
+use spillway_domain::time::{self, Expiry};
+
+use self::claim::Claim;
+use self::options::Options;
+use crate::body::{Body, Limit};
+use crate::node::Node;
+use crate::problem::Problem;
+
+pub const PASTE_LIMIT: Limit = Limit { bytes: MAX_PASTE_BYTES, rule: "a paste is at most 1,048,576 bytes" };
+
+/// Room for the options and the framing around a paste in a form or in JSON.
+pub const ENVELOPE_BYTES: usize = 64 << 10;
+
+/// All that the reply to an upload follows from. It is stored in claims.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Receipt {
+    pub key: PasteKey,
+    pub paste_id: PasteId,
+    pub expires_at: Option<Timestamp>,
+}
+
+/// An upload that has passed the checks which need no body. Every upload route goes through one.
+pub struct Upload<'a> {
+    node: &'a Node,
+    owner: Option<UserName>,
+    claim: Option<Claim<'a>>,
+    pub options: Options,
+}
+
+impl<'a> Upload<'a> {
+    pub async fn begin(node: &'a Node, request: &HttpRequest) -> Result<Self, Problem> {
+        let owner = node.callers.name(request).await?;
+        if owner.is_none() && !node.settings.auth.anonymous_pastes {
+            return Err(Problem::unauthorized("this server takes no anonymous pastes: send an API key"));
+        }
+        let claim = Claim::of(&node.stores, request, owner.as_ref())?;
+        Ok(Self { node, owner, claim, options: Options::from_query(request.query_string())? })
+    }
+
+    /// Returns once the paste is durable and readable on every node.
+    pub async fn store(self, mut text: Body) -> Result<Receipt, Problem> {
+        PASTE_LIMIT.check(text.bytes.len())?;
+        if text.bytes.is_empty() {
+            return Err(Problem::invalid("the paste is empty"));
+        }
+        if self.options.visibility == Visibility::Private && self.owner.is_none() {
+            return Err(Problem::unauthorized("a private paste needs an owner: send an API key"));
+        }
+        // The log's record is a second copy.
+        text.reservation.grow(text.bytes.len())?;
+
+        let Some(claim) = &self.claim else { return Ok(Receipt::from(&self.write(text.bytes).await?)) };
+        let digest = claim.digest(&self.options, &text.bytes);
+        if let Some(standing) = claim.look().await? {
+            return standing.receipt_for(&digest);
+        }
+        let row = self.write(text.bytes).await?;
+        let standing = claim.stake(&digest, Receipt::from(&row)).await?;
+        Failpoint::WriteClaimed.reach();
+        if !standing.names(row.paste.key) {
+            self.node.reader.remove(&row).await?;
+        }
+        standing.receipt_for(&digest)
+    }
+
+    async fn write(&self, text: Bytes) -> Result<PasteRow, Problem> {
+        let Node { stores, settings, keys, .. } = self.node;
+        let created_at = time::now();
+        let expiry = self.options.expires.unwrap_or(Expiry::After(settings.pastes.usual_expiry()));
+        let expires_at = expiry.resolve(created_at, settings.pastes.max_expiry)?;
+
+        let (id, key) = keys.take().await?;
+        Failpoint::WriteKeyTaken.reach();
+        let paste = Paste {
+            id,
+            key,
+            owner: self.owner.clone(),
+            title: self.options.title.clone(),
+            syntax: self.options.syntax.clone(),
+            visibility: self.options.visibility,
+            burn: self.options.burn,
+            size: text.len().try_into().expect("the size limit was checked"),
+            checksum: paste::checksum(&text),
+            created_at,
+            expires_at,
+        };
+        let position = stores.log.append(Topic::Pastes, paste.encode(text)).await?;
+        Failpoint::WriteAppended.reach();
+        let row = PasteRow { paste, position };
+        stores.index.insert(&row).await?;
+        Failpoint::WriteIndexed.reach();
+        Ok(row)
+    }
+}
+
+impl From<&PasteRow> for Receipt {
+    fn from(PasteRow { paste, .. }: &PasteRow) -> Self {
+        Self { key: paste.key, paste_id: paste.id, expires_at: paste.expires_at }
+    }
+}
