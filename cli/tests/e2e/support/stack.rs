@@ -1,0 +1,80 @@
+//! The services of `compose/stack`.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Output;
+
+use tempfile::TempDir;
+
+use super::repository;
+
+pub enum Stack {
+    /// Other tests are using it, so nothing may stop it.
+    Shared(PathBuf),
+    Own(TempDir),
+}
+
+impl Stack {
+    pub fn shared() -> Self {
+        let folder = std::env::var_os("SPILLWAY_TEST_STACK");
+        Self::Shared(folder.expect("SPILLWAY_TEST_STACK, which compose/stack test sets").into())
+    }
+
+    /// Takes half a minute.
+    pub async fn own() -> Self {
+        let stack = Self::Own(TempDir::with_prefix("spillway-e2e-stack.").unwrap());
+        stack.control("up", &[]).await;
+        stack
+    }
+
+    pub fn settings_file(&self) -> PathBuf {
+        self.folder().join("spillway.toml")
+    }
+
+    /// `kafka`, `s3` or `cassandra`, with SIGKILL.
+    pub async fn kill(&self, service: &str) {
+        self.control("kill", &[service]).await;
+    }
+
+    /// Starts whatever is not running, and returns when all of it answers.
+    pub async fn restore(&self) {
+        self.control("up", &[]).await;
+    }
+
+    async fn control(&self, action: &str, arguments: &[&str]) {
+        assert!(matches!(self, Self::Own(_)), "other tests are using the shared stack");
+        let mut command = tokio::process::Command::from(self.script(action, arguments));
+        let Output { status, stderr, .. } = command.output().await.unwrap();
+        assert!(status.success(), "compose/stack {action}: {}", String::from_utf8_lossy(&stderr));
+    }
+
+    fn script(&self, action: &str, arguments: &[&str]) -> std::process::Command {
+        let mut command = std::process::Command::new(repository().join("compose/stack"));
+        command.arg(action).arg(self.folder()).args(arguments);
+        command
+    }
+
+    fn folder(&self) -> &Path {
+        match self {
+            Self::Shared(folder) => folder,
+            Self::Own(folder) => folder.path(),
+        }
+    }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        if matches!(self, Self::Own(_)) {
+            for service in ["kafka", "s3", "cassandra"] {
+                if let Err(error) = self.script("kill", &[service]).output() {
+                    eprintln!("cannot stop {service} in {}: {error}", self.folder().display());
+                }
+            }
+        }
+    }
+}
+
+/// A loopback address where nothing listens.
+pub fn free_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+}
