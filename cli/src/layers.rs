@@ -58,6 +58,7 @@ impl Layers {
         let levels = std::iter::successors(Some(matches), |level| Some(level.subcommand()?.1));
         for (key, value) in levels.flat_map(|level| level.get_many::<(String, String)>(SET)).flatten() {
             layers = layers.merge(Serialized::default(key, value));
+            extract(&layers).with_context(|| format!("--set {key}"))?;
         }
         let mut settings = extract(&layers)?;
         settings.data_dir = self.data_dir.clone().unwrap_or(settings.data_dir);
