@@ -4,6 +4,7 @@
 mod columns;
 mod error;
 pub mod flow;
+pub mod import;
 mod lake;
 pub mod sql;
 mod storage;

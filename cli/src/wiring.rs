@@ -1,7 +1,10 @@
 //! Joins the backends and the lake into one pipeline.
 
+use std::sync::Arc;
+
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::StoreError;
+use spillway_domain::lakeside::Lakeside;
 use spillway_domain::settings::{Profile, Settings};
 use spillway_stream_workers::Pipeline;
 
@@ -30,4 +33,12 @@ pub async fn init_or_open(settings: &Settings) -> LakeResult<Pipeline> {
         }
         outcome => outcome,
     }
+}
+
+pub fn lakeside(pipeline: &Pipeline) -> LakeResult<Lakeside> {
+    Ok(Lakeside {
+        statistics: pipeline.statistics(),
+        analyst: pipeline.lake.desk(&pipeline.settings)?,
+        console: Arc::new(pipeline.clone()),
+    })
 }

@@ -100,6 +100,10 @@ pub enum Shelf {
     System,
     Users,
     ApiKeys,
+    /// Browsers that are logged in.
+    Logins,
+    /// Pastes that someone has reported, until an admin deals with them.
+    Reports,
     /// Idempotency keys.
     Claims,
     /// Each day's salt for `visitor`.
@@ -115,6 +119,8 @@ impl Shelf {
             Self::System => "system",
             Self::Users => "users",
             Self::ApiKeys => "api_keys",
+            Self::Logins => "logins",
+            Self::Reports => "reports",
             Self::Claims => "claims",
             Self::Salts => "salts",
             Self::Notices => "notices",

@@ -4,11 +4,13 @@
 pub mod accounts;
 pub mod backoff;
 pub mod blobs;
+pub mod cache;
 pub mod failpoint;
 pub mod index;
 pub mod install;
 pub mod key;
 pub mod key_service;
+pub mod lakeside;
 pub mod log;
 pub mod paste;
 pub mod settings;

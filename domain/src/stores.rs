@@ -1,9 +1,10 @@
-//! The three stores of one install, and how they fail.
+//! The stores of one install, and how they fail.
 
 use std::fmt::Display;
 use std::sync::Arc;
 
 use crate::blobs::Blobs;
+use crate::cache::Cache;
 use crate::failpoint::Failpoint;
 use crate::index::{Erasure, Index};
 use crate::install::Install;
@@ -45,6 +46,7 @@ pub struct Stores {
     pub log: Arc<dyn Log>,
     pub blobs: Arc<dyn Blobs>,
     pub index: Arc<dyn Index>,
+    pub cache: Arc<dyn Cache>,
     pub install: Install,
 }
 

@@ -22,8 +22,9 @@ impl<'a> Object<'a> {
         if !text.trim_start().starts_with('{') {
             return Err(Problem::invalid("not a JSON object"));
         }
-        let object: Self =
-            serde_json::from_str(text).map_err(|error| Problem::invalid(format!("not valid JSON: {error}")))?;
+        let object: Self = serde_json::from_str(text).map_err(|error| {
+            Problem::invalid(if error.is_data() { error.to_string() } else { format!("not valid JSON: {error}") })
+        })?;
         let mut names: Vec<&str> = object.0.iter().map(|(name, _)| &*name.0).collect();
         names.sort_unstable();
         match names.windows(2).find(|pair| pair[0] == pair[1]) {

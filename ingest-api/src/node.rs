@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use spillway_domain::Stores;
 use spillway_domain::key::PasteKey;
 use spillway_domain::key_service::KeyService;
+use spillway_domain::lakeside::Lakeside;
 use spillway_domain::settings::Settings;
 use url::Url;
 
@@ -15,12 +16,15 @@ use crate::budget::Budget;
 use crate::callers::Callers;
 use crate::events::EventBuffer;
 use crate::offload::Offload;
+use crate::pages::Pages;
 use crate::read::Reader;
 
 pub struct Node {
     pub role: NodeRole,
     pub settings: Settings,
     pub stores: Stores,
+    pub lakeside: Lakeside,
+    pub pages: Pages,
     pub links: Links,
     pub budget: Budget,
     pub offload: Offload,
@@ -32,7 +36,13 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(role: NodeRole, stores: Stores, settings: &Settings, address: SocketAddr) -> io::Result<Self> {
+    pub fn new(
+        role: NodeRole,
+        stores: Stores,
+        lakeside: Lakeside,
+        settings: &Settings,
+        address: SocketAddr,
+    ) -> io::Result<Self> {
         let budget = Budget::new(settings.api.inflight_bytes);
         Ok(Self {
             role,
@@ -44,6 +54,8 @@ impl Node {
             lease_mark: LeaseMark::default(),
             reader: Reader::new(&stores, settings, budget.clone()),
             events: EventBuffer::new(settings.api.event_buffer_bytes),
+            pages: Pages::new(settings),
+            lakeside,
             budget,
             stores,
         })

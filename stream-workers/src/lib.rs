@@ -1,6 +1,7 @@
 //! The workers: consumers with bounded queues that store pastes and run flows, and the sweeper that erases.
 //! They know the seams' traits and the lake, never a backend.
 
+mod console;
 mod consumer;
 mod crew;
 pub mod flows;
@@ -8,6 +9,7 @@ mod maintain;
 mod notices;
 mod paste_writer;
 mod progress;
+mod statistics;
 mod status;
 mod sweeper;
 

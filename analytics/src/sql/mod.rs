@@ -1,6 +1,7 @@
 //! Read-only SQL on the lake's tables.
 
 mod catalog;
+mod desk;
 mod format;
 pub(crate) mod session;
 

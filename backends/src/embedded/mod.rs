@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use spillway_domain::cache::NoCache;
 use spillway_domain::index::to_document;
 use spillway_domain::install::{Install, Stamp};
 use spillway_domain::stores::check_format;
@@ -50,7 +51,7 @@ pub async fn open(folder: &Path) -> StoreResult<Stores> {
 
     let log = Arc::new(SqliteLog::open(&folder.join("log")).await?);
     let blobs = Arc::new(FolderBlobs::open(&folder.join("blobs"), staging).await?);
-    Ok(Stores { log, blobs, index, install })
+    Ok(Stores { log, blobs, index, cache: Arc::new(NoCache), install })
 }
 
 /// The half of [`Stamp::check`] that needs no index, and so can come before anything is touched.

@@ -1,6 +1,10 @@
 //! The commands, a file each. Results go to standard output, and all else to standard error.
 
+mod analyst;
+mod backup;
+mod client;
 mod flow;
+mod lake;
 mod serve;
 mod sql;
 mod status;
@@ -34,6 +38,14 @@ pub enum Command {
     Flow(flow::Flow),
     /// Drain the log, then run all upkeep now
     Maintain,
+    #[command(flatten)]
+    Lake(lake::Lake),
+    #[command(flatten)]
+    Analyst(analyst::Analyst),
+    #[command(flatten)]
+    Backup(backup::Backup),
+    #[command(flatten)]
+    Client(client::Client),
 }
 
 impl Command {
@@ -47,6 +59,10 @@ impl Command {
             Self::Sql(command) => command.run(&wiring::open(&settings).await?).await,
             Self::Status(command) => command.run(&wiring::open(&settings).await?).await,
             Self::Flow(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::Lake(command) => command.run(settings).await,
+            Self::Analyst(command) => command.run(settings).await,
+            Self::Backup(command) => command.run(settings).await,
+            Self::Client(command) => command.run(settings).await,
             Self::Maintain => {
                 for left_behind in wiring::open(&settings).await?.maintain().await? {
                     tracing::warn!("not drained: {left_behind}");

@@ -100,12 +100,13 @@ async fn serve_api(
     pipeline: &Pipeline,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
+    let lakeside = wiring::lakeside(pipeline)?;
     let url = format!("http://{}", listener.local_addr()?);
     println!("Spillway is listening on {url}");
     if role != NodeRole::Read {
         println!("Try: echo 'Hello, Spillway' | curl --data-binary @- {url}");
     }
-    Ok(spillway_ingest_api::serve(listener, role, pipeline.stores.clone(), &pipeline.settings, stop).await?)
+    Ok(spillway_ingest_api::serve(listener, role, pipeline.stores.clone(), lakeside, &pipeline.settings, stop).await?)
 }
 
 /// Runs a service, with `/metrics` beside it if that is set, and tells it when to stop.

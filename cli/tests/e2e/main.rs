@@ -3,4 +3,13 @@
 #[macro_use]
 mod support;
 
+mod accounts;
+mod analyst;
+mod clients;
+mod connections;
+mod faults;
+mod fleet;
+mod flows;
+mod lake;
+mod pages;
 mod spine;

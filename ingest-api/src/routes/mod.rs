@@ -1,7 +1,8 @@
 //! The route table. Each handler is in the file that its path names.
 
 mod api;
-mod endpoint;
+mod dialects;
+pub mod endpoint;
 mod health;
 mod link;
 mod raw;
@@ -15,8 +16,8 @@ use actix_web::web::{self, ServiceConfig};
 use futures::TryFutureExt;
 
 use self::endpoint::Endpoint;
-use crate::NodeRole;
 use crate::problem::Problem;
+use crate::{NodeRole, pages};
 
 /// Paths are tried in order: the hottest goes first, and `/{key}`, which matches any word, last.
 pub fn register(app: &mut ServiceConfig, role: NodeRole) {
@@ -31,6 +32,8 @@ pub fn register(app: &mut ServiceConfig, role: NodeRole) {
         .wrap_fn(|request, routes| routes.call(request).map_ok(Problem::as_document));
     app.service(at("/raw/{key}").get(raw::get).head(raw::get))
         .service(api)
+        .configure(|app| pages::register(app, role))
+        .configure(|app| dialects::register(app, role))
         .service(at("/").get(usage::get).head(usage::get).post(upload::create).put(upload::create))
         .service(at("/healthz").get(health::live).head(health::live))
         .service(at("/readyz").get(health::ready).head(health::ready))

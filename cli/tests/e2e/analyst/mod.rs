@@ -1,0 +1,1 @@
+//! SQL, imports and the demo, and other tools on the same lake.

@@ -1,0 +1,1 @@
+//! Our own client, and other pastebins' real ones.

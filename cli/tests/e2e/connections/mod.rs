@@ -1,0 +1,1 @@
+//! Secured connections to the stores, and backups.

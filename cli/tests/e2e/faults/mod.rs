@@ -1,0 +1,1 @@
+//! Crashes, stalls and outages.

@@ -1,0 +1,1 @@
+//! Many nodes behind HAProxy, and what operators watch.

@@ -1,0 +1,1 @@
+//! Posted events, logs and flows.

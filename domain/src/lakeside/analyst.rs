@@ -1,0 +1,3 @@
+//! SQL for remote analysts.
+
+pub trait Analyst: Send + Sync {}

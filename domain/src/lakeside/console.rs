@@ -1,0 +1,3 @@
+//! Watching and steering the pipeline.
+
+pub trait Console: Send + Sync {}

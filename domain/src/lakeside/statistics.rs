@@ -1,0 +1,3 @@
+//! How pastes are read.
+
+pub trait Statistics: Send + Sync {}

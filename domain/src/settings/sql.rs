@@ -1,0 +1,5 @@
+//! What one query may use.
+
+sections! {
+    Sql {}
+}

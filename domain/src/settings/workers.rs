@@ -1,0 +1,34 @@
+//! The consumers and their queues.
+
+use std::num::NonZeroUsize;
+
+use bytesize::ByteSize;
+
+use super::{DAY, count};
+use crate::time::Period;
+
+sections! {
+    Writer {
+        queue_bytes: ByteSize = ByteSize::mib(32),
+        queue_records: NonZeroUsize = count(10_000),
+        /// Pastes being stored at once.
+        concurrency: NonZeroUsize = count(32),
+    }
+
+    Flows {
+        queue_bytes: ByteSize = ByteSize::mib(16),
+        queue_records: NonZeroUsize = count(65_536),
+        /// Batches in a flow's query at once.
+        concurrency: NonZeroUsize = count(1),
+        /// A flow commits once it holds this much Parquet.
+        file_size: ByteSize = ByteSize::mib(32),
+        /// A flow fails once its rejects outnumber its good records by more than this, over any stretch.
+        max_rejects: u64 = 1000,
+        /// All of one flow's lookup tables, in memory.
+        lookup_bytes: ByteSize = ByteSize::mib(64),
+    }
+
+    Log {
+        retention: Period = Period::seconds(7 * DAY),
+    }
+}
