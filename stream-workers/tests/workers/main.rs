@@ -1,1 +1,12 @@
+//! The workers in one process, on the embedded stores. Crashes and the cluster are in the end-to-end tests.
 
+mod analyst;
+mod applying;
+mod back_pressure;
+mod controlling;
+mod fencing;
+mod lake;
+mod querying;
+mod rejecting;
+mod rig;
+mod sweeping;

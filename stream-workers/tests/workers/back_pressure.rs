@@ -1,0 +1,120 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use bytesize::ByteSize;
+use serde_json::json;
+use spillway_domain::blobs::Blobs;
+use spillway_domain::key::PasteKey;
+use spillway_domain::log::{POLL_BYTES, POLL_RECORDS};
+use spillway_domain::settings::Settings;
+use spillway_domain::time::Period;
+use spillway_domain::{StoreError, StoreResult};
+use tokio::sync::watch;
+
+use crate::rig::{Rig, events};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Weather {
+    Stalled,
+    Down,
+    Fine,
+}
+
+struct Unreliable(Arc<dyn Blobs>, watch::Receiver<Weather>);
+
+#[async_trait]
+impl Blobs for Unreliable {
+    async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
+        let weather = *self.1.clone().wait_for(|weather| *weather != Weather::Stalled).await.unwrap();
+        match weather {
+            Weather::Down => Err(StoreError::unavailable("S3", "connection refused")),
+            _ => self.0.put_if_absent(key, body).await,
+        }
+    }
+
+    async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
+        self.0.get(key).await
+    }
+
+    async fn erase(&self, key: PasteKey) -> StoreResult<()> {
+        self.0.erase(key).await
+    }
+
+    async fn reclaim(&self) -> StoreResult<()> {
+        self.0.reclaim().await
+    }
+}
+
+async fn rig_in(weather: Weather, adjust: impl FnOnce(&mut Settings)) -> (Rig, watch::Sender<Weather>) {
+    let mut rig = Rig::with(adjust).await;
+    let weather = watch::Sender::new(weather);
+    rig.pipeline.stores.blobs = Arc::new(Unreliable(rig.pipeline.stores.blobs.clone(), weather.subscribe()));
+    (rig, weather)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_queue_that_is_full_of_bytes_pauses_its_consumer_until_there_is_room() {
+    const PASTE: usize = 512 << 10;
+    const LIMIT: usize = 2 << 20;
+    let (rig, weather) =
+        rig_in(Weather::Stalled, |settings| settings.writer.queue_bytes = ByteSize(LIMIT as u64)).await;
+    let mut rows = Vec::new();
+    for id in 1..=30 {
+        rows.push(rig.append_paste(id, &vec![id as u8; PASTE], None).await);
+    }
+    let _workers = rig.start_workers();
+    rig.caught_up("pastes").await;
+
+    let paused = rig.until("paste-writer", |status| status.queue_fill >= 1.0).await;
+    assert!(paused.queue_bytes < LIMIT + POLL_BYTES + PASTE, "{paused:?}");
+    assert!(paused.pauses >= 1);
+    assert_eq!((paused.state, paused.lag), ("running", Some(30)));
+
+    weather.send_replace(Weather::Fine);
+    rig.caught_up("paste-writer").await;
+    for row in rows {
+        assert!(row.paste.matches(&rig.pipeline.stores.blobs.get(row.paste.key).await.unwrap().unwrap()));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flow_with_a_queue_of_few_records_pauses_and_lands_each_once_in_any_concurrency() {
+    let rig = Rig::new().await;
+    rig.tune("events", "queue_records", "10").await;
+    rig.tune("events", "concurrency", "3").await;
+    rig.post(events(0..5 * POLL_RECORDS)).await;
+    let _workers = rig.start_workers();
+
+    rig.until("events", |status| status.lag == Some(0) && status.pauses > 0).await;
+    let in_place = "SELECT count(*), count(DISTINCT event_id) FROM events WHERE CAST(event_id AS BIGINT) = log_offset";
+    assert_eq!(rig.sql(in_place).await, json!([[5 * POLL_RECORDS, 5 * POLL_RECORDS]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_paste_writer_says_what_it_is_waiting_out_and_recovers_unaided() {
+    let (rig, weather) = rig_in(Weather::Down, |_| {}).await;
+    rig.append_paste(1, b"text", None).await;
+    let _workers = rig.start_workers();
+
+    let waiting = rig.until("paste-writer", |status| status.cause.is_some()).await;
+    assert_eq!(waiting.cause.unwrap(), "S3 is unavailable: connection refused");
+    assert_eq!((waiting.state, waiting.lag), ("running", Some(1)));
+    assert!(waiting.lag_seconds.unwrap() > 0.0);
+
+    weather.send_replace(Weather::Fine);
+    rig.until("paste-writer", |status| status.lag == Some(0) && status.cause.is_none()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn workers_stop_even_while_a_store_hangs_and_leave_the_rest_in_the_log() {
+    let (rig, _weather) = rig_in(Weather::Stalled, |settings| settings.drain_within = Period::seconds(1)).await;
+    rig.append_paste(1, b"text", None).await;
+    let workers = rig.start_workers();
+    rig.caught_up("pastes").await;
+
+    workers.stop().await;
+
+    let left = rig.status("paste-writer").await;
+    assert_eq!((left.lag, left.workers), (Some(1), 0));
+}

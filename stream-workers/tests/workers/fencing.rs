@@ -1,0 +1,64 @@
+use serde_json::json;
+use spillway_analytics::LakeError;
+use spillway_analytics::flow::{Advance, FlowQuery, FlowTable};
+use spillway_domain::log::{Offsets, Position, Record, Topic};
+use spillway_domain::time;
+
+use crate::rig::{Rig, event, name};
+
+struct Writer {
+    query: FlowQuery,
+    table: FlowTable,
+}
+
+impl Writer {
+    async fn new(rig: &Rig) -> Self {
+        let query = FlowQuery::plan_built_in(Topic::Events, "SELECT * FROM events").await.unwrap();
+        Self { table: rig.pipeline.lake.flow_table(&name("events"), &query, None).await.unwrap(), query }
+    }
+
+    async fn commit(&mut self, incarnation: &str, partition: i32, offset: i64) -> Result<(), LakeError> {
+        let record =
+            Record { position: Position { partition, offset }, appended_at: time::now(), payload: event("e", "{}") };
+        let mut rows = self.table.new_rows()?;
+        rows.write(&self.query.run(incarnation, &[record], 0).await?.rows[0]).await?;
+        let (from, to) = (Offsets::from([(partition, offset)]), Offsets::from([(partition, offset + 1)]));
+        self.table.commit(rows, Advance { incarnation: incarnation.into(), from, to }).await
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stalled_writer_is_fenced_even_once_it_has_seen_the_newest_version() {
+    let rig = Rig::new().await;
+    let (mut stalled, mut successor) = (Writer::new(&rig).await, Writer::new(&rig).await);
+    successor.commit("first", 0, 0).await.unwrap();
+
+    assert_eq!(stalled.commit("first", 0, 0).await, Err(LakeError::Fenced));
+    assert_eq!(stalled.commit("first", 0, 0).await, Err(LakeError::Fenced));
+    assert_eq!(rig.sql("SELECT count(*) FROM events").await, json!([[1]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn writers_of_other_partitions_and_incarnations_pass_each_other_and_a_checkpoint() {
+    let rig = Rig::new().await;
+    let (mut one, mut other) = (Writer::new(&rig).await, Writer::new(&rig).await);
+    one.commit("old", 0, 0).await.unwrap();
+    for offset in 0..11 {
+        let (first, second) = tokio::join!(one.commit("new", 0, offset), other.commit("new", 1, offset));
+        first.and(second).unwrap();
+    }
+
+    let table = Writer::new(&rig).await.table;
+    assert_eq!(table.offsets("new", &[0, 1, 2]).await.unwrap(), Offsets::from([(0, 11), (1, 11), (2, 0)]));
+    assert_eq!(table.offsets("old", &[0]).await.unwrap(), Offsets::from([(0, 1)]));
+    assert_eq!(rig.sql("SELECT count(*) FROM events").await, json!([[23]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flow_whose_table_is_ahead_of_the_log_fails_rather_than_skip_records() {
+    let rig = Rig::new().await;
+    let topic = rig.pipeline.stores.log.describe(Topic::Events).await.unwrap();
+    Writer::new(&rig).await.commit(&topic.incarnation, 0, 0).await.unwrap();
+    let _workers = rig.start_workers();
+    assert!(rig.failure_of("events").await.contains("the log ends at 0"));
+}

@@ -1,0 +1,1 @@
+//! Upkeep, rollups and snapshots.

@@ -1,0 +1,37 @@
+use serde_json::json;
+
+use crate::rig::{Rig, event, flow};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_row_has_its_place_in_the_log_however_the_query_is_shaped() {
+    let rig = Rig::new().await;
+    let shapes = [
+        ("SELECT event_id AS v, log_offset FROM events WHERE event_id = 'b,c'", json!([["b,c", 1]])),
+        (
+            "WITH a AS (SELECT upper(event_id) AS u FROM events), b AS (SELECT * FROM a) SELECT u AS v FROM b",
+            json!([["A", 0], ["B,C", 1]]),
+        ),
+        ("SELECT unnest(string_to_array(event_id, ',')) AS v FROM events", json!([["a", 0], ["b", 1], ["c", 1]])),
+        (
+            "SELECT 1 AS v FROM events WHERE event_id = 'a' UNION ALL SELECT 2.5 FROM events",
+            json!([[1.0, 0], [2.5, 0], [2.5, 1]]),
+        ),
+        (
+            "SELECT n AS v FROM (SELECT k, count(*) AS n FROM (VALUES ('a'), ('a')) t(k) GROUP BY k) c
+             RIGHT JOIN events ON k = event_id",
+            json!([[2, 0], [null, 1]]),
+        ),
+        ("SELECT e.kind AS v FROM events e WHERE event_id NOT IN (SELECT * FROM (VALUES ('a')))", json!([["like", 1]])),
+        ("SELECT string_to_array(event_id, ',') AS v FROM events", json!([[["a"], 0], [["b", "c"], 1]])),
+        ("SELECT properties->>'n' AS v FROM events", json!([["1", 0], [null, 1]])),
+        ("SELECT to_timestamp(60) AS v FROM events WHERE event_id = 'a'", json!([["1970-01-01T00:01:00Z", 0]])),
+    ];
+    let file: String = shapes.iter().enumerate().map(|(n, (query, _))| flow(&format!("shape_{n}"), query)).collect();
+    rig.apply(&file).await;
+    rig.post([event("a", r#"{"n": 1}"#), event("b,c", "{}")]).await;
+    rig.pipeline.maintain().await.unwrap();
+
+    for (n, (query, rows)) in shapes.into_iter().enumerate() {
+        assert_eq!(rig.sql(&format!("SELECT v, log_offset FROM shape_{n} ORDER BY 2, 1")).await, rows, "{query}");
+    }
+}

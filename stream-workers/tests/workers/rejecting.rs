@@ -1,0 +1,119 @@
+use bytes::Bytes;
+use serde_json::json;
+use spillway_domain::log::{Offsets, Topic};
+
+use crate::rig::{Rig, event, events, flow, name};
+
+const UNKNOWN_SCHEMA: Bytes = Bytes::from_static(b"\xC3\x01 from a newer release");
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_poison_record_goes_to_rejected_and_its_neighbours_land() {
+    let rig = Rig::new().await;
+    rig.post([event("before", "{}"), "junk".into(), event("after", "{}")]).await;
+    let _workers = rig.start_workers();
+    rig.caught_up("events").await;
+
+    assert_eq!(
+        rig.sql("SELECT event_id, log_offset FROM events ORDER BY 2").await,
+        json!([["before", 0], ["after", 2]])
+    );
+    let rejected = "SELECT flow, CAST(payload AS TEXT), log_offset, cause LIKE 'not Avro%' FROM rejected";
+    assert_eq!(rig.sql(rejected).await, json!([["events", "junk", 1, true]]));
+    assert_eq!(rig.status("events").await.rejects, Some(1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_row_that_fails_in_a_query_is_rejected_once_and_the_rest_of_its_batch_lands() {
+    let rig = Rig::new().await;
+    rig.apply(&flow("shares", "SELECT event_id, 100 / json_get_int(properties, 'n') AS share FROM events")).await;
+    rig.post([event("a", r#"{"n": 4}"#), event("b", r#"{"n": 0}"#), event("c", r#"{"n": 5}"#)]).await;
+    let _workers = rig.start_workers();
+    rig.caught_up("shares").await;
+    rig.pipeline.replay_flow(&name("shares")).await.unwrap();
+    rig.caught_up("shares").await;
+
+    assert_eq!(rig.sql("SELECT event_id, share FROM shares ORDER BY 1").await, json!([["a", 25], ["c", 20]]));
+    let rejected = "SELECT flow, log_offset, cause ILIKE '%divide by zero%' FROM rejected";
+    assert_eq!(rig.sql(rejected).await, json!([["shares", 1, true]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flood_of_rejects_fails_the_flow_until_an_operator_lets_it_through() {
+    let rig = Rig::new().await;
+    rig.post(vec![Bytes::from("junk"); 1001]).await;
+    let _workers = rig.start_workers();
+
+    assert!(rig.failure_of("events").await.contains("flood of rejects"));
+    assert_eq!(rig.status("events").await.lag, Some(1001));
+
+    rig.tune("events", "max_rejects", "2000").await;
+    rig.pipeline.resume_flow(&name("events")).await.unwrap();
+    rig.caught_up("events").await;
+    assert_eq!(rig.sql("SELECT count(*), count(DISTINCT log_offset) FROM rejected").await, json!([[1001, 1001]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rejects_scattered_among_good_records_are_no_flood() {
+    let rig = Rig::with(|settings| settings.flows.max_rejects = 3).await;
+    rig.post(events(0..20).into_iter().flat_map(|good| [good, "junk".into()])).await;
+    let _workers = rig.start_workers();
+    rig.caught_up("events").await;
+    assert_eq!(rig.status("events").await.rejects, Some(20));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_that_fails_on_every_row_stops_its_flow_alone_and_a_mended_one_starts_it() {
+    let rig = Rig::with(|settings| settings.flows.max_rejects = 5).await;
+    rig.apply(&flow("numbers", "SELECT CAST(user_id AS BIGINT) AS n FROM events")).await;
+    rig.post(events(0..50)).await;
+    let _workers = rig.start_workers();
+
+    assert!(rig.failure_of("numbers").await.contains("Cannot cast string 'u'"));
+    rig.caught_up("events").await;
+    assert!(rig.pipeline.replay_flow(&name("numbers")).await.unwrap_err().to_string().contains("is failed"));
+
+    rig.apply(&flow("numbers", "SELECT CAST(event_id AS BIGINT) AS n FROM events")).await;
+    rig.caught_up("numbers").await;
+    assert_eq!(rig.sql("SELECT count(*), sum(n) FROM numbers").await, json!([[50, 1225]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_range_that_retention_took_first_is_noted() {
+    let rig = Rig::new().await;
+    rig.post(events(0..3)).await;
+    rig.post(events(3..5)).await;
+    rig.pipeline.stores.log.trim(Topic::Events, &Offsets::from([(0, 3)])).await.unwrap();
+    let _workers = rig.start_workers();
+    rig.caught_up("events").await;
+
+    assert_eq!(rig.sql("SELECT event_id FROM events ORDER BY 1").await, json!([["3"], ["4"]]));
+    let noted = "SELECT log_offset, records, cause LIKE '%offsets 0 to 2%' FROM rejected";
+    assert_eq!(rig.sql(noted).await, json!([[0, 3, true]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn junk_on_the_pastes_topic_is_noted_without_its_bytes() {
+    let rig = Rig::new().await;
+    rig.pipeline.stores.log.append(Topic::Pastes, "somebody's secret".into()).await.unwrap();
+    let after = rig.append_paste(1, b"after", None).await;
+    let _workers = rig.start_workers();
+    rig.caught_up("pastes").await;
+    rig.caught_up("paste-writer").await;
+
+    assert_eq!(rig.sql("SELECT flow, payload FROM rejected").await, json!([["pastes", null]]));
+    assert_eq!(rig.pipeline.stores.blobs.get(after.paste.key).await.unwrap().unwrap(), "after");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_consumer_passes_a_paste_whose_schema_it_does_not_know() {
+    let rig = Rig::new().await;
+    let before = rig.append_paste(1, b"before", None).await;
+    rig.pipeline.stores.log.append(Topic::Pastes, UNKNOWN_SCHEMA).await.unwrap();
+    rig.append_paste(2, b"after", None).await;
+    let _workers = rig.start_workers();
+
+    assert!(rig.failure_of("paste-writer").await.contains("unknown schema"));
+    assert!(rig.failure_of("pastes").await.contains("unknown schema"));
+    assert_eq!(rig.status("paste-writer").await.lag, Some(2));
+    assert_eq!(rig.pipeline.stores.blobs.get(before.paste.key).await.unwrap().unwrap(), "before");
+}

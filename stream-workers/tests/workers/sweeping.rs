@@ -1,0 +1,89 @@
+use std::time::Duration;
+
+use spillway_domain::index::{Erasure, Standing};
+use spillway_domain::log::Topic;
+use spillway_domain::paste::PasteRow;
+use spillway_domain::time::{self, Period};
+
+use crate::rig::{Rig, name};
+
+async fn queued(rig: &Rig) -> usize {
+    rig.pipeline.stores.index.due_erasures(time::now(), None, 10).await.unwrap().len()
+}
+
+/// Whether the object, the row and the log record exist.
+async fn traces(rig: &Rig, row: &PasteRow) -> [bool; 3] {
+    let stores = &rig.pipeline.stores;
+    [
+        stores.blobs.get(row.paste.key).await.unwrap().is_some(),
+        matches!(stores.index.find(row.paste.key).await.unwrap(), Standing::Stored(_)),
+        stores.log.fetch(Topic::Pastes, row.position).await.unwrap().is_some(),
+    ]
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn maintain_heals_a_crashed_upload_and_erases_what_has_expired_or_been_removed() {
+    let rig = Rig::new().await;
+    let kept = rig.append_paste(1, b"kept", None).await;
+    let removed = rig.append_paste(2, b"removed", None).await;
+    let expired = rig.append_paste(3, b"expired", Some(time::now())).await;
+    rig.pipeline.stores.index.insert(&expired).await.unwrap();
+    rig.pipeline.maintain().await.unwrap();
+    assert!(rig.pipeline.stores.remove(&removed).await.unwrap());
+
+    rig.pipeline.maintain().await.unwrap();
+
+    assert_eq!(traces(&rig, &kept).await, [true, true, false]);
+    assert_eq!(traces(&rig, &removed).await, [false; 3]);
+    assert_eq!(traces(&rig, &expired).await, [false; 3]);
+    assert_eq!(queued(&rig).await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_entry_whose_paste_is_alive_erases_nothing_and_is_dropped_only_after_erase_within() {
+    let rig = Rig::new().await;
+    let row = rig.append_paste(1, b"alive", None).await;
+    for hours_ago in [23, 25] {
+        let due = Period::seconds(hours_ago * 3600).before(time::now());
+        rig.pipeline
+            .stores
+            .index
+            .queue_erasure(Erasure { due, key: row.paste.key, position: row.position })
+            .await
+            .unwrap();
+    }
+
+    rig.pipeline.maintain().await.unwrap();
+
+    assert_eq!(traces(&rig, &row).await, [true, true, false]);
+    assert_eq!(queued(&rig).await, 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_gone_paste_that_the_log_must_still_hold_is_overdue_until_it_is_trimmed() {
+    let rig = Rig::with(|settings| settings.pastes.erase_within = Period(Duration::from_millis(1))).await;
+    rig.pipeline.pause_flow(&name("pastes")).await.unwrap();
+    let row = rig.append_paste(1, b"gone", Some(time::now())).await;
+
+    let refusal = rig.pipeline.maintain().await.unwrap_err().to_string();
+    assert!(refusal.contains("still holds") && refusal.contains("`pastes` is paused"), "{refusal}");
+    assert_eq!(rig.pipeline.status().await.unwrap().overdue_erasures, 1);
+
+    rig.pipeline.resume_flow(&name("pastes")).await.unwrap();
+    rig.pipeline.maintain().await.unwrap();
+    assert_eq!(traces(&rig, &row).await, [false; 3]);
+    assert_eq!(rig.pipeline.status().await.unwrap().overdue_erasures, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn running_workers_erase_an_expired_paste_by_themselves() {
+    let rig = Rig::with(|settings| settings.pastes.erase_within = Period::seconds(2)).await;
+    let row = rig.append_paste(1, b"brief", Some(time::now() + Duration::from_secs(2))).await;
+    let _workers = rig.start_workers();
+    let erased = async {
+        while traces(&rig, &row).await != [false; 3] {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), erased).await.expect("the paste is erased");
+}
