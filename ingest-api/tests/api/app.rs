@@ -1,0 +1,302 @@
+//! A running node, and the words in which the tests talk to it.
+
+use std::io::Write;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use reqwest::header::HeaderMap;
+use reqwest::{Client, Method, RequestBuilder};
+use serde_json::Value;
+use spillway_domain::Stores;
+use spillway_domain::accounts::{Role, add_user};
+use spillway_domain::index::Standing;
+use spillway_domain::log::{Position, Topic};
+use spillway_domain::paste::PasteRow;
+use spillway_domain::settings::Settings;
+use spillway_ingest_api::{NodeRole, serve};
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::faults::Faults;
+
+pub const MIB: usize = 1 << 20;
+pub const DEADLINE: Duration = Duration::from_secs(60);
+
+static METRICS: LazyLock<PrometheusHandle> = LazyLock::new(|| PrometheusBuilder::new().install_recorder().unwrap());
+
+pub struct TestApp {
+    pub address: SocketAddr,
+    /// The stores as they are; the node sees them through `faults`.
+    pub stores: Stores,
+    pub faults: Faults,
+    settings: Settings,
+    client: Client,
+    stop: CancellationToken,
+    serving: Option<JoinHandle<std::io::Result<()>>>,
+    folder: Arc<TempDir>,
+}
+
+impl TestApp {
+    pub async fn start() -> Self {
+        Self::with(|_| {}).await
+    }
+
+    pub async fn with(configure: impl FnOnce(&mut Settings)) -> Self {
+        LazyLock::force(&METRICS);
+        let folder = Arc::new(TempDir::new().unwrap());
+        let mut settings = Settings { data_dir: folder.path().into(), ..Settings::default() };
+        configure(&mut settings);
+        let stores = spillway_backends::init(&settings).await.unwrap();
+        Self::node(NodeRole::All, stores, settings, folder)
+    }
+
+    /// Another node of the same install.
+    pub fn sibling(&self, role: NodeRole) -> Self {
+        Self::node(role, self.stores.clone(), self.settings.clone(), self.folder.clone())
+    }
+
+    fn node(role: NodeRole, stores: Stores, settings: Settings, folder: Arc<TempDir>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let (faults, stop) = (Faults::default(), CancellationToken::new());
+        let serving = tokio::spawn({
+            let (stores, settings, stop) = (faults.around(&stores), settings.clone(), stop.clone());
+            async move { serve(listener, role, stores, &settings, stop).await }
+        });
+        let client = Client::builder().no_proxy().timeout(DEADLINE).build().unwrap();
+        Self { address, stores, faults, settings, client, stop, serving: Some(serving), folder }
+    }
+
+    /// A clean stop, after which every event is in the log.
+    pub async fn stop(&mut self) {
+        self.stop.cancel();
+        tokio::time::timeout(DEADLINE, self.serving.take().unwrap()).await.unwrap().unwrap().unwrap();
+    }
+
+    /// A new user's API key.
+    pub async fn user(&self, name: &str, role: Role) -> String {
+        add_user(&*self.stores.index, name.parse().unwrap(), role).await.unwrap()
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, format!("http://{}{path}", self.address))
+    }
+
+    pub fn get(&self, path: &str) -> RequestBuilder {
+        self.request(Method::GET, path)
+    }
+
+    pub fn post(&self, path: &str) -> RequestBuilder {
+        self.request(Method::POST, path)
+    }
+
+    pub fn delete(&self, paste: &Pasted) -> RequestBuilder {
+        self.request(Method::DELETE, &paste.api())
+    }
+
+    /// Uploads anonymously, with the options of `query`.
+    pub async fn paste(&self, query: &str, text: impl Into<reqwest::Body>) -> Pasted {
+        self.post(&format!("/?{query}")).body(text).reply().await.pasted()
+    }
+
+    pub async fn paste_as(&self, api_key: &str, query: &str, text: &'static str) -> Pasted {
+        self.post(&format!("/?{query}")).bearer_auth(api_key).body(text).reply().await.pasted()
+    }
+
+    pub async fn read(&self, paste: &Pasted) -> Reply {
+        self.get(&paste.raw()).reply().await
+    }
+
+    pub async fn describe(&self, paste: &Pasted) -> Value {
+        self.get(&paste.api()).reply().await.is(200).json()
+    }
+
+    pub async fn row(&self, paste: &Pasted) -> PasteRow {
+        match self.stores.index.find(paste.key.parse().unwrap()).await.unwrap() {
+            Standing::Stored(row) => *row,
+            other => panic!("the paste is {other:?}"),
+        }
+    }
+
+    /// Sends bytes that no well-behaved client would.
+    pub async fn connect(&self, sent: &str) -> TcpStream {
+        let mut connection = TcpStream::connect(self.address).await.unwrap();
+        connection.write_all(sent.as_bytes()).await.unwrap();
+        connection
+    }
+
+    pub async fn records(&self, topic: Topic) -> Vec<Bytes> {
+        let mut records = Vec::new();
+        for (partition, offsets) in self.stores.log.describe(topic).await.unwrap().held {
+            for offset in offsets {
+                records
+                    .push(self.stores.log.fetch(topic, Position { partition, offset }).await.unwrap().unwrap().payload);
+            }
+        }
+        records
+    }
+
+    /// A topic's records, decoded as the lake decodes them.
+    pub async fn rows(&self, topic: Topic) -> Vec<Value> {
+        let records = self.records(topic).await;
+        let decoded =
+            spillway_schemas::decode_batch(topic.schemas(), &records.iter().map(|r| &r[..]).collect::<Vec<_>>());
+        assert_eq!(decoded.unusable, []);
+        let mut json = arrow::json::ArrayWriter::new(Vec::new());
+        json.write(&decoded.rows).and_then(|()| json.finish()).unwrap();
+        serde_json::from_slice(&json.into_inner()).unwrap()
+    }
+
+    pub async fn assert_nothing_stored(&self) {
+        for topic in Topic::ALL {
+            assert_eq!(self.records(topic).await.len(), 0, "in {topic}");
+        }
+        assert_eq!(self.faults.calls("index.insert"), 0);
+    }
+}
+
+impl Drop for TestApp {
+    fn drop(&mut self) {
+        // actix's threads outlive a test's runtime unless they are told to stop.
+        self.stop.cancel();
+        if let Some(serving) = self.serving.take() {
+            self.faults.mend_all();
+            let _ = tokio::task::block_in_place(|| futures::executor::block_on(serving));
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Pasted {
+    pub key: String,
+    pub token: String,
+}
+
+impl Pasted {
+    pub fn link(&self) -> String {
+        format!("/{}", self.key)
+    }
+
+    pub fn raw(&self) -> String {
+        format!("/raw/{}", self.key)
+    }
+
+    pub fn api(&self) -> String {
+        format!("/api/v1/pastes/{}", self.key)
+    }
+}
+
+pub trait Ask {
+    async fn reply(self) -> Reply;
+}
+
+impl Ask for RequestBuilder {
+    /// Also holds every reply to the rules that have no exception.
+    async fn reply(self) -> Reply {
+        let response = self.send().await.unwrap();
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let is_api = response.url().path().starts_with("/api/v1/");
+        let reply = Reply { status, headers, is_api, body: response.bytes().await.unwrap() };
+        assert_eq!(reply.header("x-content-type-options"), "nosniff");
+        assert_eq!(reply.header("cache-control"), "no-store");
+        assert_eq!(reply.headers.contains_key("retry-after"), status == 503);
+        assert_eq!(reply.headers.contains_key("www-authenticate"), status == 401);
+        reply
+    }
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub body: Bytes,
+    headers: HeaderMap,
+    is_api: bool,
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn is(self, status: u16) -> Self {
+        assert_eq!(self.status, status, "{:.300}", self.text());
+        self
+    }
+
+    /// A problem document under `/api/v1`, and one plain line elsewhere, that mentions `cause`.
+    #[track_caller]
+    pub fn refuses(self, status: u16, cause: &str) -> Self {
+        let reply = self.is(status);
+        let said = if reply.is_api {
+            assert_eq!(reply.header("content-type"), "application/problem+json");
+            assert_eq!(reply.json()["status"], status);
+            reply.json()["detail"].as_str().unwrap().to_owned()
+        } else {
+            assert_eq!(reply.header("content-type"), "text/plain; charset=utf-8");
+            assert_eq!(reply.text().lines().count(), 1);
+            reply.text()
+        };
+        assert!(said.contains(cause), "{said:?} does not mention {cause:?}");
+        reply
+    }
+
+    #[track_caller]
+    pub fn pasted(self) -> Pasted {
+        let reply = self.is(201);
+        let (url, token) = if reply.is_api {
+            let field = |name| reply.json()[name].as_str().map(str::to_owned).unwrap();
+            (field("url"), field("delete_token"))
+        } else {
+            (reply.text().strip_suffix('\n').unwrap().to_owned(), reply.header("x-token").to_owned())
+        };
+        Pasted { key: url.rsplit('/').next().unwrap().to_owned(), token }
+    }
+
+    #[track_caller]
+    pub fn header(&self, name: &str) -> &str {
+        self.headers[name].to_str().unwrap()
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into_owned()
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap()
+    }
+}
+
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + DEADLINE;
+    while !holds().await {
+        assert!(Instant::now() < deadline, "it never happened that {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// All that the server says before it closes the connection.
+pub async fn until_closed(mut connection: TcpStream) -> String {
+    let mut said = Vec::new();
+    // A reset closes it too.
+    let _ = tokio::time::timeout(DEADLINE, connection.read_to_end(&mut said)).await.expect("the server hangs up");
+    String::from_utf8_lossy(&said).into_owned()
+}
+
+/// A counter's value, over all the tests of this process.
+pub fn counter(name: &str) -> u64 {
+    METRICS.render().lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap_or(0)
+}
+
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(bytes.as_ref()).and_then(|()| encoder.finish()).unwrap()
+}
+
+/// A body whose length is not declared.
+pub fn chunked(bytes: Vec<u8>) -> reqwest::Body {
+    let pieces: Vec<std::io::Result<_>> = bytes.chunks(50_000).map(|piece| Ok(piece.to_vec())).collect();
+    reqwest::Body::wrap_stream(futures::stream::iter(pieces))
+}

@@ -1,0 +1,1 @@
+//! The dialects of other tools, and what they upload and read.

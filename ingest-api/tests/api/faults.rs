@@ -1,0 +1,150 @@
+//! The real stores, with each call counted and open to a fault. A call is named like `index.find`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use spillway_domain::blobs::Blobs;
+use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
+use spillway_domain::key::PasteKey;
+use spillway_domain::log::{Consumer, Log, Offsets, Position, Record, Topic, TopicState, Unappended};
+use spillway_domain::paste::PasteRow;
+use spillway_domain::{StoreError, StoreResult, Stores};
+use tokio_util::sync::CancellationToken;
+
+use crate::app::eventually;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    /// The call fails and does nothing.
+    Down,
+    /// The call takes effect, and fails all the same.
+    AnswerLost,
+    /// The call takes effect, and its answer waits until the fault is mended.
+    AnswerHeld,
+}
+
+#[derive(Clone, Default)]
+pub struct Faults(Arc<Mutex<HashMap<&'static str, Call>>>);
+
+#[derive(Clone, Default)]
+struct Call {
+    made: usize,
+    fault: Option<Fault>,
+    mended: CancellationToken,
+}
+
+impl Faults {
+    pub fn around(&self, stores: &Stores) -> Stores {
+        let faulty = Arc::new(Faulty { real: stores.clone(), faults: self.clone() });
+        Stores { log: faulty.clone(), blobs: faulty.clone(), index: faulty, ..stores.clone() }
+    }
+
+    pub fn set(&self, call: &'static str, fault: Fault) {
+        self.0.lock().entry(call).or_default().fault = Some(fault);
+    }
+
+    /// Spares later calls. Answers that are held stay held.
+    pub fn lift(&self, call: &'static str) {
+        self.0.lock().entry(call).or_default().fault = None;
+    }
+
+    pub fn mend_all(&self) {
+        for call in self.0.lock().values_mut() {
+            call.fault = None;
+            std::mem::take(&mut call.mended).cancel();
+        }
+    }
+
+    pub fn calls(&self, call: &'static str) -> usize {
+        self.0.lock().get(call).map_or(0, |call| call.made)
+    }
+
+    pub async fn wait_for_calls(&self, call: &'static str, count: usize) {
+        eventually(&format!("{call} was called {count} times"), async || self.calls(call) >= count).await;
+    }
+
+    async fn pass<T>(&self, name: &'static str, call: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
+        let Call { fault, mended, .. } = self.0.lock().entry(name).or_default().clone();
+        let failure = StoreError::unavailable("the store", "no route to internal.example");
+        let answer = if fault == Some(Fault::Down) { Err(failure.clone()) } else { call.await };
+        self.0.lock().entry(name).or_default().made += 1;
+        match fault {
+            Some(Fault::AnswerLost) => return Err(failure),
+            Some(Fault::AnswerHeld) => mended.cancelled().await,
+            _ => {}
+        }
+        answer
+    }
+}
+
+struct Faulty {
+    real: Stores,
+    faults: Faults,
+}
+
+macro_rules! pass_on {
+    ($seam:ident as $store:ident { $($call:ident($($name:ident: $type:ty),*) -> $answer:ty;)* } $($more:tt)*) => {
+        #[async_trait]
+        impl $seam for Faulty {
+            $(async fn $call(&self, $($name: $type),*) -> StoreResult<$answer> {
+                let name = concat!(stringify!($store), ".", stringify!($call));
+                self.faults.pass(name, self.real.$store.$call($($name),*)).await
+            })*
+            $($more)*
+        }
+    };
+}
+
+pass_on! {
+    Blobs as blobs {
+        put_if_absent(key: PasteKey, body: Bytes) -> ();
+        get(key: PasteKey) -> Option<Bytes>;
+        erase(key: PasteKey) -> ();
+        reclaim() -> ();
+    }
+}
+
+pass_on! {
+    Index as index {
+        insert(row: &PasteRow) -> ();
+        find(key: PasteKey) -> Standing;
+        remove(key: PasteKey, nonce: i64) -> bool;
+        erase(key: PasteKey) -> ();
+        list(listing: &Listing, after: Option<Listed>, limit: usize) -> Vec<Listed>;
+        queue_erasure(erasure: Erasure) -> ();
+        due_erasures(until: Timestamp, after: Option<Erasure>, limit: usize) -> Vec<Erasure>;
+        finish_erasure(erasure: Erasure) -> ();
+        get(shelf: Shelf, name: &str) -> Option<String>;
+        all(shelf: Shelf) -> Vec<(String, String)>;
+        swap(shelf: Shelf, name: &str, old: Option<&str>, new: &str, keep: Keep) -> bool;
+        put(shelf: Shelf, name: &str, new: &str, keep: Keep) -> ();
+        reclaim() -> ();
+    }
+}
+
+pass_on! {
+    Log as log {
+        append(topic: Topic, payload: Bytes) -> Position;
+        fetch(topic: Topic, position: Position) -> Option<Record>;
+        describe(topic: Topic) -> TopicState;
+        subscribe(topic: Topic, group: &str) -> Box<dyn Consumer>;
+        committed(topic: Topic, group: &str) -> Offsets;
+        trim(topic: Topic, below: &Offsets) -> ();
+        expire(topic: Topic, older_than: Timestamp, unread: &Offsets) -> ();
+        reclaim() -> ();
+    }
+
+    async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), Unappended> {
+        let mut in_doubt = false;
+        let append = async {
+            in_doubt = true;
+            self.real.log.append_all(topic, payloads.clone()).await.map_err(|unappended| unappended.error)
+        };
+        let outcome = self.faults.pass("log.append_all", append).await;
+        outcome.map_err(|error| Unappended { payloads, in_doubt, error })
+    }
+}

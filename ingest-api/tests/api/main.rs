@@ -1,0 +1,17 @@
+//! The API as its users meet it: over loopback HTTP, on the embedded stores.
+
+mod app;
+mod back_pressure;
+mod batches;
+mod clients;
+mod faults;
+mod idempotency;
+mod lists;
+mod nodes;
+mod pages;
+mod posted_events;
+mod posted_logs;
+mod reading;
+mod removing;
+mod served_events;
+mod uploading;

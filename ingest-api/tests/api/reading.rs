@@ -1,0 +1,145 @@
+use bytesize::ByteSize;
+use futures::future::join_all;
+use reqwest::Method;
+use spillway_domain::accounts::Role;
+use spillway_domain::log::{Offsets, Topic};
+use spillway_domain::paste::PasteRow;
+use spillway_domain::time::Period;
+use spillway_ingest_api::NodeRole;
+
+use crate::app::{Ask, Pasted, TestApp, eventually};
+use crate::faults::Fault;
+
+/// Does the work of the paste writer and the sweeper.
+async fn move_to_blobs(app: &TestApp, paste: &Pasted, text: &'static str) {
+    let PasteRow { paste, position } = app.row(paste).await;
+    app.stores.blobs.put_if_absent(paste.key, text.into()).await.unwrap();
+    app.stores.log.trim(Topic::Pastes, &Offsets::from([(position.partition, position.offset + 1)])).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_paste_reads_back_at_once_on_another_node_and_after_its_own_has_stopped() {
+    let mut app = TestApp::start().await;
+    let paste = app.paste("", "hello").await;
+    assert_eq!(app.sibling(NodeRole::Read).read(&paste).await.is(200).text(), "hello");
+    app.stop().await;
+    move_to_blobs(&app, &paste, "hello").await;
+    assert_eq!(app.sibling(NodeRole::All).read(&paste).await.is(200).text(), "hello");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn head_gives_the_length_and_no_text() {
+    let app = TestApp::start().await;
+    let paste = app.paste("", "hello").await;
+    let head = app.request(Method::HEAD, &paste.raw()).reply().await.is(200);
+    assert_eq!((head.header("content-length"), head.body.len()), ("5", 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_private_paste_is_its_owners_alone_even_when_cached() {
+    let app = TestApp::start().await;
+    let (ada, admin) = (app.user("ada", Role::User).await, app.user("root", Role::Admin).await);
+    let paste = app.paste_as(&ada, "visibility=private", "mine").await;
+    let unknown = Pasted { key: "AAAAAAA".into(), token: String::new() };
+    for route in [Pasted::raw, Pasted::link, Pasted::api] {
+        app.get(&route(&paste)).bearer_auth(&ada).reply().await.is(200);
+        let not_found = app.get(&route(&unknown)).reply().await.refuses(404, "no such paste").body;
+        assert_eq!(app.get(&route(&paste)).reply().await.is(404).body, not_found);
+        assert_eq!(app.get(&route(&paste)).bearer_auth(&admin).reply().await.is(404).body, not_found);
+    }
+    app.get("/raw/no-key").reply().await.refuses(404, "no such paste");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_miss_is_never_cached() {
+    let app = TestApp::start().await;
+    for _ in 0..3 {
+        app.get("/raw/AAAAAAA").reply().await.is(404);
+    }
+    assert_eq!(app.faults.calls("index.find"), 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_crowd_on_a_cold_paste_makes_one_fetch() {
+    let app = TestApp::start().await;
+    let paste = app.paste("", "viral").await;
+    for reply in join_all((0..100).map(|_| app.read(&paste))).await {
+        assert_eq!(reply.is(200).text(), "viral");
+    }
+    assert_eq!((app.faults.calls("log.fetch"), app.faults.calls("blobs.get") <= 1), (1, true));
+    assert!(app.faults.calls("index.find") < 50);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_paste_in_the_log_is_served_while_the_blobs_are_down_or_hang() {
+    let app = TestApp::start().await;
+    for fault in [Fault::Down, Fault::AnswerHeld] {
+        app.faults.set("blobs.get", fault);
+        let paste = app.paste("", "still here").await;
+        assert_eq!(app.read(&paste).await.is(200).text(), "still here");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_paste_that_moves_from_the_log_to_the_blobs_during_a_read_is_found() {
+    let app = TestApp::start().await;
+    let paste = app.paste("", "moving").await;
+    app.faults.set("blobs.get", Fault::AnswerHeld);
+    app.faults.set("log.fetch", Fault::Down);
+    let (reply, ()) = tokio::join!(app.read(&paste), async {
+        app.faults.wait_for_calls("blobs.get", 1).await;
+        app.faults.wait_for_calls("log.fetch", 1).await;
+        move_to_blobs(&app, &paste, "moving").await;
+        app.faults.mend_all();
+    });
+    assert_eq!(reply.is(200).text(), "moving");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_store_that_is_down_gets_503_and_never_404() {
+    let app = TestApp::start().await;
+    let paste = app.paste("", "stored").await;
+    move_to_blobs(&app, &paste, "stored").await;
+    for call in ["index.find", "blobs.get"] {
+        app.faults.set(call, Fault::Down);
+        app.read(&paste).await.refuses(503, "unavailable");
+        app.faults.mend_all();
+    }
+    app.read(&paste).await.is(200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn bytes_that_are_not_the_pastes_are_never_served() {
+    let app = TestApp::start().await;
+    let paste = app.paste("", "right").await;
+    let mut twin = app.row(&paste).await;
+    app.stores.blobs.put_if_absent(twin.paste.key, "wrong".into()).await.unwrap();
+    assert_eq!(app.read(&paste).await.is(200).text(), "right");
+
+    // A row that points at another paste's record, as after the topic was made anew.
+    twin.paste.key = "AAAAAAA".parse().unwrap();
+    app.stores.index.insert(&twin).await.unwrap();
+    app.get("/raw/AAAAAAA").reply().await.is(503);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_cache_keeps_no_more_than_its_bytes() {
+    let app = TestApp::with(|settings| settings.api.cache_bytes = ByteSize::kib(15)).await;
+    let pastes = [app.paste("", vec![b'a'; 10_000]).await, app.paste("", vec![b'b'; 10_000]).await];
+    eventually("one of two pastes was evicted", async || {
+        join_all(pastes.iter().map(|paste| app.read(paste))).await;
+        app.faults.calls("log.fetch") > 2
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_cache_entry_outlives_erase_within_however_hot() {
+    let app = TestApp::with(|settings| settings.pastes.erase_within = Period::seconds(1)).await;
+    let paste = app.paste("", "hot").await;
+    eventually("the paste was fetched anew", async || {
+        app.read(&paste).await.is(200);
+        app.faults.calls("log.fetch") > 1
+    })
+    .await;
+}
