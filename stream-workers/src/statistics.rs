@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use spillway_domain::lakeside::statistics::Statistics;
+use async_trait::async_trait;
+use spillway_domain::key::PasteId;
+use spillway_domain::lakeside::statistics::{PasteStats, Statistics, Trend};
+use spillway_domain::{StoreError, StoreResult};
 
 use crate::Pipeline;
 
@@ -12,4 +15,13 @@ impl Pipeline {
     }
 }
 
-impl Statistics for Pipeline {}
+#[async_trait]
+impl Statistics for Pipeline {
+    async fn paste(&self, _: PasteId) -> StoreResult<PasteStats> {
+        Err(StoreError::unavailable("the lake", "it has no rollups"))
+    }
+
+    async fn trending(&self) -> StoreResult<Vec<Trend>> {
+        Err(StoreError::unavailable("the lake", "it has no rollups"))
+    }
+}
