@@ -1,3 +1,80 @@
 //! SQL for remote analysts.
 
-pub trait Analyst: Send + Sync {}
+use async_trait::async_trait;
+use bytes::Bytes;
+
+/// Only reads, and only the lake's tables. The work is done on threads of its own, within the `sql` settings, and stops
+/// when the future is dropped.
+#[async_trait]
+pub trait Analyst: Send + Sync {
+    /// The whole result or an error, never a part of it.
+    async fn query(&self, sql: &str, format: Format) -> Result<Bytes, QueryError>;
+
+    /// The first `rows` rows of the result, to show on a page.
+    async fn preview(&self, sql: &str, rows: usize) -> Result<Preview, QueryError>;
+
+    /// Tables and views, in order of name.
+    async fn tables(&self) -> Result<Vec<Table>, QueryError>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    /// An array of objects, with their nulls.
+    Json,
+    /// With a header. Text that a spreadsheet would run as a formula has a `'` put before it.
+    Csv,
+    /// Arrow's IPC streaming format.
+    Arrow,
+    Parquet,
+}
+
+impl Format {
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Json => "application/json",
+            Self::Csv => "text/csv",
+            Self::Arrow => "application/vnd.apache.arrow.stream",
+            Self::Parquet => "application/vnd.apache.parquet",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Preview {
+    pub columns: Vec<Column>,
+    /// Each value as text, in the order of `columns`; `None` is null.
+    pub rows: Vec<Vec<Option<String>>>,
+    /// The result has further rows.
+    pub more: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Table {
+    pub name: String,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Column {
+    pub name: String,
+    /// As SQL spells it: `TEXT`, `BIGINT`, `TIMESTAMP`.
+    pub sql_type: String,
+    pub is_number: bool,
+}
+
+/// Sorted by what the analyst should do. Each text is for them, and names the cause.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum QueryError {
+    /// Mend the query.
+    #[error("{0}")]
+    Invalid(String),
+    /// Ask for less: the text names the limit and its setting.
+    #[error("{0}")]
+    OverLimit(String),
+    /// Try again in a moment.
+    #[error("this node is running as many queries as `sql.concurrency` allows")]
+    Busy,
+    /// Try again later: the lake cannot be reached.
+    #[error("{0}")]
+    Unavailable(String),
+}
