@@ -1,7 +1,43 @@
-//! The pipeline as its page shows it.
+//! The pipeline as its page shows and steers it.
 
-use spillway_domain::lakeside::console::Console;
+use async_trait::async_trait;
+use spillway_analytics::{LakeError, LakeResult, TableName};
+use spillway_domain::StoreError;
+use spillway_domain::lakeside::console::{Console, ConsoleError, Rejected, Status};
 
 use crate::Pipeline;
 
-impl Console for Pipeline {}
+#[async_trait]
+impl Console for Pipeline {
+    async fn status(&self) -> Result<Status, ConsoleError> {
+        Pipeline::status(self).await.map_err(restate)
+    }
+
+    async fn recent_rejects(&self, most: usize) -> Result<Vec<Rejected>, ConsoleError> {
+        self.lake.recent_rejects(most).await.map_err(restate)
+    }
+
+    async fn pause(&self, flow: &str) -> Result<(), ConsoleError> {
+        async { self.pause_flow(&name(flow)?).await }.await.map_err(restate)
+    }
+
+    async fn resume(&self, flow: &str) -> Result<(), ConsoleError> {
+        async { self.resume_flow(&name(flow)?).await }.await.map_err(restate)
+    }
+
+    async fn retune(&self, flow: &str, values: &[(String, String)]) -> Result<(), ConsoleError> {
+        async { self.tune_flow(&name(flow)?, values).await }.await.map_err(restate)
+    }
+}
+
+fn name(flow: &str) -> LakeResult<TableName> {
+    Ok(flow.parse()?)
+}
+
+fn restate(error: LakeError) -> ConsoleError {
+    match error {
+        LakeError::Invalid(cause) => ConsoleError::Invalid(cause),
+        LakeError::Store(error) => error.into(),
+        other => StoreError::unavailable("the lake", other).into(),
+    }
+}

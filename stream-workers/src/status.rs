@@ -1,64 +1,59 @@
 //! What `spillway status` shows: the stores' account of each consumer's lag, beside the workers' own reports.
 
+use std::collections::BTreeMap;
+
+use bytesize::ByteSize;
 use futures::future::{join_all, try_join_all};
-use serde::Serialize;
 use spillway_analytics::LakeResult;
-use spillway_domain::log::Topic;
+use spillway_domain::StoreResult;
+use spillway_domain::lakeside::console::TopicStatus;
+pub use spillway_domain::lakeside::console::{ConsumerStatus, Status};
+use spillway_domain::log::{Topic, TopicState};
 use spillway_domain::time;
 
-use crate::flows::{Catalog, State};
+use crate::flows::{Catalog, State, Tuning};
 use crate::notices::{self, Report, Vitals};
 use crate::progress::{Reader, lag, next_unstored};
 use crate::{Pipeline, sweeper};
 
-#[derive(Debug, Serialize)]
-pub struct Status {
-    pub consumers: Vec<ConsumerStatus>,
-    /// Gone pastes that some store may still hold after `pastes.erase_within`.
-    pub overdue_erasures: usize,
-}
-
-/// A figure is `None` while the store that knows it is down; `cause` then says which.
-#[derive(Debug, Serialize)]
-pub struct ConsumerStatus {
-    pub name: String,
-    pub topic: Topic,
-    /// `running`, `paused` or `failed`.
-    pub state: &'static str,
-    /// Records in the log that are not yet stored and queryable.
-    pub lag: Option<i64>,
-    /// The age of the oldest of them.
-    pub lag_seconds: Option<f64>,
-    /// How many workers are running it.
-    pub workers: usize,
-    pub queue_bytes: usize,
-    pub queue_records: usize,
-    /// Of the fullest worker's queue, where 1 is its limit.
-    pub queue_fill: f64,
-    pub pauses: u64,
-    pub rejects: Option<i64>,
-    /// Why it failed, or what it is waiting out.
-    pub cause: Option<String>,
+struct Progress {
+    stored: i64,
+    lag: i64,
+    lag_seconds: f64,
 }
 
 impl Pipeline {
     pub async fn status(&self) -> LakeResult<Status> {
-        let readers = Reader::all(&Catalog::load(&self.stores).await?);
+        let catalog = Catalog::load(&self.stores).await?;
         let reports = notices::reports(self.stores.index.as_ref()).await?;
-        let each = join_all(readers.iter().map(|reader| self.status_of(reader, &reports)));
+        let described = join_all(Topic::ALL.map(|topic| self.stores.log.describe(topic))).await;
+        let topics: BTreeMap<_, _> = Topic::ALL.into_iter().zip(described).collect();
+
+        let readers = Reader::all(&catalog);
+        let each = join_all(readers.iter().map(|reader| self.status_of(reader, &topics[&reader.topic], &reports)));
         let (mut consumers, rejects) = tokio::join!(each, self.lake.count_rejects());
         for consumer in &mut consumers {
+            let flow = catalog.flows().find(|flow| flow.name.as_str() == consumer.name);
+            consumer.tuning = flow.map(|flow| spell_out(flow.tuning(&self.settings)));
             match &rejects {
                 Ok(counts) => consumer.rejects = Some(counts.get(&consumer.name).copied().unwrap_or(0)),
                 Err(error) => consumer.cause = consumer.cause.take().or_else(|| Some(error.to_string())),
             }
         }
-        Ok(Status { consumers, overdue_erasures: sweeper::count_overdue(self).await? })
+        Ok(Status {
+            topics: topics.iter().map(|(&name, state)| topic_status(name, state.as_ref().ok())).collect(),
+            consumers,
+            workers: reports.len(),
+            overdue_erasures: sweeper::count_overdue(self).await?,
+        })
     }
 
-    async fn status_of(&self, reader: &Reader, reports: &[Report]) -> ConsumerStatus {
+    async fn status_of(&self, reader: &Reader, topic: &StoreResult<TopicState>, reports: &[Report]) -> ConsumerStatus {
         let vitals: Vec<&Vitals> = reports.iter().filter_map(|report| report.get(reader.name())).collect();
-        let lag = self.lag_of(reader).await;
+        let progress = match topic {
+            Ok(topic) => self.progress_of(reader, topic).await,
+            Err(outage) => Err(outage.clone().into()),
+        };
         let state = reader.state_given(reports);
         let cause = match &state {
             State::Failed { cause } => Some(cause.clone()),
@@ -68,26 +63,46 @@ impl Pipeline {
             name: reader.name().to_owned(),
             topic: reader.topic,
             state: state.name(),
-            lag: lag.as_ref().ok().map(|(records, _)| *records),
-            lag_seconds: lag.as_ref().ok().map(|(_, seconds)| *seconds),
+            lag: progress.as_ref().ok().map(|progress| progress.lag),
+            lag_seconds: progress.as_ref().ok().map(|progress| progress.lag_seconds),
+            stored: progress.as_ref().ok().map(|progress| progress.stored),
             workers: vitals.len(),
             queue_bytes: vitals.iter().map(|vitals| vitals.queue_bytes).sum(),
             queue_records: vitals.iter().map(|vitals| vitals.queue_records).sum(),
             queue_fill: vitals.iter().map(|vitals| vitals.queue_fill).fold(0.0, f64::max),
+            is_held_back: vitals.iter().any(|vitals| vitals.is_held_back),
             pauses: vitals.iter().map(|vitals| vitals.pauses).sum(),
             rejects: None,
-            cause: cause.or_else(|| lag.err().map(|error| error.to_string())),
+            cause: cause.or_else(|| progress.err().map(|error| error.to_string())),
+            tuning: None,
         }
     }
 
-    /// In records and in seconds.
-    async fn lag_of(&self, reader: &Reader) -> LakeResult<(i64, f64)> {
+    async fn progress_of(&self, reader: &Reader, topic: &TopicState) -> LakeResult<Progress> {
         let log = &self.stores.log;
-        let topic = log.describe(reader.topic).await?;
-        let stored = reader.stored(self, &topic).await?;
-        let waiting = try_join_all(next_unstored(&topic, &stored).into_iter().map(|at| log.fetch(reader.topic, at)));
+        let stored = reader.stored(self, topic).await?;
+        let waiting = try_join_all(next_unstored(topic, &stored).into_iter().map(|at| log.fetch(reader.topic, at)));
         let oldest = waiting.await?.into_iter().flatten().map(|record| record.appended_at).min();
-        let seconds = oldest.map_or(0.0, |oldest| time::now().duration_since(oldest).as_secs_f64().max(0.0));
-        Ok((lag(&topic, &stored), seconds))
+        let lag_seconds = oldest.map_or(0.0, |oldest| time::now().duration_since(oldest).as_secs_f64().max(0.0));
+        Ok(Progress { stored: stored.values().sum(), lag: lag(topic, &stored), lag_seconds })
     }
+}
+
+fn topic_status(name: Topic, state: Option<&TopicState>) -> TopicStatus {
+    TopicStatus {
+        name,
+        partitions: state.map(|state| state.held.len()),
+        appended: state.map(|state| state.held.values().map(|held| held.end).sum()),
+    }
+}
+
+fn spell_out(tuning: Tuning) -> BTreeMap<&'static str, String> {
+    BTreeMap::from([
+        ("queue_bytes", ByteSize(tuning.queue_bytes).to_string()),
+        ("queue_records", tuning.queue_records.to_string()),
+        ("concurrency", tuning.concurrency.to_string()),
+        ("file_size", ByteSize(tuning.file_size).to_string()),
+        ("commit_every", tuning.commit_every.to_string()),
+        ("max_rejects", tuning.max_rejects.to_string()),
+    ])
 }

@@ -4,6 +4,7 @@ mod flood;
 mod input;
 mod lookups;
 mod query;
+mod recent_rejects;
 mod rejected;
 mod stateless;
 mod table;

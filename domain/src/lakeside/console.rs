@@ -1,3 +1,92 @@
 //! Watching and steering the pipeline.
 
-pub trait Console: Send + Sync {}
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use serde::Serialize;
+
+use crate::StoreError;
+use crate::log::{Offset, Partition, Topic};
+
+/// What it tells and what it changes hold for all workers, wherever they run.
+#[async_trait]
+pub trait Console: Send + Sync {
+    /// Needs only the index: a figure that another store knows is `None` while that store is down.
+    async fn status(&self) -> Result<Status, ConsoleError>;
+
+    /// The newest rows of `rejected`, from today and yesterday.
+    async fn recent_rejects(&self, most: usize) -> Result<Vec<Rejected>, ConsoleError>;
+
+    async fn pause(&self, flow: &str) -> Result<(), ConsoleError>;
+
+    /// Also gives a failed flow another try.
+    async fn resume(&self, flow: &str) -> Result<(), ConsoleError>;
+
+    /// Sets all of `values`, or none. They are those of `spillway flow set`.
+    async fn retune(&self, flow: &str, values: &[(String, String)]) -> Result<(), ConsoleError>;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ConsoleError {
+    /// There is no such flow, or a value is refused. The text says which.
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Status {
+    pub topics: Vec<TopicStatus>,
+    pub consumers: Vec<ConsumerStatus>,
+    /// How many workers have reported lately.
+    pub workers: usize,
+    /// Gone pastes that some store may still hold after `pastes.erase_within`.
+    pub overdue_erasures: usize,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct TopicStatus {
+    pub name: Topic,
+    pub partitions: Option<usize>,
+    /// Records that it has ever taken. Two readings give a rate.
+    pub appended: Option<i64>,
+}
+
+/// A figure is `None` while the store that knows it is down; `cause` then says which.
+#[derive(Debug, Clone, Serialize)]
+pub struct ConsumerStatus {
+    pub name: String,
+    pub topic: Topic,
+    /// `running`, `paused` or `failed`.
+    pub state: &'static str,
+    /// Records in the log that are not yet stored and queryable.
+    pub lag: Option<i64>,
+    /// The age of the oldest of them.
+    pub lag_seconds: Option<f64>,
+    /// Records of its topic that it has put behind it. Two readings give a rate.
+    pub stored: Option<i64>,
+    /// How many workers are running it.
+    pub workers: usize,
+    pub queue_bytes: usize,
+    pub queue_records: usize,
+    /// Of the fullest worker's queue, where 1 is its limit.
+    pub queue_fill: f64,
+    /// Whether a full queue keeps some worker from reading.
+    pub is_held_back: bool,
+    /// How often that has happened.
+    pub pauses: u64,
+    pub rejects: Option<i64>,
+    /// Why it failed, or what it is waiting out.
+    pub cause: Option<String>,
+    /// What [`Console::retune`] can set, as it stands. The paste writer is no flow, and has none.
+    pub tuning: Option<BTreeMap<&'static str, String>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Rejected {
+    pub flow: String,
+    pub cause: String,
+    pub partition: Partition,
+    pub offset: Offset,
+}
