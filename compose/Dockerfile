@@ -1,6 +1,7 @@
 # NOT RUN: this image has never been built. Its context is the top of the repository.
 
 FROM rust:1.95-bookworm AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends libssl-dev pkg-config
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
@@ -8,9 +9,9 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --release --locked --bin spillway && cp target/release/spillway /spillway
 
 FROM debian:bookworm-slim
-# The certificates are for an S3 that is reached over HTTPS.
+# For reaching Kafka, S3 and Cassandra over TLS.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates \
+    && apt-get install --yes --no-install-recommends ca-certificates libssl3 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home spillway
 COPY --from=build /spillway /usr/local/bin/spillway

@@ -1,9 +1,8 @@
 # Installs what is missing, or says what is missing and how to get it.
 
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/spillway
-readonly VENV=$CACHE/venv
 
-# Debian keeps rsyslogd here, off an ordinary user's PATH.
+# Debian keeps daemons here, off an ordinary user's PATH.
 PATH=$PATH:/usr/sbin
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
@@ -29,15 +28,41 @@ as_root() {
 }
 
 apt_install() {
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  local apt=(env DEBIAN_FRONTEND=noninteractive ${RUNLEVEL:+"RUNLEVEL=$RUNLEVEL"} apt-get -qq -o DPkg::Lock::Timeout=300)
   have apt-get || return 1
   say "installing $*"
   as_root "${apt[@]}" update >&2 && as_root "${apt[@]}" install --no-install-recommends "$@" >/dev/null
 }
 
+# apt_unpack FOLDER PACKAGE...: unpacks them there, with what they need and the system lacks.
+apt_unpack() (
+  local lacking archive
+  as_root apt-get -qq update || say "going on with the package lists as they are"
+  mapfile -t lacking < <(apt-get --simulate install --no-install-recommends "${@:2}" | awk '$1 == "Inst" { print $2 }')
+  mkdir -p "$1"
+  cd "$1" || exit
+  apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${@:2}" "${lacking[@]}"
+  for archive in ./*.deb; do
+    dpkg-deb --extract "$archive" .
+    rm "$archive"
+  done
+)
+
 # need COMMAND DEBIAN_PACKAGE
 need() {
   have "$1" || apt_install "$2" || die "$1 is missing; on Debian or Ubuntu: sudo apt-get install $2"
+}
+
+# need_daemon COMMAND DEBIAN_PACKAGE: as `need`, for a package that would start a system service.
+need_daemon() {
+  local cure="sudo systemctl mask $2.service && sudo apt-get install $2"
+  have "$1" && return
+  if [[ -d /run/systemd/system ]]; then
+    say "masking $2.service, so that installing $2 starts nothing"
+    as_root systemctl --quiet mask "$2.service" || die "$1 is missing; on Debian or Ubuntu: $cure"
+  fi
+  # Without systemd, a service starts only in its own runlevels, and 1 is none of them.
+  RUNLEVEL=1 need "$1" "$2"
 }
 
 # cached FOLDER COMMAND...: has the command fill FOLDER, unless it has once run to its end there.
@@ -72,32 +97,4 @@ conda_create() {
     fi
   done
   die "$package is missing; $cure, or install micromamba, mamba or conda and run this again"
-}
-
-install_venv() {
-  locked "$CACHE/install.lock" update_venv "$COMPOSE/test-requirements.txt"
-}
-
-update_venv() {
-  cmp -s "$1" "$VENV/requirements.txt" && "$VENV/bin/python" -c '' && return
-  need python3 python3
-  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-    die "the tests need Python 3.11 or later; put one first on PATH as python3"
-  python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv ||
-    die "Python cannot make a venv; on Debian or Ubuntu: sudo apt-get install python3-venv"
-  say "installing Python packages into $VENV"
-  python3 -m venv --clear "$VENV"
-  "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile --requirement "$1" >&2
-  cp "$1" "$VENV/requirements.txt"
-}
-
-# A test runs its own rsyslogd as a log shipper. The package would also start one for the system.
-install_rsyslog() {
-  have rsyslogd && return
-  if [[ -d /run/systemd/system ]]; then
-    say "masking rsyslog.service, so that installing rsyslog starts nothing"
-    as_root systemctl --quiet mask rsyslog.service ||
-      die "rsyslogd is missing; run: sudo systemctl mask rsyslog.service && sudo apt-get install rsyslog"
-  fi
-  need rsyslogd rsyslog
 }

@@ -1,4 +1,4 @@
-# Starts, watches and stops services. Each keeps its data, `log` and `pid` in DIR/SERVICE.
+# Starts, watches and stops nodes. Each keeps its data, `log` and `pid` in DIR/NODE.
 
 # Generous, since a compiler may be holding every core.
 readonly START_SECONDS=300 KILL_SECONDS=60
@@ -26,10 +26,10 @@ launch() {
   is_running "$1" && return
   mkdir -p "$DIR/$1"
   cd "$DIR/$1" || exit
-  "$1_launch"
+  call "$1" launch
 }
 
-# Runs a command as the service of the current folder. It shares no terminal, lock or pipe with
+# Runs a command as the node of the current folder. It shares no terminal, lock or pipe with
 # the caller, who may be waiting for the end of this script's output.
 daemonize() {
   setsid "$@" </dev/null >>log 2>&1 9>&- &
@@ -43,16 +43,16 @@ die_with_log() {
 }
 
 await_answers() {
-  local began=$SECONDS service waiting
+  local began=$SECONDS node waiting
   while (($#)); do
     waiting=()
-    for service; do
-      is_running "$service" || die_with_log "$service" "exited while starting"
-      if "${service}_answers"; then
-        say "$service answers after $((SECONDS - began)) s"
+    for node; do
+      is_running "$node" || die_with_log "$node" "exited while starting"
+      if call "$node" answers; then
+        say "$node answers after $((SECONDS - began)) s"
       else
-        ((SECONDS - began < START_SECONDS)) || die_with_log "$service" "did not answer in $START_SECONDS s"
-        waiting+=("$service")
+        ((SECONDS - began < START_SECONDS)) || die_with_log "$node" "did not answer in $START_SECONDS s"
+        waiting+=("$node")
       fi
     done
     set -- "${waiting[@]}"
@@ -61,14 +61,14 @@ await_answers() {
 }
 
 send_signal() {
-  local signal=$1 service=$2 pid
-  is_running "$service" || return 0
-  read -r pid _ <"$DIR/$service/pid"
+  local signal=$1 node=$2 pid
+  is_running "$node" || return 0
+  read -r pid _ <"$DIR/$node/pid"
   # It may end by itself between the check and the signal.
-  kill -s "$signal" "$pid" 2>/dev/null || ! is_running "$service" || die "cannot signal $service (pid $pid)"
+  kill -s "$signal" "$pid" 2>/dev/null || ! is_running "$node" || die "cannot signal $node (pid $pid)"
 }
 
-# await_exit SERVICE DEADLINE
+# await_exit NODE DEADLINE
 await_exit() {
   while is_running "$1"; do
     ((SECONDS < $2)) || return 1
@@ -76,22 +76,22 @@ await_exit() {
   done
 }
 
-# stop_services SIGNAL SERVICE...
-stop_services() {
-  local signal=$1 deadline=$((SECONDS + GRACE_SECONDS)) service
+# stop_nodes SIGNAL NODE...
+stop_nodes() {
+  local signal=$1 deadline=$((SECONDS + GRACE_SECONDS)) node
   shift
-  for service; do
-    send_signal "$signal" "$service"
+  for node; do
+    send_signal "$signal" "$node"
     # A process that a fault test has frozen acts on no SIGTERM until it is woken.
-    send_signal CONT "$service"
+    send_signal CONT "$node"
   done
-  for service; do
-    [[ -f $DIR/$service/pid ]] || continue
-    if ! await_exit "$service" "$deadline"; then
-      send_signal KILL "$service"
-      await_exit "$service" $((SECONDS + KILL_SECONDS)) || die "$service outlived SIGKILL"
+  for node; do
+    [[ -f $DIR/$node/pid ]] || continue
+    if ! await_exit "$node" "$deadline"; then
+      send_signal KILL "$node"
+      await_exit "$node" $((SECONDS + KILL_SECONDS)) || die "$node outlived SIGKILL"
     fi
-    if have "${service}_tidy"; then "${service}_tidy"; fi
-    rm -f "$DIR/$service/pid"
+    if have "$(service_of "$node")_tidy"; then call "$node" tidy; fi
+    rm -f "$DIR/$node/pid"
   done
 }

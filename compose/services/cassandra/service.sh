@@ -4,7 +4,12 @@ cassandra_install() { install_jvm_service cassandra; }
 
 cassandra_launch() {
   local jamm=("$(jar_folder cassandra)"/jamm-*.jar)
-  render "$COMPOSE/services/cassandra/cassandra.yaml.in" >cassandra.yaml
+  local authenticator=PasswordAuthenticator third_of_the_ring=6148914691236517205
+  # Cassandra keeps one copy of each password, so losing that node would lock clients out of all.
+  ((REPLICAS == 1)) || authenticator=AllowAllAuthenticator
+  render "$COMPOSE/services/cassandra/cassandra.yaml.in" >cassandra.yaml \
+    SEEDS="$(list_nodes cassandra "127.0.0.N:$CASSANDRA_STORAGE_PORT")" \
+    TOKEN=$(((NUMBER - 2) * third_of_the_ring)) AUTHENTICATOR=$authenticator
   cp "$COMPOSE/services/cassandra/logback.xml" .
   mkdir -p triggers
   java_command cassandra
@@ -12,6 +17,8 @@ cassandra_launch() {
 }
 
 cassandra_answers() {
+  # The port opens a moment before there is a user to log in as.
+  ((REPLICAS > 1)) || grep --quiet 'Created default superuser' "$DIR/$NODE/log" || return 1
   # Protocol 4; no flags; stream 0; OPTIONS; an empty body.
   replies "$CASSANDRA_PORT" '\x04\x00\x00\x00\x05\x00\x00\x00\x00'
 }
