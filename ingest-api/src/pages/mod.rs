@@ -39,3 +39,8 @@ pub async fn paste(_node: &Node, _request: &HttpRequest, _extension: Option<&str
 pub fn explain(reply: ServiceResponse) -> ServiceResponse {
     reply
 }
+
+/// A refusal as a page.
+pub fn refusal(_node: &Node, _request: &HttpRequest, _problem: &Problem) -> Option<HttpResponse> {
+    None
+}
