@@ -14,9 +14,6 @@ const LENGTH: usize = 7;
 const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 const DIGIT_BITS: usize = 6;
 
-/// Words of a key's length that are, or may become, routes.
-const RESERVED: [&str; 6] = ["healthz", "metrics", "account", "openapi", "favicon", "reports"];
-
 /// A paste's serial number, by which the lake knows it.
 pub type PasteId = i64;
 
@@ -32,11 +29,11 @@ impl PasteKey {
         str::from_utf8(&self.0).expect("a key is ASCII")
     }
 
-    /// Chat programs leave an outer `-` or `_` out of a link, and a route would hide the paste.
+    /// Chat programs leave an outer `-` or `_` out of a link. And a route would hide the paste, so all that is spelt
+    /// like one (`healthz`, `sign-up`) is left to routes, present and future. That is one key in 420.
     pub fn is_fit_to_issue(self) -> bool {
-        self.0[0].is_ascii_alphanumeric()
-            && self.0[LENGTH - 1].is_ascii_alphanumeric()
-            && !RESERVED.contains(&self.as_str())
+        let could_be_a_route = self.0.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'-'));
+        self.0[0].is_ascii_alphanumeric() && self.0[LENGTH - 1].is_ascii_alphanumeric() && !could_be_a_route
     }
 }
 
