@@ -1,5 +1,5 @@
 # NOT RUN: this file is checked with `docker compose config` and no further.
-# `compose/stack` runs the same versions as plain processes, and is what the tests use.
+# `compose/stack` runs the same services as plain processes, and is what the tests use.
 name: spillway
 
 x-spillway: &spillway
@@ -15,6 +15,12 @@ x-spillway: &spillway
     SPILLWAY_S3__ACCESS_KEY_ID: spillway
     SPILLWAY_S3__SECRET_ACCESS_KEY: spillway-local-only
     SPILLWAY_CASSANDRA__NODES: cassandra:9042
+    SPILLWAY_MEMCACHED__NODES: memcached-1:11211,memcached-2:11211
+    SPILLWAY_TRUSTED_PROXIES: &haproxy-address 172.29.80.2
+    SPILLWAY_API__DRAIN_NOTICE: 3s
+    SPILLWAY_OPS__LISTEN: 0.0.0.0:9180
+    SPILLWAY_OPS__AGENT_LISTEN: 0.0.0.0:8180
+    SPILLWAY_OPS__LOG_FORMAT: json
 
 x-node: &node
   <<: *spillway
@@ -23,6 +29,12 @@ x-node: &node
   stop_grace_period: 1m
   depends_on:
     init: { condition: service_completed_successfully }
+
+x-memcached: &memcached
+  image: memcached:1.6
+  # The default item size, 1 MiB, is just short of a full paste.
+  command: [memcached, --memory-limit=256, --max-item-size=2m]
+  restart: unless-stopped
 
 x-patience: &patience
   interval: 5s
@@ -40,14 +52,39 @@ services:
       s3: { condition: service_healthy }
       cassandra: { condition: service_healthy }
 
-  api:
+  haproxy:
+    image: haproxy:2.6
+    command: [haproxy, -f, /etc/spillway/haproxy.cfg, -f, /etc/spillway/containers.cfg]
+    restart: unless-stopped
+    environment:
+      LB_LISTEN: 0.0.0.0:8080
+      LB_STATS_LISTEN: 0.0.0.0:8404
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:8404:8404"]
+    volumes: ["./haproxy:/etc/spillway:ro"]
+    networks:
+      default: { ipv4_address: *haproxy-address }
+
+  read:
     <<: *node
-    command: [api, --listen, "0.0.0.0:8080"]
-    ports: ["127.0.0.1:8080:8080"]
+    command: [api, --role, read, --listen, "0.0.0.0:8080"]
+    scale: 2
+
+  write:
+    <<: *node
+    command: [api, --role, write, --listen, "0.0.0.0:8080"]
 
   worker:
     <<: *node
     command: [worker]
+
+  prometheus:
+    image: prom/prometheus:v2.42.0
+    restart: unless-stopped
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./prometheus:/etc/prometheus:ro"]
+
+  memcached-1: *memcached
+  memcached-2: *memcached
 
   kafka:
     image: apache/kafka:4.4.0
@@ -113,6 +150,12 @@ services:
     healthcheck:
       <<: *patience
       test: [CMD, cqlsh, --execute, "SELECT now() FROM system.local"]
+
+# HAProxy has a fixed address, outside the range of the others, since the nodes trust it alone.
+networks:
+  default:
+    ipam:
+      config: [{ subnet: 172.29.80.0/24, ip_range: 172.29.80.128/25 }]
 
 volumes:
   kafka:

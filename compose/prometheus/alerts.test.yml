@@ -1,0 +1,60 @@
+# promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+
+tests:
+  - name: two workers that see one failure raise one alert
+    interval: 1m
+    input_series:
+      - { series: 'spillway_consumer_failed{consumer="plays", instance="a"}', values: 0 1x5 }
+      - { series: 'spillway_consumer_failed{consumer="plays", instance="b"}', values: 0 1x5 }
+      - { series: 'spillway_consumer_failed{consumer="logs", instance="a"}', values: 0x6 }
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: SpillwayConsumerFailed
+        exp_alerts:
+          - exp_labels: { severity: critical, consumer: plays }
+            exp_annotations: { summary: plays has failed; spillway status gives the cause }
+
+  - name: a paused flow may lag, but not until Kafka drops its records
+    interval: 1m
+    input_series:
+      - { series: 'spillway_consumer_lag_seconds{consumer="plays", topic="events"}', values: 500000x15 }
+      - { series: 'spillway_consumer_paused{consumer="plays", topic="events"}', values: 1x15 }
+      - { series: 'spillway_consumer_lag_seconds{consumer="paste-writer", topic="pastes"}', values: 518400x15 }
+      - { series: 'spillway_consumer_paused{consumer="paste-writer", topic="pastes"}', values: 0x15 }
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: SpillwayConsumerLags
+        exp_alerts:
+          - exp_labels: { severity: warning, consumer: paste-writer }
+            exp_annotations: { summary: paste-writer is 6d 0h 0m 0s behind }
+      - eval_time: 12m
+        alertname: SpillwayRetentionNear
+        exp_alerts:
+          - exp_labels: { severity: critical, consumer: plays }
+            exp_annotations: { summary: Kafka will soon drop records that plays has not read }
+
+  - name: the loss of the last worker is noticed
+    interval: 1m
+    input_series:
+      - { series: 'spillway_status_up{instance="a"}', values: 1x9 stale }
+    alert_rule_test:
+      - { eval_time: 9m, alertname: SpillwayNoWorker }
+      - eval_time: 16m
+        alertname: SpillwayNoWorker
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "No worker reports, so nothing is stored, erased or watched" }
+
+  - name: health checks are no part of the share of requests that fail
+    interval: 1m
+    input_series:
+      - { series: 'spillway_http_requests_total{route="/raw/{key}", status="200"}', values: 0+90x15 }
+      - { series: 'spillway_http_requests_total{route="/", status="503"}', values: 0+10x15 }
+      - { series: 'spillway_http_requests_total{route="/readyz", status="503"}', values: 0+60x15 }
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: SpillwayRequestsFail
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: 10% of requests fail }
