@@ -1,8 +1,9 @@
 //! One install of Spillway, and the commands that an operator runs on it.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use figment::Figment;
 use figment::providers::{Format, Serialized, Toml};
@@ -11,7 +12,7 @@ use spillway_domain::Stores;
 use spillway_domain::settings::{Profile, Settings};
 use tempfile::TempDir;
 
-use super::{Command, Process, Stack, eventually};
+use super::{Command, PATIENCE, Process, Stack, within};
 
 /// Names another build of the binary, such as a release for a long run.
 const BINARY_VARIABLE: &str = "SPILLWAY_TEST_BINARY";
@@ -84,10 +85,15 @@ impl Site {
         self.path(name).to_str().unwrap().to_owned()
     }
 
+    /// Any other program, run in the site's folder.
+    pub fn program(&self, name: impl Into<OsString>) -> Command {
+        Command::new(name, self.folder.clone())
+    }
+
     /// `spillway` with no settings at all.
     pub fn bare_command(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
         let binary = std::env::var_os(BINARY_VARIABLE).unwrap_or_else(|| env!("CARGO_BIN_EXE_spillway").into());
-        Command::new(binary, self.folder.clone()).args(arguments)
+        self.program(binary).args(arguments)
     }
 
     /// `spillway` with this site's settings.
@@ -140,7 +146,11 @@ impl Site {
 
     /// Waits until no consumer lags. The events of reads reach the log a moment after their replies.
     pub async fn drained(&self) {
-        eventually("no consumer lags", async || {
+        self.drained_within(PATIENCE).await;
+    }
+
+    pub async fn drained_within(&self, limit: Duration) {
+        within(limit, "no consumer lags", async || {
             let status = self.status().await;
             let is_drained = status["consumers"].as_array().unwrap().iter().all(|consumer| consumer["lag"] == 0);
             is_drained.then_some(()).ok_or(format!("{status:#}"))
@@ -151,7 +161,8 @@ impl Site {
     /// Runs a file of `python/` and returns the JSON that it prints. It finds the settings, as JSON, in `SITE`.
     pub async fn python(&self, script: &str, arguments: &[&str]) -> Value {
         let python = std::env::var_os(PYTHON_VARIABLE).expect("SPILLWAY_TEST_PYTHON, which compose/stack test sets");
-        let command = Command::new(python, self.folder.clone())
+        let command = self
+            .program(python)
             .args([repository().join("cli/tests/e2e/python").join(script)])
             .args(arguments)
             .env("PYTHONDONTWRITEBYTECODE", "1")

@@ -65,9 +65,11 @@ impl Stack {
 impl Drop for Stack {
     fn drop(&mut self) {
         if matches!(self, Self::Own(_)) {
-            for service in ["kafka", "s3", "cassandra"] {
-                if let Err(error) = self.script("kill", &[service]).output() {
-                    eprintln!("cannot stop {service} in {}: {error}", self.folder().display());
+            // These three are slow to stop by themselves, and their data is about to go.
+            let kills = ["kafka", "s3", "cassandra"].map(|service| self.script("kill", &[service]));
+            for mut command in kills.into_iter().chain([self.script("down", &[])]) {
+                if let Err(error) = command.output() {
+                    eprintln!("cannot run {command:?}: {error}");
                 }
             }
         }
