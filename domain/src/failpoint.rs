@@ -1,4 +1,4 @@
-//! Named points between the steps of write, persist, commit and erase, where the fault tests stop a process.
+//! Named points between the steps of write, persist, commit, erase and upkeep, where tests stop a process.
 //!
 //! A debug build reads `SPILLWAY_FAILPOINT=NAME=ACTION[@N]` and acts the Nth time that it reaches NAME (by default
 //! the first). `crash` kills the process and `stall` stops it until SIGCONT. A release build holds none of this.
@@ -46,6 +46,10 @@ failpoints! {
     EraseTrimmed = "erase.trimmed",
     EraseObject = "erase.object",
     EraseRow = "erase.row",
+    RollupFilesWritten = "rollup.files_written",
+    CompactFilesWritten = "compact.files_written",
+    /// All of a snapshot's files are copied, and it has no manifest.
+    SnapshotCopied = "snapshot.copied",
 }
 
 impl Failpoint {
