@@ -32,10 +32,6 @@ pub async fn run(pipeline: Pipeline) {
         if let Err(error) = sweep(&pipeline).await {
             tracing::warn!("the sweeper will try again: {error}");
         }
-        match count_overdue(&pipeline).await {
-            Ok(overdue) => metrics::gauge!("spillway_erasures_overdue").set(overdue as f64),
-            Err(error) => tracing::warn!("cannot count overdue erasures: {error}"),
-        }
         tokio::time::sleep(rest.mul_f64(rand::random_range(0.5..=1.0))).await;
     }
 }

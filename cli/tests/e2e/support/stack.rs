@@ -54,7 +54,7 @@ impl Stack {
         command
     }
 
-    fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Path {
         match self {
             Self::Shared(folder) => folder,
             Self::Own(folder) => folder.path(),
