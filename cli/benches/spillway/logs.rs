@@ -1,0 +1,60 @@
+//! JSON log lines from HTTP into the embedded lake, beside the load that Spillway is designed for.
+
+use std::time::Instant;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde_json::json;
+
+use crate::report::{ROUNDS, Report, over};
+use crate::support::Site;
+use crate::wrk::{Load, posting};
+
+/// 500 GB a day.
+const DESIGN_MB_PER_SECOND: f64 = 5.8;
+const LINES_PER_BATCH: u64 = 2000;
+const CONNECTIONS: u64 = 4;
+
+pub async fn run(report: &mut Report) {
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        rounds.push(megabytes_per_second().await);
+    }
+    report.figure("JSON log lines from HTTP into the lake", over(&rounds, |rate| *rate), "MB/s");
+    report.at_least("Log lines, times the design load", over(&rounds, |rate| rate / DESIGN_MB_PER_SECOND), 10.0);
+}
+
+async fn megabytes_per_second() -> f64 {
+    let site = Site::embedded().with("lake.commit_every", "1s");
+    let (key, batch) = (site.add_user("shipper", "producer").await, batch());
+    let script = format!("{}wrk.headers.Authorization = 'Bearer {key}'\n", posting(&site.write("batch", &batch)));
+    let node = site.start(["up"]).await;
+    let started = Instant::now();
+    let load = Load::run(&site, &format!("{}/api/v1/logs", node.url), CONNECTIONS, &script).await;
+    site.drained().await;
+    let seconds = started.elapsed().as_secs_f64();
+
+    let lines = site.count("logs").await;
+    let is_whole = lines.is_multiple_of(LINES_PER_BATCH) && load.answered().contains(&(lines / LINES_PER_BATCH));
+    assert!(is_whole, "the lake has {lines} lines of {:?} batches", load.answered());
+    load.replies as f64 * batch.len() as f64 / 1e6 / seconds
+}
+
+/// An access log of about 260 bytes a line.
+fn batch() -> String {
+    let mut random = StdRng::seed_from_u64(1);
+    let line = |_| {
+        let (order, millis) = (random.random_range(0..1_000_000), random.random_range(1..900));
+        let line = json!({
+            "occurred_at": format!("2031-05-17T09:30:{:02}.{millis:03}Z", order % 60),
+            "service": "checkout",
+            "level": if order % 20 == 0 { "error" } else { "info" },
+            "message": format!("GET /api/orders/{order} finished with status 200 in {millis} ms"),
+            "trace_id": format!("{:032x}", random.random::<u128>()),
+            "host": format!("web-{}", order % 40),
+            "duration_ms": millis,
+        });
+        format!("{line}\n")
+    };
+    (0..LINES_PER_BATCH).map(line).collect()
+}

@@ -1,0 +1,25 @@
+//! What a process has used, as Linux counts it.
+
+/// `/proc` counts time in hundredths of a second on every platform that we run on.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+/// User and system time of all its threads.
+pub fn cpu_seconds(process: u32) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    let (_, after_name) = stat.rsplit_once(") ").unwrap();
+    after_name.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+}
+
+pub fn resident_mib(process: u32) -> f64 {
+    status_mib(process, "VmRSS:")
+}
+
+pub fn peak_resident_mib(process: u32) -> f64 {
+    status_mib(process, "VmHWM:")
+}
+
+fn status_mib(process: u32, name: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let kib = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+    kib.unwrap().parse::<f64>().unwrap() / 1024.0
+}
