@@ -1,13 +1,13 @@
 //! The table `rejected`: each record that a flow could not use, and each range that it never saw, once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BinaryArray, Date32Array, Int32Array, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{Int32Type, Int64Type};
 use bytes::Bytes;
-use datafusion::prelude::{col, lit};
+use datafusion::prelude::{Expr, col, lit};
 use deltalake::DeltaTable;
 use deltalake::writer::DeltaWriter;
 use futures::TryStreamExt;
@@ -121,9 +121,8 @@ impl Lake {
         incarnation: &str,
         rejects: &[Reject],
     ) -> LakeResult<HashSet<(Position, Option<i64>)>> {
-        let offsets = rejects.iter().map(|reject| lit(reject.position.offset)).collect();
         let ours = col("flow").eq(lit(flow.as_str())).and(col(INCARNATION).eq(lit(incarnation)));
-        let found = self.scan(table).await?.filter(ours.and(col(OFFSET).in_list(offsets, false)))?;
+        let found = self.scan(table).await?.filter(ours.and(spanned_by(rejects)))?;
         let mut landed = HashSet::new();
         for rows in found.select_columns(&[PARTITION, OFFSET, RECORDS])?.collect().await? {
             let partitions = rows[PARTITION].as_primitive::<Int32Type>().values();
@@ -133,6 +132,18 @@ impl Lake {
         }
         Ok(landed)
     }
+}
+
+/// From the first reject of each partition to its last: a filter whose size does not grow with their number.
+fn spanned_by(rejects: &[Reject]) -> Expr {
+    let mut spans = BTreeMap::new();
+    for Position { partition, offset } in rejects.iter().map(|reject| reject.position) {
+        let (first, last) = spans.entry(partition).or_insert((offset, offset));
+        (*first, *last) = (offset.min(*first), offset.max(*last));
+    }
+    let within =
+        |(partition, (first, last))| col(PARTITION).eq(lit(partition)).and(col(OFFSET).between(lit(first), lit(last)));
+    spans.into_iter().map(within).reduce(Expr::or).unwrap_or(lit(false))
 }
 
 fn to_rows(flow: &str, incarnation: &str, rejects: &[&Reject]) -> LakeResult<RecordBatch> {
