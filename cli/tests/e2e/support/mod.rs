@@ -5,14 +5,18 @@
 
 mod client;
 mod command;
+mod contents;
 mod process;
+mod proxy;
 mod site;
 mod stack;
 mod wait;
 
 pub use self::client::{Client, Reply, Uploaded};
 pub use self::command::{Command, Outcome};
+pub use self::contents::Contents;
 pub use self::process::Process;
+pub use self::proxy::{Conduct, Fault, S3Proxy};
 pub use self::site::{Site, repository};
 pub use self::stack::{Stack, free_address};
 pub use self::wait::{PATIENCE, eventually, until, within};

@@ -1,0 +1,102 @@
+//! Everything that a site's stores hold, read past Spillway's own rules, to search for what should not be there.
+
+use std::path::Path;
+
+use futures::TryStreamExt;
+use object_store::aws::AmazonS3Builder;
+use object_store::{ObjectStore, ObjectStoreExt};
+use scylla::client::session_builder::SessionBuilder;
+use spillway_domain::log::{Position, Topic};
+use spillway_domain::settings::{Cassandra, S3};
+
+use super::Site;
+
+/// Files, objects, records and rows, each under the name of its place.
+#[derive(Default)]
+pub struct Contents(Vec<Item>);
+
+struct Item {
+    place: String,
+    text: String,
+    bytes: usize,
+}
+
+impl Contents {
+    /// Every file of the data folder; or every object, every row, and every record of the topic `pastes`.
+    pub async fn of(site: &Site) -> Self {
+        let (mut contents, settings) = (Self::default(), site.settings());
+        if site.is_cluster() {
+            contents.add_bucket(&settings.s3, &settings.s3.pastes_bucket, "blobs").await;
+            contents.add_bucket(&settings.s3, &settings.s3.lake_bucket, "lake").await;
+            contents.add_keyspace(&settings.cassandra).await;
+            contents.add_topic(site).await;
+        } else {
+            contents.add_folder(&settings.data_dir, &settings.data_dir);
+        }
+        contents
+    }
+
+    /// The places that hold `text`. Their names start with `blobs/`, `index/`, `lake/` or `log/`.
+    pub fn holding(&self, text: &str) -> Vec<&str> {
+        self.0.iter().filter(|item| item.text.contains(text)).map(|item| item.place.as_str()).collect()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|item| item.bytes).sum()
+    }
+
+    fn add(&mut self, place: String, bytes: &[u8]) {
+        self.0.push(Item { place, text: String::from_utf8_lossy(bytes).into_owned(), bytes: bytes.len() });
+    }
+
+    fn add_folder(&mut self, top: &Path, folder: &Path) {
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                self.add_folder(top, &path);
+            } else {
+                self.add(path.strip_prefix(top).unwrap().display().to_string(), &std::fs::read(&path).unwrap());
+            }
+        }
+    }
+
+    async fn add_bucket(&mut self, s3: &S3, name: &str, place: &str) {
+        let bucket = AmazonS3Builder::new()
+            .with_endpoint(s3.endpoint.as_ref().unwrap())
+            .with_allow_http(true)
+            .with_access_key_id(s3.access_key_id.as_ref().unwrap())
+            .with_secret_access_key(&s3.secret_access_key.as_ref().unwrap().0)
+            .with_bucket_name(name)
+            .build()
+            .unwrap();
+        for object in bucket.list(None).try_collect::<Vec<_>>().await.unwrap() {
+            let bytes = bucket.get(&object.location).await.unwrap().bytes().await.unwrap();
+            self.add(format!("{place}/{}", object.location), &bytes);
+        }
+    }
+
+    async fn add_keyspace(&mut self, Cassandra { nodes, keyspace, username, password, .. }: &Cassandra) {
+        let builder = SessionBuilder::new().user(username.as_ref().unwrap(), &password.as_ref().unwrap().0);
+        let session = builder.known_nodes(nodes).fetch_schema_metadata(false).build().await.unwrap();
+        let texts = async |query: String| -> Vec<String> {
+            let rows = session.query_unpaged(query, ()).await.unwrap().into_rows_result().unwrap();
+            rows.rows::<(String,)>().unwrap().map(|row| row.unwrap().0).collect()
+        };
+        for table in
+            texts(format!("SELECT table_name FROM system_schema.tables WHERE keyspace_name = '{keyspace}'")).await
+        {
+            for row in texts(format!("SELECT JSON * FROM {keyspace}.{table}")).await {
+                self.add(format!("index/{table}"), row.as_bytes());
+            }
+        }
+    }
+
+    async fn add_topic(&mut self, site: &Site) {
+        let log = site.stores().await.log;
+        for (partition, held) in log.describe(Topic::Pastes).await.unwrap().held {
+            for offset in held {
+                let record = log.fetch(Topic::Pastes, Position { partition, offset }).await.unwrap();
+                self.add(format!("log/{partition}/{offset}"), &record.unwrap().payload);
+            }
+        }
+    }
+}
