@@ -1,0 +1,60 @@
+//! A full disk: a small tmpfs in a mount namespace of the node's own, which needs no privilege and ends with the node.
+
+use std::io::ErrorKind;
+
+use serde_json::{Value, json};
+
+use crate::support::{Site, eventually, until};
+
+const DISK_BYTES: usize = 24 << 20;
+const PASTE_BYTES: usize = 100 << 10;
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs user namespaces"]
+async fn a_full_disk_refuses_uploads_harms_nothing_stored_and_is_outlived() {
+    let site = Site::embedded();
+    let folder = site.settings().data_dir.display().to_string();
+    let mount = format!(r#"mkdir "$0" && mount -t tmpfs -o size={DISK_BYTES} none "$0" && exec "$@""#);
+    let node = site.command(["up"]).behind(&["unshare", "-Urm", "sh", "-c", &mount, &folder]).start().await;
+    let id = node.id().to_string();
+    let inside = async |words: &[&str]| -> Value {
+        let command = site.command(words).behind(&["nsenter", "-Um", "--preserve-credentials", "--target", &id]);
+        serde_json::from_str(&command.succeeds().await).unwrap()
+    };
+    let text = |number: usize| format!("{number:9} ").repeat(PASTE_BYTES / 10);
+    let mut keys = Vec::new();
+    for number in 0..5 {
+        keys.push(node.upload(text(number)).await.key);
+    }
+
+    let ballast = format!("/proc/{id}/root{folder}/ballast");
+    assert_eq!(std::fs::write(&ballast, vec![1; DISK_BYTES]).unwrap_err().kind(), ErrorKind::StorageFull);
+    // SQLite may have room left inside its files.
+    let refusal = eventually("an upload is refused", async || match node.post("/", text(keys.len())).await {
+        reply if reply.status == 201 => {
+            keys.push(reply.uploaded().key);
+            Err("it was taken")
+        }
+        reply => Ok(reply),
+    });
+    assert!(refusal.await.expect(503).headers.contains_key("retry-after"));
+    for (number, key) in keys.iter().enumerate() {
+        assert!(node.read(key).await == text(number), "{key}");
+    }
+    node.logs("will try again").await;
+
+    std::fs::remove_file(ballast).unwrap();
+    keys.push(node.upload(text(keys.len())).await.key);
+    until("the workers have caught up", async || {
+        inside(&["status", "--json"]).await["consumers"].as_array().unwrap().iter().all(|it| it["lag"] == 0)
+    })
+    .await;
+    for (number, key) in keys.iter().enumerate() {
+        assert!(node.read(key).await == text(number), "{key}");
+    }
+    // The refused upload may be there too.
+    let query =
+        format!("SELECT count(*) - count(DISTINCT paste_id) AS twice, count(*) >= {} AS whole FROM pastes", keys.len());
+    assert_eq!(inside(&["sql", &query, "--format", "json"]).await, json!([{ "twice": 0, "whole": true }]));
+    node.stop().await;
+}

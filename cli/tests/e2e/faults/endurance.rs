@@ -1,0 +1,135 @@
+//! Trials that grow with the plan: kills, outages, and an S3 that fails three requests in ten.
+
+use std::time::Duration;
+
+use rand::prelude::*;
+use spillway_domain::log::Topic;
+use tokio::time::sleep;
+
+use super::harness::Trial;
+use crate::support::{Conduct, Fault, Process, S3Proxy, Site, Stack, until};
+
+on_both_profiles!(kills_at_seeded_moments_lose_and_repeat_nothing);
+
+async fn kills_at_seeded_moments_lose_and_repeat_nothing(site: Site) {
+    let mut trial = Trial::begin(&site).await;
+    let services: &[&str] = if site.is_cluster() { &["api", "worker", "worker"] } else { &["up"] };
+    let mut processes = Vec::new();
+    for service in services {
+        processes.push(trial.site.start([service]).await);
+    }
+    trial.visit(&processes[0]);
+
+    let round = trial.plan.round;
+    let mut persisted_at_last_kill = 0;
+    for _ in 0..trial.plan.kills {
+        // A worker that is still waiting for its partitions has nothing to lose.
+        let is_at_work = async || {
+            let persisted = persisted(&trial).await;
+            persisted > persisted_at_last_kill || persisted >= trial.acknowledged()
+        };
+        until("the workers are at work again", is_at_work).await;
+
+        let (start, victim) = (trial.acknowledged(), trial.rng.random_range(0..services.len()));
+        trial.allow(round);
+        let (moment, delay) = (trial.rng.random_range(1..round), trial.rng.random_range(0..10_000));
+        trial.reach(start + moment).await;
+        sleep(Duration::from_micros(delay)).await;
+        if victim == 0 {
+            trial.leave();
+        }
+        processes.remove(victim).kill();
+        if services[victim] != "api" {
+            persisted_at_last_kill = persisted(&trial).await;
+        }
+        processes.insert(victim, trial.site.start([services[victim]]).await);
+        trial.visit(&processes[0]);
+        trial.reach(start + round).await;
+    }
+    trial.end(processes).await;
+}
+
+/// How many records the paste writer has finished.
+async fn persisted(trial: &Trial) -> usize {
+    trial.stores.log.committed(Topic::Pastes, "paste-writer").await.unwrap().values().sum::<i64>() as usize
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_cluster_outlives_a_stalled_worker_a_killed_one_and_the_loss_of_each_store() {
+    let stack = Stack::own().await;
+    let site = Site::on(&stack);
+    site.run(["init"]).await;
+    let trial = Trial::begin(&site).await;
+    let (site, plan) = (&trial.site, trial.plan);
+    let [node, mut stalled, killed] = start_node_and_two_workers(&trial, site).await;
+    let stored = node.upload("stored before the outages").await;
+    trial.upload(plan.round).await;
+    site.drained().await;
+
+    in_mid_round(&trial).await;
+    stalled.signal("STOP");
+    trial.upload_over(plan.stall, plan.round).await;
+    site.drained().await;
+    in_mid_round(&trial).await;
+    stalled.signal("CONT");
+    trial.upload(plan.round).await;
+
+    in_mid_round(&trial).await;
+    killed.kill();
+    let successor = site.start(["worker"]).await;
+
+    in_mid_round(&trial).await;
+    stack.kill("s3").await;
+    let latecomer = site.start(["api"]).await;
+    trial.upload_over(plan.s3_outage, plan.round).await;
+    assert_eq!(latecomer.read(&node.upload("while S3 is away").await.key).await, "while S3 is away");
+    stack.restore().await;
+
+    in_mid_round(&trial).await;
+    stack.kill("kafka").await;
+    assert_eq!(latecomer.read(&stored.key).await, "stored before the outages");
+    node.post("/", "while Kafka is away").await.expect(503);
+    stack.restore().await;
+
+    in_mid_round(&trial).await;
+    stack.kill("cassandra").await;
+    node.get(&format!("/raw/{}", stored.key)).await.expect(503);
+    node.get("/readyz").await.expect(503);
+    stack.restore().await;
+
+    trial.upload(plan.round).await;
+    trial.end([node, latecomer, stalled, successor]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_cluster_loses_and_repeats_nothing_behind_a_flaky_s3() {
+    let trial = Trial::begin(&Site::cluster().await).await;
+    let proxy = S3Proxy::before(&trial.site).await;
+    proxy.behave(Conduct::Flaky { seed: trial.plan.seed });
+    let processes = start_node_and_two_workers(&trial, &proxy.serving(&trial.site)).await;
+    // Each round ends in commits, which are what an unknown outcome could repeat.
+    for _ in 0..trial.plan.kills.min(10) {
+        trial.poison().await;
+        trial.upload(trial.plan.round).await;
+        until("the pastes are stored", async || persisted(&trial).await >= trial.acknowledged()).await;
+    }
+    trial.end(processes).await;
+    for fault in [Fault::ResetBefore, Fault::ResetAfter, Fault::Unavailable, Fault::Throttled] {
+        println!("{fault:?}: {} requests", proxy.count(fault));
+        assert!(proxy.count(fault) > 0);
+    }
+}
+
+async fn start_node_and_two_workers(trial: &Trial, site: &Site) -> [Process; 3] {
+    let (node, one, other) = tokio::join!(site.start(["api"]), site.start(["worker"]), site.start(["worker"]));
+    trial.visit(&node);
+    [node, one, other]
+}
+
+/// Returns while uploads are under way, so that the next fault meets them.
+async fn in_mid_round(trial: &Trial) {
+    trial.allow(trial.plan.round);
+    trial.reach(trial.acknowledged() + trial.plan.round / 2).await;
+}

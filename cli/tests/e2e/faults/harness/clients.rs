@@ -1,0 +1,157 @@
+//! One seeded client. It uploads small pastes, and now and then reads, deletes or burns one, or posts events.
+
+use std::time::Duration;
+
+use rand::prelude::*;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use super::Board;
+use super::history::{Fate, Finding, History, Paste};
+use crate::support::{Client, Reply};
+
+const EVENTS_A_BATCH: usize = 20;
+const REST_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+pub struct Visitor {
+    number: usize,
+    rng: StdRng,
+    board: Board,
+}
+
+struct Made {
+    key: String,
+    text: String,
+}
+
+impl Visitor {
+    pub fn new(number: usize, seed: u64, board: Board) -> Self {
+        Self { number, rng: StdRng::seed_from_u64(seed), board }
+    }
+
+    pub async fn run(mut self) {
+        for step in 0u64.. {
+            self.board.subscribe().wait_for(|state| state.history.pastes.len() < state.quota).await.unwrap();
+            let name = format!("client-{}-step-{step}", self.number);
+            let text = format!("{name} é\r\n").repeat(self.rng.random_range(1..=8));
+            match self.rng.random_range(0..100) {
+                0..3 => self.delete(text).await,
+                3..6 => self.burn(text).await,
+                6..11 => self.upload_until_acknowledged(&name, text).await,
+                11..16 => self.post_events(&name).await,
+                16..21 => self.read_back(text).await,
+                _ => self.upload(text, false).await.map(drop),
+            };
+        }
+    }
+
+    // Each of these gives `None` where the site did not acknowledge a step.
+
+    async fn upload(&self, text: String, burn: bool) -> Option<Made> {
+        let request = |node: &Client| upload_request(node, &text, burn);
+        let reply = self.send(201, request).await?;
+        Some(self.note_upload(&reply, text))
+    }
+
+    async fn upload_until_acknowledged(&self, idempotency_key: &str, text: String) -> Option<()> {
+        let request = |node: &Client| upload_request(node, &text, false).header("idempotency-key", idempotency_key);
+        let first = loop {
+            if let Some(reply) = self.send(201, request).await {
+                break reply;
+            }
+        };
+        let made = self.note_upload(&first, text.clone());
+        let repeated = self.send(201, request).await?.json();
+        self.require(repeated["key"] == made.key, || Finding::Duplicated(format!("{} as {repeated}", made.key)))
+    }
+
+    async fn read_back(&self, text: String) -> Option<()> {
+        self.read(&self.upload(text, false).await?).await
+    }
+
+    async fn burn(&self, text: String) -> Option<()> {
+        let made = self.upload(text, true).await?;
+        self.note_fate(&made, Fate::InDoubt);
+        self.read(&made).await?;
+        self.confirm_gone(&made).await
+    }
+
+    async fn delete(&self, text: String) -> Option<()> {
+        let made = self.upload(text, false).await?;
+        self.note_fate(&made, Fate::InDoubt);
+        self.send(204, |node| node.request(Method::DELETE, &format!("/api/v1/pastes/{}", made.key))).await?;
+        self.confirm_gone(&made).await
+    }
+
+    async fn post_events(&self, name: &str) -> Option<()> {
+        let ids: Vec<String> = (0..EVENTS_A_BATCH).map(|index| format!("{name}-{index}")).collect();
+        let events: Value = ids.iter().map(|id| json!({ "kind": "visit", "event_id": id })).collect();
+        let reply = self.send(202, |node| node.request(Method::POST, "/api/v1/events").json(&events)).await?.json();
+        self.require(reply["accepted"] == EVENTS_A_BATCH, || Finding::WrongAnswer(reply.to_string()))?;
+        self.note(|history| history.events.extend(ids));
+        Some(())
+    }
+
+    async fn read(&self, Made { key, text }: &Made) -> Option<()> {
+        let reply = self.send(200, |node| node.request(Method::GET, &format!("/raw/{key}"))).await?;
+        self.require(reply.body == text, || Finding::WrongAnswer(format!("{key} reads {:?}", reply.text())))
+    }
+
+    async fn confirm_gone(&self, made: &Made) -> Option<()> {
+        self.note_fate(made, Fate::Removed);
+        self.send(404, |node| node.request(Method::GET, &format!("/raw/{}", made.key))).await.map(drop)
+    }
+
+    /// Under a fault a node may stay silent, or answer 503 with `Retry-After`. Any other surprise is a finding.
+    async fn send(&self, expected: u16, request: impl Fn(&Client) -> RequestBuilder) -> Option<Reply> {
+        let node = self.board.subscribe().wait_for(|state| state.node.is_some()).await.unwrap().node.clone()?;
+        match Reply::to(request(&node)).await {
+            Ok(reply) if reply.status == expected => return Some(reply),
+            Ok(reply) if reply.status == 503 && reply.headers.contains_key("retry-after") => {
+                self.note(|history| history.refusals += 1);
+            }
+            Ok(reply) => {
+                let finding = Finding::WrongAnswer(format!("{:?} got {reply:?}, not {expected}", request(&node)));
+                self.note(|history| history.findings.push(finding));
+            }
+            Err(error) => self.board.send_modify(|state| {
+                state.history.silences += 1;
+                // The node has crashed, and its port may go to anyone.
+                state.node.take_if(|current| error.is_connect() && current.url == node.url);
+            }),
+        }
+        tokio::time::sleep(REST_AFTER_FAILURE).await;
+        None
+    }
+
+    fn note_upload(&self, reply: &Reply, text: String) -> Made {
+        let reply = reply.json();
+        let key = reply["key"].as_str().unwrap().to_owned();
+        let paste = Paste { id: reply["paste_id"].as_i64().unwrap(), text: text.clone(), fate: Fate::Kept };
+        self.note(|history| {
+            if history.pastes.insert(key.clone(), paste).is_some() {
+                history.findings.push(Finding::Duplicated(format!("the key {key} was given out twice")));
+            }
+        });
+        Made { key, text }
+    }
+
+    fn note_fate(&self, made: &Made, fate: Fate) {
+        self.note(|history| history.pastes.get_mut(&made.key).unwrap().fate = fate);
+    }
+
+    fn require(&self, holds: bool, finding: impl FnOnce() -> Finding) -> Option<()> {
+        if !holds {
+            self.note(|history| history.findings.push(finding()));
+        }
+        holds.then_some(())
+    }
+
+    fn note(&self, change: impl FnOnce(&mut History)) {
+        self.board.send_modify(|state| change(&mut state.history));
+    }
+}
+
+fn upload_request(node: &Client, text: &str, burn: bool) -> RequestBuilder {
+    node.request(Method::POST, "/api/v1/pastes").json(&json!({ "text": text, "burn": burn }))
+}

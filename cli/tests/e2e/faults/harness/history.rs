@@ -1,0 +1,51 @@
+//! What a site acknowledged, and what it was caught doing wrong.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+#[derive(Default)]
+pub struct History {
+    /// By key.
+    pub pastes: BTreeMap<String, Paste>,
+    /// The `event_id` of each. None is ever sent twice.
+    pub events: Vec<String>,
+    /// Requests that got 503, and those that got no reply.
+    pub refusals: usize,
+    pub silences: usize,
+    /// How often the SQL reader saw the lake.
+    pub looks: usize,
+    pub findings: Vec<Finding>,
+}
+
+pub struct Paste {
+    pub id: i64,
+    pub text: String,
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    Kept,
+    /// A delete or a burn was sent, and not acknowledged.
+    InDoubt,
+    Removed,
+}
+
+/// A broken promise.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Finding {
+    Lost(String),
+    Duplicated(String),
+    NotGone(String),
+    /// An answer that no fault excuses.
+    WrongAnswer(String),
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { pastes, events, refusals, silences, looks, findings } = self;
+        let removed = pastes.values().filter(|paste| paste.fate == Fate::Removed).count();
+        write!(f, "acknowledged {} pastes, {removed} removals and {} events; ", pastes.len(), events.len())?;
+        write!(f, "{refusals} requests refused, {silences} unanswered; {looks} SQL reads; {} findings", findings.len())
+    }
+}

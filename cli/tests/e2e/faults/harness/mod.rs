@@ -1,0 +1,140 @@
+//! A trial: clients write to a site and keep a history of what it acknowledged, a SQL reader watches the lake, and a
+//! story breaks things. At the end the stores are audited against the history.
+//!
+//! The seed fixes what each client does and when each fault is dealt. It cannot fix how processes interleave.
+
+mod audit;
+mod clients;
+mod history;
+mod plan;
+mod watcher;
+
+use std::time::Duration;
+
+use rand::prelude::*;
+use spillway_domain::Stores;
+use spillway_domain::log::Topic;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout};
+
+use self::clients::Visitor;
+pub use self::history::Finding;
+use self::history::History;
+pub use self::plan::Plan;
+use crate::support::{Client, PATIENCE, Process, Site, until};
+
+/// A dead worker keeps its partitions this long, and a trial waits that out many times.
+const SESSION_TIMEOUT: &str = "2s";
+
+pub struct Trial {
+    pub site: Site,
+    pub stores: Stores,
+    pub plan: Plan,
+    pub rng: StdRng,
+    producer_key: String,
+    board: Board,
+    tasks: JoinSet<()>,
+    begun: Instant,
+}
+
+/// What the story, the clients and the watcher share.
+type Board = watch::Sender<State>;
+
+#[derive(Default)]
+struct State {
+    /// Where requests go; `None` while no node is up.
+    node: Option<Client>,
+    /// Clients rest once this many pastes are acknowledged, so that a run's cost does not grow with its waits.
+    quota: usize,
+    history: History,
+}
+
+impl Trial {
+    pub async fn begin(site: &Site) -> Self {
+        let site = site.with("kafka.session_timeout", SESSION_TIMEOUT);
+        let (plan, board) = (Plan::chosen(), Board::default());
+        println!("{plan:?}");
+        let mut rng = StdRng::seed_from_u64(plan.seed);
+        let producer_key = site.add_user("producer", "producer").await;
+        let mut tasks = JoinSet::new();
+        for number in 0..plan.clients {
+            tasks.spawn(Visitor::new(number, rng.random(), board.clone()).run());
+        }
+        tasks.spawn(watcher::run(site.clone(), board.clone()));
+        Self { stores: site.stores().await, site, plan, rng, producer_key, board, tasks, begun: Instant::now() }
+    }
+
+    /// Sends the clients to this node.
+    pub fn visit(&self, node: &Process) {
+        self.board.send_modify(|state| state.node = Some(node.signed_in(&self.producer_key)));
+    }
+
+    /// Sends no new request. Those under way go on.
+    pub fn leave(&self) {
+        self.board.send_modify(|state| state.node = None);
+    }
+
+    pub fn acknowledged(&self) -> usize {
+        self.board.borrow().history.pastes.len()
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        self.board.borrow().history.findings.clone()
+    }
+
+    /// Lets the clients go on for this many more pastes.
+    pub fn allow(&self, pastes: usize) {
+        let quota = self.acknowledged() + pastes;
+        self.board.send_modify(|state| state.quota = quota);
+    }
+
+    /// Waits until this many pastes are acknowledged in all.
+    pub async fn reach(&self, pastes: usize) {
+        let mut board = self.board.subscribe();
+        let reached = timeout(PATIENCE, board.wait_for(|state| state.history.pastes.len() >= pastes)).await.is_ok();
+        assert!(reached, "only {} of {pastes} pastes were taken; {:?}", self.acknowledged(), self.findings());
+    }
+
+    pub async fn upload(&self, pastes: usize) {
+        let goal = self.acknowledged() + pastes;
+        self.allow(pastes);
+        self.reach(goal).await;
+    }
+
+    /// Keeps uploads going, `pastes` of them spread over `time`.
+    pub async fn upload_over(&self, time: Duration, pastes: usize) {
+        const STEPS: u32 = 10;
+        for _ in 0..STEPS {
+            tokio::join!(self.upload(pastes.div_ceil(STEPS as usize)), tokio::time::sleep(time / STEPS));
+        }
+    }
+
+    /// Puts a record that no flow can use into `events`. The audit looks for it in `rejected`.
+    pub async fn poison(&self) {
+        self.stores.log.append(Topic::Events, "not Avro".into()).await.unwrap();
+    }
+
+    /// Waits for the running workers to store everything unaided, stops all `processes`, and audits the stores.
+    pub async fn end(self, processes: impl IntoIterator<Item = Process>) {
+        let findings = self.audit(processes).await;
+        assert!(findings.is_empty(), "{} findings: {:#?}", findings.len(), &findings[..findings.len().min(20)]);
+    }
+
+    pub async fn audit(mut self, processes: impl IntoIterator<Item = Process>) -> Vec<Finding> {
+        let processes: Vec<Process> = processes.into_iter().collect();
+        self.leave();
+        self.site.drained_within(self.plan.drain_within).await;
+        until("the SQL reader has seen the lake", async || self.board.borrow().history.looks > 0).await;
+        self.tasks.abort_all();
+        while let Some(ended) = self.tasks.join_next().await {
+            assert!(ended.is_err_and(|error| error.is_cancelled()), "a client or the watcher panicked");
+        }
+        futures::future::join_all(processes.into_iter().map(Process::stop)).await;
+        let (mut history, ran) = (self.board.send_replace(State::default()).history, self.begun.elapsed());
+        let audited = audit::run(&self.site, &self.stores, &history).await;
+        history.findings.extend(audited);
+        println!("{history}; {ran:.0?}, and {:.0?} with the audit", self.begun.elapsed());
+        history.findings
+    }
+}

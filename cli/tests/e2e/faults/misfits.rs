@@ -1,0 +1,85 @@
+//! Stores that are not as Spillway left them, or not as it needs them.
+
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
+use rdkafka::client::DefaultClientContext;
+use serde_json::json;
+use spillway_domain::log::Topic;
+
+use crate::support::{Client, Conduct, S3Proxy, Site, Stack, eventually, until};
+
+const BATCH: u64 = 50;
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_flow_notes_what_retention_took_and_follows_added_partitions_and_a_recreated_topic() {
+    let site = Site::on(&Stack::shared());
+    site.with("log.retention", "1s").run(["init"]).await;
+    let (node, log) = (site.start(["api"]).await, site.stores().await.log);
+    let producer = node.signed_in(&site.add_user("producer", "producer").await);
+    let (admin, topic) = (kafka_admin(&site), format!("{}events", site.settings().kafka.prefix));
+
+    post(&producer, "too late").await;
+    let held = async || log.describe(Topic::Events).await.unwrap().held;
+    until("retention has taken them", async || held().await.values().all(|held| held.is_empty())).await;
+    site.run(["init"]).await;
+    post(&producer, "in time").await;
+    let worker = site.start(["worker"]).await;
+    site.drained().await;
+    let noted = site.sql("SELECT sum(records) AS lost FROM rejected WHERE cause LIKE '%retention%'").await;
+    assert_eq!((noted, site.count("events").await), (json!([{ "lost": BATCH }]), BATCH));
+
+    let added = admin.create_partitions([&NewPartitions::new(&topic, 4)], &AdminOptions::new()).await;
+    added.unwrap().remove(0).unwrap();
+    let mut posted = BATCH;
+    until("the node writes to the new partitions", async || {
+        post(&producer, "spread").await;
+        posted += BATCH;
+        held().await.get(&3).is_some_and(|held| !held.is_empty())
+    })
+    .await;
+    site.drained().await;
+    assert_eq!(site.count("events").await, posted);
+
+    admin.delete_topics(&[&topic], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
+    until("the topic is gone", async || log.describe(Topic::Events).await.is_err()).await;
+    site.run(["init"]).await;
+    eventually("the node writes to the new topic", async || {
+        let reply = producer.post_json("/api/v1/events", &json!({ "kind": "visit", "target": "probe" })).await;
+        (reply.status == 202).then_some(()).ok_or(reply.text())
+    })
+    .await;
+    post(&producer, "anew").await;
+    site.drained().await;
+    assert_eq!(site.count("events WHERE target = 'anew'").await, BATCH);
+    assert_eq!(site.count("events WHERE target <> 'probe'").await, posted + BATCH);
+    assert_eq!(site.count("rejected WHERE cause LIKE '%deleted and made again%'").await, 1);
+    worker.stop().await;
+}
+
+async fn post(producer: &Client, target: &str) {
+    producer.post_events((0..BATCH).map(|_| json!({ "kind": "visit", "target": target }))).await;
+}
+
+fn kafka_admin(site: &Site) -> AdminClient<DefaultClientContext> {
+    ClientConfig::new().set("bootstrap.servers", site.settings().kafka.brokers.join(",")).create().unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn an_s3_server_that_ignores_conditional_writes_is_refused_and_given_nothing() {
+    let site = Site::cluster().await;
+    let proxy = S3Proxy::before(&site).await;
+    proxy.behave(Conduct::IgnoresConditions);
+    let careless = proxy.serving(&site);
+    assert!(careless.refuses(["init"]).await.contains("ignores conditional writes"));
+
+    site.start(["api"]).await.upload("Hello").await;
+    let _worker = careless.start(["worker"]).await;
+    for name in ["paste-writer", "pastes"] {
+        until(&format!("{name} has failed"), async || site.consumer(name).await["state"] == "failed").await;
+        let consumer = site.consumer(name).await;
+        assert!(consumer["cause"].as_str().unwrap().contains("ignores conditional writes"), "{consumer}");
+        assert_eq!(consumer["lag"], 1);
+    }
+}
