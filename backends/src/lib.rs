@@ -1,6 +1,7 @@
-//! The log, the blobs and the index, twice: SQLite and folders for the embedded profile, and Kafka, S3 and Cassandra
-//! for the cluster. This crate stores what it is given, and knows nothing of HTTP, workers or the lake.
+//! The seams, twice: SQLite and folders for the embedded profile, and Kafka, S3, Cassandra and memcached for the
+//! cluster. This crate stores what it is given, and knows nothing of HTTP, workers or what the lake's files hold.
 
+mod cluster;
 mod embedded;
 mod record;
 mod row;
@@ -11,13 +12,16 @@ use spillway_domain::{StoreResult, Stores};
 
 /// Creates whatever is missing, then opens the stores. Safe to repeat, and to race between processes.
 pub async fn init(settings: &Settings) -> StoreResult<Stores> {
-    open(settings).await
+    match settings.profile {
+        Profile::Embedded => embedded::open(&settings.data_dir).await,
+        Profile::Cluster => cluster::init(settings).await,
+    }
 }
 
-/// Opens the stores.
+/// Opens the stores. A cluster must have been through [`init`], and only its index needs to be up.
 pub async fn open(settings: &Settings) -> StoreResult<Stores> {
     match settings.profile {
         Profile::Embedded => embedded::open(&settings.data_dir).await,
-        Profile::Cluster => Err(spillway_domain::StoreError::Refused("this build has no cluster profile".into())),
+        Profile::Cluster => cluster::open(settings).await,
     }
 }

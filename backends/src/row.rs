@@ -91,7 +91,7 @@ pub fn erasure_cursor(after: Option<Erasure>) -> Cursor {
     after.map_or((i64::MIN, String::new()), |after| (after.due.as_microsecond(), after.key.to_string()))
 }
 
-fn parse_time(micros: i64) -> StoreResult<Timestamp> {
+pub fn parse_time(micros: i64) -> StoreResult<Timestamp> {
     Timestamp::from_microsecond(micros).map_err(unreadable)
 }
 

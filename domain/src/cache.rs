@@ -14,6 +14,7 @@ pub trait Cache: Send + Sync {
     /// The entry is gone after `keep`, or sooner.
     async fn set(&self, name: &str, value: Bytes, keep: Duration);
 
+    /// A cache that cannot be reached keeps the entry, so only `keep` bounds how stale one may be.
     async fn forget(&self, name: &str);
 }
 

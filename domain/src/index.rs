@@ -1,4 +1,4 @@
-//! The index seam: pastes' rows, removals, the queue of erasures, and shelves of small documents.
+//! The index seam: pastes' rows, removals, last accesses, the queue of erasures, and shelves of small documents.
 
 use std::time::Duration;
 
@@ -28,8 +28,14 @@ pub trait Index: Send + Sync {
     /// this `nonce`; if the write's outcome is unknown, it finds out before it answers.
     async fn remove(&self, key: PasteKey, nonce: i64) -> StoreResult<bool>;
 
-    /// Deletes a paste's row and its places in lists. Its removal stays.
+    /// Deletes a paste's row, its places in lists and its last access. Its removal stays.
     async fn erase(&self, key: PasteKey) -> StoreResult<()>;
+
+    /// Keeps each paste's latest time, in whatever order they come, unless it is erased. Safe to repeat. The time
+    /// that it may take grows with their number, and after a failure some may be kept.
+    async fn record_accesses(&self, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()>;
+
+    async fn last_access(&self, key: PasteKey) -> StoreResult<Option<Timestamp>>;
 
     /// At most `limit` entries, newest first (by time, then key), that come after `after`. Fewer means the end.
     /// An entry may name a paste that is gone.
@@ -44,7 +50,7 @@ pub trait Index: Send + Sync {
 
     async fn finish_erasure(&self, erasure: Erasure) -> StoreResult<()>;
 
-    /// A document that has outlived its `keep` is absent, here and in the next three.
+    /// A document that has outlived its `keep` is absent, here and in the next four.
     async fn get(&self, shelf: Shelf, name: &str) -> StoreResult<Option<String>>;
 
     /// Every document on a shelf, with its name, in no order.
@@ -52,6 +58,9 @@ pub trait Index: Send + Sync {
 
     /// Compare-and-set: stores `new` if the document is `old`, and says whether this call did.
     async fn swap(&self, shelf: Shelf, name: &str, old: Option<&str>, new: &str, keep: Keep) -> StoreResult<bool>;
+
+    /// Compare-and-set: deletes the document if it is `old`, and says whether this call did.
+    async fn delete(&self, shelf: Shelf, name: &str, old: &str) -> StoreResult<bool>;
 
     /// Overwrites a document. Only for [`Shelf::Notices`]: Cassandra cannot order this against a `swap`.
     async fn put(&self, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()>;
@@ -128,7 +137,7 @@ impl Shelf {
     }
 }
 
-/// How often [`update`](trait.Index.html#method.update) loses a race before it gives up.
+/// How often a change to a document loses a race before it gives up.
 const UPDATE_ATTEMPTS: usize = 50;
 
 impl dyn Index {
@@ -169,8 +178,25 @@ impl dyn Index {
             }
             backoff.wait().await;
         }
-        Err(StoreError::unavailable("the index", format!("too many writers are changing `{name}`")).into())
+        Err(contended(shelf).into())
     }
+
+    /// Deletes a document whatever it holds, and says whether this call did.
+    pub async fn discard(&self, shelf: Shelf, name: &str) -> StoreResult<bool> {
+        let mut backoff = Backoff::for_races();
+        for _ in 0..UPDATE_ATTEMPTS {
+            let Some(old) = self.get(shelf, name).await? else { return Ok(false) };
+            if self.delete(shelf, name, &old).await? {
+                return Ok(true);
+            }
+            backoff.wait().await;
+        }
+        Err(contended(shelf))
+    }
+}
+
+fn contended(shelf: Shelf) -> StoreError {
+    StoreError::unavailable("the index", format!("too many writers are changing an entry in {}", shelf.name()))
 }
 
 pub fn to_document(value: &impl Serialize) -> String {

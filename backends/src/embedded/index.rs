@@ -17,6 +17,8 @@ use crate::row::{self, ErasureColumns, ListedColumns, PasteColumns};
 const LAYOUT: Layout = Layout { format: 1, schema: include_str!("index.sql"), wipes: true };
 /// Outlived documents deleted in one transaction.
 const LAPSED_STEP: usize = 2000;
+/// Accesses recorded in one transaction.
+const ACCESS_STEP: usize = 2000;
 
 pub struct SqliteIndex(Database);
 
@@ -61,13 +63,30 @@ impl Index for SqliteIndex {
     }
 
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {
-        const STEPS: [&str; 3] = [
+        const STEPS: [&str; 4] = [
             "INSERT OR IGNORE INTO removals VALUES (?, NULL)",
             "DELETE FROM pastes WHERE key = ?",
             "DELETE FROM titles WHERE key = ?",
+            "DELETE FROM accesses WHERE key = ?",
         ];
         self.write(move |db| STEPS.iter().try_for_each(|sql| db.prepare_cached(sql)?.execute([key.as_str()]).map(drop)))
             .await
+    }
+
+    async fn record_accesses(&self, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()> {
+        for step in accesses.chunks(ACCESS_STEP) {
+            let step = step.to_vec();
+            self.write(move |db| step.into_iter().try_for_each(|(key, time)| store_access(db, key, time))).await?;
+        }
+        Ok(())
+    }
+
+    async fn last_access(&self, key: PasteKey) -> StoreResult<Option<Timestamp>> {
+        let found = self.0.read(move |db| {
+            let mut select = db.prepare_cached("SELECT accessed_at FROM accesses WHERE key = ?")?;
+            select.query_row([key.as_str()], |row| row.get(0)).optional()
+        });
+        found.await?.map(row::parse_time).transpose()
     }
 
     async fn list(&self, listing: &Listing, after: Option<Listed>, limit: usize) -> StoreResult<Vec<Listed>> {
@@ -140,6 +159,19 @@ impl Index for SqliteIndex {
             Ok(matches)
         });
         Ok(swapped.await?)
+    }
+
+    async fn delete(&self, shelf: Shelf, name: &str, old: &str) -> StoreResult<bool> {
+        let (name, old) = (name.to_owned(), old.to_owned());
+        self.write(move |db| {
+            let matches = select_document(db, shelf, &name)? == Some(old);
+            if matches {
+                db.prepare_cached("DELETE FROM documents WHERE shelf = ? AND name = ?")?
+                    .execute((shelf.name(), &name))?;
+            }
+            Ok(matches)
+        })
+        .await
     }
 
     async fn put(&self, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()> {
@@ -216,6 +248,17 @@ fn select_paste(db: &Connection, key: PasteKey) -> rusqlite::Result<Option<Paste
         })
     };
     select.query_row([key.as_str()], columns).optional()
+}
+
+fn store_access(db: &Connection, key: PasteKey, time: Timestamp) -> rusqlite::Result<()> {
+    if is_removed(db, key.as_str())? {
+        return Ok(());
+    }
+    db.prepare_cached(
+        "INSERT INTO accesses VALUES (?1, ?2) ON CONFLICT DO UPDATE SET accessed_at = max(accessed_at, ?2)",
+    )?
+    .execute((key.as_str(), time.as_microsecond()))
+    .map(drop)
 }
 
 fn select_document(db: &Connection, shelf: Shelf, name: &str) -> rusqlite::Result<Option<String>> {

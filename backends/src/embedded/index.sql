@@ -30,6 +30,11 @@ CREATE TABLE removals (
     nonce INTEGER
 ) STRICT, WITHOUT ROWID;
 
+CREATE TABLE accesses (
+    key         TEXT PRIMARY KEY,
+    accessed_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE erasures (
     due           INTEGER NOT NULL,
     key           TEXT NOT NULL,

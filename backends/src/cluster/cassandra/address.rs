@@ -1,0 +1,124 @@
+//! Where Cassandra is, how to log in to it, and how its trouble is told.
+
+use std::error::Error;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::ClientConfig;
+use scylla::client::execution_profile::ExecutionProfile;
+use scylla::client::session::Session;
+use scylla::client::session_builder::SessionBuilder;
+use scylla::deserialize::row::DeserializeRow;
+use scylla::errors::{
+    ConnectionError, ConnectionPoolError, ConnectionSetupRequestErrorKind as Setup, DbError, MetadataError,
+    NewSessionError,
+};
+use scylla::response::query_result::QueryResult;
+use scylla::statement::{Consistency, SerialConsistency};
+use spillway_domain::{StoreError, StoreResult, settings};
+
+use crate::cluster::security::{self, Login};
+use crate::cluster::{check_addresses, with_causes};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
+/// How soon a node that died without closing its connections is noticed.
+const KEEPALIVE: Duration = Duration::from_secs(10);
+const MAX_KEYSPACE_CHARS: usize = 48;
+
+/// A row that borrows nothing from its response.
+pub trait OwnedRow: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata> + 'static {}
+impl<R: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata> + 'static> OwnedRow for R {}
+
+#[derive(Clone)]
+pub struct Address {
+    nodes: Vec<String>,
+    /// Safe to write into a statement.
+    pub keyspace: String,
+    login: Option<Login>,
+    tls: Option<Arc<ClientConfig>>,
+}
+
+impl Address {
+    pub fn new(settings: &settings::Cassandra) -> StoreResult<Self> {
+        let keyspace = settings.keyspace.clone();
+        let fits = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        if !(1..=MAX_KEYSPACE_CHARS).contains(&keyspace.len()) || !keyspace.chars().all(fits) {
+            return Err(StoreError::Refused(format!(
+                "`cassandra.keyspace` is 1 to {MAX_KEYSPACE_CHARS} ASCII letters, digits or `_`, not {keyspace:?}"
+            )));
+        }
+        check_addresses("cassandra.nodes", &settings.nodes)?;
+        let login = Login::new("cassandra", &settings.username, &settings.password)?;
+        let tls = match &settings.ca_file {
+            Some(file) => Some(security::authorities_in("cassandra", file)?),
+            None => settings.tls.then(security::system_authorities).transpose()?,
+        };
+        Ok(Self { nodes: settings.nodes.clone(), keyspace, login, tls: tls.map(security::trusting) })
+    }
+
+    pub async fn connect(&self) -> StoreResult<Session> {
+        let profile = ExecutionProfile::builder()
+            .consistency(Consistency::Quorum)
+            .serial_consistency(Some(SerialConsistency::Serial))
+            .request_timeout(Some(REQUEST_TIMEOUT));
+        let mut builder = SessionBuilder::new()
+            .tls_context(self.tls.clone())
+            .known_nodes(&self.nodes)
+            .default_execution_profile_handle(profile.build().into_handle())
+            .keepalive_interval(KEEPALIVE)
+            .keepalive_timeout(KEEPALIVE)
+            .keyspaces_to_fetch([&self.keyspace])
+            .fetch_schema_metadata(false)
+            .auto_await_schema_agreement(false);
+        if let Some(Login { username, password }) = &self.login {
+            builder = builder.user(username, &password.0);
+        }
+        self.within(CONNECT_TIMEOUT, async { builder.build().await.map_err(|error| self.not_connected(error)) }).await
+    }
+
+    /// Digs the cause out of the driver's wrappings, and tells a wrong setting from an outage.
+    fn not_connected(&self, error: NewSessionError) -> StoreError {
+        let NewSessionError::MetadataError(MetadataError::ConnectionPoolError(ConnectionPoolError::Broken {
+            last_connection_error: cause,
+        })) = error
+        else {
+            return self.failed(error);
+        };
+        let refused = |what: &str| StoreError::Refused(format!("Cassandra at {} {what}", self.nodes.join(",")));
+        match &cause {
+            ConnectionError::ConnectionSetupRequestError(setup) => match &setup.error {
+                Setup::MissingAuthentication => {
+                    refused("wants a login: set `cassandra.username` and `cassandra.password`")
+                }
+                Setup::DbError(DbError::AuthenticationError, reason) => {
+                    refused(&format!("refused `cassandra.username` and `cassandra.password`: {reason}"))
+                }
+                _ => self.failed(cause),
+            },
+            ConnectionError::IoError(error) if error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+                refused(&format!("failed the TLS handshake (see `cassandra.tls` and `cassandra.ca_file`): {error}"))
+            }
+            _ => self.failed(cause),
+        }
+    }
+
+    pub fn rows<R: OwnedRow>(&self, result: QueryResult) -> StoreResult<Vec<R>> {
+        let result = result.into_rows_result().map_err(|error| self.failed(error))?;
+        let rows = result.rows().map_err(|error| self.failed(error))?;
+        rows.collect::<Result<_, _>>().map_err(|error| self.failed(error))
+    }
+
+    pub fn failed(&self, error: impl Error + 'static) -> StoreError {
+        self.unavailable(with_causes(&error))
+    }
+
+    pub fn unavailable(&self, cause: impl Display) -> StoreError {
+        StoreError::unavailable("Cassandra", format!("{}: {cause}", self.nodes.join(",")))
+    }
+
+    pub async fn within<T>(&self, limit: Duration, call: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
+        tokio::time::timeout(limit, call).await.map_err(|_| self.unavailable("it did not answer in time"))?
+    }
+}

@@ -1,0 +1,42 @@
+//! The queue of erasures.
+
+use jiff::Timestamp;
+use spillway_domain::StoreResult;
+use spillway_domain::index::Erasure;
+use spillway_domain::key::PasteKey;
+
+use super::hours::{self, Direction, Walk, hour_of};
+use super::session::Cql;
+use crate::row;
+use crate::shard::shard_of;
+
+const SERIES: &str = "erasures";
+/// An hour is split further, since every paste that expires on a date is due at the same midnight.
+const SHARDS: u16 = 8;
+
+fn shard(key: PasteKey) -> i16 {
+    shard_of(key.as_str(), SHARDS).cast_signed()
+}
+
+pub async fn queue(cql: &Cql, Erasure { due, key, position }: Erasure) -> StoreResult<()> {
+    let due = due.as_microsecond();
+    let insert = "INSERT INTO erasures (hour, shard, due, key, log_partition, log_offset) VALUES (?, ?, ?, ?, ?, ?)";
+    cql.write(insert, (hour_of(due), shard(key), due, key.as_str(), position.partition, position.offset)).await?;
+    hours::mark(cql, SERIES, hour_of(due)).await
+}
+
+pub async fn due(cql: &Cql, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>> {
+    const SELECT: &str = "SELECT due, key, log_partition, log_offset FROM erasures
+        WHERE hour = ? AND shard IN ? AND (due, key) > (?, ?) AND (due) <= (?) ORDER BY due, key LIMIT ?";
+    let (until, after) = (until.as_microsecond(), row::erasure_cursor(after));
+    let shards: Vec<i16> = (0..SHARDS.cast_signed()).collect();
+    let walk = Walk { series: SERIES, after: &after, direction: Direction::Forward { until }, limit };
+    let found = walk.gather(cql, |hour, at_most| cql.rows(SELECT, (hour, &shards, after.0, &after.1, until, at_most)));
+    found.await?.into_iter().map(row::parse_erasure).collect()
+}
+
+pub async fn finish(cql: &Cql, Erasure { due, key, .. }: Erasure) -> StoreResult<()> {
+    let due = due.as_microsecond();
+    let delete = "DELETE FROM erasures WHERE hour = ? AND shard = ? AND due = ? AND key = ?";
+    cql.write(delete, (hour_of(due), shard(key), due, key.as_str())).await
+}

@@ -1,0 +1,111 @@
+//! The index in Cassandra.
+
+mod address;
+mod erasures;
+mod hours;
+mod pastes;
+mod schema;
+mod session;
+mod shelves;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
+use spillway_domain::key::PasteKey;
+use spillway_domain::paste::PasteRow;
+use spillway_domain::{StoreResult, settings};
+
+use self::address::Address;
+use self::session::Cql;
+use self::shelves::Change;
+use super::missing;
+
+pub struct CassandraIndex(Cql);
+
+impl CassandraIndex {
+    pub async fn create(settings: &settings::Cassandra) -> StoreResult<Self> {
+        let address = Address::new(settings)?;
+        let session = address.connect().await?;
+        if !schema::is_ready(&session, &address).await? {
+            schema::create(&session, &address, settings.replication).await?;
+        }
+        Cql::new(address, session).await.map(Self)
+    }
+
+    pub async fn open(settings: &settings::Cassandra) -> StoreResult<Self> {
+        let address = Address::new(settings)?;
+        let session = address.connect().await?;
+        if !schema::is_ready(&session, &address).await? {
+            return Err(missing(format!("the Cassandra keyspace {}", address.keyspace)));
+        }
+        Cql::new(address, session).await.map(Self)
+    }
+}
+
+#[async_trait]
+impl Index for CassandraIndex {
+    async fn insert(&self, row: &PasteRow) -> StoreResult<()> {
+        self.0.bounded(pastes::insert(&self.0, row)).await
+    }
+
+    async fn find(&self, key: PasteKey) -> StoreResult<Standing> {
+        pastes::find(&self.0, key).await
+    }
+
+    async fn remove(&self, key: PasteKey, nonce: i64) -> StoreResult<bool> {
+        self.0.bounded(pastes::remove(&self.0, key, nonce)).await
+    }
+
+    async fn erase(&self, key: PasteKey) -> StoreResult<()> {
+        self.0.bounded(pastes::erase(&self.0, key)).await
+    }
+
+    async fn record_accesses(&self, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()> {
+        pastes::record_accesses(&self.0, accesses).await
+    }
+
+    async fn last_access(&self, key: PasteKey) -> StoreResult<Option<Timestamp>> {
+        pastes::last_access(&self.0, key).await
+    }
+
+    async fn list(&self, listing: &Listing, after: Option<Listed>, limit: usize) -> StoreResult<Vec<Listed>> {
+        self.0.bounded(pastes::list(&self.0, listing, after, limit)).await
+    }
+
+    async fn queue_erasure(&self, erasure: Erasure) -> StoreResult<()> {
+        self.0.bounded(erasures::queue(&self.0, erasure)).await
+    }
+
+    async fn due_erasures(&self, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>> {
+        self.0.bounded(erasures::due(&self.0, until, after, limit)).await
+    }
+
+    async fn finish_erasure(&self, erasure: Erasure) -> StoreResult<()> {
+        erasures::finish(&self.0, erasure).await
+    }
+
+    async fn get(&self, shelf: Shelf, name: &str) -> StoreResult<Option<String>> {
+        shelves::get(&self.0, shelf, name).await
+    }
+
+    async fn all(&self, shelf: Shelf) -> StoreResult<Vec<(String, String)>> {
+        self.0.bounded(shelves::all(&self.0, shelf)).await
+    }
+
+    async fn swap(&self, shelf: Shelf, name: &str, old: Option<&str>, new: &str, keep: Keep) -> StoreResult<bool> {
+        self.0.bounded(shelves::swap(&self.0, shelf, name, old, Change::Store(new, keep))).await
+    }
+
+    async fn delete(&self, shelf: Shelf, name: &str, old: &str) -> StoreResult<bool> {
+        self.0.bounded(shelves::swap(&self.0, shelf, name, Some(old), Change::Delete)).await
+    }
+
+    async fn put(&self, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()> {
+        shelves::put(&self.0, shelf, name, new, keep).await
+    }
+
+    /// Cassandra frees space as it compacts.
+    async fn reclaim(&self) -> StoreResult<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! Pastes' rows, their places in lists, their removals and their last accesses.
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use spillway_domain::StoreResult;
+use spillway_domain::backoff::Backoff;
+use spillway_domain::index::{Listed, Listing, Standing};
+use spillway_domain::key::PasteKey;
+use spillway_domain::paste::{Paste, PasteRow};
+
+use super::hours::{self, Direction, Walk, hour_of};
+use super::session::{Cql, Sight};
+use crate::row::{self, PasteColumns};
+
+/// The write timestamp of an erasure: later than any paste's creation, whatever the eraser's clock says.
+const END_OF_TIME: i64 = i64::MAX - 1;
+const REMOVE_ATTEMPTS: usize = 6;
+const ACCESSES_AT_ONCE: usize = 64;
+
+pub async fn insert(cql: &Cql, row: &PasteRow) -> StoreResult<()> {
+    const INSERT: &str = "INSERT INTO pastes (
+            key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
+            log_partition, log_offset
+        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let (key, created_at) = (row.paste.key, row.paste.created_at.as_microsecond());
+    // The row goes first, since `erase` finds the entries in lists through it.
+    cql.write_at(created_at, INSERT, PasteColumns::new(row)).await?;
+    let listed = lists_of(&row.paste).map(|series| async move {
+        let insert = "INSERT INTO lists (series, hour, created_at, key) VALUES (?, ?, ?, ?)";
+        cql.write_at(created_at, insert, (&series, hour_of(created_at), created_at, key.as_str())).await?;
+        hours::mark(cql, &series, hour_of(created_at)).await
+    });
+    try_join_all(listed).await.map(drop)
+}
+
+pub async fn find(cql: &Cql, key: PasteKey) -> StoreResult<Standing> {
+    Ok(match tokio::try_join!(removal(cql, Sight::Quorum, key), select(cql, key))? {
+        (Some(_), _) => Standing::Removed,
+        (None, Some(row)) => Standing::Stored(row),
+        (None, None) => Standing::Unknown,
+    })
+}
+
+pub async fn remove(cql: &Cql, key: PasteKey, nonce: i64) -> StoreResult<bool> {
+    const INSERT: &str = "INSERT INTO removals (key, nonce) VALUES (?, ?) IF NOT EXISTS";
+    let (mut backoff, mut failure) = (Backoff::for_races(), cql.address.unavailable("a removal is undecided"));
+    for _ in 0..REMOVE_ATTEMPTS {
+        let sight = match cql.compare_and_set(INSERT, (key.as_str(), nonce)).await {
+            Ok(true) => return Ok(true),
+            // What stands may be our own earlier attempt.
+            Ok(false) => Sight::Quorum,
+            Err(error) => {
+                failure = error;
+                Sight::Serial
+            }
+        };
+        match removal(cql, sight, key).await {
+            Ok(Some(standing)) => return Ok(standing == nonce),
+            Ok(None) => {}
+            Err(error) => failure = error,
+        }
+        backoff.wait().await;
+    }
+    Err(failure)
+}
+
+pub async fn erase(cql: &Cql, key: PasteKey) -> StoreResult<()> {
+    if let Some(row) = select(cql, key).await? {
+        let created_at = row.paste.created_at.as_microsecond();
+        for series in lists_of(&row.paste) {
+            let delete = "DELETE FROM lists WHERE series = ? AND hour = ? AND created_at = ? AND key = ?";
+            cql.write_at(END_OF_TIME, delete, (series, hour_of(created_at), created_at, key.as_str())).await?;
+        }
+    }
+    let delete = |statement| cql.write_at(END_OF_TIME, statement, (key.as_str(),));
+    tokio::try_join!(delete("DELETE FROM pastes WHERE key = ?"), delete("DELETE FROM accesses WHERE key = ?")).map(drop)
+}
+
+pub async fn record_accesses(cql: &Cql, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()> {
+    const INSERT: &str = "INSERT INTO accesses (key, accessed_at) VALUES (?, ?)";
+    for step in accesses.chunks(ACCESSES_AT_ONCE) {
+        let mut writes = Vec::with_capacity(step.len());
+        for (key, time) in step {
+            writes.push(cql.write_at(time.as_microsecond(), INSERT, (key.as_str(), time.as_microsecond())));
+        }
+        try_join_all(writes).await?;
+    }
+    Ok(())
+}
+
+pub async fn last_access(cql: &Cql, key: PasteKey) -> StoreResult<Option<Timestamp>> {
+    let found = cql.row(Sight::Quorum, "SELECT accessed_at FROM accesses WHERE key = ?", (key.as_str(),)).await?;
+    found.map(|(micros,)| row::parse_time(micros)).transpose()
+}
+
+pub async fn list(cql: &Cql, listing: &Listing, after: Option<Listed>, limit: usize) -> StoreResult<Vec<Listed>> {
+    const SELECT: &str =
+        "SELECT created_at, key FROM lists WHERE series = ? AND hour = ? AND (created_at, key) < (?, ?) LIMIT ?";
+    let (series, after) = (series_of(listing), row::list_cursor(after));
+    let walk = Walk { series: &series, after: &after, direction: Direction::Backward, limit };
+    let found = walk.gather(cql, |hour, at_most| cql.rows(SELECT, (&series, hour, after.0, &after.1, at_most)));
+    found.await?.into_iter().map(row::parse_listed).collect()
+}
+
+async fn select(cql: &Cql, key: PasteKey) -> StoreResult<Option<Box<PasteRow>>> {
+    const SELECT: &str = "SELECT key, id, owner, title, syntax, visibility, burn, size, checksum, created_at,
+        expires_at, log_partition, log_offset FROM pastes WHERE key = ?";
+    cql.row(Sight::Quorum, SELECT, (key.as_str(),)).await?.map(PasteColumns::parse).transpose()
+}
+
+async fn removal(cql: &Cql, sight: Sight, key: PasteKey) -> StoreResult<Option<i64>> {
+    Ok(cql.row(sight, "SELECT nonce FROM removals WHERE key = ?", (key.as_str(),)).await?.map(|(nonce,)| nonce))
+}
+
+fn lists_of(paste: &Paste) -> impl Iterator<Item = String> + use<> {
+    let listings = [paste.is_listed().then_some(Listing::Public), paste.owner.clone().map(Listing::OwnedBy)];
+    listings.map(|listing| listing.as_ref().map(series_of)).into_iter().flatten()
+}
+
+fn series_of(listing: &Listing) -> String {
+    match listing {
+        Listing::Public => "public".into(),
+        Listing::OwnedBy(owner) => format!("owner/{owner}"),
+    }
+}

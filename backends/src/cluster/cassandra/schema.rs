@@ -1,0 +1,61 @@
+//! Creates the keyspace and its tables, and reads the format that they are in.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use scylla::client::session::Session;
+use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
+use scylla::statement::Statement;
+use spillway_domain::stores::check_format;
+use spillway_domain::{StoreError, StoreResult};
+
+use super::address::Address;
+
+const FORMAT: i32 = 1;
+/// A change of schema flushes tables, which a busy node is slow to do.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Whether the keyspace is complete. One in a newer format is refused.
+pub async fn is_ready(session: &Session, address: &Address) -> StoreResult<bool> {
+    let keyspace = &address.keyspace;
+    let table = "SELECT table_name FROM system_schema.tables WHERE keyspace_name = ? AND table_name = 'format'";
+    let found = session.query_unpaged(table, (keyspace,)).await.map_err(|error| address.failed(error))?;
+    if address.rows::<(String,)>(found)?.is_empty() {
+        return Ok(false);
+    }
+    let stamp = format!("SELECT version FROM \"{keyspace}\".format WHERE name = 'index'");
+    let found = session.query_unpaged(stamp, ()).await.map_err(|error| address.failed(error))?;
+    let Some((version,)) = address.rows::<(i32,)>(found)?.pop() else { return Ok(false) };
+    check_format(format!("the Cassandra keyspace {keyspace}"), version.unsigned_abs(), FORMAT.unsigned_abs())?;
+    Ok(true)
+}
+
+pub async fn create(session: &Session, address: &Address, replication: NonZeroU32) -> StoreResult<()> {
+    // Two nodes that create one table at once give it two ids. So every process asks the same node.
+    let cluster = session.get_cluster_state();
+    let nodes = cluster.get_nodes_info();
+    let first = nodes.iter().filter(|node| node.is_connected()).map(|node| node.host_id).min();
+    let first = first.ok_or_else(|| address.unavailable("no node is connected"))?;
+    if nodes.len() < replication.get() as usize {
+        let cause = format!("`cassandra.replication` is {replication}, but there are only {} nodes", nodes.len());
+        return Err(StoreError::Refused(cause));
+    }
+    let run = async |cql: &str| {
+        let mut statement = Statement::new(cql);
+        let only_first = SingleTargetLoadBalancingPolicy::new(NodeIdentifier::HostId(first), None);
+        statement.set_load_balancing_policy(Some(only_first));
+        statement.set_request_timeout(Some(CHANGE_TIMEOUT));
+        session.query_unpaged(statement, ()).await.map(drop).map_err(|error| address.failed(error))
+    };
+
+    let keyspace = &address.keyspace;
+    let strategy = format!("{{'class': 'NetworkTopologyStrategy', 'replication_factor': {replication}}}");
+    run(&format!("CREATE KEYSPACE IF NOT EXISTS \"{keyspace}\" WITH replication = {strategy}")).await?;
+    session.use_keyspace(keyspace, true).await.map_err(|error| address.failed(error))?;
+    for table in include_str!("schema.cql").split(';') {
+        run(table).await?;
+    }
+    session.await_schema_agreement().await.map_err(|error| address.failed(error))?;
+    // The version is also the write's timestamp, so an older release that races with us cannot lower it.
+    run(&format!("INSERT INTO format (name, version) VALUES ('index', {FORMAT}) USING TIMESTAMP {FORMAT}")).await
+}

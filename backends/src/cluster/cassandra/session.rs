@@ -1,0 +1,132 @@
+//! Statements to Cassandra: prepared, at quorum, bounded in time, over a session that is kept alive.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use parking_lot::RwLock;
+use scylla::client::caching_session::CachingSession;
+use scylla::client::session::Session;
+use scylla::response::query_result::QueryResult;
+use scylla::serialize::row::SerializeRow;
+use scylla::statement::{Consistency, Statement};
+use scylla::value::{CqlValue, Row};
+use spillway_domain::StoreResult;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::address::{Address, OwnedRow};
+
+/// For one call of the index, however many requests it takes.
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const RECONNECT_EVERY: Duration = Duration::from_secs(1);
+/// More than we have statements.
+const PREPARED_STATEMENTS: usize = 64;
+
+/// How much a read must see.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sight {
+    /// Every write that was acknowledged.
+    Quorum,
+    /// Also the outcome of a compare-and-set that was cut short.
+    Serial,
+}
+
+pub struct Cql {
+    pub address: Address,
+    session: Arc<RwLock<Arc<CachingSession>>>,
+    _reconnector: AbortOnDropHandle<()>,
+}
+
+impl Cql {
+    pub async fn new(address: Address, session: Session) -> StoreResult<Self> {
+        let session = Arc::new(RwLock::new(enter_keyspace(&address, session).await?));
+        let reconnector = tokio::spawn(reconnect(address.clone(), session.clone()));
+        Ok(Self { address, session, _reconnector: AbortOnDropHandle::new(reconnector) })
+    }
+
+    /// Bounds a call that makes several requests in turn.
+    pub async fn bounded<T>(&self, call: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
+        self.address.within(CALL_TIMEOUT, call).await
+    }
+
+    /// A plain write, which the driver may repeat on another node.
+    pub async fn write(&self, cql: &str, values: impl SerializeRow) -> StoreResult<()> {
+        self.execute(repeatable(cql), values).await.map(drop)
+    }
+
+    pub async fn write_at(&self, timestamp: i64, cql: &str, values: impl SerializeRow) -> StoreResult<()> {
+        let mut statement = repeatable(cql);
+        statement.set_timestamp(Some(timestamp));
+        self.execute(statement, values).await.map(drop)
+    }
+
+    /// Returns whether the condition held. After an error, the write may or may not have been applied.
+    pub async fn compare_and_set(&self, cql: &str, values: impl SerializeRow) -> StoreResult<bool> {
+        // `[applied]` comes first. The other columns vary with the outcome and the server.
+        let rows = self.address.rows::<Row>(self.execute(Statement::new(cql), values).await?)?;
+        match rows.first().and_then(|row| row.columns.first()) {
+            Some(&Some(CqlValue::Boolean(applied))) => Ok(applied),
+            _ => Err(self.address.unavailable("it did not say whether a write was applied")),
+        }
+    }
+
+    pub async fn row<R: OwnedRow>(&self, sight: Sight, cql: &str, values: impl SerializeRow) -> StoreResult<Option<R>> {
+        let mut statement = repeatable(cql);
+        if sight == Sight::Serial {
+            statement.set_consistency(Consistency::Serial);
+        }
+        Ok(self.address.rows(self.execute(statement, values).await?)?.pop())
+    }
+
+    /// For a query with a `LIMIT`.
+    pub async fn rows<R: OwnedRow>(&self, cql: &str, values: impl SerializeRow) -> StoreResult<Vec<R>> {
+        self.address.rows(self.execute(repeatable(cql), values).await?)
+    }
+
+    pub async fn paged_rows<R: OwnedRow>(&self, cql: &str, values: impl SerializeRow) -> StoreResult<Vec<R>> {
+        let pager = self.current().execute_iter(repeatable(cql), values).await;
+        let rows = pager.map_err(|error| self.address.failed(error))?.rows_stream();
+        rows.map_err(|error| self.address.failed(error))?
+            .try_collect()
+            .await
+            .map_err(|error| self.address.failed(error))
+    }
+
+    async fn execute(&self, statement: Statement, values: impl SerializeRow) -> StoreResult<QueryResult> {
+        let session = self.current();
+        // The driver's own timeout does not cover preparing the statement.
+        let request =
+            async { session.execute_unpaged(statement, values).await.map_err(|error| self.address.failed(error)) };
+        self.bounded(request).await
+    }
+
+    fn current(&self) -> Arc<CachingSession> {
+        self.session.read().clone()
+    }
+}
+
+async fn enter_keyspace(address: &Address, session: Session) -> StoreResult<Arc<CachingSession>> {
+    session.use_keyspace(&address.keyspace, true).await.map_err(|error| address.failed(error))?;
+    Ok(Arc::new(CachingSession::from(session, PREPARED_STATEMENTS)))
+}
+
+fn repeatable(cql: &str) -> Statement {
+    let mut statement = Statement::new(cql);
+    statement.set_is_idempotent(true);
+    statement
+}
+
+/// Replaces a session that has lost every node. Left alone, the driver backs off to a try every ten seconds.
+async fn reconnect(address: Address, current: Arc<RwLock<Arc<CachingSession>>>) {
+    loop {
+        tokio::time::sleep(RECONNECT_EVERY).await;
+        let cluster = current.read().get_session().get_cluster_state();
+        if cluster.get_nodes_info().iter().any(|node| node.is_connected()) {
+            continue;
+        }
+        match async { enter_keyspace(&address, address.connect().await?).await }.await {
+            Ok(session) => *current.write() = session,
+            Err(error) => tracing::debug!(%error, "cannot reconnect yet"),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Shelves of documents.
+
+use std::time::Duration;
+
+use spillway_domain::StoreResult;
+use spillway_domain::backoff::Backoff;
+use spillway_domain::index::{Keep, Shelf};
+
+use super::session::{Cql, Sight};
+use crate::shard::shard_of;
+
+const SHARDS_A_QUERY: usize = 64;
+const SWAP_ATTEMPTS: usize = 8;
+/// A document carries the nonces of its last swaps, newest first. After a timeout they tell whose swap was applied,
+/// which its text cannot: two nodes that lease the same block write the same text.
+const REMEMBERED_WRITERS: usize = 32;
+/// Cassandra's limit.
+const LONGEST_KEEP: Duration = Duration::from_secs(20 * 365 * 24 * 60 * 60);
+/// What a deleted document holds for as long as it would have stayed. A tombstone is purged in time, after which a
+/// replica that missed it would bring a revoked key back.
+const DELETED: &str = "";
+/// That shelf is often read whole, and a report that comes back does no harm.
+const DELETED_REPORT_KEEP: Duration = Duration::from_secs(10 * 24 * 60 * 60);
+
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    Store(&'a str, Keep),
+    Delete,
+}
+
+/// Part of the stored format. A shelf that is small and listed often is one partition.
+fn shards(shelf: Shelf) -> u16 {
+    match shelf {
+        Shelf::System | Shelf::Notices | Shelf::Salts => 1,
+        Shelf::Reports => 16,
+        Shelf::Users | Shelf::ApiKeys => 256,
+        Shelf::Logins | Shelf::Claims => 4096,
+    }
+}
+
+fn shard(shelf: Shelf, name: &str) -> i16 {
+    shard_of(name, shards(shelf)).cast_signed()
+}
+
+/// Cassandra counts from the start of the current second, so one more keeps a document from going early. 0 is for ever.
+fn time_to_live(keep: Keep) -> i32 {
+    keep.map_or(0, |keep| keep.saturating_add(Duration::from_secs(1)).min(LONGEST_KEEP).as_secs() as i32)
+}
+
+#[derive(Default)]
+struct Standing {
+    document: Option<String>,
+    writers: Option<Vec<i64>>,
+    seconds_left: Option<i32>,
+}
+
+async fn select(cql: &Cql, sight: Sight, shelf: Shelf, name: &str) -> StoreResult<Standing> {
+    let select = "SELECT document, writers, ttl(document) FROM documents WHERE shelf = ? AND shard = ? AND name = ?";
+    let found = cql.row(sight, select, (shelf.name(), shard(shelf, name), name)).await?;
+    let Some((document, writers, seconds_left)) = found else { return Ok(Standing::default()) };
+    Ok(Standing { document: Option::filter(document, |text: &String| text != DELETED), writers, seconds_left })
+}
+
+pub async fn get(cql: &Cql, shelf: Shelf, name: &str) -> StoreResult<Option<String>> {
+    Ok(select(cql, Sight::Quorum, shelf, name).await?.document)
+}
+
+pub async fn all(cql: &Cql, shelf: Shelf) -> StoreResult<Vec<(String, String)>> {
+    let shards: Vec<i16> = (0..shards(shelf).cast_signed()).collect();
+    let mut documents = Vec::new();
+    for shards in shards.chunks(SHARDS_A_QUERY) {
+        let select = "SELECT name, document FROM documents WHERE shelf = ? AND shard IN ?";
+        let found = cql.paged_rows::<(String, String)>(select, (shelf.name(), shards)).await?;
+        documents.extend(found.into_iter().filter(|(_, document)| document != DELETED));
+    }
+    Ok(documents)
+}
+
+pub async fn put(cql: &Cql, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()> {
+    let update =
+        "UPDATE documents USING TTL ? SET document = ?, writers = ? WHERE shelf = ? AND shard = ? AND name = ?";
+    let writers = vec![rand::random::<i64>()];
+    cql.write(update, (time_to_live(keep), new, writers, shelf.name(), shard(shelf, name), name)).await
+}
+
+pub async fn swap(cql: &Cql, shelf: Shelf, name: &str, old: Option<&str>, change: Change<'_>) -> StoreResult<bool> {
+    const UPDATE: &str = "UPDATE documents USING TTL ? SET document = ?, writers = ?
+        WHERE shelf = ? AND shard = ? AND name = ? IF writers = ?";
+    let (nonce, mut backoff) = (rand::random::<i64>(), Backoff::for_races());
+    // The first attempt whose outcome is unknown: the writer that it meant to follow, and its error.
+    let mut doubt = None;
+    for _ in 0..SWAP_ATTEMPTS {
+        let standing = select(cql, if doubt.is_some() { Sight::Serial } else { Sight::Quorum }, shelf, name).await?;
+        let writers = standing.writers.as_deref().unwrap_or_default();
+        if writers.contains(&nonce) {
+            return Ok(true);
+        }
+        if let Some((_, error)) = doubt.take_if(|(followed, _)| is_forgotten(*followed, writers)) {
+            return Err(error);
+        }
+        if standing.document.as_deref() != old {
+            return Ok(false);
+        }
+        let with_ours: Vec<i64> = [nonce].iter().chain(writers).take(REMEMBERED_WRITERS).copied().collect();
+        let (seconds, new) = match change {
+            Change::Store(new, keep) => (time_to_live(keep), new),
+            Change::Delete if shelf == Shelf::Reports => (time_to_live(Some(DELETED_REPORT_KEEP)), DELETED),
+            Change::Delete => (standing.seconds_left.map_or(0, |left| left.max(1)), DELETED),
+        };
+        let values = (seconds, new, with_ours, shelf.name(), shard(shelf, name), name, &standing.writers);
+        match cql.compare_and_set(UPDATE, values).await {
+            Ok(true) => return Ok(true),
+            Ok(false) => {}
+            Err(error) => {
+                doubt.get_or_insert((writers.first().copied(), error));
+                backoff.wait().await;
+            }
+        }
+    }
+    Err(doubt.map_or_else(|| cql.address.unavailable("a document has too many writers"), |(_, error)| error))
+}
+
+/// Whether so many swaps came since `followed` that ours, if it was applied, is no longer remembered.
+fn is_forgotten(followed: Option<i64>, writers: &[i64]) -> bool {
+    writers.len() == REMEMBERED_WRITERS && followed.is_none_or(|followed| !writers.contains(&followed))
+}

@@ -1,0 +1,102 @@
+//! The async face of a group's [`Member`], which lives on a thread of its own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use spillway_domain::StoreResult;
+use spillway_domain::log::{Batch, Consumer, Offsets, Polled, Topic};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::brokers::Brokers;
+use super::crew::Crew;
+use super::member::{Assignment, Member, News};
+
+/// The longest that a poll holds the member's thread, and so delays a call that follows a cancelled one.
+const POLL_SLICE: Duration = Duration::from_millis(100);
+/// For the hop between threads, so that a poll that waits for nothing still gets what is there.
+const REPLY_SLACK: Duration = Duration::from_millis(50);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct KafkaConsumer {
+    brokers: Arc<Brokers>,
+    member: Crew<Member>,
+    /// The last one that our owner was told of. Its offsets are meant for that one and no other.
+    known: Assignment,
+    paused: bool,
+    /// A slice that outlasted its poll. What it brings is kept for the next.
+    polling: Option<oneshot::Receiver<StoreResult<News>>>,
+    /// Records from a slice that began before a pause.
+    withheld: Option<Batch>,
+}
+
+impl KafkaConsumer {
+    pub fn join(brokers: Arc<Brokers>, topic: Topic, group: &str) -> StoreResult<Self> {
+        let member = Crew::start(&brokers, [Member::new(brokers.clone(), topic, group)])?;
+        Ok(Self { brokers, member, known: Assignment::default(), paused: false, polling: None, withheld: None })
+    }
+
+    /// `None` if the member is still busy at the deadline.
+    async fn poll_slice(&mut self, deadline: Instant) -> StoreResult<Option<News>> {
+        let polling = match self.polling.take() {
+            Some(polling) => polling,
+            None => {
+                let (known, paused) = (self.known.number, self.paused);
+                let wait = deadline.saturating_duration_since(Instant::now()).min(POLL_SLICE);
+                self.member.submit(move |member| member.poll(known, paused, wait))?
+            }
+        };
+        let Ok(news) = timeout_at(deadline + REPLY_SLACK, self.polling.insert(polling)).await else { return Ok(None) };
+        self.polling = None;
+        news.map_err(|_| self.brokers.stopped())?.map(Some)
+    }
+}
+
+#[async_trait]
+impl Consumer for KafkaConsumer {
+    async fn poll(&mut self, wait: Duration) -> StoreResult<Polled> {
+        if let Some(batch) = self.withheld.take_if(|_| !self.paused) {
+            return Ok(Polled::Records(batch));
+        }
+        let deadline = Instant::now() + wait;
+        loop {
+            match self.poll_slice(deadline).await? {
+                Some(News::Assigned(assignment)) => {
+                    (self.known, self.withheld) = (assignment, None);
+                    return Ok(Polled::Assigned(self.known.partitions.clone()));
+                }
+                Some(News::Records(batch)) if self.paused => self.withheld = Some(batch),
+                Some(News::Records(batch)) => return Ok(Polled::Records(batch)),
+                Some(News::OutOfRange) => return Ok(Polled::OutOfRange),
+                Some(News::Nothing) | None => {}
+            }
+            if Instant::now() >= deadline {
+                return Ok(Polled::Nothing);
+            }
+        }
+    }
+
+    async fn start(&mut self, offsets: &Offsets) -> StoreResult<()> {
+        (self.paused, self.polling, self.withheld) = (false, None, None);
+        let (known, offsets) = (self.known.number, offsets.clone());
+        self.member.call(move |member| member.start(known, &offsets)).await
+    }
+
+    fn set_paused(&mut self, paused: bool) -> StoreResult<()> {
+        self.paused = paused;
+        Ok(())
+    }
+
+    async fn commit(&mut self, offsets: &Offsets) -> StoreResult<()> {
+        let (incarnation, offsets) = (self.known.incarnation.clone(), offsets.clone());
+        self.member.call(move |member| member.commit(&incarnation, &offsets)).await
+    }
+
+    async fn leave(self: Box<Self>) {
+        let left = async { self.member.submit(Member::leave).ok()?.await.ok() };
+        if !matches!(timeout(LEAVE_TIMEOUT, left).await, Ok(Some(()))) {
+            tracing::warn!("left a Kafka group without its answer: the others take over when the session ends");
+        }
+    }
+}

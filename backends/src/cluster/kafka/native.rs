@@ -1,0 +1,157 @@
+//! The three things that we need from librdkafka and that the rdkafka crate does not wrap.
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_int};
+use std::time::Duration;
+use std::{ptr, slice};
+
+use rdkafka::ClientContext;
+use rdkafka::bindings::{self as c, rd_kafka_admin_op_t as Operation};
+use rdkafka::client::Client;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::BorrowedMessage;
+use spillway_domain::log::{Offset, Partition};
+
+/// How long after its own timeout librdkafka may take to report it.
+const TIMEOUT_SLACK_MILLIS: c_int = 1000;
+
+pub struct TopicDescription {
+    pub id: String,
+    pub partitions: Partition,
+}
+
+pub struct Committed {
+    pub partition: Partition,
+    pub offset: Offset,
+    pub metadata: Vec<u8>,
+}
+
+/// Whether a message that failed can have reached a broker's log.
+pub fn may_be_persisted(message: &BorrowedMessage) -> bool {
+    // SAFETY: the message is alive while it is borrowed.
+    unsafe { c::rd_kafka_message_status(message.ptr()) != c::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED }
+}
+
+/// Asks a broker, never the client's cache.
+pub fn describe_topic<C: ClientContext>(
+    client: &Client<C>,
+    name: &str,
+    wait: Duration,
+) -> KafkaResult<TopicDescription> {
+    let name = CString::new(name)?;
+    // SAFETY: librdkafka copies what a request is given. What is read from the event is checked for null or counted,
+    // and is not kept past the event.
+    unsafe {
+        let names = c::rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1);
+        let names = Owned(names, c::rd_kafka_TopicCollection_destroy);
+        let event = request(client, Operation::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, wait, |options, queue| {
+            c::rd_kafka_DescribeTopics(client.native_ptr(), names.0, options, queue);
+        })?;
+        let topic = first(event.0, c::rd_kafka_DescribeTopics_result_topics)?;
+        check(c::rd_kafka_TopicDescription_error(topic))?;
+        let (id, mut partitions) = (c::rd_kafka_TopicDescription_topic_id(topic), 0);
+        c::rd_kafka_TopicDescription_partitions(topic, &raw mut partitions);
+        let (high, low) = (c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id));
+        if (high, low) == (0, 0) {
+            // Topics have had ids since Kafka 2.8.
+            return Err(KafkaError::AdminOp(Code::UnsupportedVersion));
+        }
+        Ok(TopicDescription { id: format!("{high:016x}{low:016x}"), partitions: partitions as Partition })
+    }
+}
+
+/// A group's offsets in some partitions. A safe call exists only for a client that belongs to the group.
+pub fn committed<C: ClientContext>(
+    client: &Client<C>,
+    group: &str,
+    partitions: &rdkafka::TopicPartitionList,
+    wait: Duration,
+) -> KafkaResult<Vec<Committed>> {
+    let group = CString::new(group)?;
+    // SAFETY: as in `describe_topic`.
+    unsafe {
+        let query = c::rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), partitions.ptr());
+        let query = Owned(query, c::rd_kafka_ListConsumerGroupOffsets_destroy);
+        let event = request(client, Operation::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, wait, |options, queue| {
+            c::rd_kafka_ListConsumerGroupOffsets(client.native_ptr(), [query.0].as_mut_ptr(), 1, options, queue);
+        })?;
+        let group = first(event.0, c::rd_kafka_ListConsumerGroupOffsets_result_groups)?;
+        check(c::rd_kafka_group_result_error(group))?;
+        let Some(list) = c::rd_kafka_group_result_partitions(group).as_ref() else { return Ok(Vec::new()) };
+        let committed = |entry: &c::rd_kafka_topic_partition_t| {
+            check_code(entry.err)?;
+            let metadata = array(entry.metadata.cast::<u8>(), entry.metadata_size).to_vec();
+            Ok(Committed { partition: entry.partition, offset: entry.offset, metadata })
+        };
+        array(list.elems, list.cnt as usize).iter().map(committed).collect()
+    }
+}
+
+/// A pointer from librdkafka, and the function that frees it.
+struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        if !self.0.is_null() {
+            // SAFETY: each `Owned` is made of a fresh pointer and that pointer's own destructor.
+            unsafe { self.1(self.0) }
+        }
+    }
+}
+
+/// Sends one admin request and waits for its result, on a queue of its own.
+fn request<C: ClientContext>(
+    client: &Client<C>,
+    operation: Operation,
+    wait: Duration,
+    send: impl FnOnce(*const c::rd_kafka_AdminOptions_t, *mut c::rd_kafka_queue_t),
+) -> KafkaResult<Owned<c::rd_kafka_event_t>> {
+    let millis = c_int::from(u16::try_from(wait.as_millis()).unwrap_or(u16::MAX)).max(1);
+    // SAFETY: the client is alive while it is borrowed. A request that outlasts us holds its own count on the queue.
+    unsafe {
+        let queue = Owned(c::rd_kafka_queue_new(client.native_ptr()), c::rd_kafka_queue_destroy);
+        let options = c::rd_kafka_AdminOptions_new(client.native_ptr(), operation);
+        let options = Owned(options, c::rd_kafka_AdminOptions_destroy);
+        check_code(c::rd_kafka_AdminOptions_set_request_timeout(options.0, millis, ptr::null_mut(), 0))?;
+        send(options.0, queue.0);
+        let event = Owned(c::rd_kafka_queue_poll(queue.0, millis + TIMEOUT_SLACK_MILLIS), c::rd_kafka_event_destroy);
+        if event.0.is_null() {
+            return Err(KafkaError::AdminOp(Code::OperationTimedOut));
+        }
+        check_code(c::rd_kafka_event_error(event.0))?;
+        Ok(event)
+    }
+}
+
+/// # Safety
+/// `event` is alive, and is of the type that `items` takes.
+unsafe fn first<T>(
+    event: *const c::rd_kafka_event_t,
+    items: unsafe extern "C" fn(*const c::rd_kafka_event_t, *mut usize) -> *mut *const T,
+) -> KafkaResult<*const T> {
+    let mut count = 0;
+    // SAFETY: `items` returns an array of the length that it reports.
+    let items = unsafe { array(items(event, &raw mut count), count) };
+    items.first().copied().ok_or(KafkaError::AdminOp(Code::BadMessage))
+}
+
+/// # Safety
+/// `start` is null, or points at `count` items that outlive `'a`.
+unsafe fn array<'a, T>(start: *const T, count: usize) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    if start.is_null() { &[] } else { unsafe { slice::from_raw_parts(start, count) } }
+}
+
+/// # Safety
+/// `error` is null or alive.
+unsafe fn check(error: *const c::rd_kafka_error_t) -> KafkaResult<()> {
+    // SAFETY: the caller's promise.
+    if error.is_null() { Ok(()) } else { check_code(unsafe { c::rd_kafka_error_code(error) }) }
+}
+
+fn check_code(code: c::rd_kafka_resp_err_t) -> KafkaResult<()> {
+    match Code::from(code) {
+        Code::NoError => Ok(()),
+        code => Err(KafkaError::AdminOp(code)),
+    }
+}

@@ -1,0 +1,160 @@
+//! The few S3 requests that we make, and what their answers mean.
+
+use std::error::Error;
+use std::fmt;
+
+use aws_sdk_s3::config::retry::RetryConfig;
+use aws_sdk_s3::config::{
+    BehaviorVersion, Builder, Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation,
+};
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::types::CreateBucketConfiguration;
+use aws_sdk_s3::{Client, Config};
+use bytes::Bytes;
+use spillway_domain::{StoreError, StoreResult, settings};
+
+use super::retry::{Failure, READING, WRITING};
+use crate::cluster::{missing, with_causes};
+
+/// The one region that must not be named when a bucket is created.
+const DEFAULT_REGION: &str = "us-east-1";
+
+#[derive(Clone)]
+pub struct Bucket {
+    client: Client,
+    server: String,
+    region: String,
+    name: String,
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Put {
+    Stored,
+    /// Perhaps by an earlier attempt of the same call, whose answer was lost.
+    AlreadyThere,
+}
+
+impl Bucket {
+    pub async fn new(settings: &settings::S3) -> StoreResult<Self> {
+        let mut config = with_credentials(settings)
+            .await?
+            .behavior_version(BehaviorVersion::latest())
+            .region(Region::new(settings.region.clone()))
+            .retry_config(RetryConfig::disabled())
+            // A paste has its own checksum, and not every server knows the SDK's.
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+            .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+        if let Some(endpoint) = &settings.endpoint {
+            check_endpoint(endpoint)?;
+            config = config.endpoint_url(endpoint).force_path_style(true);
+        }
+        Ok(Self {
+            client: Client::from_conf(config.build()),
+            server: settings.endpoint.clone().unwrap_or_else(|| format!("AWS {}", settings.region)),
+            region: settings.region.clone(),
+            name: settings.pastes_bucket.clone(),
+        })
+    }
+
+    pub fn sibling(&self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self.clone() }
+    }
+
+    pub async fn create(&self) -> StoreResult<()> {
+        let location = CreateBucketConfiguration::builder().location_constraint(self.region.as_str().into()).build();
+        let location = Some(location).filter(|_| self.region != DEFAULT_REGION);
+        let attempt = || async {
+            // Looking first lets an operator make the buckets, and keep that right from us.
+            match self.client.head_bucket().bucket(&self.name).send().await {
+                Ok(_) => return Ok(()),
+                Err(error) if status(&error) == Some(404) => {}
+                Err(error) => return Err(self.failure(&error)),
+            }
+            // The loser of a race gets 409, and finds the bucket at its next attempt.
+            let create =
+                self.client.create_bucket().bucket(&self.name).set_create_bucket_configuration(location.clone());
+            create.send().await.map(drop).map_err(|error| self.failure(&error))
+        };
+        WRITING.retry(&self.server, attempt).await
+    }
+
+    pub async fn get(&self, object: &str) -> StoreResult<Option<Bytes>> {
+        let attempt = || async {
+            match self.client.get_object().bucket(&self.name).key(object).send().await {
+                Ok(found) => {
+                    let body = found.body.collect().await.map_err(|error| Failure::Passing(with_causes(&error)))?;
+                    // Copied, or a small body in a cache would pin the connection's whole read buffer.
+                    Ok(Some(body.to_vec().into()))
+                }
+                Err(error) if error.code() == Some("NoSuchKey") => Ok(None),
+                Err(error) => Err(self.failure(&error)),
+            }
+        };
+        READING.retry(&self.server, attempt).await
+    }
+
+    pub async fn put(&self, object: &str, body: Bytes) -> StoreResult<()> {
+        let attempt = || async {
+            let put = self.client.put_object().bucket(&self.name).key(object).body(body.clone().into());
+            put.send().await.map(drop).map_err(|error| self.failure(&error))
+        };
+        WRITING.retry(&self.server, attempt).await
+    }
+
+    pub async fn put_if_absent(&self, object: &str, body: Bytes) -> StoreResult<Put> {
+        let attempt = || async {
+            let put = self.client.put_object().bucket(&self.name).key(object).body(body.clone().into());
+            match put.if_none_match("*").send().await {
+                Ok(_) => Ok(Put::Stored),
+                Err(error) if status(&error) == Some(412) => Ok(Put::AlreadyThere),
+                Err(error) => Err(self.failure(&error)),
+            }
+        };
+        WRITING.retry(&self.server, attempt).await
+    }
+
+    fn failure<E: ProvideErrorMetadata + Error + 'static>(&self, error: &SdkError<E>) -> Failure {
+        let Some(status) = status(error) else { return Failure::Passing(with_causes(error)) };
+        let details = [error.code(), error.message()].into_iter().flatten();
+        let answer = details.fold(format!("HTTP {status}"), |text, detail| format!("{text}: {detail}"));
+        match (status, error.code()) {
+            (_, Some("NoSuchBucket")) => Failure::Lasting(missing(self)),
+            // The wrong region, a bad name, the wrong credentials, or a server that lacks what we need.
+            (301 | 401 | 403 | 501, _) | (_, Some("InvalidBucketName")) => {
+                Failure::Lasting(StoreError::Refused(format!("{self} refused a request: {answer}")))
+            }
+            _ => Failure::Passing(answer),
+        }
+    }
+}
+
+impl fmt::Display for Bucket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the S3 bucket {} at {}", self.name, self.server)
+    }
+}
+
+fn status<E>(error: &SdkError<E>) -> Option<u16> {
+    error.raw_response().map(|response| response.status().as_u16())
+}
+
+/// Errors name the endpoint, so it must hold no password; and this one does not quote it.
+fn check_endpoint(endpoint: &str) -> StoreResult<()> {
+    match endpoint.split_once("://") {
+        Some(("http" | "https", rest)) if !rest.is_empty() && !rest.contains('@') => Ok(()),
+        _ => Err(StoreError::Refused("`s3.endpoint` is like https://s3.example.com, with no user or password".into())),
+    }
+}
+
+async fn with_credentials(settings: &settings::S3) -> StoreResult<Builder> {
+    match (&settings.access_key_id, &settings.secret_access_key) {
+        (Some(id), Some(secret)) => {
+            Ok(Config::builder().credentials_provider(Credentials::new(id, &secret.0, None, None, "settings")))
+        }
+        (None, None) => {
+            let chain = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(settings.region.clone()));
+            Ok(Builder::from(&chain.load().await))
+        }
+        _ => Err(StoreError::Refused("set both of `s3.access_key_id` and `s3.secret_access_key`, or neither".into())),
+    }
+}
