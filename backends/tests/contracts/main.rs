@@ -1,11 +1,34 @@
-//! One contract suite a seam, run on both profiles.
+//! One contract suite a seam, run on every implementation; then what is particular to one service.
 
-#[tokio::test]
-async fn a_fresh_folder_takes_a_record() {
-    use spillway_domain::log::Topic;
-    let folder = tempfile::tempdir().unwrap();
-    let settings = spillway_domain::settings::Settings { data_dir: folder.path().into(), ..Default::default() };
-    let stores = spillway_backends::init(&settings).await.unwrap();
-    let position = stores.log.append(Topic::Pastes, "one".into()).await.unwrap();
-    assert_eq!(stores.log.fetch(Topic::Pastes, position).await.unwrap().unwrap().payload, "one");
+/// Makes each `async fn name(stores: Stores)` into the tests `name::embedded` and `name::cluster`. The two `Site`
+/// constructors say what such a test has to itself.
+macro_rules! on_both_profiles {
+    ($cluster:ident: $($contract:ident),+ $(,)?) => {$(
+        mod $contract {
+            #[tokio::test(flavor = "multi_thread")]
+            async fn embedded() {
+                let site = $crate::site::Site::embedded();
+                super::$contract(site.init().await).await;
+            }
+
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs compose/stack"]
+            async fn cluster() {
+                let site = $crate::site::Site::$cluster().await;
+                super::$contract(site.init().await).await;
+            }
+        }
+    )+};
 }
+
+mod blobs;
+mod cache;
+mod index;
+mod kafka;
+mod log;
+mod proxy;
+mod s3;
+mod security;
+mod shelves;
+mod site;
+mod stamps;

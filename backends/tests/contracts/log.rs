@@ -1,0 +1,182 @@
+//! What every implementation of `Log` does.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use jiff::{SignedDuration, Timestamp};
+use spillway_domain::Stores;
+use spillway_domain::log::{
+    Consumer, Log, MAX_RECORD_BYTES, Offsets, POLL_BYTES, POLL_RECORDS, Partition, Polled, Position, Record, Topic,
+};
+
+use crate::site::{assert_says, refusal, until};
+
+const WAIT: Duration = Duration::from_millis(200);
+
+on_both_profiles!(
+    with_own_topics: a_record_is_fetched_by_its_position,
+    a_record_past_the_limit_is_refused_with_its_batch,
+    a_consumer_gets_each_record_once_in_bounded_polls,
+    a_pause_gives_nothing_and_skips_nothing,
+    a_trim_removes_records_and_reuses_no_offset,
+    a_group_shares_partitions_and_outlives_a_member,
+    expiry_spares_what_is_unread,
+);
+
+pub fn numbered(count: usize, bytes: usize) -> Vec<Bytes> {
+    (0..count).map(|n| format!("{n:08}{}", " ".repeat(bytes - 8)).into()).collect()
+}
+
+pub async fn ends(log: &dyn Log, topic: Topic) -> Offsets {
+    log.describe(topic).await.unwrap().held.into_iter().map(|(partition, held)| (partition, held.end)).collect()
+}
+
+/// A group's only member, reading from offset 0.
+pub async fn started(log: &dyn Log, topic: Topic) -> Box<dyn Consumer> {
+    let mut consumer = log.subscribe(topic, "readers").await.unwrap();
+    let is_assigned = |polled| matches!(polled, Polled::Assigned(partitions) if !partitions.is_empty());
+    until("it has partitions", async || is_assigned(consumer.poll(WAIT).await.unwrap())).await;
+    consumer.start(&ends(log, topic).await.into_keys().map(|partition| (partition, 0)).collect()).await.unwrap();
+    consumer
+}
+
+/// At least `count` records.
+pub async fn read(consumer: &mut dyn Consumer, count: usize) -> Vec<Record> {
+    let mut records = Vec::new();
+    until("the records have come", async || {
+        match consumer.poll(WAIT).await.unwrap() {
+            Polled::Records(batch) => {
+                let before_last = batch.records.iter().rev().skip(1).map(|record| record.payload.len());
+                assert!(before_last.sum::<usize>() < POLL_BYTES && batch.records.len() <= POLL_RECORDS);
+                assert!(batch.records.iter().all(|it| it.position.offset < batch.reached[&it.position.partition]));
+                records.extend(batch.records);
+            }
+            other => assert_eq!(other, Polled::Nothing),
+        }
+        records.len() >= count
+    })
+    .await;
+    records
+}
+
+#[track_caller]
+fn assert_holds_exactly(records: &[Record], payloads: &[Bytes]) {
+    let mut next = Offsets::new();
+    for Record { position, .. } in records {
+        assert_eq!(next.insert(position.partition, position.offset + 1).unwrap_or(0), position.offset);
+    }
+    let mut found: Vec<_> = records.iter().map(|record| record.payload.clone()).collect();
+    found.sort();
+    assert!(found == payloads, "{} records are not the {} appended", found.len(), payloads.len());
+}
+
+async fn a_record_is_fetched_by_its_position(Stores { log, .. }: Stores) {
+    for payload in [Bytes::from("small"), Bytes::new(), vec![0xff; MAX_RECORD_BYTES].into()] {
+        let before = Timestamp::now() - SignedDuration::from_millis(1);
+        let position = log.append(Topic::Pastes, payload.clone()).await.unwrap();
+        let record = log.fetch(Topic::Pastes, position).await.unwrap().unwrap();
+        assert!(record.position == position && record.payload == payload);
+        assert!((before..=Timestamp::now()).contains(&record.appended_at));
+
+        assert_eq!(log.fetch(Topic::Events, position).await.unwrap(), None);
+        for ahead in [1, 1000] {
+            let unwritten = Position { offset: position.offset + ahead, ..position };
+            assert_eq!(log.fetch(Topic::Pastes, unwritten).await.unwrap(), None);
+        }
+    }
+}
+
+async fn a_record_past_the_limit_is_refused_with_its_batch(Stores { log, .. }: Stores) {
+    let large = Bytes::from(vec![0; MAX_RECORD_BYTES + 1]);
+    assert_says(&refusal(log.append(Topic::Logs, large.clone()).await), "past the limit");
+    let unappended = log.append_all(Topic::Logs, vec!["small".into(), large]).await.unwrap_err();
+    assert!(unappended.payloads.len() == 2 && !unappended.in_doubt);
+    assert_eq!(ends(&*log, Topic::Logs).await.values().sum::<i64>(), 0);
+}
+
+async fn a_consumer_gets_each_record_once_in_bounded_polls(Stores { log, .. }: Stores) {
+    for (topic, payloads) in [(Topic::Events, numbered(10_000, 20)), (Topic::Logs, numbered(12, 300_000))] {
+        log.append_all(topic, payloads.clone()).await.unwrap();
+        let ends = ends(&*log, topic).await;
+        let mut consumer = started(&*log, topic).await;
+        assert_holds_exactly(&read(&mut *consumer, payloads.len()).await, &payloads);
+
+        assert_eq!(log.committed(topic, "readers").await.unwrap(), Offsets::new());
+        consumer.commit(&ends).await.unwrap();
+        consumer.leave().await;
+        assert_eq!(log.committed(topic, "readers").await.unwrap(), ends);
+        assert_eq!(log.committed(topic, "others").await.unwrap(), Offsets::new());
+    }
+    assert!(ends(&*log, Topic::Events).await.values().all(|&end| end > 0), "a batch spreads over the partitions");
+}
+
+async fn a_pause_gives_nothing_and_skips_nothing(Stores { log, .. }: Stores) {
+    let payloads = numbered(60, 100_000);
+    log.append_all(Topic::Events, payloads.clone()).await.unwrap();
+    let mut consumer = started(&*log, Topic::Events).await;
+    let mut records = Vec::new();
+    for pause in [WAIT, 8 * WAIT] {
+        records.extend(read(&mut *consumer, 1).await);
+        consumer.set_paused(true).unwrap();
+        assert_eq!(consumer.poll(pause).await.unwrap(), Polled::Nothing);
+        consumer.set_paused(false).unwrap();
+    }
+    records.extend(read(&mut *consumer, payloads.len() - records.len()).await);
+    assert_holds_exactly(&records, &payloads);
+
+    consumer.set_paused(true).unwrap();
+    consumer.start(&records.iter().map(|record| (record.position.partition, 0)).collect()).await.unwrap();
+    assert_holds_exactly(&read(&mut *consumer, payloads.len()).await, &payloads);
+}
+
+async fn a_trim_removes_records_and_reuses_no_offset(Stores { log, .. }: Stores) {
+    log.append_all(Topic::Pastes, numbered(100, 20)).await.unwrap();
+    let before = log.describe(Topic::Pastes).await.unwrap();
+    let last = Position { partition: 0, offset: before.held[&0].end - 1 };
+    log.trim(Topic::Pastes, &[(0, last.offset)].into()).await.unwrap();
+    log.reclaim().await.unwrap();
+    assert_eq!(log.fetch(Topic::Pastes, Position { offset: last.offset - 1, ..last }).await.unwrap(), None);
+    assert!(log.fetch(Topic::Pastes, last).await.unwrap().is_some());
+
+    let mut consumer = started(&*log, Topic::Pastes).await;
+    until("it says that offset 0 is gone", async || match consumer.poll(WAIT).await.unwrap() {
+        Polled::Records(batch) if batch.reached.contains_key(&0) => panic!("it skipped the gap"),
+        polled => polled == Polled::OutOfRange,
+    })
+    .await;
+
+    log.trim(Topic::Pastes, &before.held.keys().map(|&partition| (partition, i64::MAX)).collect()).await.unwrap();
+    let after = log.describe(Topic::Pastes).await.unwrap();
+    assert!(after.incarnation == before.incarnation && after.held.values().all(|held| held.is_empty()));
+    let next = log.append(Topic::Pastes, "next".into()).await.unwrap();
+    assert_eq!(next.offset, before.held[&next.partition].end);
+}
+
+async fn a_group_shares_partitions_and_outlives_a_member(Stores { log, .. }: Stores) {
+    let all: Vec<Partition> = ends(&*log, Topic::Events).await.into_keys().collect();
+    let mut members = vec![(started(&*log, Topic::Events).await, all.clone())];
+    members.push((log.subscribe(Topic::Events, "readers").await.unwrap(), Vec::new()));
+    while !members.is_empty() {
+        let fair_share = all.len().div_ceil(members.len());
+        until("each partition has one member", async || {
+            for (consumer, partitions) in &mut members {
+                if let Polled::Assigned(assigned) = consumer.poll(WAIT).await.unwrap() {
+                    *partitions = assigned;
+                }
+            }
+            let mut taken: Vec<_> = members.iter().flat_map(|(_, partitions)| partitions.clone()).collect();
+            taken.sort();
+            taken == all && members.iter().all(|(_, partitions)| partitions.len() <= fair_share)
+        })
+        .await;
+        members.remove(0).0.leave().await;
+    }
+}
+
+async fn expiry_spares_what_is_unread(Stores { log, .. }: Stores) {
+    let unread = log.append(Topic::Events, "unread".into()).await.unwrap();
+    let tomorrow = Timestamp::now() + SignedDuration::from_hours(24);
+    log.expire(Topic::Events, tomorrow, &Offsets::new()).await.unwrap();
+    log.expire(Topic::Events, Timestamp::UNIX_EPOCH, &ends(&*log, Topic::Events).await).await.unwrap();
+    assert!(log.fetch(Topic::Events, unread).await.unwrap().is_some());
+}

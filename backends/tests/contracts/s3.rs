@@ -1,0 +1,110 @@
+//! S3 servers that misbehave.
+
+use std::io;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use spillway_domain::StoreError;
+use spillway_domain::log::Topic;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+use crate::proxy::Proxy;
+use crate::site::{Site, assert_says, plain_row, refusal, unique_key};
+
+/// Puts a proxy before the site's S3, which takes one request a connection and passes each answer through `tamper`.
+async fn tamper_with(site: &mut Site, tamper: impl Fn(Vec<u8>) -> Vec<u8> + Send + Sync + 'static) -> Proxy {
+    let server = site.settings.s3.endpoint.as_ref().unwrap().replace("http://", "");
+    let shared = Arc::new((server, tamper));
+    let proxy = Proxy::start(move |mut client| {
+        let shared = shared.clone();
+        async move {
+            let (server, tamper) = &*shared;
+            let answer = forward(&mut client, server).await?;
+            client.write_all(&tamper(answer)).await
+        }
+    })
+    .await;
+    site.settings.s3.endpoint = Some(format!("http://{}", proxy.address));
+    proxy
+}
+
+async fn forward(client: &mut TcpStream, server: &str) -> io::Result<Vec<u8>> {
+    let (mut client, mut head) = (BufReader::new(client), String::new());
+    while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await? > 0 {}
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    client.read_exact(&mut body).await?;
+
+    let (mut server, mut answer) = (TcpStream::connect(server).await?, Vec::new());
+    server.write_all(head.replace("\r\n\r\n", "\r\nconnection: close\r\n\r\n").as_bytes()).await?;
+    server.write_all(&body).await?;
+    server.read_to_end(&mut answer).await?;
+    Ok(answer)
+}
+
+fn bare(status: u16) -> Vec<u8> {
+    format!("HTTP/1.1 {status} Tampered\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").into()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn requests_ride_out_cut_answers_and_throttling() {
+    let (mut site, dice) = (Site::shared().await, Mutex::new(StdRng::seed_from_u64(1)));
+    let tamper = move |mut answer: Vec<u8>| match dice.lock().random_range(0..100) {
+        0..15 => {
+            answer.truncate(answer.len() / 2);
+            answer
+        }
+        15..25 => bare(503),
+        25..30 => bare(429),
+        _ => answer,
+    };
+    let _proxy = tamper_with(&mut site, tamper).await;
+    let blobs = site.open().await.blobs;
+    let store_and_erase = async |_| {
+        for _ in 0..10 {
+            let key = unique_key();
+            let body = key.as_str().repeat(500);
+            blobs.put_if_absent(key, body.clone().into()).await?;
+            assert!(blobs.get(key).await? == Some(body.into()));
+            blobs.erase(key).await?;
+            assert_eq!(blobs.get(key).await?, None);
+        }
+        Ok::<_, StoreError>(())
+    };
+    try_join_all((0..4).map(store_and_erase)).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_server_that_ignores_conditional_writes_is_refused() {
+    let mut site = Site::shared().await;
+    let _proxy = tamper_with(&mut site, |it| if it.starts_with(b"HTTP/1.1 412") { bare(200) } else { it }).await;
+    assert_says(&refusal(spillway_backends::init(&site.settings).await), "ignores conditional writes");
+
+    let (blobs, key) = (site.open().await.blobs, unique_key());
+    assert_says(&refusal(blobs.put_if_absent(key, "text".into()).await), "ignores conditional writes");
+    assert_eq!(blobs.get(key).await.unwrap(), None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_cluster_opens_on_cassandra_alone_and_names_what_is_down() {
+    let (mut site, dead) = (Site::shared().await, Proxy::dead().await);
+    site.settings.s3.endpoint = Some(format!("http://{}", dead.address));
+    site.settings.kafka.brokers = vec![dead.address.clone()];
+    site.settings.memcached.nodes = vec![dead.address.clone()];
+    let stores = site.open().await;
+    stores.index.insert(&plain_row()).await.unwrap();
+
+    let (read, appended) =
+        tokio::join!(stores.blobs.get(unique_key()), stores.log.append_all(Topic::Events, vec!["event".into()]));
+    assert_says(&read.unwrap_err().to_string(), &format!("S3 is unavailable: http://{}", dead.address));
+    let unappended = appended.unwrap_err();
+    assert_says(&unappended.error.to_string(), &format!("Kafka is unavailable: {}", dead.address));
+    assert!(unappended.payloads == ["event"] && !unappended.in_doubt);
+}

@@ -1,0 +1,103 @@
+//! Stores that belong to another install, or to a newer release, are refused.
+
+use std::fs;
+
+use scylla::client::session_builder::SessionBuilder;
+use spillway_backends::{init, open};
+use spillway_domain::log::Topic;
+
+use crate::site::{Site, assert_says, refusal, unique_key, unique_name};
+
+const NEWER_STAMP: &str = r#"{"format": 2, "more": true}"#;
+const UPGRADE: &str = "has format version 2, and this Spillway knows versions up to 1";
+
+#[tokio::test(flavor = "multi_thread")]
+async fn racing_inits_of_a_folder_make_one_install() {
+    let site = Site::embedded();
+    let (first, second) = tokio::join!(site.init(), site.init());
+    assert_eq!(first.install, second.install);
+    let position = first.log.append(Topic::Pastes, "one".into()).await.unwrap();
+    assert!(second.log.fetch(Topic::Pastes, position).await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn a_newer_folder_is_refused_untouched() {
+    let site = Site::embedded();
+    fs::write(site.settings.data_dir.join("spillway.json"), NEWER_STAMP).unwrap();
+    assert_says(&refusal(open(&site.settings).await), UPGRADE);
+    assert_eq!(fs::read_dir(&site.settings.data_dir).unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn a_newer_database_is_refused() {
+    for file in ["index/index.db", "log/events.db"] {
+        let site = Site::embedded();
+        drop(site.init().await);
+        let db = rusqlite::Connection::open(site.settings.data_dir.join(file)).unwrap();
+        db.execute_batch("PRAGMA user_version = 2").unwrap();
+        assert_says(&refusal(open(&site.settings).await), &format!("{file} {UPGRADE}"));
+    }
+}
+
+#[tokio::test]
+async fn a_folder_that_lost_its_index_is_refused() {
+    let site = Site::embedded();
+    let install = site.init().await.install;
+    fs::remove_dir_all(site.settings.data_dir.join("index")).unwrap();
+    assert_says(&refusal(open(&site.settings).await), &format!("belongs to install {}", install.id));
+}
+
+/// One story, since a keyspace takes seconds to make.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_second_cluster_is_made_once_keeps_apart_and_is_refused_when_newer() {
+    let (mut site, other) = (Site::blank(), Site::shared().await);
+    assert_says(&refusal(open(&site.settings).await), "run `spillway init`");
+    let (first, second) = tokio::join!(site.init(), site.init());
+    assert_eq!(first.install, second.install);
+
+    let (others, name) = (other.open().await, unique_name());
+    others.cache.set(&name, "the other's".into(), std::time::Duration::from_secs(60)).await;
+    assert_eq!(first.cache.get(&name).await, None);
+
+    site.settings.s3.pastes_bucket = other.settings.s3.pastes_bucket;
+    let (blobs, key, foreign) =
+        (site.open().await.blobs, unique_key(), format!("belongs to install {}", others.install.id));
+    assert_says(&refusal(init(&site.settings).await), &foreign);
+    assert_says(&refusal(blobs.get(key).await), &foreign);
+    assert_says(&refusal(blobs.erase(key).await), &foreign);
+    assert_says(&refusal(blobs.put_if_absent(key, "text".into()).await), &foreign);
+
+    let cassandra = &site.settings.cassandra;
+    let (username, password) = (cassandra.username.as_ref().unwrap(), &cassandra.password.as_ref().unwrap().0);
+    let session =
+        SessionBuilder::new().known_nodes(&cassandra.nodes).user(username, password).fetch_schema_metadata(false);
+    let upgrade = format!("UPDATE {}.format SET version = 2 WHERE name = 'index'", cassandra.keyspace);
+    session.build().await.unwrap().query_unpaged(upgrade, ()).await.unwrap();
+    assert_says(&refusal(open(&site.settings).await), UPGRADE);
+    assert_says(&refusal(init(&site.settings).await), UPGRADE);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_bucket_that_is_missing_unstamped_or_newer_is_refused() {
+    use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region};
+    let mut site = Site::shared().await;
+    site.settings.s3.pastes_bucket = unique_name();
+    let (blobs, s3) = (site.open().await.blobs, site.settings.s3);
+    assert_says(&refusal(blobs.get(unique_key()).await), "run `spillway init`");
+
+    let keys = Credentials::new(s3.access_key_id.unwrap(), s3.secret_access_key.unwrap().0, None, None, "the stack");
+    let config = (aws_sdk_s3::Config::builder().behavior_version(BehaviorVersion::latest()))
+        .region(Region::new(s3.region))
+        .endpoint_url(s3.endpoint.unwrap())
+        .force_path_style(true)
+        .credentials_provider(keys);
+    let client = aws_sdk_s3::Client::from_conf(config.build());
+    client.create_bucket().bucket(&s3.pastes_bucket).send().await.unwrap();
+    assert_says(&refusal(blobs.get(unique_key()).await), "spillway.json in the S3 bucket");
+
+    let stamp = client.put_object().bucket(&s3.pastes_bucket).key("spillway.json");
+    stamp.body(NEWER_STAMP.as_bytes().to_vec().into()).send().await.unwrap();
+    assert_says(&refusal(blobs.get(unique_key()).await), UPGRADE);
+}
