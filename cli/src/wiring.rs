@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use spillway_analytics::sql::desk::Desk;
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::StoreError;
 use spillway_domain::lakeside::Lakeside;
@@ -38,7 +39,7 @@ pub async fn init_or_open(settings: &Settings) -> LakeResult<Pipeline> {
 pub fn lakeside(pipeline: &Pipeline) -> LakeResult<Lakeside> {
     Ok(Lakeside {
         statistics: pipeline.statistics(),
-        analyst: pipeline.lake.desk(&pipeline.settings)?,
+        analyst: Arc::new(Desk::new(&pipeline.settings, &pipeline.stores.install)?),
         console: Arc::new(pipeline.clone()),
     })
 }

@@ -12,6 +12,7 @@ mod table;
 pub use flood::FloodGauge;
 pub use query::{FlowQuery, Output, Parameters};
 pub use rejected::Reject;
+pub(crate) use table::topic_of;
 pub use table::{Advance, FlowTable, MAX_ROWS_AGE, Rows};
 
 const DATE: &str = "date";

@@ -1,26 +1,80 @@
-//! Shows DataFusion the lake's tables, loading only those that a query names.
+//! Shows DataFusion the lake's tables and its view, loading only those that a query names.
 
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
+use datafusion::functions_window::expr_fn::row_number;
+use datafusion::logical_expr::{ExprFunctionExt, LogicalPlanBuilder};
+use datafusion::prelude::{SessionContext, col, ident, lit};
+use deltalake::DeltaTable;
+use jiff::Timestamp;
+use object_store::ObjectStoreExt;
+use spillway_domain::lakeside::analyst::Table;
 
-use crate::{Lake, LakeResult, TableName};
+use super::describe;
+use crate::columns::of_table;
+use crate::{Lake, LakeError, LakeResult, TableName};
+
+const EVENTS: &str = "events";
+const UNIQUE_EVENTS: &str = "unique_events";
 
 pub(super) struct Tables {
     lake: Lake,
     names: Vec<TableName>,
+    as_of: Option<Timestamp>,
 }
 
 impl Tables {
-    pub async fn list(lake: &Lake) -> LakeResult<Self> {
-        Ok(Self { lake: lake.clone(), names: lake.table_names().await? })
+    pub async fn list(lake: &Lake, as_of: Option<Timestamp>) -> LakeResult<Self> {
+        let mut names = lake.table_names().await?;
+        names.push(TableName::built_in(UNIQUE_EVENTS));
+        names.sort();
+        Ok(Self { lake: lake.clone(), names, as_of })
+    }
+
+    pub async fn register(lake: &Lake, as_of: Option<Timestamp>, context: &SessionContext) -> LakeResult<Arc<Self>> {
+        let tables = Arc::new(Self::list(lake, as_of).await?);
+        let catalog = context.catalog("datafusion").expect("every session has the default catalog");
+        catalog.register_schema("public", tables.clone())?;
+        Ok(tables)
+    }
+
+    pub async fn with_columns(&self) -> LakeResult<Vec<Table>> {
+        let mut tables = Vec::new();
+        for name in &self.names {
+            if let Some(table) = self.load(name).await? {
+                tables.push(Table { name: name.to_string(), columns: describe(&*of_table(&table)?) });
+            }
+        }
+        Ok(tables)
+    }
+
+    /// Puts DataFusion's complaint of a missing table in the lake's terms.
+    pub fn explain(&self, error: DataFusionError) -> DataFusionError {
+        let message = error.find_root().message();
+        let missing = message.strip_prefix("table 'datafusion.public.").and_then(|it| it.strip_suffix("' not found"));
+        DataFusionError::Plan(match (missing, self.as_of) {
+            (None, _) => return error,
+            (Some(name), Some(time)) if self.table_exist(name) => format!("`{name}` has no version as old as {time}"),
+            (Some(name), _) => format!("there is no table `{name}`: the lake has {}", self.table_names().join(", ")),
+        })
     }
 
     fn find(&self, name: &str) -> Option<&TableName> {
         self.names.iter().find(|known| known.as_str() == name)
+    }
+
+    /// For the view, the table under it.
+    async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
+        let stored = if name.as_str() == UNIQUE_EVENTS { &TableName::built_in(EVENTS) } else { name };
+        match (self.lake.load(stored).await?, self.as_of) {
+            (Some(table), Some(time)) => version_at(table, time).await,
+            (newest, _) => Ok(newest),
+        }
     }
 }
 
@@ -42,9 +96,31 @@ impl SchemaProvider for Tables {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let Some(name) = self.find(name) else { return Ok(None) };
-        match self.lake.load(name).await.map_err(|error| DataFusionError::External(error.into()))? {
-            Some(table) => Ok(Some(table.table_provider().await?)),
-            None => Ok(None),
-        }
+        let loaded = self.load(name).await.map_err(|error| DataFusionError::External(error.into()))?;
+        let Some(table) = loaded else { return Ok(None) };
+        let rows = table.table_provider().await?;
+        Ok(Some(if name.as_str() == UNIQUE_EVENTS { Arc::new(first_of_each_id(rows)?) } else { rows }))
     }
+}
+
+async fn version_at(mut table: DeltaTable, time: Timestamp) -> LakeResult<Option<DeltaTable>> {
+    let limit = chrono::DateTime::from_timestamp_millis(time.as_millisecond());
+    let limit = limit.ok_or_else(|| LakeError::Invalid(format!("{time} is out of range")))?;
+    table.load_with_datetime(limit).await?;
+    // For a time before its first commit, deltalake gives that commit.
+    let commit = format!("_delta_log/{:020}.json", table.snapshot()?.version());
+    let committed = table.object_store().head(&commit.into()).await?.last_modified;
+    Ok((committed.timestamp_millis() <= limit.timestamp_millis()).then_some(table))
+}
+
+/// The rule by which the rollups count: of one `event_id` in one day, the first to be received.
+fn first_of_each_id(events: Arc<dyn TableProvider>) -> Result<ViewTable> {
+    let columns: Vec<_> = events.schema().fields().iter().map(|field| ident(field.name())).collect();
+    let arrival = ["received_at", "log_partition", "log_offset"].map(|name| col(name).sort(true, false));
+    let copy = row_number().partition_by(vec![col("date"), col("event_id")]).order_by(arrival.into()).build()?;
+    let plan = LogicalPlanBuilder::scan(EVENTS, provider_as_source(events), None)?
+        .window([copy.alias("copy")])?
+        .filter(col("copy").eq(lit(1_u64)))?
+        .project(columns)?;
+    Ok(ViewTable::new(plan.build()?, None))
 }

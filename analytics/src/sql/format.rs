@@ -1,63 +1,156 @@
-//! Query results as text or Parquet.
+//! Query results as text, Arrow or Parquet, written as they come.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::json::writer::JsonArray;
-use arrow::util::pretty::pretty_format_batches_with_schema;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
+use arrow::ipc::writer::StreamWriter;
+use arrow::json::ArrayWriter;
+use arrow::util::display::FormatOptions;
+use arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
+use spillway_domain::lakeside::analyst::{self, QueryError};
 
+use super::failure;
+use super::plain::as_text;
 use crate::table::parquet_properties;
-use crate::{LakeError, LakeResult};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// A table's widths follow from its rows, so a long result is drawn as several tables of about this many.
+const ROWS_A_TABLE: usize = 4096;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Table,
     Csv,
-    /// An array of objects.
+    /// An array of objects
     Json,
+    /// Arrow's IPC streaming format
+    Arrow,
     Parquet,
 }
 
+impl From<analyst::Format> for Format {
+    fn from(format: analyst::Format) -> Self {
+        match format {
+            analyst::Format::Json => Self::Json,
+            analyst::Format::Csv => Self::Csv,
+            analyst::Format::Arrow => Self::Arrow,
+            analyst::Format::Parquet => Self::Parquet,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OutputError {
+    #[error(transparent)]
+    Query(#[from] QueryError),
+    #[error("cannot write the results: {0}")]
+    Write(#[from] io::Error),
+}
+
+/// Nothing is written until the first rows have come, so a query that fails early leaves `out` empty.
 pub async fn write_results(
     mut results: SendableRecordBatchStream,
     format: Format,
     mut out: impl Write + Send,
-) -> LakeResult<()> {
-    let schema = results.schema();
-    match format {
-        Format::Table => {
-            let batches: Vec<_> = results.try_collect().await?;
-            writeln!(out, "{}", pretty_format_batches_with_schema(schema, &batches)?).map_err(unwritable)?;
-        }
-        Format::Csv => {
-            let mut csv = arrow::csv::Writer::new(&mut out);
-            csv.write(&RecordBatch::new_empty(schema))?;
-            while let Some(batch) = results.try_next().await? {
-                csv.write(&batch)?;
-            }
-        }
-        Format::Json => {
-            let mut json = arrow::json::WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(&mut out);
-            while let Some(batch) = results.try_next().await? {
-                json.write(&batch)?;
-            }
-            json.finish()?;
-            writeln!(out).map_err(unwritable)?;
-        }
-        Format::Parquet => {
-            let mut parquet = ArrowWriter::try_new(&mut out, schema, Some(parquet_properties())).map_err(unwritable)?;
-            while let Some(batch) = results.try_next().await? {
-                parquet.write(&batch).map_err(unwritable)?;
-            }
-            parquet.close().map_err(unwritable)?;
-        }
+) -> Result<(), OutputError> {
+    let mut encoder = Encoder::new(format, results.schema()).map_err(failure::of_results)?;
+    while let Some(rows) = results.try_next().await.map_err(failure::of_query)? {
+        out.write_all(&encoder.encode(&rows).map_err(failure::of_results)?)?;
     }
-    out.flush().map_err(unwritable)
+    out.write_all(&encoder.finish().map_err(failure::of_results)?)?;
+    Ok(out.flush()?)
 }
 
-fn unwritable(error: impl std::error::Error) -> LakeError {
-    LakeError::Invalid(format!("cannot write the results: {error}"))
+enum Encoder {
+    /// The rows not drawn yet. At first there is an empty batch, so that a result of no rows has its header.
+    Table(Vec<RecordBatch>),
+    /// The header, until it is written.
+    Csv(Vec<u8>),
+    Json(ArrayWriter<Vec<u8>>),
+    Arrow(Box<StreamWriter<Vec<u8>>>),
+    Parquet(Box<ArrowWriter<Vec<u8>>>),
+}
+
+impl Encoder {
+    fn new(format: Format, schema: SchemaRef) -> Result<Self, ArrowError> {
+        Ok(match format {
+            Format::Table => Self::Table(vec![all_as_text(&RecordBatch::new_empty(schema), without_controls)?]),
+            Format::Csv => Self::Csv(csv(&RecordBatch::new_empty(schema), true)?),
+            Format::Json => Self::Json(arrow::json::WriterBuilder::new().with_explicit_nulls(true).build(Vec::new())),
+            Format::Arrow => Self::Arrow(StreamWriter::try_new(Vec::new(), &schema)?.into()),
+            Format::Parquet => {
+                Self::Parquet(ArrowWriter::try_new(Vec::new(), schema, Some(parquet_properties()))?.into())
+            }
+        })
+    }
+
+    /// Returns the bytes that are ready.
+    fn encode(&mut self, rows: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
+        let ready = match self {
+            Self::Table(waiting) => {
+                waiting.push(all_as_text(rows, without_controls)?);
+                let is_full = waiting.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_A_TABLE;
+                return if is_full { table(&std::mem::take(waiting)) } else { Ok(Vec::new()) };
+            }
+            Self::Csv(header) => return Ok([std::mem::take(header), csv(rows, false)?].concat()),
+            Self::Json(json) => json.write(rows).map(|()| json.get_mut())?,
+            Self::Arrow(stream) => stream.write(rows).map(|()| stream.get_mut())?,
+            Self::Parquet(file) => file.write(rows).map(|()| file.inner_mut())?,
+        };
+        Ok(std::mem::take(ready))
+    }
+
+    fn finish(self) -> Result<Vec<u8>, ArrowError> {
+        match self {
+            Self::Table(waiting) if waiting.is_empty() => Ok(Vec::new()),
+            Self::Table(waiting) => table(&waiting),
+            Self::Csv(header) => Ok(header),
+            Self::Json(mut json) => json.finish().map(|()| [json.into_inner(), b"\n".into()].concat()),
+            Self::Arrow(stream) => stream.into_inner(),
+            Self::Parquet(file) => Ok(file.into_inner()?),
+        }
+    }
+}
+
+fn table(rows: &[RecordBatch]) -> Result<Vec<u8>, ArrowError> {
+    let drawn = pretty_format_batches_with_options(rows, &FormatOptions::default().with_null("NULL"))?;
+    Ok(format!("{drawn}\n").into_bytes())
+}
+
+fn csv(rows: &RecordBatch, with_header: bool) -> Result<Vec<u8>, ArrowError> {
+    let mut writer = arrow::csv::WriterBuilder::new().with_header(with_header).build(Vec::new());
+    writer.write(&all_as_text(rows, without_formula)?)?;
+    Ok(writer.into_inner())
+}
+
+/// Names and all values but numbers go through `disarm`.
+fn all_as_text(rows: &RecordBatch, disarm: fn(String) -> String) -> Result<RecordBatch, ArrowError> {
+    let names = rows.schema_ref().fields().iter().map(|field| disarm(field.name().clone()));
+    let fields: Vec<_> = names.map(|name| Field::new(name, DataType::Utf8, true)).collect();
+    let columns = rows.columns().iter().map(|column| {
+        let present = if column.data_type().is_numeric() { std::convert::identity } else { disarm };
+        as_text(column, present).map(|text| Arc::new(text) as ArrayRef)
+    });
+    RecordBatch::try_new(Arc::new(Schema::new(fields)), columns.collect::<Result<_, _>>()?)
+}
+
+/// A spreadsheet shows a cell that starts with `'` as it is.
+fn without_formula(text: String) -> String {
+    let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
+    if is_formula && !is_number { format!("'{text}") } else { text }
+}
+
+/// Users' text must not steer the terminal.
+fn without_controls(text: String) -> String {
+    let is_unsafe = |c: char| c.is_control() && c != '\n';
+    if !text.contains(is_unsafe) {
+        return text;
+    }
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

@@ -1,26 +1,79 @@
-//! Read-only SQL on the lake's tables.
+//! Read-only SQL on the lake's tables: `statement` checks a query, `catalog` finds its tables, and `format` writes its
+//! results. `desk/` does the same for remote analysts, within limits.
 
 mod catalog;
-mod desk;
+pub mod desk;
+mod failure;
 mod format;
+mod plain;
 pub(crate) mod session;
+mod statement;
+mod threads;
+mod types;
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::Schema;
+use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::prelude::SQLOptions;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
+use jiff::Timestamp;
+use spillway_domain::lakeside::analyst::QueryError;
+use spillway_domain::settings;
 
 use self::catalog::Tables;
-pub use self::format::{Format, write_results};
+pub use self::format::{Format, OutputError, write_results};
+pub use self::statement::{is_blank, take_statement};
+pub use self::threads::QueryThreads;
+pub(crate) use self::types::{describe, sql_type};
 use crate::{Lake, LakeResult};
 
+/// What a query sees, and what it may use.
+#[derive(Debug, Clone)]
+pub struct Scope {
+    /// Each table as it was then; by default, as it is.
+    pub as_of: Option<Timestamp>,
+    pub limits: settings::Sql,
+    pub threads: NonZeroUsize,
+}
+
 impl Lake {
+    /// For Spillway's own queries.
     pub async fn query(&self, sql: &str) -> LakeResult<SendableRecordBatchStream> {
         let context = self.session().await?;
-        let catalog = context.catalog("datafusion").expect("every session has the default catalog");
-        catalog.register_schema("public", Arc::new(Tables::list(self).await?))?;
-        // Otherwise `CREATE EXTERNAL TABLE` would read any file, and `COPY` write one.
-        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-        Ok(context.sql_with_options(sql, read_only).await?.execute_stream().await?)
+        Tables::register(self, None, &context).await?;
+        Ok(context.sql(sql).await?.execute_stream().await?)
     }
+
+    /// For a person's query, which is to run on [`QueryThreads`].
+    pub async fn answer(&self, sql: &str, scope: &Scope) -> Result<SendableRecordBatchStream, QueryError> {
+        let context = self.bounded_session(scope).await.map_err(failure::of_lake)?;
+        let tables = Tables::register(self, scope.as_of, &context).await.map_err(failure::of_lake)?;
+        let statement = statement::read(&context, sql)?;
+        let results = async {
+            let plan = context.state().statement_to_plan(statement).await.map_err(|error| tables.explain(error))?;
+            // Otherwise `CREATE EXTERNAL TABLE` would read any file, and `COPY` write one.
+            let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+            read_only.verify_plan(&plan)?;
+            let rows = match plan {
+                LogicalPlan::DescribeTable(table) => description(&context, &table.schema)?,
+                plan => DataFrame::new(context.state(), plan),
+            };
+            plain::readable(rows)?.execute_stream().await
+        };
+        results.await.map_err(failure::of_query)
+    }
+}
+
+/// DataFusion's own would name Arrow's types.
+fn description(context: &SessionContext, schema: &Schema) -> Result<DataFrame> {
+    let fields = || schema.fields().iter();
+    let columns: [(_, ArrayRef); 2] = [
+        ("column_name", Arc::new(StringArray::from_iter_values(fields().map(|field| field.name())))),
+        ("data_type", Arc::new(StringArray::from_iter_values(fields().map(|field| sql_type(field.data_type()))))),
+    ];
+    context.read_batch(RecordBatch::try_from_iter(columns)?)
 }

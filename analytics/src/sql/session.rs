@@ -1,16 +1,24 @@
 //! DataFusion sessions, all with the same dialect and functions.
 
+use std::sync::Arc;
+
 use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use deltalake::DeltaTable;
 use deltalake::delta_datafusion::create_session;
 
+use super::Scope;
 use crate::{Lake, LakeError, LakeResult};
+
+/// With less than this, a sort cannot merge what it has spilled.
+const LEAST_BYTES_A_THREAD: usize = 64 * 1024 * 1024;
 
 /// Runs on one core and reads no files.
 pub(crate) fn for_flow() -> LakeResult<SessionContext> {
-    new_session(|config| config.with_target_partitions(1))
+    new_session(RuntimeEnvBuilder::new(), |config| config.with_target_partitions(1))
 }
 
 pub(crate) fn parse(context: &SessionContext, sql: &str) -> LakeResult<Statement> {
@@ -21,8 +29,22 @@ pub(crate) fn parse(context: &SessionContext, sql: &str) -> LakeResult<Statement
 impl Lake {
     /// A session that can read the lake's files.
     pub(crate) async fn session(&self) -> LakeResult<SessionContext> {
+        self.connect(new_session(RuntimeEnvBuilder::new(), |config| config)?).await
+    }
+
+    /// One that spills to disk. DataFusion counts only what its sorts, groupings and joins hold, so they get half.
+    pub(super) async fn bounded_session(&self, scope: &Scope) -> LakeResult<SessionContext> {
+        let pool_bytes = usize::try_from(scope.limits.memory.as_u64() / 2).unwrap_or(usize::MAX);
+        let partitions = (pool_bytes / LEAST_BYTES_A_THREAD).clamp(1, scope.threads.get());
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(FairSpillPool::new(pool_bytes)))
+            .with_max_temp_directory_size(scope.limits.spill_bytes.as_u64());
+        let configure = |config: SessionConfig| config.with_information_schema(true).with_target_partitions(partitions);
+        self.connect(new_session(runtime, configure)?).await
+    }
+
+    async fn connect(&self, context: SessionContext) -> LakeResult<SessionContext> {
         let storage = self.storage().await?;
-        let context = new_session(|config| config.with_information_schema(true))?;
         context.register_object_store(storage.url(), storage.root_store());
         Ok(context)
     }
@@ -33,11 +55,15 @@ impl Lake {
     }
 }
 
-fn new_session(configure: impl FnOnce(SessionConfig) -> SessionConfig) -> LakeResult<SessionContext> {
+fn new_session(
+    runtime: RuntimeEnvBuilder,
+    configure: impl FnOnce(SessionConfig) -> SessionConfig,
+) -> LakeResult<SessionContext> {
     // deltalake's session has the workarounds that its scans need, but makes unquoted names case-sensitive.
     let delta = create_session().state();
     let config = configure(delta.config().clone().set_bool("datafusion.sql_parser.enable_ident_normalization", true));
-    let mut state = SessionStateBuilder::new_from_existing(delta).with_config(config).build();
+    let builder = SessionStateBuilder::new_from_existing(delta).with_config(config);
+    let mut state = builder.with_runtime_env(runtime.build_arc()?).build();
     datafusion_functions_json::register_all(&mut state)?;
     Ok(SessionContext::new_with_state(state))
 }

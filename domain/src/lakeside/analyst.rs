@@ -2,9 +2,10 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
-/// Only reads, and only the lake's tables. The work is done on threads of its own, within the `sql` settings, and stops
-/// when the future is dropped.
+/// Only reads, and only the lake's tables. A query runs apart from the caller's threads and memory, within the `sql`
+/// settings, and stops when its future is dropped.
 #[async_trait]
 pub trait Analyst: Send + Sync {
     /// The whole result or an error, never a part of it.
@@ -17,7 +18,7 @@ pub trait Analyst: Send + Sync {
     async fn tables(&self) -> Result<Vec<Table>, QueryError>;
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
     /// An array of objects, with their nulls.
     Json,
@@ -39,7 +40,7 @@ impl Format {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preview {
     pub columns: Vec<Column>,
     /// Each value as text, in the order of `columns`; `None` is null.
@@ -54,7 +55,7 @@ pub struct Table {
     pub columns: Vec<Column>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     /// As SQL spells it: `TEXT`, `BIGINT`, `TIMESTAMP`.
@@ -63,7 +64,7 @@ pub struct Column {
 }
 
 /// Sorted by what the analyst should do. Each text is for them, and names the cause.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum QueryError {
     /// Mend the query.
     #[error("{0}")]

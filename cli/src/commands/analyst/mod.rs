@@ -1,12 +1,31 @@
 //! `import` and `demo`.
 
+mod demo;
+mod import;
+pub mod progress;
+
+use spillway_analytics::sql::desk;
 use spillway_domain::settings::Settings;
 
+use crate::wiring;
+
 #[derive(clap::Subcommand)]
-pub enum Analyst {}
+pub enum Analyst {
+    /// Make a table from a file of CSV, TSV, JSON Lines or Parquet
+    Import(Box<import::Import>),
+    /// Send synthetic traffic through the API, to have something to query
+    Demo(demo::Demo),
+    /// Answer one query for the node that started this process
+    #[command(name = desk::JOB_COMMAND, hide = true)]
+    SqlJob,
+}
 
 impl Analyst {
-    pub async fn run(self, _settings: Settings) -> anyhow::Result<()> {
-        match self {}
+    pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
+        match self {
+            Self::Import(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::Demo(command) => command.run(settings).await,
+            Self::SqlJob => Ok(desk::run_job().await?),
+        }
     }
 }

@@ -1,0 +1,78 @@
+//! Dates and times in their common spellings.
+
+use jiff::Timestamp;
+use jiff::civil::{Date, Time};
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::{Offset, TimeZone};
+
+use super::DateOrder;
+
+const LONGEST_BYTES: usize = 48;
+const BEYOND_DOUBT: [&str; 10] = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d %B %Y",
+    "%d %b %Y",
+    "%d-%b-%Y",
+    "%B %d, %Y",
+    "%b %d, %Y",
+    "%b %d %Y",
+];
+const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"];
+const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"];
+const CLOCKS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+const OFFSETS: [&str; 3] = ["%:z", "%z", "%:::z"];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Moment {
+    pub date: Date,
+    pub time: Option<Time>,
+    pub offset: Option<Offset>,
+    /// `24/01/31` might start with its year.
+    pub has_short_year: bool,
+}
+
+impl Moment {
+    /// `None` if the zone's clocks skipped this time or showed it twice.
+    pub fn timestamp(self, zone: &TimeZone) -> Option<Timestamp> {
+        let local = self.date.to_datetime(self.time.unwrap_or(Time::midnight()));
+        match self.offset {
+            Some(offset) => offset.to_timestamp(local).ok(),
+            None => zone.to_ambiguous_timestamp(local).unambiguous().ok(),
+        }
+    }
+}
+
+pub(super) fn parse(text: &str, order: DateOrder) -> Option<Moment> {
+    if text.len() > LONGEST_BYTES || text.bytes().filter(u8::is_ascii_digit).count() < 4 {
+        return None;
+    }
+    let ordered = if order == DateOrder::DayFirst { DAY_FIRST } else { MONTH_FIRST };
+    BEYOND_DOUBT.into_iter().chain(ordered).find_map(|format| {
+        let (parts, rest) = prefix(format, text)?;
+        // `%Y` would take `24` for the year 24.
+        let has_short_year = format.ends_with("%y");
+        let date =
+            parts.to_date().ok().filter(|date| has_short_year || text.contains(&format!("{:04}", date.year())))?;
+        let (time, offset) = if rest.is_empty() { (None, None) } else { clock(rest)? };
+        Some(Moment { date, time, offset, has_short_year })
+    })
+}
+
+fn clock(text: &str) -> Option<(Option<Time>, Option<Offset>)> {
+    let text = text.strip_prefix(['T', 't', ' ', ','])?.trim_start();
+    let (parts, zone) = CLOCKS.into_iter().find_map(|format| prefix(format, text))?;
+    let offset = match zone.trim_start() {
+        "" => None,
+        "Z" | "z" | "UTC" | "GMT" => Some(Offset::UTC),
+        offset => OFFSETS.into_iter().find_map(|format| BrokenDownTime::parse(format, offset).ok())?.offset(),
+    };
+    Some((Some(parts.to_time().ok()?), offset))
+}
+
+fn prefix<'a>(format: &str, text: &'a str) -> Option<(BrokenDownTime, &'a str)> {
+    let (parts, length) = BrokenDownTime::parse_prefix(format, text).ok()?;
+    Some((parts, text.get(length..)?))
+}

@@ -1,0 +1,90 @@
+//! One query, in the process that the desk started for it.
+
+use std::io::{self, BufWriter, Write};
+
+use arrow::array::RecordBatch;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{TryStreamExt, future};
+use serde::{Deserialize, Serialize};
+use spillway_domain::install::Install;
+use spillway_domain::lakeside::analyst::{Format, Preview, QueryError};
+use spillway_domain::settings::Settings;
+
+use super::watchdog;
+use crate::Lake;
+use crate::sql::plain::as_text;
+use crate::sql::{OutputError, QueryThreads, Scope, describe, failure, write_results};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    pub settings: Settings,
+    pub install_id: String,
+    pub sql: String,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Answer {
+    Whole(Format),
+    Preview { rows: usize },
+}
+
+/// Answers the job that is on standard input. If the query is refused, it ends the process.
+pub async fn run_job() -> io::Result<()> {
+    let job: Job = serde_json::from_reader(io::stdin().lock())?;
+    watchdog::start(job.settings.sql.clone())?;
+    let threads = QueryThreads::new(job.settings.sql.threads)?;
+    match threads.spawn(job.run()).await? {
+        Ok(()) => Ok(()),
+        Err(OutputError::Query(refusal)) => watchdog::exit_with(&refusal),
+        Err(OutputError::Write(error)) => Err(error),
+    }
+}
+
+impl Job {
+    async fn run(self) -> Result<(), OutputError> {
+        // Reading the lake takes the install's id, and not its secret.
+        let mut install = Install::random();
+        install.id = self.install_id;
+        let lake = Lake::new(&self.settings, &install).map_err(failure::of_lake)?;
+        let scope = Scope { as_of: None, threads: self.settings.sql.threads, limits: self.settings.sql };
+        let results = lake.answer(&self.sql, &scope).await?;
+        let mut out = BufWriter::new(io::stdout());
+        match self.answer {
+            Answer::Whole(format) => write_results(at_most(scope.limits.max_rows, results), format.into(), out).await,
+            Answer::Preview { rows } => {
+                serde_json::to_writer(&mut out, &preview(results, rows).await?).map_err(io::Error::from)?;
+                Ok(out.flush()?)
+            }
+        }
+    }
+}
+
+fn at_most(max_rows: usize, results: SendableRecordBatchStream) -> SendableRecordBatchStream {
+    let (schema, mut rows) = (results.schema(), 0);
+    let count = move |batch: RecordBatch| {
+        rows += batch.num_rows();
+        let too_many = || {
+            let cause = format!("the result has more than the {max_rows} rows of `sql.max_rows`: add a LIMIT");
+            datafusion::error::DataFusionError::External(QueryError::OverLimit(cause).into())
+        };
+        future::ready(if rows > max_rows { Err(too_many()) } else { Ok(batch) })
+    };
+    Box::pin(RecordBatchStreamAdapter::new(schema, results.and_then(count)))
+}
+
+async fn preview(mut results: SendableRecordBatchStream, wanted: usize) -> Result<Preview, QueryError> {
+    let mut preview = Preview { columns: describe(&results.schema()), ..Preview::default() };
+    while !preview.more {
+        let Some(batch) = results.try_next().await.map_err(failure::of_query)? else { break };
+        let shown = batch.slice(0, batch.num_rows().min(wanted - preview.rows.len()));
+        let columns = shown.columns().iter().map(|column| as_text(column, |text| text));
+        let columns = columns.collect::<Result<Vec<_>, _>>().map_err(failure::of_results)?;
+        let mut values: Vec<_> = columns.iter().map(|column| column.iter()).collect();
+        let next_row = |_| values.iter_mut().map(|column| column.next().flatten().map(str::to_owned)).collect();
+        preview.rows.extend((0..shown.num_rows()).map(next_row));
+        preview.more = shown.num_rows() < batch.num_rows();
+    }
+    Ok(preview)
+}

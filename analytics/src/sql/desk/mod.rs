@@ -1,0 +1,134 @@
+//! Queries from remote analysts, each in a process of its own. DataFusion counts little of the memory that a query can
+//! take (none of `repeat` or `||`), and cannot be interrupted while it plans. A process can be measured and ended, and
+//! takes nothing with it when it aborts.
+
+mod job;
+mod watchdog;
+
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::{env, io};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use spillway_domain::install::Install;
+use spillway_domain::lakeside::analyst::{Analyst, Format, Preview, QueryError, Table};
+use spillway_domain::settings::Settings;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
+use tokio::sync::Semaphore;
+
+pub use self::job::run_job;
+use self::job::{Answer, Job};
+use super::catalog::Tables;
+use super::{failure, statement};
+use crate::{Lake, LakeResult};
+
+/// The command of this same program that calls [`run_job`].
+pub const JOB_COMMAND: &str = "sql-job";
+const MAX_REPORT_BYTES: u64 = 64 * 1024;
+
+pub struct Desk {
+    lake: Lake,
+    /// Only what a query needs.
+    settings: Settings,
+    install_id: String,
+    seats: Semaphore,
+}
+
+impl Desk {
+    pub fn new(settings: &Settings, install: &Install) -> LakeResult<Self> {
+        let Settings { profile, data_dir, s3, sql, .. } = settings.clone();
+        Ok(Self {
+            lake: Lake::new(settings, install)?,
+            seats: Semaphore::new(sql.concurrency.get().min(Semaphore::MAX_PERMITS)),
+            settings: Settings { profile, data_dir, s3, sql, ..Settings::default() },
+            install_id: install.id.clone(),
+        })
+    }
+
+    async fn ask(&self, sql: &str, answer: Answer) -> Result<Vec<u8>, QueryError> {
+        statement::check_size(sql)?;
+        let _seat = self.seats.try_acquire().map_err(|_| QueryError::Busy)?;
+        let job = Job { settings: self.settings.clone(), install_id: self.install_id.clone(), sql: sql.into(), answer };
+        // The folder is ours to remove, since a process that is killed leaves what it spilled.
+        let spill_folder = tempfile::Builder::new().prefix("spillway-query.").tempdir().map_err(cannot_run)?;
+        let mut process = start(spill_folder.path()).map_err(cannot_run)?;
+        let outcome = tokio::time::timeout(self.settings.sql.timeout.0, attend(&mut process, &job)).await;
+        process.kill().await.map_err(cannot_run)?;
+        outcome.unwrap_or_else(|_| Err(watchdog::out_of_time(&self.settings.sql)))
+    }
+}
+
+#[async_trait]
+impl Analyst for Desk {
+    async fn query(&self, sql: &str, format: Format) -> Result<Bytes, QueryError> {
+        self.ask(sql, Answer::Whole(format)).await.map(Bytes::from)
+    }
+
+    async fn preview(&self, sql: &str, rows: usize) -> Result<Preview, QueryError> {
+        let json = self.ask(sql, Answer::Preview { rows: rows.min(self.settings.sql.max_rows) }).await?;
+        serde_json::from_slice(&json).map_err(cannot_run)
+    }
+
+    async fn tables(&self) -> Result<Vec<Table>, QueryError> {
+        async { Tables::list(&self.lake, None).await?.with_columns().await }.await.map_err(failure::of_lake)
+    }
+}
+
+fn start(spill_folder: &Path) -> io::Result<Child> {
+    // On Linux this names the running program even once an upgrade has replaced its file.
+    let program = if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { env::current_exe()? };
+    let mut command = Command::new(program);
+    command.arg(JOB_COMMAND).env("TMPDIR", spill_folder).env("RUST_LOG", "off").env("TOKIO_WORKER_THREADS", "1");
+    // In a group of its own it misses the Ctrl-C on which this node drains.
+    command.process_group(0).kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+}
+
+/// The job goes to standard input, its answer comes from standard output, and a refusal from standard error.
+async fn attend(process: &mut Child, job: &Job) -> Result<Vec<u8>, QueryError> {
+    let pipes = (process.stdin.take(), process.stdout.take(), process.stderr.take());
+    let (Some(mut input), Some(output), Some(errors)) = pipes else { unreachable!("`start` pipes all three") };
+    input.write_all(&serde_json::to_vec(job).map_err(cannot_run)?).await.map_err(cannot_run)?;
+    drop(input);
+
+    let limit = job.settings.sql.result_bytes;
+    let answer = async {
+        let answer = read(output, limit.as_u64().saturating_add(1)).await?;
+        if answer.len() as u64 > limit.as_u64() {
+            return Err(QueryError::OverLimit(format!("the result is larger than the {limit} of `sql.result_bytes`")));
+        }
+        Ok(answer)
+    };
+    let (answer, report) = tokio::try_join!(answer, read(errors, MAX_REPORT_BYTES))?;
+    let status = process.wait().await.map_err(cannot_run)?;
+    if status.success() {
+        return Ok(answer);
+    }
+    Err(cause_of(status, &String::from_utf8_lossy(&report)))
+}
+
+fn cause_of(status: ExitStatus, report: &str) -> QueryError {
+    if let Some(refusal) = report.lines().find_map(|line| serde_json::from_str(line).ok()) {
+        return refusal;
+    }
+    if report.contains("memory allocation of") || report.contains("capacity overflow") {
+        return failure::out_of_memory();
+    }
+    tracing::warn!("a query ended with {status}: {report}");
+    if report.contains("panicked") || report.contains("stack overflow") {
+        return QueryError::Invalid("the engine failed on this query: try it in other words".into());
+    }
+    cannot_run(format!("it ended with {status}"))
+}
+
+async fn read(pipe: impl AsyncRead + Unpin, most_bytes: u64) -> Result<Vec<u8>, QueryError> {
+    let mut bytes = Vec::new();
+    pipe.take(most_bytes).read_to_end(&mut bytes).await.map_err(cannot_run)?;
+    Ok(bytes)
+}
+
+fn cannot_run(cause: impl std::fmt::Display) -> QueryError {
+    QueryError::Unavailable(format!("cannot run the query's process: {cause}"))
+}

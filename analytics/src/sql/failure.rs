@@ -1,0 +1,57 @@
+//! Sorts the engine's errors by what an analyst should do, and words them for one.
+
+use arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::parser::ParserError;
+use deltalake::DeltaTableError;
+use spillway_domain::lakeside::analyst::QueryError;
+
+use crate::LakeError;
+
+/// Some errors quote the whole query, or a value of any size.
+const MAX_CAUSE_CHARS: usize = 1500;
+
+pub(super) fn of_lake(error: LakeError) -> QueryError {
+    match error {
+        LakeError::Invalid(cause) => invalid(&cause),
+        outage => QueryError::Unavailable(outage.to_string()),
+    }
+}
+
+pub(super) fn of_query(error: DataFusionError) -> QueryError {
+    use DataFusionError::*;
+    match error.find_root() {
+        SQL(cause, _) => match cause.as_ref() {
+            ParserError::RecursionLimitExceeded => QueryError::OverLimit("the query is nested too deeply".into()),
+            ParserError::ParserError(cause) | ParserError::TokenizerError(cause) => {
+                invalid(&format!("cannot parse the query: {cause}"))
+            }
+        },
+        root @ (ResourcesExhausted(_) | IoError(_)) if root.message().contains("max_temp_directory_size") => {
+            QueryError::OverLimit("the query needs more disk than `sql.spill_bytes` allows".into())
+        }
+        ResourcesExhausted(_) => out_of_memory(),
+        External(cause) if let Some(refusal) = cause.downcast_ref::<QueryError>() => refusal.clone(),
+        External(cause) if let Some(error) = cause.downcast_ref::<LakeError>() => of_lake(error.clone()),
+        External(cause) if cause.is::<DeltaTableError>() || cause.is::<object_store::Error>() => unavailable(cause),
+        root @ (ObjectStore(_) | IoError(_) | ParquetError(_)) => unavailable(root.message()),
+        NotImplemented(what) => invalid(&format!("not supported: {what}")),
+        root => invalid(&root.message()),
+    }
+}
+
+pub(super) fn of_results(error: ArrowError) -> QueryError {
+    invalid(&format!("cannot write the results: {error}"))
+}
+
+pub(super) fn out_of_memory() -> QueryError {
+    QueryError::OverLimit("the query needs more memory than `sql.memory` allows".into())
+}
+
+fn unavailable(cause: impl std::fmt::Display) -> QueryError {
+    of_lake(LakeError::unavailable(cause))
+}
+
+fn invalid(cause: &str) -> QueryError {
+    QueryError::Invalid(cause.chars().take(MAX_CAUSE_CHARS).collect())
+}

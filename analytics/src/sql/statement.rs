@@ -1,0 +1,87 @@
+//! A query's text, and what is refused before it is planned.
+
+use bytesize::ByteSize;
+use datafusion::prelude::SessionContext;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use spillway_domain::lakeside::analyst::QueryError;
+
+use super::failure;
+
+const MAX_QUERY: ByteSize = ByteSize::kib(256);
+/// The parser bounds nesting, but not `1 + 1 + …` or `… UNION …`, whose trees are as deep as they are long.
+const MAX_OPERATORS: usize = 2000;
+/// Without `information_schema`'s own.
+const SHOW_TABLES: &str =
+    "SELECT table_name, table_type FROM information_schema.tables WHERE table_schema = 'public' ORDER BY 1";
+
+pub(super) fn check_size(sql: &str) -> Result<(), QueryError> {
+    if sql.len() as u64 > MAX_QUERY.as_u64() {
+        return Err(QueryError::OverLimit(format!("the query is longer than {MAX_QUERY}")));
+    }
+    Ok(())
+}
+
+pub(super) fn read(context: &SessionContext, sql: &str) -> Result<Statement, QueryError> {
+    check_size(sql)?;
+    // Text that has no tokens is left to the parser, which says why.
+    if tokens(sql).iter().filter(|token| may_deepen(token)).count() > MAX_OPERATORS {
+        return Err(QueryError::OverLimit(format!(
+            "the query has more than {MAX_OPERATORS} operators and keywords: use IN (…) for a list of values, or join \
+             an imported table"
+        )));
+    }
+    let state = context.state();
+    let dialect = &state.config_options().sql_parser.dialect;
+    match state.sql_to_statement(sql, dialect).map_err(failure::of_query)? {
+        Statement::Statement(show) if is_show_tables(&show) => read(context, SHOW_TABLES),
+        statement if only_reads(&statement) => Ok(statement),
+        _ => Err(QueryError::Invalid(
+            "SQL on the lake is read-only: use SELECT, EXPLAIN, SHOW TABLES or DESCRIBE".into(),
+        )),
+    }
+}
+
+/// Cuts the first statement that a `;` ends from the front of `text`.
+pub fn take_statement(text: &mut String) -> Option<String> {
+    let mut ends = text.match_indices(';').map(|(index, _)| index + 1);
+    let end = ends.find(|&end| tokens(&text[..end]).last() == Some(&Token::SemiColon))?;
+    Some(text.drain(..end).collect())
+}
+
+/// Whether there is nothing but space, comments and `;`.
+pub fn is_blank(sql: &str) -> bool {
+    let is_filler = |token: &Token| matches!(token, Token::Whitespace(_) | Token::SemiColon);
+    Tokenizer::new(&GenericDialect, sql).tokenize().is_ok_and(|tokens| tokens.iter().all(is_filler))
+}
+
+fn tokens(sql: &str) -> Vec<Token> {
+    Tokenizer::new(&GenericDialect, sql).tokenize().unwrap_or_default()
+}
+
+fn may_deepen(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => word.keyword != Keyword::NoKeyword,
+        Token::Whitespace(_) | Token::Comma | Token::LParen | Token::RParen => false,
+        Token::Number(..) | Token::SingleQuotedString(_) => false,
+        _ => true,
+    }
+}
+
+fn is_show_tables(statement: &ast::Statement) -> bool {
+    matches!(statement, ast::Statement::ShowTables { .. }) && statement.to_string() == "SHOW TABLES"
+}
+
+fn only_reads(statement: &Statement) -> bool {
+    use ast::Statement::*;
+    match statement {
+        Statement::Explain(explain) => only_reads(&explain.statement),
+        Statement::Statement(statement) => {
+            matches!(**statement, Query(_) | ExplainTable { .. } | ShowColumns { .. } | ShowFunctions { .. })
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,108 @@
+//! `demo`: `script` makes up traffic, and `stage` sends it to a node.
+
+mod script;
+mod stage;
+
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
+
+use spillway_domain::accounts::{self, Role};
+use spillway_domain::settings::{Profile, Settings};
+use spillway_domain::time::Lifetime;
+use spillway_ingest_api::NodeRole;
+use spillway_stream_workers::Pipeline;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use self::script::Script;
+use self::stage::Stage;
+use super::progress;
+use crate::wiring;
+
+const API_KEY_VARIABLE: &str = "SPILLWAY_API_KEY";
+const FIRST_QUERY: &str = "SELECT kind, count(*) AS events FROM events GROUP BY kind ORDER BY events DESC";
+
+#[derive(clap::Args)]
+pub struct Demo {
+    /// A running server; a producer's key for it goes in SPILLWAY_API_KEY [default: a node of the demo's own]
+    #[arg(long, env = "SPILLWAY_URL")]
+    url: Option<Url>,
+    /// How many pastes to make. There are 100 reads for each
+    #[arg(long, value_name = "COUNT", default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    pastes: u16,
+    /// The same seed gives the same traffic
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// How long the pastes last. Their rows in the lake stay
+    #[arg(long, value_name = "DURATION", default_value = "7d")]
+    expires: Lifetime,
+}
+
+impl Demo {
+    pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
+        let script = Script::new(self.seed, self.pastes.into());
+        let (summary, is_stored) = match &self.url {
+            Some(url) => self.on_server(url, &script, &settings).await?,
+            None => (self.on_own_node(&script, settings).await?, true),
+        };
+        println!("{summary}");
+        println!("{} Try:", if is_stored { "It is all in the lake." } else { "It reaches the lake within seconds." });
+        println!("  spillway sql \"{FIRST_QUERY}\"");
+        Ok(())
+    }
+
+    /// The node listens on loopback, for the demo alone. It works beside an `up` too, since they share the stores.
+    async fn on_own_node(&self, script: &Script, mut settings: Settings) -> anyhow::Result<String> {
+        settings.limits.enabled = false;
+        let pipeline = wiring::init(&settings).await?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let url = format!("http://{}", listener.local_addr()?).parse()?;
+        let stage = Stage::new(&url, Some(new_producer(&pipeline).await?), self.expires)?;
+        let (stores, lakeside, stop) =
+            (pipeline.stores.clone(), wiring::lakeside(&pipeline)?, CancellationToken::new());
+        let node = spillway_ingest_api::serve(listener, NodeRole::All, stores, lakeside, &settings, stop.clone());
+        let traffic = async {
+            let _then_the_node = stop.drop_guard_ref();
+            stage.perform(script).await
+        };
+        let (served, summary) = tokio::join!(node, traffic);
+        let summary = served.map(|()| summary)??;
+        store(&pipeline).await?;
+        Ok(summary)
+    }
+
+    /// Also says whether the traffic is known to be in the lake.
+    async fn on_server(&self, url: &Url, script: &Script, settings: &Settings) -> anyhow::Result<(String, bool)> {
+        let given_key = std::env::var(API_KEY_VARIABLE).ok().filter(|key| !key.is_empty());
+        // A server on this machine may be running on these very stores, and then we can make a key for it.
+        let may_be_ours = is_loopback(url) && (settings.profile == Profile::Cluster || settings.data_dir.exists());
+        if given_key.is_none() && may_be_ours {
+            let pipeline = wiring::open(settings).await?;
+            let stage = Stage::new(url, Some(new_producer(&pipeline).await?), self.expires)?;
+            if stage.is_known().await? {
+                let summary = stage.perform(script).await?;
+                store(&pipeline).await?;
+                return Ok((summary, true));
+            }
+        }
+        Ok((Stage::new(url, given_key, self.expires)?.perform(script).await?, false))
+    }
+}
+
+/// Returns their API key, which lives only as long as this process.
+async fn new_producer(pipeline: &Pipeline) -> anyhow::Result<String> {
+    let name = format!("demo-{:08x}", rand::random::<u32>()).parse()?;
+    Ok(accounts::add_user(pipeline.stores.index.as_ref(), name, Role::Producer).await?)
+}
+
+async fn store(pipeline: &Pipeline) -> anyhow::Result<()> {
+    let _until_stored = progress::spinner("Filling the lake");
+    for left_behind in pipeline.maintain().await? {
+        tracing::warn!("not drained: {left_behind}");
+    }
+    Ok(())
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
