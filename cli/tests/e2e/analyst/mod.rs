@@ -1,1 +1,6 @@
-//! SQL, imports and the demo, and other tools on the same lake.
+//! `sql`, `import`, `demo` and SQL over HTTP, as an analyst meets them.
+
+mod commands;
+mod demo;
+mod desk;
+mod manual;

@@ -1,1 +1,34 @@
-//! SQL and imports.
+//! Imports and a person's SQL, on the lake itself.
+
+mod asking;
+mod importing;
+mod reading_files;
+
+use std::num::NonZeroUsize;
+
+use spillway_analytics::import::{Imported, Options};
+use spillway_analytics::sql::{Format, QueryThreads, Scope, write_results};
+
+use crate::rig::{Rig, name};
+
+impl Rig {
+    async fn import(&self, table: &str, contents: impl AsRef<[u8]>, options: &Options) -> Result<Imported, String> {
+        let file = self.folder.path().join("file");
+        std::fs::write(&file, contents).unwrap();
+        self.pipeline.lake.import(&file, &name(table), options, &|_| {}).await.map_err(|error| error.to_string())
+    }
+
+    async fn answer(&self, query: &str, format: Format) -> Result<Vec<u8>, String> {
+        let scope = Scope { as_of: None, limits: self.pipeline.settings.sql.clone(), threads: NonZeroUsize::MIN };
+        let (lake, query, threads) = (self.pipeline.lake.clone(), query.to_owned(), QueryThreads::new(scope.threads));
+        let work = async move {
+            let mut bytes = Vec::new();
+            write_results(lake.answer(&query, &scope).await?, format, &mut bytes).await.map(|()| bytes)
+        };
+        threads.as_ref().unwrap().spawn(work).await.unwrap().map_err(|error| error.to_string())
+    }
+
+    async fn csv(&self, query: &str) -> String {
+        String::from_utf8(self.answer(query, Format::Csv).await.unwrap()).unwrap()
+    }
+}

@@ -1,0 +1,35 @@
+use serde_json::json;
+
+use crate::support::Site;
+
+const TRAFFIC: &str = "SELECT kind, referrer_host, agent, properties, count(*) AS n FROM events \
+                       WHERE kind <> 'impression' GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4";
+
+fn with_rate_limits() -> Site {
+    Site::embedded().with("limits.enabled", true)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_seed_gives_the_same_labelled_traffic_with_a_server_or_without() {
+    let (alone, beside) = (with_rate_limits(), with_rate_limits());
+    alone.run(["demo", "--pastes", "3", "--seed", "7"]).await;
+    let up = beside.start(["up"]).await;
+    beside.command(["demo", "--pastes", "3", "--seed", "7"]).env("SPILLWAY_URL", &up.url).succeeds().await;
+    up.stop().await;
+
+    assert_eq!(alone.sql(TRAFFIC).await, beside.sql(TRAFFIC).await);
+    let counts = "SELECT count(*) FILTER (WHERE kind = 'read') AS reads, \
+                  count(DISTINCT paste_id) FILTER (WHERE referrer_host = 'news.example') AS viral, \
+                  count(*) FILTER (WHERE concat(agent, user_id) NOT LIKE '%demo%') AS unlabelled, \
+                  (SELECT count(*) FROM logs) AS logs FROM events";
+    assert_eq!(alone.sql(counts).await, json!([{"reads": 300, "viral": 1, "unlabelled": 0, "logs": 30}]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_a_key_for_a_server_it_waits_out_rate_limits_and_says_what_it_left_out() {
+    let node = with_rate_limits().with("limits.anonymous_uploads", "1/2s").start(["api"]).await;
+
+    let report = Site::embedded().run(["demo", "--pastes", "2", "--url", &node.url]).await;
+
+    assert!(report.contains("2 pastes, 200 reads, no posted events or log lines"), "{report}");
+}

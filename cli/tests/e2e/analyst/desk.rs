@@ -1,0 +1,95 @@
+use reqwest::Method;
+use serde_json::json;
+
+use crate::support::{Client, Process, Reply, Site, until};
+
+const ENDLESS: &str = "SELECT sum(value % 7) FROM range(9000000000000000000)";
+
+on_both_profiles!(an_analyst_reads_the_lake_and_nothing_else);
+
+async fn ask(analyst: &Client, query: &str) -> Reply {
+    analyst.post_json("/api/v1/sql", &json!({"query": query})).await
+}
+
+async fn refusal(analyst: &Client, query: &str, status: u16) -> String {
+    ask(analyst, query).await.expect(status).json()["detail"].as_str().unwrap().to_owned()
+}
+
+async fn node_and_analyst(site: &Site) -> (Process, Client) {
+    let key = site.add_user("ana", "analyst").await;
+    let node = site.start(["api"]).await;
+    let analyst = node.signed_in(&key);
+    (node, analyst)
+}
+
+fn children(node: &Process) -> String {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", node.id())).unwrap();
+    threads.filter_map(|thread| std::fs::read_to_string(thread.unwrap().path().join("children")).ok()).collect()
+}
+
+async fn an_analyst_reads_the_lake_and_nothing_else(site: Site) {
+    let file = site.write("notes.csv", "id,note\n1,=1+1\n2,\n");
+    site.run(["import", &file, "--table", "notes"]).await;
+    let (_node, analyst) = node_and_analyst(&site).await;
+
+    let query = "SELECT * FROM notes ORDER BY id";
+    let rows = json!({"rows": [{"id": 1, "note": "=1+1"}, {"id": 2, "note": null}]});
+    assert_eq!(ask(&analyst, query).await.expect(200).json(), rows);
+    let csv = analyst.request(Method::POST, "/api/v1/sql").header("accept", "text/csv").json(&json!({"query": query}));
+    assert_eq!(Reply::to(csv).await.unwrap().expect(200).text(), "id,note\n1,'=1+1\n2,\n");
+
+    let copy = site.path("copy.csv");
+    assert!(refusal(&analyst, &format!("COPY notes TO '{}'", copy.display()), 400).await.contains("read-only"));
+    assert!(!copy.exists());
+    assert!(refusal(&analyst, &format!("SELECT * FROM '{file}'"), 400).await.contains("there is no table"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_over_a_limit_is_refused_by_its_name_and_the_node_goes_on() {
+    let site = Site::embedded().with("sql.memory", "192MiB").with("sql.max_rows", 100).with("sql.timeout", "100s");
+    let (node, analyst) = node_and_analyst(&site.with("sql.result_bytes", "1MiB")).await;
+    let seed = "SELECT 'ab' || value AS s FROM range(2)".to_owned();
+    let doubled = (0..14).fold(seed, |rows, _| format!("SELECT s || s || s || s AS s FROM ({rows})"));
+
+    for (query, limit) in [
+        ("SELECT * FROM range(101)", "sql.max_rows"),
+        ("SELECT repeat('x', 2000000)", "sql.result_bytes"),
+        ("SELECT length(repeat('0123456789', 100000000))", "sql.memory"),
+        ("SELECT cardinality(range(100000000))", "sql.memory"),
+        (&format!("SELECT max(md5(s)) FROM ({doubled})"), "sql.memory"),
+        (&format!("SELECT {}1{}", "(".repeat(20_000), ")".repeat(20_000)), "nested too deeply"),
+        (&format!("SELECT 1{}", "+1".repeat(20_000)), "operators"),
+    ] {
+        let cause = refusal(&analyst, query, 422).await;
+        assert!(cause.contains(limit), "{query:.80} gave: {cause}");
+    }
+
+    assert_eq!(ask(&analyst, "SELECT * FROM range(100)").await.expect(200).json()["rows"][99], json!({"value": 99}));
+    assert_eq!(children(&node), "");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_that_runs_too_long_is_ended() {
+    let (node, analyst) = node_and_analyst(&Site::embedded().with("sql.timeout", "1s")).await;
+
+    assert!(refusal(&analyst, ENDLESS, 422).await.contains("the 1s of `sql.timeout`"));
+    assert_eq!(children(&node), "");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn while_the_desk_is_full_pastes_are_served_and_a_killed_query_frees_its_seat() {
+    let site = Site::embedded().with("sql.concurrency", 1).with("sql.timeout", "100s");
+    let (node, analyst) = node_and_analyst(&site).await;
+
+    let meanwhile = async {
+        until("the query has started", async || !children(&node).is_empty()).await;
+        assert!(ask(&analyst, "SELECT 1").await.expect(429).headers.contains_key("retry-after"));
+        assert_eq!(node.read(&node.upload("still here").await.key).await, "still here");
+        let kill = format!("kill -KILL {}", children(&node));
+        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    };
+    let (killed, ()) = tokio::join!(ask(&analyst, ENDLESS), meanwhile);
+
+    assert!(killed.expect(503).text().contains("SIGKILL"));
+    ask(&analyst, "SELECT 1").await.expect(200);
+}

@@ -1,0 +1,62 @@
+use serde_json::json;
+use spillway_analytics::import::{Mode, Options};
+use spillway_analytics::sql::Format;
+
+use crate::rig::{Rig, flow};
+
+fn mode(mode: Mode) -> Options {
+    Options { mode, ..Options::default() }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_an_imported_table_is_overwritten_and_only_when_asked() {
+    let rig = Rig::new().await;
+    rig.apply(&flow("likes", "SELECT event_id FROM events")).await;
+    rig.import("mine", "a\n1\n", &mode(Mode::Append)).await.unwrap();
+
+    for (table, how, cause) in [
+        ("mine", Mode::Create, "give `--replace` or `--append`"),
+        ("events", Mode::Replace, "Spillway's own"),
+        ("unique_events", Mode::Create, "Spillway's own"),
+        ("likes", Mode::Replace, "a flow's table"),
+        ("likes", Mode::Append, "a flow's table"),
+    ] {
+        assert!(rig.import(table, "a\n2\n", &mode(how)).await.unwrap_err().contains(cause), "{table}");
+    }
+    rig.import("mine", "b,c\nx,true\n", &mode(Mode::Replace)).await.unwrap();
+    assert_eq!(rig.csv("SELECT * FROM mine").await, "b,c\nx,true\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn appended_rows_take_the_tables_types_or_are_refused() {
+    let rig = Rig::new().await;
+    let append = mode(Mode::Append);
+    rig.import("t", "zip,n,price\n01234,1,0.5\n", &Options::default()).await.unwrap();
+
+    let imported = rig.import("t", "N,Zip\n2.0,90210\n", &append).await.unwrap();
+    assert_eq!(imported.notes, ["the file has no `price`, so that is null in its rows"]);
+    let rounded = rig.answer("SELECT 2.5 AS n", Format::Parquet).await.unwrap();
+    for (file, cause) in [
+        (&b"n\n3\n3.5\n"[..], "cannot keep \"3.5\" at line 3"),
+        (b"n\nmany\n", "must hold whole numbers, but line 2 has \"many\""),
+        (b"zap\n1\n", "has no column `zap`"),
+        (&rounded, "`n` is BIGINT in the table, which would change"),
+    ] {
+        let refusal = rig.import("t", file, &append).await.unwrap_err();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    assert_eq!(rig.sql("SELECT * FROM t ORDER BY n").await, json!([["01234", 1, 0.5], ["90210", 2, null]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_last_row_of_a_long_file_can_change_a_type_or_undo_it_all() {
+    let rig = Rig::new().await;
+    let long: String = ["id,n\n".to_owned()].into_iter().chain((1..=9000).map(|n| format!("{n},{n}\n"))).collect();
+    let unfit = format!("{long}9007199254740993,0\n0.5,0\n");
+
+    assert!(rig.import("t", &unfit, &Options::default()).await.unwrap_err().contains("at line 9002"));
+    assert!(rig.answer("SELECT * FROM t", Format::Csv).await.unwrap_err().contains("there is no table `t`"));
+    assert_eq!(rig.import("t", format!("{long}007,0.5\n"), &Options::default()).await.unwrap().rows, 9001);
+    rig.import("t", &unfit, &mode(Mode::Replace)).await.unwrap_err();
+    assert_eq!(rig.sql("SELECT min(id), sum(n) FROM t").await, json!([["007", 40_504_500.5]]));
+}
