@@ -26,8 +26,10 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(site: Site) {
         let mut doomed = trial.site.command(service).env(failpoint::VARIABLE, plan).start().await;
         trial.visit(if service == ["api"] { &doomed } else { &node });
         let has_crashed = async || {
-            trial.allow(trial.plan.clients);
-            trial.poison().await;
+            trial.allow(if service == ["api"] { trial.plan.round } else { 1 });
+            if point == Failpoint::CommitRejectsLanded.name() {
+                trial.poison().await;
+            }
             doomed.has_ended()
         };
         until(&format!("it crashes at {point}"), has_crashed).await;
