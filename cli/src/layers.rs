@@ -14,6 +14,8 @@ use spillway_domain::settings::Settings;
 const SET: &str = "set";
 const PREFIX: &str = "SPILLWAY_";
 const NOT_SETTINGS: [&str; 3] = ["SPILLWAY_URL", "SPILLWAY_API_KEY", failpoint::VARIABLE];
+/// How the names of settings end whose values no error may repeat.
+const SECRETS: [&str; 2] = ["password", "secret_access_key"];
 const MAX_TEXT_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
@@ -37,10 +39,13 @@ pub fn with_set_flags(command: clap::Command) -> clap::Command {
 }
 
 impl Layers {
-    pub fn settings(&self, matches: &ArgMatches) -> anyhow::Result<Settings> {
-        let mut layers = Figment::new();
+    /// The warnings are the caller's to log, since the settings say how.
+    pub fn settings(&self, matches: &ArgMatches) -> anyhow::Result<(Settings, Vec<String>)> {
+        let (mut layers, mut warnings) = (Figment::new(), Vec::new());
         if let Some(file) = &self.config {
-            layers = layers.merge(Toml::string(&read_text(file)?));
+            let text = read_text(file)?;
+            check_syntax(&text).with_context(|| file.display().to_string())?;
+            layers = layers.merge(Toml::string(&text));
             extract(&layers).with_context(|| file.display().to_string())?;
         }
         for (variable, value) in variables() {
@@ -50,7 +55,7 @@ impl Layers {
                 Ok(_) => layers = with_it,
                 // Kubernetes sets variables such as SPILLWAY_PORT for a service of our name.
                 Err(error) if matches!(error.kind, Kind::UnknownField(..)) => {
-                    tracing::warn!("ignoring the variable {variable}, since there is no setting `{key}`");
+                    warnings.push(format!("ignoring the variable {variable}, since there is no setting `{key}`"));
                 }
                 Err(error) => return Err(explain(error).context(variable)),
             }
@@ -63,7 +68,7 @@ impl Layers {
         let mut settings = extract(&layers)?;
         settings.data_dir = self.data_dir.clone().unwrap_or(settings.data_dir);
         check(&settings)?;
-        Ok(settings)
+        Ok((settings, warnings))
     }
 }
 
@@ -86,6 +91,13 @@ pub fn read_text(file: &Path) -> anyhow::Result<String> {
     Ok(text.into_owned())
 }
 
+/// The parser's own report quotes the line, which may hold a secret.
+fn check_syntax(text: &str) -> anyhow::Result<()> {
+    let Err(error) = <Toml as Format>::from_str::<figment::value::Dict>(text) else { return Ok(()) };
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    bail!("line {}: {}", before.matches('\n').count() + 1, error.message())
+}
+
 fn variables() -> impl Iterator<Item = (String, String)> {
     let readable =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
@@ -101,6 +113,7 @@ fn explain(error: figment::Error) -> anyhow::Error {
     let key = error.path.join(".");
     match error.kind {
         Kind::UnknownField(_, known) => anyhow!("unknown setting `{key}`; beside it there are {}", known.join(", ")),
+        _ if SECRETS.iter().any(|name| key.ends_with(name)) => anyhow!("setting `{key}`: expected text, in quotes"),
         kind if key.is_empty() => anyhow!("{kind}"),
         kind => anyhow!("setting `{key}`: {kind}"),
     }

@@ -5,21 +5,20 @@ mod layers;
 mod ops;
 mod wiring;
 
-use std::io::{ErrorKind, IsTerminal};
+use std::io::ErrorKind;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
-use tracing_subscriber::EnvFilter;
+use spillway_domain::settings::{LogFormat, Settings};
 
 use crate::commands::Command;
 use crate::layers::Layers;
+use crate::ops::logs;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Libraries log failures that we handle and report ourselves. `RUST_LOG` replaces this.
-const DEFAULT_LOGS: &str = "off,spillway=info,actix_server=error,actix_http=off";
 /// Work that is stuck on a dead store must not keep the process from exiting.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
@@ -35,30 +34,37 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let matches = layers::with_set_flags(Arguments::command()).get_matches();
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| DEFAULT_LOGS.into()))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
-    match run(&matches) {
+    let (log_format, outcome) = match read(&matches) {
+        Ok((command, settings)) => (settings.ops.log_format, run(command, settings)),
+        Err(error) => (LogFormat::Text, Err(error)),
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever reads our output has had enough, as `head` does.
         Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            logs::last_words(log_format, &error);
             ExitCode::FAILURE
         }
     }
 }
 
-fn run(matches: &ArgMatches) -> anyhow::Result<()> {
-    let arguments = Arguments::from_arg_matches(matches)?;
-    let settings = arguments.layers.settings(matches)?;
+/// Reads the command and the settings, and starts logging as they say.
+fn read(matches: &ArgMatches) -> anyhow::Result<(Command, Settings)> {
+    let Arguments { command, layers } = Arguments::from_arg_matches(matches)?;
+    let (settings, warnings) = layers.settings(matches)?;
+    logs::start(settings.ops.log_format);
+    for warning in warnings {
+        tracing::warn!("{warning}");
+    }
+    Ok((command, settings))
+}
+
+fn run(command: Command, settings: Settings) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(arguments.command.run(settings));
+    let outcome = runtime.block_on(command.run(settings));
     runtime.shutdown_timeout(LAST_WAIT);
     outcome
 }

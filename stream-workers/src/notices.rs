@@ -41,9 +41,6 @@ impl Vitals {
             self.pauses += 1;
             metrics::counter!("spillway_consumer_pauses_total", "consumer" => consumer.to_owned()).increment(1);
         }
-        if held.bytes != self.queue_bytes {
-            metrics::gauge!("spillway_queue_bytes", "consumer" => consumer.to_owned()).set(held.bytes as f64);
-        }
         partitions.clone_into(&mut self.partitions);
         (self.queue_bytes, self.queue_records) = (held.bytes, held.records);
         self.queue_fill = queue.map_or(0.0, Queue::fill);

@@ -1,7 +1,6 @@
 //! `up`, `api` and `worker`: the commands that run until SIGTERM or Ctrl-C, and then drain.
 
-use std::fmt::Display;
-use std::net::{TcpListener, ToSocketAddrs};
+use std::net::TcpListener;
 
 use anyhow::Context;
 use spillway_domain::settings::Settings;
@@ -46,7 +45,7 @@ pub struct Worker {
 impl Up {
     pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
         let listener = bind(&self.listen)?;
-        until_signal(&settings, async |stop| {
+        until_signal(&settings, async |stop, ops| {
             let Some(pipeline) = stop.run_until_cancelled(wiring::init_or_open(&settings)).await else { return Ok(()) };
             let pipeline = pipeline?;
             // The workers stop after the API, so that they store its last events too.
@@ -57,10 +56,10 @@ impl Up {
             };
             let workers = async {
                 let _then_api = stop.drop_guard_ref();
-                pipeline.run_workers(&[], api_stopped.clone()).await
+                run_workers(&pipeline, &[], ops, api_stopped.clone()).await
             };
             let (served, worked) = tokio::join!(api, workers);
-            served.and(worked.map_err(Into::into))
+            served.and(worked)
         })
         .await
     }
@@ -74,7 +73,7 @@ impl Api {
             Role::Write => NodeRole::Write,
             Role::All => NodeRole::All,
         };
-        until_signal(&settings, async |stop| {
+        until_signal(&settings, async |stop, _| {
             let Some(pipeline) = stop.run_until_cancelled(wiring::open(&settings)).await else { return Ok(()) };
             serve_api(listener, role, &pipeline?, stop).await
         })
@@ -84,11 +83,11 @@ impl Api {
 
 impl Worker {
     pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
-        until_signal(&settings, async |stop| {
+        until_signal(&settings, async |stop, ops| {
             let Some(pipeline) = stop.run_until_cancelled(wiring::open(&settings)).await else { return Ok(()) };
             let pipeline = pipeline?;
             tracing::info!("the worker is starting");
-            Ok(pipeline.run_workers(&self.only, stop).await?)
+            run_workers(&pipeline, &self.only, ops, stop).await
         })
         .await
     }
@@ -109,17 +108,24 @@ async fn serve_api(
     Ok(spillway_ingest_api::serve(listener, role, pipeline.stores.clone(), lakeside, &pipeline.settings, stop).await?)
 }
 
-/// Runs a service, with `/metrics` beside it if that is set, and tells it when to stop.
+async fn run_workers(pipeline: &Pipeline, only: &[String], ops: &Ops, stop: CancellationToken) -> anyhow::Result<()> {
+    tokio::select! {
+        outcome = pipeline.run_workers(only, stop) => Ok(outcome?),
+        never = ops.watch(pipeline) => match never {},
+    }
+}
+
+/// Runs a service, with its metrics and agent check beside it, and tells it when to stop.
 async fn until_signal(
     settings: &Settings,
-    service: impl AsyncFnOnce(CancellationToken) -> anyhow::Result<()>,
+    service: impl AsyncFnOnce(CancellationToken, &Ops) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let ops = settings.ops.listen.map(|address| Ops::new(bind(address)?)).transpose()?;
+    let ops = Ops::new(&settings.ops)?;
     let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
     let serve = async {
         let _then_the_rest = stopped.drop_guard_ref();
-        service(stop.clone()).await
+        service(stop.clone(), &ops).await
     };
     let signalled = stopped.run_until_cancelled(async {
         tokio::select! {
@@ -129,16 +135,10 @@ async fn until_signal(
         tracing::info!("draining");
         stop.cancel();
     });
-    let metrics = async {
-        match ops {
-            Some(ops) => ops.serve(stopped.clone()).await.context("cannot serve metrics"),
-            None => Ok(()),
-        }
-    };
-    let (served, metrics, _) = tokio::join!(serve, metrics, signalled);
-    served.and(metrics)
+    let (served, watched, _) = tokio::join!(serve, ops.serve(&stopped), signalled);
+    served.and(watched)
 }
 
-fn bind(address: impl ToSocketAddrs + Display) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(&address).with_context(|| format!("cannot listen on {address}"))
+fn bind(address: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
 }

@@ -1,33 +1,113 @@
-//! Prometheus `/metrics`, on an address of its own so that it need not face the public.
+//! What operators and load balancers see of a process: logs, `/metrics`, and HAProxy's agent check. The last two have
+//! addresses of their own, so that they need not face the public.
 
-use std::net::TcpListener;
+mod agent;
+mod catalogue;
+pub mod logs;
+mod pipeline;
+mod tap;
+
+use std::convert::Infallible;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use actix_web::{App, HttpResponse, HttpServer, web};
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use anyhow::Context;
+use metrics_exporter_prometheus::PrometheusHandle;
+use spillway_domain::settings;
+use spillway_stream_workers::Pipeline;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use self::tap::Tap;
+
+/// Samples wait in memory until they are counted into buckets, and there may be no scrape to do that.
+const BUCKET_EVERY: Duration = Duration::from_secs(1);
+const MAX_SCRAPERS: usize = 64;
+
 pub struct Ops {
-    listener: TcpListener,
-    metrics: PrometheusHandle,
+    settings: settings::Ops,
+    scrapes: Option<TcpListener>,
+    agent: Option<TcpListener>,
+    recorded: PrometheusHandle,
+    sent_bytes: Arc<AtomicU64>,
+    /// The pipeline's figures, already rendered.
+    measured: watch::Sender<String>,
 }
 
 impl Ops {
-    /// Metrics are recorded from here on.
-    pub fn new(listener: TcpListener) -> anyhow::Result<Self> {
-        Ok(Self { listener, metrics: PrometheusBuilder::new().install_recorder()? })
+    /// Metrics are recorded from here on, if anything is set to read them.
+    pub fn new(settings: &settings::Ops) -> anyhow::Result<Self> {
+        let scrapes = settings.listen.map(|address| bind("ops.listen", address)).transpose()?;
+        let agent = settings.agent_listen.map(|address| bind("ops.agent_listen", address)).transpose()?;
+        let recorder = catalogue::recorder()?;
+        let (recorded, sent_bytes) = (recorder.handle(), Arc::<AtomicU64>::default());
+        if scrapes.is_some() || agent.is_some() {
+            metrics::set_global_recorder(Tap::new(recorder, catalogue::SENT_BYTES, sent_bytes.clone()))?;
+            catalogue::start_at_zero();
+        }
+        Ok(Self {
+            settings: settings.clone(),
+            scrapes,
+            agent,
+            recorded,
+            sent_bytes,
+            measured: watch::Sender::default(),
+        })
     }
 
-    pub async fn serve(self, stop: CancellationToken) -> std::io::Result<()> {
-        let metrics = web::Data::new(self.metrics);
-        let render = async |metrics: web::Data<PrometheusHandle>| {
-            HttpResponse::Ok().content_type("text/plain; version=0.0.4").body(metrics.render())
+    pub async fn serve(&self, stop: &CancellationToken) -> anyhow::Result<()> {
+        let scrapes = async {
+            let Some(listener) = &self.scrapes else { return Ok(()) };
+            self.serve_scrapes(listener, stop.clone()).await.context("cannot serve metrics")
         };
-        HttpServer::new(move || App::new().app_data(metrics.clone()).route("/metrics", web::get().to(render)))
+        let agent = async {
+            let Some(listener) = &self.agent else { return Ok(()) };
+            let answered = stop.run_until_cancelled(agent::serve(listener, &self.sent_bytes, self.settings.link_mbits));
+            answered.await.transpose().map(drop).context("cannot answer agent checks")
+        };
+        let bucketing = stop.run_until_cancelled(async {
+            loop {
+                tokio::time::sleep(BUCKET_EVERY).await;
+                self.recorded.run_upkeep();
+            }
+        });
+        let (scrapes, agent, _) = tokio::join!(scrapes, agent, bucketing);
+        scrapes.and(agent)
+    }
+
+    /// Keeps the pipeline's figures in `/metrics` fresh. A scrape never waits for a store.
+    pub async fn watch(&self, pipeline: &Pipeline) -> Infallible {
+        if self.scrapes.is_none() {
+            return std::future::pending().await;
+        }
+        loop {
+            self.measured.send_replace(pipeline::measure(pipeline).await);
+            tokio::time::sleep(self.settings.status_every.0).await;
+        }
+    }
+
+    async fn serve_scrapes(&self, listener: &TcpListener, stop: CancellationToken) -> std::io::Result<()> {
+        let (recorded, measured) = (self.recorded.clone(), self.measured.subscribe());
+        let scrape = move || {
+            let text = recorded.render() + measured.borrow().as_str();
+            std::future::ready(HttpResponse::Ok().content_type("text/plain; version=0.0.4").body(text))
+        };
+        HttpServer::new(move || App::new().route("/metrics", web::get().to(scrape.clone())))
             .workers(1)
+            .max_connections(MAX_SCRAPERS)
             .shutdown_signal(stop.cancelled_owned())
             .shutdown_timeout(0)
-            .listen(self.listener)?
+            .listen(listener.try_clone()?)?
             .run()
             .await
     }
+}
+
+fn bind(setting: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(address).with_context(|| format!("`{setting}`: cannot listen on {address}"))?;
+    tracing::info!("`{setting}` is {}", listener.local_addr()?);
+    Ok(listener)
 }

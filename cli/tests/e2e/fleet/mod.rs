@@ -1,1 +1,9 @@
-//! Many nodes behind HAProxy, and what operators watch.
+//! Many nodes behind HAProxy, and what their operator sees of them.
+
+mod balancer;
+mod balancing;
+mod logging;
+mod metrics;
+mod node;
+mod shared_cache;
+mod visitor;

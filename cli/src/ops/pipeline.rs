@@ -1,0 +1,58 @@
+//! `status` as gauges. They describe the whole pipeline, so every worker exports the same ones.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use metrics::{Label, counter, describe_gauge, gauge};
+use metrics_exporter_prometheus::PrometheusBuilder;
+use spillway_stream_workers::{ConsumerStatus, Pipeline, Status};
+
+/// Above the time that a store which is down takes to fail, so that the others' figures still come through.
+const MEASURE_WITHIN: Duration = Duration::from_secs(60);
+
+/// Rendered afresh each time, so that a removed flow, or a figure that is unknown, leaves no stale series.
+pub async fn measure(pipeline: &Pipeline) -> String {
+    let status =
+        async { anyhow::Ok(tokio::time::timeout(MEASURE_WITHIN, pipeline.status()).await.context("it hangs")??) };
+    let status = status.await.inspect_err(|error| tracing::warn!("cannot measure the pipeline: {error:#}")).ok();
+    status.iter().flat_map(|status| &status.consumers).for_each(start_counters_at_zero);
+
+    let recorder = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&recorder, || {
+        let is_whole = status.as_ref().is_some_and(|status| status.consumers.iter().all(|it| it.lag.is_some()));
+        set("spillway_status_up", "1 if every store answered the last measurement.", &[], is_whole);
+        status.iter().for_each(export);
+    });
+    recorder.handle().render()
+}
+
+fn start_counters_at_zero(consumer: &ConsumerStatus) {
+    counter!("spillway_consumer_pauses_total", "consumer" => consumer.name.clone()).increment(0);
+    if consumer.tuning.is_some() {
+        counter!("spillway_rejects_total", "flow" => consumer.name.clone()).increment(0);
+    }
+}
+
+fn export(status: &Status) {
+    let overdue = status.overdue_erasures as f64;
+    set("spillway_erasures_overdue", "Gone pastes that a store may still hold after erase_within.", &[], overdue);
+    status.consumers.iter().for_each(export_consumer);
+}
+
+fn export_consumer(it: &ConsumerStatus) {
+    let of = &[Label::new("consumer", it.name.clone()), Label::new("topic", it.topic.to_string())];
+    set("spillway_consumer_failed", "1 if it has stopped and needs an operator.", of, it.state == "failed");
+    set("spillway_consumer_paused", "1 if an operator has paused it.", of, it.state == "paused");
+    set("spillway_consumer_workers", "Workers that run it.", of, it.workers as f64);
+    set("spillway_consumer_queue_bytes", "Bytes in its queues, on all workers.", of, it.queue_bytes as f64);
+    set("spillway_consumer_queue_fill_ratio", "Its fullest queue, where 1 is the limit.", of, it.queue_fill);
+    if let (Some(records), Some(seconds)) = (it.lag, it.lag_seconds) {
+        set("spillway_consumer_lag_records", "Records in the log that it has yet to store.", of, records as f64);
+        set("spillway_consumer_lag_seconds", "The age of the oldest record that it has yet to store.", of, seconds);
+    }
+}
+
+fn set(name: &'static str, help: &'static str, labels: &[Label], value: impl Into<f64>) {
+    describe_gauge!(name, help);
+    gauge!(name, labels.to_vec()).set(value.into());
+}

@@ -1,0 +1,36 @@
+//! Someone who has signed up in a browser.
+
+use reqwest::header::{COOKIE, SET_COOKIE};
+use reqwest::redirect::Policy;
+use reqwest::{Method, RequestBuilder};
+
+use crate::support::{Client, PATIENCE, Reply};
+
+pub const PASSWORD: &str = "correct horse battery";
+
+pub struct Visitor {
+    /// `NAME=TOKEN`
+    pub cookie: String,
+}
+
+impl Visitor {
+    /// The site needs `auth.sign_up`.
+    pub async fn sign_up(node: &Client) -> Self {
+        let http = reqwest::Client::builder().no_proxy().redirect(Policy::none()).timeout(PATIENCE).build().unwrap();
+        let form = http.post(format!("{}/signup", node.url)).form(&[("name", "ada"), ("password", PASSWORD)]);
+        let reply = Reply::to(form).await.unwrap().expect(303);
+        Self { cookie: reply.headers[SET_COOKIE].to_str().unwrap().split(';').next().unwrap().to_owned() }
+    }
+
+    pub async fn get(&self, node: &Client, path: &str) -> Reply {
+        self.send(node.request(Method::GET, path)).await
+    }
+
+    pub async fn post(&self, node: &Client, path: &str, body: &'static str) -> Reply {
+        self.send(node.request(Method::POST, path).body(body)).await
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Reply {
+        Reply::to(request.header(COOKIE, &self.cookie).header("sec-fetch-site", "same-origin")).await.unwrap()
+    }
+}
