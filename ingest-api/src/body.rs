@@ -9,9 +9,11 @@ use actix_web::web::Payload;
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 use futures::StreamExt;
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 
 use crate::budget::Reservation;
+use crate::json::BYTE_ORDER_MARK;
 use crate::node::Node;
 use crate::problem::Problem;
 
@@ -26,6 +28,9 @@ pub struct Limit {
 }
 
 impl Limit {
+    /// For the few short members of a login, a key or a report.
+    pub const SMALL: Self = Self { bytes: 16 << 10, rule: "this route's body is at most 16 KiB" };
+
     pub fn check(self, bytes: usize) -> Result<(), Problem> {
         if bytes <= self.bytes { Ok(()) } else { Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, self.rule)) }
     }
@@ -48,6 +53,18 @@ pub async fn receive(node: &Node, request: &HttpRequest, payload: Payload, limit
     }
     let compressed = read_wire(node, request, payload, limit.before_inflating()).await?;
     node.offload.run(move || inflate(compressed, limit)).await
+}
+
+/// A small JSON body, whatever its content type.
+pub async fn json<T: DeserializeOwned>(
+    node: &Node,
+    request: &HttpRequest,
+    payload: Payload,
+    limit: Limit,
+) -> Result<T, Problem> {
+    let body = receive(node, request, payload, limit).await?;
+    serde_json::from_slice(body.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&body.bytes))
+        .map_err(|error| Problem::invalid(format!("the body is not the JSON that this route takes: {error}")))
 }
 
 fn is_gzip(request: &HttpRequest) -> Result<bool, Problem> {

@@ -1,25 +1,31 @@
-//! Spillway's HTTP API. `routes/` is the route table; `write/`, `read/`, `list/` and `batch/` do the routes' work, and
-//! `events/` reports what was served. A node keeps nothing that another needs, and knows the stores only by their
-//! traits: no backend, no worker and no lake.
+//! Spillway's HTTP API. `routes/` is the route table; `write/`, `read/`, `list/`, `batch/`, `accounts/` and `abuse/`
+//! do the routes' work, for whom `callers/` names and within `limits/`, and `events/` reports what was served. A node
+//! keeps nothing that another needs, and knows the stores only by their traits: no backend, no worker and no lake.
 
+mod abuse;
+mod accounts;
 mod batch;
 mod body;
 mod budget;
 mod callers;
 mod events;
 mod json;
+mod limits;
 mod list;
 mod node;
 mod offload;
 mod pages;
 mod problem;
 mod read;
+mod remove;
 mod routes;
 mod server;
+mod stats;
 mod write;
 
 use std::io;
 use std::net::TcpListener;
+use std::sync::atomic::Ordering;
 
 use actix_web::web::Data;
 use spillway_domain::Stores;
@@ -40,8 +46,9 @@ pub enum NodeRole {
     All,
 }
 
-/// Serves until `stop`. Then it finishes the requests in flight and appends its buffered events, all within
-/// `drain_within`. It needs a multi-threaded tokio runtime, and handles no signals.
+/// Serves until `stop`, and for `api.drain_notice` more while `/readyz` fails. Then it finishes the requests in flight
+/// and appends its buffered events, all within `drain_within`. It needs a multi-threaded tokio runtime, and handles no
+/// signals.
 pub async fn serve(
     listener: TcpListener,
     role: NodeRole,
@@ -54,20 +61,28 @@ pub async fn serve(
     let drain = settings.drain_within.0;
     // The last quarter of the drain is kept for the events of the last requests.
     let server = server::start(listener, node.clone(), &settings.api, drain - drain / 4)?;
-    let served = CancellationToken::new();
+    let (closing, served) = (CancellationToken::new(), CancellationToken::new());
 
+    let giving_notice = served.run_until_cancelled(async {
+        stop.cancelled().await;
+        node.is_draining.store(true, Ordering::Relaxed);
+        if let Some(notice) = settings.api.drain_notice {
+            tokio::time::sleep(notice.0).await;
+        }
+        closing.cancel();
+    });
     let serving = async {
-        let outcome = server.run_until(&stop).await;
+        let outcome = server.run_until(&closing).await;
         served.cancel();
         outcome
     };
     let sending = events::send(&node.events, &node.stores, async {
-        served.run_until_cancelled(stop.cancelled()).await;
+        served.run_until_cancelled(closing.cancelled()).await;
         tokio::time::sleep(drain).await;
     });
     let tidying = async {
         served.run_until_cancelled(node.reader.keep_tidy()).await;
         node.events.close();
     };
-    tokio::join!(serving, sending, tidying).0
+    tokio::join!(serving, giving_notice, sending, tidying).0
 }

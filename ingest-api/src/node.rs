@@ -2,21 +2,29 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
+use actix_web::HttpRequest;
 use spillway_domain::Stores;
-use spillway_domain::key::PasteKey;
+use spillway_domain::accounts::UserName;
+use spillway_domain::key::{KEY_SPACE, PasteId, PasteKey, Permutation};
 use spillway_domain::key_service::KeyService;
 use spillway_domain::lakeside::Lakeside;
+use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
 use url::Url;
 
 use crate::NodeRole;
+use crate::accounts::Hasher;
 use crate::batch::LeaseMark;
 use crate::budget::Budget;
 use crate::callers::Callers;
 use crate::events::EventBuffer;
+use crate::limits::Limits;
 use crate::offload::Offload;
 use crate::pages::Pages;
+use crate::problem::Problem;
 use crate::read::Reader;
 
 pub struct Node {
@@ -29,10 +37,15 @@ pub struct Node {
     pub budget: Budget,
     pub offload: Offload,
     pub callers: Callers,
+    pub hasher: Hasher,
+    pub limits: Limits,
     pub keys: KeyService,
     pub lease_mark: LeaseMark,
     pub reader: Reader,
     pub events: EventBuffer,
+    /// Set once the node has been told to stop.
+    pub is_draining: AtomicBool,
+    permutation: Permutation,
 }
 
 impl Node {
@@ -44,21 +57,45 @@ impl Node {
         address: SocketAddr,
     ) -> io::Result<Self> {
         let budget = Budget::new(settings.api.inflight_bytes);
+        let links = Links::new(settings.public_url.as_deref(), address)?;
         Ok(Self {
             role,
             settings: settings.clone(),
-            links: Links::new(settings.public_url.as_deref(), address)?,
             offload: Offload::on_this_runtime(),
-            callers: Callers::new(stores.index.clone()),
+            callers: Callers::new(&stores, &links),
+            hasher: Hasher::on_this_runtime(),
+            limits: Limits::new(&settings.limits),
             keys: KeyService::new(stores.index.clone(), &stores.install),
             lease_mark: LeaseMark::default(),
             reader: Reader::new(&stores, settings, budget.clone()),
             events: EventBuffer::new(settings.api.event_buffer_bytes),
             pages: Pages::new(settings),
+            is_draining: AtomicBool::new(false),
+            permutation: Permutation::new(&stores.install),
+            links,
             lakeside,
             budget,
             stores,
         })
+    }
+
+    /// The live paste that a client names, if `reader` may read it. Anything else counts as a miss.
+    pub async fn find_readable(
+        &self,
+        request: &HttpRequest,
+        key: PasteKey,
+        reader: Option<&UserName>,
+    ) -> Result<Arc<PasteRow>, Problem> {
+        let readable = async || Ok(self.reader.find(key).await?.filter(|row| row.paste.is_readable_by(reader)));
+        self.limits.guess(request, reader, readable).await
+    }
+
+    /// The live paste that the lake knows by `id`, whoever may read it.
+    pub async fn find_by_id(&self, id: PasteId) -> Result<Option<Arc<PasteRow>>, Problem> {
+        if !(1..KEY_SPACE).contains(&id) {
+            return Ok(None);
+        }
+        self.reader.find(self.permutation.key(id)).await
     }
 }
 
@@ -66,17 +103,27 @@ impl Node {
 pub struct Links {
     /// Without a final slash.
     pub base: String,
+    /// The two halves of `base`: `https://example.org`, and `/paste` or nothing.
+    pub origin: String,
+    pub path: String,
 }
 
 impl Links {
     fn new(public_url: Option<&str>, address: SocketAddr) -> io::Result<Self> {
-        let Some(text) = public_url else { return Ok(Self { base: format!("http://{address}") }) };
+        let Some(text) = public_url else {
+            let base = format!("http://{address}");
+            return Ok(Self { origin: base.clone(), path: String::new(), base });
+        };
         let fits = |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none();
         let url = Url::parse(text).ok().filter(fits).ok_or_else(|| {
             let cause = format!("`public_url` is {text:?}, not a URL such as `https://example.org/paste`");
             io::Error::new(io::ErrorKind::InvalidInput, cause)
         })?;
-        Ok(Self { base: url.as_str().trim_end_matches('/').to_owned() })
+        Ok(Self {
+            base: url.as_str().trim_end_matches('/').to_owned(),
+            origin: url.origin().ascii_serialization(),
+            path: url.path().trim_end_matches('/').to_owned(),
+        })
     }
 
     pub fn paste(&self, key: PasteKey) -> String {

@@ -1,4 +1,4 @@
-//! Work that would hold up a request thread: inflating bodies and parsing batches.
+//! Work that would hold up a request thread: inflating bodies, parsing batches and hashing passwords.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -9,16 +9,20 @@ use tokio::sync::Semaphore;
 
 use crate::problem::Problem;
 
-/// Runs one job a core. Those that wait hold their bodies, so the byte budget bounds them.
+/// Runs a few jobs at a time. Its callers bound those that wait: by the bytes of their bodies, or by their number.
 pub struct Offload {
     runtime: Handle,
     cores: Arc<Semaphore>,
 }
 
 impl Offload {
+    /// One job a core.
     pub fn on_this_runtime() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        Self { runtime: Handle::current(), cores: Arc::new(Semaphore::new(cores)) }
+        Self::at_most(cores())
+    }
+
+    pub fn at_most(jobs: usize) -> Self {
+        Self { runtime: Handle::current(), cores: Arc::new(Semaphore::new(jobs)) }
     }
 
     pub async fn run<T: Send + 'static>(
@@ -31,8 +35,11 @@ impl Offload {
             job()
         });
         finished.await.map_err(|error| {
-            tracing::error!(%error, "reading a request's body failed");
-            Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the server failed while reading the body")
+            Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the server failed: its log says why").because(error)
         })?
     }
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }

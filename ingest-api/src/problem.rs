@@ -2,16 +2,23 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
 
 use actix_web::dev::ServiceResponse;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{ALLOW, ContentType, RETRY_AFTER, WWW_AUTHENTICATE};
 use actix_web::{HttpResponse, HttpResponseBuilder, ResponseError};
+use serde::Serialize;
 use serde_json::json;
-use spillway_domain::{Invalid, StoreError, time};
+use spillway_domain::accounts::AccountError;
+use spillway_domain::lakeside::analyst::QueryError;
+use spillway_domain::lakeside::console::ConsoleError;
+use spillway_domain::{Invalid, StoreError};
+use utoipa::ToSchema;
 
-const RETRY_AFTER_SECONDS: u32 = 1;
+pub const DOCUMENT_TYPE: &str = "application/problem+json";
+/// When to try again after a refusal whose end nobody knows.
+const SOON: Duration = Duration::from_secs(1);
 /// Enough of someone's input to recognise it in a message.
 const QUOTED_CHARS: usize = 48;
 
@@ -20,12 +27,27 @@ const QUOTED_CHARS: usize = 48;
 pub struct Problem {
     pub status: StatusCode,
     pub cause: Cow<'static, str>,
+    /// For the log alone, since it may name hosts and paths.
+    pub details: Option<Box<str>>,
     allow: Option<String>,
+    retry_after_seconds: Option<u64>,
+}
+
+/// An RFC 9457 problem document.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct Document<'a> {
+    r#type: &'a str,
+    title: &'a str,
+    status: u16,
+    /// The cause.
+    detail: &'a str,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, cause: impl Into<Cow<'static, str>>) -> Self {
-        Self { status, cause: cause.into(), allow: None }
+        let retry_after_seconds = (status == StatusCode::SERVICE_UNAVAILABLE).then_some(SOON.as_secs());
+        Self { status, cause: cause.into(), details: None, allow: None, retry_after_seconds }
     }
 
     pub fn invalid(cause: impl Into<Cow<'static, str>>) -> Self {
@@ -34,6 +56,10 @@ impl Problem {
 
     pub fn unauthorized(cause: &'static str) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, cause)
+    }
+
+    pub fn forbidden(cause: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, cause)
     }
 
     /// One answer for a paste that is unknown, expired, removed or someone else's, so that it tells nothing.
@@ -49,34 +75,50 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, cause)
     }
 
-    /// A store's failure. The client learns `cause`; the `details` may name hosts and paths, so only the log gets
-    /// them, and once a second at most, since an outage fails every request.
+    pub fn too_many(cause: impl Into<Cow<'static, str>>, wait: Duration) -> Self {
+        let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
+        Self { retry_after_seconds: Some(seconds.max(1)), ..Self::new(StatusCode::TOO_MANY_REQUESTS, cause) }
+    }
+
+    /// A store's failure. The client learns `cause`, and only the log gets the `details`.
     pub fn outage(cause: impl Into<Cow<'static, str>>, details: impl Display) -> Self {
-        static LAST_LOGGED_SECOND: AtomicI64 = AtomicI64::new(0);
-        let second = time::now().as_second();
-        if LAST_LOGGED_SECOND.swap(second, Ordering::Relaxed) != second {
-            tracing::warn!("answering 503: {details}");
-        }
-        Self::unavailable(cause)
+        Self::unavailable(cause).because(details)
+    }
+
+    pub fn because(self, details: impl Display) -> Self {
+        Self { details: Some(details.to_string().into()), ..self }
+    }
+
+    /// Why a reply is a refusal, if it is one.
+    pub fn of(reply: &ServiceResponse) -> Option<&Self> {
+        reply.response().error()?.as_error()
+    }
+
+    /// Says a refusal in other words. It keeps the headers that `say` does not set, and its problem, for the log.
+    pub fn restate(reply: ServiceResponse, say: impl FnOnce(&Self) -> HttpResponse) -> ServiceResponse {
+        let Some(said) = Self::of(&reply).map(say) else { return reply };
+        reply.map_body(|head, _| {
+            head.status = said.status();
+            for (name, value) in said.headers() {
+                head.headers.insert(name.clone(), value.clone());
+            }
+            said.into_body()
+        })
     }
 
     /// Restates a reply as a problem document, if it is a refusal.
     pub fn as_document(reply: ServiceResponse) -> ServiceResponse {
-        let Some(problem) = reply.response().error().and_then(|error| error.as_error::<Self>()) else { return reply };
-        let document = json!({
-            "type": "about:blank",
-            "title": problem.status.canonical_reason(),
-            "status": problem.status.as_u16(),
-            "detail": problem.cause,
-        });
-        let restated = problem.head().content_type("application/problem+json").body(format!("{document}\n"));
-        reply.into_response(restated)
+        Self::restate(reply, |Self { status, cause, .. }| {
+            let title = status.canonical_reason().unwrap_or_default();
+            let document = Document { r#type: "about:blank", title, status: status.as_u16(), detail: cause };
+            HttpResponse::build(*status).content_type(DOCUMENT_TYPE).body(format!("{}\n", json!(document)))
+        })
     }
 
     fn head(&self) -> HttpResponseBuilder {
         let mut head = HttpResponse::build(self.status);
-        if self.status == StatusCode::SERVICE_UNAVAILABLE {
-            head.insert_header((RETRY_AFTER, RETRY_AFTER_SECONDS));
+        if let Some(seconds) = self.retry_after_seconds {
+            head.insert_header((RETRY_AFTER, seconds));
         }
         if self.status == StatusCode::UNAUTHORIZED {
             head.insert_header((WWW_AUTHENTICATE, "Bearer"));
@@ -109,6 +151,37 @@ impl From<StoreError> for Problem {
         match &error {
             StoreError::Unavailable { store, .. } => Self::outage(format!("{store} is unavailable: try again"), &error),
             StoreError::Refused(_) => Self::outage("a store refuses this node: its log tells the operator why", &error),
+        }
+    }
+}
+
+impl From<AccountError> for Problem {
+    fn from(error: AccountError) -> Self {
+        match error {
+            AccountError::Taken(_) | AccountError::TooManyKeys => Self::new(StatusCode::CONFLICT, error.to_string()),
+            AccountError::NoUser(_) | AccountError::NoKey => Self::new(StatusCode::NOT_FOUND, error.to_string()),
+            AccountError::Invalid(error) => error.into(),
+            AccountError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<QueryError> for Problem {
+    fn from(error: QueryError) -> Self {
+        match error {
+            QueryError::Invalid(cause) => Self::invalid(cause),
+            QueryError::OverLimit(cause) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, cause),
+            QueryError::Busy => Self::too_many(error.to_string(), SOON),
+            QueryError::Unavailable(details) => Self::outage("the lake is unavailable: try again", details),
+        }
+    }
+}
+
+impl From<ConsoleError> for Problem {
+    fn from(error: ConsoleError) -> Self {
+        match error {
+            ConsoleError::Invalid(cause) => Self::invalid(cause),
+            ConsoleError::Store(error) => error.into(),
         }
     }
 }

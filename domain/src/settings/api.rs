@@ -1,11 +1,17 @@
 //! What an API node takes, and from whom.
 
-use std::num::NonZeroUsize;
+use std::fmt;
+use std::num::{NonZeroU32, NonZeroUsize};
 
 use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
 
-use super::{DAY, count};
+use super::{DAY, HOUR, count};
+use crate::Invalid;
 use crate::time::{Lifetime, Period};
+
+const MINUTE: u64 = 60;
+const LONGEST_RATE_PERIOD: Period = Period::seconds(365 * DAY);
 
 sections! {
     Api {
@@ -15,25 +21,57 @@ sections! {
         cache_bytes: ByteSize = ByteSize::mib(64),
         /// The server's own events that wait for the log. Past it they are dropped and counted.
         event_buffer_bytes: ByteSize = ByteSize::mib(32),
+        /// Open connections. More wait to be accepted.
         max_connections: NonZeroUsize = count(10_000),
         /// How long a client may stay idle, or take over a request's head or between two pieces of its body.
         idle_timeout: Period = Period::seconds(10),
         /// How long a client may take over a whole body.
         body_timeout: Period = Period::seconds(60),
+        /// How long after SIGTERM a node keeps serving while `/readyz` fails, so that a load balancer stops sending
+        /// before it stops listening. It comes before `drain_within`. By default it stops listening at once.
+        drain_notice: Option<Period> = None,
     }
 
     Auth {
+        /// Whether someone with no API key and no login may paste.
         anonymous_pastes: bool = true,
+        /// Whether anyone may make themselves an account, with the role `user`.
+        sign_up: bool = false,
+        /// How long a browser stays logged in.
+        login_lifetime: Period = Period::seconds(30 * DAY),
     }
 
     Limits {
         /// Switches rate limits, not size limits.
         enabled: bool = true,
+        /// Uploads with no API key or login, for each address.
+        anonymous_uploads: Rate = Rate::new(60, MINUTE),
+        /// Uploads, for each user.
+        uploads: Rate = Rate::new(600, MINUTE),
+        /// Requests for pastes that are not there, for each address and each user. Past it, no paste is served to them.
+        misses: Rate = Rate::new(60, MINUTE),
+        /// Tries to log in or to change a password, for each address.
+        logins: Rate = Rate::new(10, MINUTE),
+        /// Tries at one user's password, from all addresses together.
+        password_tries: Rate = Rate::new(30, MINUTE),
+        /// Tries to sign up, for each address.
+        sign_ups: Rate = Rate::new(10, HOUR),
+        /// Batches of events and of log lines together, for each user.
+        batches: Rate = Rate::new(30_000, MINUTE),
+        /// SQL queries, for each user.
+        queries: Rate = Rate::new(120, MINUTE),
+        /// Reports of abuse, for each address.
+        reports: Rate = Rate::new(20, HOUR),
+        /// How many addresses and users each limit remembers. Past it, the one that has been quiet longest starts afresh.
+        max_clients: NonZeroUsize = count(20_000),
     }
 
     Pastes {
+        /// How soon after a paste is gone no store may hold its text or title.
         erase_within: Period = Period::seconds(DAY),
+        /// How long a paste lasts whose uploader does not say.
         default_expiry: Lifetime = Lifetime(None),
+        /// The longest that an uploader may ask for.
         max_expiry: Lifetime = Lifetime(None),
     }
 }
@@ -42,5 +80,46 @@ impl Pastes {
     /// What a paste gets when its uploader asks for nothing: the default, cut to the maximum.
     pub fn usual_expiry(&self) -> Lifetime {
         Lifetime(self.default_expiry.0.into_iter().chain(self.max_expiry.0).min())
+    }
+}
+
+/// So many in a period, written `60/min` or `5/10s`. All of them may come at once, and then they are earned back evenly.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Rate {
+    pub count: NonZeroU32,
+    pub per: Period,
+}
+
+impl Rate {
+    pub const fn new(count: u32, per_seconds: u64) -> Self {
+        Self { count: NonZeroU32::new(count).expect("not zero"), per: Period::seconds(per_seconds) }
+    }
+
+    fn read(text: &str) -> Option<Self> {
+        let (count, per) = text.split_once('/')?;
+        let per = per.parse().or_else(|_| format!("1 {}", per.trim()).parse()).ok();
+        Some(Self { count: count.trim().parse().ok()?, per: per.filter(|per| *per <= LONGEST_RATE_PERIOD)? })
+    }
+}
+
+impl TryFrom<String> for Rate {
+    type Error = Invalid;
+
+    fn try_from(text: String) -> Result<Self, Invalid> {
+        let rule = "a count above zero in a period of at most a year";
+        Self::read(&text).ok_or_else(|| Invalid(format!("{text:?} is not a rate such as `60/min` or `5/10s`: {rule}")))
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.count, self.per)
+    }
+}
+
+impl From<Rate> for String {
+    fn from(rate: Rate) -> Self {
+        rate.to_string()
     }
 }

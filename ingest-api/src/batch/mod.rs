@@ -13,11 +13,13 @@ use bytes::{Bytes, BytesMut};
 use serde::Serialize;
 use spillway_domain::accounts::Role;
 use spillway_domain::log::Topic;
+use utoipa::ToSchema;
 
 pub use self::event::LeaseMark;
 use crate::body::{self, Body, Limit};
 use crate::budget::Reservation;
 use crate::json::Object;
+use crate::limits::Action;
 use crate::node::Node;
 use crate::problem::Problem;
 
@@ -36,7 +38,8 @@ pub async fn accept(
     topic: Topic,
     encode: impl FnMut(Object) -> Result<Bytes, Problem> + Send + 'static,
 ) -> Result<HttpResponse, Problem> {
-    node.callers.require(request, Role::Producer).await?;
+    let producer = node.callers.require(request, Role::Producer).await?;
+    node.limits.admit(Action::Batch, request, Some(&producer.name))?;
     let body = body::receive(node, request, payload, LIMIT).await?;
     let Batch { records, report, reservation, .. } = node.offload.run(move || Batch::read(body, encode)).await?;
     if !records.is_empty() {
@@ -53,16 +56,19 @@ struct Batch {
     reservation: Reservation,
 }
 
-#[derive(Default, Serialize)]
-struct Report {
+#[derive(Default, Serialize, ToSchema)]
+#[schema(as = BatchReport)]
+pub struct Report {
     accepted: usize,
     rejected: Vec<Reject>,
+    /// Rejected items beyond the 10,000 that are listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     more_rejected: Option<usize>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Reject {
+    /// The item's place in the batch, from 0.
     index: usize,
     cause: String,
 }

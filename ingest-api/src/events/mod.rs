@@ -1,5 +1,5 @@
-//! The server's own events: reads, impressions and deletes. A request drops one into a bounded buffer and goes on;
-//! hashing, encoding and appending happen in [`send`].
+//! The server's own events: reads, impressions, visits and deletes. A request drops one into a bounded buffer and
+//! goes on; hashing, encoding and appending happen in [`send`].
 
 mod salt;
 mod sender;
@@ -20,7 +20,8 @@ pub use self::visit::Visit;
 
 struct Event {
     kind: EventKind,
-    paste_id: PasteId,
+    paste_id: Option<PasteId>,
+    target: Option<&'static str>,
     at: Timestamp,
     visit: Visit,
 }
@@ -51,7 +52,15 @@ impl EventBuffer {
 
     /// Never waits. An event that does not fit is dropped and counted.
     pub fn record(&self, kind: EventKind, paste_id: PasteId, visit: Visit) {
-        let event = Event { kind, paste_id, at: Timestamp::now(), visit };
+        self.push(Event { kind, paste_id: Some(paste_id), target: None, at: Timestamp::now(), visit });
+    }
+
+    /// A page was shown: `target` says what kind of page.
+    pub fn record_visit(&self, target: &'static str, paste_id: Option<PasteId>, visit: Visit) {
+        self.push(Event { kind: EventKind::Visit, paste_id, target: Some(target), at: Timestamp::now(), visit });
+    }
+
+    fn push(&self, event: Event) {
         let mut queue = self.queue.lock();
         let bytes = queue.bytes + event.bytes();
         if queue.closed || bytes as u64 > self.limit_bytes {

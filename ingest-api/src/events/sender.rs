@@ -77,11 +77,12 @@ impl Sender<'_> {
 
     async fn encode(&mut self, events: &[Event]) -> StoreResult<Vec<Bytes>> {
         let mut records = Vec::with_capacity(events.len());
-        for Event { kind, paste_id, at, visit } in events {
+        for Event { kind, paste_id, target, at, visit } in events {
             let visitor = self.salts.at(*at).await?.map(|salt| visit.visitor(&salt));
             let event_id = new_event_id();
             let record = EventRecord {
-                paste_id: Some(*paste_id),
+                paste_id: *paste_id,
+                target: *target,
                 user_id: visit.user.as_ref().map(UserName::as_str),
                 visitor: visitor.as_deref(),
                 referrer_host: visit.referrer_host.as_deref(),

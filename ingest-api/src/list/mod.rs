@@ -6,10 +6,13 @@ use std::sync::Arc;
 
 use actix_web::HttpRequest;
 use futures::{StreamExt, TryStreamExt, stream};
+use spillway_domain::accounts::Role;
 use spillway_domain::index::{Listed, Listing};
 use spillway_domain::paste::PasteRow;
+use spillway_schemas::EventKind;
 
 use self::cursor::Cursors;
+use crate::events::Visit;
 use crate::node::Node;
 use crate::problem::{Problem, quote};
 
@@ -18,15 +21,31 @@ const MAX_ITEMS: usize = 200;
 /// A request reads the list this many times at most. Among many pastes that are gone, its page comes back short.
 const MAX_ROUNDS: usize = 4;
 const ENTRIES_A_ROUND: usize = MAX_ITEMS + 1;
-const LOOKUPS_AT_ONCE: usize = 16;
+pub const LOOKUPS_AT_ONCE: usize = 16;
 
 pub struct Page {
     pub rows: Vec<Arc<PasteRow>>,
     pub next: Option<String>,
 }
 
+/// A page of the public pastes, each of which makes an impression.
+pub async fn public(node: &Node, request: &HttpRequest) -> Result<Page, Problem> {
+    let visit = Visit::new(request, node.callers.name(request).await?);
+    let page = page(node, request, &Listing::Public).await?;
+    for row in &page.rows {
+        node.events.record(EventKind::Impression, row.paste.id, visit.clone());
+    }
+    Ok(page)
+}
+
+/// A page of the caller's own pastes.
+pub async fn own(node: &Node, request: &HttpRequest) -> Result<Page, Problem> {
+    let owner = node.callers.require(request, Role::User).await?.name;
+    page(node, request, &Listing::OwnedBy(owner)).await
+}
+
 /// The page that a request's `limit` and `cursor` ask for.
-pub async fn page(node: &Node, request: &HttpRequest, listing: &Listing) -> Result<Page, Problem> {
+async fn page(node: &Node, request: &HttpRequest, listing: &Listing) -> Result<Page, Problem> {
     let cursors = Cursors::new(&node.stores.install, listing);
     let (limit, mut after) = parse_query(request.query_string(), &cursors)?;
     let mut rows = Vec::new();

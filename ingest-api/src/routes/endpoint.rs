@@ -3,11 +3,13 @@
 use std::future::ready;
 
 use actix_web::dev::{AppService, HttpServiceFactory};
+use actix_web::guard::Guard;
 use actix_web::http::Method;
 use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Resource, Responder, web};
 
 use crate::NodeRole;
 use crate::problem::Problem;
+use crate::server::meter::RouteMeter;
 
 pub struct Endpoint {
     resource: Resource,
@@ -26,10 +28,24 @@ macro_rules! methods {
 
 impl Endpoint {
     pub fn new(path: &str, role: NodeRole) -> Self {
-        Self { resource: web::resource(path), role, allowed: Vec::new(), left_to_write_nodes: Vec::new() }
+        let resource = web::resource(path).app_data(RouteMeter::default());
+        Self { resource, role, allowed: Vec::new(), left_to_write_nodes: Vec::new() }
+    }
+
+    /// Leaves the requests that `guard` refuses to the routes that follow.
+    pub fn guard(self, guard: impl Guard + 'static) -> Self {
+        Self { resource: self.resource.guard(guard), ..self }
     }
 
     methods!(get => GET, head => HEAD, post => POST, put => PUT, delete => DELETE);
+
+    /// A POST that changes no more than a read does, so that read nodes take it too.
+    pub fn post_that_reads<A: FromRequest + 'static>(
+        self,
+        handler: impl Handler<A, Output: Responder + 'static>,
+    ) -> Self {
+        self.allow(Method::POST, handler)
+    }
 
     fn on<A: FromRequest + 'static>(
         mut self,
@@ -38,10 +54,18 @@ impl Endpoint {
     ) -> Self {
         if self.role == NodeRole::Read && !method.is_safe() {
             self.left_to_write_nodes.push(method);
-        } else {
-            self.resource = self.resource.route(web::method(method.clone()).to(handler));
-            self.allowed.push(method);
+            return self;
         }
+        self.allow(method, handler)
+    }
+
+    fn allow<A: FromRequest + 'static>(
+        mut self,
+        method: Method,
+        handler: impl Handler<A, Output: Responder + 'static>,
+    ) -> Self {
+        self.resource = self.resource.route(web::method(method.clone()).to(handler));
+        self.allowed.push(method);
         self
     }
 }

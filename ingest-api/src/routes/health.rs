@@ -1,5 +1,6 @@
 //! `GET /healthz` and `GET /readyz`
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use actix_web::web::Data;
@@ -14,12 +15,24 @@ use crate::problem::Problem;
 /// A load balancer wants a prompt no.
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 
+/// Ask whether the process lives
+#[utoipa::path(get, path = "/healthz", tag = "node", responses((status = 200, description = "It does", body = String)))]
 pub async fn live() -> &'static str {
     "ok\n"
 }
 
+/// Ask whether this node can do its role's work
+///
 /// A node that serves reads stays ready without the log, or an outage of uploads would take the reads with it.
+#[utoipa::path(get, path = "/readyz", tag = "node",
+    responses(
+        (status = 200, description = "It can", body = String),
+        (status = 503, description = "A store that it needs is down, or it is about to stop", body = String),
+    ))]
 pub async fn ready(node: Data<Node>) -> Result<&'static str, Problem> {
+    if node.is_draining.load(Relaxed) {
+        return Err(Problem::unavailable("this node is draining"));
+    }
     probe("the index", Install::load(&*node.stores.index)).await?;
     if node.role == NodeRole::Write {
         probe("the log", node.stores.log.describe(Topic::Pastes)).await?;

@@ -10,10 +10,8 @@ mod upload;
 mod usage;
 
 use actix_web::HttpResponse;
-use actix_web::dev::Service;
 use actix_web::http::StatusCode;
 use actix_web::web::{self, ServiceConfig};
-use futures::TryFutureExt;
 
 use self::endpoint::Endpoint;
 use crate::problem::Problem;
@@ -22,16 +20,8 @@ use crate::{NodeRole, pages};
 /// Paths are tried in order: the hottest goes first, and `/{key}`, which matches any word, last.
 pub fn register(app: &mut ServiceConfig, role: NodeRole) {
     let at = |path| Endpoint::new(path, role);
-    let api = web::scope("/api/v1")
-        .service(at("/pastes/{key}").get(api::pastes::show).head(api::pastes::show).delete(api::pastes::delete))
-        .service(at("/pastes").get(api::pastes::list).post(api::pastes::create))
-        .service(at("/public").get(api::public::list))
-        .service(at("/events").post(api::events::post))
-        .service(at("/logs").post(api::logs::post))
-        .default_service(web::to(no_route))
-        .wrap_fn(|request, routes| routes.call(request).map_ok(Problem::as_document));
     app.service(at("/raw/{key}").get(raw::get).head(raw::get))
-        .service(api)
+        .service(api::scope(role))
         .configure(|app| pages::register(app, role))
         .configure(|app| dialects::register(app, role))
         .service(at("/").get(usage::get).head(usage::get).post(upload::create).put(upload::create))

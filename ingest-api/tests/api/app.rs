@@ -8,11 +8,17 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use reqwest::header::HeaderMap;
+use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::Value;
 use spillway_domain::Stores;
-use spillway_domain::accounts::{Role, add_user};
+use spillway_domain::accounts::{Role, add_user, find_user, start_login};
+use spillway_domain::cache::Cache;
 use spillway_domain::index::Standing;
+use spillway_domain::lakeside::Lakeside;
+use spillway_domain::lakeside::analyst::Analyst;
+use spillway_domain::lakeside::console::Console;
+use spillway_domain::lakeside::statistics::Statistics;
 use spillway_domain::log::{Position, Topic};
 use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
@@ -24,6 +30,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::faults::Faults;
+use crate::lake::FakeLake;
 
 pub const MIB: usize = 1 << 20;
 pub const DEADLINE: Duration = Duration::from_secs(60);
@@ -35,6 +42,8 @@ pub struct TestApp {
     /// The stores as they are; the node sees them through `faults`.
     pub stores: Stores,
     pub faults: Faults,
+    pub lake: Arc<FakeLake>,
+    pub lakeside: Lakeside,
     settings: Settings,
     client: Client,
     stop: CancellationToken,
@@ -42,35 +51,84 @@ pub struct TestApp {
     folder: Arc<TempDir>,
 }
 
-impl TestApp {
-    pub async fn start() -> Self {
-        Self::with(|_| {}).await
+/// An install that has yet to start. Its rate limits are off.
+pub struct Builder {
+    settings: Settings,
+    cache: Option<Arc<dyn Cache>>,
+    lake: Arc<FakeLake>,
+    lakeside: Lakeside,
+}
+
+impl Builder {
+    pub fn settings(mut self, configure: impl FnOnce(&mut Settings)) -> Self {
+        configure(&mut self.settings);
+        self
     }
 
-    pub async fn with(configure: impl FnOnce(&mut Settings)) -> Self {
+    pub fn cache(self, cache: Arc<dyn Cache>) -> Self {
+        Self { cache: Some(cache), ..self }
+    }
+
+    pub fn console(self, console: Arc<dyn Console>) -> Self {
+        Self { lakeside: Lakeside { console, ..self.lakeside }, ..self }
+    }
+
+    pub fn analyst(self, analyst: Arc<dyn Analyst>) -> Self {
+        Self { lakeside: Lakeside { analyst, ..self.lakeside }, ..self }
+    }
+
+    pub fn statistics(self, statistics: Arc<dyn Statistics>) -> Self {
+        Self { lakeside: Lakeside { statistics, ..self.lakeside }, ..self }
+    }
+
+    pub async fn start(mut self) -> TestApp {
         LazyLock::force(&METRICS);
         let folder = Arc::new(TempDir::new().unwrap());
-        let mut settings = Settings { data_dir: folder.path().into(), ..Settings::default() };
-        configure(&mut settings);
-        let stores = spillway_backends::init(&settings).await.unwrap();
-        Self::node(NodeRole::All, stores, settings, folder)
+        self.settings.data_dir = folder.path().into();
+        let mut stores = spillway_backends::init(&self.settings).await.unwrap();
+        stores.cache = self.cache.take().unwrap_or(stores.cache);
+        self.node(NodeRole::All, stores, folder)
     }
 
-    /// Another node of the same install.
-    pub fn sibling(&self, role: NodeRole) -> Self {
-        Self::node(role, self.stores.clone(), self.settings.clone(), self.folder.clone())
-    }
-
-    fn node(role: NodeRole, stores: Stores, settings: Settings, folder: Arc<TempDir>) -> Self {
+    fn node(self, role: NodeRole, stores: Stores, folder: Arc<TempDir>) -> TestApp {
+        let Self { settings, lake, lakeside, .. } = self;
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let (faults, stop) = (Faults::default(), CancellationToken::new());
         let serving = tokio::spawn({
-            let (stores, settings, stop) = (faults.around(&stores), settings.clone(), stop.clone());
-            async move { serve(listener, role, stores, &settings, stop).await }
+            let (stores, lakeside) = (faults.around(&stores), lakeside.clone());
+            let (settings, stop) = (settings.clone(), stop.clone());
+            async move { serve(listener, role, stores, lakeside, &settings, stop).await }
         });
-        let client = Client::builder().no_proxy().timeout(DEADLINE).build().unwrap();
-        Self { address, stores, faults, settings, client, stop, serving: Some(serving), folder }
+        let client = Client::builder().no_proxy().redirect(Policy::none()).timeout(DEADLINE).build().unwrap();
+        TestApp { address, stores, faults, lake, lakeside, settings, client, stop, serving: Some(serving), folder }
+    }
+}
+
+impl TestApp {
+    pub fn builder() -> Builder {
+        let lake = Arc::new(FakeLake::default());
+        let lakeside = Lakeside { statistics: lake.clone(), analyst: lake.clone(), console: lake.clone() };
+        Builder { settings: Settings::default(), cache: None, lake, lakeside }.settings(|it| it.limits.enabled = false)
+    }
+
+    pub async fn start() -> Self {
+        Self::builder().start().await
+    }
+
+    pub async fn with(configure: impl FnOnce(&mut Settings)) -> Self {
+        Self::builder().settings(configure).start().await
+    }
+
+    /// Another node of the same install.
+    pub fn sibling(&self, role: NodeRole) -> Self {
+        let (settings, lake, lakeside) = (self.settings.clone(), self.lake.clone(), self.lakeside.clone());
+        Builder { settings, cache: None, lake, lakeside }.node(role, self.stores.clone(), self.folder.clone())
+    }
+
+    /// What SIGTERM does.
+    pub fn tell_to_stop(&self) {
+        self.stop.cancel();
     }
 
     /// A clean stop, after which every event is in the log.
@@ -82,6 +140,16 @@ impl TestApp {
     /// A new user's API key.
     pub async fn user(&self, name: &str, role: Role) -> String {
         add_user(&*self.stores.index, name.parse().unwrap(), role).await.unwrap()
+    }
+
+    /// The `Cookie` header of a new login, of a user who is made if need be.
+    pub async fn log_in(&self, name: &str, role: Role) -> String {
+        let find = async || find_user(&*self.stores.index, &name.parse().unwrap()).await.unwrap();
+        if find().await.is_none() {
+            self.user(name, role).await;
+        }
+        let token = start_login(&*self.stores.index, &find().await.unwrap(), None, 10 * DEADLINE).await.unwrap();
+        format!("spillway_login={token}")
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -202,11 +270,17 @@ impl Ask for RequestBuilder {
         let response = self.send().await.unwrap();
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let is_api = response.url().path().starts_with("/api/v1/");
+        let is_asset = response.url().path().starts_with("/assets/");
         let reply = Reply { status, headers, is_api, body: response.bytes().await.unwrap() };
         assert_eq!(reply.header("x-content-type-options"), "nosniff");
-        assert_eq!(reply.header("cache-control"), "no-store");
-        assert_eq!(reply.headers.contains_key("retry-after"), status == 503);
-        assert_eq!(reply.headers.contains_key("www-authenticate"), status == 401);
+        assert_eq!(reply.header("x-request-id").len(), 16);
+        let caching = reply.header("cache-control");
+        assert!(
+            is_asset || caching == "no-store" || (caching == "private, no-cache" && reply.has("etag")),
+            "{caching}"
+        );
+        assert_eq!(reply.has("retry-after"), status == 429 || status == 503);
+        assert_eq!(reply.has("www-authenticate"), status == 401);
         reply
     }
 }
@@ -257,6 +331,10 @@ impl Reply {
     #[track_caller]
     pub fn header(&self, name: &str) -> &str {
         self.headers[name].to_str().unwrap()
+    }
+
+    pub fn has(&self, header: &str) -> bool {
+        self.headers.contains_key(header)
     }
 
     pub fn text(&self) -> String {

@@ -114,6 +114,8 @@ pass_on! {
         find(key: PasteKey) -> Standing;
         remove(key: PasteKey, nonce: i64) -> bool;
         erase(key: PasteKey) -> ();
+        record_accesses(accesses: &[(PasteKey, Timestamp)]) -> ();
+        last_access(key: PasteKey) -> Option<Timestamp>;
         list(listing: &Listing, after: Option<Listed>, limit: usize) -> Vec<Listed>;
         queue_erasure(erasure: Erasure) -> ();
         due_erasures(until: Timestamp, after: Option<Erasure>, limit: usize) -> Vec<Erasure>;
@@ -121,6 +123,7 @@ pass_on! {
         get(shelf: Shelf, name: &str) -> Option<String>;
         all(shelf: Shelf) -> Vec<(String, String)>;
         swap(shelf: Shelf, name: &str, old: Option<&str>, new: &str, keep: Keep) -> bool;
+        delete(shelf: Shelf, name: &str, old: &str) -> bool;
         put(shelf: Shelf, name: &str, new: &str, keep: Keep) -> ();
         reclaim() -> ();
     }

@@ -6,6 +6,7 @@ mod batches;
 mod clients;
 mod faults;
 mod idempotency;
+mod lake;
 mod lists;
 mod nodes;
 mod pages;

@@ -58,7 +58,9 @@ async fn a_public_url_that_is_no_url_stops_the_node_from_starting() {
     let app = TestApp::start().await;
     let settings = Settings { public_url: Some("example.org".into()), ..Settings::default() };
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let error = serve(listener, NodeRole::All, app.stores.clone(), &settings, Default::default()).await.unwrap_err();
+    let error = serve(listener, NodeRole::All, app.stores.clone(), app.lakeside.clone(), &settings, Default::default())
+        .await
+        .unwrap_err();
     assert!(error.to_string().contains("`public_url`"));
 }
 

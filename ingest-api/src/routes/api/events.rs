@@ -3,12 +3,37 @@
 use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use spillway_domain::log::Topic;
+use utoipa::ToSchema;
 
-use crate::batch::{self, event::EventReader};
+use crate::batch::{self, Report, event::EventReader};
 use crate::node::Node;
 use crate::problem::Problem;
 
-pub async fn post(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes what `batch` reads")]
+struct Event {
+    #[schema(pattern = "^(impression|like|share|follow|unfollow|visit)$")]
+    kind: String,
+    /// The lake counts each once a day, which makes a retry harmless.
+    event_id: Option<String>,
+    /// Epoch seconds and milliseconds are taken too.
+    #[schema(format = DateTime)]
+    occurred_at: Option<String>,
+    /// A paste's key.
+    paste: Option<String>,
+    user_id: Option<String>,
+    target: Option<String>,
+    #[schema(value_type = Option<Object>)]
+    properties: (),
+}
+
+/// Post events
+///
+/// The body may also be one object or JSON Lines, and may be sent with `Content-Encoding: gzip`.
+#[utoipa::path(post, path = "/api/v1/events", tag = "lake",
+    security(("api_key" = ["producer"]), ("login" = ["producer"])), request_body = Vec<Event>,
+    responses((status = 202, description = "The accepted items are durable", body = Report)))]
+pub async fn post_events(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
     let mut reader = EventReader::new(node.clone());
     batch::accept(&node, &request, payload, Topic::Events, move |event| reader.encode(event)).await
 }

@@ -3,11 +3,30 @@
 use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use spillway_domain::log::Topic;
+use utoipa::ToSchema;
 
-use crate::batch::{self, log_line};
+use crate::batch::{self, Report, log_line};
 use crate::node::Node;
 use crate::problem::Problem;
 
-pub async fn post(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+/// Its other members go to the column `fields`.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes what `batch` reads")]
+struct LogLine {
+    message: String,
+    service: Option<String>,
+    level: Option<String>,
+    /// Epoch seconds and milliseconds are taken too.
+    #[schema(format = DateTime)]
+    occurred_at: Option<String>,
+}
+
+/// Post log lines
+///
+/// The body may also be one object or JSON Lines, and may be sent with `Content-Encoding: gzip`.
+#[utoipa::path(post, path = "/api/v1/logs", tag = "lake",
+    security(("api_key" = ["producer"]), ("login" = ["producer"])), request_body = Vec<LogLine>,
+    responses((status = 202, description = "The accepted items are durable", body = Report)))]
+pub async fn post_logs(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
     batch::accept(&node, &request, payload, Topic::Logs, log_line::encode).await
 }

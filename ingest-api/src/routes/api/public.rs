@@ -1,21 +1,16 @@
-//! `GET /api/v1/public`: the public pastes, each of which makes an impression.
+//! `GET /api/v1/public`
 
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use spillway_domain::index::Listing;
-use spillway_schemas::EventKind;
 
-use super::summary::page_reply;
-use crate::events::Visit;
+use super::summary::{PageOptions, PastePage};
 use crate::list;
 use crate::node::Node;
 use crate::problem::Problem;
 
-pub async fn list(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let visit = Visit::new(&request, node.callers.name(&request).await?);
-    let page = list::page(&node, &request, &Listing::Public).await?;
-    for row in &page.rows {
-        node.events.record(EventKind::Impression, row.paste.id, visit.clone());
-    }
-    Ok(page_reply(&page, &node.links))
+/// List the public pastes, newest first
+#[utoipa::path(get, path = "/api/v1/public", tag = "pastes", params(PageOptions),
+    responses((status = 200, description = "A page", body = PastePage), (status = 400, description = "A bad option")))]
+pub async fn list_public(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    Ok(HttpResponse::Ok().json(PastePage::new(&list::public(&node, &request).await?, &node.links)))
 }

@@ -1,27 +1,34 @@
 //! How JSON shows a paste without its text, and a page of them. The owner's name is never shown.
 
-use actix_web::HttpResponse;
 use jiff::Timestamp;
 use serde::Serialize;
 use spillway_domain::Visibility;
 use spillway_domain::key::{PasteId, PasteKey};
 use spillway_domain::paste::Paste;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::list::Page;
 use crate::node::Links;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Summary<'a> {
+    #[schema(value_type = String)]
     key: PasteKey,
+    #[schema(value_type = i64)]
     paste_id: PasteId,
     url: String,
     raw_url: String,
+    #[schema(required)]
     title: Option<&'a str>,
+    #[schema(required)]
     syntax: Option<&'a str>,
+    #[schema(value_type = String, pattern = "^(public|unlisted|private)$")]
     visibility: Visibility,
     burn: bool,
     size: u32,
+    #[schema(value_type = String, format = DateTime)]
     created_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime, required)]
     expires_at: Option<Timestamp>,
 }
 
@@ -43,12 +50,29 @@ impl<'a> Summary<'a> {
     }
 }
 
-pub fn page_reply(page: &Page, links: &Links) -> HttpResponse {
-    #[derive(Serialize)]
-    struct Reply<'a> {
-        items: Vec<Summary<'a>>,
-        next: Option<&'a str>,
+#[derive(Serialize, ToSchema)]
+pub struct PastePage<'a> {
+    items: Vec<Summary<'a>>,
+    /// The `cursor` of the next page. Only null means the end: a page may be short.
+    #[schema(required)]
+    next: Option<&'a str>,
+}
+
+impl<'a> PastePage<'a> {
+    pub fn new(page: &'a Page, links: &Links) -> Self {
+        Self {
+            items: page.rows.iter().map(|row| Summary::new(&row.paste, links)).collect(),
+            next: page.next.as_deref(),
+        }
     }
-    let items = page.rows.iter().map(|row| Summary::new(&row.paste, links)).collect();
-    HttpResponse::Ok().json(Reply { items, next: page.next.as_deref() })
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it describes the query that `list` reads")]
+pub struct PageOptions {
+    #[param(minimum = 1, maximum = 200, default = 50)]
+    limit: Option<usize>,
+    /// The last page's `next`.
+    cursor: Option<String>,
 }

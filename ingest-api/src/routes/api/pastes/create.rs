@@ -4,7 +4,10 @@ use actix_web::http::header::LOCATION;
 use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
-use serde_json::json;
+use jiff::Timestamp;
+use serde::Serialize;
+use spillway_domain::key::{PasteId, PasteKey};
+use utoipa::ToSchema;
 
 use crate::body::{self, Body, Limit};
 use crate::json::{BYTE_ORDER_MARK, Object};
@@ -17,20 +20,55 @@ use crate::write::{ENVELOPE_BYTES, PASTE_LIMIT, Receipt, Upload};
 const LIMIT: Limit = Limit { bytes: 6 * PASTE_LIMIT.bytes + ENVELOPE_BYTES, ..PASTE_LIMIT };
 const MEMBERS: &str = "a paste has `text`, `expires`, `title`, `syntax`, `visibility` and `burn`";
 
-pub async fn create(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+/// What to upload.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes what `decode` reads")]
+struct NewPaste {
+    /// 1 to 1,048,576 bytes of UTF-8.
+    #[schema(min_length = 1)]
+    text: String,
+    /// A duration, an RFC 3339 time, a date or `never`.
+    #[schema(example = "1 week")]
+    expires: Option<String>,
+    #[schema(max_length = 200)]
+    title: Option<String>,
+    #[schema(pattern = "^[A-Za-z0-9+#._-]{0,32}$", example = "rust")]
+    syntax: Option<String>,
+    #[schema(pattern = "^(public|unlisted|private)$", default = "unlisted")]
+    visibility: Option<String>,
+    /// Whether the first read removes it.
+    burn: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PasteMade {
+    #[schema(value_type = String)]
+    key: PasteKey,
+    #[schema(value_type = i64)]
+    paste_id: PasteId,
+    url: String,
+    raw_url: String,
+    #[schema(value_type = Option<String>, format = DateTime, required)]
+    expires_at: Option<Timestamp>,
+    delete_token: String,
+}
+
+/// Upload a paste as JSON
+#[utoipa::path(post, path = "/api/v1/pastes", tag = "pastes", request_body = NewPaste,
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Makes it safe to retry")),
+    responses(
+        (status = 201, description = "It is durable, and readable on every node", body = PasteMade),
+        (status = 422, description = "The `Idempotency-Key` was used for another paste"),
+    ))]
+pub async fn create_paste(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
     let mut upload = Upload::begin(&node, &request).await?;
     let json = body::receive(&node, &request, payload, LIMIT).await?;
     let text = decode(json, &mut upload.options)?;
     let Receipt { key, paste_id, expires_at } = upload.store(text).await?;
-    let url = node.links.paste(key);
-    Ok(HttpResponse::Created().insert_header((LOCATION, url.as_str())).json(json!({
-        "key": key,
-        "paste_id": paste_id,
-        "url": url,
-        "raw_url": node.links.raw(key),
-        "expires_at": expires_at,
-        "delete_token": node.stores.install.delete_token(key),
-    })))
+    let (url, raw_url) = (node.links.paste(key), node.links.raw(key));
+    let made =
+        PasteMade { key, paste_id, url, raw_url, expires_at, delete_token: node.stores.install.delete_token(key) };
+    Ok(HttpResponse::Created().insert_header((LOCATION, made.url.as_str())).json(made))
 }
 
 /// Returns the text, and adds the other members to `options`.

@@ -1,11 +1,8 @@
 //! `/api/v1/pastes`
 
-mod create;
-mod delete;
-mod list;
-mod show;
-
-pub use self::create::create;
-pub use self::delete::delete;
-pub use self::list::list;
-pub use self::show::show;
+pub mod create;
+pub mod delete;
+pub mod list;
+pub mod report;
+pub mod show;
+pub mod stats;

@@ -5,21 +5,29 @@ use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::read::Reading;
 use crate::routes::api::summary::Summary;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = Paste)]
 struct Shown<'a> {
     #[serde(flatten)]
     summary: Summary<'a>,
+    /// Null if the bytes are not UTF-8, and then `text_base64` holds them.
+    #[schema(required)]
     text: Option<&'a str>,
+    #[schema(required)]
     text_base64: Option<String>,
 }
 
-pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+/// Read a paste, which burns a burn paste
+#[utoipa::path(get, path = "/api/v1/pastes/{key}", tag = "pastes",
+    responses((status = 200, description = "The paste with its text", body = Shown)))]
+pub async fn show_paste(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let reading = Reading::open(&node, &request).await?;
     let json = {
         let body = reading.body().await?;

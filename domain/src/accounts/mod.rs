@@ -1,19 +1,27 @@
-//! Users, their roles and their API keys.
+//! Users, their roles, and the three ways to prove oneself one: an API key, a password and a login.
+//!
+//! A user's one document decides what is valid, so each change is one compare-and-set. The documents of keys and
+//! logins only point to it.
+
+mod keys;
+mod logins;
+mod password;
+mod users;
 
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::index::{Index, Shelf, to_document};
-use crate::{Invalid, StoreError, StoreResult, time};
+pub use self::keys::{ApiKey, MAX_KEYS, MAX_LABEL_CHARS, NewKey, add_key, authenticate, revoke_key};
+pub use self::logins::{end_login, find_login, start_login};
+pub use self::password::{MAX_PASSWORD_CHARS, MIN_PASSWORD_CHARS, Password, PasswordHash};
+pub use self::users::{User, add_user, all_users, find_user, set_disabled, set_password, sign_up};
+use crate::{Invalid, StoreError};
 
 const MAX_NAME_CHARS: usize = 64;
-/// Lets secret scanners and people tell a key from other tokens.
-const KEY_PREFIX: &str = "spw_";
 
 /// Names a user for ever: it is a paste's `owner`, and the `user_id` of the server's own events.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,6 +30,11 @@ pub struct UserName(Arc<str>);
 impl UserName {
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The same for names that differ by case alone, which two users' cannot.
+    pub fn folded(&self) -> Self {
+        Self(self.0.to_ascii_lowercase().into())
     }
 }
 
@@ -79,52 +92,28 @@ impl FromStr for Role {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct User {
-    pub id: String,
-    pub name: UserName,
-    pub role: Role,
-    pub created_at: Timestamp,
-}
-
-/// Stored under the hash of an API key.
-#[derive(Serialize, Deserialize)]
-struct Grant {
-    user_id: String,
-    user_name: UserName,
-}
-
 #[derive(Debug, thiserror::Error)]
-pub enum AddUserError {
+pub enum AccountError {
     #[error("the user `{0}` exists already")]
     Taken(UserName),
+    #[error("there is no user `{0}`")]
+    NoUser(UserName),
+    #[error("no such API key")]
+    NoKey,
+    #[error("a user has at most {MAX_KEYS} API keys: revoke one first")]
+    TooManyKeys,
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
-/// Makes a user and returns their API key, which no store holds.
-pub async fn add_user(index: &(dyn Index + 'static), name: UserName, role: Role) -> Result<String, AddUserError> {
-    let user = User { id: format!("{:032x}", rand::random::<u128>()), name, role, created_at: time::now() };
-    let api_key = format!("{KEY_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
-    // The grant goes first, so that a crash leaves no user without a key. Alone it is void: no user has its id.
-    let grant = Grant { user_id: user.id.clone(), user_name: user.name.clone() };
-    index.swap(Shelf::ApiKeys, &hash_api_key(&api_key), None, &to_document(&grant), None).await?;
-    let standing = index.read_or_create(Shelf::Users, &shelf_name(&user.name), user.clone(), None).await?;
-    if standing.id == user.id { Ok(api_key) } else { Err(AddUserError::Taken(standing.name)) }
+/// An API key or a login's token. Its prefix lets secret scanners and people tell what it is.
+fn new_secret(prefix: &str) -> String {
+    format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()))
 }
 
-pub async fn authenticate(index: &(dyn Index + 'static), api_key: &str) -> StoreResult<Option<User>> {
-    let Some(grant) = index.read::<Grant>(Shelf::ApiKeys, &hash_api_key(api_key)).await? else { return Ok(None) };
-    let user = index.read::<User>(Shelf::Users, &shelf_name(&grant.user_name)).await?;
-    Ok(user.filter(|user| user.id == grant.user_id))
-}
-
-/// A key is 256 random bits, so a fast hash is as safe as a slow one.
-fn hash_api_key(api_key: &str) -> String {
-    blake3::hash(api_key.as_bytes()).to_string()
-}
-
-/// Two users' names cannot differ by case alone.
-fn shelf_name(name: &UserName) -> String {
-    name.as_str().to_ascii_lowercase()
+/// All that a store may hold of a secret. One has 256 random bits, so a fast hash is as safe as a slow one.
+pub fn digest(secret: &str) -> String {
+    blake3::hash(secret.as_bytes()).to_string()
 }

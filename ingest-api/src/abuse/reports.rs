@@ -1,0 +1,105 @@
+//! Reports. Those of one paste share one small document, and only so many pastes may wait for an admin. Nothing is
+//! kept of who reported.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::HttpRequest;
+use actix_web::http::StatusCode;
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use spillway_domain::accounts::Role;
+use spillway_domain::index::{Shelf, parse_document};
+use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::paste::PasteRow;
+use spillway_domain::time;
+
+use crate::callers::refuse_cross_site;
+use crate::limits::Action;
+use crate::list::LOOKUPS_AT_ONCE;
+use crate::node::Node;
+use crate::problem::Problem;
+
+pub const MAX_REASON_CHARS: usize = 500;
+const MAX_REASONS: usize = 5;
+const MAX_REPORTED_PASTES: usize = 1000;
+const WAIT_WHEN_FULL: Duration = Duration::from_secs(60 * 60);
+
+/// All the reports of one paste.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Report {
+    paste_id: PasteId,
+    pub count: u64,
+    /// The first few that differ.
+    pub reasons: Vec<String>,
+    pub first_at: Timestamp,
+    pub last_at: Timestamp,
+}
+
+pub struct Reported {
+    pub row: Arc<PasteRow>,
+    pub report: Report,
+}
+
+/// By anyone who may read the paste.
+pub async fn report(node: &Node, request: &HttpRequest, key: PasteKey, reason: &str) -> Result<(), Problem> {
+    refuse_cross_site(node, request)?;
+    let reporter = node.callers.name(request).await?;
+    let reason = reason.trim();
+    if !(1..=MAX_REASON_CHARS).contains(&reason.chars().count()) {
+        return Err(Problem::invalid(format!("a report's reason is 1 to {MAX_REASON_CHARS} characters")));
+    }
+    let paste_id = node.find_readable(request, key, reporter.as_ref()).await?.paste.id;
+    // By address, since accounts may be free.
+    node.limits.admit(Action::Report, request, None)?;
+
+    let (index, name, now) = (&node.stores.index, paste_id.to_string(), time::now());
+    let is_first = index.get(Shelf::Reports, &name).await?.is_none();
+    if is_first && index.all(Shelf::Reports).await?.len() >= MAX_REPORTED_PASTES {
+        return Err(Problem::too_many("too many reports wait for an admin: try again later", WAIT_WHEN_FULL));
+    }
+    let add = |report: &mut Report| {
+        if report.count == 0 {
+            (report.paste_id, report.first_at) = (paste_id, now);
+        }
+        if report.reasons.len() < MAX_REASONS && !report.reasons.iter().any(|given| given == reason) {
+            report.reasons.push(reason.to_owned());
+        }
+        (report.count, report.last_at) = (report.count + 1, now);
+        Ok(())
+    };
+    index.update(Shelf::Reports, &name, add).await
+}
+
+/// The most reported first. It discards the reports of pastes that are gone.
+pub async fn reports(node: &Node, request: &HttpRequest) -> Result<Vec<Reported>, Problem> {
+    node.callers.require(request, Role::Admin).await?;
+    let mut reported: Vec<Reported> = stream::iter(node.stores.index.all(Shelf::Reports).await?)
+        .map(|(_, document)| unless_gone(node, document))
+        .buffer_unordered(LOOKUPS_AT_ONCE)
+        .try_filter_map(async |reported| Ok(reported))
+        .try_collect()
+        .await?;
+    reported.sort_by_key(|Reported { report, .. }| (Reverse(report.count), report.first_at));
+    Ok(reported)
+}
+
+/// Discards a paste's reports, and leaves the paste.
+pub async fn dismiss(node: &Node, request: &HttpRequest, id: PasteId) -> Result<(), Problem> {
+    node.callers.require(request, Role::Admin).await?;
+    if discard(node, id).await? { Ok(()) } else { Err(Problem::new(StatusCode::NOT_FOUND, "no such report")) }
+}
+
+pub(super) async fn discard(node: &Node, id: PasteId) -> Result<bool, Problem> {
+    Ok(node.stores.index.discard(Shelf::Reports, &id.to_string()).await?)
+}
+
+async fn unless_gone(node: &Node, document: String) -> Result<Option<Reported>, Problem> {
+    let report: Report = parse_document(Shelf::Reports, &document)?;
+    match node.find_by_id(report.paste_id).await? {
+        Some(row) => Ok(Some(Reported { row, report })),
+        None => discard(node, report.paste_id).await.map(|_| None),
+    }
+}

@@ -1,0 +1,39 @@
+//! Hashes and checks passwords off the request threads, so few at a time that a flood of logins cannot starve reads.
+
+use spillway_domain::accounts::{Password, PasswordHash};
+use tokio::sync::Semaphore;
+
+use crate::offload::{self, Offload};
+use crate::problem::Problem;
+
+/// Half of the cores hash, up to this many. Each takes 19 MiB.
+const MAX_AT_ONCE: usize = 4;
+const MAX_WAITING: usize = 32;
+
+pub struct Hasher {
+    offload: Offload,
+    places: Semaphore,
+}
+
+impl Hasher {
+    pub fn on_this_runtime() -> Self {
+        let at_once = (offload::cores() / 2).clamp(1, MAX_AT_ONCE);
+        Self { offload: Offload::at_most(at_once), places: Semaphore::new(at_once + MAX_WAITING) }
+    }
+
+    pub(super) async fn hash(&self, password: Password) -> Result<PasswordHash, Problem> {
+        self.run(move || password.hash()).await
+    }
+
+    /// What is too short or too long to be a password is nobody's.
+    pub(super) async fn check(&self, offered: &str, hash: Option<PasswordHash>) -> Result<bool, Problem> {
+        let Ok(password) = offered.parse::<Password>() else { return Ok(false) };
+        self.run(move || password.matches(hash.as_ref())).await
+    }
+
+    async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
+        let full = |_| Problem::unavailable("the server is checking as many passwords as it may: try again");
+        let _place = self.places.try_acquire().map_err(full)?;
+        self.offload.run(|| Ok(job())).await
+    }
+}

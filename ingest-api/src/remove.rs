@@ -1,0 +1,39 @@
+//! Deleting a paste: by its owner, an admin, or whoever holds its token.
+
+use actix_web::HttpRequest;
+use spillway_domain::accounts::Role;
+use spillway_domain::key::PasteKey;
+use spillway_domain::paste::{Paste, PasteRow};
+use spillway_schemas::EventKind;
+
+use crate::events::Visit;
+use crate::node::Node;
+use crate::problem::Problem;
+
+pub async fn delete(node: &Node, request: &HttpRequest, key: PasteKey, token: Option<&str>) -> Result<(), Problem> {
+    let caller = node.callers.identify(request).await?;
+    if caller.is_none() && token.is_none() {
+        return Err(Problem::unauthorized("deleting needs the paste's `X-Token`, or its owner's API key"));
+    }
+    let is_admin = caller.as_ref().is_some_and(|caller| caller.role == Role::Admin);
+    let has_token = token.is_some_and(|token| node.stores.install.is_delete_token(key, token));
+    let name = caller.map(|caller| caller.name);
+    let may_delete = |paste: &Paste| is_admin || has_token || (name.is_some() && name == paste.owner);
+
+    // A 403 would tell a stranger that a private paste exists.
+    let may_know = |paste: &Paste| may_delete(paste) || paste.is_readable_by(name.as_ref());
+    let known = async || Ok(node.reader.find(key).await?.filter(|row| may_know(&row.paste)));
+    let row = node.limits.guess(request, name.as_ref(), known).await?;
+    if !may_delete(&row.paste) {
+        let cause = if token.is_some() { "the `X-Token` is not this paste's" } else { "this paste is not yours" };
+        return Err(Problem::forbidden(cause));
+    }
+    carry_out(node, &row, Visit::new(request, name)).await
+}
+
+/// For a caller whose right to it has been checked.
+pub async fn carry_out(node: &Node, row: &PasteRow, visit: Visit) -> Result<(), Problem> {
+    node.reader.remove(row).await?;
+    node.events.record(EventKind::Delete, row.paste.id, visit);
+    Ok(())
+}

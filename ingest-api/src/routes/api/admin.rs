@@ -1,0 +1,93 @@
+//! `/api/v1/admin`: reports, and taking pastes down.
+
+use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
+use jiff::Timestamp;
+use serde::Serialize;
+use spillway_domain::accounts::UserName;
+use spillway_domain::key::PasteId;
+use utoipa::ToSchema;
+
+use super::summary::Summary;
+use crate::abuse::{self, Purge, Report, Reported};
+use crate::node::{Links, Node};
+use crate::problem::Problem;
+
+#[derive(Serialize, ToSchema)]
+struct Reports<'a> {
+    items: Vec<ReportedPaste<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ReportedPaste<'a> {
+    paste: Summary<'a>,
+    #[schema(required)]
+    owner: Option<&'a str>,
+    count: u64,
+    /// The first five that differ.
+    reasons: &'a [String],
+    #[schema(value_type = String, format = DateTime)]
+    first_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    last_at: Timestamp,
+}
+
+impl<'a> ReportedPaste<'a> {
+    fn new(Reported { row, report }: &'a Reported, links: &Links) -> Self {
+        let &Report { count, ref reasons, first_at, last_at, .. } = report;
+        let owner = row.paste.owner.as_ref().map(UserName::as_str);
+        Self { paste: Summary::new(&row.paste, links), owner, count, reasons, first_at, last_at }
+    }
+}
+
+/// List the reported pastes, the most reported first
+#[utoipa::path(get, path = "/api/v1/admin/reports", tag = "abuse",
+    security(("api_key" = ["admin"]), ("login" = ["admin"])),
+    responses((status = 200, description = "All that are alive", body = Reports)))]
+pub async fn list_reports(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    let reports = abuse::reports(&node, &request).await?;
+    let items = reports.iter().map(|reported| ReportedPaste::new(reported, &node.links)).collect();
+    Ok(HttpResponse::Ok().json(Reports { items }))
+}
+
+/// Dismiss a paste's reports
+#[utoipa::path(delete, path = "/api/v1/admin/reports/{paste_id}", tag = "abuse",
+    security(("api_key" = ["admin"]), ("login" = ["admin"])), params(("paste_id" = i64, Path)),
+    responses(
+        (status = 204, description = "The reports are gone, and the paste stays"),
+        (status = 400, description = "That is no number"),
+        (status = 404, description = "The paste has no reports"),
+    ))]
+pub async fn dismiss_reports(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    abuse::dismiss(&node, &request, id_in_path(&request)?).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// Remove a paste by the id that the lake knows it by
+#[utoipa::path(delete, path = "/api/v1/admin/pastes/{paste_id}", tag = "abuse",
+    security(("api_key" = ["admin"]), ("login" = ["admin"])), params(("paste_id" = i64, Path)),
+    responses(
+        (status = 204, description = "The paste and its reports are gone"),
+        (status = 400, description = "That is no number"),
+        (status = 404, description = "No such paste is alive"),
+    ))]
+pub async fn remove_paste(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    abuse::remove_paste(&node, &request, id_in_path(&request)?).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// Remove all of a user's pastes
+#[utoipa::path(delete, path = "/api/v1/admin/users/{name}/pastes", tag = "abuse",
+    security(("api_key" = ["admin"]), ("login" = ["admin"])), params(("name" = String, Path)),
+    responses(
+        (status = 200, description = "How many were removed", body = Purge),
+        (status = 400, description = "That is no user's name"),
+        (status = 404, description = "There is no such user"),
+    ))]
+pub async fn remove_users_pastes(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    Ok(HttpResponse::Ok().json(abuse::remove_owned_by(&node, &request, request.match_info().query("name")).await?))
+}
+
+fn id_in_path(request: &HttpRequest) -> Result<PasteId, Problem> {
+    request.match_info().query("paste_id").parse().map_err(|_| Problem::invalid("a `paste_id` is a whole number"))
+}

@@ -1,0 +1,57 @@
+//! `GET /api/v1/pastes/KEY/stats`
+
+use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
+use jiff::Timestamp;
+use serde::Serialize;
+use spillway_domain::lakeside::statistics::{self, HourStats, PasteStats};
+use utoipa::ToSchema;
+
+use crate::node::Node;
+use crate::problem::Problem;
+use crate::read::key_in_path;
+use crate::stats;
+
+#[derive(Serialize, ToSchema)]
+struct Stats {
+    #[serde(flatten)]
+    total: Counts,
+    /// When its text was last served.
+    #[schema(value_type = Option<String>, format = DateTime, required)]
+    last_accessed: Option<Timestamp>,
+    /// The newest hours in which anything happened, oldest first.
+    hours: Vec<Hour>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Hour {
+    #[schema(value_type = String, format = DateTime)]
+    hour: Timestamp,
+    #[serde(flatten)]
+    counts: Counts,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Counts {
+    reads: i64,
+    impressions: i64,
+    /// Each counts once a day.
+    visitors: i64,
+    likes: i64,
+    shares: i64,
+}
+
+impl From<statistics::Counts> for Counts {
+    fn from(statistics::Counts { reads, impressions, visitors, likes, shares }: statistics::Counts) -> Self {
+        Self { reads, impressions, visitors, likes, shares }
+    }
+}
+
+/// Show how a paste has been read
+#[utoipa::path(get, path = "/api/v1/pastes/{key}/stats", tag = "pastes",
+    responses((status = 200, description = "Its totals and its hours", body = Stats)))]
+pub async fn paste_stats(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    let PasteStats { total, last_accessed, hours } = stats::of_paste(&node, &request, key_in_path(&request)?).await?;
+    let hours = hours.into_iter().map(|HourStats { hour, counts }| Hour { hour, counts: counts.into() }).collect();
+    Ok(HttpResponse::Ok().json(Stats { total: total.into(), last_accessed, hours }))
+}

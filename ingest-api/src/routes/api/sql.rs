@@ -1,0 +1,79 @@
+//! `POST /api/v1/sql`
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{Accept, Header, Quality};
+use actix_web::mime::STAR;
+use actix_web::web::{Data, Payload};
+use actix_web::{HttpRequest, HttpResponse};
+use serde::Deserialize;
+use spillway_domain::accounts::Role;
+use spillway_domain::lakeside::analyst::Format;
+use utoipa::ToSchema;
+
+use crate::body::{self, Limit};
+use crate::limits::Action;
+use crate::node::Node;
+use crate::problem::Problem;
+
+const LIMIT: Limit = Limit { bytes: 512 << 10, rule: "a query's JSON is at most 512 KiB" };
+/// A wildcard picks the first that it fits.
+const FORMATS: [Format; 4] = [Format::Json, Format::Csv, Format::Arrow, Format::Parquet];
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SqlQuery {
+    #[schema(example = "SELECT kind, count(*) AS n FROM events GROUP BY kind")]
+    query: String,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes JSON that the lake has written already")]
+struct Rows {
+    #[schema(value_type = Vec<Object>)]
+    rows: (),
+}
+
+/// Run a read-only SQL query on the lake
+#[utoipa::path(post, path = "/api/v1/sql", tag = "lake", security(("api_key" = ["analyst"]), ("login" = ["analyst"])),
+    request_body = SqlQuery,
+    responses(
+        (status = 200, description = "The whole result, in the format that `Accept` asks for", content(
+            (Rows = "application/json"),
+            ("text/csv"),
+            ("application/vnd.apache.arrow.stream"),
+            ("application/vnd.apache.parquet"),
+        )),
+        (status = 406, description = "`Accept` names none of the formats"),
+        (status = 422, description = "The query needs more than the `sql` settings allow"),
+        (status = 429, description = "Too many queries, by this user or at once"),
+    ))]
+pub async fn run_sql(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+    let analyst = node.callers.require(&request, Role::Analyst).await?;
+    node.limits.admit(Action::Sql, &request, Some(&analyst.name))?;
+    let format = accepted_format(&request)?;
+    let SqlQuery { query } = body::json(&node, &request, payload, LIMIT).await?;
+    let result = node.lakeside.analyst.query(&query, format).await?;
+
+    let reservation = node.budget.reserve(result.len())?;
+    let (media_type, reply) = match format {
+        Format::Json => (format.media_type(), [br#"{"rows":"#.as_slice(), result.trim_ascii_end(), b"}\n"].concat()),
+        Format::Csv => ("text/csv; charset=utf-8", result.into()),
+        Format::Arrow | Format::Parquet => (format.media_type(), result.into()),
+    };
+    Ok(HttpResponse::Ok().content_type(media_type).body(reservation.carry(reply)))
+}
+
+fn accepted_format(request: &HttpRequest) -> Result<Format, Problem> {
+    let mut accept = Accept::parse(request).ok().filter(|accept| !accept.is_empty()).unwrap_or_else(Accept::star);
+    accept.retain(|range| range.quality > Quality::ZERO);
+    let best = accept.ranked().into_iter().find_map(|range| {
+        FORMATS.into_iter().find(|format| {
+            let (kind, subtype) = format.media_type().split_once('/').unwrap_or_default();
+            (range.type_() == STAR || range.type_() == kind) && (range.subtype() == STAR || range.subtype() == subtype)
+        })
+    });
+    best.ok_or_else(|| {
+        let formats = FORMATS.map(Format::media_type).join("`, `");
+        Problem::new(StatusCode::NOT_ACCEPTABLE, format!("`Accept` must name one of `{formats}`"))
+    })
+}

@@ -1,0 +1,114 @@
+//! What happens to every request and its reply, whatever the route. A cached read costs only a few microseconds, so
+//! this allocates nothing but the request's id.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use actix_web::HttpMessage;
+use actix_web::body::{BodySize, BoxBody, MessageBody};
+use actix_web::dev::{Payload, Service, ServiceRequest, ServiceResponse};
+use actix_web::http::header::{CACHE_CONTROL, HeaderName, HeaderValue, TRANSFER_ENCODING, X_CONTENT_TYPE_OPTIONS};
+use actix_web::http::{ConnectionType, Method};
+use actix_web::web::Data;
+use bytes::Bytes;
+use futures::{StreamExt, TryFutureExt, stream};
+use metrics::Counter;
+
+use super::meter::RouteMeter;
+use super::request_log::{self, RequestId};
+use crate::node::Node;
+use crate::pages;
+
+static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+static NOSNIFF: HeaderValue = HeaderValue::from_static("nosniff");
+static NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
+
+/// One for each request thread.
+pub struct Exchanges {
+    node: Data<Node>,
+    unrouted: RouteMeter,
+    sent_bytes: Counter,
+}
+
+impl Exchanges {
+    pub fn new(node: Data<Node>) -> Self {
+        let sent_bytes = metrics::counter!("spillway_http_sent_bytes_total");
+        Self { node, unrouted: RouteMeter::unrouted(), sent_bytes }
+    }
+
+    pub fn serve<S>(
+        self: Rc<Self>,
+        mut request: ServiceRequest,
+        routes: &S,
+    ) -> impl Future<Output = actix_web::Result<ServiceResponse<Outgoing>>> + use<S>
+    where
+        S: Service<ServiceRequest, Response = ServiceResponse, Error = actix_web::Error>,
+    {
+        let began = Instant::now();
+        let chunks = request.headers().contains_key(TRANSFER_ENCODING).then(|| share_payload(&mut request));
+        routes.call(request).map_ok(move |reply| {
+            let reply = self.finish(reply, began);
+            let counted_by = (reply.request().method() != Method::HEAD).then_some(self);
+            reply.map_body(|_, body| Outgoing { body, counted_by, _chunks: chunks })
+        })
+    }
+
+    fn finish(&self, reply: ServiceResponse, began: Instant) -> ServiceResponse {
+        let (id, took, request) = (RequestId::random(), began.elapsed(), reply.request());
+        let meter = request.app_data::<RouteMeter>().unwrap_or(&self.unrouted);
+        meter.record(request, reply.status(), took);
+        request_log::write(id, meter.route(request), &reply, took);
+
+        let mut reply = pages::explain(reply);
+        let head = reply.response_mut().head_mut();
+        head.headers.insert(X_REQUEST_ID.clone(), id.into());
+        head.headers.insert(X_CONTENT_TYPE_OPTIONS, NOSNIFF.clone());
+        if !head.headers.contains_key(CACHE_CONTROL) {
+            // A copy in a browser or a proxy would outlive a removal, and its reads would go uncounted.
+            head.headers.insert(CACHE_CONTROL, NO_STORE.clone());
+        }
+        if self.node.is_draining.load(Relaxed) {
+            // An idle connection that we closed later could swallow a request that was on its way.
+            head.set_connection_type(ConnectionType::Close);
+        }
+        reply
+    }
+}
+
+fn share_payload(request: &mut ServiceRequest) -> Rc<RefCell<Payload>> {
+    let kept = Rc::new(RefCell::new(request.take_payload()));
+    let shared = Rc::clone(&kept);
+    let payload = stream::poll_fn(move |context| shared.borrow_mut().poll_next_unpin(context)).boxed_local();
+    request.set_payload(Payload::Stream { payload });
+    kept
+}
+
+/// A reply's body, counted as the connection takes it.
+pub struct Outgoing {
+    body: BoxBody,
+    /// `None` for HEAD, whose body actix takes and drops.
+    counted_by: Option<Rc<Exchanges>>,
+    /// Keeps the request's chunked body alive. actix drains a dropped one with no limit on size or time, but closes
+    /// the connection on one that is merely unread.
+    _chunks: Option<Rc<RefCell<Payload>>>,
+}
+
+impl MessageBody for Outgoing {
+    type Error = <BoxBody as MessageBody>::Error;
+
+    fn size(&self) -> BodySize {
+        self.body.size()
+    }
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, Self::Error>>> {
+        let next = Pin::new(&mut self.body).poll_next(context);
+        if let (Poll::Ready(Some(Ok(piece))), Some(exchanges)) = (&next, &self.counted_by) {
+            exchanges.sent_bytes.increment(piece.len() as u64);
+        }
+        next
+    }
+}

@@ -1,0 +1,46 @@
+//! What the lake knows of how pastes are read. It knows nothing of who may see them, so the index decides that.
+
+use std::sync::Arc;
+
+use actix_web::HttpRequest;
+use futures::{StreamExt, TryStreamExt, stream};
+use spillway_domain::key::PasteKey;
+use spillway_domain::lakeside::statistics::PasteStats;
+use spillway_domain::paste::PasteRow;
+use spillway_schemas::EventKind;
+
+use crate::events::Visit;
+use crate::list::LOOKUPS_AT_ONCE;
+use crate::node::Node;
+use crate::problem::Problem;
+
+pub struct Trending {
+    pub row: Arc<PasteRow>,
+    /// In the last hour.
+    pub reads: u64,
+}
+
+/// For whoever may read the paste. It burns nothing and counts no read.
+pub async fn of_paste(node: &Node, request: &HttpRequest, key: PasteKey) -> Result<PasteStats, Problem> {
+    let reader = node.callers.name(request).await?;
+    let row = node.find_readable(request, key, reader.as_ref()).await?;
+    Ok(node.lakeside.statistics.paste(row.paste.id).await?)
+}
+
+/// The most read of the pastes that are listed and alive. Each makes an impression.
+pub async fn trending(node: &Node, request: &HttpRequest, limit: usize) -> Result<Vec<Trending>, Problem> {
+    let visit = Visit::new(request, node.callers.name(request).await?);
+    let shown = stream::iter(node.lakeside.statistics.trending().await?)
+        .map(async |trend| {
+            let row = node.find_by_id(trend.paste_id).await?.filter(|row| row.paste.is_listed());
+            Ok::<_, Problem>(row.map(|row| Trending { row, reads: trend.reads.unsigned_abs() }))
+        })
+        .buffered(LOOKUPS_AT_ONCE)
+        .try_filter_map(async |trending| Ok(trending))
+        .take(limit);
+    let shown: Vec<Trending> = shown.try_collect().await?;
+    for Trending { row, .. } in &shown {
+        node.events.record(EventKind::Impression, row.paste.id, visit.clone());
+    }
+    Ok(shown)
+}

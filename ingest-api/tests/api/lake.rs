@@ -1,0 +1,73 @@
+//! Stands in for the lake and the workers, which this crate does not know.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use spillway_domain::StoreResult;
+use spillway_domain::key::PasteId;
+use spillway_domain::lakeside::analyst::{Analyst, Format, Preview, QueryError, Table};
+use spillway_domain::lakeside::console::{Console, ConsoleError, Rejected, Status};
+use spillway_domain::lakeside::statistics::{PasteStats, Statistics, Trend};
+
+#[derive(Default)]
+pub struct FakeLake {
+    /// Those of every paste.
+    pub stats: Mutex<PasteStats>,
+    pub trends: Mutex<Vec<Trend>>,
+    /// Without one, a query's result is one row that repeats the query and its format.
+    pub query_error: Mutex<Option<QueryError>>,
+}
+
+#[async_trait]
+impl Statistics for FakeLake {
+    async fn paste(&self, _: PasteId) -> StoreResult<PasteStats> {
+        Ok(self.stats.lock().clone())
+    }
+
+    async fn trending(&self) -> StoreResult<Vec<Trend>> {
+        Ok(self.trends.lock().clone())
+    }
+}
+
+#[async_trait]
+impl Analyst for FakeLake {
+    async fn query(&self, sql: &str, format: Format) -> Result<Bytes, QueryError> {
+        let rows = serde_json::json!([{"query": sql, "format": format.media_type()}]);
+        self.query_error.lock().clone().map_or(Ok(rows.to_string().into()), Err)
+    }
+
+    async fn preview(&self, _: &str, _: usize) -> Result<Preview, QueryError> {
+        self.query_error.lock().clone().map_or(Ok(Preview::default()), Err)
+    }
+
+    async fn tables(&self) -> Result<Vec<Table>, QueryError> {
+        Ok(Vec::new())
+    }
+}
+
+#[async_trait]
+impl Console for FakeLake {
+    async fn status(&self) -> Result<Status, ConsoleError> {
+        Ok(Status::default())
+    }
+
+    async fn recent_rejects(&self, _: usize) -> Result<Vec<Rejected>, ConsoleError> {
+        Ok(Vec::new())
+    }
+
+    async fn pause(&self, flow: &str) -> Result<(), ConsoleError> {
+        Err(no_flow(flow))
+    }
+
+    async fn resume(&self, flow: &str) -> Result<(), ConsoleError> {
+        Err(no_flow(flow))
+    }
+
+    async fn retune(&self, flow: &str, _: &[(String, String)]) -> Result<(), ConsoleError> {
+        Err(no_flow(flow))
+    }
+}
+
+fn no_flow(name: &str) -> ConsoleError {
+    ConsoleError::Invalid(format!("there is no flow `{name}`"))
+}
