@@ -1,5 +1,7 @@
 //! The API as its users meet it: over loopback HTTP, on the embedded stores.
 
+mod abuse;
+mod api_keys;
 mod app;
 mod back_pressure;
 mod batches;
@@ -7,12 +9,16 @@ mod clients;
 mod faults;
 mod idempotency;
 mod lake;
+mod lakeside;
+mod limits;
 mod lists;
+mod logins;
 mod nodes;
 mod pages;
 mod posted_events;
 mod posted_logs;
 mod reading;
 mod removing;
+mod roles;
 mod served_events;
 mod uploading;

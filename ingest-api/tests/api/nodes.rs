@@ -94,3 +94,16 @@ async fn a_stop_waits_neither_for_a_stuck_client_nor_for_a_log_that_is_down() {
     app.stop().await;
     assert_eq!(until_closed(stuck).await, "");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_that_is_told_to_stop_fails_readyz_and_serves_on_for_its_notice() {
+    let mut app = TestApp::with(|settings| settings.api.drain_notice = Some(Period::seconds(8))).await;
+    let paste = app.paste("", "x").await;
+    app.tell_to_stop();
+    eventually("it was not ready", async || app.get("/readyz").reply().await.status == 503).await;
+    assert_eq!(app.read(&paste).await.is(200).header("connection"), "close");
+    app.get("/healthz").reply().await.is(200);
+    app.stop().await;
+    assert!(TcpStream::connect(app.address).await.is_err());
+    assert_eq!(app.records(Topic::Events).await.len(), 1);
+}

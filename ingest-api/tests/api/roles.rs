@@ -1,0 +1,146 @@
+//! Walks the table of who may use which route, as the manual has it.
+
+use std::collections::BTreeSet;
+
+use reqwest::RequestBuilder;
+use serde_json::json;
+use spillway_domain::accounts::{Password, Role, find_user, set_password};
+use spillway_ingest_api::NodeRole;
+
+use crate::app::{Ask, TestApp};
+
+const MANUAL: &str = include_str!("../../../docs/accounts.md");
+const HEADER: &str = "| Route | anyone | `user` | `producer` | `analyst` | `admin` | Read node |";
+const PASSWORD: &str = "correct horse";
+
+struct Row {
+    route: &'static str,
+    anyone: &'static str,
+    roles: [&'static str; 4],
+    read_node: &'static str,
+}
+
+fn table() -> Vec<Row> {
+    let lines = MANUAL.lines().skip_while(|line| *line != HEADER).skip(2).take_while(|line| !line.is_empty());
+    let row = |line: &'static str| {
+        let cells: Vec<_> = line.trim_matches('|').split('|').map(|cell| cell.trim().trim_matches('`')).collect();
+        let [route, anyone, user, producer, analyst, admin, read_node] = cells[..] else { panic!("{line}") };
+        Row { route, anyone, roles: [user, producer, analyst, admin], read_node }
+    };
+    let rows: Vec<Row> = lines.map(row).collect();
+    assert!(!rows.is_empty(), "the manual has no table under {HEADER}");
+    rows
+}
+
+/// Each cell gets a user of its own, since some routes change their caller.
+struct Someone {
+    name: String,
+    api_key: String,
+}
+
+impl Someone {
+    async fn new(app: &TestApp, role: Role) -> Self {
+        let name = format!("{}-{:08x}", role.name(), rand::random::<u32>());
+        Self { api_key: app.user(&name, role).await, name }
+    }
+}
+
+/// A request that succeeds for whoever may make it. Any paste that it names is `owner`'s, and any API key `caller`'s.
+async fn sound_request(app: &TestApp, route: &str, caller: &Someone, owner: &Someone) -> RequestBuilder {
+    let (method, pattern) = route.split_once(' ').unwrap();
+    let mut path = pattern.replace("{name}", &owner.name);
+    if path.contains("{key}") || path.contains("{paste_id}") {
+        let paste = app.paste_as(&owner.api_key, "", "text").await;
+        if path.contains("reports/") {
+            app.post(&format!("{}/reports", paste.api())).json(&json!({"reason": "spam"})).reply().await.is(204);
+        }
+        path = path.replace("{key}", &paste.key).replace("{paste_id}", &app.row(&paste).await.paste.id.to_string());
+    }
+    if path.contains("{id}") {
+        let user = find_user(&*app.stores.index, &caller.name.parse().unwrap()).await.unwrap().unwrap();
+        path = path.replace("{id}", &user.keys[0].id);
+    }
+    let request = app.request(method.parse().unwrap(), &path);
+    match route {
+        "POST /" | "PUT /{name}" => request.body("text"),
+        "POST /api/v1/pastes" => request.json(&json!({"text": "text"})),
+        "POST /api/v1/pastes/{key}/reports" => request.json(&json!({"reason": "spam"})),
+        "POST /api/v1/events" => request.json(&json!({"kind": "like"})),
+        "POST /api/v1/logs" => request.json(&json!({"message": "text"})),
+        "POST /api/v1/sql" => request.json(&json!({"query": "SELECT 1"})),
+        "POST /api/v1/users" => request.json(&json!({"name": format!("{}-2", caller.name), "password": PASSWORD})),
+        "POST /api/v1/login" => request.json(&json!({"name": "ada", "password": PASSWORD})),
+        "PUT /api/v1/account/password" => request.json(&json!({"new": PASSWORD})),
+        "POST /api/v1/keys" => request.json(&json!({})),
+        _ => request,
+    }
+}
+
+async fn install() -> (TestApp, Someone) {
+    let app = TestApp::with(|settings| settings.auth.sign_up = true).await;
+    app.user("ada", Role::User).await;
+    let hash = PASSWORD.parse::<Password>().unwrap().hash();
+    set_password(&*app.stores.index, &"ada".parse().unwrap(), hash).await.unwrap();
+    let stranger = Someone::new(&app, Role::User).await;
+    (app, stranger)
+}
+
+async fn expect(request: RequestBuilder, cell: &str, refusal: u16, what: String) {
+    let reply = request.reply().await;
+    let is_right = match cell {
+        "yes" => (200..300).contains(&reply.status),
+        "no" => reply.status == refusal,
+        other => panic!("{what}: the table says {other:?}"),
+    };
+    assert!(is_right, "{what}: the table says {cell}, and the reply is {} {:.200}", reply.status, reply.text());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_role_may_use_the_routes_that_the_manual_says_by_key_and_by_login() {
+    let (app, stranger) = install().await;
+    for Row { route, anyone, roles, .. } in table() {
+        let nobody = Someone::new(&app, Role::User).await;
+        expect(sound_request(&app, route, &nobody, &stranger).await, anyone, 401, format!("{route} by anyone")).await;
+
+        for ((role, cell), by_login) in Role::ALL.into_iter().zip(roles).flat_map(|it| [(it, false), (it, true)]) {
+            let caller = Someone::new(&app, role).await;
+            let tries = if cell == "own" { vec![(&stranger, "no"), (&caller, "yes")] } else { vec![(&stranger, cell)] };
+            for (owner, cell) in tries {
+                let request = sound_request(&app, route, &caller, owner).await;
+                let request = if by_login {
+                    let cookie = app.log_in(&caller.name, role).await;
+                    request.header("cookie", cookie).header("sec-fetch-site", "same-origin")
+                } else {
+                    request.bearer_auth(&caller.api_key)
+                };
+                expect(request, cell, 403, format!("{route} by {} (login: {by_login})", role.name())).await;
+            }
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_read_node_takes_the_routes_that_the_manual_says() {
+    let (app, stranger) = install().await;
+    let (reader, admin) = (app.sibling(NodeRole::Read), Someone::new(&app, Role::Admin).await);
+    for Row { route, read_node, .. } in table() {
+        let (client, request) = sound_request(&app, route, &admin, &stranger).await.build_split();
+        let mut request = request.unwrap();
+        request.url_mut().set_port(Some(reader.address.port())).unwrap();
+        let request = RequestBuilder::from_parts(client, request).bearer_auth(&admin.api_key);
+        expect(request, read_node, 405, format!("{route} on a read node")).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_manual_has_every_route_of_the_description_and_that_has_every_json_route() {
+    let description = TestApp::start().await.get("/api/v1/openapi.json").reply().await.is(200).json();
+    let mut described = BTreeSet::new();
+    for (path, operations) in description["paths"].as_object().unwrap() {
+        let methods = operations.as_object().unwrap().keys().filter(|member| *member != "parameters");
+        described.extend(methods.map(|method| format!("{} {path}", method.to_uppercase())));
+    }
+    let listed: BTreeSet<String> = table().iter().map(|row| row.route.to_owned()).collect();
+    assert_eq!(described.difference(&listed).next(), None, "it is missing from docs/accounts.md");
+    assert_eq!(listed.difference(&described).find(|route| route.contains("/api/v1/")), None, "it is not described");
+}
