@@ -1,1 +1,46 @@
-//! Accounts, roles and limits, across nodes.
+//! Accounts across real nodes, the `user` command, what a node logs, and the API against its description.
+
+mod commands;
+mod description;
+mod logging;
+mod nodes;
+
+use reqwest::Method;
+use serde_json::json;
+
+use crate::support::{Client, Reply, Site};
+
+const PASSWORD: &str = "correct horse";
+
+async fn set_password(site: &Site, name: &str, password: &str) {
+    site.command(["user", "passwd", name]).stdin(format!("{password}\n")).succeeds().await;
+}
+
+async fn try_password(node: &Client, name: &str, password: &str) -> Reply {
+    node.post_json("/api/v1/login", &json!({"name": name, "password": password})).await
+}
+
+/// A login's cookie, sent as Spillway's own pages would send it.
+struct Browser {
+    cookie: String,
+}
+
+impl Browser {
+    async fn log_in(node: &Client, name: &str) -> Self {
+        let reply = try_password(node, name, PASSWORD).await.expect(200);
+        Self { cookie: reply.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned() }
+    }
+
+    async fn ask(&self, node: &Client, method: Method, path: &str) -> Reply {
+        let request = node.request(method, path).header("cookie", &self.cookie).header("origin", &node.url);
+        Reply::to(request).await.unwrap()
+    }
+
+    async fn is_logged_in(&self, node: &Client) -> bool {
+        match self.ask(node, Method::GET, "/api/v1/account").await.status {
+            200 => true,
+            401 => false,
+            other => panic!("the account's route answered {other}"),
+        }
+    }
+}
