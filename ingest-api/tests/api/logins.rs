@@ -77,7 +77,10 @@ async fn a_new_user_has_the_least_role_and_a_name_that_nobody_else_gets() {
     let app = open_to_all().await;
     let replies = join_all(["Ada", "ada", "ADA"].map(|name| sign_up(&app, name, PASSWORD))).await;
     let (made, refused): (Vec<_>, Vec<_>) = replies.into_iter().partition(|reply| reply.status == 201);
-    assert_eq!(refused.into_iter().map(|reply| reply.refuses(409, "exists already")).count(), 2);
+    assert_eq!(made.len(), 1);
+    for reply in refused {
+        reply.refuses(409, "exists already");
+    }
     let shown = account(&app, &cookie(&made[0])).await.is(200).json();
     assert_eq!(shown, made[0].json());
     assert_eq!((&shown["role"], &shown["has_password"]), (&json!("user"), &json!(true)));
@@ -242,5 +245,5 @@ async fn a_flood_of_logins_is_shed_and_not_queued() {
         app.faults.mend_all();
     });
     let shed = replies.into_iter().filter(|reply| reply.status != 401).map(|reply| reply.refuses(503, "passwords"));
-    assert!((1..=68).contains(&shed.count()));
+    assert!((1..=68).contains(&shed.collect::<Vec<_>>().len()));
 }
