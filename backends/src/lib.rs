@@ -14,7 +14,8 @@ use spillway_domain::{StoreResult, Stores};
 pub async fn init(settings: &Settings) -> StoreResult<Stores> {
     match settings.profile {
         Profile::Embedded => embedded::open(&settings.data_dir).await,
-        Profile::Cluster => cluster::init(settings).await,
+        // Boxed, here and below: the drivers' futures nest so deep that a caller would pass the compiler's limit.
+        Profile::Cluster => Box::pin(cluster::init(settings)).await,
     }
 }
 
@@ -22,6 +23,6 @@ pub async fn init(settings: &Settings) -> StoreResult<Stores> {
 pub async fn open(settings: &Settings) -> StoreResult<Stores> {
     match settings.profile {
         Profile::Embedded => embedded::open(&settings.data_dir).await,
-        Profile::Cluster => cluster::open(settings).await,
+        Profile::Cluster => Box::pin(cluster::open(settings)).await,
     }
 }
