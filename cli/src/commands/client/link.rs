@@ -1,0 +1,54 @@
+//! How a user names a server, and a paste on one.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use spillway_domain::key::PasteKey;
+use url::Url;
+
+/// The routes under which a paste has other URLs than its link.
+const PREFIXES: [&str; 4] = ["/raw", "/share", "/documents", "/api/v1/pastes"];
+
+/// What a server's URLs start with. It may have a path, and has no final slash.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Base(String);
+
+impl FromStr for Base {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.context("expected a URL such as https://paste.example.org")?;
+        Ok(Self(format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))))
+    }
+}
+
+impl fmt::Display for Base {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A key, or any of a paste's URLs. An extension, a query and a fragment are dropped.
+#[derive(Clone)]
+pub struct Link {
+    pub base: Option<Base>,
+    pub key: PasteKey,
+}
+
+impl FromStr for Link {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let key_in = |name: &str| name.split_once('.').map_or(name, |(key, _)| key).parse::<PasteKey>();
+        if !text.contains('/') {
+            return Ok(Self { base: None, key: key_in(text.trim())? });
+        }
+        let Base(url) = text.parse()?;
+        let (route, name) = url.rsplit_once('/').filter(|(route, _)| route.contains("//")).context("it has no key")?;
+        let base = PREFIXES.iter().find_map(|prefix| route.strip_suffix(prefix)).unwrap_or(route);
+        Ok(Self { base: Some(base.parse()?), key: key_in(name)? })
+    }
+}

@@ -1,0 +1,146 @@
+//! The three requests that the client makes, and what their failures mean to its user.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use jiff::Timestamp;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::redirect::Policy;
+use reqwest::{RequestBuilder, StatusCode};
+use serde_json::Value;
+use spillway_domain::key::PasteKey;
+use spillway_domain::paste::MAX_PASTE_BYTES;
+use url::{Url, form_urlencoded};
+
+use super::link::Base;
+
+const API_KEY_VARIABLE: &str = "SPILLWAY_API_KEY";
+const CONNECT_WITHIN: Duration = Duration::from_secs(10);
+const FINISH_WITHIN: Duration = Duration::from_secs(120);
+const MAX_CAUSE_CHARS: usize = 300;
+
+pub struct Server {
+    pub base: Base,
+    authorization: Option<HeaderValue>,
+    http: reqwest::Client,
+}
+
+pub struct Receipt {
+    pub url: String,
+    pub token: String,
+    pub expires_at: Option<Timestamp>,
+}
+
+struct Reply {
+    status: StatusCode,
+    headers: HeaderMap,
+    body: Vec<u8>,
+}
+
+impl Server {
+    /// The user's own server, which is sent their API key.
+    pub fn home(base: Base) -> anyhow::Result<Self> {
+        let api_key = std::env::var_os(API_KEY_VARIABLE).unwrap_or_default();
+        let api_key = api_key.as_encoded_bytes().trim_ascii();
+        let mut header = HeaderValue::from_bytes(&[b"Bearer ", api_key].concat())
+            .with_context(|| format!("{API_KEY_VARIABLE} holds no API key"))?;
+        header.set_sensitive(true);
+        Ok(Self { authorization: (!api_key.is_empty()).then_some(header), ..Self::stranger(base)? })
+    }
+
+    pub fn stranger(base: Base) -> anyhow::Result<Self> {
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("spillway/", env!("CARGO_PKG_VERSION")))
+            // A redirect could turn an upload into a GET, or carry a delete token to another host.
+            .redirect(Policy::none())
+            // Loading them takes longer than a paste does.
+            .tls_built_in_root_certs(base.to_string().starts_with("https:"))
+            .connect_timeout(CONNECT_WITHIN)
+            .timeout(FINISH_WITHIN);
+        Ok(Self { base, authorization: None, http: http.build()? })
+    }
+
+    pub fn knows_user(&self) -> bool {
+        self.authorization.is_some()
+    }
+
+    /// The server takes a title and a syntax from `file_name`, which may be empty.
+    pub async fn upload(&self, file_name: &str, options: &[(&str, &str)], text: Vec<u8>) -> anyhow::Result<Receipt> {
+        let mut url = Url::parse(&format!("{}/", self.base))?;
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().push(file_name);
+        // The server reads the `+` in a time as it stands, so a space must not be written as one.
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(options).finish().replace('+', "%20");
+        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+
+        let reply = self.ask(self.http.put(url).body(text), StatusCode::CREATED).await?;
+        let token = reply.header("x-token").with_context(|| format!("{} is no Spillway server", self.base))?;
+        Ok(Receipt {
+            url: one_line(&String::from_utf8_lossy(&reply.body)),
+            token: token.to_owned(),
+            expires_at: reply.header("x-expires").and_then(|text| Timestamp::from_millisecond(text.parse().ok()?).ok()),
+        })
+    }
+
+    pub async fn read(&self, key: PasteKey) -> anyhow::Result<Vec<u8>> {
+        Ok(self.ask(self.http.get(format!("{}/raw/{key}", self.base)), StatusCode::OK).await?.body)
+    }
+
+    pub async fn delete(&self, key: PasteKey, token: Option<&str>) -> anyhow::Result<()> {
+        let request = self.http.delete(format!("{}/api/v1/pastes/{key}", self.base));
+        let request = token.iter().fold(request, |request, token| request.header("x-token", *token));
+        self.ask(request, StatusCode::NO_CONTENT).await.map(drop)
+    }
+
+    async fn ask(&self, request: RequestBuilder, expected: StatusCode) -> anyhow::Result<Reply> {
+        let request = self.authorization.iter().fold(request, |request, key| request.header(AUTHORIZATION, key));
+        let no_answer = |error: reqwest::Error| {
+            let hint = if error.is_connect() { " (is a server running there? SPILLWAY_URL names it)" } else { "" };
+            anyhow!("no answer from {}: {}{hint}", self.base, anyhow!(error).root_cause())
+        };
+        let mut response = request.send().await.map_err(no_answer)?;
+        let mut reply = Reply { status: response.status(), headers: response.headers().clone(), body: Vec::new() };
+        while let Some(piece) = response.chunk().await.map_err(no_answer)? {
+            ensure!(reply.body.len() + piece.len() <= MAX_PASTE_BYTES, "{} sent more than a paste holds", self.base);
+            reply.body.extend_from_slice(&piece);
+        }
+        if reply.status != expected {
+            let cause = reply.cause().map(|cause| format!(": {cause}")).unwrap_or_default();
+            bail!("{} answered {}{cause}{}", self.base, reply.status, self.advice(&reply));
+        }
+        Ok(reply)
+    }
+
+    fn advice(&self, reply: &Reply) -> String {
+        if let Some(seconds) = reply.header(RETRY_AFTER.as_str()) {
+            format!(" (wait {seconds} s)")
+        } else if let Some(location) = reply.header(LOCATION.as_str()) {
+            format!(" (it points to {location}: correct SPILLWAY_URL)")
+        } else if reply.status == StatusCode::UNAUTHORIZED {
+            format!(" ({} {API_KEY_VARIABLE})", if self.knows_user() { "check" } else { "set" })
+        } else {
+            String::new()
+        }
+    }
+}
+
+impl Reply {
+    fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// Spillway says why in a line or a problem document. A proxy's page of HTML is no use on a terminal.
+    fn cause(&self) -> Option<String> {
+        match self.header(CONTENT_TYPE.as_str())?.split(';').next()? {
+            "text/plain" => Some(one_line(&String::from_utf8_lossy(&self.body))),
+            "application/problem+json" => {
+                serde_json::from_slice::<Value>(&self.body).ok()?["detail"].as_str().map(one_line)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A server's words, with nothing that could steer a terminal.
+fn one_line(text: &str) -> String {
+    text.chars().take_while(|c| !c.is_control()).take(MAX_CAUSE_CHARS).collect()
+}
