@@ -14,6 +14,7 @@ use spillway_domain::key::PasteId;
 use spillway_schemas::EventKind;
 use tokio::sync::Notify;
 use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 pub use self::sender::send;
 pub use self::visit::Visit;
@@ -98,7 +99,9 @@ impl EventBuffer {
     fn take(&self, most: usize) -> Vec<Event> {
         let mut queue = self.queue.lock();
         if queue.events.len() <= most {
-            return std::mem::take(&mut queue.events).into();
+            // The next batch will be much like this one, and requests should not have to grow the queue for it.
+            let room = VecDeque::with_capacity(queue.events.len());
+            return std::mem::replace(&mut queue.events, room).into();
         }
         queue.events.drain(..most).collect()
     }
@@ -112,8 +115,11 @@ fn count_dropped(events: usize) {
     metrics::counter!("spillway_events_dropped_total").increment(events as u64);
 }
 
-/// A random UUID, without the system call that `Uuid::new_v4` makes for each.
 pub fn new_event_id() -> String {
-    let id = uuid::Builder::from_random_bytes(rand::random()).into_uuid();
-    id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
+    random_id().encode_lower(&mut Uuid::encode_buffer()).to_owned()
+}
+
+/// Without the system call that `Uuid::new_v4` makes for each.
+fn random_id() -> Hyphenated {
+    uuid::Builder::from_random_bytes(rand::random::<u128>().to_ne_bytes()).into_uuid().hyphenated()
 }

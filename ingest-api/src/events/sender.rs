@@ -8,13 +8,15 @@ use spillway_domain::backoff::Backoff;
 use spillway_domain::log::Topic;
 use spillway_domain::{StoreResult, Stores};
 use spillway_schemas::EventRecord;
+use uuid::Uuid;
 
 use super::salt::Salts;
-use super::{Event, EventBuffer, count_dropped, new_event_id};
+use super::{Event, EventBuffer, count_dropped, random_id};
 
 /// How long an event waits for company. One append for many is what keeps reads cheap.
 const GATHER_FOR: Duration = Duration::from_millis(10);
 const BATCH_EVENTS: usize = 8192;
+const VISITOR_HEX_DIGITS: usize = 32;
 /// How often an idle sender looks whether its salt has lapsed.
 const IDLE_CHECK: Duration = Duration::from_secs(60);
 
@@ -77,17 +79,17 @@ impl Sender<'_> {
 
     async fn encode(&mut self, events: &[Event]) -> StoreResult<Vec<Bytes>> {
         let mut records = Vec::with_capacity(events.len());
+        let mut id_text = Uuid::encode_buffer();
         for Event { kind, paste_id, target, at, visit } in events {
-            let visitor = self.salts.at(*at).await?.map(|salt| visit.visitor(&salt));
-            let event_id = new_event_id();
+            let visitor = self.salts.at(*at).await?.map(|salt| visit.visitor(&salt).to_hex());
             let record = EventRecord {
                 paste_id: *paste_id,
                 target: *target,
                 user_id: visit.user.as_ref().map(UserName::as_str),
-                visitor: visitor.as_deref(),
+                visitor: visitor.as_ref().map(|hex| &hex[..VISITOR_HEX_DIGITS]),
                 referrer_host: visit.referrer_host.as_deref(),
                 agent: visit.agent.as_deref(),
-                ..EventRecord::new(&event_id, *kind, at.as_microsecond())
+                ..EventRecord::new(random_id().encode_lower(&mut id_text), *kind, at.as_microsecond())
             };
             records.push(record.encode());
         }

@@ -11,7 +11,6 @@ use crate::callers;
 
 const MAX_AGENT_BYTES: usize = 256;
 const MAX_DOMAIN_BYTES: usize = 253;
-const VISITOR_HEX_DIGITS: usize = 32;
 
 #[derive(Clone)]
 pub struct Visit {
@@ -37,7 +36,7 @@ impl Visit {
     }
 
     /// The same for one address and agent on every node, for as long as the salt lasts.
-    pub(super) fn visitor(&self, salt: &[u8; 32]) -> String {
+    pub(super) fn visitor(&self, salt: &[u8; 32]) -> blake3::Hash {
         let address = match self.address {
             Some(IpAddr::V4(address)) => address.to_ipv6_mapped(),
             Some(IpAddr::V6(address)) => address,
@@ -45,7 +44,7 @@ impl Visit {
         };
         let mut hasher = blake3::Hasher::new_keyed(salt);
         hasher.update(&address.octets()).update(self.agent.as_deref().unwrap_or_default().as_bytes());
-        hasher.finalize().to_hex()[..VISITOR_HEX_DIGITS].to_owned()
+        hasher.finalize()
     }
 }
 
