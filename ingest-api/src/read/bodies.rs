@@ -9,10 +9,12 @@ use moka::policy::EvictionPolicy;
 use parking_lot::Mutex;
 use spillway_domain::Stores;
 use spillway_domain::key::PasteKey;
-use spillway_domain::paste::PasteRow;
+use spillway_domain::paste::{Paste, PasteRow};
 use spillway_domain::settings::Settings;
 
 use super::fetch::fetch;
+use super::shared::SharedBodies;
+use super::tally::Tally;
 use crate::budget::{Budget, Reservation, counted};
 use crate::problem::Problem;
 
@@ -26,6 +28,8 @@ pub struct Bodies {
     stores: Stores,
     budget: Budget,
     cache: Cache<PasteKey, Arc<Entry>>,
+    tally: Tally,
+    shared: SharedBodies,
 }
 
 impl Bodies {
@@ -37,11 +41,11 @@ impl Bodies {
             .eviction_policy(EvictionPolicy::lru())
             .time_to_live(LONGEST_STAY.min(settings.pastes.erase_within.0 / 4))
             .build();
-        Self { stores, budget, cache }
+        Self { shared: SharedBodies::new(&stores, settings), stores, budget, cache, tally: Tally::new("process") }
     }
 
     pub async fn get(&self, row: &PasteRow) -> Result<Bytes, Problem> {
-        let entry = match self.cache.get(&row.paste.key).await {
+        let entry = match self.tally.count(self.cache.get(&row.paste.key).await) {
             Some(entry) => entry,
             // Boxed, so that a hit does not carry the state of a fetch.
             None => Box::pin(self.fill(row)).await?,
@@ -53,6 +57,14 @@ impl Bodies {
         self.cache.invalidate(&key).await;
     }
 
+    /// For the node that removed the paste. If the shared cache misses this, its entry lapses all the same.
+    pub async fn evict_everywhere(&self, paste: &Paste) {
+        self.evict(paste.key).await;
+        if !paste.burn {
+            self.shared.forget(paste.key).await;
+        }
+    }
+
     pub async fn tidy(&self) {
         self.cache.run_pending_tasks().await;
     }
@@ -61,12 +73,23 @@ impl Bodies {
     async fn fill(&self, row: &PasteRow) -> Result<Arc<Entry>, Problem> {
         let fetched = async {
             let _room = self.budget.reserve(row.paste.size as usize)?;
-            Ok(Arc::new(Entry { body: fetch(&self.stores, row).await?, lent: Mutex::default() }))
+            let body = if row.paste.burn { fetch(&self.stores, row).await? } else { self.through_shared(row).await? };
+            // A store's bytes may be a slice of a larger buffer, which the cache would keep without weighing it.
+            Ok(Arc::new(Entry { body: Bytes::copy_from_slice(&body), lent: Mutex::default() }))
         };
         if row.paste.burn {
             return fetched.await;
         }
         self.cache.try_get_with(row.paste.key, fetched).await.map_err(Arc::unwrap_or_clone)
+    }
+
+    async fn through_shared(&self, row: &PasteRow) -> Result<Bytes, Problem> {
+        if let Some(body) = self.shared.get(&row.paste).await {
+            return Ok(body);
+        }
+        let body = fetch(&self.stores, row).await?;
+        self.shared.keep(&row.paste, body.clone()).await;
+        Ok(body)
     }
 }
 

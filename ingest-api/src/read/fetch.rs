@@ -62,8 +62,12 @@ async fn from_log(stores: &Stores, row: &PasteRow) -> Result<Bytes, Miss> {
     }
 }
 
-/// Counted even if the other store then serves the paste, so that damage does not go unseen.
 fn mismatch() -> Miss {
-    metrics::counter!("spillway_body_mismatches_total").increment(1);
+    count_mismatch();
     Miss::Mismatch
+}
+
+/// Counted even if another store then serves the paste, so that damage does not go unseen.
+pub fn count_mismatch() {
+    metrics::counter!("spillway_body_mismatches_total").increment(1);
 }

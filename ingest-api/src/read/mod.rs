@@ -3,6 +3,8 @@
 mod bodies;
 mod fetch;
 mod liveness;
+mod shared;
+mod tally;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +25,7 @@ use crate::budget::Budget;
 use crate::events::Visit;
 use crate::node::Node;
 use crate::problem::Problem;
+use crate::write::options;
 
 const TIDY_EVERY: Duration = Duration::from_secs(1);
 
@@ -56,7 +59,7 @@ impl Reader {
         let won = self.stores.remove(row).await;
         // Also after a failure, which may have taken effect.
         self.liveness.forget(row.paste.key);
-        self.bodies.evict(row.paste.key).await;
+        self.bodies.evict_everywhere(&row.paste).await;
         if won? { Ok(()) } else { Err(Problem::no_paste()) }
     }
 
@@ -82,8 +85,7 @@ pub struct Reading<'a> {
 impl<'a> Reading<'a> {
     pub async fn open(node: &'a Node, request: &'a HttpRequest) -> Result<Self, Problem> {
         let reader = node.callers.name(request).await?;
-        let row = node.reader.find(key_in_path(request)?).await?;
-        let row = row.filter(|row| row.paste.is_readable_by(reader.as_ref())).ok_or_else(Problem::no_paste)?;
+        let row = node.find_readable(request, key_in_path(request)?, reader.as_ref()).await?;
         Ok(Self { node, request, reader, row })
     }
 
@@ -118,5 +120,11 @@ impl<'a> Reading<'a> {
 
 /// What is no key names no paste.
 pub fn key_in_path(request: &HttpRequest) -> Result<PasteKey, Problem> {
-    request.match_info().get("key").and_then(|key| key.parse().ok()).ok_or_else(Problem::no_paste)
+    key_and_extension(request).0.parse().map_err(|_| Problem::no_paste())
+}
+
+/// `KEY.rs` is the same paste as `KEY`: an extension only tells a page how to highlight it.
+pub fn key_and_extension(request: &HttpRequest) -> (&str, Option<&str>) {
+    let name = request.match_info().get("key").unwrap_or_default();
+    (name.split_once('.').map_or(name, |(key, _)| key), options::extension(name))
 }

@@ -1,20 +1,33 @@
-//! `GET /KEY`: the link that people share.
+//! `GET /KEY`: the link that people share. A browser gets the page, and any other client the bytes.
 
 use actix_web::http::StatusCode;
+use actix_web::http::header::{HeaderValue, VARY};
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 
 use super::raw;
 use crate::node::Node;
+use crate::pages;
 use crate::problem::Problem;
-use crate::read::Reading;
+use crate::read::{Reading, key_and_extension};
 
 pub async fn get(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let reading = Reading::open(&node, &request).await?;
+    let mut reply = if pages::is_browser(&request) {
+        // Boxed, so that a raw read does not carry the state of a page.
+        Box::pin(pages::paste(&node, &request, key_and_extension(&request).1)).await?
+    } else {
+        bytes(&node, &request).await?
+    };
+    reply.headers_mut().append(VARY, HeaderValue::from_static("Accept"));
+    Ok(reply)
+}
+
+async fn bytes(node: &Node, request: &HttpRequest) -> Result<HttpResponse, Problem> {
+    let reading = Reading::open(node, request).await?;
     // Chat programs fetch a link to preview it, and that must burn nothing.
     if reading.row.paste.burn {
         let raw_url = node.links.raw(reading.row.paste.key);
         return Err(Problem::new(StatusCode::CONFLICT, format!("this paste can be read only once, at {raw_url}")));
     }
-    raw::reply(reading).await
+    raw::reply(reading, request).await
 }

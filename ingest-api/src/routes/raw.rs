@@ -1,22 +1,63 @@
 //! `GET /raw/KEY`: the bytes as they came.
 
+use actix_web::body::BoxBody;
 use actix_web::http::StatusCode;
-use actix_web::http::header::{CONTENT_TYPE, HeaderValue};
+use actix_web::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, HeaderValue, IF_NONE_MATCH};
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use spillway_domain::Visibility;
+use spillway_domain::paste::Paste;
 
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::read::Reading;
 
+/// How much of the checksum an ETag holds: 24 characters of Base64.
+const TAG_BYTES: usize = 18;
+const TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
+/// A client may keep its own copy, but asks before each use, so a removal holds at once. A proxy keeps none: it
+/// would hold the text past its erasure, and hide its readers from the statistics.
+const ASK_BEFORE_REUSE: HeaderValue = HeaderValue::from_static("private, no-cache");
+
 pub async fn get(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    reply(Reading::open(&node, &request).await?).await
+    reply(Reading::open(&node, &request).await?, &request).await
 }
 
-pub async fn reply(reading: Reading<'_>) -> Result<HttpResponse, Problem> {
-    let body = reading.body().await?;
-    reading.complete().await?;
-    let mut reply = HttpResponse::with_body(StatusCode::OK, body).map_into_boxed_body();
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+pub async fn reply(reading: Reading<'_>, request: &HttpRequest) -> Result<HttpResponse, Problem> {
+    let paste = &reading.row.paste;
+    // HEAD burns nothing, and with a checksum it would let one test guesses at a burn paste's text.
+    let tag = (!paste.burn).then(|| entity_tag(paste));
+    let may_be_kept = !paste.burn && paste.visibility != Visibility::Private;
+
+    let mut reply = if tag.as_ref().is_some_and(|tag| client_has(request, tag)) {
+        // No text is served, so none is fetched and no read is counted.
+        HttpResponse::new(StatusCode::NOT_MODIFIED)
+    } else {
+        let body = reading.body().await?;
+        reading.complete().await?;
+        let mut reply = HttpResponse::with_body(StatusCode::OK, BoxBody::new(body));
+        reply.headers_mut().insert(CONTENT_TYPE, TEXT);
+        reply
+    };
+    if let Some(tag) = tag {
+        reply.headers_mut().insert(ETAG, tag);
+    }
+    if may_be_kept {
+        reply.headers_mut().insert(CACHE_CONTROL, ASK_BEFORE_REUSE);
+    }
     Ok(reply)
+}
+
+fn entity_tag(paste: &Paste) -> HeaderValue {
+    let mut quoted = [b'"'; TAG_BYTES / 3 * 4 + 2];
+    BASE64_URL_SAFE_NO_PAD.encode_slice(&paste.checksum[..TAG_BYTES], &mut quoted[1..]).expect("there is room");
+    HeaderValue::from_bytes(&quoted).expect("Base64 is fit for a header")
+}
+
+/// The comparison is the weak one, since a proxy that compresses a reply weakens its tag.
+fn client_has(request: &HttpRequest, tag: &HeaderValue) -> bool {
+    let lists = request.headers().get_all(IF_NONE_MATCH);
+    let mut held = lists.flat_map(|list| list.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii);
+    held.any(|held| held == b"*" || held.strip_prefix(b"W/").unwrap_or(held) == tag.as_bytes())
 }

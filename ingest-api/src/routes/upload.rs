@@ -1,28 +1,35 @@
 //! `POST /` and `PUT /NAME`: a multipart form, or else raw bytes whatever their content type.
 
+use actix_web::http::StatusCode;
 use actix_web::http::header::{ContentType, LOCATION};
 use actix_web::web::{Data, Payload};
-use actix_web::{HttpRequest, HttpResponse};
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
+use percent_encoding::percent_decode_str;
 
-use crate::body;
 use crate::node::Node;
 use crate::problem::Problem;
-use crate::write::{PASTE_LIMIT, Upload, form};
+use crate::write::{Receipt, Upload};
 
 pub async fn create(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
     let mut upload = Upload::begin(&node, &request).await?;
-    let text = match form::boundary(&request)? {
-        Some(boundary) => {
-            let form = body::receive(&node, &request, payload, form::LIMIT).await?;
-            form::read(form, boundary, &mut upload.options).await?
-        }
-        None => body::receive(&node, &request, payload, PASTE_LIMIT).await?,
-    };
-    let key = upload.store(text).await?.key;
-    let url = node.links.paste(key);
-    Ok(HttpResponse::Created()
+    let text = upload.receive(&request, payload).await?;
+    if request.path() != "/" {
+        upload.options.name_after(&percent_decode_str(request.path()).decode_utf8_lossy());
+    }
+    let receipt = upload.store(text).await?;
+    let url = node.links.paste(receipt.key);
+    Ok(acknowledge(&node, StatusCode::CREATED, receipt)
         .insert_header(ContentType::plaintext())
         .insert_header((LOCATION, url.as_str()))
-        .insert_header(("x-token", node.stores.install.delete_token(key)))
         .body(url + "\n"))
+}
+
+/// The head of a reply whose body has no place for the delete token and the expiry. The names are 0x0's.
+pub fn acknowledge(node: &Node, status: StatusCode, receipt: Receipt) -> HttpResponseBuilder {
+    let mut head = HttpResponse::build(status);
+    head.insert_header(("x-token", node.stores.install.delete_token(receipt.key)));
+    if let Some(expiry) = receipt.expires_at {
+        head.insert_header(("x-expires", expiry.as_millisecond()));
+    }
+    head
 }

@@ -1,78 +1,135 @@
-//! A multipart form: the paste is the file part, or else the one part that is not an option.
+//! A form, multipart or URL-encoded. Its values stay bytes, since a paste need not be UTF-8.
 
 use std::convert::Infallible;
 
 use actix_web::HttpRequest;
 use actix_web::http::header::CONTENT_TYPE;
+use actix_web::web::Payload;
 use bytes::Bytes;
 use multer::Multipart;
+use percent_encoding::percent_decode;
 
-use super::options::{self, Options};
 use super::{ENVELOPE_BYTES, PASTE_LIMIT};
-use crate::body::{Body, Limit};
+use crate::body::{self, Body, Limit};
+use crate::budget::Reservation;
+use crate::node::Node;
 use crate::problem::{Problem, quote};
 
-pub const LIMIT: Limit = Limit { bytes: PASTE_LIMIT.bytes + ENVELOPE_BYTES, ..PASTE_LIMIT };
 const MAX_PARTS: usize = 32;
 
-struct Part {
-    name: String,
-    is_file: bool,
-    content: Bytes,
+pub struct Form {
+    pub parts: Vec<Part>,
+    /// Covers the parts.
+    pub reservation: Reservation,
 }
 
-/// `None` if the request is no form.
-pub fn boundary(request: &HttpRequest) -> Result<Option<String>, Problem> {
-    let content_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let essence = content_type.split(';').next().unwrap_or_default().trim();
-    if !essence.eq_ignore_ascii_case("multipart/form-data") {
-        return Ok(None);
+pub struct Part {
+    pub name: String,
+    pub file_name: Option<String>,
+    pub content: Bytes,
+}
+
+impl Form {
+    /// A body that is not labelled as multipart is read as URL-encoded.
+    pub async fn receive(node: &Node, request: &HttpRequest, payload: Payload, limit: Limit) -> Result<Self, Problem> {
+        let boundary = is_multipart(request).then(|| multer::parse_boundary(content_type(request)));
+        let boundary = boundary.transpose().map_err(broken)?;
+        let Body { mut bytes, mut reservation } = body::receive(node, request, payload, limit).await?;
+        // The parts are a copy.
+        reservation.grow(bytes.len())?;
+        let Some(boundary) = boundary else { return Ok(Self { parts: url_encoded(&bytes)?, reservation }) };
+        if bytes.starts_with(format!("--{boundary}\n").as_bytes()) {
+            bytes = framed_with_crlf(&bytes, &boundary);
+        }
+        Ok(Self { parts: multipart(bytes, boundary).await?, reservation })
     }
-    multer::parse_boundary(content_type).map(Some).map_err(broken)
-}
 
-/// Returns the paste, and adds the other parts to `options`.
-pub async fn read(mut form: Body, boundary: String, options: &mut Options) -> Result<Body, Problem> {
-    // The parser works on a copy.
-    form.reservation.grow(form.bytes.len())?;
-    let mut candidates = Vec::new();
-    for part in parts(form.bytes, boundary).await? {
-        if !part.is_file && options::NAMES.contains(&part.name.as_str()) {
-            options.set(&part.name, &part.content)?;
-        } else {
-            candidates.push(part);
+    /// Removes the part of that name, of which there may be one.
+    pub fn take(&mut self, name: &str) -> Result<Option<Bytes>, Problem> {
+        let mut named = self.parts.extract_if(.., |part| part.name == name);
+        match (named.next(), named.next()) {
+            (part, None) => Ok(part.map(|part| part.content)),
+            _ => Err(Problem::invalid(format!("the field `{name}` is given twice"))),
         }
     }
-    candidates.sort_by_key(|part| !part.is_file);
-    match candidates.as_slice() {
-        [paste] => Ok(Body { bytes: paste.content.clone(), reservation: form.reservation }),
-        [] => Err(Problem::invalid("the form holds no paste: send it as a file part")),
-        [_, second, ..] if second.is_file => Err(Problem::invalid("the form holds several files: a paste is one")),
-        [file, stray, ..] if file.is_file => Err(options::unknown(&stray.name)),
-        several => {
-            let names: Vec<_> = several.iter().map(|part| quote(&part.name)).collect();
-            let names = names.join(", ");
-            Err(Problem::invalid(format!("of the parts {names}, one is the paste and the rest are unknown options")))
-        }
+
+    /// A field that nobody took is a mistake, which must not pass in silence.
+    pub fn refuse_the_rest(&self) -> Result<(), Problem> {
+        self.parts.first().map_or(Ok(()), |part| Err(Problem::invalid(format!("unknown field {}", quote(&part.name)))))
     }
 }
 
-async fn parts(form: Bytes, boundary: String) -> Result<Vec<Part>, Problem> {
+pub fn is_multipart(request: &HttpRequest) -> bool {
+    content_type(request).split(';').next().unwrap_or_default().trim().eq_ignore_ascii_case("multipart/form-data")
+}
+
+/// The limit for a form that holds a paste. URL encoding may spell one byte as three.
+pub fn paste_limit(request: &HttpRequest) -> Limit {
+    let spelling = if is_multipart(request) { 1 } else { 3 };
+    Limit { bytes: spelling * PASTE_LIMIT.bytes + ENVELOPE_BYTES, ..PASTE_LIMIT }
+}
+
+fn content_type(request: &HttpRequest) -> &str {
+    request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn url_encoded(form: &[u8]) -> Result<Vec<Part>, Problem> {
+    let decode = |encoded: Option<&[u8]>| {
+        let spaced = encoded.unwrap_or_default().iter().map(|&byte| if byte == b'+' { b' ' } else { byte });
+        percent_decode(&spaced.collect::<Vec<_>>()).collect::<Bytes>()
+    };
+    let pairs = form.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty());
+    let parts = pairs.enumerate().map(|(index, pair)| {
+        check_count(index)?;
+        let mut halves = pair.splitn(2, |&byte| byte == b'=');
+        let name = String::from_utf8_lossy(&decode(halves.next())).into_owned();
+        Ok(Part { name, file_name: None, content: decode(halves.next()) })
+    });
+    parts.collect()
+}
+
+async fn multipart(form: Bytes, boundary: String) -> Result<Vec<Part>, Problem> {
     let mut form = Multipart::new(futures::stream::iter([Ok::<_, Infallible>(form)]), boundary);
     let mut parts = Vec::new();
     while let Some(field) = form.next_field().await.map_err(broken)? {
-        if field.index() == MAX_PARTS {
-            return Err(Problem::invalid(format!("a form has at most {MAX_PARTS} parts")));
-        }
+        check_count(field.index())?;
         let name = field.name().unwrap_or_default().to_owned();
-        let (is_file, is_nameless_file) = (field.file_name().is_some(), field.file_name() == Some(""));
+        let file_name = field.file_name().map(str::to_owned);
         let content = field.bytes().await.map_err(broken)?;
         // That is what a browser sends for a file input in which nothing was chosen.
-        if !(is_nameless_file && content.is_empty()) {
-            parts.push(Part { name, is_file, content });
+        if !(file_name.as_deref() == Some("") && content.is_empty()) {
+            parts.push(Part { name, file_name, content });
         }
     }
     Ok(parts)
+}
+
+/// wgetpaste ends the lines of its framing with a bare LF. This mends those, and leaves each part's content alone.
+fn framed_with_crlf(form: &[u8], boundary: &str) -> Bytes {
+    let delimiter = format!("--{boundary}");
+    let mut mended = Vec::with_capacity(form.len());
+    let mut in_head = false;
+    for line in form.split_inclusive(|&byte| byte == b'\n') {
+        if !in_head && line.starts_with(delimiter.as_bytes()) {
+            in_head = true;
+            // The line end before a delimiter belongs to the delimiter.
+            if mended.pop().is_some() {
+                mended.extend_from_slice(b"\r\n");
+            }
+        }
+        if in_head {
+            let text = line.trim_ascii_end();
+            mended.extend(text.iter().chain(b"\r\n"));
+            in_head = !text.is_empty();
+        } else {
+            mended.extend_from_slice(line);
+        }
+    }
+    mended.into()
+}
+
+fn check_count(index: usize) -> Result<(), Problem> {
+    if index < MAX_PARTS { Ok(()) } else { Err(Problem::invalid(format!("a form has at most {MAX_PARTS} parts"))) }
 }
 
 fn broken(error: multer::Error) -> Problem {

@@ -3,8 +3,10 @@
 mod claim;
 pub mod form;
 pub mod options;
+mod parts;
 
 use actix_web::HttpRequest;
+use actix_web::web::Payload;
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,8 +19,10 @@ use spillway_domain::paste::{self, MAX_PASTE_BYTES, Paste, PasteRow};
 use spillway_domain::time::{self, Expiry};
 
 use self::claim::Claim;
+use self::form::Form;
 use self::options::Options;
-use crate::body::{Body, Limit};
+use crate::body::{self, Body, Limit};
+use crate::limits::Action;
 use crate::node::Node;
 use crate::problem::Problem;
 
@@ -45,12 +49,26 @@ pub struct Upload<'a> {
 
 impl<'a> Upload<'a> {
     pub async fn begin(node: &'a Node, request: &HttpRequest) -> Result<Self, Problem> {
-        let owner = node.callers.name(request).await?;
+        Self::begin_as(node, request, node.callers.name(request).await?)
+    }
+
+    /// For a protocol that names the owner elsewhere than in the request's head.
+    pub fn begin_as(node: &'a Node, request: &HttpRequest, owner: Option<UserName>) -> Result<Self, Problem> {
         if owner.is_none() && !node.settings.auth.anonymous_pastes {
             return Err(Problem::unauthorized("this server takes no anonymous pastes: send an API key"));
         }
+        node.limits.admit(Action::Upload, request, owner.as_ref())?;
         let claim = Claim::of(&node.stores, request, owner.as_ref())?;
-        Ok(Self { node, owner, claim, options: Options::from_query(request.query_string())? })
+        Ok(Self { node, owner, claim, options: Options::of(request)? })
+    }
+
+    /// The paste in a multipart form, whose other parts join the options; or else the body, whatever its type.
+    pub async fn receive(&mut self, request: &HttpRequest, payload: Payload) -> Result<Body, Problem> {
+        if !form::is_multipart(request) {
+            return body::receive(self.node, request, payload, PASTE_LIMIT).await;
+        }
+        let form = Form::receive(self.node, request, payload, form::paste_limit(request)).await?;
+        parts::sort(form, &mut self.options)
     }
 
     /// Returns once the paste is durable and readable on every node.

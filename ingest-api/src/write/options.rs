@@ -1,5 +1,6 @@
 //! An upload's options, wherever they are given: in the query, as parts of a form, or as members of JSON.
 
+use actix_web::HttpRequest;
 use percent_encoding::percent_decode_str;
 use spillway_domain::time::Expiry;
 use spillway_domain::{Visibility, paste};
@@ -7,6 +8,11 @@ use spillway_domain::{Visibility, paste};
 use crate::problem::{Problem, quote};
 
 pub const NAMES: [&str; 5] = ["expires", "title", "syntax", "visibility", "burn"];
+
+/// What clients call a file that has no name.
+const NO_NAMES: [&str; 5] = ["", "-", "stdin", "file", "blob"];
+/// A longer ending is part of the name, and names stay out of the lake.
+const MAX_EXTENSION_CHARS: usize = 10;
 
 #[derive(Default)]
 pub struct Options {
@@ -19,9 +25,14 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn from_query(query: &str) -> Result<Self, Problem> {
+    /// Those of the query, and rustypaste's `expire` header.
+    pub fn of(request: &HttpRequest) -> Result<Self, Problem> {
         let mut options = Self::default();
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        for expire in request.headers().get_all("expire") {
+            // To rustypaste `1M` is a month.
+            options.set("expires", String::from_utf8_lossy(expire.as_bytes()).replace('M', "mo").as_bytes())?;
+        }
+        for pair in request.query_string().split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             // A query's `+` is a space, but people type `c++` and `09:30:00+02:00` as they are.
             let is_literal = name == "syntax" || (name == "expires" && value.contains(':'));
@@ -51,6 +62,28 @@ impl Options {
         }
         Ok(())
     }
+
+    /// A file's name is the title and its extension the syntax, unless the uploader gave those, even as empty.
+    pub fn name_after(&mut self, path: &str) {
+        let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
+        if !self.is_given("title") && !NO_NAMES.contains(&name) && paste::check_title(name).is_ok() {
+            self.title = Some(name.to_owned());
+        }
+        if !self.is_given("syntax") {
+            self.syntax = extension(name).map(str::to_ascii_lowercase);
+        }
+    }
+
+    fn is_given(&self, name: &str) -> bool {
+        NAMES.into_iter().zip(self.given).any(|option| option == (name, true))
+    }
+}
+
+/// What follows the last dot, if it could name a language.
+pub fn extension(name: &str) -> Option<&str> {
+    let (_, ending) = name.rsplit_once('.')?;
+    let has_letter = ending.bytes().any(|byte| byte.is_ascii_alphabetic());
+    (has_letter && ending.len() <= MAX_EXTENSION_CHARS && paste::check_syntax(ending).is_ok()).then_some(ending)
 }
 
 pub fn unknown(name: &str) -> Problem {

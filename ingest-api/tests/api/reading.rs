@@ -1,5 +1,6 @@
 use bytesize::ByteSize;
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use reqwest::Method;
 use spillway_domain::accounts::Role;
 use spillway_domain::log::{Offsets, Topic};
@@ -7,7 +8,7 @@ use spillway_domain::paste::PasteRow;
 use spillway_domain::time::Period;
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, Pasted, TestApp, eventually};
+use crate::app::{Ask, Pasted, TestApp, counter, eventually};
 use crate::faults::Fault;
 
 /// Does the work of the paste writer and the sweeper.
@@ -60,14 +61,36 @@ async fn a_miss_is_never_cached() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_crowd_on_a_cold_paste_makes_one_fetch() {
+async fn a_thousand_readers_of_a_cold_paste_make_one_fetch() {
+    /// Both ends of each are files of this process, which may be allowed only 1,024.
+    const CONNECTIONS: usize = 200;
     let app = TestApp::start().await;
     let paste = app.paste("", "viral").await;
-    for reply in join_all((0..100).map(|_| app.read(&paste))).await {
-        assert_eq!(reply.is(200).text(), "viral");
+    move_to_blobs(&app, &paste, "viral").await;
+    let misses = || counter(r#"spillway_cache_requests_total{cache="process",outcome="miss"}"#);
+    let all_waiting = misses() + CONNECTIONS as u64;
+
+    app.faults.set("blobs.get", Fault::AnswerHeld);
+    let crowd = stream::iter(0..1000).map(|_| app.read(&paste)).buffer_unordered(CONNECTIONS).collect::<Vec<_>>();
+    let (replies, ()) = tokio::join!(crowd, async {
+        eventually("the crowd waits for the fetch", async || misses() >= all_waiting).await;
+        app.faults.mend_all();
+    });
+    assert!(replies.into_iter().all(|reply| reply.is(200).text() == "viral"));
+    assert_eq!(app.faults.calls("blobs.get"), 1);
+    assert!(app.faults.calls("index.find") < 500);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_extension_after_the_key_names_the_same_paste() {
+    let app = TestApp::start().await;
+    let paste = app.paste("", "fn main() {}").await;
+    for path in ["/KEY.rs", "/raw/KEY.rs", "/share/KEY", "/share/KEY.tar.gz", "/KEY."] {
+        assert_eq!(app.get(&path.replace("KEY", &paste.key)).reply().await.is(200).text(), "fn main() {}");
     }
-    assert_eq!((app.faults.calls("log.fetch"), app.faults.calls("blobs.get") <= 1), (1, true));
-    assert!(app.faults.calls("index.find") < 50);
+    for path in ["/KEYx.rs", "/raw/.KEY", "/raw/KEY/more", "/rawKEY", "/raw/", "/raw"] {
+        app.get(&path.replace("KEY", &paste.key)).reply().await.is(404);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -142,4 +165,21 @@ async fn no_cache_entry_outlives_erase_within_however_hot() {
         app.faults.calls("log.fetch") > 1
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_cache_evicts_what_was_read_longest_ago() {
+    let app = TestApp::with(|settings| settings.api.cache_bytes = ByteSize::kib(35)).await;
+    let (hot, cold) = (app.paste("", vec![b'h'; 10_000]).await, app.paste("", vec![b'c'; 10_000]).await);
+    app.read(&cold).await.is(200);
+    // The cache evicts in batches, and this many reads of others make sure of one.
+    for _ in 0..3 {
+        app.read(&app.paste("", vec![b'n'; 10_000]).await).await.is(200);
+        for _ in 0..100 {
+            app.read(&hot).await.is(200);
+        }
+    }
+    app.faults.set("log.fetch", Fault::Down);
+    app.read(&hot).await.is(200);
+    app.read(&cold).await.is(503);
 }

@@ -9,13 +9,13 @@ use tokio::io::AsyncWriteExt;
 use crate::app::{Ask, MIB, TestApp, chunked, gzip, until_closed};
 use crate::faults::Fault;
 
-const AWKWARD: &[u8] = b"\xef\xbb\xbfa=b&c+d%20\r\n--boundary\r\n\0\xff\xfe \n\n";
+pub const AWKWARD: &[u8] = b"\xef\xbb\xbfa=b&c+d%20\r\n--boundary\r\n\0\xff\xfe \n\n";
 
-fn file(bytes: impl Into<Vec<u8>>) -> Form {
+pub fn file(bytes: impl Into<Vec<u8>>) -> Form {
     Form::new().part("file", Part::bytes(bytes.into()).file_name("notes.txt"))
 }
 
-fn lifetime_seconds(paste: &Value) -> i64 {
+pub fn lifetime_seconds(paste: &Value) -> i64 {
     let time = |name: &str| paste[name].as_str().unwrap().parse::<Timestamp>().unwrap();
     time("expires_at").duration_since(time("created_at")).as_secs()
 }
@@ -227,4 +227,44 @@ async fn an_upload_is_acknowledged_only_once_the_log_and_the_index_have_it() {
         app.faults.mend_all();
     }
     app.paste("", "x").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_files_name_gives_the_title_and_the_syntax_unless_options_do() {
+    let app = TestApp::start().await;
+    let named = |name: &'static str| app.post("/").multipart(Form::new().part("f", Part::text("x").file_name(name)));
+    let put = |path: &str| app.request(Method::PUT, path).body("x");
+    for (upload, expected) in [
+        (put("/caf%C3%A9%20100%25.PY"), json!(["café 100%.PY", "py"])),
+        (put("/main.rs?title=&syntax=text"), json!([null, "text"])),
+        (put("/syslog.1"), json!(["syslog.1", null])),
+        (put("/two%0Alines.c"), json!([null, "c"])),
+        (put("/notes.for-my-lawyer"), json!(["notes.for-my-lawyer", null])),
+        (put("/"), json!([null, null])),
+        (named("/home/ada/init.lua"), json!(["init.lua", "lua"])),
+        (named("-"), json!([null, null])),
+    ] {
+        let shown = app.describe(&upload.reply().await.pasted()).await;
+        assert_eq!(json!([shown["title"], shown["syntax"]]), expected);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_may_be_named_like_a_route() {
+    let app = TestApp::start().await;
+    for name in ["/sql", "/documents", "/raw", "/healthz"] {
+        app.request(Method::PUT, name).body("x").reply().await.pasted();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_root_tells_a_shell_how_to_paste_on_this_server() {
+    let app = TestApp::with(|settings| {
+        settings.public_url = Some("https://example.org/paste".into());
+        settings.pastes.max_expiry = "1 week".parse().unwrap();
+    })
+    .await;
+    let usage = app.get("/").reply().await.is(200);
+    assert_eq!((usage.header("content-type"), usage.header("vary")), ("text/plain; charset=utf-8", "Accept"));
+    assert!(usage.text().contains("curl -T FILE https://example.org/paste/\n") && usage.text().contains("default 7d"));
 }

@@ -1,0 +1,54 @@
+//! Bodies in the cache that nodes share. Nothing in it is believed until it matches the index's checksum.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use spillway_domain::cache::Cache;
+use spillway_domain::key::PasteKey;
+use spillway_domain::paste::Paste;
+use spillway_domain::settings::Settings;
+use spillway_domain::{Stores, time};
+
+use super::fetch::count_mismatch;
+use super::tally::Tally;
+
+/// An entry lives this long at most, at most a quarter of `pastes.erase_within`, and no longer than its paste.
+const LONGEST_STAY: Duration = Duration::from_secs(60 * 60);
+
+pub struct SharedBodies {
+    cache: Arc<dyn Cache>,
+    stay: Duration,
+    tally: Tally,
+}
+
+impl SharedBodies {
+    pub fn new(stores: &Stores, settings: &Settings) -> Self {
+        let stay = LONGEST_STAY.min(settings.pastes.erase_within.0 / 4);
+        Self { cache: stores.cache.clone(), stay, tally: Tally::new("shared") }
+    }
+
+    pub async fn get(&self, paste: &Paste) -> Option<Bytes> {
+        let mut found = self.cache.get(&name(paste.key)).await;
+        if found.take_if(|body| !paste.matches(body)).is_some() {
+            count_mismatch();
+        }
+        self.tally.count(found)
+    }
+
+    pub async fn keep(&self, paste: &Paste, body: Bytes) {
+        let life_left = paste.expires_at.map(|expiry| expiry.duration_since(time::now()).try_into());
+        // What is left of an expired paste's life is negative, and so no `Duration`.
+        if let Ok(life_left) = life_left.unwrap_or(Ok(Duration::MAX)) {
+            self.cache.set(&name(paste.key), body, self.stay.min(life_left)).await;
+        }
+    }
+
+    pub async fn forget(&self, key: PasteKey) {
+        self.cache.forget(&name(key)).await;
+    }
+}
+
+fn name(key: PasteKey) -> String {
+    format!("body:{key}")
+}
