@@ -10,6 +10,8 @@ mod shard;
 use spillway_domain::settings::{Profile, Settings};
 use spillway_domain::{StoreResult, Stores};
 
+pub use self::embedded::backup;
+
 /// Creates whatever is missing, then opens the stores. Safe to repeat, and to race between processes.
 pub async fn init(settings: &Settings) -> StoreResult<Stores> {
     match settings.profile {

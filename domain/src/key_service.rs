@@ -12,6 +12,8 @@ use crate::{StoreError, StoreResult};
 
 /// One compare-and-set buys this many serial numbers. A restart wastes what is left of them.
 const BLOCK: PasteId = 1000;
+/// More keys than the design load uses in a month.
+const RESTORE_GAP: PasteId = 100_000_000;
 const DOCUMENT: &str = "leased_serials";
 
 pub struct KeyService {
@@ -54,6 +56,15 @@ impl KeyService {
         lease.start += 1;
         Ok(id)
     }
+}
+
+/// For a copy of an index. Its original goes on issuing keys, whose links must not lead to other pastes after a restore.
+pub async fn skip_ahead(index: &(dyn Index + 'static)) -> StoreResult<()> {
+    let skip = |last_leased: &mut PasteId| {
+        *last_leased += RESTORE_GAP;
+        Ok(())
+    };
+    index.update(Shelf::System, DOCUMENT, skip).await
 }
 
 fn lease_block(last_leased: &mut PasteId) -> StoreResult<Range<PasteId>> {

@@ -14,7 +14,10 @@ use super::files::{create_private_folder, in_folder};
 use super::sqlite::{Database, Layout, PADDING_BYTES};
 use crate::row::{self, ErasureColumns, ListedColumns, PasteColumns};
 
-const LAYOUT: Layout = Layout { format: 1, schema: include_str!("index.sql"), wipes: true };
+pub const FILE: &str = "index.db";
+/// Of every paste that may have an object. One that is removed and not yet erased comes twice.
+pub const EVERY_KEY: &str = "SELECT key FROM pastes UNION ALL SELECT key FROM removals";
+pub const LAYOUT: Layout = Layout { format: 1, schema: include_str!("index.sql"), wipes: true };
 /// Outlived documents deleted in one transaction.
 const LAPSED_STEP: usize = 2000;
 /// Accesses recorded in one transaction.
@@ -25,7 +28,7 @@ pub struct SqliteIndex(Database);
 impl SqliteIndex {
     pub async fn open(folder: &Path) -> StoreResult<Self> {
         in_folder(folder, create_private_folder).await?;
-        Database::open(folder.join("index.db"), LAYOUT).await.map(Self)
+        Database::open(folder.join(FILE), LAYOUT).await.map(Self)
     }
 
     /// A write of a few short rows.

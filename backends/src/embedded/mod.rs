@@ -1,5 +1,6 @@
 //! The embedded profile: everything in one data folder, which several processes may share.
 
+mod backup;
 mod blobs;
 mod files;
 mod index;
@@ -16,6 +17,8 @@ use spillway_domain::install::{Install, Stamp};
 use spillway_domain::stores::check_format;
 use spillway_domain::{StoreError, StoreResult, Stores};
 
+pub use self::backup::backup;
+use self::backup::hold::Hold;
 use self::blobs::FolderBlobs;
 use self::files::{Staging, in_folder, read_if_present};
 use self::index::SqliteIndex;
@@ -23,9 +26,15 @@ use self::log::SqliteLog;
 
 /// The version of the folder's layout. Each database has its own besides.
 const FORMAT: u32 = 1;
+const INDEX: &str = "index";
+const LOG: &str = "log";
+const BLOBS: &str = "blobs";
 
 pub async fn open(folder: &Path) -> StoreResult<Stores> {
     let place = format!("the data folder {}", folder.display());
+    if folder.join(backup::UNFINISHED).exists() {
+        return Err(StoreError::Refused(format!("{place} is a backup that has not finished")));
+    }
     let stamp_file = folder.join(Stamp::FILE);
     let found = in_folder(&stamp_file, read_if_present).await?;
     if let Some(found) = &found {
@@ -33,7 +42,7 @@ pub async fn open(folder: &Path) -> StoreResult<Stores> {
     }
 
     let staging = in_folder(&folder.join("staging"), Staging::create).await?;
-    let index = Arc::new(SqliteIndex::open(&folder.join("index")).await?);
+    let index = Arc::new(SqliteIndex::open(&folder.join(INDEX)).await?);
     let install = Install::load_or_create(&*index).await?;
     let stamp = Stamp { format: FORMAT, install: install.id.clone() };
     let found = match found {
@@ -49,8 +58,9 @@ pub async fn open(folder: &Path) -> StoreResult<Stores> {
     };
     stamp.check(&place, &found)?;
 
-    let log = Arc::new(SqliteLog::open(&folder.join("log")).await?);
-    let blobs = Arc::new(FolderBlobs::open(&folder.join("blobs"), staging).await?);
+    let hold = Hold::of(folder).await?;
+    let log = Arc::new(SqliteLog::open(&folder.join(LOG), hold.clone()).await?);
+    let blobs = Arc::new(FolderBlobs::open(&folder.join(BLOBS), staging, hold).await?);
     Ok(Stores { log, blobs, index, cache: Arc::new(NoCache), install })
 }
 

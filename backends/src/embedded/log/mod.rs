@@ -17,6 +17,7 @@ use spillway_domain::log::{
 use tokio::sync::watch;
 
 use self::consumer::SqliteConsumer;
+use super::backup::hold::Hold;
 use super::files::{create_private_folder, in_folder};
 use super::sqlite::{Database, Layout, PADDING_BYTES, WriteError};
 use crate::record::{Allowance, check_size};
@@ -34,16 +35,17 @@ pub struct SqliteLog {
 struct TopicFile {
     db: Database,
     padding: i64,
+    hold: Hold,
     /// Wakes this process's consumers.
     appended: watch::Sender<()>,
 }
 
 impl SqliteLog {
-    pub async fn open(folder: &Path) -> StoreResult<Self> {
+    pub async fn open(folder: &Path, hold: Hold) -> StoreResult<Self> {
         let locks = folder.join("locks");
         in_folder(folder, create_private_folder).await?;
         in_folder(&locks, create_private_folder).await?;
-        let open = |topic| TopicFile::open(folder, topic);
+        let open = |topic| TopicFile::open(folder, topic, hold.clone());
         let (pastes, events, logs) = tokio::try_join!(open(Topic::Pastes), open(Topic::Events), open(Topic::Logs))?;
         Ok(Self { locks, pastes, events, logs })
     }
@@ -57,12 +59,19 @@ impl SqliteLog {
     }
 }
 
+pub fn file_in(folder: &Path, topic: Topic) -> PathBuf {
+    folder.join(format!("{topic}.db"))
+}
+
+pub fn layout(topic: Topic) -> Layout {
+    Layout { format: FORMAT, schema: include_str!("topic.sql"), wipes: topic == Topic::Pastes }
+}
+
 impl TopicFile {
-    async fn open(folder: &Path, topic: Topic) -> StoreResult<Arc<Self>> {
-        let wipes = topic == Topic::Pastes;
-        let layout = Layout { format: FORMAT, schema: include_str!("topic.sql"), wipes };
-        let db = Database::open(folder.join(format!("{topic}.db")), layout).await?;
-        Ok(Arc::new(Self { db, padding: if wipes { PADDING_BYTES } else { 0 }, appended: watch::Sender::new(()) }))
+    async fn open(folder: &Path, topic: Topic, hold: Hold) -> StoreResult<Arc<Self>> {
+        let db = Database::open(file_in(folder, topic), layout(topic)).await?;
+        let padding = if layout(topic).wipes { PADDING_BYTES } else { 0 };
+        Ok(Arc::new(Self { db, padding, hold, appended: watch::Sender::new(()) }))
     }
 
     /// Appends all or none, and returns the first one's offset.
@@ -78,6 +87,7 @@ impl TopicFile {
         let held = self.db.read(chunks::held).await?;
         let below = below.min(held.end);
         if below > held.start {
+            self.hold.check_free().await?;
             while !self.db.write(0, move |db| chunks::trim_step(db, below)).await? {}
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! One SQLite file, made fit for async callers: a writer thread that commits in groups, and a pool of readers.
 
 mod connection;
+mod replica;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use spillway_domain::backoff::Backoff;
 use tokio::sync::Semaphore;
 
 pub use self::connection::{Layout, PADDING_BYTES};
+pub use self::replica::{Replica, while_unwritten};
 pub use self::writer::WriteError;
 use self::writer::Writer;
 use super::files::unavailable;

@@ -18,7 +18,8 @@ async fn a_full_disk_refuses_uploads_harms_nothing_stored_and_is_outlived() {
     let node = site.command(["up"]).behind(&["unshare", "-Urm", "sh", "-c", &mount, &folder]).start().await;
     let id = node.id().to_string();
     let inside = async |words: &[&str]| -> Value {
-        let command = site.command(words).behind(&["nsenter", "--user", "--mount", "--preserve-credentials", "--target", &id]);
+        let command =
+            site.command(words).behind(&["nsenter", "--user", "--mount", "--preserve-credentials", "--target", &id]);
         serde_json::from_str(&command.succeeds().await).unwrap()
     };
     let text = |number: usize| format!("{number:9} ").repeat(PASTE_BYTES / 10);

@@ -1,0 +1,59 @@
+//! Copies a database as of one moment, row by row, so that none of its free pages comes along. These calls block.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, TransactionBehavior};
+use spillway_domain::StoreResult;
+
+use super::connection::{Layout, open_writer};
+use crate::embedded::files::unavailable;
+
+pub struct Replica {
+    db: Connection,
+    path: PathBuf,
+}
+
+impl Replica {
+    /// Makes an empty database at `target`.
+    pub fn prepare(source: &Path, target: &Path, layout: Layout) -> StoreResult<Self> {
+        let replica = Self { db: open_writer(target, layout)?, path: target.to_owned() };
+        // A copy that fails is thrown away, so it needs no journal.
+        replica.run("PRAGMA main.journal_mode = OFF")?;
+        let attached = replica.db.execute("ATTACH CAST(? AS TEXT) AS source", [source.as_os_str().as_bytes()]);
+        attached.map_err(|error| unavailable(source, error))?;
+        Ok(replica)
+    }
+
+    /// Chooses the moment: now.
+    pub fn pin(&self) -> StoreResult<()> {
+        self.run("BEGIN")?;
+        self.for_each("SELECT name FROM source.sqlite_schema LIMIT 1", |_| Ok(()))
+    }
+
+    pub fn finish(&self) -> StoreResult<()> {
+        self.for_each("SELECT name FROM main.sqlite_schema WHERE type = 'table'", |table| {
+            self.run(&format!("DELETE FROM main.{table}; INSERT INTO main.{table} SELECT * FROM source.{table}"))
+        })?;
+        self.run("COMMIT; DETACH source; PRAGMA journal_mode = WAL")
+    }
+
+    /// Streams the one text column of a query.
+    pub fn for_each(&self, query: &str, mut each: impl FnMut(String) -> StoreResult<()>) -> StoreResult<()> {
+        let failed = |error| unavailable(&self.path, error);
+        let mut query = self.db.prepare(query).map_err(failed)?;
+        query.query_map([], |row| row.get(0)).map_err(failed)?.try_for_each(|text| each(text.map_err(failed)?))
+    }
+
+    fn run(&self, sql: &str) -> StoreResult<()> {
+        self.db.execute_batch(sql).map_err(|error| unavailable(&self.path, error))
+    }
+}
+
+/// Holds up every write to a database, in any process, for as long as `work` takes.
+pub fn while_unwritten(path: &Path, layout: Layout, work: impl FnOnce() -> StoreResult<()>) -> StoreResult<()> {
+    let mut db = open_writer(path, layout)?;
+    let _lock =
+        db.transaction_with_behavior(TransactionBehavior::Immediate).map_err(|error| unavailable(path, error))?;
+    work()
+}
