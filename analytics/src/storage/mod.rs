@@ -1,5 +1,6 @@
 //! Where the lake's files are: a folder or a bucket, stamped with its format and its install.
 
+mod credentials;
 mod durable;
 mod s3;
 

@@ -8,6 +8,7 @@ use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
 use spillway_domain::settings::S3;
 use url::Url;
 
+use super::credentials::Chain;
 use crate::{LakeError, LakeResult};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -23,7 +24,7 @@ const RETRIES: RetryConfig = RetryConfig {
 pub fn bucket(settings: &S3) -> LakeResult<(Arc<dyn ObjectStore>, Url)> {
     let mut builder = match (&settings.access_key_id, &settings.secret_access_key) {
         (Some(id), Some(secret)) => AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(&secret.0),
-        _ => AmazonS3Builder::from_env(),
+        _ => AmazonS3Builder::new().with_credentials(Arc::new(Chain::new(&settings.region))),
     };
     if let Some(endpoint) = &settings.endpoint {
         builder = builder.with_endpoint(endpoint);

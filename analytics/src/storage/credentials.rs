@@ -1,0 +1,63 @@
+//! The AWS SDK's chain of credentials, for object_store. Its own chain is shorter, and both buckets must be reached as
+//! the same identity.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use aws_config::Region;
+use aws_config::default_provider::credentials::DefaultCredentialsChain;
+use aws_credential_types::provider::ProvideCredentials;
+use object_store::CredentialProvider;
+use object_store::aws::AwsCredential;
+use tokio::sync::Mutex;
+
+/// How long before they expire credentials are renewed.
+const RENEW_AHEAD: Duration = Duration::from_secs(60);
+/// How long those that name no expiry are used before the chain is asked again.
+const USUAL_LIFE: Duration = Duration::from_secs(15 * 60);
+/// For the chain's answer, with the wait for one's turn.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Chain {
+    region: Region,
+    current: Mutex<Option<(Arc<AwsCredential>, SystemTime)>>,
+}
+
+impl Chain {
+    pub fn new(region: &str) -> Self {
+        Self { region: Region::new(region.to_owned()), current: Mutex::new(None) }
+    }
+
+    async fn resolve(&self) -> Result<Arc<AwsCredential>, Box<dyn std::error::Error + Send + Sync>> {
+        let (mut current, now) = (self.current.lock().await, SystemTime::now());
+        if let Some((credential, _)) = current.as_ref().filter(|(_, expiry)| now + RENEW_AHEAD < *expiry) {
+            return Ok(credential.clone());
+        }
+        let chain = DefaultCredentialsChain::builder().region(self.region.clone()).build().await;
+        let found = chain.provide_credentials().await?;
+        let credential = Arc::new(AwsCredential {
+            key_id: found.access_key_id().to_owned(),
+            secret_key: found.secret_access_key().to_owned(),
+            token: found.session_token().map(str::to_owned),
+        });
+        *current = Some((credential.clone(), found.expiry().unwrap_or(now + USUAL_LIFE)));
+        Ok(credential)
+    }
+}
+
+impl std::fmt::Debug for Chain {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the AWS credential chain")
+    }
+}
+
+#[async_trait]
+impl CredentialProvider for Chain {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        let resolved = tokio::time::timeout(TIMEOUT, self.resolve()).await.unwrap_or_else(|late| Err(late.into()));
+        resolved.map_err(|source| object_store::Error::Generic { store: "AWS credentials", source })
+    }
+}
