@@ -9,16 +9,20 @@ use spillway_domain::paste::MAX_PASTE_BYTES;
 use crate::site::unique_key;
 
 on_both_profiles!(
-    shared: a_full_body_reads_back_byte_for_byte,
+    shared: a_full_body_reads_back_byte_for_byte_despite_later_writes,
     the_first_of_racing_writes_stands,
     no_late_write_undoes_an_erasure,
     keys_that_differ_by_case_are_apart,
 );
 
-async fn a_full_body_reads_back_byte_for_byte(Stores { blobs, .. }: Stores) {
+async fn a_full_body_reads_back_byte_for_byte_despite_later_writes(Stores { blobs, .. }: Stores) {
     let (key, body) = (unique_key(), (0..=255).cycle().take(MAX_PASTE_BYTES).collect::<Bytes>());
     assert_eq!(blobs.get(key).await.unwrap(), None);
     blobs.put_if_absent(key, body.clone()).await.unwrap();
+    // A server may refuse these before it has read them.
+    for _ in 0..8 {
+        blobs.put_if_absent(key, vec![0; MAX_PASTE_BYTES].into()).await.unwrap();
+    }
     blobs.reclaim().await.unwrap();
     assert!(blobs.get(key).await.unwrap() == Some(body));
 }

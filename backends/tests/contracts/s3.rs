@@ -40,10 +40,12 @@ async fn forward(client: &mut TcpStream, server: &str) -> io::Result<Vec<u8>> {
     client.read_exact(&mut body).await?;
 
     let (mut server, mut answer) = (TcpStream::connect(server).await?, Vec::new());
-    server.write_all(head.replace("\r\n\r\n", "\r\nconnection: close\r\n\r\n").as_bytes()).await?;
-    server.write_all(&body).await?;
-    server.read_to_end(&mut answer).await?;
-    Ok(answer)
+    server.write_all(&[head.replace("\r\n\r\n", "\r\nconnection: close\r\n\r\n").into(), body].concat()).await?;
+    match server.read_to_end(&mut answer).await {
+        Err(error) if answer.is_empty() => Err(error),
+        // A server that answers without reading the body resets the connection afterwards.
+        _ => Ok(answer),
+    }
 }
 
 fn bare(status: u16) -> Vec<u8> {

@@ -1,1 +1,4 @@
-//! Secured connections to the stores, and backups.
+//! Reaching the stores with credentials, and backing up the embedded ones.
+
+mod backup;
+mod credentials;
