@@ -45,7 +45,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            logs::last_words(log_format, &error);
+            logs::report(log_format, &error);
             ExitCode::FAILURE
         }
     }

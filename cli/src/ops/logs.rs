@@ -1,6 +1,8 @@
 //! Logs, which go to standard error as text or as JSON.
 
+use std::fmt::Display;
 use std::io::{IsTerminal, stderr};
+use std::panic::PanicHookInfo;
 
 use spillway_domain::settings::LogFormat;
 use tracing_subscriber::EnvFilter;
@@ -15,10 +17,16 @@ pub fn start(format: LogFormat) {
         LogFormat::Text => logger.with_ansi(stderr().is_terminal()).with_target(false).init(),
         LogFormat::Json => logger.json().flatten_event(true).with_span_list(false).init(),
     }
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| match format {
+        _ if is_aborted_upload(panic) => {}
+        LogFormat::Text => usual(panic),
+        LogFormat::Json => report(format, panic),
+    }));
 }
 
-/// The error that ends the process, which no filter may hide.
-pub fn last_words(format: LogFormat, error: &anyhow::Error) {
+/// An error that ends the process, or a panic, which no filter may hide.
+pub fn report(format: LogFormat, error: &impl Display) {
     match format {
         LogFormat::Text => eprintln!("error: {error:#}"),
         LogFormat::Json => {
@@ -26,4 +34,11 @@ pub fn last_words(format: LogFormat, error: &anyhow::Error) {
             eprintln!("{}", serde_json::json!({ "timestamp": timestamp, "level": "ERROR", "message": message }));
         }
     }
+}
+
+/// When a Parquet upload fails, deltalake aborts it, object_store panics at that, and deltalake catches the panic.
+/// The failure itself comes back as an error, which is logged.
+fn is_aborted_upload(panic: &PanicHookInfo) -> bool {
+    panic.payload_as_str() == Some("Already shut down")
+        && panic.location().is_some_and(|location| location.file().ends_with("src/buffered.rs"))
 }
