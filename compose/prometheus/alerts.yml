@@ -114,6 +114,13 @@ groups:
         annotations:
           summary: "{{ $labels.flow }} has put records into the table rejected"
 
+      # A chore runs at least hourly, and one failure is tried again.
+      - alert: SpillwayUpkeepFails
+        expr: sum by (chore) (increase(spillway_upkeep_failures_total[3h])) > 2
+        labels: { severity: warning }
+        annotations:
+          summary: "The lake's {{ $labels.chore }} keeps failing"
+
       - alert: SpillwayErasuresOverdue
         expr: max(spillway_erasures_overdue) > 0
         for: 5m

@@ -37,7 +37,7 @@ enum Role {
 
 #[derive(clap::Args)]
 pub struct Worker {
-    /// Run only these: paste-writer, sweeper, or a flow's name
+    /// Run only these: paste-writer, sweeper, upkeep, or a flow's name
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     only: Vec<String>,
 }

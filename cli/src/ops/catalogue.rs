@@ -25,6 +25,12 @@ const LABELLED_COUNTERS: &[(&str, &str)] = &[
     ("spillway_cache_writes_total", "Writes to a cache, by outcome."),
     ("spillway_consumer_pauses_total", "Times that a full queue stopped a consumer from reading."),
     ("spillway_rejects_total", "Records that a flow could not use and put into the table rejected."),
+    ("spillway_upkeep_failures_total", "Passes of the lake's upkeep that failed."),
+];
+
+const GAUGES: &[(&str, &str)] = &[
+    (BUILD_INFO, "Always 1; its label gives the version."),
+    ("spillway_upkeep_seconds", "How long the last pass of a chore of the lake's upkeep took."),
 ];
 
 const HISTOGRAMS: &[(&str, &str)] = &[("spillway_http_request_duration_seconds", "Time taken to answer a request.")];
@@ -37,7 +43,9 @@ pub fn recorder() -> Result<PrometheusRecorder, BuildError> {
     for &(name, help) in HISTOGRAMS {
         recorder.describe_histogram(name.into(), None, help.into());
     }
-    recorder.describe_gauge(BUILD_INFO.into(), None, "Always 1; its label gives the version.".into());
+    for &(name, help) in GAUGES {
+        recorder.describe_gauge(name.into(), None, help.into());
+    }
     Ok(recorder)
 }
 

@@ -20,6 +20,7 @@ async fn promtool_accepts_the_metrics_and_they_hold_all_that_the_alerts_name() {
     node.process.read(&paste.key).await;
     node.process.get("/readyz").await.expect(200);
     node.reports("spillway_status_up", &[], Some(1.0)).await;
+    node.reports("spillway_upkeep_failures_total", &[], Some(0.0)).await;
 
     let scrape = node.scrape().await;
     site.program("promtool").args(["check", "metrics"]).stdin(scrape.as_str()).succeeds().await;

@@ -1,10 +1,10 @@
 //! Someone who has signed up in a browser.
 
 use reqwest::header::{COOKIE, SET_COOKIE};
-use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder};
+use serde_json::json;
 
-use crate::support::{Client, PATIENCE, Reply};
+use crate::support::{Client, Reply};
 
 pub const PASSWORD: &str = "correct horse battery";
 
@@ -16,9 +16,7 @@ pub struct Visitor {
 impl Visitor {
     /// The site needs `auth.sign_up`.
     pub async fn sign_up(node: &Client) -> Self {
-        let http = reqwest::Client::builder().no_proxy().redirect(Policy::none()).timeout(PATIENCE).build().unwrap();
-        let form = http.post(format!("{}/signup", node.url)).form(&[("name", "ada"), ("password", PASSWORD)]);
-        let reply = Reply::to(form).await.unwrap().expect(303);
+        let reply = node.post_json("/api/v1/users", &json!({"name": "ada", "password": PASSWORD})).await.expect(201);
         Self { cookie: reply.headers[SET_COOKIE].to_str().unwrap().split(';').next().unwrap().to_owned() }
     }
 
