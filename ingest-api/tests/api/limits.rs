@@ -37,6 +37,8 @@ async fn anonymous_uploads_are_limited_for_each_address_over_all_routes() {
     app.request(Method::PUT, "/notes.txt").body("x").reply().await.is(201);
     let refusal = app.post("/api/v1/pastes").json(&json!({"text": "x"})).reply().await.refuses(429, "2 in 2d");
     assert!((DAY - 600..=DAY).contains(&refusal.header("retry-after").parse().unwrap()));
+    app.post("/documents").body("x").reply().await.is(429);
+    app.post("/api/api_post.php").form(&[("api_option", "paste"), ("api_paste_code", "x")]).reply().await.is(429);
     assert_eq!(app.faults.calls("index.insert"), 2);
 
     assert_eq!(upload(&app, "192.0.2.1").await, 201);
@@ -102,6 +104,7 @@ async fn an_address_that_is_out_of_misses_cannot_tell_a_hit_from_a_miss_on_any_r
         "GET /raw/KEY",
         "HEAD /raw/KEY",
         "GET /KEY",
+        "GET /documents/KEY",
         "GET /api/v1/pastes/KEY",
         "GET /api/v1/pastes/KEY/stats",
         "POST /api/v1/pastes/KEY/reports",

@@ -62,7 +62,9 @@ async fn sound_request(app: &TestApp, route: &str, caller: &Someone, owner: &Som
     }
     let request = app.request(method.parse().unwrap(), &path);
     match route {
-        "POST /" | "PUT /{name}" => request.body("text"),
+        "POST /" | "PUT /{name}" | "POST /documents" => request.body("text"),
+        "POST /{key}" => request.form(&[("delete", "")]),
+        "POST /api/api_post.php" => request.form(&[("api_option", "paste"), ("api_paste_code", "text")]),
         "POST /api/v1/pastes" => request.json(&json!({"text": "text"})),
         "POST /api/v1/pastes/{key}/reports" => request.json(&json!({"reason": "spam"})),
         "POST /api/v1/events" => request.json(&json!({"kind": "like"})),
