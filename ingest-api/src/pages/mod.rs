@@ -1,46 +1,71 @@
-//! What a browser sees.
+//! What a browser sees. Every page is whole as the server sends it; scripts only add comforts. The pages hold no
+//! rules of their own: they call what the API's routes call.
 
-use actix_web::dev::ServiceResponse;
+mod account;
+mod assets;
+mod frame;
+mod lists;
+mod login;
+mod paint;
+mod parts;
+mod paste;
+mod pipeline;
+mod refusal;
+mod reports;
+mod sql;
+
+use actix_web::HttpRequest;
 use actix_web::http::header::ACCEPT;
 use actix_web::web::ServiceConfig;
-use actix_web::{HttpRequest, HttpResponse};
-use spillway_domain::settings::Settings;
 
+use self::paint::Painter;
+pub use self::paste::new::home;
+pub use self::paste::view::show as paste;
+use self::pipeline::Watch;
+pub use self::refusal::explain;
 use crate::NodeRole;
-use crate::node::Node;
-use crate::problem::Problem;
+use crate::routes::endpoint::Endpoint;
 
-pub struct Pages;
+pub struct Pages {
+    painter: Painter,
+    watch: Watch,
+}
 
 impl Pages {
-    pub fn new(_settings: &Settings) -> Self {
-        Self
+    pub fn new(_settings: &spillway_domain::settings::Settings) -> Self {
+        Self { painter: Painter::new(), watch: Watch::default() }
     }
 }
 
-pub fn register(_app: &mut ServiceConfig, _role: NodeRole) {}
+/// No path here can hide a paste: a key is never all lower-case letters.
+pub fn register(app: &mut ServiceConfig, role: NodeRole) {
+    let at = |path| Endpoint::new(path, role);
+    app.service(at("/assets/{name}").get(assets::get))
+        .service(at("/new").get(paste::new::blank).post(paste::new::create))
+        .service(at("/public").get(lists::public))
+        .service(at("/trending").get(lists::trending))
+        .service(at("/mine").get(lists::own))
+        .service(at("/login").get(login::form).post(login::log_in))
+        .service(at("/signup").get(login::sign_up_form).post(login::sign_up))
+        .service(at("/logout").post(login::log_out))
+        .service(at("/account").get(account::show))
+        .service(at("/account/keys").post(account::add_key))
+        .service(at("/account/revoke").post(account::revoke_key))
+        .service(at("/account/password").post(account::change_password))
+        .service(at("/reports").get(reports::list).post(reports::settle))
+        .service(at("/sql").get(sql::open).post_that_reads(sql::submit))
+        .service(at("/pipeline").get(pipeline::show))
+        .service(at("/pipeline/{flow}/{order}").post(pipeline::steer))
+        .service(at("/{key}/burn").get(paste::view::ask_again).post_that_reads(paste::view::burn))
+        .service(at("/{key}/fork").get(paste::new::fork))
+        .service(at("/{key}/download").get(paste::files::download))
+        .service(at("/{key}/qr").get(paste::files::qr_code))
+        .service(at("/{key}/stats").get(paste::stats::show))
+        .service(at("/{key}/report").get(paste::report::form).post(paste::report::send))
+        .service(at("/{key}/delete").get(paste::delete::confirm).post(paste::delete::delete));
+}
 
 pub fn is_browser(request: &HttpRequest) -> bool {
     let names_html = |accept: &str| accept.to_ascii_lowercase().contains("text/html");
     request.headers().get_all(ACCEPT).any(|accept| accept.to_str().is_ok_and(names_html))
-}
-
-/// `GET /` for a browser.
-pub async fn home(_node: &Node, _request: &HttpRequest) -> Result<HttpResponse, Problem> {
-    Err(Problem::unavailable("this node serves no pages"))
-}
-
-/// `GET /KEY` for a browser. `extension` is what follows the key, and picks the syntax.
-pub async fn paste(_node: &Node, _request: &HttpRequest, _extension: Option<&str>) -> Result<HttpResponse, Problem> {
-    Err(Problem::unavailable("this node serves no pages"))
-}
-
-/// Restates a reply as a page, if it is a refusal and its client a browser.
-pub fn explain(reply: ServiceResponse) -> ServiceResponse {
-    reply
-}
-
-/// A refusal as a page.
-pub fn refusal(_node: &Node, _request: &HttpRequest, _problem: &Problem) -> Option<HttpResponse> {
-    None
 }

@@ -1,0 +1,171 @@
+// @ts-check
+// Comforts for pages that are whole without them.
+
+const COPIED_SHOWN_MS = 1500;
+const REFRESH_EVERY_MS = 1500;
+const REFRESH_PATIENCE_MS = 35_000;
+
+/**
+ * @template {Element} T
+ * @param {string} selector
+ * @param {new () => T} kind
+ * @returns {T | undefined}
+ */
+function find(selector, kind) {
+  const found = document.querySelector(selector);
+  return found instanceof kind ? found : undefined;
+}
+
+/** @param {string} text */
+async function copy(text) {
+  // Browsers offer the clipboard only over HTTPS and on localhost.
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  /** @param {ClipboardEvent} event */
+  const fill = (event) => {
+    event.clipboardData?.setData("text/plain", text);
+    event.preventDefault();
+  };
+  document.addEventListener("copy", fill, { once: true });
+  if (!document.execCommand("copy")) throw new Error("the browser refused to copy");
+}
+
+/** @param {Element} button Its `data-copy` selects what it copies. */
+function copyOnClick(button) {
+  const source = document.querySelector(button.getAttribute("data-copy") ?? "");
+  const label = button.querySelector("span");
+  if (!source || !label) return;
+  label.ariaLive = "polite";
+  button.addEventListener("click", async () => {
+    const copying = copy(source instanceof HTMLInputElement ? source.value : (source.textContent ?? ""));
+    label.textContent = await copying.then(() => "Copied", () => "Could not copy");
+    button.classList.add("pressed");
+    setTimeout(() => {
+      label.textContent = "Copy";
+      button.classList.remove("pressed");
+    }, COPIED_SHOWN_MS);
+  });
+}
+
+/** @param {HTMLTextAreaElement} box */
+function submitOnControlEnter(box) {
+  box.form?.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) box.form?.requestSubmit();
+  });
+}
+
+/**
+ * A dropped file is sent as a file, since a text box would change its line ends.
+ * @param {HTMLFormElement} form
+ */
+function compose(form) {
+  const box = find(".composer textarea", HTMLTextAreaElement);
+  const picker = find(".composer [type=file]", HTMLInputElement);
+  const detach = find("[data-detach]", HTMLButtonElement);
+  if (!box || !picker || !detach) return;
+  const limit = Number(form.dataset.maxBytes);
+  /** @param {number} bytes */
+  const complaint = (bytes) => (bytes > limit ? `A paste is at most ${limit.toLocaleString("en")} bytes.` : "");
+  const check = () => {
+    const file = picker.files?.[0];
+    box.disabled = Boolean(file);
+    box.required = detach.hidden = !file;
+    box.setCustomValidity(complaint(new Blob([box.value]).size));
+    picker.setCustomValidity(complaint(file?.size ?? 0));
+  };
+  check();
+  form.addEventListener("input", check);
+  detach.addEventListener("click", () => {
+    picker.value = "";
+    check();
+    box.focus();
+  });
+  for (const kind of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
+    document.addEventListener(kind, (event) => {
+      if (!event.dataTransfer?.types.includes("Files")) return;
+      event.preventDefault();
+      form.classList.toggle("dropping", kind === "dragover");
+      const file = event.dataTransfer.files[0];
+      if (kind !== "drop" || !file) return;
+      const first = new DataTransfer();
+      first.items.add(file);
+      picker.files = first.files;
+      check();
+    });
+  }
+}
+
+/**
+ * `#L3-L9` marks a range, and a click on a number with Shift held makes one.
+ * @param {HTMLElement} code
+ */
+function linkLines(code) {
+  const lines = code.children[0]?.children ?? [];
+  const chosen = () => /^#L(\d+)(?:-L?(\d+))?$/.exec(location.hash)?.slice(1).filter(Boolean).map(Number) ?? [];
+  const mark = () => {
+    const ends = chosen();
+    const marked = ends.length ? [...lines].slice(Math.max(Math.min(...ends) - 1, 0), Math.max(...ends)) : [];
+    code.querySelectorAll(".chosen").forEach((line) => line.classList.remove("chosen"));
+    marked.forEach((line) => line.classList.add("chosen"));
+    return marked[0];
+  };
+  const reveal = () => {
+    const [first, source] = [mark(), find("#source", HTMLInputElement)];
+    if (first && source) source.checked = true;
+    first?.scrollIntoView();
+  };
+  code.classList.add("ranged");
+  code.addEventListener("click", (event) => {
+    if (!(event.target instanceof HTMLAnchorElement)) return;
+    event.preventDefault();
+    const [anchor, clicked] = [chosen()[0], Number(event.target.hash.slice(2))];
+    const range = anchor && event.shiftKey && `#L${Math.min(anchor, clicked)}-L${Math.max(anchor, clicked)}`;
+    history.replaceState(null, "", range || `#L${clicked}`);
+    mark();
+  });
+  addEventListener("hashchange", reveal);
+  reveal();
+}
+
+/**
+ * Makes `shown` like `fresh` in place, so that focus, animations and half-typed values survive.
+ * @param {ChildNode} shown
+ * @param {ChildNode} fresh
+ */
+function morph(shown, fresh) {
+  if (shown.isEqualNode(fresh)) return;
+  if (!(shown instanceof Element && fresh instanceof Element) || shown.tagName !== fresh.tagName || shown.id !== fresh.id) {
+    return shown.replaceWith(fresh);
+  }
+  shown.getAttributeNames().filter((name) => !fresh.hasAttribute(name)).forEach((name) => shown.removeAttribute(name));
+  for (const { name, value } of fresh.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  const [before, after] = [[...shown.childNodes], [...fresh.childNodes]];
+  after.forEach((child, place) => {
+    const old = before[place];
+    if (old) morph(old, child);
+    else shown.append(child);
+  });
+  before.slice(after.length).forEach((child) => child.remove());
+}
+
+/** @param {HTMLElement} live Its `data-source` is the page that it comes from. */
+async function keepCurrent(live) {
+  const ask = async () => {
+    const reply = await fetch(live.dataset.source ?? "", { signal: AbortSignal.timeout(REFRESH_PATIENCE_MS) });
+    return new DOMParser().parseFromString(await reply.text(), "text/html").getElementById(live.id);
+  };
+  if (!document.hidden) {
+    const fresh = await ask().catch(() => null);
+    if (fresh) morph(live, fresh);
+    else live.classList.add("lost");
+  }
+  setTimeout(keepCurrent, REFRESH_EVERY_MS, live);
+}
+
+document.querySelectorAll("[data-copy]").forEach(copyOnClick);
+document.querySelectorAll("textarea").forEach(submitOnControlEnter);
+const composer = find(".composer", HTMLFormElement);
+if (composer) compose(composer);
+const code = find(".code", HTMLElement);
+if (code) linkLines(code);
+const live = find("#live", HTMLElement);
+if (live) setTimeout(keepCurrent, REFRESH_EVERY_MS, live);

@@ -1,0 +1,43 @@
+//! `GET /assets/NAME`: the style sheet, the script and the icon, all inside the binary.
+
+use std::sync::LazyLock;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::CACHE_CONTROL;
+use actix_web::{HttpRequest, HttpResponse};
+
+use crate::problem::Problem;
+
+const STYLES: &str = concat!(
+    include_str!("../../assets/base.css"),
+    include_str!("../../assets/paste.css"),
+    include_str!("../../assets/data.css"),
+);
+
+/// Name, media type and content.
+const ASSETS: [(&str, &str, &str); 3] = [
+    ("spillway.css", "text/css; charset=utf-8", STYLES),
+    ("spillway.js", "text/javascript; charset=utf-8", include_str!("../../assets/spillway.js")),
+    ("icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")),
+];
+
+/// Changes whenever an asset does.
+static VERSION: LazyLock<String> = LazyLock::new(|| {
+    let all = ASSETS.map(|(.., content)| content).concat();
+    format!("v={:.12}", blake3::hash(all.as_bytes()).to_hex().as_str())
+});
+
+pub fn route(name: &str) -> String {
+    format!("/assets/{name}?{}", *VERSION)
+}
+
+pub async fn get(request: HttpRequest) -> Result<HttpResponse, Problem> {
+    let found = ASSETS.into_iter().find(|(name, ..)| request.match_info().get("name") == Some(*name));
+    let (_, media_type, content) = found.ok_or(Problem::new(StatusCode::NOT_FOUND, "no such asset"))?;
+    let mut reply = HttpResponse::Ok();
+    // During an upgrade a page may come from one release and its assets from another. Those must not be kept.
+    if request.query_string() == *VERSION {
+        reply.insert_header((CACHE_CONTROL, "public, max-age=31536000, immutable"));
+    }
+    Ok(reply.content_type(media_type).body(content))
+}

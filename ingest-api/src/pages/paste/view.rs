@@ -1,0 +1,170 @@
+//! A paste's own page, and the question that comes before a burn.
+
+use std::time::Duration;
+
+use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use maud::{Markup, html};
+use spillway_domain::paste::Paste;
+use spillway_domain::time::{self, Period};
+
+use super::{badges, delete, facts, file_name, files, title};
+use crate::callers;
+use crate::node::Node;
+use crate::pages::frame::Frame;
+use crate::pages::paint::{MAX_NUMBERED_LINES, Painting};
+use crate::pages::parts::{Icon, copyable, words};
+use crate::problem::Problem;
+use crate::read::{Reading, key_in_path};
+
+/// For this long, its author is shown the link to pass on.
+const FRESH_FOR: Period = Period(Duration::from_secs(60));
+
+/// `extension` is what follows the key in the address, and picks the syntax.
+pub async fn show(node: &Node, request: &HttpRequest, extension: Option<&str>) -> Result<HttpResponse, Problem> {
+    let frame = Frame::open(node, request).await?;
+    let reading = Reading::open(node, request).await?;
+    if reading.row.paste.burn {
+        return Ok(frame.page("Burn after reading", ask(&frame, &reading.row.paste)));
+    }
+    serve(&frame, reading, extension).await
+}
+
+/// The answer to the question. Link previews send no POST.
+pub async fn burn(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    callers::refuse_cross_site(&node, &request)?;
+    serve(&Frame::open(&node, &request).await?, Reading::open(&node, &request).await?, None).await
+}
+
+pub async fn ask_again(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    Ok(Frame::reopen(&node, &request).redirect(format_args!("/{}", key_in_path(&request)?)).finish())
+}
+
+async fn serve(frame: &Frame<'_>, reading: Reading<'_>, extension: Option<&str>) -> Result<HttpResponse, Problem> {
+    let (node, paste) = (frame.node, &reading.row.paste);
+    let (paste_id, body) = (paste.id, reading.body().await?);
+    let is_binary = body.contains(&0) && str::from_utf8(&body).is_err();
+    let hint = extension.or(paste.syntax.as_deref()).or(file_name(paste));
+    let painting = if is_binary { None } else { Some(node.pages.painter.paint(node, body.clone(), hint).await?) };
+    let page = frame.large_page(title(paste), content(frame, paste, &body, painting.as_ref()))?;
+
+    // Painting takes time, in which the paste may have gone.
+    node.reader.find(paste.key).await?.ok_or_else(Problem::no_paste)?;
+    reading.complete().await?;
+    frame.count_visit("detail", Some(paste_id));
+    Ok(page)
+}
+
+/// It shows nothing that the author wrote, not even the title.
+fn ask(frame: &Frame<'_>, paste: &Paste) -> Markup {
+    let (key, is_author) = (paste.key, delete::is_author(frame, paste));
+    html! {
+        section.card.message.fiery {
+            (Icon::Flame)
+            h1 { "This paste can be read only once" }
+            @if is_author {
+                p { "Pass this link on. The first person to open the paste destroys it, and that includes you." }
+                (copyable("link", "Link", &frame.node.links.paste(key)))
+            } @else {
+                p { "Opening it destroys it. Be ready to copy what you need." }
+            }
+            form.actions method="post" action=(frame.to(format_args!("/{key}/burn"))) {
+                button.primary[!is_author] { "Open and burn" }
+                @if is_author { a.button href=(frame.to(format_args!("/{key}/delete"))) { "Delete" } }
+            }
+        }
+    }
+}
+
+/// There is no `painting` of what is not text.
+fn content(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Painting>) -> Markup {
+    let route = |page: &str| frame.to(format_args!("/{}/{page}", paste.key));
+    html! {
+        @if paste.burn {
+            p.notice.warn {
+                (Icon::Flame) span { "This paste is burnt. Once you leave this page, it is gone for good." }
+            }
+        } @else if paste.created_at > FRESH_FOR.before(time::now()) && delete::is_author(frame, paste) {
+            div.notice.good {
+                (Icon::Tick) span { "Pasted." } (copyable("fresh", "Link", &frame.node.links.paste(paste.key)))
+            }
+        }
+        header.heading {
+            h1 { bdi { (title(paste)) } (badges(paste)) }
+            ul.facts {
+                @if let Some(painting) = painting {
+                    li { (painting.language.unwrap_or("Plain text")) }
+                    li { (words::count(painting.line_count, "line")) }
+                }
+                (facts(paste))
+            }
+        }
+        article.card.paste {
+            (toolbar(frame, paste, body, painting))
+            @if let Some(painting) = painting {
+                @if let Some(document) = &painting.document { div.document { (document) } }
+                pre #text.code tabindex="0" { code { (painting.lines) } }
+            } @else {
+                p.empty { "This paste is not text. Download it to open it." }
+            }
+        }
+        footer.afterword {
+            @if let Some(painting) = painting { p { (caveats(body, painting)) } }
+            @if !paste.burn {
+                a href=(route("stats")) { (Icon::Chart) "Statistics" }
+                a href=(route("report")) { (Icon::Flag) "Report" }
+                a href=(route("delete")) { (Icon::Bin) "Delete" }
+            }
+        }
+    }
+}
+
+/// Its switches are check boxes that the style sheet reads, so they need no script and no second request.
+fn toolbar(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Painting>) -> Markup {
+    let key = paste.key;
+    let route = |page: &str| frame.to(format_args!("/{key}/{page}"));
+    // The server no longer has a burnt paste, so its link carries the bytes.
+    let download = match paste.burn {
+        true => format!("data:application/octet-stream;base64,{}", BASE64_STANDARD.encode(body)),
+        false => route("download"),
+    };
+    html! {
+        div.toolbar {
+            @if let Some(painting) = painting {
+                @if painting.document.is_some() {
+                    label.switch { input #source type="checkbox"; (Icon::File) "Source" }
+                }
+                label.switch.wrap {
+                    input #wrap type="checkbox" checked[painting.language.is_none()]; (Icon::Wrap) "Wrap"
+                }
+            }
+            span.spacer {}
+            @if painting.is_some() { button.scripted type="button" data-copy="#text" { (Icon::Copy) span { "Copy" } } }
+            @if !paste.burn { a.button href=(frame.to(format_args!("/raw/{key}"))) { (Icon::File) span { "Raw" } } }
+            a.button href=(download) download=(files::name(paste)) { (Icon::Download) span { "Download" } }
+            @if !paste.burn {
+                a.button href=(route("fork")) rel="nofollow" { (Icon::Fork) span { "New from this" } }
+                button type="button" popovertarget="share" { (Icon::Share) span { "Share" } }
+            }
+        }
+        @if !paste.burn {
+            div #share.card popover {
+                img.qr src=(route("qr")) loading="lazy" alt="The link as a QR code";
+                (copyable("link", "Link", &frame.node.links.paste(key)))
+            }
+        }
+    }
+}
+
+fn caveats(body: &[u8], painting: &Painting) -> Markup {
+    html! {
+        @if painting.is_unfinished { "Some of this text took too long to highlight, and is shown plain. " }
+        @if painting.line_count > MAX_NUMBERED_LINES {
+            "Only the first " (words::count(MAX_NUMBERED_LINES, "line")) " are numbered. "
+        }
+        @if str::from_utf8(body).is_err() {
+            "Bytes that are not UTF-8 are shown as �; the download has them as they came."
+        }
+    }
+}
