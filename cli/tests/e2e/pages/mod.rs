@@ -1,1 +1,47 @@
-//! The pages, in a real browser.
+//! The pages, in a real browser. Each story is told in `python/browser.py`, and fails on any error in the console.
+
+use serde_json::json;
+use spillway_domain::log::Topic;
+
+use crate::support::Site;
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_visitor_makes_views_shares_burns_and_deletes_pastes() {
+    let site = Site::embedded();
+    let node = site.start(["api"]).await;
+    let seen = site.python("browser.py", &["visitor", &node.url]).await;
+    assert_eq!(node.read(seen["dropped"].as_str().unwrap()).await, "one\r\ntwo\r\n");
+    for gone in ["burnt", "deleted"] {
+        node.get(&format!("/raw/{}", seen[gone].as_str().unwrap())).await.expect(404);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn an_admin_logs_in_runs_a_query_and_steers_a_flow_while_the_page_keeps_up() {
+    let site = Site::embedded();
+    let node = site.start(["up"]).await;
+    let api_key = site.add_user("root", "admin").await;
+    site.stores().await.log.append(Topic::Logs, "junk".into()).await.unwrap();
+    node.signed_in(&api_key).post_events(["like", "like", "share"].map(|kind| json!({"kind": kind}))).await;
+    site.drained().await;
+
+    let seen = site.python("browser.py", &["admin", &node.url, &api_key]).await;
+    assert_eq!(seen["csv"], "kind,n\nlike,2\nshare,1\n");
+    let flow = site.consumer("logs").await;
+    assert_eq!([&flow["state"], &flow["tuning"]["concurrency"]], ["paused", "3"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn everything_works_with_javascript_off() {
+    let site = Site::embedded();
+    let node = site.start(["api"]).await;
+    let api_key = site.add_user("root", "admin").await;
+    let seen = site.python("browser.py", &["without_scripts", &node.url, &api_key]).await;
+    for gone in ["burnt", "deleted"] {
+        node.get(&format!("/raw/{}", seen[gone].as_str().unwrap())).await.expect(404);
+    }
+    assert_eq!(site.consumer("events").await["state"], "paused");
+}

@@ -1,0 +1,182 @@
+"""Tells one story in headless Chromium: browser.py STORY URL [API_KEY]. Prints what it saw."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from playwright.sync_api import Page, expect, sync_playwright
+
+PATIENCE_MS = 90_000
+STAY_OFF_THE_NETWORK = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-proxy-server",
+]
+CODE = '\nfn main() {\n\tprintln!("<b>नमस्ते</b>");\n\n}\n'
+DROP_A_FILE = """() => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File(["one\\r\\ntwo\\r\\n"], "notes.txt"));
+    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
+
+
+def press(page: Page, name: str) -> None:
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page: Page, name: str) -> None:
+    page.get_by_role("link", name=name, exact=True).click()
+
+
+def key_of(page: Page) -> str:
+    """Of the paste whose page is loading."""
+    page.wait_for_url(re.compile(r"/[\w-]{7}$"))
+    return page.url.rsplit("/", 1)[1]
+
+
+def write(page: Page, text: str, syntax: str = "Automatic") -> None:
+    page.goto("/")
+    page.get_by_label("Text", exact=True).fill(text)
+    page.get_by_label("Syntax").select_option(label=syntax)
+
+
+def burn(page: Page) -> str:
+    write(page, "the secret")
+    page.get_by_label("Burn after reading").check()
+    press(page, "Create paste")
+    key = key_of(page)
+    page.reload()
+    expect(page.locator("main")).not_to_contain_text("the secret")
+    press(page, "Open and burn")
+    expect(page.locator("#text")).to_have_text("the secret")
+    with page.expect_download() as download:
+        follow(page, "Download")
+    assert Path(download.value.path()).read_text() == "the secret"
+    return key
+
+
+def delete(page: Page, key: str) -> str:
+    page.goto(f"/{key}")
+    follow(page, "Delete")
+    press(page, "Delete")
+    expect(page.get_by_role("heading")).to_have_text("Deleted")
+    return key
+
+
+def log_in(page: Page, api_key: str, route: str) -> None:
+    page.goto(route)
+    page.get_by_text("Use an API key instead").click()
+    page.get_by_label("API key").fill(api_key)
+    press(page, "Log in with the key")
+    page.wait_for_url(route)
+
+
+def visitor(page: Page) -> dict[str, str]:
+    write(page, CODE, "Rust")
+    page.get_by_label("Text", exact=True).press("Control+Enter")
+    key = key_of(page)
+    page.locator(".toolbar").get_by_role("button", name="Copy").click()
+    assert page.evaluate("navigator.clipboard.readText()") == CODE
+
+    page.locator("#L2 a").click()
+    page.locator("#L4 a").click(modifiers=["Shift"])
+    expect(page).to_have_url(f"/{key}#L2-L4")
+    page.reload()
+    expect(page.locator(".chosen")).to_have_count(3)
+    press(page, "Share")
+    expect(page.get_by_alt_text("QR code")).not_to_have_js_property("naturalWidth", 0)
+    page.keyboard.press("Escape")
+    follow(page, "New from this")
+    expect(page.get_by_label("Text", exact=True)).to_have_value(CODE)
+
+    page.goto("/")
+    page.evaluate(DROP_A_FILE)
+    press(page, "Create paste")
+    dropped = key_of(page)
+    expect(page.get_by_role("heading")).to_contain_text("notes.txt")
+    return {"dropped": dropped, "burnt": burn(page), "deleted": delete(page, key)}
+
+
+def admin(page: Page, api_key: str) -> dict[str, str]:
+    log_in(page, api_key, "/sql")
+    query = "SELECT kind, count(*) AS n FROM events WHERE kind <> 'visit' GROUP BY 1 ORDER BY 1"
+    page.get_by_label("Query").fill(query)
+    press(page, "Run")
+    expect(page.locator("tbody td")).to_have_text(["like", "2", "share", "1"])
+    expect(page.locator(".chart .bar")).to_have_count(2)
+    with page.expect_download() as download:
+        press(page, "CSV")
+
+    follow(page, "Pipeline")
+    expect(page.get_by_role("region", name="Recent rejects")).to_contain_text("not Avro")
+    flow = page.locator("#consumer-logs")
+    press(page, "Pause logs")
+    expect(flow.locator(".badge")).to_have_text("paused")
+    expect(flow.locator(".stage")).to_contain_text("0 workers")
+
+    # The figures change under a half-filled form, and leave it as it is.
+    press(page, "Retune logs")
+    flow.get_by_label("concurrency").fill("3")
+    lines = [{"message": "hello"}] * 5
+    posted = page.request.post(
+        "/api/v1/logs", data=json.dumps(lines), headers={"Authorization": f"Bearer {api_key}"}
+    )
+    assert posted.status == 202, posted.text()
+    expect(flow.locator(".queue")).to_contain_text("5 waiting")
+    expect(flow.get_by_label("concurrency")).to_be_focused()
+    press(page, "Apply")
+    expect(flow.get_by_label("concurrency")).to_have_attribute("placeholder", "3")
+    return {"csv": Path(download.value.path()).read_text()}
+
+
+def without_scripts(page: Page, api_key: str) -> dict[str, str]:
+    write(page, CODE)
+    press(page, "Create paste")
+    key = key_of(page)
+    expect(page.get_by_role("button", name="Copy")).to_have_count(0)
+    page.locator("#L3 a").click()
+    expect(page.locator(":target")).to_contain_text("<b>नमस्ते</b>")
+    expect(page.locator("#text code")).to_have_css("white-space", "pre-wrap")
+    page.get_by_label("Wrap").press("Space")
+    expect(page.locator("#text code")).to_have_css("white-space", "pre")
+    seen = {"burnt": burn(page), "deleted": delete(page, key)}
+
+    log_in(page, api_key, "/sql")
+    page.get_by_label("Query").fill("SELECT 6 * 7 AS answer")
+    press(page, "Run")
+    expect(page.locator("tbody td")).to_have_text("42")
+    follow(page, "Pipeline")
+    press(page, "Pause events")
+    expect(page.locator("#consumer-events .badge")).to_have_text("paused")
+    return seen
+
+
+def main(name: str, url: str, *arguments: str) -> None:
+    story = {"visitor": visitor, "admin": admin, "without_scripts": without_scripts}[name]
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        chromium = shutil.which("chromium")
+        browser = playwright.chromium.launch(executable_path=chromium, args=STAY_OFF_THE_NETWORK)
+        page = browser.new_page(
+            base_url=url,
+            java_script_enabled=story is not without_scripts,
+            permissions=["clipboard-read", "clipboard-write"],
+            reduced_motion="reduce",
+        )
+        page.set_default_timeout(PATIENCE_MS)
+        errors: list[str] = []
+        page.on("console", lambda said: errors.append(said.text) if said.type == "error" else None)
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        seen = story(page, *arguments)
+        assert not errors, errors
+        browser.close()
+    print(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

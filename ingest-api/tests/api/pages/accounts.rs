@@ -1,0 +1,58 @@
+use spillway_domain::accounts::Role;
+
+use super::{Browser, MARKUP, assert_has, assert_markup_is_text, between, encoded};
+use crate::app::{Ask, TestApp};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn logging_in_leads_back_to_the_page_that_was_asked_for_and_never_off_the_site() {
+    let app = TestApp::start().await;
+    let api_key = app.user("ana", Role::Analyst).await;
+    let mut browser = Browser::of(&app);
+    let login = browser.get("/sql?query=SELECT+1").await.is(303).header("location").to_owned();
+    assert_has(&browser.submit(&login, &[("key", "spw_wrong")]).await.is(401).text(), "role=\"alert\"");
+    assert_eq!(browser.follow(browser.submit(&login, &[("key", &api_key)]).await), "/sql?query=SELECT+1");
+    browser.page("/sql").await;
+
+    for elsewhere in ["//example.org", "/\\example.org", "https://example.org", "/\t/example.org", "/a\nb"] {
+        let login = format!("/login?next={}", encoded(elsewhere));
+        assert_eq!(browser.follow(browser.submit(&login, &[("key", &api_key)]).await), "/");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_user_signs_up_changes_their_password_and_logs_in_with_it() {
+    let app = TestApp::with(|settings| settings.auth.sign_up = true).await;
+    let mut browser = Browser::of(&app);
+    assert_has(
+        &browser.submit("/signup", &[("name", "ana"), ("password", "short")]).await.is(400).text(),
+        r#"value="ana""#,
+    );
+    browser.follow(browser.submit("/signup", &[("name", "ana"), ("password", "the first one")]).await);
+    let changed =
+        browser.submit("/account/password", &[("current", "the first one"), ("password", "the second")]).await;
+    let account = browser.follow(changed);
+    assert_has(&browser.page(&account).await, "Your password is set");
+
+    browser.submit("/logout", &[]).await.is(303);
+    browser.get("/mine").await.is(303);
+    browser.submit("/login", &[("name", "ana"), ("password", "the first one")]).await.is(401);
+    browser.follow(browser.submit("/login", &[("name", "ana"), ("password", "the second")]).await);
+    browser.page("/mine").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_key_is_shown_once_and_works_until_it_is_revoked() {
+    let app = TestApp::start().await;
+    let browser = Browser::logged_in(&app, Role::User).await;
+    let page = browser.submit("/account/keys", &[("label", MARKUP)]).await.is(200).text();
+    assert_markup_is_text(&page);
+    let api_key = between(&page, r#"id="key" readonly value=""#, "\"");
+    assert!(!browser.page("/account").await.contains(api_key));
+    let paste = app.paste_as(api_key, "", "x").await;
+    assert_has(&browser.page("/mine").await, &paste.link());
+
+    let id = between(page.split_once("&lt;script").unwrap().1, r#"name="id" value=""#, "\"");
+    browser.submit("/account/revoke", &[("id", id)]).await.is(303);
+    let other_node = app.sibling(spillway_ingest_api::NodeRole::All);
+    other_node.get("/api/v1/pastes").bearer_auth(api_key).reply().await.is(401);
+}

@@ -1,0 +1,140 @@
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use spillway_domain::accounts::Role;
+use spillway_domain::lakeside::analyst::{Analyst, Column, Format, Preview, QueryError, Table};
+use spillway_domain::lakeside::console::{Console, ConsoleError, ConsumerStatus, Rejected, Status, TopicStatus};
+use spillway_domain::log::Topic;
+
+use super::{Browser, MARKUP, assert_has, assert_markup_is_text, between};
+use crate::app::{TestApp, eventually};
+
+/// Its one result has markup wherever there is text, and these numbers.
+struct Results(&'static [Option<&'static str>]);
+
+fn column(is_number: bool) -> Column {
+    Column { name: MARKUP.into(), sql_type: MARKUP.into(), is_number }
+}
+
+#[async_trait]
+impl Analyst for Results {
+    async fn query(&self, _: &str, _: Format) -> Result<Bytes, QueryError> {
+        Err(QueryError::Busy)
+    }
+
+    async fn preview(&self, _: &str, _: usize) -> Result<Preview, QueryError> {
+        let rows = self.0.iter().map(|number| vec![Some(MARKUP.to_owned()), number.map(str::to_owned)]).collect();
+        Ok(Preview { columns: vec![column(false), column(true)], rows, more: true })
+    }
+
+    async fn tables(&self) -> Result<Vec<Table>, QueryError> {
+        Ok(vec![Table { name: MARKUP.into(), columns: vec![column(false)] }])
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_result_stays_text_and_its_chart_takes_any_number() {
+    let results = Results(&[Some("-2.5"), Some("7"), None, Some("NaN"), Some("inf")]);
+    let app = TestApp::builder().analyst(Arc::new(results)).start().await;
+    let page = Browser::logged_in(&app, Role::Analyst).await.submit("/sql", &[("query", MARKUP)]).await.is(200).text();
+    assert_markup_is_text(&page);
+    assert_has(&page, "The first 5 rows");
+    assert_has(&page, "<span>9</span><span>6</span><span>3</span><span>0</span><span>-3</span>");
+    let heights: Vec<&str> = page.split("<rect").skip(1).map(|bar| between(bar, "height=\"", "\"")).collect();
+    assert_eq!(heights, ["208.3", "583.3", "0", "0", "0"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_downloads_as_a_file_and_a_bad_one_comes_back_with_its_cause() {
+    let app = TestApp::start().await;
+    let analyst = Browser::logged_in(&app, Role::Analyst).await;
+    let file = analyst.submit("/sql", &[("query", "SELECT 1"), ("download", "csv")]).await.is(200);
+    assert_eq!(file.header("content-disposition"), "attachment; filename=result.csv");
+    assert_eq!(file.json()[0]["format"], "text/csv");
+
+    *app.lake.query_error.lock() = Some(QueryError::Invalid(MARKUP.into()));
+    let page = analyst.submit("/sql", &[("query", "SELEKT")]).await.is(400).text();
+    assert_has(&page, "SELEKT</textarea>");
+    assert_markup_is_text(&page);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_pipeline_page_says_when_no_worker_runs_and_why_an_order_was_refused() {
+    let app = TestApp::start().await;
+    let page = Browser::logged_in(&app, Role::Admin).await.submit("/pipeline/nope/pause", &[]).await.is(400).text();
+    assert_has(&page, "There is no flow <code>nope</code>.");
+    assert_has(&page, "No worker is running");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_admin_sees_a_report_and_dismisses_it_or_deletes_the_paste() {
+    let app = TestApp::start().await;
+    let (paste, admin) = (app.paste("", "x").await, Browser::logged_in(&app, Role::Admin).await);
+    let (report, id) = (paste.link() + "/report", app.row(&paste).await.paste.id.to_string());
+    for (verdict, status) in [("dismiss", 200), ("remove", 404)] {
+        Browser::of(&app).submit(&report, &[("reason", MARKUP)]).await.is(200);
+        assert_markup_is_text(&admin.page("/reports").await);
+        admin.submit("/reports", &[(verdict, &id)]).await.is(303);
+        assert_has(&admin.page("/reports").await, "Nothing is waiting");
+        app.read(&paste).await.is(status);
+    }
+}
+
+/// Since this moment, a thousand events a second have met a flow that is stuck.
+struct Spike(Instant);
+
+#[async_trait]
+impl Console for Spike {
+    async fn status(&self) -> Result<Status, ConsoleError> {
+        let appended = Some(self.0.elapsed().as_millis() as i64);
+        let flow = ConsumerStatus {
+            name: "events".into(),
+            topic: Topic::Events,
+            state: "running",
+            lag: Some(12_345),
+            lag_seconds: Some(8.2),
+            stored: Some(0),
+            workers: 2,
+            queue_bytes: 1,
+            queue_records: 1,
+            queue_fill: 1.0,
+            is_held_back: true,
+            pauses: 3,
+            rejects: Some(1),
+            cause: Some(MARKUP.into()),
+            tuning: None,
+        };
+        let topics = vec![TopicStatus { name: Topic::Events, partitions: Some(1), appended }];
+        Ok(Status { topics, consumers: vec![flow], workers: 2, overdue_erasures: 0 })
+    }
+
+    async fn recent_rejects(&self, _: usize) -> Result<Vec<Rejected>, ConsoleError> {
+        Ok(vec![Rejected { flow: "events".into(), cause: MARKUP.into(), partition: 0, offset: 77 }])
+    }
+
+    async fn pause(&self, _: &str) -> Result<(), ConsoleError> {
+        Ok(())
+    }
+
+    async fn resume(&self, _: &str) -> Result<(), ConsoleError> {
+        Ok(())
+    }
+
+    async fn retune(&self, _: &str, _: &[(String, String)]) -> Result<(), ConsoleError> {
+        Ok(())
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_pipeline_page_shows_a_spikes_rate_its_backlog_and_its_rejects() {
+    let app = TestApp::builder().console(Arc::new(Spike(Instant::now()))).start().await;
+    let admin = Browser::logged_in(&app, Role::Admin).await;
+    let page = admin.page("/pipeline").await;
+    for figure in ["12,345", "8 s behind", "Full: holding back", "3 pauses", ">77<", r#"class="rate">–"#] {
+        assert_has(&page, figure);
+    }
+    assert_markup_is_text(&page);
+    eventually("the page shows the rate", async || admin.page("/pipeline").await.contains(r#"class="rate">1k<"#)).await;
+}
