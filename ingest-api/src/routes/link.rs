@@ -11,6 +11,13 @@ use crate::pages;
 use crate::problem::Problem;
 use crate::read::{Reading, key_and_extension};
 
+/// Open a paste's link, which never burns it
+#[utoipa::path(get, path = "/{key}", operation_id = "open_link", tag = "plain", responses(
+    (status = 200, description = "The page for a browser, and the bytes for any other client",
+        content((String = "text/plain"), (String = "text/html"))),
+    (status = 304, description = "`If-None-Match` holds their `ETag`"),
+    (status = 409, description = "It is a burn paste, which only `/raw/KEY` serves"),
+))]
 pub async fn get(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let mut reply = if pages::is_browser(&request) {
         // Boxed, so that a raw read does not carry the state of a page.

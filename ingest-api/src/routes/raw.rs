@@ -20,6 +20,11 @@ const TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
 /// would hold the text past its erasure, and hide its readers from the statistics.
 const ASK_BEFORE_REUSE: HeaderValue = HeaderValue::from_static("private, no-cache");
 
+/// Read a paste's bytes, which burns a burn paste
+#[utoipa::path(get, path = "/raw/{key}", operation_id = "read_raw", tag = "plain", responses(
+    (status = 200, description = "The bytes as they came", body = String),
+    (status = 304, description = "`If-None-Match` holds their `ETag`"),
+))]
 pub async fn get(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     reply(Reading::open(&node, &request).await?, &request).await
 }

@@ -10,6 +10,19 @@ use crate::node::Node;
 use crate::problem::Problem;
 use crate::write::{Receipt, Upload};
 
+/// Upload raw bytes or a multipart form
+#[utoipa::path(post, path = "/", operation_id = "upload", tag = "plain",
+    params(
+        ("expires" = Option<String>, Query, example = "1h"),
+        ("title" = Option<String>, Query),
+        ("syntax" = Option<String>, Query),
+        ("visibility" = Option<String>, Query, pattern = "^(public|unlisted|private)$"),
+        ("burn" = Option<bool>, Query),
+    ),
+    request_body(content = String, content_type = "text/plain"),
+    responses((status = 201, description = "The URL and a newline", body = String,
+        headers(("X-Token" = String, description = "Deletes the paste")))),
+)]
 pub async fn create(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
     let mut upload = Upload::begin(&node, &request).await?;
     let text = upload.receive(&request, payload).await?;
