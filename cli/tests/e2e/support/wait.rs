@@ -8,7 +8,8 @@ use tokio::time::{Instant, sleep};
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const USUAL_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(()).ok_or("not yet")).await;
@@ -26,11 +27,13 @@ pub async fn within<T, E: std::fmt::Display>(
 ) -> T {
     let (deadline, mut pause) = (Instant::now() + limit, FIRST_PAUSE);
     loop {
+        let begun = Instant::now();
         match attempt().await {
             Ok(value) => return value,
             Err(why) => assert!(Instant::now() < deadline, "waited {limit:?} until {what}: {why}"),
         }
-        sleep(pause).await;
-        pause = LONGEST_PAUSE.min(pause.mul_f64(1.5));
+        // An attempt that runs a command must not take a whole core from what it is waiting for.
+        sleep(pause.max(begun.elapsed()).min(LONGEST_PAUSE)).await;
+        pause = USUAL_PAUSE.min(pause.mul_f64(1.5));
     }
 }

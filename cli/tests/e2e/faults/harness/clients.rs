@@ -16,17 +16,19 @@ const REST_AFTER_FAILURE: Duration = Duration::from_millis(100);
 pub struct Visitor {
     number: usize,
     rng: StdRng,
+    producer_key: String,
     board: Board,
 }
 
 struct Made {
     key: String,
     text: String,
+    delete_token: String,
 }
 
 impl Visitor {
-    pub fn new(number: usize, seed: u64, board: Board) -> Self {
-        Self { number, rng: StdRng::seed_from_u64(seed), board }
+    pub fn new(number: usize, seed: u64, producer_key: &str, board: Board) -> Self {
+        Self { number, rng: StdRng::seed_from_u64(seed), producer_key: producer_key.to_owned(), board }
     }
 
     pub async fn run(mut self) {
@@ -79,20 +81,22 @@ impl Visitor {
     async fn delete(&self, text: String) -> Option<()> {
         let made = self.upload(text, false).await?;
         self.note_fate(&made, Fate::InDoubt);
-        self.send(204, |node| node.request(Method::DELETE, &format!("/api/v1/pastes/{}", made.key))).await?;
+        let path = format!("/api/v1/pastes/{}", made.key);
+        self.send(204, |node| node.request(Method::DELETE, &path).header("x-token", &made.delete_token)).await?;
         self.confirm_gone(&made).await
     }
 
     async fn post_events(&self, name: &str) -> Option<()> {
         let ids: Vec<String> = (0..EVENTS_A_BATCH).map(|index| format!("{name}-{index}")).collect();
         let events: Value = ids.iter().map(|id| json!({ "kind": "visit", "event_id": id })).collect();
-        let reply = self.send(202, |node| node.request(Method::POST, "/api/v1/events").json(&events)).await?.json();
+        let request = |node: &Client| node.request(Method::POST, "/api/v1/events").bearer_auth(&self.producer_key);
+        let reply = self.send(202, |node| request(node).json(&events)).await?.json();
         self.require(reply["accepted"] == EVENTS_A_BATCH, || Finding::WrongAnswer(reply.to_string()))?;
         self.note(|history| history.events.extend(ids));
         Some(())
     }
 
-    async fn read(&self, Made { key, text }: &Made) -> Option<()> {
+    async fn read(&self, Made { key, text, .. }: &Made) -> Option<()> {
         let reply = self.send(200, |node| node.request(Method::GET, &format!("/raw/{key}"))).await?;
         self.require(reply.body == text, || Finding::WrongAnswer(format!("{key} reads {:?}", reply.text())))
     }
@@ -133,7 +137,7 @@ impl Visitor {
                 history.findings.push(Finding::Duplicated(format!("the key {key} was given out twice")));
             }
         });
-        Made { key, text }
+        Made { key, text, delete_token: reply["delete_token"].as_str().unwrap().to_owned() }
     }
 
     fn note_fate(&self, made: &Made, fate: Fate) {

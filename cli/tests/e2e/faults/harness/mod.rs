@@ -32,7 +32,6 @@ pub struct Trial {
     pub stores: Stores,
     pub plan: Plan,
     pub rng: StdRng,
-    producer_key: String,
     board: Board,
     tasks: JoinSet<()>,
     begun: Instant,
@@ -59,15 +58,15 @@ impl Trial {
         let producer_key = site.add_user("producer", "producer").await;
         let mut tasks = JoinSet::new();
         for number in 0..plan.clients {
-            tasks.spawn(Visitor::new(number, rng.random(), board.clone()).run());
+            tasks.spawn(Visitor::new(number, rng.random(), &producer_key, board.clone()).run());
         }
         tasks.spawn(watcher::run(site.clone(), board.clone()));
-        Self { stores: site.stores().await, site, plan, rng, producer_key, board, tasks, begun: Instant::now() }
+        Self { stores: site.stores().await, site, plan, rng, board, tasks, begun: Instant::now() }
     }
 
     /// Sends the clients to this node.
     pub fn visit(&self, node: &Process) {
-        self.board.send_modify(|state| state.node = Some(node.signed_in(&self.producer_key)));
+        self.board.send_modify(|state| state.node = Some(Client::clone(node)));
     }
 
     /// Sends no new request. Those under way go on.
