@@ -1,13 +1,14 @@
 //! Moves each paste from the log to its object, and writes its row if the upload crashed before doing so.
 //! Every step is safe to repeat, so the offsets are simply committed afterwards.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use spillway_domain::failpoint::Failpoint;
 use spillway_domain::index::{Erasure, Standing};
-use spillway_domain::log::{Batch, Offsets, Topic};
+use spillway_domain::log::{Batch, Position, Record, Topic};
 use spillway_domain::paste::{Paste, PasteRow};
 use spillway_domain::{StoreResult, Stores, time};
 use spillway_schemas::DecodeError;
@@ -55,33 +56,48 @@ impl Job for PasteWriter {
 }
 
 impl PasteWriter {
-    async fn store_batch(&self, batch: Batch, feed: &Feed) -> Result<(), Halt> {
-        let (mut pastes, mut passed, mut failure) = (Vec::new(), Offsets::new(), None);
-        for record in batch.records {
-            let position = record.position;
+    /// Commits as far as it got even if it fails, or a store that is slow now and then would let no batch through.
+    async fn store_batch(&self, Batch { records, mut reached }: Batch, feed: &Feed) -> Result<(), Halt> {
+        let mut unfinished: BTreeSet<Position> = records.iter().map(|record| record.position).collect();
+        let whole = unfinished.len();
+        let outcome = self.store_each(records, &mut unfinished).await;
+        Failpoint::PersistFinished.reach();
+        if outcome.is_ok() || unfinished.len() < whole {
+            // Backwards, so that each partition ends at its first unfinished record.
+            reached.extend(unfinished.iter().rev().map(|position| (position.partition, position.offset)));
+            feed.commit_to_log(reached);
+        }
+        outcome
+    }
+
+    async fn store_each(&self, records: Vec<Record>, unfinished: &mut BTreeSet<Position>) -> Result<(), Halt> {
+        let (mut pastes, mut outcome) = (Vec::new(), Ok(()));
+        for Record { position, payload, .. } in records {
             let place = || format!("offset {} of partition {} of `pastes`", position.offset, position.partition);
-            match Paste::decode(&record.payload) {
-                Ok((paste, body)) => pastes.push(Ok((PasteRow { paste, position }, body))),
+            match Paste::decode(&payload) {
+                Ok((paste, body)) => pastes.push((PasteRow { paste, position }, body)),
                 Err(cause @ DecodeError::UnknownSchema(_)) => {
-                    failure = Some(Halt::Failure(format!("{} has an {cause}: upgrade Spillway", place())));
+                    outcome = Err(Halt::Failure(format!("{} has an {cause}: upgrade Spillway", place())));
                     break;
                 }
                 // No node wrote this. The flow `pastes` notes it in `rejected`.
-                Err(cause) => tracing::warn!("passing over {}: {cause}", place()),
+                Err(cause) => {
+                    tracing::warn!("passing over {}: {cause}", place());
+                    unfinished.remove(&position);
+                }
             }
-            passed.insert(position.partition, position.offset + 1);
         }
-        let concurrency = self.0.settings.writer.concurrency.get();
-        stream::iter(pastes)
-            .try_for_each_concurrent(concurrency, |(row, body)| store(&self.0.stores, row, body))
-            .await?;
-        Failpoint::PersistFinished.reach();
-        feed.commit_to_log(if failure.is_some() { passed } else { batch.reached });
-        failure.map_or(Ok(()), Err)
+        let mut stored = stream::iter(pastes)
+            .map(|(row, body)| async move { store(&self.0.stores, &row, body).await.map(|()| row.position) })
+            .buffer_unordered(self.0.settings.writer.concurrency.get());
+        while let Some(position) = stored.next().await {
+            unfinished.remove(&position?);
+        }
+        outcome
     }
 }
 
-async fn store(stores: &Stores, row: PasteRow, body: Bytes) -> StoreResult<()> {
+async fn store(stores: &Stores, row: &PasteRow, body: Bytes) -> StoreResult<()> {
     let key = row.paste.key;
     if let Some(due) = row.paste.expires_at {
         // Even if it has expired already: the upload wrote a row, which must be erased.
@@ -93,7 +109,7 @@ async fn store(stores: &Stores, row: PasteRow, body: Bytes) -> StoreResult<()> {
     }
     // The paste may be erased from here on. Neither write below can undo that.
     Failpoint::PersistChecked.reach();
-    stores.index.insert(&row).await?;
+    stores.index.insert(row).await?;
     Failpoint::PersistIndexed.reach();
     stores.blobs.put_if_absent(key, body).await?;
     Failpoint::PersistStored.reach();
