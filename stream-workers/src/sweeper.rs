@@ -36,7 +36,7 @@ pub async fn run(pipeline: Pipeline) {
     }
 }
 
-/// One pass, which returns how many gone pastes the log still holds. A store that is down keeps no other from its turn.
+/// One pass, which returns how many gone pastes the log still holds. A step that fails keeps no other from its turn.
 pub async fn sweep(pipeline: &Pipeline) -> LakeResult<usize> {
     let stores = &pipeline.stores;
     let trimmed = trim_log(pipeline).await;
@@ -85,12 +85,14 @@ async fn erase_due(pipeline: &Pipeline) -> StoreResult<usize> {
     let (mut after, mut still_logged) = (None, 0);
     loop {
         let page = stores.index.due_erasures(now, after, PAGE).await?;
-        let outcomes = stream::iter(page.clone()).map(|entry| pass.settle(entry)).buffer_unordered(ERASURES_AT_ONCE);
-        for outcome in outcomes.collect::<Vec<_>>().await {
+        let mut outcomes =
+            stream::iter(page.clone()).map(|entry| pass.settle(entry)).buffer_unordered(ERASURES_AT_ONCE);
+        // The first failure ends the pass: in an outage, each further entry would wait out a timeout of its own.
+        while let Some(outcome) = outcomes.next().await {
             still_logged += usize::from(outcome? == Outcome::StillLogged);
         }
         if page.len() < PAGE {
-            return Ok(still_logged);
+            return pass.topic.clone().map(|_| still_logged);
         }
         after = page.last().copied();
     }
@@ -135,7 +137,8 @@ impl Pass<'_> {
     }
 
     async fn is_in_log(&self, entry: Erasure) -> StoreResult<bool> {
-        let topic = self.topic.as_ref().map_err(Clone::clone)?;
+        // While the log is down every entry stays queued, and objects and rows are erased all the same.
+        let Ok(topic) = &self.topic else { return Ok(true) };
         if topic.held.get(&entry.position.partition).is_none_or(|held| entry.position.offset < held.start) {
             return Ok(false);
         }
