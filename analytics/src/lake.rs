@@ -17,6 +17,8 @@ use crate::{LakeError, LakeResult, columns};
 
 /// A reader replays the commits since the last checkpoint, and so does a writer that checks its offsets.
 const COMMITS_PER_CHECKPOINT: &str = "20";
+/// How long checkpoints go on naming a removed file. Our vacuum reads the commits instead, so this need not be long.
+const TOMBSTONE_AGE: &str = "interval 2 hours";
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -43,10 +45,11 @@ impl Lake {
         Ok(Self(Arc::new(Inner { storage, stamp_checked: OnceCell::new(), writes_checked: OnceCell::new() })))
     }
 
-    /// Stamps the lake and makes the table `rejected`. Safe to repeat.
+    /// Stamps the lake and makes the tables that are no flow's. Safe to repeat.
     pub async fn init(&self) -> LakeResult<()> {
         self.0.storage.stamp().await?;
-        self.rejected_table().await.map(drop)
+        self.rejected_table().await?;
+        self.create_paste_stats().await
     }
 
     /// In order of name. One that is being made may not load yet.
@@ -84,7 +87,10 @@ impl Lake {
         if let Some(table) = self.load(name).await? {
             return Ok(table);
         }
-        let properties = new.properties.into_iter().chain([("delta.checkpointInterval", COMMITS_PER_CHECKPOINT)]);
+        let properties = new.properties.into_iter().chain([
+            ("delta.checkpointInterval", COMMITS_PER_CHECKPOINT),
+            ("delta.deletedFileRetentionDuration", TOMBSTONE_AGE),
+        ]);
         let created = CreateBuilder::new()
             .with_log_store(storage.delta_log(name.as_str()))
             .with_table_name(name.as_str())

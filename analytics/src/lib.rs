@@ -1,15 +1,25 @@
-//! The lake: Delta tables, the fenced commits that land each log record once, flows' queries, and SQL.
-//! It is handed records and offsets, and knows nothing of how the log is consumed or of HTTP.
+//! The lake: Delta tables, the fenced commits that land each log record once, flows' queries, rollups, upkeep,
+//! snapshots and SQL. It is handed records and offsets, and knows nothing of how the log is consumed or of HTTP.
 
 mod columns;
 mod error;
+mod files;
 pub mod flow;
 pub mod import;
+mod journal;
 mod lake;
+pub mod rollup;
+pub mod snapshot;
 pub mod sql;
 mod storage;
+mod survey;
 mod table;
+mod upkeep;
+mod workbench;
 
 pub use error::{LakeError, LakeResult};
+pub use files::day_of;
 pub use lake::Lake;
+pub use survey::{Survey, TableSummary};
 pub use table::TableName;
+pub use upkeep::Effort;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use spillway_domain::Invalid;
 use spillway_domain::backoff::Backoff;
 
-use crate::{LakeError, LakeResult};
+use crate::{LakeError, LakeResult, snapshot};
 
 const MAX_NAME_CHARS: usize = 63;
 /// A writer holds one open row group for each partition.
@@ -61,6 +61,9 @@ impl FromStr for TableName {
                  starting with a letter"
             )));
         }
+        if text == snapshot::FOLDER {
+            return Err(Invalid(format!("`{text}` cannot name a table, since that folder holds the lake's snapshots")));
+        }
         Ok(Self(text.to_owned()))
     }
 }
@@ -100,8 +103,18 @@ pub(crate) fn single_attempt() -> CommitProperties {
 /// Adds files and marks as the next version of `table`.
 pub(crate) async fn append(table: &mut DeltaTable, files: &[Add], marks: &[Transaction]) -> DeltaResult<()> {
     let operation = DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None };
+    commit(table, operation, files.iter().cloned().map(Action::Add).collect(), marks).await
+}
+
+/// Makes these actions and marks the next version of `table`.
+pub(crate) async fn commit(
+    table: &mut DeltaTable,
+    operation: DeltaOperation,
+    actions: Vec<Action>,
+    marks: &[Transaction],
+) -> DeltaResult<()> {
     let commit = CommitBuilder::from(single_attempt().with_application_transactions(marks.to_vec()))
-        .with_actions(files.iter().cloned().map(Action::Add).collect())
+        .with_actions(actions)
         .build(Some(table.snapshot()?), table.log_store(), operation)
         .await?;
     table.state = Some(commit.snapshot());

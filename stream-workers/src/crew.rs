@@ -15,17 +15,18 @@ use crate::flows::{Catalog, FlowJob, Orders};
 use crate::notices::{self, Report, Reporter, Vitals};
 use crate::paste_writer::{self, PasteWriter};
 use crate::progress::Reader;
-use crate::{Pipeline, sweeper};
+use crate::{Pipeline, sweeper, upkeep};
 
 /// How often a worker reads the flows and publishes its vitals.
 const ROUND: Duration = Duration::from_secs(1);
 
 impl Pipeline {
-    /// Runs the paste writer, the flows and the sweeper until `stop`, and drains. If `only` names any, runs those alone.
+    /// Runs the paste writer, the flows, the sweeper and upkeep until `stop`, and drains. If `only` names any, runs
+    /// those alone.
     pub async fn run_workers(&self, only: &[String], stop: CancellationToken) -> LakeResult<()> {
         let catalog = Catalog::load(&self.stores).await?;
         let readers = Reader::all(&catalog);
-        let known: Vec<&str> = readers.iter().map(Reader::name).chain([sweeper::NAME]).collect();
+        let known: Vec<&str> = readers.iter().map(Reader::name).chain([sweeper::NAME, upkeep::NAME]).collect();
         if let Some(unknown) = only.iter().find(|name| !known.contains(&name.as_str())) {
             return Err(LakeError::Invalid(format!("no worker is named `{unknown}`; there are {}", known.join(", "))));
         }
@@ -63,6 +64,9 @@ impl Crew<'_> {
         let stop = self.stop.clone();
         if self.runs(sweeper::NAME) {
             self.tasks.spawn(stop.clone().run_until_cancelled_owned(sweeper::run(self.pipeline.clone())));
+        }
+        if self.runs(upkeep::NAME) {
+            self.tasks.spawn(upkeep::run(self.pipeline.clone(), stop.clone()));
         }
         self.hire(PasteWriter(self.pipeline.clone()));
         stop.run_until_cancelled(self.follow_orders()).await;

@@ -1,5 +1,5 @@
-//! The workers: consumers with bounded queues that store pastes and run flows, and the sweeper that erases.
-//! They know the seams' traits and the lake, never a backend.
+//! The workers: consumers with bounded queues that store pastes and run flows, the sweeper that erases, and the
+//! lake's upkeep. They know the seams' traits and the lake, never a backend.
 
 mod console;
 mod consumer;
@@ -12,6 +12,7 @@ mod progress;
 mod statistics;
 mod status;
 mod sweeper;
+mod upkeep;
 
 use std::sync::Arc;
 

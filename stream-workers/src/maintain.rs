@@ -24,6 +24,7 @@ impl Pipeline {
         let drained = self.drain().await;
         let still_logged = self.sweep_patiently().await?;
         let left_behind = drained?;
+        self.keep_up().await?;
         // Pastes that went after the drain are the next sweep's, and no fault.
         if still_logged > 0 && left_behind.iter().any(|reader| reader.topic == Topic::Pastes) {
             return Err(LakeError::Invalid(format!(

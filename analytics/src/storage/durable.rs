@@ -9,7 +9,8 @@ use std::{fmt, path};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
@@ -17,8 +18,20 @@ use object_store::{
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 
-#[derive(Debug, Default)]
+use super::delta_log::{self, LOG_FOLDER};
+
+/// A file has such a name until it is whole. Readers of Delta and Parquet pass over names that start with a dot.
+pub const DRAFT_PREFIX: &str = ".draft-";
+
+#[derive(Debug)]
 pub struct DurableFolder(LocalFileSystem);
+
+impl DurableFolder {
+    /// As in a bucket, a folder goes with its last file.
+    pub fn new() -> Self {
+        Self(LocalFileSystem::new().with_automatic_cleanup(true))
+    }
+}
 
 impl fmt::Display for DurableFolder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -65,7 +78,21 @@ impl ObjectStore for DurableFolder {
     }
 
     fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.0.list_with_offset(prefix, offset)
+        let log = prefix.filter(|prefix| prefix.filename() == Some(LOG_FOLDER)).cloned();
+        let Some((log, version)) = log.zip(offset.filename().and_then(|name| name.parse().ok())) else {
+            return self.0.list_with_offset(prefix, offset);
+        };
+        let (disk, offset) = (self.0.clone(), offset.clone());
+        let listing = async move {
+            let prefix = log.clone();
+            let found =
+                on_disk(disk.path_to_filesystem(&log)?, move |folder| delta_log::list_from(folder, &prefix, version));
+            Result::<_>::Ok(match found.await? {
+                Some(files) => stream::iter(files).map(Ok).boxed(),
+                None => disk.list_with_offset(Some(&log), &offset),
+            })
+        };
+        stream::once(listing).try_flatten().boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
@@ -101,17 +128,16 @@ impl MultipartUpload for DurableUpload {
 fn publish(file: &path::Path, payload: &PutPayload, overwrite: bool) -> io::Result<()> {
     let folder = file.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
-    // Readers of Delta and Parquet pass over names that start with a dot.
-    let mut draft = tempfile::Builder::new().prefix(".draft-").make_in(folder, |path| File::create_new(path))?;
+    let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder, |path| File::create_new(path))?;
     payload.iter().try_for_each(|piece| draft.write_all(piece))?;
     draft.as_file().sync_data()?;
     if overwrite { draft.persist(file) } else { draft.persist_noclobber(file) }?;
     sync_path(file)
 }
 
-/// Syncs a file and the folders that may be as new as it is: two of partitions, its table's, the lake's and its parent.
+/// Syncs a file and the folders that may be as new as it is: two of partitions, its table's, and the three above that.
 fn sync_path(file: &path::Path) -> io::Result<()> {
-    const FILE_AND_FOLDERS: usize = 6;
+    const FILE_AND_FOLDERS: usize = 7;
     file.ancestors().take(FILE_AND_FOLDERS).try_for_each(|path| match File::open(path) {
         // A folder that we may not read is none that we made.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
@@ -119,7 +145,10 @@ fn sync_path(file: &path::Path) -> io::Result<()> {
     })
 }
 
-async fn on_disk(file: PathBuf, work: impl FnOnce(&path::Path) -> io::Result<()> + Send + 'static) -> Result<()> {
+async fn on_disk<T: Send + 'static>(
+    file: PathBuf,
+    work: impl FnOnce(&path::Path) -> io::Result<T> + Send + 'static,
+) -> Result<T> {
     let path = file.display().to_string();
     tokio::task::spawn_blocking(move || work(&file)).await?.map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => Error::AlreadyExists { path, source: error.into() },

@@ -1,12 +1,15 @@
 //! Where the lake's files are: a folder or a bucket, stamped with its format and its install.
 
 mod credentials;
+mod delta_log;
 mod durable;
 mod s3;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use deltalake::logstore::{LogStoreRef, StorageConfig, default_logstore};
+use futures::{StreamExt, stream};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
@@ -16,6 +19,8 @@ use spillway_domain::install::Stamp;
 use spillway_domain::settings::{Profile, Settings};
 use url::Url;
 
+pub(crate) use self::delta_log::{LAST_CHECKPOINT, LOG_FOLDER, checkpoint_name, commit_name, parse_last_checkpoint};
+pub(crate) use self::durable::DRAFT_PREFIX;
 use self::durable::DurableFolder;
 use crate::{LakeError, LakeResult};
 
@@ -35,7 +40,7 @@ impl Storage {
     /// Does not reach the bucket.
     pub fn new(settings: &Settings, install_id: &str) -> LakeResult<Self> {
         let (root_store, url): (Arc<dyn ObjectStore>, Url) = match settings.profile {
-            Profile::Embedded => (Arc::new(DurableFolder::default()), folder_url(&settings.data_dir.join("lake"))?),
+            Profile::Embedded => (Arc::new(DurableFolder::new()), folder_url(&settings.data_dir.join("lake"))?),
             Profile::Cluster => s3::bucket(&settings.s3)?,
         };
         let prefix = Path::from_url_path(url.path()).map_err(|error| LakeError::Invalid(format!("{url}: {error}")))?;
@@ -51,8 +56,16 @@ impl Storage {
     }
 
     /// The lake's files, named from its own top.
-    pub fn files(&self) -> impl ObjectStore {
+    pub fn files(&self) -> impl ObjectStore + use<> {
         PrefixStore::new(self.root_store(), self.prefix.clone())
+    }
+
+    /// What another program is to be told: a path, or an `s3://` URL.
+    pub fn location(&self, path: &Path) -> String {
+        match self.url.scheme() {
+            "file" => format!("/{}/{path}", self.prefix),
+            _ => format!("{}{path}", self.url),
+        }
     }
 
     pub fn delta_log(&self, folder: &str) -> LogStoreRef {
@@ -87,12 +100,8 @@ impl Storage {
         Ok(())
     }
 
-    async fn read_stamp(&self) -> LakeResult<Option<bytes::Bytes>> {
-        match self.files().get(&Stamp::FILE.into()).await {
-            Ok(found) => Ok(Some(found.bytes().await?)),
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+    async fn read_stamp(&self) -> LakeResult<Option<Bytes>> {
+        read(&self.files(), &Stamp::FILE.into()).await
     }
 
     /// Writes a file unless it exists, and says whether it did.
@@ -103,6 +112,27 @@ impl Storage {
             Err(error) => Err(error.into()),
         }
     }
+}
+
+/// A small file, if it exists.
+pub(crate) async fn read(store: &dyn ObjectStore, file: &Path) -> LakeResult<Option<Bytes>> {
+    match store.get(file).await {
+        Ok(found) => Ok(Some(found.bytes().await?)),
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Deletes those of these files that exist.
+pub(crate) async fn delete(store: &dyn ObjectStore, files: Vec<Path>) -> LakeResult<()> {
+    let mut outcomes = store.delete_stream(stream::iter(files).map(Ok).boxed());
+    while let Some(outcome) = outcomes.next().await {
+        match outcome {
+            Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
 }
 
 fn folder_url(folder: &std::path::Path) -> LakeResult<Url> {

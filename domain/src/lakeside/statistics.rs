@@ -1,5 +1,7 @@
 //! How pastes are read.
 
+use std::ops::AddAssign;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -50,6 +52,16 @@ pub struct Counts {
     pub visitors: i64,
     pub likes: i64,
     pub shares: i64,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.reads += more.reads;
+        self.impressions += more.impressions;
+        self.visitors += more.visitors;
+        self.likes += more.likes;
+        self.shares += more.shares;
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

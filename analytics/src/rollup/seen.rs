@@ -1,0 +1,34 @@
+//! The ids of the posted events that are counted already, so that a pass knows a retry without reading the day again.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::mem;
+
+use jiff::civil::Date;
+
+use crate::journal::Progress;
+
+/// Two generations of this many take 72 MiB. The retry of an id that is forgotten counts until the next recount.
+const IDS_PER_GENERATION: usize = 3_500_000;
+
+#[derive(Default)]
+pub(super) struct Seen {
+    /// What `paste_stats` had read when this was last right. Another worker's pass makes it useless.
+    pub as_of: Progress,
+    /// The days whose earlier ids have been read from the lake.
+    pub days: HashSet<Date>,
+    hasher: RandomState,
+    young: HashSet<u64>,
+    old: HashSet<u64>,
+}
+
+impl Seen {
+    /// Notes an id, and says whether it is the first of its day.
+    pub fn is_first(&mut self, day: Date, event_id: &str) -> bool {
+        if self.young.len() == IDS_PER_GENERATION {
+            self.old = mem::take(&mut self.young);
+        }
+        let hash = self.hasher.hash_one((day, event_id));
+        !self.old.contains(&hash) && self.young.insert(hash)
+    }
+}

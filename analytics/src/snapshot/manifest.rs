@@ -1,0 +1,77 @@
+//! `manifest.json`: where a snapshot came from and what it holds.
+
+use std::collections::BTreeMap;
+
+use futures::TryStreamExt;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use spillway_domain::stores::check_format;
+
+use super::SnapshotName;
+use crate::{LakeError, LakeResult, TableName};
+
+pub(super) const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub name: SnapshotName,
+    pub created_at: Timestamp,
+    pub tables: BTreeMap<TableName, SnapshotTable>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SnapshotTable {
+    /// Of the Delta table.
+    pub version: u64,
+    pub rows: u64,
+    /// Later days are here as far as they had come.
+    pub last_closed_day: Option<Date>,
+    /// Older files lack the columns that a flow gained since.
+    pub columns: Vec<String>,
+    pub files: Vec<SnapshotFile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SnapshotFile {
+    /// From the snapshot's folder.
+    pub path: String,
+    pub rows: u64,
+    pub bytes: u64,
+    pub sha256: String,
+}
+
+impl Manifest {
+    pub fn files(&self) -> impl Iterator<Item = &SnapshotFile> {
+        self.tables.values().flat_map(|table| &table.files)
+    }
+
+    pub(super) fn parse(name: &SnapshotName, text: &[u8]) -> LakeResult<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let damaged = |error: serde_json::Error| {
+            LakeError::Invalid(format!(
+                "the manifest of the snapshot `{name}` is damaged ({error}): restore or `rm` it"
+            ))
+        };
+        let Versioned { format } = serde_json::from_slice(text).map_err(damaged)?;
+        check_format(format_args!("the snapshot `{name}`"), format, FORMAT)?;
+        // By its folder, which someone may have renamed.
+        Ok(Self { name: name.clone(), ..serde_json::from_slice(text).map_err(damaged)? })
+    }
+}
+
+/// As `sha256sum` prints it.
+pub(super) async fn checksum(store: &dyn ObjectStore, file: &Path) -> object_store::Result<String> {
+    let (mut pieces, mut hasher) = (store.get(file).await?.into_stream(), Sha256::new());
+    while let Some(piece) = pieces.try_next().await? {
+        hasher.update(&piece);
+    }
+    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+}

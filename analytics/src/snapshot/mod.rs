@@ -1,0 +1,85 @@
+//! Snapshots: folders of plain Hive-partitioned Parquet that never change. One exists once it has its manifest.
+//!
+//! Whoever writes or removes one must be the only process at work on that name.
+
+mod manifest;
+mod name;
+mod verify;
+mod write;
+
+use futures::TryStreamExt;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+
+pub use self::manifest::{Manifest, SnapshotFile, SnapshotTable};
+pub use self::name::SnapshotName;
+use crate::storage;
+use crate::{Lake, LakeError, LakeResult};
+
+/// Beside the tables, none of which may take this name.
+pub(crate) const FOLDER: &str = "snapshots";
+const MANIFEST: &str = "manifest.json";
+const FILES_AT_ONCE: usize = 8;
+
+impl Lake {
+    /// The finished snapshots, oldest first.
+    pub async fn snapshots(&self) -> LakeResult<Vec<Manifest>> {
+        let mut manifests = Vec::new();
+        for name in self.snapshot_folders().await? {
+            manifests.extend(self.manifest(&name).await?);
+        }
+        manifests.sort_by_key(|manifest| manifest.created_at);
+        Ok(manifests)
+    }
+
+    /// The names that have a folder, finished or not.
+    pub async fn snapshot_folders(&self) -> LakeResult<Vec<SnapshotName>> {
+        let folders = self.storage().await?.files().list_with_delimiter(Some(&FOLDER.into())).await?.common_prefixes;
+        Ok(folders.iter().filter_map(|folder| folder.filename()?.parse().ok()).collect())
+    }
+
+    pub async fn has_snapshot(&self, name: &SnapshotName) -> LakeResult<bool> {
+        match self.storage().await?.files().head(&folder(name).join(MANIFEST)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            found => Ok(found.map(|_| true)?),
+        }
+    }
+
+    /// The folder's path, or its `s3://` URL.
+    pub async fn snapshot_location(&self, name: &SnapshotName) -> LakeResult<String> {
+        Ok(self.storage().await?.location(&folder(name)))
+    }
+
+    /// Also removes what a crash left unfinished. Says whether there was anything.
+    pub async fn remove_snapshot(&self, name: &SnapshotName) -> LakeResult<bool> {
+        let (store, files) = (self.storage().await?.files(), self.snapshot_contents(name).await?);
+        let has_any = !files.is_empty();
+        // The manifest first, so that half a snapshot is never listed.
+        storage::delete(&store, vec![folder(name).join(MANIFEST)]).await?;
+        storage::delete(&store, files).await?;
+        Ok(has_any)
+    }
+
+    async fn manifest(&self, name: &SnapshotName) -> LakeResult<Option<Manifest>> {
+        let text = storage::read(&self.storage().await?.files(), &folder(name).join(MANIFEST)).await?;
+        text.map(|text| Manifest::parse(name, &text)).transpose()
+    }
+
+    async fn snapshot_contents(&self, name: &SnapshotName) -> LakeResult<Vec<Path>> {
+        let files = self.storage().await?.files().list(Some(&folder(name)));
+        Ok(files.map_ok(|file| file.location).try_collect().await?)
+    }
+}
+
+pub fn no_such_snapshot(name: &SnapshotName) -> LakeError {
+    LakeError::Invalid(format!("there is no snapshot `{name}`: `spillway snapshot list` shows them"))
+}
+
+fn folder(name: &SnapshotName) -> Path {
+    Path::from_iter([FOLDER, name.as_str()])
+}
+
+/// Where a path of the manifest leads.
+fn within(name: &SnapshotName, path: &str) -> LakeResult<Path> {
+    Path::parse(format!("{}/{path}", folder(name))).map_err(|error| LakeError::Invalid(error.to_string()))
+}

@@ -1,0 +1,60 @@
+//! What a snapshot may be called.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+use spillway_domain::Invalid;
+
+const MAX_CHARS: usize = 100;
+const DAILY_PREFIX: &str = "daily-";
+
+/// A name that is safe as a folder, and that no reader takes for hidden, a glob or a partition.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct SnapshotName(String);
+
+impl SnapshotName {
+    pub fn daily(day: Date) -> Self {
+        Self(format!("{DAILY_PREFIX}{day}"))
+    }
+
+    /// The one day that it holds, if it is a daily snapshot.
+    pub fn day(&self) -> Option<Date> {
+        self.0.strip_prefix(DAILY_PREFIX)?.parse().ok().filter(|&day| Self::daily(day) == *self)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for SnapshotName {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let fits = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
+        if text.len() > MAX_CHARS || !text.starts_with(|c: char| c.is_ascii_alphanumeric()) || !text.chars().all(fits) {
+            return Err(Invalid(format!(
+                "{text:?} cannot name a snapshot: use up to {MAX_CHARS} letters, digits, `-`, `_` and `.`, starting \
+                 with a letter or digit"
+            )));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for SnapshotName {
+    type Error = Invalid;
+
+    fn try_from(text: String) -> Result<Self, Invalid> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for SnapshotName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,88 @@
+//! Makes a snapshot: links or copies the tables' files inside the store, then writes the manifest.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use spillway_domain::failpoint::Failpoint;
+use spillway_domain::time;
+use uuid::Uuid;
+
+use super::manifest::{FORMAT, checksum};
+use super::{FILES_AT_ONCE, MANIFEST, Manifest, SnapshotFile, SnapshotName, SnapshotTable, folder, within};
+use crate::columns::of_table;
+use crate::files::{DataFile, has_days};
+use crate::survey::Surveyed;
+use crate::{Lake, LakeError, LakeResult, Survey, TableName, storage};
+
+impl Lake {
+    /// Takes all of every table; or, if the name is a daily one, that day of each table that has days.
+    pub async fn write_snapshot(&self, name: &SnapshotName, survey: &Survey) -> LakeResult<()> {
+        let store = self.storage_to_write().await?.files();
+        let taken = || LakeError::Invalid(format!("the snapshot `{name}` exists, and never changes: use a new name"));
+        let leftovers = self.snapshot_contents(name).await?;
+        if self.has_snapshot(name).await? {
+            return Err(taken());
+        }
+        storage::delete(&store, leftovers).await?;
+
+        let mut manifest =
+            Manifest { format: FORMAT, name: name.clone(), created_at: time::now(), tables: BTreeMap::new() };
+        for (table, source) in &survey.0 {
+            if name.day().is_none() || has_days(&source.table)? {
+                manifest.tables.insert(table.clone(), copy_table(&store, name, table, source).await?);
+            }
+        }
+        Failpoint::SnapshotCopied.reach();
+        // If this process stalled, another may have started the same name afresh.
+        if !self.misplaced_files(&manifest).await?.is_empty() {
+            let ours = manifest.files().map(|file| within(name, &file.path)).collect::<LakeResult<_>>()?;
+            storage::delete(&store, ours).await?;
+            return Err(LakeError::Invalid(format!("another process changed the snapshot `{name}` while it was made")));
+        }
+        let text = serde_json::to_vec_pretty(&manifest).expect("a manifest is plain data with text keys");
+        match store.put_opts(&folder(name).join(MANIFEST), text.into(), PutMode::Create.into()).await {
+            // A retry of our own request finds the manifest there too.
+            Err(object_store::Error::AlreadyExists { .. }) => {
+                (self.manifest(name).await? == Some(manifest)).then_some(()).ok_or_else(taken)
+            }
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+}
+
+async fn copy_table(
+    store: &dyn ObjectStore,
+    name: &SnapshotName,
+    table: &TableName,
+    source: &Surveyed,
+) -> LakeResult<SnapshotTable> {
+    let mut files = match name.day() {
+        Some(day) => DataFile::of_day(&source.table, day)?,
+        None => DataFile::all(&source.table)?,
+    };
+    // Newest first: a reader that takes its columns from the first file then finds the most.
+    files.sort_by_key(|file| std::cmp::Reverse(file.view.modification_time()));
+    // No other attempt's files have these names, so none deletes ours for its own.
+    let attempt = Uuid::new_v4().as_fields().0;
+    let mut copies = Vec::new();
+    for (number, file) in files.iter().enumerate() {
+        let partition = &file.path[..file.path.rfind('/').map_or(0, |slash| slash + 1)];
+        let path = format!("{table}/{partition}part-{number:05}-{attempt:08x}.parquet");
+        let from = Path::from_iter(Path::from(table.as_str()).parts().chain(file.view.object_store_path().parts()));
+        let (to, rows, bytes) = (within(name, &path)?, file.rows(), file.bytes());
+        copies.push(async move {
+            store.copy(&from, &to).await?;
+            LakeResult::Ok(SnapshotFile { path, rows, bytes, sha256: checksum(store, &to).await? })
+        });
+    }
+    let files: Vec<SnapshotFile> = stream::iter(copies).buffered(FILES_AT_ONCE).try_collect().await?;
+    Ok(SnapshotTable {
+        version: source.table.snapshot()?.version(),
+        rows: files.iter().map(|file| file.rows).sum(),
+        last_closed_day: source.last_closed_day()?,
+        columns: of_table(&source.table)?.fields().iter().map(|field| field.name().clone()).collect(),
+        files,
+    })
+}

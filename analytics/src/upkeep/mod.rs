@@ -1,0 +1,68 @@
+//! Keeps the tables in shape. Every step is safe beside writers, and beside itself in another process.
+
+mod compact;
+mod retention;
+mod vacuum;
+
+use spillway_domain::settings;
+use spillway_domain::time::Period;
+
+pub use self::compact::Effort;
+use crate::files::has_days;
+use crate::{Lake, LakeError, LakeResult, TableName};
+
+impl Lake {
+    /// Drops each table's expired days and merges its small files. A table that fails keeps no other from its turn.
+    pub async fn tidy(&self, settings: &settings::Lake, effort: Effort) -> LakeResult<()> {
+        self.storage_to_write().await?;
+        let mut outcome = Ok(());
+        for name in self.table_names().await? {
+            outcome = outcome.and(self.tidy_table(&name, settings, effort).await.map_err(about(&name)));
+        }
+        outcome
+    }
+
+    /// Deletes the files and commits that no version within `history` needs. It writes no commit.
+    pub async fn vacuum(&self, history: Period) -> LakeResult<()> {
+        let mut outcome = Ok(());
+        for name in self.table_names().await? {
+            if let Some(table) = self.load(&name).await? {
+                outcome = outcome.and(vacuum::run(&table, history).await.map_err(about(&name)));
+            }
+        }
+        outcome
+    }
+
+    /// A line for each entry of `lake.retention` that can have no effect.
+    pub async fn idle_retentions(&self, settings: &settings::Lake) -> LakeResult<Vec<String>> {
+        let mut lines = Vec::new();
+        for name in settings.retention.keys() {
+            let table = match name.parse() {
+                Ok(name) => self.load(&name).await?,
+                Err(_) => None,
+            };
+            let cause = match table {
+                None => "there is no such table",
+                Some(table) if !has_days(&table)? => "the table is not partitioned by `date`",
+                Some(_) => continue,
+            };
+            lines.push(format!("`lake.retention.{name}` drops nothing, since {cause}"));
+        }
+        Ok(lines)
+    }
+
+    async fn tidy_table(&self, name: &TableName, settings: &settings::Lake, effort: Effort) -> LakeResult<()> {
+        let Some(mut table) = self.load(name).await? else { return Ok(()) };
+        if let Some(period) = settings.retention.get(name.as_str()).and_then(|lifetime| lifetime.0) {
+            self.drop_expired_days(name, &mut table, period).await?;
+        }
+        self.compact(name, &mut table, settings, effort).await
+    }
+}
+
+fn about(table: &TableName) -> impl FnOnce(LakeError) -> LakeError {
+    move |error| match error {
+        LakeError::Invalid(cause) => LakeError::Invalid(format!("the upkeep of `{table}` failed: {cause}")),
+        other => other,
+    }
+}

@@ -1,0 +1,87 @@
+//! `snapshot`.
+
+use std::io::{Write, stdout};
+use std::time::Duration;
+
+use anyhow::ensure;
+use bytesize::ByteSize;
+use indicatif::{ProgressBar, ProgressFinish};
+use jiff::Timestamp;
+use serde::Serialize;
+use spillway_analytics::snapshot::SnapshotName;
+use spillway_stream_workers::Pipeline;
+
+use crate::commands::print_columns;
+
+const SPIN_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(clap::Subcommand)]
+pub enum Snapshot {
+    /// Take every table as it stands, and print the folder's path or URL
+    Create { name: SnapshotName },
+    /// List the finished snapshots, oldest first
+    List {
+        /// Print an array of objects
+        #[arg(long)]
+        json: bool,
+    },
+    /// Check every file of a snapshot against its manifest
+    Verify { name: SnapshotName },
+    /// Remove a snapshot
+    Rm { name: SnapshotName },
+}
+
+#[derive(Serialize)]
+struct Listed {
+    name: SnapshotName,
+    created_at: Timestamp,
+    rows: u64,
+    bytes: u64,
+    location: String,
+}
+
+impl Snapshot {
+    pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
+        match self {
+            Self::Create { name } => {
+                let location = spinning(format!("making `{name}`"), pipeline.create_snapshot(&name)).await?;
+                Ok(writeln!(stdout(), "{location}")?)
+            }
+            Self::List { json } => list(pipeline, json).await,
+            Self::Verify { name } => {
+                let check = pipeline.lake.verify_snapshot(&name);
+                let (manifest, faults) = spinning(format!("reading `{name}`"), check).await?;
+                ensure!(faults.is_empty(), "the snapshot `{name}` is damaged:\n  {}", faults.join("\n  "));
+                Ok(writeln!(stdout(), "`{name}` is intact: {} files match its manifest", manifest.files().count())?)
+            }
+            Self::Rm { name } => Ok(spinning(format!("removing `{name}`"), pipeline.remove_snapshot(&name)).await?),
+        }
+    }
+}
+
+async fn list(pipeline: &Pipeline, json: bool) -> anyhow::Result<()> {
+    let mut snapshots = Vec::new();
+    for manifest in pipeline.lake.snapshots().await? {
+        snapshots.push(Listed {
+            rows: manifest.files().map(|file| file.rows).sum(),
+            bytes: manifest.files().map(|file| file.bytes).sum(),
+            location: pipeline.lake.snapshot_location(&manifest.name).await?,
+            created_at: manifest.created_at,
+            name: manifest.name,
+        });
+    }
+    if json {
+        return Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(&snapshots)?)?);
+    }
+    let row = |Listed { name, created_at, rows, bytes, location }| {
+        [name.to_string(), format!("{created_at:.0}"), rows.to_string(), ByteSize(bytes).to_string(), location]
+    };
+    Ok(print_columns(["NAME", "CREATED", "ROWS", "SIZE", "LOCATION"], snapshots.into_iter().map(row).collect())?)
+}
+
+/// Shows only on a terminal.
+async fn spinning<T>(message: String, work: impl Future<Output = T>) -> T {
+    let spinner = ProgressBar::new_spinner().with_message(message).with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(SPIN_EVERY);
+    work.await
+}

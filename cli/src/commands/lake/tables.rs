@@ -1,0 +1,48 @@
+//! `tables`.
+
+use std::io::{Write, stdout};
+
+use bytesize::ByteSize;
+use jiff::Timestamp;
+use spillway_analytics::TableSummary;
+use spillway_domain::time;
+use spillway_stream_workers::Pipeline;
+
+use crate::commands::print_columns;
+
+#[derive(clap::Args)]
+pub struct Tables {
+    /// Print an array of objects
+    #[arg(long)]
+    json: bool,
+}
+
+impl Tables {
+    pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
+        let tables = pipeline.survey().await?.summaries().await?;
+        if self.json {
+            return Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(&tables)?)?);
+        }
+        let header = ["TABLE", "ROWS", "SIZE", "FILES", "UPDATED", "LAST CLOSED DAY"];
+        Ok(print_columns(header, tables.iter().map(row).collect())?)
+    }
+}
+
+fn row(table: &TableSummary) -> [String; 6] {
+    [
+        table.name.to_string(),
+        table.rows.to_string(),
+        ByteSize(table.bytes).to_string(),
+        table.files.to_string(),
+        table.updated_at.map_or_else(|| "-".into(), age),
+        table.last_closed_day.map_or_else(|| "-".into(), |day| day.to_string()),
+    ]
+}
+
+/// In the largest unit of which it is at least two.
+fn age(time: Timestamp) -> String {
+    let seconds = time::now().duration_since(time).as_secs().max(0);
+    let units = [(24 * 60 * 60, "d"), (60 * 60, "h"), (60, "m")];
+    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, "s"));
+    format!("{}{unit} ago", seconds / length)
+}

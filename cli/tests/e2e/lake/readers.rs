@@ -1,0 +1,44 @@
+//! Other programs read the lake, and agree with `spillway sql`.
+
+use serde_json::{Value, json};
+
+use super::visit;
+use crate::support::Site;
+
+/// For each partition, its rows and the sum of one column. `read_partitions.py` asks the same of its readers.
+const PARTITIONS: &str = "
+    SELECT concat('events/', date, '/', kind) AS part, count(*) AS n, sum(log_offset) AS total FROM events GROUP BY 1
+    UNION ALL SELECT concat('logs/', date), count(*), sum(log_offset) FROM logs GROUP BY 1
+    UNION ALL SELECT concat('pastes/', date), count(*), sum(paste_id) FROM pastes GROUP BY 1
+    UNION ALL SELECT concat('paste_stats/', date), count(*), sum(reads) FROM paste_stats GROUP BY 1
+    ORDER BY 1";
+
+on_both_profiles!(other_readers_agree_on_each_partition_before_and_after_compaction);
+
+async fn other_readers_agree_on_each_partition_before_and_after_compaction(site: Site) {
+    let site = site.with("lake.history", "1ms");
+    let producer = site.add_user("app", "producer").await;
+    visit(&site, &producer).await;
+    site.run(["maintain"]).await;
+    visit(&site, &producer).await;
+    let before = snapshot_and_compare(&site, "before").await;
+    site.run(["maintain"]).await;
+    let after = snapshot_and_compare(&site, "after").await;
+
+    assert!(after["files"].as_u64() < before["files"].as_u64(), "nothing was compacted");
+    assert_eq!(after["sorted_by_paste"], true);
+    assert_eq!((&after["codecs"], &after["has_statistics"]), (&json!(["ZSTD"]), &json!(true)));
+    site.run(["snapshot", "verify", "before"]).await;
+}
+
+async fn snapshot_and_compare(site: &Site, name: &str) -> Value {
+    let location = site.run(["snapshot", "create", name]).await;
+    assert_eq!(location.starts_with("s3://"), site.is_cluster());
+    let expected = site.sql(PARTITIONS).await;
+    assert!(expected.as_array().unwrap().len() >= 6, "{expected:#}");
+    let found = site.python("read_partitions.py", &[location.trim_end()]).await;
+    for reader in ["duckdb", "pyarrow", "deltalake"] {
+        assert_eq!(found[reader], expected, "{reader}, on the snapshot `{name}`");
+    }
+    found
+}

@@ -1,0 +1,126 @@
+//! The worker that looks after the lake: rollups, compaction, retention, vacuum and the daily snapshot.
+//!
+//! Every step is fenced by its own commit, so any number of processes may take it at once. A lease only keeps a fleet
+//! from doing the same work many times.
+
+mod lease;
+mod snapshots;
+
+use std::time::Duration;
+
+use spillway_analytics::rollup::Rollup;
+use spillway_analytics::{Effort, LakeResult};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::lease::Lease;
+use crate::Pipeline;
+
+pub const NAME: &str = "upkeep";
+
+/// With the wait between tries and a rollup's interval, a dead worker holds the statistics up for less than a minute.
+const LEASE_TERM: Duration = Duration::from_secs(30);
+const TRY_FOR_LEASE_EVERY: Duration = Duration::from_secs(5);
+
+const HOUR: Duration = Duration::from_secs(60 * 60);
+/// A recount rests this many times as long as it took: visitors are prompt on a small lake, and hourly on a large one.
+const RECOUNT_REST_FACTOR: u32 = 30;
+
+pub async fn run(pipeline: Pipeline, stop: CancellationToken) {
+    while let Some(lease) = stop.run_until_cancelled(await_lease(&pipeline)).await {
+        // A task of its own, so that a long stretch of computing does not hold up the lease's renewal.
+        let chores = AbortOnDropHandle::new(tokio::spawn(do_chores(pipeline.clone())));
+        match lease.during(stop.run_until_cancelled(chores)).await {
+            Ok(None) => {}
+            Ok(Some(ended)) => tracing::error!("upkeep will start again: {ended:?}"),
+            Err(lapse) => tracing::warn!("upkeep will start again: {lapse}"),
+        }
+    }
+}
+
+async fn await_lease(pipeline: &Pipeline) -> Lease {
+    loop {
+        match Lease::take(&pipeline.stores.index, NAME, LEASE_TERM).await {
+            Ok(Some(lease)) => return lease,
+            Ok(None) => {}
+            // The crew has said so already.
+            Err(error) => tracing::debug!("upkeep is waiting for the index: {error}"),
+        }
+        sleep(TRY_FOR_LEASE_EVERY).await;
+    }
+}
+
+/// Each chore keeps its own time, so that a long one delays no other.
+async fn do_chores(pipeline: Pipeline) {
+    let settings = &pipeline.settings.lake;
+    let (rollup, every) = (pipeline.rollup(), settings.upkeep_every.0);
+    let recount_rest = |took: Duration| (took * RECOUNT_REST_FACTOR).min(HOUR.saturating_sub(took)).max(every);
+    let vacuum_rest = settings.history.0.min(HOUR).max(every);
+    tokio::join!(
+        repeat("rollup", settings.rollup_every.0, |_| settings.rollup_every.0, || rollup.catch_up()),
+        repeat("recount", every, recount_rest, || rollup.recount()),
+        repeat("compaction", every, |_| every, || pipeline.tidy(Effort::Routine)),
+        repeat("vacuum", every, |_| vacuum_rest, || pipeline.vacuum()),
+        async {
+            sleep(every).await;
+            report("retention", pipeline.warn_of_idle_retentions().await);
+        },
+    );
+}
+
+/// `rest` is given how long the chore took.
+async fn repeat<Work: Future<Output = LakeResult<()>>>(
+    name: &'static str,
+    mut wait: Duration,
+    rest: impl Fn(Duration) -> Duration,
+    chore: impl Fn() -> Work,
+) {
+    metrics::counter!("spillway_upkeep_failures_total", "chore" => name).increment(0);
+    loop {
+        sleep(wait).await;
+        let began = Instant::now();
+        report(name, chore().await);
+        metrics::gauge!("spillway_upkeep_seconds", "chore" => name).set(began.elapsed().as_secs_f64());
+        wait = rest(began.elapsed());
+    }
+}
+
+fn report(chore: &'static str, outcome: LakeResult<()>) {
+    if let Err(error) = outcome {
+        metrics::counter!("spillway_upkeep_failures_total", "chore" => chore).increment(1);
+        tracing::warn!(chore, "upkeep will try again: {error}");
+    }
+}
+
+impl Pipeline {
+    pub fn rollup(&self) -> Rollup {
+        self.lake.rollup(&self.stores, self.settings.lake.upkeep_memory)
+    }
+
+    /// Does every chore now, whoever holds the lease. One that fails keeps no other from its turn.
+    pub async fn keep_up(&self) -> LakeResult<()> {
+        self.warn_of_idle_retentions().await?;
+        let counted = self.rollup().recount().await;
+        let tidied = self.tidy(Effort::Thorough).await;
+        counted.and(tidied).and(self.vacuum().await)
+    }
+
+    /// In this order, a daily snapshot is made of a few large files.
+    async fn tidy(&self, effort: Effort) -> LakeResult<()> {
+        let tidied = self.lake.tidy(&self.settings.lake, effort).await;
+        tidied.and(self.make_daily_snapshots().await)
+    }
+
+    async fn vacuum(&self) -> LakeResult<()> {
+        let vacuumed = self.lake.vacuum(self.settings.lake.history).await;
+        vacuumed.and(self.sweep_snapshots().await)
+    }
+
+    async fn warn_of_idle_retentions(&self) -> LakeResult<()> {
+        for line in self.lake.idle_retentions(&self.settings.lake).await? {
+            tracing::warn!("{line}");
+        }
+        Ok(())
+    }
+}

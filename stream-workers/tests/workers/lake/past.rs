@@ -1,0 +1,163 @@
+//! Puts events into the lake at chosen times, which the log would never allow, and counts them without the lake.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use spillway_analytics::flow::{Advance, FlowQuery, FlowTable};
+use spillway_domain::log::{Offsets, Partition, Position, Record, Topic};
+use spillway_domain::time;
+use spillway_schemas::{EventKind, EventRecord};
+
+use crate::rig::{Rig, name};
+
+pub const INCARNATION: &str = "past";
+pub const HOUR: u64 = 60 * 60;
+pub const DAY: u64 = 24 * HOUR;
+
+#[derive(Debug, Clone)]
+pub struct Event {
+    pub id: String,
+    pub kind: EventKind,
+    pub paste: Option<i64>,
+    pub visitor: Option<String>,
+    pub at: Timestamp,
+}
+
+pub fn like(id: &str, paste: i64, at: Timestamp) -> Event {
+    Event { id: id.into(), kind: EventKind::Like, paste: Some(paste), visitor: None, at }
+}
+
+pub fn read(visitor: &str, paste: i64, at: Timestamp) -> Event {
+    let id = format!("{:x}", rand::random::<u128>());
+    Event { id, kind: EventKind::Read, paste: Some(paste), visitor: Some(visitor.into()), at }
+}
+
+/// This many minutes into the day that was `days` ago.
+pub fn days_ago(days: i64, minutes: i64) -> Timestamp {
+    let midnight = (time::now().as_second() / DAY as i64 - days) * DAY as i64;
+    Timestamp::from_second(midnight).unwrap() + SignedDuration::from_mins(minutes)
+}
+
+pub struct Past {
+    query: FlowQuery,
+    table: FlowTable,
+    log: BTreeMap<Partition, Vec<Event>>,
+}
+
+impl Past {
+    pub async fn new(rig: &Rig) -> Self {
+        let query = FlowQuery::plan_built_in(Topic::Events, "SELECT * FROM events").await.unwrap();
+        let table = rig.pipeline.lake.flow_table(&name("events"), &query, None).await.unwrap();
+        Self { query, table, log: BTreeMap::new() }
+    }
+
+    /// As a flow does after an error.
+    pub async fn reopen(&mut self, rig: &Rig) {
+        self.table = Self::new(rig).await.table;
+    }
+
+    /// One commit.
+    pub async fn add(&mut self, partition: Partition, events: impl IntoIterator<Item = Event>) {
+        let log = self.log.entry(partition).or_default();
+        let from = log.len();
+        log.extend(events);
+        self.store(partition, from).await;
+    }
+
+    /// The first half of a replay.
+    pub async fn rewind(&mut self) {
+        self.table.rewind(INCARNATION, &self.log.keys().map(|&partition| (partition, 0)).collect()).await.unwrap();
+    }
+
+    /// Commits a partition's events from an offset on.
+    pub async fn store(&mut self, partition: Partition, from: usize) {
+        let log = &self.log[&partition];
+        let record = |(offset, event): (usize, &Event)| {
+            let plain = EventRecord::new(&event.id, event.kind, 0);
+            let payload = EventRecord { paste_id: event.paste, visitor: event.visitor.as_deref(), ..plain }.encode();
+            Record { position: Position { partition, offset: offset as i64 }, appended_at: event.at, payload }
+        };
+        let records: Vec<Record> = log.iter().enumerate().skip(from).map(record).collect();
+        let mut rows = self.table.new_rows().unwrap();
+        for batch in self.query.run(INCARNATION, &records, 0).await.unwrap().rows {
+            rows.write(&batch).await.unwrap();
+        }
+        let [from, to] = [from, log.len()].map(|offset| Offsets::from([(partition, offset as i64)]));
+        self.table.commit(rows, Advance { incarnation: INCARNATION.into(), from, to }).await.unwrap();
+    }
+
+    /// What [`stats`] must give.
+    pub fn expected_stats(&self) -> Value {
+        let mut events: Vec<&Event> = self.log.values().flatten().collect();
+        events.sort_by_key(|event| event.at);
+        let (mut ids, mut visitors) = (HashSet::new(), HashSet::new());
+        let mut rows: BTreeMap<(i64, i64), [i64; 5]> = BTreeMap::new();
+        for event in events {
+            let second = event.at.as_second();
+            let (day, hour) = (second / DAY as i64, second - second % HOUR as i64);
+            let (true, Some(paste)) = (ids.insert((day, &event.id)), event.paste) else { continue };
+            let mut count = |column: usize| rows.entry((paste, hour)).or_default()[column] += 1;
+            match event.kind {
+                EventKind::Read => count(0),
+                EventKind::Impression => count(1),
+                EventKind::Like => count(3),
+                EventKind::Share => count(4),
+                _ => {}
+            }
+            if event.kind == EventKind::Read && event.visitor.is_some() && visitors.insert((day, paste, &event.visitor))
+            {
+                count(2);
+            }
+        }
+        rows.into_iter().map(|((paste, hour), [a, b, c, d, e])| json!([paste, hour, a, b, c, d, e])).collect()
+    }
+}
+
+pub async fn stats(rig: &Rig) -> Value {
+    rig.sql(
+        "SELECT paste_id, to_unixtime(hour), reads, impressions, visitors, likes, shares FROM paste_stats \
+         WHERE date = CAST(hour AS DATE) ORDER BY 1, 2",
+    )
+    .await
+}
+
+/// Each table's version.
+pub async fn versions(rig: &Rig) -> Vec<u64> {
+    rig.pipeline.survey().await.unwrap().summaries().await.unwrap().iter().map(|table| table.version).collect()
+}
+
+pub async fn live_files(rig: &Rig, table: &str) -> usize {
+    let tables = rig.pipeline.survey().await.unwrap().summaries().await.unwrap();
+    tables.iter().find(|summary| summary.name.as_str() == table).unwrap().files
+}
+
+pub fn in_lake(rig: &Rig, path: &str) -> PathBuf {
+    rig.pipeline.settings.data_dir.join("lake").join(path)
+}
+
+/// In order.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> =
+        entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect();
+    files.sort();
+    files
+}
+
+/// The Parquet files on the disk, whether or not the table still has them.
+pub fn data_files(rig: &Rig, table: &str) -> Vec<PathBuf> {
+    let log = in_lake(rig, table).join("_delta_log");
+    files_under(&in_lake(rig, table)).into_iter().filter(|file| !file.starts_with(&log)).collect()
+}
+
+/// Makes files this many seconds older.
+pub fn age(files: &[PathBuf], seconds: u64) {
+    for file in files.iter().map(|file| File::open(file).unwrap()) {
+        let written: SystemTime = file.metadata().unwrap().modified().unwrap();
+        file.set_modified(written - Duration::from_secs(seconds)).unwrap();
+    }
+}

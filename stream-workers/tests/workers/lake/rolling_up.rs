@@ -1,0 +1,105 @@
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use serde_json::json;
+use spillway_analytics::Effort;
+use spillway_schemas::EventKind::{Follow, Impression, Like, Read, Share};
+
+use super::past::{Event, Past, data_files, days_ago, like, read, stats, versions};
+use crate::rig::Rig;
+
+/// Few ids, pastes and visitors, around a midnight and in no order: so many are retries, and many are late.
+fn jumble(random: &mut StdRng) -> Vec<Event> {
+    let event = |_| Event {
+        id: random.random_range(0..400).to_string(),
+        kind: *[Read, Read, Read, Impression, Like, Share, Follow].choose(random).unwrap(),
+        paste: random.random_bool(0.9).then(|| random.random_range(1..6)),
+        visitor: random.random_bool(0.9).then(|| random.random_range(0..8).to_string()),
+        at: days_ago(2, random.random_range(-120..120)),
+    };
+    (0..100).map(event).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rival_workers_rollups_equal_a_recount_through_retries_late_events_and_compaction() {
+    let rig = Rig::new().await;
+    let (mut past, mut random) = (Past::new(&rig).await, StdRng::seed_from_u64(5));
+    let (one, other) = (rig.pipeline.rollup(), rig.pipeline.rollup());
+    for round in 0..3 {
+        past.add(0, jumble(&mut random)).await;
+        one.catch_up().await.unwrap();
+        past.add(round, jumble(&mut random)).await;
+        let tidying = rig.pipeline.lake.tidy(&rig.pipeline.settings.lake, Effort::Thorough);
+        tokio::try_join!(one.recount(), other.recount(), tidying).unwrap();
+        assert_eq!(stats(&rig).await, past.expected_stats(), "in round {round}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pass_alone_counts_a_retry_once_a_day_even_after_a_restart() {
+    let rig = Rig::new().await;
+    let mut past = Past::new(&rig).await;
+    let rollup = rig.pipeline.rollup();
+    past.add(0, [like("a", 1, days_ago(3, 0)), like("a", 1, days_ago(3, 1))]).await;
+    rollup.catch_up().await.unwrap();
+    past.add(1, [like("a", 1, days_ago(3, 70)), like("b", 1, days_ago(3, 70))]).await;
+    rollup.catch_up().await.unwrap();
+    past.add(0, [like("b", 1, days_ago(3, 200)), like("b", 1, days_ago(2, 0))]).await;
+    rig.pipeline.rollup().catch_up().await.unwrap();
+
+    assert_eq!(rig.sql("SELECT count(*), sum(likes) FROM paste_stats").await, json!([[3, 3]]));
+    assert_eq!(stats(&rig).await, past.expected_stats());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pass_reads_no_earlier_event_and_no_other_hour() {
+    let rig = Rig::new().await;
+    let mut past = Past::new(&rig).await;
+    let rollup = rig.pipeline.rollup();
+    past.add(0, [like("a", 1, days_ago(2, 0)), read("v", 1, days_ago(2, 0))]).await;
+    past.add(1, [like("b", 1, days_ago(2, 1))]).await;
+    rollup.catch_up().await.unwrap();
+    rig.pipeline.lake.tidy(&rig.pipeline.settings.lake, Effort::Thorough).await.unwrap();
+    for file in data_files(&rig, "events").into_iter().chain(data_files(&rig, "paste_stats")) {
+        std::fs::remove_file(file).unwrap();
+    }
+
+    past.add(0, [like("a", 1, days_ago(2, 60)), like("c", 1, days_ago(2, 60)), read("v", 1, days_ago(2, 60))]).await;
+    rollup.catch_up().await.unwrap();
+    let later = format!("SELECT reads, likes FROM paste_stats WHERE hour >= '{}'", days_ago(2, 60));
+    assert_eq!(rig.sql(&later).await, json!([[1, 1]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replay_of_events_changes_no_count_while_it_runs_or_after() {
+    let rig = Rig::new().await;
+    let (mut past, mut random) = (Past::new(&rig).await, StdRng::seed_from_u64(6));
+    let rollup = rig.pipeline.rollup();
+    past.add(0, jumble(&mut random)).await;
+    past.add(1, jumble(&mut random)).await;
+    rollup.recount().await.unwrap();
+    let before = past.expected_stats();
+
+    past.rewind().await;
+    past.store(0, 0).await;
+    past.add(0, jumble(&mut random)).await;
+    rollup.recount().await.unwrap();
+    assert_eq!(stats(&rig).await, before);
+
+    past.store(1, 0).await;
+    rollup.recount().await.unwrap();
+    assert_eq!(stats(&rig).await, past.expected_stats());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn upkeep_with_nothing_new_writes_no_commit() {
+    let rig = Rig::new().await;
+    let mut past = Past::new(&rig).await;
+    for minute in [0, 60] {
+        past.add(0, [read("v", 1, days_ago(2, minute))]).await;
+    }
+    rig.pipeline.keep_up().await.unwrap();
+    let before = versions(&rig).await;
+    rig.pipeline.keep_up().await.unwrap();
+    assert_eq!(versions(&rig).await, before);
+}
