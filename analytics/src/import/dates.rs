@@ -1,9 +1,9 @@
 //! Dates and times in their common spellings.
 
-use jiff::Timestamp;
-use jiff::civil::{Date, Time};
+use jiff::civil::{Date, Time, date};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
 use super::DateOrder;
 
@@ -59,6 +59,15 @@ pub(super) fn parse(text: &str, order: DateOrder) -> Option<Moment> {
         let (time, offset) = if rest.is_empty() { (None, None) } else { clock(rest)? };
         Some(Moment { date, time, offset, has_short_year })
     })
+}
+
+/// A spreadsheet's count of days, from 1970 to 2099: outside those years it is more likely something else.
+pub(super) fn from_serial(days: f64) -> Option<Moment> {
+    let seconds = (25_569.0..73_051.0).contains(&days).then_some((days * 86_400.0).round() as i64)?;
+    let moment =
+        date(1899, 12, 30).to_datetime(Time::midnight()).checked_add(SignedDuration::from_secs(seconds)).ok()?;
+    let time = (days.fract() != 0.0).then_some(moment.time());
+    Some(Moment { date: moment.date(), time, offset: None, has_short_year: false })
 }
 
 fn clock(text: &str) -> Option<(Option<Time>, Option<Offset>)> {

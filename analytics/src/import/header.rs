@@ -42,7 +42,7 @@ fn width(records: &[Record]) -> usize {
 
 fn search(sample: &[Record]) -> LakeResult<usize> {
     // A title fills one cell. In a file where most rows have one field, so does the header.
-    let is_wide = sample.iter().filter(|record| record.fields.len() > 1).count() * 2 >= sample.len();
+    let is_wide = sample.iter().filter(|record| record.fields.len() > 1).count() * 2 > sample.len();
     let is_title = |record: &Record| is_wide && record.filled().map(|(column, _)| column).eq([0]);
     let first = sample.iter().position(|record| !is_title(record)).unwrap_or(0);
     let index = match (first..sample.len()).find(|&index| names_all(&sample[index..])) {

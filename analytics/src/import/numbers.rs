@@ -31,9 +31,9 @@ impl Number {
 /// Digits that as a number would lose something: a leading zero, a telephone's `+`, or their length.
 pub(super) fn is_identifier(text: &str) -> bool {
     const SHORTEST_TELEPHONE: usize = 8;
-    let digits = text.strip_prefix('+').filter(|digits| digits.len() >= SHORTEST_TELEPHONE).unwrap_or(text);
-    let is_altered = digits != text || digits.starts_with('0') || digits.parse::<i64>().is_err();
-    digits.len() > 1 && is_digits(digits) && is_altered
+    let is_telephone = text.strip_prefix('+').is_some_and(|rest| rest.len() >= SHORTEST_TELEPHONE && is_digits(rest));
+    let is_padded = matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) && text.parse::<f64>().is_ok();
+    is_telephone || is_padded || (is_digits(text) && text.parse::<i64>().is_err())
 }
 
 pub(super) fn parse(text: &str, mark: DecimalMark) -> Option<Number> {

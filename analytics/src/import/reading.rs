@@ -12,6 +12,8 @@ pub(super) enum Reading {
     Booleans,
     Numbers(DecimalMark),
     Dates(DateOrder),
+    /// Only for a column that is known to hold dates or times.
+    SerialDates,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -23,12 +25,13 @@ pub(super) enum Value {
 
 impl Reading {
     /// Rivals stand side by side.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Booleans,
         Self::Numbers(DecimalMark::Point),
         Self::Numbers(DecimalMark::Comma),
         Self::Dates(DateOrder::DayFirst),
         Self::Dates(DateOrder::MonthFirst),
+        Self::SerialDates,
     ];
 
     pub fn read(self, text: &str) -> Option<Value> {
@@ -36,6 +39,7 @@ impl Reading {
             Self::Booleans => text.to_ascii_lowercase().parse().ok().map(Value::Boolean),
             Self::Numbers(mark) => numbers::parse(text, mark).map(Value::Number),
             Self::Dates(order) => dates::parse(text, order).map(Value::Moment),
+            Self::SerialDates => dates::from_serial(text.replace(',', ".").parse().ok()?).map(Value::Moment),
         }
     }
 
@@ -44,7 +48,7 @@ impl Reading {
         match self {
             Self::Booleans => [ColumnType::Boolean; 2],
             Self::Numbers(_) => [ColumnType::Bigint, ColumnType::Double],
-            Self::Dates(_) => [ColumnType::Date, ColumnType::Timestamp],
+            Self::Dates(_) | Self::SerialDates => [ColumnType::Date, ColumnType::Timestamp],
         }
     }
 }

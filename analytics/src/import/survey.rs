@@ -21,6 +21,9 @@ pub(super) struct Survey {
     short_year: Option<Sighting>,
     lacks_offsets: bool,
     words_for_null: u64,
+    /// Whether every value is so; `None` before the first.
+    are_serial_dates: Option<bool>,
+    are_numbers_in_quotes: Option<bool>,
 }
 
 struct Trial {
@@ -48,6 +51,7 @@ impl Survey {
         let is_allowed = |reading: &Reading| match *reading {
             _ if wanted.is_some_and(|wanted| !reading.types().contains(&wanted)) => false,
             Reading::Booleans => true,
+            Reading::SerialDates => wanted.is_some(),
             Reading::Numbers(mark) => options.decimal.is_none_or(|given| given == mark),
             Reading::Dates(order) => options.dates.is_none_or(|given| given == order),
         };
@@ -60,6 +64,8 @@ impl Survey {
             short_year: None,
             lacks_offsets: false,
             words_for_null: 0,
+            are_serial_dates: None,
+            are_numbers_in_quotes: None,
         }
     }
 
@@ -69,8 +75,8 @@ impl Survey {
             self.words_for_null += 1;
             return;
         }
-        if self.wanted.is_none() && is_identifier(text) {
-            self.trials.clear();
+        if self.wanted.is_none() {
+            self.see_untyped(text, cell.is_string);
         }
         let sighting = || Sighting { line, shown: shown(text) };
         let mut earlier = None;
@@ -91,9 +97,15 @@ impl Survey {
                 self.short_year = self.short_year.take().or_else(|| has_short_year.then(sighting));
             }
         }
-        if self.wanted.is_none() {
-            self.trials.retain(|trial| trial.misfits < HOPELESS_AFTER || trial.misfits < trial.fits);
-        }
+    }
+
+    fn see_untyped(&mut self, text: &str, is_string: bool) {
+        let is_identifier = is_identifier(text);
+        self.trials.retain(|trial| !is_identifier && (trial.misfits < HOPELESS_AFTER || trial.misfits < trial.fits));
+        let is_serial_date = || !is_string && Reading::SerialDates.read(text).is_some();
+        let is_number_in_quotes = || is_string && !is_identifier && text.parse::<f64>().is_ok();
+        self.are_serial_dates = Some(self.are_serial_dates.unwrap_or(true) && is_serial_date());
+        self.are_numbers_in_quotes = Some(self.are_numbers_in_quotes.unwrap_or(true) && is_number_in_quotes());
     }
 
     /// The readings that take every value.
@@ -146,6 +158,14 @@ impl Survey {
 
     fn plan(&self, trial: Option<&Trial>, options: &Options, notes: &mut Vec<String>) -> LakeResult<Plan> {
         let name = self.name.clone();
+        if self.are_serial_dates == Some(true) {
+            notes.push(format!("if the numbers in `{name}` are a spreadsheet's dates, give `--type {name}=date`"));
+        }
+        if self.are_numbers_in_quotes == Some(true) {
+            notes.push(format!(
+                "the numbers in `{name}` are in quotes, so they are text unless `--type` says otherwise"
+            ));
+        }
         let Some(trial) = trial else { return Ok(Plan { name, column_type: ColumnType::Text, reading: None }) };
         if let (Some(Sighting { line, shown }), None) = (&self.short_year, options.dates) {
             return refuse(format!(

@@ -27,7 +27,7 @@ pub(super) fn of_query(error: DataFusionError) -> QueryError {
                 invalid(&format!("cannot parse the query: {cause}"))
             }
         },
-        root @ (ResourcesExhausted(_) | IoError(_)) if root.message().contains("max_temp_directory_size") => {
+        root if root.message().contains("datafusion.runtime.max_temp_directory_size") => {
             QueryError::OverLimit("the query needs more disk than `sql.spill_bytes` allows".into())
         }
         ResourcesExhausted(_) => out_of_memory(),

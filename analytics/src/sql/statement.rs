@@ -79,9 +79,11 @@ fn only_reads(statement: &Statement) -> bool {
     use ast::Statement::*;
     match statement {
         Statement::Explain(explain) => only_reads(&explain.statement),
-        Statement::Statement(statement) => {
-            matches!(**statement, Query(_) | ExplainTable { .. } | ShowColumns { .. } | ShowFunctions { .. })
-        }
+        Statement::Statement(statement) => match &**statement {
+            Query(_) | ExplainTable { .. } | ShowColumns { .. } | ShowFunctions { .. } => true,
+            Explain { statement: described, .. } => matches!(**described, Query(_)),
+            _ => false,
+        },
         _ => false,
     }
 }

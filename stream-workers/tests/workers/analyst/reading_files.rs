@@ -144,3 +144,15 @@ async fn times_without_an_offset_are_utc_with_a_note_or_in_the_zone_given() {
         json!([["2024-07-01T10:00:00Z"], ["2024-07-01T12:00:00Z"]])
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn serial_dates_and_quoted_numbers_get_a_note_and_convert_when_asked() {
+    let rig = Rig::new().await;
+    let file = br#"{"day": 45306, "at": 45306.75, "n": "12", "code": "01.10"}"#;
+    let types = [("day", ColumnType::Date), ("at", ColumnType::Timestamp), ("n", ColumnType::Bigint)];
+    let typed = Options { types: types.map(|(name, it)| (name.to_owned(), it)).into(), ..Options::default() };
+
+    let notes = rig.import("t", file, &Options::default()).await.unwrap().notes;
+    assert!(notes.len() == 3 && notes[0].contains("`--type day=date`") && notes[2].contains("`n`"), "{notes:?}");
+    assert_eq!(rows(&rig, file, &typed).await, json!([["2024-01-15", "2024-01-15T18:00:00Z", 12, "01.10"]]));
+}
