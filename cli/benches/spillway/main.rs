@@ -7,7 +7,10 @@ mod support;
 
 mod events;
 mod idle;
+mod lake;
 mod logs;
+mod memory;
+mod pages;
 mod reads;
 mod report;
 mod uploads;
@@ -28,7 +31,7 @@ macro_rules! benchmarks {
     };
 }
 
-const BENCHMARKS: &[(&str, Benchmark)] = benchmarks![reads, uploads, events, logs, idle];
+const BENCHMARKS: &[(&str, Benchmark)] = benchmarks![reads, uploads, events, logs, idle, pages, lake, memory];
 
 #[tokio::main]
 async fn main() -> ExitCode {

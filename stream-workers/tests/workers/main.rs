@@ -6,6 +6,7 @@ mod back_pressure;
 mod controlling;
 mod fencing;
 mod lake;
+mod outages;
 mod querying;
 mod rejecting;
 mod rig;
