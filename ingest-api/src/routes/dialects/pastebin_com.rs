@@ -2,7 +2,7 @@
 
 use actix_web::dev::ServiceResponse;
 use actix_web::http::StatusCode;
-use actix_web::http::header::ContentType;
+use actix_web::http::header::{ContentType, WWW_AUTHENTICATE};
 use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
@@ -78,11 +78,13 @@ fn take_translated(form: &mut Form, field: &str, words: &Words) -> Result<Option
 
 /// Whatever is wrong with a request is 422. A refusal that is worth a retry, here or on another node, keeps its status.
 pub fn restate(reply: ServiceResponse) -> ServiceResponse {
-    Problem::restate(reply, |problem| {
+    let mut reply = Problem::restate(reply, |problem| {
         let status = match problem.status.as_u16() {
             405 | 408 | 429 | 500.. => problem.status,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
         HttpResponse::build(status).insert_header(ContentType::plaintext()).body(format!("Bad API request, {problem}"))
-    })
+    });
+    reply.headers_mut().remove(WWW_AUTHENTICATE);
+    reply
 }
