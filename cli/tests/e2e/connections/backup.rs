@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::time::Duration;
 
 use spillway_domain::index::Standing;
@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::support::{Client, Site, Uploaded, until};
 
 /// Leaves most of a small machine to the backup.
-const PACE: Duration = Duration::from_millis(20);
+const PACE: Duration = Duration::from_millis(50);
 /// How many uploads later every second paste is deleted: by then its body has left the log.
 const DELETE_AFTER: usize = 30;
 
@@ -50,6 +50,11 @@ async fn keep_busy(node: &Client, ledger: &RefCell<Ledger>, done: &Cell<bool>) {
     }
 }
 
+fn has_compacted(site: &Site) -> bool {
+    let commits = fs::read_dir(site.path("data/lake/events/_delta_log")).unwrap();
+    commits.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok()).any(|commit| commit.contains("OPTIMIZE"))
+}
+
 /// `before` and `after` are the ledger as the backup began and ended, and `last` is what the original went on to.
 async fn assert_restores_whole(copy: &Site, before: &Ledger, after: &Ledger, last: &Ledger) {
     copy.run(["maintain"]).await;
@@ -59,6 +64,8 @@ async fn assert_restores_whole(copy: &Site, before: &Ledger, after: &Ledger, las
         let query = format!("SELECT count(*) AS n, count(DISTINCT log_offset) AS places FROM {topic}");
         assert_eq!(copy.sql(&query).await[0], serde_json::json!({"n": records, "places": records}), "{topic}");
     }
+    let reads = "SELECT sum(reads) = (SELECT count(*) FROM events WHERE kind = 'read') AS agree FROM paste_stats";
+    assert_eq!(copy.sql(reads).await[0]["agree"], true);
 
     let node = copy.start(["api"]).await;
     for (key, Entry { text, .. }) in last {
@@ -77,10 +84,10 @@ async fn assert_restores_whole(copy: &Site, before: &Ledger, after: &Ledger, las
 
 #[tokio::test(flavor = "multi_thread")]
 async fn backups_taken_under_load_and_upkeep_restore_whole() {
-    let site = (Site::embedded().with("lake.commit_every", "200ms"))
-        .with("pastes.erase_within", "1s")
-        .with("log.retention", "1s");
-    let node = site.start(["up"]).await;
+    let site = Site::embedded();
+    let hurried = ["pastes.erase_within", "log.retention", "lake.rollup_every", "lake.upkeep_every", "lake.history"];
+    let hurried = hurried.iter().fold(site.with("lake.commit_every", "250ms"), |site, key| site.with(key, "2s"));
+    let node = hurried.start(["up"]).await;
     let (ledger, done) = (RefCell::new(Ledger::new()), Cell::new(false));
     let back_up = async |name: &'static str| {
         let before = ledger.borrow().clone();
@@ -92,15 +99,15 @@ async fn backups_taken_under_load_and_upkeep_restore_whole() {
         until("pastes are being deleted", async || ledger.borrow().values().any(|it| it.fate == Fate::Deleted)).await;
         until("the log is being trimmed", async || log.describe(Topic::Events).await.unwrap().held[&0].start > 0).await;
         let first = back_up("first").await;
-        // This compacts. It may also give up on trimming, if the backup outlasts its patience.
-        let (second, _) = tokio::join!(back_up("second"), site.command(["maintain"]).finish());
+        until("the lake is being compacted", async || has_compacted(&site)).await;
+        let second = back_up("second").await;
         done.set(true);
         [first, second]
     };
     let (backups, (), ()) = tokio::join!(operate, keep_busy(&node, &ledger, &done), keep_busy(&node, &ledger, &done));
     node.stop().await;
 
-    std::fs::remove_dir_all(site.settings().data_dir).unwrap();
+    fs::remove_dir_all(site.settings().data_dir).unwrap();
     let last = ledger.into_inner();
     for (name, before, after) in backups {
         assert_restores_whole(&site.with("data_dir", site.path(name)), &before, &after, &last).await;
