@@ -65,6 +65,8 @@ fn read(matches: &ArgMatches) -> anyhow::Result<(Command, Settings)> {
 fn run(command: Command, settings: Settings) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command.run(settings));
+    // An abandoned read of a Delta log panics when the runtime goes, and nobody is waiting for its result.
+    std::panic::set_hook(Box::new(|_| {}));
     runtime.shutdown_timeout(LAST_WAIT);
     outcome
 }
