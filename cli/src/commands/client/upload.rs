@@ -19,7 +19,7 @@ pub struct Paste {
     /// A duration (10m, 1 week), a date, an RFC 3339 time, or never [default: the server's]
     #[arg(long, short, value_name = "WHEN")]
     expires: Option<String>,
-    /// [default: the file's name]
+    /// One line to show above it [default: the file's name]
     #[arg(long, short)]
     title: Option<String>,
     /// The language to highlight, such as rust or py [default: the file's extension]
