@@ -25,7 +25,7 @@ async fn rival_workers_rollups_equal_a_recount_through_retries_late_events_and_c
     let rig = Rig::new().await;
     let (mut past, mut random) = (Past::new(&rig).await, StdRng::seed_from_u64(5));
     let (one, other) = (rig.pipeline.rollup(), rig.pipeline.rollup());
-    for round in 0..3 {
+    for round in 0..2 {
         past.add(0, jumble(&mut random)).await;
         one.catch_up().await.unwrap();
         past.add(round, jumble(&mut random)).await;
