@@ -90,6 +90,7 @@ async fn while_the_desk_is_full_pastes_are_served_and_a_killed_query_frees_its_s
     };
     let (killed, ()) = tokio::join!(ask(&analyst, ENDLESS), meanwhile);
 
-    assert!(killed.expect(503).text().contains("SIGKILL"));
+    killed.expect(503);
+    node.logs("SIGKILL").await;
     ask(&analyst, "SELECT 1").await.expect(200);
 }

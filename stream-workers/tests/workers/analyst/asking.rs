@@ -104,3 +104,11 @@ async fn a_deep_query_runs_or_is_refused() {
         assert!(refusal.contains(cause), "{query:.60} gave: {refusal}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_of_several_like_subqueries_takes_effect() {
+    let query =
+        (0..3).fold("SELECT value AS n FROM range(1)".to_owned(), |rows, _| format!("SELECT n + 1 AS n FROM ({rows})"));
+
+    assert_eq!(Rig::new().await.csv(&query).await, "n\n3\n");
+}
