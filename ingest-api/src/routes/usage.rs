@@ -26,6 +26,7 @@ fn usage(node: &Node) -> String {
 Spillway, a pastebin.
 
   paste    curl -T FILE {base}/
+           curl -F file=@FILE {base}/
            COMMAND | curl --data-binary @- '{base}/?expires=1h&syntax=log'
   read     curl {base}/raw/KEY
   delete   curl -X DELETE -H 'X-Token: TOKEN' {base}/api/v1/pastes/KEY

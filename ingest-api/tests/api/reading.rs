@@ -8,7 +8,7 @@ use spillway_domain::paste::PasteRow;
 use spillway_domain::time::Period;
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, Pasted, TestApp, counter, eventually};
+use crate::app::{Ask, DEADLINE, Pasted, TestApp, counter, eventually};
 use crate::faults::Fault;
 
 /// Does the work of the paste writer and the sweeper.
@@ -64,7 +64,8 @@ async fn a_miss_is_never_cached() {
 async fn a_thousand_readers_of_a_cold_paste_make_one_fetch() {
     /// Both ends of each are files of this process, which may be allowed only 1,024.
     const CONNECTIONS: usize = 200;
-    let app = TestApp::start().await;
+    // On a slow machine the node would otherwise close a pooled connection just as a reader takes it.
+    let app = TestApp::with(|settings| settings.api.idle_timeout = Period(DEADLINE)).await;
     let paste = app.paste("", "viral").await;
     move_to_blobs(&app, &paste, "viral").await;
     let misses = || counter(r#"spillway_cache_requests_total{cache="process",outcome="miss"}"#);
