@@ -24,7 +24,6 @@ is_running() {
 
 launch() {
   is_running "$1" && return
-  mkdir -p "$DIR/$1"
   cd "$DIR/$1" || exit
   call "$1" launch
 }
@@ -40,6 +39,15 @@ die_with_log() {
   say "the end of $DIR/$1/log:"
   tail --lines=40 "$DIR/$1/log" >&2
   die "$1 $2"
+}
+
+# await_launches PID...: waits for all even if one fails, or a node could start after the clean-up.
+await_launches() {
+  local pid status=0
+  for pid; do
+    wait "$pid" || status=$?
+  done
+  return "$status"
 }
 
 await_answers() {
