@@ -47,9 +47,11 @@ mod workers;
 
 sections! {
     Settings {
+        /// `embedded`: SQLite and folders. `cluster`: Kafka, S3 and Cassandra.
         profile: Profile = Profile::Embedded,
+        /// Where the embedded profile keeps everything.
         data_dir: PathBuf = "spillway-data".into(),
-        /// What the URLs in replies start with; by default, the listening address.
+        /// What the URLs in replies start with, which may have a path; by default, the listening address.
         public_url: Option<String> = None,
         /// Only these addresses and networks may name the client, in `X-Forwarded-For`.
         #[serde(deserialize_with = "networks")]

@@ -9,14 +9,18 @@ use crate::time::Period;
 
 sections! {
     Writer {
+        /// Pastes that are read from the log and not yet stored. A full queue pauses the consumer.
         queue_bytes: ByteSize = ByteSize::mib(32),
+        /// The same queue, in records.
         queue_records: NonZeroUsize = count(10_000),
         /// Pastes being stored at once.
         concurrency: NonZeroUsize = count(32),
     }
 
     Flows {
+        /// Records that wait for one flow's query. A full queue pauses the consumer.
         queue_bytes: ByteSize = ByteSize::mib(16),
+        /// The same queue, in records.
         queue_records: NonZeroUsize = count(65_536),
         /// Batches in a flow's query at once.
         concurrency: NonZeroUsize = count(1),
@@ -29,6 +33,8 @@ sections! {
     }
 
     Log {
+        /// How far back `flow replay` reaches in `events` and `logs`. The embedded log also keeps whatever a flow has
+        /// yet to read.
         retention: Period = Period::seconds(7 * DAY),
     }
 }

@@ -1,4 +1,5 @@
 mod keys;
+mod settings;
 mod times;
 
 fn seeded() -> proptest::test_runner::Config {
