@@ -51,6 +51,8 @@ pub async fn create(session: &Session, address: &Address, replication: NonZeroU3
     let keyspace = &address.keyspace;
     let strategy = format!("{{'class': 'NetworkTopologyStrategy', 'replication_factor': {replication}}}");
     run(&format!("CREATE KEYSPACE IF NOT EXISTS \"{keyspace}\" WITH replication = {strategy}")).await?;
+    // `USE` goes to every node.
+    session.await_schema_agreement().await.map_err(|error| address.failed(error))?;
     session.use_keyspace(keyspace, true).await.map_err(|error| address.failed(error))?;
     for table in include_str!("schema.cql").split(';') {
         run(table).await?;
