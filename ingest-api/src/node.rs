@@ -86,6 +86,10 @@ impl Node {
         key: PasteKey,
         reader: Option<&UserName>,
     ) -> Result<Arc<PasteRow>, Problem> {
+        // Such as `favicon.ico`, which is no guess at anything.
+        if !key.is_fit_to_issue() {
+            return Err(Problem::no_paste());
+        }
         let readable = async || Ok(self.reader.find(key).await?.filter(|row| row.paste.is_readable_by(reader)));
         self.limits.guess(request, reader, readable).await
     }

@@ -18,7 +18,6 @@ use spillway_domain::index::Standing;
 use spillway_domain::lakeside::Lakeside;
 use spillway_domain::lakeside::analyst::Analyst;
 use spillway_domain::lakeside::console::Console;
-use spillway_domain::lakeside::statistics::Statistics;
 use spillway_domain::log::{Position, Topic};
 use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
@@ -75,10 +74,6 @@ impl Builder {
 
     pub fn analyst(self, analyst: Arc<dyn Analyst>) -> Self {
         Self { lakeside: Lakeside { analyst, ..self.lakeside }, ..self }
-    }
-
-    pub fn statistics(self, statistics: Arc<dyn Statistics>) -> Self {
-        Self { lakeside: Lakeside { statistics, ..self.lakeside }, ..self }
     }
 
     pub async fn start(mut self) -> TestApp {

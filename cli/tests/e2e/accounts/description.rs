@@ -1,6 +1,9 @@
-use crate::support::Site;
+use std::time::Duration;
 
-/// A longer run than CI's: `SPILLWAY_TEST_EXAMPLES=200 cargo test --workspace --test e2e -- --ignored schemathesis`.
+use crate::support::{Site, within};
+
+const LONGEST_RUN: Duration = Duration::from_secs(10 * 60);
+/// How many requests to make up for each route, for a longer run than CI's.
 const EXAMPLES_VARIABLE: &str = "SPILLWAY_TEST_EXAMPLES";
 const CHECKS: &str = "not_a_server_error,status_code_conformance,content_type_conformance,\
     response_headers_conformance,response_schema_conformance";
@@ -30,15 +33,16 @@ async fn schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_descrip
     );
     let examples = std::env::var(EXAMPLES_VARIABLE).unwrap_or_else(|_| "8".into());
     let python = std::env::var_os("SPILLWAY_TEST_PYTHON").expect("SPILLWAY_TEST_PYTHON, which compose/stack test sets");
-    let outcome = site
+    let mut run = site
         .program(python)
         .args(["-m", "schemathesis.cli", "--config-file", &site.write("schemathesis.toml", settings), "run"])
         .args([&format!("{}/api/v1/openapi.json", node.url), "--url", &node.url, "--max-redirects", "0"])
         .args(["--header", &format!("Authorization: Bearer {admin}"), "--checks", CHECKS, "--seed", "1"])
         .args(["--phases", "examples,coverage,fuzzing", "--max-examples", &examples, "--suppress-health-check", "all"])
         .args(["--request-timeout", "60"])
-        .finish()
-        .await;
+        .spawn();
+    within(LONGEST_RUN, "schemathesis ends", async || run.has_ended().then_some(()).ok_or("it runs")).await;
+    let outcome = run.finish().await;
     let report = String::from_utf8_lossy(&outcome.stdout);
     println!("{report}");
     assert!(outcome.status.success(), "{}", outcome.stderr);

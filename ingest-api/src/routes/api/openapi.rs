@@ -12,12 +12,15 @@ use super::{account, admin, events, keys, logs, pastes, public, sql, trending};
 use crate::callers::COOKIE_NAME;
 use crate::node::Node;
 use crate::problem::{DOCUMENT_TYPE, Document};
-use crate::routes::health;
+use crate::routes::{health, link, raw, upload};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Spillway", description = "A pastebin built as an event pipeline."),
     paths(
+        upload::create,
+        raw::get,
+        link::get,
         pastes::create::create_paste,
         pastes::list::list_own,
         pastes::show::show_paste,
