@@ -186,7 +186,7 @@ impl FlowQuery {
 
 /// Parses one SELECT and binds its parameters. Each becomes a literal in the syntax tree, so no value is read as SQL.
 fn parse(context: &SessionContext, sql: &str, parameters: &Parameters) -> LakeResult<Statement> {
-    let mut select = match session::parse(context, sql)? {
+    let mut select = match session::parse_flow(context, sql)? {
         Statement::Statement(select) if matches!(*select, ast::Statement::Query(_)) => select,
         _ => return Err(LakeError::Invalid("a flow is one SELECT".into())),
     };

@@ -10,6 +10,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result, plan_err};
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::expr_rewriter::normalize_col;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, Projection, Union, ident};
 use spillway_domain::log::Topic;
 
@@ -30,7 +31,8 @@ pub(super) fn trace_rows(plan: LogicalPlan, topic: Topic, traced: &SchemaRef) ->
             LogicalPlanBuilder::scan(scan.table_name, source, None)?.build()
         }
         LogicalPlan::Projection(Projection { mut expr, input, .. }) => {
-            expr.push(ident(SOURCE_ROW));
+            // With its table's name, or the optimiser takes it for a second column when it shares subexpressions.
+            expr.push(normalize_col(ident(SOURCE_ROW), &input)?);
             Ok(LogicalPlan::Projection(Projection::try_new(expr, input)?))
         }
         LogicalPlan::Union(union) => Ok(LogicalPlan::Union(Union::try_new_with_loose_types(union.inputs)?)),

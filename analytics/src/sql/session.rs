@@ -10,20 +10,29 @@ use datafusion::sql::parser::Statement;
 use deltalake::DeltaTable;
 use deltalake::delta_datafusion::create_session;
 
-use super::Scope;
+use super::{Scope, statement};
 use crate::{Lake, LakeError, LakeResult};
 
 /// With less than this, a sort cannot merge what it has spilled.
 const LEAST_BYTES_A_THREAD: usize = 64 * 1024 * 1024;
+/// A flow is planned for each batch, on a worker's ordinary stack.
+const MAX_FLOW_OPERATORS: usize = 500;
 
 /// Runs on one core and reads no files.
 pub(crate) fn for_flow() -> LakeResult<SessionContext> {
     new_session(RuntimeEnvBuilder::new(), |config| config.with_target_partitions(1))
 }
 
-pub(crate) fn parse(context: &SessionContext, sql: &str) -> LakeResult<Statement> {
+pub(crate) fn parse_flow(context: &SessionContext, sql: &str) -> LakeResult<Statement> {
+    if statement::count_operators(sql) > MAX_FLOW_OPERATORS {
+        return Err(LakeError::Invalid(format!(
+            "the query has more than {MAX_FLOW_OPERATORS} operators and keywords: use IN (…), or join a lookup"
+        )));
+    }
     let state = context.state();
-    state.sql_to_statement(sql, &state.config_options().sql_parser.dialect).map_err(LakeError::from)
+    let mut parsed = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+    statement::name_subqueries(&mut parsed);
+    Ok(parsed)
 }
 
 impl Lake {

@@ -29,8 +29,7 @@ pub(super) fn check_size(sql: &str) -> Result<(), QueryError> {
 
 pub(super) fn read(context: &SessionContext, sql: &str) -> Result<Statement, QueryError> {
     check_size(sql)?;
-    // Text that has no tokens is left to the parser, which says why.
-    if tokens(sql).iter().filter(|token| may_deepen(token)).count() > MAX_OPERATORS {
+    if count_operators(sql) > MAX_OPERATORS {
         return Err(QueryError::OverLimit(format!(
             "the query has more than {MAX_OPERATORS} operators and keywords: use IN (…) for a list of values, or join \
              an imported table"
@@ -61,6 +60,11 @@ pub fn take_statement(text: &mut String) -> Option<String> {
 pub fn is_blank(sql: &str) -> bool {
     let is_filler = |token: &Token| matches!(token, Token::Whitespace(_) | Token::SemiColon);
     Tokenizer::new(&GenericDialect, sql).tokenize().is_ok_and(|tokens| tokens.iter().all(is_filler))
+}
+
+/// Text that has no tokens counts none, and is left to the parser, which says why.
+pub(super) fn count_operators(sql: &str) -> usize {
+    tokens(sql).iter().filter(|token| may_deepen(token)).count()
 }
 
 fn tokens(sql: &str) -> Vec<Token> {
@@ -95,7 +99,7 @@ fn only_reads(statement: &Statement) -> bool {
 
 /// DataFusion 55 takes two adjacent projections that read alike for one, so that `SELECT n + 1 AS n FROM (SELECT n + 1
 /// AS n …)` adds 1. A name on each subquery keeps them apart.
-fn name_subqueries(statement: &mut Statement) {
+pub(super) fn name_subqueries(statement: &mut Statement) {
     match statement {
         Statement::Explain(explain) => name_subqueries(&mut explain.statement),
         Statement::Statement(statement) => {

@@ -11,6 +11,7 @@ async fn one_bad_flow_refuses_the_whole_file_by_its_name_and_cause() {
         ("SELECT kind, count(*) AS n FROM events GROUP BY kind", "an aggregate keeps state"),
         ("WITH k AS (SELECT max(paste_id) AS m FROM events) SELECT m FROM k", "an aggregate keeps state"),
         ("SELECT row_number() OVER () AS n FROM events", "a window function keeps state"),
+        (format!("SELECT 1{} AS n FROM events", " + 1".repeat(10_000)).as_str(), "more than 500 operators"),
         ("SELECT kind FROM events LIMIT 5", "LIMIT or OFFSET keeps state"),
         ("SELECT kind FROM events ORDER BY 1", "ORDER BY keeps state"),
         ("SELECT DISTINCT kind FROM events", "DISTINCT"),

@@ -24,6 +24,18 @@ async fn each_row_has_its_place_in_the_log_however_the_query_is_shaped() {
         ("SELECT e.kind AS v FROM events e WHERE event_id NOT IN (SELECT * FROM (VALUES ('a')))", json!([["like", 1]])),
         ("SELECT string_to_array(event_id, ',') AS v FROM events", json!([[["a"], 0], [["b", "c"], 1]])),
         ("SELECT properties->>'n' AS v FROM events", json!([["1", 0], [null, 1]])),
+        (
+            "SELECT json_get_int(properties, 'n') AS v FROM events WHERE json_get_int(properties, 'n') >= 1",
+            json!([[1, 0]]),
+        ),
+        (
+            "SELECT lower(event_id) || lower(event_id) AS v FROM events e WHERE lower(event_id) BETWEEN 'a' AND 'b'",
+            json!([["aa", 0]]),
+        ),
+        (
+            "SELECT v FROM (SELECT v + 1 AS v FROM (SELECT v + 1 AS v FROM (SELECT length(event_id) AS v FROM events)))",
+            json!([[3, 0], [5, 1]]),
+        ),
         ("SELECT to_timestamp(60) AS v FROM events WHERE event_id = 'a'", json!([["1970-01-01T00:01:00Z", 0]])),
     ];
     let file: String = shapes.iter().enumerate().map(|(n, (query, _))| flow(&format!("shape_{n}"), query)).collect();
