@@ -2,7 +2,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::dev::ServiceResponse;
-use actix_web::http::header::AUTHORIZATION;
+use actix_web::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use actix_web::http::{Method, StatusCode};
 use actix_web::web::Data;
 use maud::html;
@@ -20,7 +20,11 @@ pub fn explain(reply: ServiceResponse) -> ServiceResponse {
     }
     let request = reply.request().clone();
     let Some(node) = request.app_data::<Data<Node>>() else { return reply };
-    Problem::restate(reply, |problem| page(&Frame::reopen(node, &request), problem))
+    let mut reply = Problem::restate(reply, |problem| page(&Frame::reopen(node, &request), problem));
+    if reply.status().is_redirection() {
+        reply.headers_mut().remove(WWW_AUTHENTICATE);
+    }
+    reply
 }
 
 fn page(frame: &Frame<'_>, problem: &Problem) -> HttpResponse {

@@ -71,7 +71,7 @@ async fn page(frame: &Frame<'_>, query: &str) -> Result<HttpResponse, Problem> {
         div.desk {
             div.work {
                 form.card.editor method="post" action=(frame.to("/sql")) {
-                    textarea name="query" rows="7" required autofocus spellcheck="false" autocapitalize="off"
+                    textarea name="query" rows="6" required autofocus spellcheck="false" autocapitalize="off"
                         aria-label="Query" placeholder="SELECT * FROM events LIMIT 10" { "\n" (query) }
                     div.toolbar {
                         @for (name, example) in EXAMPLES { a.button href=(link(frame, example)) { (name) } }

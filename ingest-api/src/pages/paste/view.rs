@@ -135,9 +135,8 @@ fn toolbar(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Pain
                 @if painting.document.is_some() {
                     label.switch { input #source type="checkbox"; (Icon::File) "Source" }
                 }
-                label.switch.wrap {
-                    input #wrap type="checkbox" checked[painting.language.is_none()]; (Icon::Wrap) "Wrap"
-                }
+                @let is_prose = painting.language.is_none() && !painting.is_unfinished;
+                label.switch.wrap { input #wrap type="checkbox" checked[is_prose]; (Icon::Wrap) "Wrap" }
             }
             span.spacer {}
             @if painting.is_some() { button.scripted type="button" data-copy="#text" { (Icon::Copy) span { "Copy" } } }

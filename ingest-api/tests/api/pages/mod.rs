@@ -62,7 +62,7 @@ fn between<'a>(page: &'a str, start: &str, end: &str) -> &'a str {
 
 /// What a reader sees of a paste's text.
 fn shown_text(page: &str) -> String {
-    let pieces = between(page, r#"<pre id="text""#, "</pre>").split('<');
+    let pieces = between(page, r#" id="text""#, "</pre>").split('<');
     let text: String = pieces.map(|piece| piece.split_once('>').unwrap().1).collect();
     text.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"").replace("&amp;", "&")
 }
