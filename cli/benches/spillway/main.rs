@@ -1,7 +1,7 @@
 //! `compose/stack bench [NAME…]`: measures the release binary and prints a table. `docs/performance.md` gives the method.
 
 // The tests' support, of which this uses a part.
-#[allow(dead_code, unused_imports, unused_macros)]
+#[allow(unused_macros)]
 #[path = "../../tests/e2e/support/mod.rs"]
 mod support;
 
