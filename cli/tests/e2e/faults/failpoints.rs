@@ -14,22 +14,27 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(site: Site) {
     let node = trial.site.start(["api"]).await;
     for point in Failpoint::ALL.iter().map(|point| point.name()) {
         let (service, last_visit): (&[&str], _) = match point.split_once('.').unwrap() {
-            ("write" | "remove", _) => (&["api"], 3),
+            ("write" | "remove", _) => (&["api"], 2),
+            ("persist", "finished") => (&["worker", "--only", "paste-writer"], 1),
             ("persist", _) => (&["worker", "--only", "paste-writer"], 3),
-            ("commit", _) => (&["worker", "--only", "events,pastes"], 2),
+            ("commit", _) => (&["worker", "--only", "events,pastes"], 1),
             ("erase", _) => (&["worker", "--only", "sweeper"], 1),
             // The lake's own stories crash these.
             ("rollup" | "compact" | "snapshot", _) => continue,
             _ => panic!("no service is known to reach {point}"),
         };
         let plan = format!("{point}=crash@{}", trial.rng.random_range(1..=last_visit));
+        // A worker meets a backlog. More uploads while it starts would only lengthen its batch.
+        trial.visit(&node);
+        trial.upload(trial.plan.clients).await;
+        trial.poison().await;
         let mut doomed = trial.site.command(service).env(failpoint::VARIABLE, plan).start().await;
-        trial.visit(if service == ["api"] { &doomed } else { &node });
+        let is_node = service == ["api"];
+        if is_node {
+            trial.visit(&doomed);
+        }
         let has_crashed = async || {
-            trial.allow(if service == ["api"] { trial.plan.round } else { 1 });
-            if point == Failpoint::CommitRejectsLanded.name() {
-                trial.poison().await;
-            }
+            trial.allow(if is_node { trial.plan.clients } else { 0 });
             doomed.has_ended()
         };
         until(&format!("it crashes at {point}"), has_crashed).await;
