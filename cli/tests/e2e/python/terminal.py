@@ -18,7 +18,9 @@ def main(command: str, *lines: str) -> None:
     ours, theirs = pty.openpty()
     variables = os.environ | {"TERM": "xterm", "XDG_STATE_HOME": os.getcwd()}
     shown = b""
-    with subprocess.Popen(json.loads(command), stdin=theirs, stdout=theirs, stderr=theirs, env=variables) as process:
+    with subprocess.Popen(
+        json.loads(command), stdin=theirs, stdout=theirs, stderr=theirs, env=variables
+    ) as process:
         os.close(theirs)
         for keys in [*(line + "\r" for line in lines), CTRL_D]:
             start = len(shown)
