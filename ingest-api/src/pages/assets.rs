@@ -14,11 +14,13 @@ const STYLES: &str = concat!(
     include_str!("../../assets/data.css"),
 );
 
+const ICON: &str = include_str!("../../assets/icon.svg");
+
 /// Name, media type and content.
 const ASSETS: [(&str, &str, &str); 3] = [
     ("spillway.css", "text/css; charset=utf-8", STYLES),
     ("spillway.js", "text/javascript; charset=utf-8", include_str!("../../assets/spillway.js")),
-    ("icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")),
+    ("icon.svg", "image/svg+xml", ICON),
 ];
 
 /// Changes whenever an asset does.
@@ -40,4 +42,14 @@ pub async fn get(request: HttpRequest) -> Result<HttpResponse, Problem> {
         reply.insert_header((CACHE_CONTROL, "public, max-age=31536000, immutable"));
     }
     Ok(reply.content_type(media_type).body(content))
+}
+
+/// Browsers ask for it beside a raw paste. With no route it would count as a guess at a key.
+pub async fn favicon() -> HttpResponse {
+    HttpResponse::Ok().content_type("image/svg+xml").body(ICON)
+}
+
+/// Only the front page is for crawlers: one that followed a raw link could burn a paste.
+pub async fn robots() -> &'static str {
+    "User-agent: *\nAllow: /$\nDisallow: /\n"
 }

@@ -41,6 +41,8 @@ impl Pages {
 pub fn register(app: &mut ServiceConfig, role: NodeRole) {
     let at = |path| Endpoint::new(path, role);
     app.service(at("/assets/{name}").get(assets::get))
+        .service(at("/favicon.ico").get(assets::favicon))
+        .service(at("/robots.txt").get(assets::robots))
         .service(at("/new").get(paste::new::blank).post(paste::new::create))
         .service(at("/public").get(lists::public))
         .service(at("/trending").get(lists::trending))

@@ -84,3 +84,10 @@ async fn another_site_cannot_send_our_forms() {
     }
     app.read(&paste).await.is(200);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_browsers_and_crawlers_ask_for_unbidden_is_not_taken_for_a_paste() {
+    let app = TestApp::start().await;
+    assert_eq!(app.get("/favicon.ico").reply().await.is(200).header("content-type"), "image/svg+xml");
+    assert_has(&app.get("/robots.txt").reply().await.is(200).text(), "Disallow: /\n");
+}
