@@ -69,7 +69,7 @@ impl Node {
             lease_mark: LeaseMark::default(),
             reader: Reader::new(&stores, settings, budget.clone()),
             events: EventBuffer::new(settings.api.event_buffer_bytes),
-            pages: Pages::new(settings),
+            pages: Pages::new(),
             is_draining: AtomicBool::new(false),
             permutation: Permutation::new(&stores.install),
             links,

@@ -32,7 +32,7 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn new(_settings: &spillway_domain::settings::Settings) -> Self {
+    pub fn new() -> Self {
         Self { painter: Painter::new(), watch: Watch::default() }
     }
 }
