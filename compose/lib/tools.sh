@@ -1,6 +1,8 @@
 # What the build, the linters and the tests need besides Rust and the services.
 
 readonly VENV=$CACHE/venv
+# The same as in services/spark/pom.xml.
+readonly SPARK_VERSION=4.3.0
 
 install_build_tools() {
   need cc gcc
@@ -26,6 +28,18 @@ install_test_tools() {
 install_bench_tools() {
   need wrk wrk
   need_daemon nginx nginx
+  install_spark
+}
+
+# It stays out of the venv, since the tests need none of its 500 MB.
+install_spark() {
+  local folder=$CACHE/pyspark-$SPARK_VERSION
+  install_venv
+  cached "$folder" "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check --target "$folder" \
+    "pyspark==$SPARK_VERSION"
+  install_jvm_service spark
+  SPARK_BENCH_JARS=$(jar_folder spark)
+  export SPARK_BENCH_JARS PYTHONPATH=$folder PYSPARK_PYTHON=$VENV/bin/python SPARK_LOCAL_IP=127.0.0.1
 }
 
 # Installing the package would also set up a Prometheus server.

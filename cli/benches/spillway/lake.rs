@@ -3,14 +3,14 @@
 use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
-use spillway_analytics::flow::{Advance, FlowQuery, FlowTable};
-use spillway_analytics::{Effort, TableName};
-use spillway_domain::log::{Offsets, Position, Record, Topic};
+use spillway_analytics::Effort;
+use spillway_domain::log::Topic;
 use spillway_domain::time;
 use spillway_schemas::{EventKind, EventRecord};
 use spillway_stream_workers::Pipeline;
 
 use crate::Report;
+use crate::feeder::{self, Feeder};
 use crate::report::Figure;
 use crate::support::Site;
 
@@ -63,7 +63,7 @@ async fn passes(report: &mut Report) {
     compare(report, &format!("A rollup pass over {EVENTS_A_PASS} events"), "on a lake ten times as large", &seconds);
     for lake in &lakes {
         let counted = lake.site.sql("SELECT sum(reads + likes) AS n FROM paste_stats").await;
-        assert_eq!(counted[0]["n"], lake.events);
+        assert_eq!(counted[0]["n"], lake.events.count());
     }
 }
 
@@ -90,7 +90,7 @@ async fn commits(report: &mut Report) {
     }
     compare(report, &format!("A commit after {COMMITS} others"), "after ten times as many", &seconds);
     for lake in &lakes {
-        assert_eq!(lake.site.count("events").await, lake.events as u64);
+        assert_eq!(lake.site.count("events").await, lake.events.count());
     }
 }
 
@@ -100,45 +100,28 @@ fn compare(report: &mut Report, what: &str, larger: &str, [small, large]: &[Vec<
     report.at_most(&format!("The same {larger}, as a multiple"), ratios, LIMIT);
 }
 
-/// A lake that is fed as a flow feeds it, but at any time of arrival.
 struct Lake {
     site: Site,
     pipeline: Pipeline,
-    query: FlowQuery,
-    table: FlowTable,
-    events: usize,
+    events: Feeder,
 }
 
 impl Lake {
     async fn new() -> Self {
         let site = Site::embedded();
-        site.run(["init"]).await;
-        let pipeline = Pipeline::new(site.stores().await, site.settings()).unwrap();
-        let query = FlowQuery::plan_built_in(Topic::Events, "SELECT * FROM events").await.unwrap();
-        let table = pipeline.lake.flow_table(&TableName::built_in("events"), &query, None).await.unwrap();
-        Self { site, pipeline, query, table, events: 0 }
+        let pipeline = feeder::pipeline(&site).await;
+        Self { events: Feeder::new(&pipeline, Topic::Events).await, site, pipeline }
     }
 
     /// One in ten is a like, and the rest are reads.
-    async fn commit(&mut self, count: usize, appended_at: Timestamp) {
-        let record = |number: usize| {
-            let (id, kind) = (
-                format!("{:032x}", rand::random::<u128>()),
-                if number % 10 == 9 { EventKind::Like } else { EventKind::Read },
-            );
+    async fn commit(&mut self, count: usize, at: Timestamp) {
+        let event = |number: usize| {
+            let id = format!("{:032x}", rand::random::<u128>());
+            let kind = if number % 10 == 9 { EventKind::Like } else { EventKind::Read };
             let paste_id = Some(rand::random_range(1..=PASTES) as i64);
-            let payload =
-                EventRecord { paste_id, ..EventRecord::new(&id, kind, appended_at.as_microsecond()) }.encode();
-            Record { position: Position { partition: 0, offset: number as i64 }, appended_at, payload }
+            (at, EventRecord { paste_id, ..EventRecord::new(&id, kind, at.as_microsecond()) }.encode())
         };
-        let records: Vec<Record> = (self.events..self.events + count).map(record).collect();
-        let mut rows = self.table.new_rows().unwrap();
-        for batch in self.query.run("bench", &records, 0).await.unwrap().rows {
-            rows.write(&batch).await.unwrap();
-        }
-        let [from, to] = [self.events, self.events + count].map(|offset| Offsets::from([(0, offset as i64)]));
-        self.table.commit(rows, Advance { incarnation: "bench".into(), from, to }).await.unwrap();
-        self.events += count;
+        self.events.commit((0..count).map(event)).await;
     }
 
     async fn tidy(&self) {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::report::{ROUNDS, Report, over};
 use crate::support::Site;
-use crate::wrk::{Load, posting};
+use crate::wrk::Wrk;
 
 /// 500 GB a day.
 const DESIGN_MB_PER_SECOND: f64 = 5.8;
@@ -27,10 +27,10 @@ pub async fn run(report: &mut Report) {
 async fn megabytes_per_second() -> f64 {
     let site = Site::embedded().with("lake.commit_every", "1s");
     let (key, batch) = (site.add_user("shipper", "producer").await, batch());
-    let script = format!("{}wrk.headers.Authorization = 'Bearer {key}'\n", posting(&site.write("batch", &batch)));
     let node = site.start(["up"]).await;
+    let wrk = Wrk::new(&site, &format!("{}/api/v1/logs", node.url)).connections(CONNECTIONS).posting(&batch);
     let started = Instant::now();
-    let load = Load::run(&site, &format!("{}/api/v1/logs", node.url), CONNECTIONS, &script).await;
+    let load = wrk.header("Authorization", &format!("Bearer {key}")).run().await;
     site.drained().await;
     let seconds = started.elapsed().as_secs_f64();
 

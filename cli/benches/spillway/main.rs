@@ -6,21 +6,33 @@
 mod support;
 
 mod events;
+mod feeder;
 mod idle;
 mod lake;
 mod logs;
 mod memory;
+mod overload;
 mod pages;
+mod pastes;
+mod peers;
+mod queries;
 mod reads;
 mod report;
+mod scale;
+mod spike;
+mod synthetic;
 mod uploads;
 mod usage;
 mod wrk;
 
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
 use futures::future::LocalBoxFuture;
 
+use self::peers::Wastebin;
 pub use self::report::Report;
 
 type Benchmark = for<'a> fn(&'a mut Report) -> LocalBoxFuture<'a, ()>;
@@ -31,17 +43,30 @@ macro_rules! benchmarks {
     };
 }
 
-const BENCHMARKS: &[(&str, Benchmark)] = benchmarks![reads, uploads, events, logs, idle, pages, lake, memory];
+/// `uploads` is ahead of `reads`, which fills wastebin's database.
+const BENCHMARKS: &[(&str, Benchmark)] =
+    benchmarks![uploads, reads, events, logs, queries, spike, overload, scale, idle, pages, lake, memory];
+
+/// Measures the release binary beside its peers
+#[derive(Parser)]
+#[command(bin_name = "compose/stack bench")]
+struct Arguments {
+    /// By default, all of them
+    #[arg(value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|(name, _)| name)))]
+    names: Vec<String>,
+    /// A wastebin on loopback, to compare reads and uploads with
+    #[arg(long, value_name = "URL")]
+    wastebin: Option<Wastebin>,
+    /// Cargo passes it.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+static ARGUMENTS: LazyLock<Arguments> = LazyLock::new(Arguments::parse);
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    // cargo passes `--bench`.
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let names: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
-    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
-        eprintln!("no benchmark is named `{unknown}`; there are {}", names.join(", "));
-        return ExitCode::FAILURE;
-    }
+    let wanted = &ARGUMENTS.names;
     let mut report = Report::start();
     for (_, run) in BENCHMARKS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
         run(&mut report).await;

@@ -1,64 +1,96 @@
-//! A hot paste on one core, with every read reaching the lake, beside nginx serving the same bytes from a file.
+//! Reads on one core, each of which reaches the lake: a hot paste beside nginx and wastebin, and random pastes beside
+//! wastebin.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
-
-use tokio::net::TcpStream;
-
+use crate::pastes::{self, READS};
+use crate::peers::{Nginx, Wastebin};
 use crate::report::{ROUNDS, Report, over};
-use crate::support::{Client, Process, Site, eventually, free_address};
-use crate::wrk::{Load, ON_THE_SERVERS_CORE};
+use crate::support::Site;
+use crate::usage::cpu_seconds;
+use crate::wrk::{Load, ON_THE_SERVERS_CORE, Wrk, check_counted};
 
-pub const PASTE: [u8; 4096] = [b'x'; 4096];
-const CONNECTIONS: u64 = 64;
+const PASTES: usize = 100_000;
+/// Latency is taken at this many reads a second, which each of the three can serve.
+const FIXED_RATE: u64 = 5000;
+
+/// One server's rounds.
+#[derive(Default)]
+struct Loads {
+    hot: Vec<Load>,
+    paced: Vec<Load>,
+    random: Vec<Load>,
+}
 
 pub async fn run(report: &mut Report) {
-    let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
-        rounds.push((spillway().await, nginx().await));
-    }
-    report.figure("Hot 4 KiB paste, one core", over(&rounds, |(ours, _)| *ours), "reads/s");
-    report.figure("The same from nginx", over(&rounds, |(_, theirs)| *theirs), "reads/s");
-    report.at_least("Hot paste, times nginx", over(&rounds, |(ours, theirs)| ours / theirs), 0.7);
-}
-
-async fn spillway() -> f64 {
     let site = Site::embedded().with("lake.commit_every", "1s");
-    let node = site.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
-    let paste = node.upload(PASTE.to_vec()).await;
-    let load = Load::run(&site, &format!("{}/raw/{}", node.url, paste.key), CONNECTIONS, "").await;
-    node.stop().await;
+    let filling = site.start(["up"]).await;
+    let paths = pastes::fill_spillway(&filling, PASTES, "").await;
+    filling.stop().await;
+    let wastebin = match Wastebin::given() {
+        Some(wastebin) => Some((wastebin, wastebin.fill(PASTES).await)),
+        None => None,
+    };
+
+    let [mut ours, mut of_nginx, mut of_wastebin] = std::array::from_fn(|_| Loads::default());
+    for _ in 0..ROUNDS {
+        ours.hot.push(spillway(&site, &paths[0], |wrk| wrk).await);
+        ours.paced.push(spillway(&site, &paths[0], |wrk| wrk.paced(FIXED_RATE)).await);
+        ours.random.push(spillway(&site, "", |wrk| wrk.choosing_among(&paths)).await);
+
+        let nginx = Nginx::serve(&pastes::text(0)).await;
+        of_nginx.hot.push(Wrk::new(&site, &nginx.url).run().await);
+        of_nginx.paced.push(Wrk::new(&site, &nginx.url).paced(FIXED_RATE).run().await);
+        nginx.stop().await;
+
+        if let Some((wastebin, paths)) = &wastebin {
+            let wrk = async |path: &str| Wrk::new(&site, &format!("{}{path}", wastebin.url().await));
+            of_wastebin.hot.push(wrk(&paths[0]).await.run().await);
+            of_wastebin.paced.push(wrk(&paths[0]).await.paced(FIXED_RATE).run().await);
+            of_wastebin.random.push(wrk("").await.choosing_among(paths).run().await);
+        }
+    }
+
+    ours.show(report, "Spillway");
+    of_nginx.show(report, "nginx");
+    of_wastebin.show(report, "wastebin");
+    compare(report, "Hot paste, times nginx", &ours.hot, &of_nginx.hot, 0.7);
+    compare(report, "Hot paste, times wastebin", &ours.hot, &of_wastebin.hot, 3.0);
+    compare(report, "Random pastes, times wastebin", &ours.random, &of_wastebin.random, 2.0);
+}
+
+/// On a new node. The CPU time that it needs afterwards, until the lake has every read, is added to the load's.
+async fn spillway<'a>(site: &'a Site, path: &str, shape: impl FnOnce(Wrk<'a>) -> Wrk<'a>) -> Load {
     site.run(["maintain"]).await;
-    let counted = site.count("events WHERE kind = 'read'").await;
-    assert!(load.answered().contains(&counted), "the lake has {counted} reads of {:?}", load.answered());
-    load.rate()
+    let earlier = site.count(READS).await;
+    let node = site.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
+    let mut load = shape(Wrk::new(site, &format!("{}{path}", node.url))).run().await;
+    let cpu_so_far = cpu_seconds(node.id());
+    site.drained().await;
+    let left_over = cpu_seconds(node.id()) - cpu_so_far;
+    (load.seconds, load.cpu_seconds) = (load.seconds + left_over, load.cpu_seconds + left_over);
+    node.stop().await;
+    check_counted(site, READS, earlier, &[&load]).await;
+    load
 }
 
-async fn nginx() -> f64 {
-    let site = Site::embedded();
-    let (nginx, url) = start_nginx(&site).await;
-    assert_eq!(Client::new(&url).get("/paste").await.expect(200).body, &PASTE[..]);
-    let load = Load::run(&site, &format!("{url}/paste"), CONNECTIONS, "").await;
-    nginx.stop().await;
-    load.rate()
+impl Loads {
+    fn show(&self, report: &mut Report, server: &str) {
+        for (what, loads) in [("a hot 4 KiB paste", &self.hot), ("random pastes", &self.random)] {
+            if !loads.is_empty() {
+                report.figure(&format!("{server}, {what}"), over(loads, Load::rate), "reads/s");
+                report.figure("CPU for each", over(loads, Load::cpu_micros_each), "µs");
+            }
+        }
+        if !self.paced.is_empty() {
+            let what = format!("{server}, 99th percentile at {FIXED_RATE} hot reads/s");
+            report.figure(&what, over(&self.paced, |load| load.p99_millis), "ms");
+        }
+    }
 }
 
-async fn start_nginx(site: &Site) -> (Process, String) {
-    let (address, folder) = (free_address(), site.path("").display().to_string());
-    std::fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
-    site.write("paste", PASTE);
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path {it};"));
-    let configuration = format!(
-        "daemon off; worker_processes 1; pid nginx.pid; events {{}}
-         http {{
-           sendfile on; tcp_nopush on; open_file_cache max=16; keepalive_requests 100000000;
-           access_log access.log combined buffer=64k; {}
-           server {{ listen {address}; root {folder}; }}
-         }}",
-        temporary.concat()
-    );
-    let arguments = ["-e", "stderr", "-p", &folder, "-c", &site.write("nginx.conf", configuration)];
-    let nginx = site.program("nginx").behind(&ON_THE_SERVERS_CORE).args(arguments).spawn();
-    eventually("nginx listens", async || TcpStream::connect(address).await).await;
-    (nginx, format!("http://{address}"))
+fn compare(report: &mut Report, what: &str, ours: &[Load], theirs: &[Load], target: f64) {
+    let pairs: Vec<_> = ours.iter().zip(theirs).collect();
+    if pairs.is_empty() {
+        return report.not_measured(what, Wastebin::IS_MISSING);
+    }
+    report.at_least(what, over(&pairs, |(ours, theirs)| ours.rate() / theirs.rate()), target);
 }

@@ -37,6 +37,10 @@ impl Report {
         self.judge(what, value, &format!("at least {limit}"), value.median >= limit);
     }
 
+    pub fn not_measured(&mut self, what: &str, cure: &str) {
+        println!("| {what} | not measured: {cure} | |");
+    }
+
     pub fn finish(self) -> ExitCode {
         if self.missed == 0 {
             return ExitCode::SUCCESS;

@@ -1,38 +1,51 @@
-//! Durable uploads on the embedded profile, timed until the paste writer has caught up.
+//! Durable uploads on the embedded profile, timed until the paste writer has caught up, beside wastebin.
 
 use std::time::Instant;
 
-use crate::reads::PASTE;
+use crate::pastes;
+use crate::peers::Wastebin;
 use crate::report::{ROUNDS, Report, over};
 use crate::support::{Site, until};
-use crate::wrk::{Load, ON_THE_SERVERS_CORE, posting};
+use crate::usage::cpu_seconds;
+use crate::wrk::{ON_THE_SERVERS_CORE, Wrk, check_counted};
 
-const CONNECTIONS: u64 = 64;
+const TIMES_WASTEBIN: &str = "Uploads until stored, times wastebin";
 
 struct Round {
     acknowledged: f64,
     stored: f64,
+    cpu_micros_each: f64,
 }
 
 pub async fn run(report: &mut Report) {
-    let mut rounds = Vec::new();
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        rounds.push(round().await);
+        ours.push(spillway().await);
+        if let Some(wastebin) = Wastebin::given() {
+            theirs.push(wastebin.uploading(&Site::embedded(), &pastes::text(0)).await.run().await);
+        }
     }
-    report.figure("Durable 4 KiB uploads, one core", over(&rounds, |it| it.acknowledged), "uploads/s");
-    report.figure("The same, until the paste writer has caught up", over(&rounds, |it| it.stored), "uploads/s");
+    report.figure("Durable 4 KiB uploads, one core", over(&ours, |it| it.acknowledged), "uploads/s");
+    report.figure("The same, until the paste writer has caught up", over(&ours, |it| it.stored), "uploads/s");
+    report.figure("CPU for each", over(&ours, |it| it.cpu_micros_each), "µs");
+    if theirs.is_empty() {
+        return report.not_measured(TIMES_WASTEBIN, Wastebin::IS_MISSING);
+    }
+    report.figure("Uploads to wastebin", over(&theirs, |load| load.rate()), "uploads/s");
+    report.figure("CPU for each", over(&theirs, |load| load.cpu_micros_each()), "µs");
+    let pairs: Vec<_> = ours.iter().zip(&theirs).collect();
+    report.at_least(TIMES_WASTEBIN, over(&pairs, |(ours, theirs)| ours.stored / theirs.rate()), 5.0);
 }
 
-async fn round() -> Round {
+async fn spillway() -> Round {
     let site = Site::embedded().with("lake.commit_every", "1s");
     let node = site.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
     let started = Instant::now();
-    let load = Load::run(&site, &node.url, CONNECTIONS, &posting(&site.write("paste", PASTE))).await;
+    let load = Wrk::new(&site, &node.url).posting(&pastes::text(0)).run().await;
     until("the paste writer has caught up", async || site.consumer("paste-writer").await["lag"] == 0).await;
     let stored = load.replies as f64 / started.elapsed().as_secs_f64();
 
     site.drained().await;
-    let counted = site.count("pastes").await;
-    assert!(load.answered().contains(&counted), "the lake has {counted} pastes of {:?}", load.answered());
-    Round { acknowledged: load.rate(), stored }
+    check_counted(&site, "pastes", 0, &[&load]).await;
+    Round { acknowledged: load.rate(), stored, cpu_micros_each: cpu_seconds(node.id()) * 1e6 / load.replies as f64 }
 }

@@ -1,4 +1,4 @@
-//! What a process has used, as Linux counts it.
+//! What a process or a core has used, as Linux counts it.
 
 /// `/proc` counts time in hundredths of a second on every platform that we run on.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -8,6 +8,15 @@ pub fn cpu_seconds(process: u32) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
     let (_, after_name) = stat.rsplit_once(") ").unwrap();
     after_name.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+}
+
+/// All the time that a core has not been idle, the kernel's work on packets included.
+pub fn busy_seconds(core: &str) -> f64 {
+    const IDLE_WAITING_OR_STOLEN: [usize; 3] = [3, 4, 7];
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks = stat.lines().find_map(|line| line.strip_prefix(&format!("cpu{core} "))).unwrap();
+    let busy = ticks.split(' ').enumerate().filter(|(column, _)| !IDLE_WAITING_OR_STOLEN.contains(column));
+    busy.map(|(_, ticks)| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
 }
 
 pub fn resident_mib(process: u32) -> f64 {

@@ -5,41 +5,141 @@ use std::ops::RangeInclusive;
 use serde::Deserialize;
 
 use crate::support::Site;
+use crate::usage::busy_seconds;
 
-pub const ON_THE_SERVERS_CORE: [&str; 3] = ["taskset", "-c", "0"];
+const SERVERS_CORE: &str = "0";
+pub const ON_THE_SERVERS_CORE: [&str; 3] = ["taskset", "-c", SERVERS_CORE];
 const ON_THE_OTHER_CORE: [&str; 3] = ["taskset", "-c", "1"];
-const DURATION: &str = "5s";
 
-const PRINT_SUMMARY: &str = r#"
-done = function(summary)
+/// Each script starts with this Lua.
+const PRELUDE: &str = r#"
+local ffi = require("ffi")
+ffi.cdef("typedef struct { long seconds, nanos; } moment; int clock_gettime(int, moment *);")
+local MONOTONIC, moment = 1, ffi.new("moment")
+
+local function now_millis()
+  ffi.C.clock_gettime(MONOTONIC, moment)
+  return tonumber(moment.seconds) * 1e3 + tonumber(moment.nanos) / 1e6
+end
+
+-- Each request has its time on one schedule, however long the replies take.
+function pace(a_second)
+  local due
+  delay = function()
+    local now = now_millis()
+    due = (due or now) + 1e3 / a_second
+    return math.max(0, math.floor(due - now))
+  end
+end
+
+-- Each request asks for one of the paths in a file, at random.
+function choose_among(file)
+  local requests = {}
+  init = function()
+    for path in io.lines(file) do
+      requests[#requests + 1] = wrk.format(nil, path)
+    end
+  end
+  request = function()
+    return requests[math.random(#requests)]
+  end
+end
+
+function post(file)
+  wrk.method, wrk.body = "POST", io.open(file, "rb"):read("*a")
+end
+
+function done(summary, latency)
   local e = summary.errors
-  print(string.format('{"replies": %d, "seconds": %f, "failures": %d}',
-    summary.requests, summary.duration / 1e6, e.connect + e.read + e.write + e.status + e.timeout))
+  print(string.format(
+    '{"replies": %d, "seconds": %f, "failures": %d, "p99_millis": %f}',
+    summary.requests, summary.duration / 1e6, e.connect + e.read + e.write + e.status + e.timeout,
+    latency:percentile(99) / 1e3
+  ))
 end
 "#;
+
+/// By default, GETs on 64 connections for 10 s, as fast as they are answered.
+pub struct Wrk<'a> {
+    site: &'a Site,
+    url: String,
+    connections: u64,
+    seconds: u64,
+    script: String,
+}
 
 #[derive(Deserialize)]
 pub struct Load {
     pub replies: u64,
     pub seconds: f64,
+    pub p99_millis: f64,
     failures: u64,
+    /// Of the server's core.
+    #[serde(skip)]
+    pub cpu_seconds: f64,
     #[serde(skip)]
     connections: u64,
 }
 
-impl Load {
-    /// `script` is wrk's Lua, for any request but a plain GET. Every request must succeed.
-    pub async fn run(site: &Site, url: &str, connections: u64, script: &str) -> Self {
-        let script = site.write("load.lua", format!("{script}{PRINT_SUMMARY}"));
-        let wrk = site.program("wrk").behind(&ON_THE_OTHER_CORE).args(["-t1", "--timeout", "30s", "-d", DURATION]);
-        let printed = wrk.args(["-c", &connections.to_string(), "-s", &script, url]).succeeds().await;
-        let load: Self = serde_json::from_str(printed.lines().next_back().unwrap()).unwrap();
-        assert_eq!(load.failures, 0, "{printed}");
-        Self { connections, ..load }
+impl<'a> Wrk<'a> {
+    pub fn new(site: &'a Site, url: &str) -> Self {
+        Self { site, url: url.to_owned(), connections: 64, seconds: 10, script: PRELUDE.to_owned() }
     }
 
+    pub fn connections(self, connections: u64) -> Self {
+        Self { connections, ..self }
+    }
+
+    pub fn seconds(self, seconds: u64) -> Self {
+        Self { seconds, ..self }
+    }
+
+    pub fn paced(self, a_second: u64) -> Self {
+        self.and(&format!("pace({a_second})"))
+    }
+
+    pub fn choosing_among(self, paths: &[String]) -> Self {
+        let file = self.file(paths.join("\n"));
+        self.and(&format!("choose_among({file:?})"))
+    }
+
+    pub fn posting(self, body: &str) -> Self {
+        let file = self.file(body);
+        self.and(&format!("post({file:?})"))
+    }
+
+    pub fn header(self, name: &str, value: &str) -> Self {
+        self.and(&format!("wrk.headers[{name:?}] = {value:?}"))
+    }
+
+    /// Every request must succeed.
+    pub async fn run(self) -> Load {
+        let Self { site, url, connections, seconds, script } = &self;
+        let wrk = site.program("wrk").behind(&ON_THE_OTHER_CORE).args(["-t1", "--timeout", "30s"]);
+        let wrk = wrk.args([&format!("-d{seconds}s"), &format!("-c{connections}"), "-s", &self.file(script), url]);
+        let busy_before = busy_seconds(SERVERS_CORE);
+        let printed = wrk.succeeds().await;
+        let load: Load = serde_json::from_str(printed.lines().next_back().unwrap()).unwrap();
+        assert_eq!(load.failures, 0, "{printed}");
+        Load { cpu_seconds: busy_seconds(SERVERS_CORE) - busy_before, connections: *connections, ..load }
+    }
+
+    fn and(self, lua: &str) -> Self {
+        Self { script: format!("{}{lua}\n", self.script), ..self }
+    }
+
+    fn file(&self, contents: impl AsRef<[u8]>) -> String {
+        self.site.write(&format!("wrk-{:08x}", rand::random::<u32>()), contents)
+    }
+}
+
+impl Load {
     pub fn rate(&self) -> f64 {
         self.replies as f64 / self.seconds
+    }
+
+    pub fn cpu_micros_each(&self) -> f64 {
+        self.cpu_seconds * 1e6 / self.replies as f64
     }
 
     /// How many requests the server may have answered: wrk leaves without the last reply on each connection.
@@ -48,7 +148,10 @@ impl Load {
     }
 }
 
-/// Lua that makes each request a POST of this file.
-pub fn posting(file: &str) -> String {
-    format!("wrk.method = 'POST'\nwrk.body = io.open({file:?}, 'rb'):read('*a')\n")
+/// Checks that the lake counts what these loads were answered, beside `others` that it held already.
+pub async fn check_counted(site: &Site, rows: &str, others: u64, loads: &[&Load]) {
+    let least: u64 = loads.iter().map(|load| *load.answered().start()).sum();
+    let most: u64 = loads.iter().map(|load| *load.answered().end()).sum();
+    let counted = site.count(rows).await - others;
+    assert!((least..=most).contains(&counted), "`{rows}` has {counted} rows for {least} to {most} replies");
 }

@@ -1,0 +1,56 @@
+"""Times DuckDB on a snapshot, and prints each query's seconds and rows as JSON.
+
+Usage: ask_duckdb.py SNAPSHOT MEMORY QUERY...
+"""
+
+import json
+import re
+import sys
+import time
+from decimal import Decimal
+
+import duckdb
+
+UNIQUE_EVENTS = """
+    SELECT * FROM events
+    QUALIFY row_number() OVER (
+        PARTITION BY date, event_id ORDER BY received_at, log_partition, log_offset
+    ) = 1
+"""
+PERCENTILE = re.compile(r"approx_percentile_cont\((.+?)\) WITHIN GROUP \(ORDER BY (.+)\) AS")
+
+
+def connect(snapshot: str, memory: str) -> duckdb.DuckDBPyConnection:
+    db = duckdb.connect(config={"memory_limit": memory, "autoinstall_known_extensions": False})
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    for table in ["events", "pastes", "paste_stats", "logs"]:
+        db.read_parquet(f"{snapshot}/{table}/**/*.parquet", hive_partitioning=True).create_view(
+            table
+        )
+    db.execute(f"CREATE VIEW unique_events AS {UNIQUE_EVENTS}")
+    # A table with no rows has no folder in a snapshot.
+    db.execute("CREATE TABLE rejected (flow TEXT)")
+    db.execute("CREATE MACRO json_get_str(document, name) AS document ->> name")
+    db.execute("CREATE MACRO json_get_int(document, name) AS CAST(document ->> name AS BIGINT)")
+    return db
+
+
+def answer(db: duckdb.DuckDBPyConnection, query: str) -> dict[str, object]:
+    began = time.perf_counter()
+    result = db.sql(PERCENTILE.sub(r"approx_quantile(\2, \1) AS", query)).to_arrow_table()
+    return {"seconds": time.perf_counter() - began, "rows": result.to_pylist()}
+
+
+def as_json(value: object) -> float | str:
+    """Sums come as decimals."""
+    return float(value) if isinstance(value, Decimal) else str(value)
+
+
+def main() -> None:
+    snapshot, memory, *queries = sys.argv[1:]
+    db = connect(snapshot, memory)
+    print(json.dumps([answer(db, query) for query in queries], default=as_json))
+
+
+if __name__ == "__main__":
+    main()

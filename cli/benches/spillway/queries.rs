@@ -1,0 +1,105 @@
+//! The ten queries of `docs/analysts.md` on a week of events, beside DuckDB on a snapshot of the same rows.
+
+use std::time::Instant;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde_json::Value;
+use spillway_analytics::Effort;
+use spillway_domain::log::Topic;
+use spillway_domain::time;
+
+use crate::feeder::{self, Feeder};
+use crate::peers;
+use crate::report::{ROUNDS, Report, over};
+use crate::support::Site;
+use crate::synthetic::{PASTES, Synthetic};
+
+const EVENTS: u64 = 50_000_000;
+const LOG_LINES: u64 = 5_000_000;
+const SPAN: SignedDuration = SignedDuration::from_hours(6 * 24);
+const COMMITS: u64 = 50;
+/// What each of the two may use.
+const MEMORY: &str = "16GiB";
+/// One query takes an approximate percentile.
+const TOLERANCE: f64 = 0.01;
+
+#[derive(Deserialize)]
+struct Answer {
+    seconds: f64,
+    rows: Vec<Value>,
+}
+
+pub async fn run(report: &mut Report) {
+    let site = Site::embedded().with("sql.memory", MEMORY);
+    fill(&site).await;
+    assert_eq!(site.count("events").await, EVENTS);
+    let (snapshot, queries) = (site.run(["snapshot", "create", "all"]).await, queries());
+    let arguments = [&[snapshot.trim_end(), MEMORY], queries.as_slice()].concat();
+
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        let mut ours = Vec::new();
+        for query in &queries {
+            let began = Instant::now();
+            let rows = serde_json::from_value(site.sql(query).await).unwrap();
+            ours.push(Answer { seconds: began.elapsed().as_secs_f64(), rows });
+        }
+        let theirs: Vec<Answer> = peers::python(&site, "ask_duckdb.py", &arguments).await;
+        ours.iter().zip(&theirs).for_each(|(ours, theirs)| check_agreement(&ours.rows, &theirs.rows));
+        rounds.push((ours, theirs));
+    }
+
+    for query in 0..queries.len() {
+        let ratios = over(&rounds, |(ours, theirs)| ours[query].seconds / theirs[query].seconds);
+        report.figure(&format!("Query {}", query + 1), over(&rounds, |(ours, _)| ours[query].seconds), "s");
+        report.figure("The same, as a multiple of DuckDB's", ratios, "");
+    }
+    let total = |answers: &[Answer]| answers.iter().map(|answer| answer.seconds).sum::<f64>();
+    report.figure("Ten queries on 50 million events", over(&rounds, |(ours, _)| total(ours)), "s");
+    report.figure("The same in DuckDB", over(&rounds, |(_, theirs)| total(theirs)), "s");
+    report.at_most(
+        "Ten queries, times DuckDB's time",
+        over(&rounds, |(ours, theirs)| total(ours) / total(theirs)),
+        1.2,
+    );
+}
+
+fn queries() -> Vec<&'static str> {
+    let (_, section) = include_str!("../../../docs/analysts.md").split_once("## Ten queries\n\n```sql\n").unwrap();
+    let queries: Vec<&str> = section.split_once(";\n```").unwrap().0.split(";\n\n").collect();
+    assert_eq!(queries.len(), 10);
+    queries
+}
+
+/// Compacted and rolled up, as the workers would have left it.
+async fn fill(site: &Site) {
+    let (pipeline, mut synthetic, start) = (feeder::pipeline(site).await, Synthetic::new(), time::now() - SPAN);
+    for (topic, count) in [(Topic::Pastes, PASTES), (Topic::Logs, LOG_LINES), (Topic::Events, EVENTS)] {
+        let mut feeder = Feeder::new(&pipeline, topic).await;
+        let mut arrival = |number: u64| {
+            let at = start.as_microsecond() + SPAN.as_micros() as i64 / count.cast_signed() * number.cast_signed();
+            let at = Timestamp::from_microsecond(at).unwrap();
+            let payload = match topic {
+                Topic::Pastes => synthetic.paste(number + 1, at),
+                Topic::Logs => synthetic.log_line(at),
+                Topic::Events => synthetic.event(at),
+            };
+            (at, payload)
+        };
+        for commit in 0..COMMITS {
+            feeder.commit((count * commit / COMMITS..count * (commit + 1) / COMMITS).map(&mut arrival)).await;
+        }
+    }
+    pipeline.rollup().recount().await.unwrap();
+    pipeline.lake.tidy(&pipeline.settings.lake, Effort::Thorough).await.unwrap();
+}
+
+/// As many rows, and the same numbers in the first. Further down, ties may fall either way.
+fn check_agreement(ours: &[Value], theirs: &[Value]) {
+    assert_eq!(ours.len(), theirs.len(), "{ours:?} is not {theirs:?}");
+    for (column, value) in ours[0].as_object().unwrap().iter().filter(|(_, value)| value.is_number()) {
+        let (our_number, their_number) = (value.as_f64().unwrap(), theirs[0][column].as_f64().unwrap());
+        assert!((our_number - their_number).abs() <= our_number.abs() * TOLERANCE, "{} is not {}", ours[0], theirs[0]);
+    }
+}
