@@ -1,10 +1,11 @@
 //! The column types that a lake table can hold, and fitting rows to a table's columns.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow::array::{AsArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options, max, min};
+use arrow::datatypes::{DataType, Date32Type, Field, Schema, SchemaRef, TimeUnit, TimestampMicrosecondType};
 use arrow::error::ArrowError;
 use deltalake::DeltaTable;
 use deltalake::kernel::engine::arrow_conversion::{TryIntoArrow, TryIntoKernel};
@@ -59,6 +60,21 @@ pub(crate) fn fit(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch,
     });
     let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
     RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)
+}
+
+/// Refuses a date or time outside the years 1 to 9999. One such value makes Python's readers fail on the whole table.
+pub(crate) fn check_years(rows: &RecordBatch) -> LakeResult<()> {
+    const DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
+    const DAY_MICROS: i64 = 24 * 60 * 60 * 1_000_000;
+    for (field, column) in rows.schema().fields().iter().zip(rows.columns()) {
+        let days = column.as_primitive_opt::<Date32Type>().map(|it| [min(it), max(it)].map(|day| day.map(i64::from)));
+        let times = column.as_primitive_opt::<TimestampMicrosecondType>();
+        let extremes = days.or(times.map(|it| [min(it), max(it)].map(|time| Some(time?.div_euclid(DAY_MICROS)))));
+        if extremes.into_iter().flatten().flatten().any(|day| !DAYS.contains(&day)) {
+            return Err(LakeError::Invalid(format!("`{}` is outside the years 1 to 9999", field.name())));
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn to_delta(schema: &Schema) -> LakeResult<Vec<StructField>> {

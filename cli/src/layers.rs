@@ -95,7 +95,9 @@ pub fn read_text(file: &Path) -> anyhow::Result<String> {
 fn check_syntax(text: &str) -> anyhow::Result<()> {
     let Err(error) = <Toml as Format>::from_str::<figment::value::Dict>(text) else { return Ok(()) };
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-    bail!("line {}: {}", before.matches('\n').count() + 1, error.message())
+    let cause = Some(error.message()).filter(|cause| !cause.is_empty());
+    let cause = cause.unwrap_or("it has a character that TOML does not allow, such as a line end of CR alone");
+    bail!("line {}: {cause}", before.matches('\n').count() + 1)
 }
 
 fn variables() -> impl Iterator<Item = (String, String)> {

@@ -19,7 +19,12 @@ pub async fn init(settings: &Settings) -> LakeResult<Pipeline> {
 /// A cluster must have been through `init`, and only its index needs to be up. The embedded profile sets itself up.
 pub async fn open(settings: &Settings) -> LakeResult<Pipeline> {
     match settings.profile {
-        Profile::Embedded => init(settings).await,
+        Profile::Embedded => {
+            if !settings.data_dir.exists() {
+                tracing::info!("making a new, empty data folder: {}", settings.data_dir.display());
+            }
+            init(settings).await
+        }
         Profile::Cluster => Pipeline::new(spillway_backends::open(settings).await?, settings.clone()),
     }
 }

@@ -160,3 +160,12 @@ pub struct Batch {
     /// markers of a producer's transactions.
     pub reached: Offsets,
 }
+
+impl Batch {
+    /// Returns the records from `index` on, as the batch that follows this one.
+    pub fn split_off(&mut self, index: usize) -> Self {
+        let records = self.records.split_off(index);
+        let kept = self.records.iter().map(|record| (record.position.partition, record.position.offset + 1));
+        Self { records, reached: std::mem::replace(&mut self.reached, kept.collect()) }
+    }
+}

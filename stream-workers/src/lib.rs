@@ -5,6 +5,7 @@ mod console;
 mod consumer;
 mod crew;
 pub mod flows;
+mod lease;
 mod maintain;
 mod notices;
 mod paste_writer;

@@ -10,16 +10,18 @@ use spillway_domain::failpoint::Failpoint;
 use spillway_domain::index::{Erasure, Standing};
 use spillway_domain::log::{Offsets, Topic, TopicState};
 use spillway_domain::paste::Paste;
-use spillway_domain::{StoreResult, Stores, time};
+use spillway_domain::{StoreError, StoreResult, Stores, time};
 
 use crate::Pipeline;
 use crate::consumer::check_incarnation;
 use crate::flows::Catalog;
+use crate::lease::Lease;
 use crate::progress::Reader;
 
 pub const NAME: &str = "sweeper";
 
 const LONGEST_REST: Duration = Duration::from_secs(60);
+const TURN_TERM: Duration = Duration::from_secs(10);
 const PAGE: usize = 1000;
 const ERASURES_AT_ONCE: usize = 16;
 /// Counting what is overdue stops here, so that it stays quick when much is.
@@ -55,26 +57,40 @@ pub async fn count_overdue(pipeline: &Pipeline) -> StoreResult<usize> {
 }
 
 async fn trim_log(pipeline: &Pipeline) -> LakeResult<()> {
-    let log = &pipeline.stores.log;
-    let readers = Reader::all(&Catalog::load(&pipeline.stores).await?);
     for topic in Topic::ALL {
-        let state = log.describe(topic).await?;
-        if state.held.values().all(|held| held.is_empty()) {
-            continue;
-        }
-        // Paused and failed flows count too: they lose nothing while they wait.
-        let mut unread: Offsets = state.held.iter().map(|(&partition, held)| (partition, held.end)).collect();
-        for reader in readers.iter().filter(|reader| reader.topic == topic) {
-            let stored = reader.stored(pipeline, &state).await?;
-            unread.iter_mut().for_each(|(partition, offset)| *offset = stored[partition].min(*offset));
-        }
-        check_incarnation(log.as_ref(), topic, &state.incarnation).await?;
-        match topic {
-            Topic::Pastes => log.trim(topic, &unread).await?,
-            _ => log.expire(topic, pipeline.settings.log.retention.before(time::now()), &unread).await?,
+        let state = pipeline.stores.log.describe(topic).await?;
+        if state.held.values().any(|held| !held.is_empty()) {
+            holding_start(pipeline, topic, trim_topic(pipeline, topic, &state)).await?;
         }
     }
     Ok(())
+}
+
+async fn trim_topic(pipeline: &Pipeline, topic: Topic, state: &TopicState) -> LakeResult<()> {
+    let log = &pipeline.stores.log;
+    // Paused and failed flows count too: they lose nothing while they wait.
+    let mut unread: Offsets = state.held.iter().map(|(&partition, held)| (partition, held.end)).collect();
+    for reader in Reader::all(&Catalog::load(&pipeline.stores).await?).iter().filter(|reader| reader.topic == topic) {
+        let stored = reader.stored(pipeline, state).await?;
+        unread.iter_mut().for_each(|(partition, offset)| *offset = stored[partition].min(*offset));
+    }
+    check_incarnation(log.as_ref(), topic, &state.incarnation).await?;
+    Ok(match topic {
+        Topic::Pastes => log.trim(topic, &unread).await,
+        _ => log.expire(topic, pipeline.settings.log.retention.before(time::now()), &unread).await,
+    }?)
+}
+
+/// Trims and replays of a topic take turns. Until a replay's commit, its table says that it has read the records
+/// whose rows it is deleting, and a trim would take them.
+pub async fn holding_start(
+    pipeline: &Pipeline,
+    topic: Topic,
+    work: impl Future<Output = LakeResult<()>>,
+) -> LakeResult<()> {
+    let lease = Lease::await_turn(&pipeline.stores.index, &format!("start-of-{topic}"), TURN_TERM).await?;
+    let busy = || StoreError::unavailable("the log", format!("a replay or a trim of `{topic}` is under way"));
+    lease.ok_or_else(busy)?.during(work).await?
 }
 
 async fn erase_due(pipeline: &Pipeline) -> StoreResult<usize> {

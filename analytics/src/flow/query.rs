@@ -24,11 +24,12 @@ use super::input::Input;
 use super::lookups::Lookups;
 use super::stateless::{SOURCE_ROW, is_scan_of, trace_rows};
 use super::{DATE, FloodGauge, PLACE, Reject};
-use crate::columns::{fit, storable};
+use crate::columns::{check_years, fit, storable};
 use crate::sql::session;
 use crate::{Lake, LakeError, LakeResult, TableName};
 
-/// A batch whose rows take more, as after a join that multiplies them, is run again in halves.
+/// A batch whose rows take more, as after a join that multiplies them, is run again in halves. It is then cut
+/// short once it has made half as much.
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
 
 /// The values of a query's `$names`: text, numbers and booleans.
@@ -50,6 +51,17 @@ pub struct Output {
     pub rows: Vec<RecordBatch>,
     /// In order of partition and offset.
     pub rejects: Vec<Reject>,
+    /// The records from this index on have yet to be run.
+    pub stopped_at: Option<usize>,
+}
+
+impl Output {
+    fn stop_at(&mut self, next: &Record, records: &[Record]) {
+        let run: HashSet<_> =
+            records.iter().map(|record| record.position).take_while(|at| *at != next.position).collect();
+        self.rejects.retain(|reject| run.contains(&reject.position));
+        self.stopped_at = Some(run.len());
+    }
 }
 
 impl FlowQuery {
@@ -59,6 +71,8 @@ impl FlowQuery {
         let statement = parse(&context, sql, parameters)?;
         let (topic, lookup_names) = sort_tables(&context, &statement)?;
         let lookups = Lookups::load(lake, &lookup_names, lookup_budget, &context).await?;
+        // A join makes all the rows of one batch before we can weigh any.
+        session::limit_batch_rows(&context, MAX_OUTPUT_BYTES / lookups.widest_row.max(1))?;
         Self::new(context, statement, topic, lookups).await
     }
 
@@ -99,7 +113,7 @@ impl FlowQuery {
         self.lookups.are_current().await
     }
 
-    /// Every record ends up in the rows, filtered out, or in the rejects. Finding a failing row is slow, so this gives
+    /// Every record that is run ends up in the rows, filtered out, or in the rejects. Finding a failing row is slow, so this gives
     /// up once they are a flood.
     pub async fn run(&self, incarnation: &str, records: &[Record], max_rejects: u64) -> LakeResult<Output> {
         let read = self.input.read(incarnation, records)?;
@@ -116,10 +130,16 @@ impl FlowQuery {
         // A failure does not say which row caused it, so halve until each culprit is alone.
         let mut gauge = FloodGauge::new(max_rejects);
         let mut to_run = vec![Range { start: 0, end: read.rows.num_rows() }];
+        let mut bytes = 0;
         while let Some(range) = to_run.pop() {
+            if bytes >= MAX_OUTPUT_BYTES / 2 {
+                output.stop_at(read.sources[range.start], records);
+                break;
+            }
             match self.select(&read.rows.slice(range.start, range.len())).await {
-                Ok(rows) => {
+                Ok((rows, size)) => {
                     gauge.passed(range.len());
+                    bytes += size;
                     output.rows.extend(rows);
                 }
                 Err(error) if range.len() == 1 => {
@@ -137,9 +157,10 @@ impl FlowQuery {
         Ok(output)
     }
 
-    async fn select(&self, rows: &RecordBatch) -> LakeResult<Vec<RecordBatch>> {
+    /// The results, and their size in bytes.
+    async fn select(&self, rows: &RecordBatch) -> LakeResult<(Vec<RecordBatch>, usize)> {
         if rows.num_rows() == 0 {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), 0));
         }
         let mut stream = self.context.execute_logical_plan(self.plan_over(rows)?).await?.execute_stream().await?;
         let (mut selected, mut bytes) = (Vec::new(), 0);
@@ -154,7 +175,7 @@ impl FlowQuery {
             }
             selected.push(results);
         }
-        Ok(selected)
+        Ok((selected, bytes))
     }
 
     fn plan_over(&self, rows: &RecordBatch) -> LakeResult<LogicalPlan> {
@@ -175,7 +196,9 @@ impl FlowQuery {
 
     /// Fits results to the table, each with the place in the log of the row that it came from.
     fn with_places(&self, results: &RecordBatch, sources: &RecordBatch) -> LakeResult<RecordBatch> {
-        let mut columns = fit(results, &self.output)?.columns().to_vec();
+        let fitted = fit(results, &self.output)?;
+        check_years(&fitted)?;
+        let mut columns = fitted.columns().to_vec();
         columns.truncate(columns.len() - PLACE.len());
         for name in PLACE {
             columns.push(take(&sources[name], &results[SOURCE_ROW], None)?);

@@ -14,7 +14,7 @@ use datafusion::logical_expr::expr_rewriter::normalize_col;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, Projection, Union, ident};
 use spillway_domain::log::Topic;
 
-use super::PLACE;
+use super::{DATE, PLACE};
 
 /// The index in its batch of the row that a result came from. No query can name it by accident.
 pub(super) const SOURCE_ROW: &str = "spillway source row";
@@ -94,8 +94,16 @@ fn check_name(selected: &Expr) -> Result<()> {
             Expr::Column(column) if column.name == alias.name => Ok(()),
             _ => plan_err!("`{}` is each row's place in the log: give this column another name", alias.name),
         },
+        Expr::Alias(alias) if alias.name == DATE && !is_of_arrival(&alias.expr) => {
+            plan_err!("`{DATE}` partitions the table, so it must be a DATE of arrival: give this column another name")
+        }
         _ => Ok(()),
     }
+}
+
+/// Whether no producer can choose its value, and so make partitions at will.
+fn is_of_arrival(value: &Expr) -> bool {
+    value.column_refs().iter().all(|column| [DATE, "received_at"].contains(&column.name.as_str()))
 }
 
 fn keeps_state<T>(what: &str) -> Result<T> {

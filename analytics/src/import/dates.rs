@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::DateOrder;
 
 const LONGEST_BYTES: usize = 48;
-const BEYOND_DOUBT: [&str; 10] = [
+const BEYOND_DOUBT: [&str; 12] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%Y.%m.%d",
@@ -16,12 +16,14 @@ const BEYOND_DOUBT: [&str; 10] = [
     "%d %B %Y",
     "%d %b %Y",
     "%d-%b-%Y",
+    "%d-%b-%y",
+    "%d.%m.%y",
     "%B %d, %Y",
     "%b %d, %Y",
     "%b %d %Y",
 ];
-const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"];
-const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"];
+const DAY_FIRST: [&str; 4] = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", "%d-%m-%y"];
+const MONTH_FIRST: [&str; 4] = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y"];
 const CLOCKS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 const OFFSETS: [&str; 3] = ["%:z", "%z", "%:::z"];
 

@@ -7,7 +7,7 @@ use super::lines::Lines;
 use super::records::{Record, Records, excel_separator};
 use super::rows::{Cell, Row, Rows};
 use super::source::Source;
-use super::{Options, Totals, refuse, shown};
+use super::{DecimalMark, Options, Totals, refuse, shown};
 use crate::LakeResult;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -27,7 +27,7 @@ pub(super) struct Delimited<'a> {
 
 impl<'a> Delimited<'a> {
     pub fn new(source: &Source, options: &'a Options) -> LakeResult<Self> {
-        let delimiter = options.delimiter.map_or_else(|| sniff(Lines::new(source.reader()?, options)), Ok)?;
+        let delimiter = options.delimiter.map_or_else(|| sniff(Lines::new(source.reader()?, options), options), Ok)?;
         let header = header::find(&sample(Records::new(source, delimiter, options)?)?, options)?;
         let mut records = Records::new(source, delimiter, options)?;
         let mut next = records.read()?;
@@ -92,8 +92,7 @@ impl Rows for Delimited<'_> {
     }
 
     fn notes(&self) -> Vec<String> {
-        let note = || format!("took line {} as the header, and left out what is above it", self.header.line);
-        self.header.has_title.then(note).into_iter().collect()
+        self.header.note.iter().cloned().collect()
     }
 }
 
@@ -107,7 +106,7 @@ fn sample(mut records: Records) -> LakeResult<Vec<Record>> {
     Ok(sample)
 }
 
-fn sniff(mut lines: Lines) -> LakeResult<u8> {
+fn sniff(mut lines: Lines, options: &Options) -> LakeResult<u8> {
     let mut sample = String::new();
     while lines.number < SAMPLE_LINES as u64 && sample.len() < SAMPLE_BYTES {
         let Some(line) = lines.read()? else { break };
@@ -118,6 +117,10 @@ fn sniff(mut lines: Lines) -> LakeResult<u8> {
         return Ok(delimiter);
     }
     let present: Vec<u8> = DELIMITERS.into_iter().filter(|delimiter| sample.as_bytes().contains(delimiter)).collect();
+    if present == b"," && options.decimal == Some(DecimalMark::Comma) && !first_line.contains(',') {
+        // One column of numbers.
+        return Ok(b';');
+    }
     if let [] | [_] = present[..] {
         return Ok(present.first().copied().unwrap_or(b','));
     }

@@ -12,7 +12,8 @@ pub(super) struct Header {
     pub names: Vec<String>,
     /// The rows are below this line.
     pub line: u64,
-    pub has_title: bool,
+    /// What the user should know of this choice.
+    pub note: Option<String>,
 }
 
 /// `sample` is the file's first records.
@@ -23,7 +24,7 @@ pub(super) fn find(sample: &[Record], options: &Options) -> LakeResult<Header> {
     let given = || column_names(options.columns.iter().map(String::as_str));
     if options.no_header {
         let names = if options.columns.is_empty() { column_names(vec![""; width(sample)])? } else { given()? };
-        return Ok(Header { names, line: 0, has_title: false });
+        return Ok(Header { names, line: 0, note: None });
     }
     let index = if options.header_line.is_some() { 0 } else { search(sample)? };
     let header = &sample[index];
@@ -32,7 +33,19 @@ pub(super) fn find(sample: &[Record], options: &Options) -> LakeResult<Header> {
         true => column_names(written.take(header.fields.len()))?,
         false => given()?,
     };
-    Ok(Header { names, line: header.line, has_title: index > 0 })
+    let note = options.header_line.is_none().then(|| note(sample, index)).flatten();
+    Ok(Header { names, line: header.line, note })
+}
+
+fn note(sample: &[Record], index: usize) -> Option<String> {
+    let line = sample[index].line;
+    if index > 0 {
+        return Some(format!("took line {line} as the header, and left out what is above it"));
+    }
+    // A title as wide as the table cannot be told from a header that has a blank row below it.
+    let is_all_words = |record: &&Record| !record.filled().any(|(_, field)| looks_like_data(field));
+    let next = sample.get(1).filter(|next| next.line > line + 1).filter(is_all_words)?.line;
+    Some(format!("took line {line} as the header; if it is a title, give `--header-line {next}`"))
 }
 
 /// Up to the last column that holds anything.

@@ -44,6 +44,8 @@ pub(super) fn parse(text: &str, mark: DecimalMark) -> Option<Number> {
     let (digits, exponent) = unsigned.split_at(unsigned.find(['e', 'E']).unwrap_or(unsigned.len()));
     let mark = if mark == DecimalMark::Point { '.' } else { ',' };
     let (whole, fraction) = digits.split_once(mark).map_or((digits, None), |(whole, rest)| (whole, Some(rest)));
+    // Without a fraction, digits between plain spaces are as likely a telephone number.
+    let whole = if fraction.is_some() { &whole.replace(' ', "\u{a0}") } else { whole };
     let whole = if whole.is_empty() { String::new() } else { without_thousands_marks(whole)? };
     match fraction {
         None if exponent.is_empty() => format!("{sign}{whole}").parse().ok().map(Number::Whole),
@@ -70,7 +72,10 @@ fn without_thousands_marks(text: &str) -> Option<String> {
     let mark = THOUSANDS_MARKS.into_iter().find(|&mark| text.contains(mark))?;
     let groups: Vec<&str> = text.split(mark).collect();
     let (first, rest) = groups.split_first()?;
-    let is_grouped = first.len() <= 3 && !first.starts_with('0') && rest.iter().all(|group| group.len() == 3);
+    let (last, middle) = rest.split_last()?;
+    let in_groups_of = |digits| first.len() <= digits && middle.iter().all(|group| group.len() == digits);
+    // India writes 1,23,456.
+    let is_grouped = !first.starts_with('0') && last.len() == 3 && (in_groups_of(3) || mark == ',' && in_groups_of(2));
     let is_address = text.parse::<std::net::Ipv4Addr>().is_ok();
     (is_grouped && groups.iter().all(|group| is_digits(group)) && !is_address).then(|| groups.concat())
 }

@@ -43,8 +43,8 @@ pub(super) fn open<'a>(source: &Source, options: &'a Options) -> LakeResult<Box<
 /// A name that SQL takes without quotes: `User ID` becomes `user_id`, and `2024` becomes `_2024`.
 pub(super) fn column_name(written: &str) -> String {
     let lower = written.trim().to_lowercase();
-    let is_accent = |c: char| ('\u{300}'..='\u{36f}').contains(&c);
-    let words = lower.split(|c: char| !c.is_alphanumeric() && c != '_' && !is_accent(c));
+    // That takes in accents, and the marks without which a Hindi or Thai word is another word.
+    let words = lower.split(|c: char| !c.is_alphanumeric() && !unicode_ident::is_xid_continue(c));
     let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
     if name.starts_with(|c: char| c.is_ascii_digit()) { format!("_{name}") } else { name }
 }

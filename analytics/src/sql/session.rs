@@ -23,6 +23,11 @@ pub(crate) fn for_flow() -> LakeResult<SessionContext> {
     new_session(RuntimeEnvBuilder::new(), |config| config.with_target_partitions(1))
 }
 
+pub(crate) fn limit_batch_rows(context: &SessionContext, most: usize) -> LakeResult<()> {
+    let rows = most.clamp(1, context.copied_config().batch_size()).to_string();
+    Ok(context.state_ref().write().config_mut().options_mut().set("datafusion.execution.batch_size", &rows)?)
+}
+
 pub(crate) fn parse_flow(context: &SessionContext, sql: &str) -> LakeResult<Statement> {
     if statement::count_operators(sql) > MAX_FLOW_OPERATORS {
         return Err(LakeError::Invalid(format!(
@@ -70,7 +75,9 @@ fn new_session(
 ) -> LakeResult<SessionContext> {
     // deltalake's session has the workarounds that its scans need, but makes unquoted names case-sensitive.
     let delta = create_session().state();
-    let config = configure(delta.config().clone().set_bool("datafusion.sql_parser.enable_ident_normalization", true));
+    let config = delta.config().clone().set_bool("datafusion.sql_parser.enable_ident_normalization", true);
+    // The generic dialect reads `a->>'b' = 'c'` as `a->>('b' = 'c')`.
+    let config = configure(config.set_str("datafusion.sql_parser.dialect", "postgresql"));
     let builder = SessionStateBuilder::new_from_existing(delta).with_config(config);
     let mut state = builder.with_runtime_env(runtime.build_arc()?).build();
     datafusion_functions_json::register_all(&mut state)?;

@@ -5,6 +5,7 @@ mod backup;
 mod client;
 mod flow;
 mod lake;
+mod progress;
 mod serve;
 mod sql;
 mod status;
@@ -64,7 +65,8 @@ impl Command {
             Self::Backup(command) => command.run(settings).await,
             Self::Client(command) => command.run(settings).await,
             Self::Maintain => {
-                for left_behind in wiring::open(&settings).await?.maintain().await? {
+                let pipeline = wiring::open(&settings).await?;
+                for left_behind in progress::during("Maintaining", pipeline.maintain()).await? {
                     tracing::warn!("not drained: {left_behind}");
                 }
                 Ok(())

@@ -53,7 +53,7 @@ fn sequence<'a>(body: &'a [u8], take: &mut impl FnMut(Item<'a>) -> Result<(), Pr
                 }
                 None => ("text follows the value on its line".to_owned(), value.len()),
             },
-            Err(error) => (error.to_string(), lines(rest).take(error.line()).map(<[u8]>::len).sum()),
+            Err(error) => (error.to_string(), bytes_before(&error, rest)),
         };
         reread += read;
         if reread > MAX_REREADS * body.len() {
@@ -92,24 +92,33 @@ fn after_separator<'a>(value: &[u8], after: &'a [u8]) -> Option<&'a [u8]> {
 fn after_broken(item: &[u8], indent: usize) -> &[u8] {
     let mut lines = lines(item);
     let first = lines.next().unwrap_or_default();
-    if !matches!(first.trim_ascii_end().last(), Some(b'{' | b'[' | b',')) {
-        return &item[first.len()..];
-    }
+    let is_left_open = matches!(first.trim_ascii_end().last(), Some(b'{' | b'[' | b',' | b':'));
     let is_member = |line: &&[u8]| {
         let text = line.trim_ascii_start();
-        line.len() - text.len() > indent || matches!(text.first(), None | Some(b'"' | b'}' | b']'))
+        let is_indented = text.is_empty() || line.len() - text.len() > indent;
+        (is_indented && (is_left_open || first.starts_with(b"{")))
+            || (is_left_open && matches!(text.first(), Some(b'"' | b'}' | b']')))
     };
     &item[first.len() + lines.take_while(is_member).map(<[u8]>::len).sum::<usize>()..]
 }
 
 /// The indentation of the last line of `before`.
 fn indent_before(before: &[u8]) -> usize {
-    let line = before.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+    let line = before.rsplit(ends_line).next().unwrap_or_default();
     line.len() - line.trim_ascii_start().len()
 }
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes.split_inclusive(|byte| *byte == b'\n')
+    bytes.split_inclusive(ends_line)
+}
+
+fn ends_line(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
+fn bytes_before(error: &serde_json::Error, bytes: &[u8]) -> usize {
+    let earlier_lines = bytes.split_inclusive(|byte| *byte == b'\n').take(error.line().saturating_sub(1));
+    earlier_lines.map(<[u8]>::len).sum::<usize>() + error.column()
 }
 
 /// Files that were joined each bring their own byte order mark.

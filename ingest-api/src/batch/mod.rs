@@ -42,6 +42,8 @@ pub async fn accept(
     node.limits.admit(Action::Batch, request, Some(&producer.name))?;
     let body = body::receive(node, request, payload, LIMIT).await?;
     let Batch { records, report, reservation, .. } = node.offload.run(move || Batch::read(body, encode)).await?;
+    let rejected = report.rejected.len() + report.more_rejected.unwrap_or(0);
+    metrics::counter!("spillway_posted_rejects_total", "topic" => topic.name()).increment(rejected as u64);
     if !records.is_empty() {
         node.stores.log.append_all(topic, records).await.map_err(|unappended| unappended.error)?;
     }

@@ -12,8 +12,8 @@ use crate::problem::Problem;
 const RANGE: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
 /// Smaller numbers are seconds. As seconds this one is the year 5138, and as milliseconds 1973.
 const MILLISECONDS_FROM: f64 = 1e11;
-/// A numeric string with fewer or more digits is likelier a date, such as `20310517` or `20310517093000`.
-const EPOCH_DIGITS: RangeInclusive<usize> = 9..=13;
+/// A numeric string of another length is likelier a date, such as `20310517` or `203105170930`.
+const EPOCH_DIGITS: [usize; 3] = [9, 10, 13];
 
 pub fn parse(member: Member) -> Result<i64, Problem> {
     let unreadable = || member.must_be("an RFC 3339 time with an offset, or epoch seconds or milliseconds");

@@ -39,7 +39,13 @@ pub async fn add_key(node: Data<Node>, request: HttpRequest, payload: Payload) -
 
 pub async fn revoke_key(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
     let frame = Frame::open_for(Role::User, &node, &request).await?;
-    match accounts::revoke_key(&node, &request, &Fields::receive(&node, &request, payload).await?.get("id")).await {
+    let id = Fields::receive(&node, &request, payload).await?.get("id");
+    let user = accounts::current(&node, &request).await?;
+    if user.keys.len() == 1 && !user.has_password() {
+        let cause = "that key is your only way in: first make another, or set a password";
+        return page(&frame, Err(Problem::invalid(cause))).await;
+    }
+    match accounts::revoke_key(&node, &request, &id).await {
         Ok(()) => Ok(frame.redirect("/account").finish()),
         Err(problem) => page(&frame, Err(problem)).await,
     }

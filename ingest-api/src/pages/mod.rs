@@ -19,6 +19,7 @@ use actix_web::http::header::ACCEPT;
 use actix_web::web::ServiceConfig;
 
 use self::paint::Painter;
+pub use self::paint::is_language;
 pub use self::paste::new::home;
 pub use self::paste::view::show as paste;
 use self::pipeline::Watch;

@@ -8,11 +8,13 @@ mod parts;
 use actix_web::HttpRequest;
 use actix_web::web::Payload;
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_domain::Visibility;
 use spillway_domain::accounts::UserName;
 use spillway_domain::failpoint::Failpoint;
+use spillway_domain::index::Erasure;
 use spillway_domain::key::{PasteId, PasteKey};
 use spillway_domain::log::Topic;
 use spillway_domain::paste::{self, MAX_PASTE_BYTES, Paste, PasteRow};
@@ -121,7 +123,10 @@ impl<'a> Upload<'a> {
         let position = stores.log.append(Topic::Pastes, paste.encode(text)).await?;
         Failpoint::WriteAppended.reach();
         let row = PasteRow { paste, position };
-        stores.index.insert(&row).await?;
+        // The paste writer queues an expiry too. This entry is what counts as overdue while that is stopped.
+        let erasure = expires_at.map(|due| stores.index.queue_erasure(Erasure { due, key, position }));
+        let (inserted, queued) = tokio::join!(stores.index.insert(&row), OptionFuture::from(erasure));
+        inserted.and(queued.transpose())?;
         Failpoint::WriteIndexed.reach();
         Ok(row)
     }

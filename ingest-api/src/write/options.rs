@@ -5,13 +5,13 @@ use percent_encoding::percent_decode_str;
 use spillway_domain::time::Expiry;
 use spillway_domain::{Visibility, paste};
 
+use crate::pages;
 use crate::problem::{Problem, quote};
 
 pub const NAMES: [&str; 5] = ["expires", "title", "syntax", "visibility", "burn"];
 
 /// What clients call a file that has no name.
 const NO_NAMES: [&str; 5] = ["", "-", "stdin", "file", "blob"];
-/// A longer ending is part of the name, and names stay out of the lake.
 const MAX_EXTENSION_CHARS: usize = 10;
 
 #[derive(Default)]
@@ -70,7 +70,8 @@ impl Options {
             self.title = Some(name.to_owned());
         }
         if !self.is_given("syntax") {
-            self.syntax = extension(name).map(str::to_ascii_lowercase);
+            // Any other ending is part of the name, and names stay out of the lake.
+            self.syntax = extension(name).filter(|ending| pages::is_language(ending)).map(str::to_ascii_lowercase);
         }
     }
 

@@ -97,11 +97,14 @@ async fn a_broken_item_spoils_no_neighbour_and_nothing_inside_it_passes_for_an_i
         b"[1, 2]",
         b"null",
         b"{\n  \"message\": oops,\n  \"causes\": [\n    {\"message\": \"inner\"}\n  ]\n}",
+        b"{ \"message\": \"outer\", \"cause\":\n  { \"message\": \"inner\" },\n  \"n\": NaN }",
     ] {
-        let outcome =
-            producer.post([broken, b"{\"message\": \"a\"}", broken, b"{\"message\": \"b\"}"].join(&b'\n')).await;
-        let seen = (outcome.column("message"), outcome.rejected_indexes());
-        assert_eq!(seen, (vec![json!("a"), json!("b")], vec![0, 2]), "{}", broken.escape_ascii());
+        for line_end in ["\n", "\r\n", "\r"] {
+            let body = [broken, b"{\"message\": \"a\"}", broken, b"{\"message\": \"b\"}"].join(line_end.as_bytes());
+            let outcome = producer.post(&body[..]).await;
+            let seen = (outcome.column("message"), outcome.rejected_indexes());
+            assert_eq!(seen, (vec![json!("a"), json!("b")], vec![0, 2]), "{}", body.escape_ascii());
+        }
     }
     let outcome = producer.post(b"[7, {\"message\": \"\xff\"}, {\"message\": \"a\"}, [], null]").await;
     assert_eq!((outcome.column("message"), outcome.rejected_indexes()), (vec![json!("a")], vec![0, 1, 3, 4]));

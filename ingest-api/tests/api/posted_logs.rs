@@ -17,6 +17,8 @@ async fn a_log_lines_other_members_go_to_fields_exactly() {
     });
     assert_eq!(producer.post(line).await.rows, [expected]);
     assert_eq!(producer.post(r#"{"message": ""}"#).await.column("fields"), [Value::Null]);
+    let elastic = producer.post(r#"{"message": "", "service": {"name": "web"}}"#).await;
+    assert_eq!(elastic.column("fields"), [r#"{"service":{"name": "web"}}"#]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -41,8 +43,10 @@ async fn a_shippers_own_names_for_the_message_and_the_time_are_understood() {
 async fn a_member_that_only_looks_like_a_time_is_not_taken_for_one() {
     let producer = Producer::of(Topic::Logs).await;
     let before = spillway_domain::time::now();
-    let row = &producer.post(r#"{"message": "done", "time": 0.25, "date": "14 Nov"}"#).await.rows[0];
-    assert!(row["occurred_at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap() >= before);
+    let row =
+        &producer.post(r#"{"message": "done", "time": 0.25, "ts": 20240131093000, "date": "14 Nov"}"#).await.rows[0];
+    let occurred_at = row["occurred_at"].as_str().unwrap().parse().unwrap();
+    assert!((before..=spillway_domain::time::now()).contains(&occurred_at));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -55,6 +59,7 @@ async fn a_bad_log_line_is_rejected_with_its_cause() {
             (r#"{"message": "\udc00"}"#, "surrogate"),
             (r#"{"message": "a", "level": true}"#, "`level`"),
             (r#"{"message": "a", "occurred_at": "yesterday"}"#, "`occurred_at`"),
+            (r#"{"message": "a", "occurred_at": "202401310930"}"#, "`occurred_at`"),
             (r#"{"message": "a", "host": 1, "host": 2}"#, "`host` is given twice"),
         ])
         .await;

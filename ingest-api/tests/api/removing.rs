@@ -148,3 +148,13 @@ async fn of_32_clients_racing_across_two_nodes_exactly_one_gets_a_burn_paste() {
         assert_eq!((count(200), count(404)), (1, 31));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_expiry_is_queued_for_erasure_with_no_worker_running() {
+    let app = TestApp::start().await;
+    app.paste("", "kept").await;
+    app.paste("expires=1h", "brief").await;
+
+    let tomorrow = spillway_domain::time::now() + std::time::Duration::from_hours(24);
+    assert_eq!(app.stores.index.due_erasures(tomorrow, None, 10).await.unwrap().len(), 1);
+}

@@ -240,6 +240,7 @@ async fn a_files_name_gives_the_title_and_the_syntax_unless_options_do() {
         (put("/syslog.1"), json!(["syslog.1", null])),
         (put("/two%0Alines.c"), json!([null, "c"])),
         (put("/notes.for-my-lawyer"), json!(["notes.for-my-lawyer", null])),
+        (put("/salary.JaneDoe"), json!(["salary.JaneDoe", null])),
         (put("/"), json!([null, null])),
         (named("/home/ada/init.lua"), json!(["init.lua", "lua"])),
         (named("-"), json!([null, null])),

@@ -96,7 +96,7 @@ impl Pipeline {
             stream::iter(newest).map(|at| log.fetch(name, at)).buffered(FETCHES_AT_ONCE).try_collect().await?;
         let records: Vec<Record> = found.into_iter().flatten().collect();
         let output = flow.query.run(&topic.incarnation, &records, u64::MAX).await?;
-        Ok(Sample { records: records.len(), rows: output.rows, rejects: output.rejects })
+        Ok(Sample { records: output.stopped_at.unwrap_or(records.len()), rows: output.rows, rejects: output.rejects })
     }
 
     async fn plan_against(&self, catalog: &Catalog, file: &FlowsFile) -> LakeResult<Vec<Planned>> {

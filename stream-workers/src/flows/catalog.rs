@@ -21,8 +21,8 @@ const BUILT_IN: [(Topic, &str); 3] = [
     (Topic::Logs, "SELECT * FROM logs"),
     (
         Topic::Pastes,
-        "SELECT paste_id, CASE WHEN visibility = 'public' THEN key END AS key, owner, size, syntax, visibility, burn, \
-         created_at, expires_at, date FROM pastes",
+        "SELECT paste_id, CASE WHEN visibility = 'public' AND NOT burn THEN key END AS key, owner, size, syntax, \
+         visibility, burn, created_at, expires_at, date FROM pastes",
     ),
 ];
 

@@ -115,7 +115,7 @@ impl<'a> Committer<'a> {
         }
         if !rejects.is_empty() {
             rejects.iter().for_each(|note| tracing::warn!(flow = self.flow.name.as_str(), "{}", note.cause));
-            self.add(Output { rows: Vec::new(), rejects }, resume_at).await?;
+            self.add(Output { rejects, ..Output::default() }, resume_at).await?;
         }
         self.commit().await
     }

@@ -3,7 +3,7 @@
 use spillway_analytics::{LakeError, LakeResult, TableName};
 
 use super::catalog::{Catalog, Control, Flow, State};
-use crate::Pipeline;
+use crate::{Pipeline, sweeper};
 
 impl Pipeline {
     pub async fn pause_flow(&self, name: &TableName) -> LakeResult<()> {
@@ -59,7 +59,7 @@ impl Pipeline {
             ))),
         };
         let flow = self.control(name, hold).await?;
-        let rewound = self.rewind(&flow).await;
+        let rewound = sweeper::holding_start(self, flow.topic, self.rewind(&flow)).await;
         self.resume_flow(name).await.and(rewound)
     }
 

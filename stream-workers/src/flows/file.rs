@@ -8,6 +8,7 @@ use spillway_analytics::TableName;
 use spillway_domain::Invalid;
 
 use super::contexts::Context;
+use crate::{sweeper, upkeep};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -90,6 +91,9 @@ impl FromStr for FlowsFile {
             return Err(Invalid(format!(
                 "flow `{name}`: that is one of Spillway's own tables, so choose another name"
             )));
+        }
+        if let Some(name) = file.flows.keys().find(|name| [sweeper::NAME, upkeep::NAME].contains(&name.as_str())) {
+            return Err(Invalid(format!("flow `{name}`: that is the name of a worker, so choose another")));
         }
         for flow in file.flows.values_mut() {
             // So that a checkout with Windows line ends changes no flow.

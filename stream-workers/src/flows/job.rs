@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
-use spillway_analytics::flow::{FloodGauge, FlowQuery, MAX_ROWS_AGE, Output};
+use spillway_analytics::flow::{FloodGauge, FlowQuery, Output};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
 use spillway_domain::log::{Batch, Topic};
@@ -81,7 +81,7 @@ impl FlowJob {
 
     async fn run(&self, flow: &Flow, assignment: Assignment) -> LakeResult<()> {
         let tuning = flow.tuning(&self.pipeline.settings);
-        let commit_every = tuning.commit_every.0.min(MAX_ROWS_AGE.0 / 2);
+        let commit_every = tuning.commit_every.0;
         let query = Arc::new(flow.plan(&self.pipeline).await?);
         let mut committer = Committer::resume(&self.pipeline, flow, &query, &assignment).await?;
         let limit = Size { bytes: tuning.queue_bytes as usize, records: tuning.queue_records.get() };
@@ -136,37 +136,44 @@ impl FlowJob {
 struct Transformed {
     batch: Batch,
     output: Output,
-}
-
-/// Runs several batches at once, each as a task, and gives their results in the order of the log.
-fn transform_all(
-    query: Arc<FlowQuery>,
-    feed: &Feed,
-    linger: Duration,
-    tuning: Tuning,
-) -> BoxStream<'static, LakeResult<Option<Transformed>>> {
-    let incarnation = feed.incarnation.clone();
-    let take = move |queue: Queue| async move { Some((queue.take(BATCH, linger).await?, queue)) };
-    stream::unfold(feed.queue.clone(), take)
-        .map(move |batch| transform(query.clone(), incarnation.clone(), batch, tuning.max_rejects))
-        .map(|work| AbortOnDropHandle::new(tokio::spawn(work)))
-        .buffered(tuning.concurrency.get())
-        .map(|joined| joined.unwrap_or_else(|panic| Err(StoreError::Refused(panic.to_string()).into())))
-        .boxed()
+    /// What was cut from the batch's end, because its output was large enough.
+    rest: Option<Batch>,
 }
 
 /// `None` if a lookup has changed, so that the query must be planned again.
-async fn transform(
-    query: Arc<FlowQuery>,
-    incarnation: String,
-    batch: Batch,
-    max_rejects: u64,
-) -> LakeResult<Option<Transformed>> {
+type Outcome = LakeResult<Option<Transformed>>;
+
+/// Runs several batches at once, each as a task, and gives their results in the order of the log.
+fn transform_all(query: Arc<FlowQuery>, feed: &Feed, linger: Duration, tuning: Tuning) -> BoxStream<'static, Outcome> {
+    let incarnation = feed.incarnation.clone();
+    let start = move |batch| {
+        let work = tokio::spawn(transform(query.clone(), incarnation.clone(), batch, tuning.max_rejects));
+        let joined = AbortOnDropHandle::new(work);
+        async { joined.await.unwrap_or_else(|panic| Err(StoreError::Refused(panic.to_string()).into())) }
+    };
+    let take = move |queue: Queue| async move { Some((queue.take(BATCH, linger).await?, queue)) };
+    let firsts = stream::unfold(feed.queue.clone(), take).map(start.clone()).buffered(tuning.concurrency.get());
+    let next = move |(mut firsts, rest): (BoxStream<'static, Outcome>, Option<Batch>)| {
+        let rest = rest.map(&start);
+        async {
+            let mut outcome = match rest {
+                Some(rest) => rest.await,
+                None => firsts.next().await?,
+            };
+            let rest = outcome.as_mut().ok().and_then(|done| done.as_mut()?.rest.take());
+            Some((outcome, (firsts, rest)))
+        }
+    };
+    stream::unfold((firsts.boxed(), None), next).boxed()
+}
+
+async fn transform(query: Arc<FlowQuery>, incarnation: String, mut batch: Batch, max_rejects: u64) -> Outcome {
     if !query.is_current().await? {
         return Ok(None);
     }
     let output = query.run(&incarnation, &batch.records, max_rejects).await?;
-    Ok(Some(Transformed { batch, output }))
+    let rest = output.stopped_at.map(|index| batch.split_off(index));
+    Ok(Some(Transformed { batch, output, rest }))
 }
 
 impl Transformed {

@@ -4,9 +4,11 @@ use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
+use spillway_analytics::flow::MAX_ROWS_AGE;
 use spillway_domain::Invalid;
 use spillway_domain::settings::Settings;
 use spillway_domain::time::Period;
@@ -14,6 +16,9 @@ use spillway_domain::time::Period;
 use super::Flow;
 
 const BYTES: RangeInclusive<ByteSize> = ByteSize::kib(1)..=ByteSize::gib(4);
+/// Rows that wait for much longer would be too old to commit.
+const COMMIT_EVERY: RangeInclusive<Period> =
+    Period(Duration::from_millis(1))..=Period::seconds(MAX_ROWS_AGE.0.as_secs() / 2);
 const MAX_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -46,7 +51,7 @@ impl Flow {
             queue_records: own.queue_records.unwrap_or(usual.queue_records),
             concurrency: own.concurrency.unwrap_or(usual.concurrency),
             file_size: own.file_size.unwrap_or(usual.file_size.as_u64()),
-            commit_every: own.commit_every.unwrap_or(settings.lake.commit_every),
+            commit_every: own.commit_every.unwrap_or(settings.lake.commit_every).min(*COMMIT_EVERY.end()),
             max_rejects: own.max_rejects.unwrap_or(usual.max_rejects),
         }
     }
@@ -62,7 +67,7 @@ impl Overrides {
                 "queue_records" => parse(value).map(|records| self.queue_records = records),
                 "concurrency" => parse_within(value, NonZeroUsize::MIN..=MAX_CONCURRENCY).map(|n| self.concurrency = n),
                 "file_size" => bytes().map(|bytes| self.file_size = bytes),
-                "commit_every" => parse(value).map(|period| self.commit_every = period),
+                "commit_every" => parse_within(value, COMMIT_EVERY).map(|period| self.commit_every = period),
                 "max_rejects" => parse(value).map(|rejects| self.max_rejects = rejects),
                 _ => Err("a flow has queue_bytes, queue_records, concurrency, file_size, commit_every and max_rejects"
                     .into()),

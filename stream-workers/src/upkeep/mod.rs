@@ -3,7 +3,6 @@
 //! Every step is fenced by its own commit, so any number of processes may take it at once. A lease only keeps a fleet
 //! from doing the same work many times.
 
-mod lease;
 mod snapshots;
 
 use std::time::Duration;
@@ -14,8 +13,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::lease::Lease;
 use crate::Pipeline;
+use crate::lease::Lease;
 
 pub const NAME: &str = "upkeep";
 

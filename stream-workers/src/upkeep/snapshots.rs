@@ -7,16 +7,12 @@ use spillway_analytics::snapshot::{SnapshotName, no_such_snapshot};
 use spillway_analytics::{LakeError, LakeResult, Survey, TableName, day_of};
 use spillway_domain::index::Shelf;
 use spillway_domain::time;
-use tokio::time::{Instant, sleep};
 
-use super::lease::Lease;
 use crate::Pipeline;
 use crate::flows::{Catalog, Flow, State};
+use crate::lease::Lease;
 
 const LEASE_TERM: Duration = Duration::from_secs(12);
-/// Long enough for the lease of a process that crashed to lapse.
-const LEASE_PATIENCE: Duration = Duration::from_secs(15);
-const TRY_FOR_LEASE_EVERY: Duration = Duration::from_millis(250);
 
 /// The last day that needs no daily snapshot. It is what keeps one that was removed from being made again.
 const DAILY_THROUGH: &str = "daily_snapshots_through";
@@ -98,20 +94,15 @@ impl Pipeline {
     }
 
     async fn take_turn(&self, name: &SnapshotName) -> LakeResult<Option<Lease>> {
-        Ok(Lease::take(&self.stores.index, &format!("snapshot/{name}"), LEASE_TERM).await?)
+        Ok(Lease::take(&self.stores.index, &job(name), LEASE_TERM).await?)
     }
 
     async fn await_turn(&self, name: &SnapshotName) -> LakeResult<Lease> {
-        let deadline = Instant::now() + LEASE_PATIENCE;
-        loop {
-            let is_last_try = Instant::now() > deadline;
-            match self.take_turn(name).await? {
-                Some(turn) => return Ok(turn),
-                None if is_last_try => {
-                    return Err(LakeError::Invalid(format!("another process is at work on the snapshot `{name}`")));
-                }
-                None => sleep(TRY_FOR_LEASE_EVERY).await,
-            }
-        }
+        let turn = Lease::await_turn(&self.stores.index, &job(name), LEASE_TERM).await?;
+        turn.ok_or_else(|| LakeError::Invalid(format!("another process is at work on the snapshot `{name}`")))
     }
+}
+
+fn job(name: &SnapshotName) -> String {
+    format!("snapshot/{name}")
 }

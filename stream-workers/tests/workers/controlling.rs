@@ -63,6 +63,27 @@ async fn a_replay_makes_anew_only_the_rows_that_the_log_still_holds() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_replay_loses_no_row_whenever_a_sweep_meets_it() {
+    let (rig, pastes) = (Rig::new().await, name("pastes"));
+    let _workers = rig.start_only(&["paste-writer", "pastes"]);
+    for (id, millis) in (1..).zip([0, 20, 40, 80, 160, 320]) {
+        rig.append_paste(id, b"text", None).await;
+        rig.caught_up("paste-writer").await;
+        rig.caught_up("pastes").await;
+        let sweeping = async {
+            tokio::time::sleep(Duration::from_millis(millis)).await;
+            rig.start_only(&["sweeper"])
+        };
+        let (replayed, sweeper) = tokio::join!(rig.pipeline.replay_flow(&pastes), sweeping);
+        replayed.unwrap();
+        rig.pipeline.maintain().await.unwrap();
+        sweeper.stop().await;
+
+        assert_eq!(rig.sql("SELECT count(*) FROM pastes").await, json!([[id]]));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_replay_reaches_records_that_made_no_row_the_first_time() {
     let rig = Rig::new().await;
     rig.apply(&flow("ids", &format!("{IDS} WHERE false"))).await;
@@ -125,6 +146,7 @@ async fn a_bad_tuning_is_refused_by_name() {
         ("queue_records", "0", "zero"),
         ("concurrency", "65", "1 to 64"),
         ("commit_every", "10", "not a duration"),
+        ("commit_every", "2h", "to 30m"),
     ] {
         let refusal = rig.pipeline.tune_flow(&name("events"), &[(key.into(), value.into())]).await.unwrap_err();
         assert!(refusal.to_string().contains(cause), "{refusal}");

@@ -1,6 +1,9 @@
 use serde_json::json;
+use spillway_analytics::flow::{FlowQuery, Parameters};
+use spillway_domain::log::{Position, Record};
+use spillway_domain::time;
 
-use crate::rig::{Rig, event, flow};
+use crate::rig::{Rig, event, events, flow};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_row_has_its_place_in_the_log_however_the_query_is_shaped() {
@@ -24,6 +27,8 @@ async fn each_row_has_its_place_in_the_log_however_the_query_is_shaped() {
         ("SELECT e.kind AS v FROM events e WHERE event_id NOT IN (SELECT * FROM (VALUES ('a')))", json!([["like", 1]])),
         ("SELECT string_to_array(event_id, ',') AS v FROM events", json!([[["a"], 0], [["b", "c"], 1]])),
         ("SELECT properties->>'n' AS v FROM events", json!([["1", 0], [null, 1]])),
+        ("SELECT event_id AS v FROM events WHERE properties->>'n' = '1'", json!([["a", 0]])),
+        ("SELECT CAST(received_at AS DATE) AS date, event_id AS v FROM events", json!([["a", 0], ["b,c", 1]])),
         (
             "SELECT json_get_int(properties, 'n') AS v FROM events WHERE json_get_int(properties, 'n') >= 1",
             json!([[1, 0]]),
@@ -46,4 +51,26 @@ async fn each_row_has_its_place_in_the_log_however_the_query_is_shaped() {
     for (n, (query, rows)) in shapes.into_iter().enumerate() {
         assert_eq!(rig.sql(&format!("SELECT v, log_offset FROM shape_{n} ORDER BY 2, 1")).await, rows, "{query}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_batch_with_large_results_is_run_a_part_at_a_time_and_lands_whole() {
+    const WIDENED: &str = "SELECT event_id, document FROM events JOIN big USING (user_id)";
+    let rig = Rig::new().await;
+    rig.import("big", format!("user_id,document\nu,{}\n", "x".repeat(1 << 20)), &Default::default()).await.unwrap();
+    let payloads = [events(0..70), vec!["junk".into()], events(70..130)].concat();
+
+    let (lake, budget) = (&rig.pipeline.lake, rig.pipeline.settings.flows.lookup_bytes);
+    let query = FlowQuery::plan(lake, WIDENED, &Parameters::new(), budget).await.unwrap();
+    let record =
+        |(payload, offset)| Record { position: Position { partition: 0, offset }, appended_at: time::now(), payload };
+    let records: Vec<Record> = payloads.iter().cloned().zip(0..).map(record).collect();
+    let part = query.run("log", &records, 10).await.unwrap();
+    assert_eq!((part.stopped_at, part.rejects.len()), (Some(32), 0));
+
+    rig.apply(&flow("wide", WIDENED)).await;
+    rig.post(payloads).await;
+    rig.pipeline.maintain().await.unwrap();
+    assert_eq!(rig.sql("SELECT count(*), count(DISTINCT event_id) FROM wide").await, json!([[130, 130]]));
+    assert_eq!(rig.sql("SELECT log_offset FROM rejected WHERE flow = 'wide'").await, json!([[70]]));
 }

@@ -38,6 +38,17 @@ async fn a_row_that_fails_in_a_query_is_rejected_once_and_the_rest_of_its_batch_
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_time_that_other_readers_could_not_show_is_rejected() {
+    let rig = Rig::new().await;
+    rig.apply(&flow("times", "SELECT to_timestamp_seconds(json_get_int(properties, 't')) AS at FROM events")).await;
+    rig.post([event("seconds", r#"{"t": 60}"#), event("millis", r#"{"t": 1700000000000}"#)]).await;
+    rig.pipeline.maintain().await.unwrap();
+
+    assert_eq!(rig.sql("SELECT t.at FROM times t").await, json!([["1970-01-01T00:01:00Z"]]));
+    assert_eq!(rig.sql("SELECT cause FROM rejected").await, json!([["`at` is outside the years 1 to 9999"]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_flood_of_rejects_fails_the_flow_until_an_operator_lets_it_through() {
     let rig = Rig::new().await;
     rig.post(vec![Bytes::from("junk"); 1001]).await;

@@ -48,9 +48,14 @@ impl Rig {
     }
 
     pub fn start_workers(&self) -> Workers {
+        self.start_only(&[])
+    }
+
+    pub fn start_only(&self, names: &[&str]) -> Workers {
+        let only: Vec<String> = names.iter().map(ToString::to_string).collect();
         let (pipeline, stop) = (self.pipeline.clone(), CancellationToken::new());
         let stopped = stop.clone();
-        let task = tokio::spawn(async move { pipeline.run_workers(&[], stopped).await });
+        let task = tokio::spawn(async move { pipeline.run_workers(&only, stopped).await });
         Workers { stop, task: AbortOnDropHandle::new(task) }
     }
 

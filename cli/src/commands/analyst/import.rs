@@ -10,7 +10,7 @@ use spillway_analytics::TableName;
 use spillway_analytics::import::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals};
 use spillway_stream_workers::Pipeline;
 
-use super::progress;
+use crate::commands::progress;
 
 const STEPS: u64 = 1000;
 

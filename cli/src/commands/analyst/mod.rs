@@ -2,7 +2,6 @@
 
 mod demo;
 mod import;
-pub mod progress;
 
 use spillway_analytics::sql::desk;
 use spillway_domain::settings::Settings;

@@ -31,7 +31,7 @@ impl fmt::Display for Base {
     }
 }
 
-/// A key, or any of a paste's URLs. An extension, a query and a fragment are dropped.
+/// A key, or a URL that ends in one. An extension, a query and a fragment are dropped.
 #[derive(Clone)]
 pub struct Link {
     pub base: Option<Base>,

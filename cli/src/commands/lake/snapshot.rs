@@ -1,19 +1,15 @@
 //! `snapshot`.
 
 use std::io::{Write, stdout};
-use std::time::Duration;
 
 use anyhow::ensure;
 use bytesize::ByteSize;
-use indicatif::{ProgressBar, ProgressFinish};
 use jiff::Timestamp;
 use serde::Serialize;
 use spillway_analytics::snapshot::SnapshotName;
 use spillway_stream_workers::Pipeline;
 
-use crate::commands::print_columns;
-
-const SPIN_EVERY: Duration = Duration::from_millis(100);
+use crate::commands::{print_columns, progress};
 
 #[derive(clap::Subcommand)]
 pub enum Snapshot {
@@ -44,17 +40,17 @@ impl Snapshot {
     pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
         match self {
             Self::Create { name } => {
-                let location = spinning(format!("making `{name}`"), pipeline.create_snapshot(&name)).await?;
+                let location = progress::during("Making the snapshot", pipeline.create_snapshot(&name)).await?;
                 Ok(writeln!(stdout(), "{location}")?)
             }
             Self::List { json } => list(pipeline, json).await,
             Self::Verify { name } => {
                 let check = pipeline.lake.verify_snapshot(&name);
-                let (manifest, faults) = spinning(format!("reading `{name}`"), check).await?;
+                let (manifest, faults) = progress::during("Reading the snapshot", check).await?;
                 ensure!(faults.is_empty(), "the snapshot `{name}` is damaged:\n  {}", faults.join("\n  "));
                 Ok(writeln!(stdout(), "`{name}` is intact: {} files match its manifest", manifest.files().count())?)
             }
-            Self::Rm { name } => Ok(spinning(format!("removing `{name}`"), pipeline.remove_snapshot(&name)).await?),
+            Self::Rm { name } => Ok(progress::during("Removing it", pipeline.remove_snapshot(&name)).await?),
         }
     }
 }
@@ -77,11 +73,4 @@ async fn list(pipeline: &Pipeline, json: bool) -> anyhow::Result<()> {
         [name.to_string(), format!("{created_at:.0}"), rows.to_string(), ByteSize(bytes).to_string(), location]
     };
     Ok(print_columns(["NAME", "CREATED", "ROWS", "SIZE", "LOCATION"], snapshots.into_iter().map(row).collect())?)
-}
-
-/// Shows only on a terminal.
-async fn spinning<T>(message: String, work: impl Future<Output = T>) -> T {
-    let spinner = ProgressBar::new_spinner().with_message(message).with_finish(ProgressFinish::AndClear);
-    spinner.enable_steady_tick(SPIN_EVERY);
-    work.await
 }

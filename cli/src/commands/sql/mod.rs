@@ -14,7 +14,7 @@ use spillway_analytics::sql::{self, Format, OutputError, QueryThreads, Scope, wr
 use spillway_domain::time::{self, Period};
 use spillway_stream_workers::Pipeline;
 
-use super::analyst::progress;
+use super::progress;
 
 /// How long an interrupted query has to remove what it spilled.
 const TIDY_WITHIN: Duration = Duration::from_secs(1);

@@ -65,10 +65,16 @@ async fn reads_and_sql_go_to_read_nodes_and_writes_to_the_write_node() {
     for _ in 0..10 {
         balancer.public.read(&paste.key).await;
     }
+    balancer.public.post(&format!("/{}/burn", paste.key), "").await.expect(200);
+    let form = balancer.public.signed_in(&analyst).request(reqwest::Method::POST, "/sql");
+    Reply::to(form.form(&[("query", "SELECT 1")])).await.unwrap().expect(200);
     let query = json!({"query": "SELECT 1"});
     balancer.public.signed_in(&analyst).post_json("/api/v1/sql", &query).await.expect(200);
 
     assert_eq!(writer.metric("spillway_http_requests_total", &[r#"method="POST""#]).await, Some(1.0));
+    for route in [r#"route="/sql""#, r#"route="/{key}/burn""#, r#"route="/api/v1/sql""#] {
+        assert_eq!(writer.metric("spillway_http_requests_total", &[route]).await, None, "{route}");
+    }
     assert_eq!(writer.raw_reads().await, 0.0);
     for reader in &readers {
         assert!(reader.raw_reads().await > 0.0);

@@ -117,7 +117,6 @@ def admin(page: Page, api_key: str) -> dict[str, str]:
     flow = page.locator("#consumer-logs")
     press(page, "Pause logs")
     expect(flow.locator(".badge")).to_have_text("paused")
-    expect(flow.locator(".stage")).to_contain_text("0 workers")
 
     # The figures change under a half-filled form, and leave it as it is.
     press(page, "Retune logs")

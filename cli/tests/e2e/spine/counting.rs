@@ -34,7 +34,7 @@ async fn so_does_a_clusters_and_fastavro_reads_its_topics() {
     visits.check_the_lake(&site).await;
 }
 
-/// Three pastes and four reads, with no worker running.
+/// Four pastes and four reads, with no worker running.
 struct Visits {
     public_key: String,
     secrets: Vec<String>,
@@ -57,6 +57,7 @@ impl Visits {
                 _ => secrets.push(paste.key),
             }
         }
+        secrets.push(node.upload_with("visibility=public&burn=1", TEXT).await.key);
         visit(&node, Method::GET, &public_key).await.expect(200);
         visit(&node, Method::GET, "missing").await.expect(404);
         node.post("/", "").await.expect(400);
@@ -66,11 +67,11 @@ impl Visits {
 
     async fn check_the_lake(&self, site: &Site) {
         site.run(["maintain"]).await;
-        assert_eq!((site.count("pastes").await, site.count("events WHERE kind = 'read'").await), (3, 4));
+        assert_eq!((site.count("pastes").await, site.count("events WHERE kind = 'read'").await), (4, 4));
 
         let tables = site.python("read_lake.py", &[]).await;
         let rows = |table: &str| tables[table].as_array().unwrap().len();
-        assert_eq!(json!([rows("pastes"), rows("events"), rows("rejected")]), json!([3, 4, 0]));
+        assert_eq!(json!([rows("pastes"), rows("events"), rows("rejected")]), json!([4, 4, 0]));
 
         let (values, files) = (tables.to_string(), Contents::of(site).await);
         assert!(values.contains(&self.public_key));

@@ -43,6 +43,9 @@ pub fn render(text: &str, highlighter: &Highlighter, deadline: Instant) -> Optio
     for cell in ["<th", "<td"] {
         document = document.replace(&format!("{cell} style=\"text-align: "), &format!("{cell} class=\"align-"));
     }
+    for block in ["<ul", "<ol", "<blockquote"] {
+        document = document.replace(block, &format!("{block} dir=\"auto\""));
+    }
     Some(PreEscaped(document))
 }
 

@@ -16,6 +16,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 pub use self::lines::MAX_NUMBERED_LINES;
+pub use self::syntax::is_language;
 use self::syntax::{Highlighter, Highlights, Token};
 use self::terminal::Pen;
 use crate::node::Node;
@@ -62,6 +63,8 @@ pub struct Painting {
     pub document: Option<Markup>,
     /// Some or all of it is plain, because the budget ran out.
     pub is_unfinished: bool,
+    /// Its escape sequences are left out.
+    pub is_terminal: bool,
 }
 
 pub struct Painter {
@@ -78,7 +81,7 @@ impl Painter {
 
     /// `hint` is a language's name or a file's.
     pub async fn paint(&self, node: &Node, body: Bytes, hint: Option<&str>) -> Result<Painting, Problem> {
-        let is_terminal = terminal::has_escapes(&body);
+        let is_terminal = terminal::is_captured(&body, hint);
         let is_code = !is_terminal && (hint.is_some() || syntax::names_itself(&body));
         let coloured = match is_code {
             true => self.colour(body.clone(), hint.unwrap_or_default().to_owned()).await,
@@ -96,7 +99,7 @@ impl Painter {
                 false => (highlights.language, (text, Cow::Borrowed(&highlights.runs[..]))),
             };
             let (lines, line_count) = (lines::numbered(&text, &runs), text.lines().count());
-            Ok(Painting { language, lines, line_count, document, is_unfinished })
+            Ok(Painting { language, lines, line_count, document, is_unfinished, is_terminal })
         };
         node.offload.run(lay_out).await
     }

@@ -145,6 +145,10 @@ pub fn names_itself(text: &[u8]) -> bool {
     ["#!", "<?", "<!", "diff "].iter().any(|opening| text.starts_with(opening.as_bytes()))
 }
 
+pub fn is_language(name: &str) -> bool {
+    find_grammar(name).is_some()
+}
+
 pub fn is_markdown(hint: &str) -> bool {
     find_grammar(hint).is_some_and(|grammar| grammar.name == MARKDOWN)
 }

@@ -29,13 +29,23 @@ impl fmt::Display for Pen {
     }
 }
 
-pub fn has_escapes(text: &[u8]) -> bool {
-    text.contains(&0x1b) && text.windows(2).any(|pair| pair == b"\x1b[")
+/// Not if it is said to be in a language: an escape sequence could then hide a command from whoever reads the page.
+pub fn is_captured(text: &[u8], hint: Option<&str>) -> bool {
+    const NO_LANGUAGES: [&str; 6] = ["txt", "text", "log", "out", "console", "ansi"];
+    let is_no_language = |name: &str| NO_LANGUAGES.iter().any(|known| known.eq_ignore_ascii_case(name));
+    let ending = hint.and_then(|hint| hint.rsplit('.').next());
+    let has_escapes = text.contains(&0x1b) && text.windows(2).any(|pair| pair == b"\x1b[");
+    has_escapes && ending.is_none_or(is_no_language) && !text.starts_with(b"#!")
 }
 
 pub(super) fn interpret(captured: &str) -> (Cow<'static, str>, Cow<'static, [Run]>) {
-    let (mut parser, mut screen) = (Parser::<DefaultCharAccumulator>::new(), Screen::default());
-    captured.bytes().for_each(|byte| parser.advance(&mut screen, byte));
+    let mut screen = Screen::default();
+    for (number, line) in captured.split('\n').enumerate() {
+        screen.text.extend((number > 0).then_some('\n'));
+        // A new one for each line, so that a sequence which never ends swallows no other.
+        let mut parser = Parser::<DefaultCharAccumulator>::new();
+        line.bytes().for_each(|byte| parser.advance(&mut screen, byte));
+    }
     (screen.text.into(), screen.runs.into())
 }
 
@@ -52,7 +62,7 @@ impl Perform for Screen {
     }
 
     fn execute(&mut self, control: u8) {
-        if matches!(control, b'\n' | b'\r' | b'\t') {
+        if matches!(control, b'\r' | b'\t') {
             self.text.push(control.into());
         }
     }

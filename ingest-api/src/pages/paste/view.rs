@@ -143,7 +143,9 @@ fn toolbar(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Pain
             @if !paste.burn { a.button href=(frame.to(format_args!("/raw/{key}"))) { (Icon::File) span { "Raw" } } }
             a.button href=(download) download=(files::name(paste)) { (Icon::Download) span { "Download" } }
             @if !paste.burn {
-                a.button href=(route("fork")) rel="nofollow" { (Icon::Fork) span { "New from this" } }
+                @if str::from_utf8(body).is_ok() {
+                    a.button href=(route("fork")) rel="nofollow" { (Icon::Fork) span { "New from this" } }
+                }
                 button type="button" popovertarget="share" { (Icon::Share) span { "Share" } }
             }
         }
@@ -158,7 +160,8 @@ fn toolbar(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Pain
 
 fn caveats(body: &[u8], painting: &Painting) -> Markup {
     html! {
-        @if painting.is_unfinished { "Some of this text took too long to highlight, and is shown plain. " }
+        @if painting.is_unfinished { "Some of this text is too long or too slow to highlight, and is shown plain. " }
+        @if painting.is_terminal { "Escape sequences are left out; the raw text has them. " }
         @if painting.line_count > MAX_NUMBERED_LINES {
             "Only the first " (words::count(MAX_NUMBERED_LINES, "line")) " are numbered. "
         }

@@ -56,3 +56,16 @@ async fn a_new_key_is_shown_once_and_works_until_it_is_revoked() {
     let other_node = app.sibling(spillway_ingest_api::NodeRole::All);
     other_node.get("/api/v1/pastes").bearer_auth(api_key).reply().await.is(401);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_user_with_no_password_cannot_revoke_their_last_key() {
+    let app = TestApp::start().await;
+    let api_key = app.user("ana", Role::User).await;
+    let mut browser = Browser::of(&app);
+    browser.follow(browser.submit("/login", &[("key", &api_key)]).await);
+    let page = browser.page("/account").await;
+
+    let refusal = browser.submit("/account/revoke", &[("id", between(&page, r#"name="id" value=""#, "\""))]).await;
+    assert_has(&refusal.is(400).text(), "only way in");
+    app.get("/api/v1/pastes").bearer_auth(api_key).reply().await.is(200);
+}

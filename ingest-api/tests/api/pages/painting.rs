@@ -45,7 +45,7 @@ async fn every_syntax_in_the_form_has_a_grammar() {
 async fn text_that_is_past_the_budget_is_shown_whole_and_plain() {
     let app = TestApp::start().await;
     for text in ["[".repeat(100_000), "[1, 2, 3, 4, 5]\n".repeat(MIB / 16)] {
-        let page = painted(&app, "syntax=json", "", &text, "took too long to highlight").await;
+        let page = painted(&app, "syntax=json", "", &text, "too slow to highlight").await;
         assert!(shown_text(&page) == text);
     }
 }
@@ -70,6 +70,18 @@ async fn terminal_colours_become_classes_and_other_sequences_vanish() {
         [("fg1 bold", "&lt;b&gt;\n"), ("fg1 bold", "स"), ("fg1", "c"), ("fg2 bg4", "d"), ("fg4", "e")]
     {
         assert_has(&page, &format!(r#"<span class="pen {classes}">{text}</span>"#));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_escape_sequence_hides_a_line() {
+    let app = TestApp::start().await;
+    let text = "echo a #\x1b[0m\x1b]\necho b\n#\x07\n";
+    let page = painted(&app, "", "", text, "Escape sequences are left out").await;
+    assert_eq!(shown_text(&page), "echo a #\necho b\n#\n");
+
+    for (query, script) in [("syntax=sh", text.to_owned()), ("", format!("#!/bin/sh\n{text}"))] {
+        assert_eq!(shown_text(&painted(&app, query, "", &script, "(bash)</li>").await), script);
     }
 }
 

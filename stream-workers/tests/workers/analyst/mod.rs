@@ -12,7 +12,7 @@ use spillway_analytics::sql::{Format, QueryThreads, Scope, write_results};
 use crate::rig::{Rig, name};
 
 impl Rig {
-    async fn import(&self, table: &str, contents: impl AsRef<[u8]>, options: &Options) -> Result<Imported, String> {
+    pub async fn import(&self, table: &str, contents: impl AsRef<[u8]>, options: &Options) -> Result<Imported, String> {
         let file = self.folder.path().join("file");
         std::fs::write(&file, contents).unwrap();
         self.pipeline.lake.import(&file, &name(table), options, &|_| {}).await.map_err(|error| error.to_string())

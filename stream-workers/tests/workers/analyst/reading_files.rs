@@ -78,12 +78,33 @@ async fn what_only_looks_like_a_number_or_a_null_stays_text() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn names_and_numbers_are_read_as_their_country_writes_them() {
+    let rig = Rig::new().await;
+    let file = "क्षेत्र;ชื่อ;tel\n1,23,456;1 234,50;555 123 456\n";
+    let commas = Options { decimal: Some(DecimalMark::Comma), ..Options::default() };
+
+    rig.import("t", file, &Options::default()).await.unwrap();
+    assert_eq!(rig.sql(r#"SELECT "क्षेत्र", "ชื่อ", tel FROM t"#).await, json!([[123_456, 1234.5, "555 123 456"]]));
+    assert_eq!(rows(&rig, b"price\n1,5\n2,25\n", &commas).await, json!([[1.5], [2.25]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_header_that_may_be_a_title_gets_a_note() {
+    let file = "Exported by,Ann\n\nname,city\nann,rome\n";
+    let notes = Rig::new().await.import("t", file, &Options::default()).await.unwrap().notes;
+    assert!(notes[0].contains("`--header-line 3`"), "{notes:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_doubtful_file_is_refused_with_the_flag_that_settles_it() {
     type Flag = fn(&mut Options);
-    let cases: [(&[u8], &str, Flag, Value); 14] = [
+    let cases: [(&[u8], &str, Flag, Value); 17] = [
         (b"a\nK\xf6ln\n", "--encoding", |it| it.encoding = Some(encoding_rs::WINDOWS_1252), json!([["Köln"]])),
         (b"a\n01/02/2024\n", "--dates day-first", |it| it.dates = Some(DateOrder::DayFirst), json!([["2024-02-01"]])),
         (b"a\n1/31/24\n", "--dates month-first", |it| it.dates = Some(DateOrder::MonthFirst), json!([["2024-01-31"]])),
+        (b"a\n31-Jan-24\n", "--dates day-first", |it| it.dates = Some(DateOrder::DayFirst), json!([["2024-01-31"]])),
+        (b"a\n31.01.24\n", "--dates day-first", |it| it.dates = Some(DateOrder::DayFirst), json!([["2024-01-31"]])),
+        (b"a\n1-31-24\n", "--dates month-first", |it| it.dates = Some(DateOrder::MonthFirst), json!([["2024-01-31"]])),
         (b"a;b\nx;1.234\n", "--decimal comma", |it| it.decimal = Some(DecimalMark::Comma), json!([["x", 1234]])),
         (b"a,b\nx,\"1,234\"\n", "--decimal point", |it| it.decimal = Some(DecimalMark::Point), json!([["x", 1234]])),
         (

@@ -15,7 +15,7 @@ use url::Url;
 
 use self::script::Script;
 use self::stage::Stage;
-use super::progress;
+use crate::commands::progress;
 use crate::wiring;
 
 const API_KEY_VARIABLE: &str = "SPILLWAY_API_KEY";

@@ -15,6 +15,11 @@ pub fn spinner(doing: &'static str) -> ProgressBar {
     start(ProgressBar::new_spinner(), "{spinner} {msg} {elapsed}", doing)
 }
 
+pub async fn during<T>(doing: &'static str, work: impl Future<Output = T>) -> T {
+    let _spinner = spinner(doing);
+    work.await
+}
+
 fn start(bar: ProgressBar, template: &'static str, doing: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("a valid template");
     let bar = bar.with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear);

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use spillway_domain::index::{Index, Shelf, to_document};
 use spillway_domain::{StoreError, StoreResult};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 const RENEWALS_PER_TERM: u32 = 4;
+const ASK_EVERY: Duration = Duration::from_millis(100);
 /// A lease that cannot be given back in this time is left to lapse.
 const RELEASE_WITHIN: Duration = Duration::from_secs(2);
 
@@ -25,6 +26,18 @@ impl Lease {
         let is_ours = index.get(Shelf::System, &name).await?.is_none()
             && index.swap(Shelf::System, &name, None, &holder, Some(term)).await?;
         Ok(is_ours.then(|| Self { index: index.clone(), name, holder, term }))
+    }
+
+    /// Waits for long enough that a dead holder's lease lapses. `None` if a live one keeps it.
+    pub async fn await_turn(index: &Arc<dyn Index>, job: &str, term: Duration) -> StoreResult<Option<Self>> {
+        let deadline = Instant::now() + term + term / RENEWALS_PER_TERM;
+        loop {
+            let lease = Self::take(index, job, term).await?;
+            if lease.is_some() || Instant::now() > deadline {
+                return Ok(lease);
+            }
+            sleep(ASK_EVERY).await;
+        }
     }
 
     /// Keeps the lease for as long as `work` takes, then gives it back. If it lapses, the work is dropped.
