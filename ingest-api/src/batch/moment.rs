@@ -12,8 +12,8 @@ use crate::problem::Problem;
 const RANGE: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
 /// Smaller numbers are seconds. As seconds this one is the year 5138, and as milliseconds 1973.
 const MILLISECONDS_FROM: f64 = 1e11;
-/// A numeric string of another length is likelier a date, such as `20310517` or `203105170930`.
-const EPOCH_DIGITS: [usize; 3] = [9, 10, 13];
+/// A numeric string with fewer or more digits is likelier a date, such as `20310517` or `20310517093000`.
+const EPOCH_DIGITS: RangeInclusive<usize> = 9..=13;
 
 pub fn parse(member: Member) -> Result<i64, Problem> {
     let unreadable = || member.must_be("an RFC 3339 time with an offset, or epoch seconds or milliseconds");
@@ -39,7 +39,11 @@ fn from_rfc_3339(text: &str) -> Option<i64> {
 
 fn is_epoch(text: &str) -> bool {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    EPOCH_DIGITS.contains(&whole.len()) && whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit())
+    // `203105170930` is a date and a minute, not milliseconds in 1976.
+    let is_minute = whole.len() == 12 && whole.starts_with("20");
+    !is_minute
+        && EPOCH_DIGITS.contains(&whole.len())
+        && whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit())
 }
 
 /// Whole numbers are exact, and fractions are right to the microsecond until the 23rd century.
