@@ -5,17 +5,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
-use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{ExprFunctionExt, LogicalPlanBuilder};
-use datafusion::prelude::{SessionContext, col, ident, lit};
+use datafusion::prelude::SessionContext;
 use deltalake::DeltaTable;
 use jiff::Timestamp;
 use object_store::ObjectStoreExt;
 use spillway_domain::lakeside::analyst::Table;
 
 use super::describe;
+use super::unique_events::UniqueEvents;
 use crate::columns::of_table;
 use crate::{Lake, LakeError, LakeResult, TableName};
 
@@ -99,7 +97,7 @@ impl SchemaProvider for Tables {
         let loaded = self.load(name).await.map_err(|error| DataFusionError::External(error.into()))?;
         let Some(table) = loaded else { return Ok(None) };
         let rows = table.table_provider().await?;
-        Ok(Some(if name.as_str() == UNIQUE_EVENTS { Arc::new(first_of_each_id(rows)?) } else { rows }))
+        Ok(Some(if name.as_str() == UNIQUE_EVENTS { Arc::new(UniqueEvents(rows)) } else { rows }))
     }
 }
 
@@ -111,16 +109,4 @@ async fn version_at(mut table: DeltaTable, time: Timestamp) -> LakeResult<Option
     let commit = format!("_delta_log/{:020}.json", table.snapshot()?.version());
     let committed = table.object_store().head(&commit.into()).await?.last_modified;
     Ok((committed.timestamp_millis() <= limit.timestamp_millis()).then_some(table))
-}
-
-/// The rule by which the rollups count: of one `event_id` in one day, the first to be received.
-fn first_of_each_id(events: Arc<dyn TableProvider>) -> Result<ViewTable> {
-    let columns: Vec<_> = events.schema().fields().iter().map(|field| ident(field.name())).collect();
-    let arrival = ["received_at", "log_partition", "log_offset"].map(|name| col(name).sort(true, false));
-    let copy = row_number().partition_by(vec![col("date"), col("event_id")]).order_by(arrival.into()).build()?;
-    let plan = LogicalPlanBuilder::scan(EVENTS, provider_as_source(events), None)?
-        .window([copy.alias("copy")])?
-        .filter(col("copy").eq(lit(1_u64)))?
-        .project(columns)?;
-    Ok(ViewTable::new(plan.build()?, None))
 }

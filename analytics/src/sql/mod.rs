@@ -10,6 +10,7 @@ pub(crate) mod session;
 mod statement;
 mod threads;
 mod types;
+mod unique_events;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;

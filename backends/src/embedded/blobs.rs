@@ -10,7 +10,8 @@ use spillway_domain::blobs::Blobs;
 use spillway_domain::key::PasteKey;
 
 use super::backup::hold::Hold;
-use super::files::{Staging, create_private_folder, in_folder, read_if_present, sync_parent};
+use super::files::{Staging, create_private_folder, in_folder, read_if_present, sync_parent, unavailable};
+use super::pace::Pace;
 use crate::shard::shard_of;
 
 const FAN_OUT: u16 = 64;
@@ -19,12 +20,13 @@ pub struct FolderBlobs {
     folder: PathBuf,
     staging: Staging,
     hold: Hold,
+    reads: Pace,
 }
 
 impl FolderBlobs {
     pub async fn open(folder: &Path, staging: Staging, hold: Hold) -> StoreResult<Self> {
         in_folder(folder, create_folders).await?;
-        Ok(Self { folder: folder.to_owned(), staging, hold })
+        Ok(Self { folder: folder.to_owned(), staging, hold, reads: Pace::default() })
     }
 }
 
@@ -36,8 +38,8 @@ pub fn create_folders(folder: &Path) -> io::Result<()> {
 
 /// The name is the key in hexadecimal, since keys may differ by case alone and some file systems ignore case.
 pub fn file_in(folder: &Path, key: PasteKey) -> PathBuf {
-    let name: String = key.as_str().bytes().map(|byte| format!("{byte:02x}")).collect();
-    subfolder(folder, shard_of(key.as_str(), FAN_OUT)).join(name)
+    let name = key.as_str().bytes().fold(0, |name, byte| name << 8 | u64::from(byte));
+    subfolder(folder, shard_of(key.as_str(), FAN_OUT)).join(format!("{name:014x}"))
 }
 
 fn subfolder(folder: &Path, shard: u16) -> PathBuf {
@@ -52,7 +54,9 @@ impl Blobs for FolderBlobs {
     }
 
     async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
-        let body = in_folder(&file_in(&self.folder, key), read_if_present).await?;
+        let file = file_in(&self.folder, key);
+        let read = self.reads.run(move || read_if_present(&file).map_err(|error| unavailable(&file, error)));
+        let body = read.await.map_err(|error| unavailable(&self.folder, error))??;
         Ok(body.filter(|body| !body.is_empty()).map(Bytes::from))
     }
 

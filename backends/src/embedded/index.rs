@@ -48,7 +48,7 @@ impl Index for SqliteIndex {
     }
 
     async fn find(&self, key: PasteKey) -> StoreResult<Standing> {
-        let found = self.0.read(move |db| Ok((is_removed(db, key.as_str())?, select_paste(db, key)?)));
+        let found = self.0.look_up(move |db| Ok((is_removed(db, key.as_str())?, select_paste(db, key)?)));
         Ok(match found.await? {
             (true, _) => Standing::Removed,
             (false, Some(columns)) => Standing::Stored(columns.parse()?),

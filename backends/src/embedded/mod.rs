@@ -5,6 +5,7 @@ mod blobs;
 mod files;
 mod index;
 mod log;
+mod pace;
 mod sqlite;
 
 use std::path::Path;

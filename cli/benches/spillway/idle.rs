@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use crate::report::Report;
 use crate::support::{Site, until};
-use crate::usage::{cpu_seconds, resident_mib};
+use crate::usage::{anonymous_mib, cpu_seconds, resident_mib};
 
 const SETTLING: Duration = Duration::from_secs(30);
 const WATCHED: Duration = Duration::from_secs(30);
@@ -23,6 +23,7 @@ pub async fn run(report: &mut Report) {
     sleep(WATCHED).await;
     let percent = (cpu_seconds(node.id()) - cpu_before) / WATCHED.as_secs_f64() * 100.0;
     report.at_most("Idle: MiB resident", resident_mib(node.id()), 100.0);
+    report.figure("Of those, not pages of the program's file", anonymous_mib(node.id()), "MiB");
     report.at_most("Idle: percent of a core", percent, 1.0);
     report.at_most("Idle: commits to the lake", (commits(&site) - commits_before) as f64, 0.0);
 }

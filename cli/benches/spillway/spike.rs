@@ -14,7 +14,8 @@ const STEADY_READS: u64 = 1000;
 /// As many as the design load has.
 const STEADY_UPLOADS: u64 = 40;
 const VIRAL_READS: u64 = 30 * STEADY_READS;
-const VIRAL_CONNECTIONS: u64 = 256;
+/// On many more, wrk sends in bursts.
+const VIRAL_CONNECTIONS: u64 = 32;
 const CALM_SECONDS: u64 = 30;
 const SPIKE_SECONDS: u64 = 60;
 

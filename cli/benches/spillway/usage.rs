@@ -23,6 +23,10 @@ pub fn resident_mib(process: u32) -> f64 {
     status_mib(process, "VmRSS:")
 }
 
+pub fn anonymous_mib(process: u32) -> f64 {
+    status_mib(process, "RssAnon:")
+}
+
 pub fn peak_resident_mib(process: u32) -> f64 {
     status_mib(process, "VmHWM:")
 }

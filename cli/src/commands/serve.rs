@@ -120,6 +120,10 @@ async fn until_signal(
     settings: &Settings,
     service: impl AsyncFnOnce(CancellationToken, &Ops) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
+    // A service's many threads each touch a little of a huge page, which costs a third more memory and gains no speed.
+    if let Err(error) = nix::sys::prctl::set_thp_disable(true) {
+        tracing::debug!("huge pages stay on: {error}");
+    }
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let ops = Ops::new(&settings.ops)?;
     let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());

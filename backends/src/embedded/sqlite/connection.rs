@@ -22,7 +22,7 @@ const LOCK_RETRY: Duration = Duration::from_millis(2);
 const LOCK_WAIT: Duration = Duration::from_secs(8);
 /// A checkpoint holds up every write while it waits for readers.
 const CHECKPOINT_WAIT: Duration = Duration::from_millis(200);
-const READER_CACHE_KIB: i64 = 512;
+const READER_CACHE_KIB: i64 = 2048;
 /// What the WAL shrinks back to after a burst.
 const WAL_BYTES: i64 = 16 << 20;
 

@@ -13,12 +13,14 @@ use rusqlite::Connection;
 use spillway_domain::StoreResult;
 use spillway_domain::backoff::Backoff;
 use tokio::sync::Semaphore;
+use tokio::task::JoinError;
 
 pub use self::connection::{Layout, PADDING_BYTES};
 pub use self::replica::{Replica, while_unwritten};
 pub use self::writer::WriteError;
 use self::writer::Writer;
 use super::files::unavailable;
+use super::pace::Pace;
 
 const READERS: usize = 4;
 const READER_WAIT: Duration = Duration::from_secs(10);
@@ -31,6 +33,7 @@ pub struct Database {
     path: PathBuf,
     idle_readers: Arc<Mutex<Vec<Connection>>>,
     reading: Arc<Semaphore>,
+    lookups: Pace,
     writer: Writer,
 }
 
@@ -48,6 +51,7 @@ impl Database {
         Ok(Self {
             idle_readers: Arc::new(Mutex::new(readers)),
             reading: Arc::new(Semaphore::new(READERS)),
+            lookups: Pace::default(),
             writer: Writer::start(writer, path.clone())?,
             path,
         })
@@ -58,19 +62,43 @@ impl Database {
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> StoreResult<T> {
+        self.outcome(tokio::task::spawn_blocking(self.on_reader(query).await?).await)
+    }
+
+    /// The same for a query that finds a row or two by their key, and so is seldom worth another thread.
+    pub async fn look_up<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> StoreResult<T> {
+        self.outcome(self.lookups.run(self.on_reader(query).await?).await)
+    }
+
+    /// Waits for a reader, and returns the blocking call that uses it.
+    async fn on_reader<T, Q: FnOnce(&Connection) -> rusqlite::Result<T>>(
+        &self,
+        query: Q,
+    ) -> StoreResult<impl FnOnce() -> rusqlite::Result<T> + use<T, Q>> {
         let Ok(Ok(permit)) = tokio::time::timeout(READER_WAIT, self.reading.clone().acquire_owned()).await else {
             return Err(unavailable(&self.path, "too many reads are waiting"));
         };
         let (idle_readers, path) = (self.idle_readers.clone(), self.path.clone());
-        let read = tokio::task::spawn_blocking(move || {
+        Ok(move || {
             let _permit = permit;
             let idle = idle_readers.lock().pop();
-            let mut reader = idle.map_or_else(|| connection::open_reader(&path), Ok)?;
-            let found = reader.transaction().and_then(|snapshot| query(&snapshot));
+            let reader = idle.map_or_else(|| connection::open_reader(&path), Ok)?;
+            // rusqlite's own transaction would parse these two anew each time.
+            reader.prepare_cached("BEGIN")?.execute([])?;
+            let found = query(&reader);
+            if !reader.is_autocommit() {
+                reader.prepare_cached("ROLLBACK")?.execute([])?;
+            }
             idle_readers.lock().push(reader);
             found
-        });
-        read.await.map_err(|error| unavailable(&self.path, error))?.map_err(|error| unavailable(&self.path, error))
+        })
+    }
+
+    fn outcome<T>(&self, read: Result<rusqlite::Result<T>, JoinError>) -> StoreResult<T> {
+        read.map_err(|error| unavailable(&self.path, error))?.map_err(|error| unavailable(&self.path, error))
     }
 
     /// Runs `change`, which writes about `bytes`, atomically, and returns once it is durable.

@@ -1,0 +1,94 @@
+//! The view `unique_events`. Its rule is the rollups': of one `event_id` in one day, the first to be received.
+
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::{Int64Type, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::JoinType;
+use datafusion::datasource::provider_as_source;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::functions_aggregate::count::count_all;
+use datafusion::functions_window::expr_fn::row_number;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlanBuilder, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion::prelude::{col, ident, lit};
+
+/// What a join holds for one id, with as much again left for the rest of the query.
+const BYTES_AN_ID: usize = 256;
+
+#[derive(Debug)]
+pub(super) struct UniqueEvents(pub Arc<dyn TableProvider>);
+
+#[async_trait]
+impl TableProvider for UniqueEvents {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match is_on(filter, &["date", "kind"]) {
+            true => TableProviderFilterPushDown::Inexact,
+            false => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let arrival = ["received_at", "log_partition", "log_offset"].map(|name| col(name).sort(true, false));
+        let copy = row_number().partition_by(vec![col("date"), col("event_id")]).order_by(arrival.into()).build()?;
+        let schema = self.schema();
+        let columns = projection.map_or_else(|| Ok(schema.as_ref().clone()), |wanted| schema.project(wanted))?;
+        let firsts = (self.rivals(session, filters).await?)
+            .window([copy.alias("copy")])?
+            .filter(col("copy").eq(lit(1_u64)))?
+            .project(columns.fields().iter().map(|field| ident(field.name())))?;
+        session.create_physical_plan(&firsts.build()?).await
+    }
+}
+
+impl UniqueEvents {
+    /// At least the rows that pass `filters`, and any that came earlier with the same id, of whatever kind. Finding the
+    /// firsts sorts all of these, so for a rare kind it pays to pick them out by their ids.
+    async fn rivals(&self, session: &dyn Session, filters: &[Expr]) -> Result<LogicalPlanBuilder> {
+        let of_days: Vec<Expr> = filters.iter().filter(|filter| is_on(filter, &["date"])).cloned().collect();
+        let (days, wanted) = (self.rows("events", &of_days)?, self.rows("wanted", filters)?);
+        if of_days.len() == filters.len() || !ids_fit_in_memory(session, wanted.clone()).await? {
+            return Ok(days);
+        }
+        let ids = wanted.project([col("event_id")])?;
+        ids.join(days.build()?, JoinType::RightSemi, (vec!["wanted.event_id"], vec!["events.event_id"]), None)
+    }
+
+    fn rows(&self, name: &str, filters: &[Expr]) -> Result<LogicalPlanBuilder> {
+        let filter = conjunction(filters.iter().cloned().map(unnormalize_col)).unwrap_or(lit(true));
+        LogicalPlanBuilder::scan(name, provider_as_source(self.0.clone()), None)?.filter(filter)
+    }
+}
+
+/// A join cannot spill.
+async fn ids_fit_in_memory(session: &dyn Session, rows: LogicalPlanBuilder) -> Result<bool> {
+    let MemoryLimit::Finite(memory) = session.runtime_env().memory_pool.memory_limit() else { return Ok(true) };
+    let counting = rows.aggregate(Vec::<Expr>::new(), [count_all()])?.build()?;
+    let counted = collect(session.create_physical_plan(&counting).await?, session.task_ctx()).await?;
+    let count: i64 = counted.iter().flat_map(|rows| rows.column(0).as_primitive::<Int64Type>().values().iter()).sum();
+    Ok(count as usize <= memory / BYTES_AN_ID)
+}
+
+fn is_on(filter: &Expr, columns: &[&str]) -> bool {
+    !filter.is_volatile() && filter.column_refs().iter().all(|column| columns.contains(&column.name.as_str()))
+}
