@@ -25,6 +25,7 @@ mod uploads;
 mod usage;
 mod wrk;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
@@ -57,6 +58,9 @@ struct Arguments {
     /// A wastebin on loopback, to compare reads and uploads with
     #[arg(long, value_name = "URL")]
     wastebin: Option<Wastebin>,
+    /// Where `queries` keeps its lake, which takes long to make, for later runs on the same day
+    #[arg(long, value_name = "DIR")]
+    keep_lake: Option<PathBuf>,
     /// Cargo passes it.
     #[arg(long, hide = true)]
     bench: bool,

@@ -10,10 +10,10 @@ use spillway_domain::log::Topic;
 use spillway_domain::time;
 
 use crate::feeder::{self, Feeder};
-use crate::peers;
 use crate::report::{ROUNDS, Report, over};
 use crate::support::Site;
 use crate::synthetic::{PASTES, Synthetic};
+use crate::{ARGUMENTS, peers};
 
 const EVENTS: u64 = 50_000_000;
 const LOG_LINES: u64 = 5_000_000;
@@ -32,21 +32,28 @@ struct Answer {
 
 pub async fn run(report: &mut Report) {
     let site = Site::embedded().with("sql.memory", MEMORY);
-    fill(&site).await;
+    let site = ARGUMENTS.keep_lake.as_ref().map_or_else(|| site.clone(), |folder| site.with("data_dir", folder));
+    let snapshot = site.settings().data_dir.join("lake/snapshots/all");
+    if !snapshot.exists() {
+        fill(&site).await;
+        site.run(["snapshot", "create", "all"]).await;
+    }
     assert_eq!(site.count("events").await, EVENTS);
-    let (snapshot, queries) = (site.run(["snapshot", "create", "all"]).await, queries());
-    let arguments = [&[snapshot.trim_end(), MEMORY], queries.as_slice()].concat();
+    let queries = queries();
 
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
-        let mut ours = Vec::new();
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for query in &queries {
             let began = Instant::now();
-            let rows = serde_json::from_value(site.sql(query).await).unwrap();
-            ours.push(Answer { seconds: began.elapsed().as_secs_f64(), rows });
+            let rows: Vec<Value> = serde_json::from_value(site.sql(query).await).unwrap();
+            let seconds = began.elapsed().as_secs_f64();
+            let arguments = [snapshot.to_str().unwrap(), MEMORY, query];
+            let answer: Answer = peers::python(&site, "ask_duckdb.py", &arguments).await;
+            check_agreement(&rows, &answer.rows);
+            ours.push(Answer { seconds, rows });
+            theirs.push(answer);
         }
-        let theirs: Vec<Answer> = peers::python(&site, "ask_duckdb.py", &arguments).await;
-        ours.iter().zip(&theirs).for_each(|(ours, theirs)| check_agreement(&ours.rows, &theirs.rows));
         rounds.push((ours, theirs));
     }
 

@@ -1,6 +1,6 @@
-"""Times DuckDB on a snapshot, and prints each query's seconds and rows as JSON.
+"""Times DuckDB on a snapshot, and prints the query's seconds and rows as JSON.
 
-Usage: ask_duckdb.py SNAPSHOT MEMORY QUERY...
+Usage: ask_duckdb.py SNAPSHOT MEMORY QUERY
 """
 
 import json
@@ -47,9 +47,8 @@ def as_json(value: object) -> float | str:
 
 
 def main() -> None:
-    snapshot, memory, *queries = sys.argv[1:]
-    db = connect(snapshot, memory)
-    print(json.dumps([answer(db, query) for query in queries], default=as_json))
+    snapshot, memory, query = sys.argv[1:]
+    print(json.dumps(answer(connect(snapshot, memory), query), default=as_json))
 
 
 if __name__ == "__main__":

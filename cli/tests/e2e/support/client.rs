@@ -1,5 +1,7 @@
 //! An HTTP client of one node.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use reqwest::header::HeaderMap;
 use reqwest::{Body, Method, RequestBuilder};
@@ -7,6 +9,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::PATIENCE;
+
+/// Well within `api.idle_timeout`: a request that meets the node's closing of an idle connection gets 408.
+const REUSE_WITHIN: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Client {
@@ -30,7 +35,8 @@ pub struct Uploaded {
 
 impl Client {
     pub fn new(url: &str) -> Self {
-        let http = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+        let http = reqwest::Client::builder().no_proxy().timeout(PATIENCE).pool_idle_timeout(REUSE_WITHIN);
+        let http = http.build().unwrap();
         Self { url: url.to_owned(), http, api_key: None }
     }
 
