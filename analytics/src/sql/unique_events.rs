@@ -9,6 +9,7 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::JoinType;
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
+use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::functions_window::expr_fn::row_number;
@@ -57,7 +58,10 @@ impl TableProvider for UniqueEvents {
             .window([copy.alias("copy")])?
             .filter(col("copy").eq(lit(1_u64)))?
             .project(columns.fields().iter().map(|field| ident(field.name())))?;
-        session.create_physical_plan(&firsts.build()?).await
+        // The whole query is optimised again, which fails on a join that has its dynamic filter already.
+        let mut state = session.as_any().downcast_ref::<SessionState>().expect("DataFusion's own session").clone();
+        state.config_mut().options_mut().set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
+        state.create_physical_plan(&firsts.build()?).await
     }
 }
 

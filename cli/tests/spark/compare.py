@@ -68,6 +68,8 @@ def start_spark() -> SparkSession:
         .config("spark.driver.host", "127.0.0.1")
         .config("spark.driver.bindAddress", "127.0.0.1")
         .config("spark.ui.enabled", "false")
+        # Spark brings it, and Ivy gives up if Maven's cache holds its pom without its jar.
+        .config("spark.jars.excludes", "com.google.code.findbugs:jsr305")
         .config("spark.sql.shuffle.partitions", "1")
         .config("spark.databricks.delta.snapshotPartitions", "1")
         .config("spark.sql.session.timeZone", "UTC")
