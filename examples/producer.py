@@ -38,7 +38,7 @@ def like(user_id: str) -> bytes:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Sends a like for each user.")
     parser.add_argument("--brokers", default="127.0.0.1:9092")
-    parser.add_argument("--topic", default="events", help="with `kafka.prefix` before it, if that is set")
+    parser.add_argument("--topic", default="events", help="after `kafka.prefix`, if that is set")
     parser.add_argument("users", nargs="+")
     arguments = parser.parse_args()
 
