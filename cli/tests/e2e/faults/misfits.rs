@@ -44,15 +44,17 @@ async fn a_flow_notes_what_retention_took_and_follows_added_partitions_and_a_rec
     admin.delete_topics(&[&topic], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
     until("the topic is gone", async || log.describe(Topic::Events).await.is_err()).await;
     site.run(["init"]).await;
-    eventually("the node writes to the new topic", async || {
-        let reply = producer.post_json("/api/v1/events", &json!({ "kind": "visit", "target": "probe" })).await;
-        (reply.status == 202).then_some(()).ok_or(reply.text())
+    // Until the node hears that two partitions are gone, a batch may get 503 and still land in part.
+    let acknowledged = eventually("the node writes to the new topic", async || {
+        let target = format!("anew {}", rand::random::<u64>());
+        let events = (0..BATCH).map(|_| json!({ "kind": "visit", "target": target })).collect();
+        let reply = producer.post_json("/api/v1/events", &events).await;
+        (reply.status == 202).then_some(target).ok_or(reply.text())
     })
     .await;
-    post(&producer, "anew").await;
     site.drained().await;
-    assert_eq!(site.count("events WHERE target = 'anew'").await, BATCH);
-    assert_eq!(site.count("events WHERE target <> 'probe'").await, posted + BATCH);
+    assert_eq!(site.count(&format!("events WHERE target = '{acknowledged}'")).await, BATCH);
+    assert_eq!(site.count("events WHERE target NOT LIKE 'anew %'").await, posted);
     assert_eq!(site.count("rejected WHERE cause LIKE '%deleted and made again%'").await, 1);
     worker.stop().await;
 }
