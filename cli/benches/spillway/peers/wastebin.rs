@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::str::FromStr;
+use std::time::Duration;
 
 use reqwest::Method;
 use serde_json::json;
@@ -9,6 +10,8 @@ use serde_json::json;
 use crate::pastes;
 use crate::support::{Client, Reply, Site, eventually};
 use crate::wrk::Wrk;
+
+const EXITS_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Wastebin(Client);
@@ -33,6 +36,7 @@ impl Wastebin {
 
     /// Its URL, once it answers: it may exit when wrk disconnects, and then has to be started again.
     pub async fn url(&self) -> &str {
+        tokio::time::sleep(EXITS_WITHIN).await;
         eventually("wastebin answers", async || Reply::to(self.0.request(Method::GET, "/")).await).await;
         &self.0.url
     }
