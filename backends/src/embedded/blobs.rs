@@ -12,6 +12,7 @@ use spillway_domain::key::PasteKey;
 use super::backup::hold::Hold;
 use super::files::{Staging, create_private_folder, in_folder, read_if_present, sync_parent, unavailable};
 use super::pace::Pace;
+use super::porter::Porter;
 use crate::shard::shard_of;
 
 const FAN_OUT: u16 = 64;
@@ -19,6 +20,7 @@ const FAN_OUT: u16 = 64;
 pub struct FolderBlobs {
     folder: PathBuf,
     staging: Staging,
+    porter: Porter,
     hold: Hold,
     reads: Pace,
 }
@@ -26,7 +28,8 @@ pub struct FolderBlobs {
 impl FolderBlobs {
     pub async fn open(folder: &Path, staging: Staging, hold: Hold) -> StoreResult<Self> {
         in_folder(folder, create_folders).await?;
-        Ok(Self { folder: folder.to_owned(), staging, hold, reads: Pace::default() })
+        let porter = Porter::start(staging.clone());
+        Ok(Self { folder: folder.to_owned(), staging, porter, hold, reads: Pace::default() })
     }
 }
 
@@ -49,8 +52,7 @@ fn subfolder(folder: &Path, shard: u16) -> PathBuf {
 #[async_trait]
 impl Blobs for FolderBlobs {
     async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
-        let staging = self.staging.clone();
-        in_folder(&file_in(&self.folder, key), move |file| staging.put_if_absent(file, &body)).await
+        self.porter.put_if_absent(file_in(&self.folder, key), body).await
     }
 
     async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {

@@ -6,7 +6,9 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use nix::unistd::syncfs;
 use spillway_domain::{StoreError, StoreResult};
+use tempfile::TempPath;
 
 /// How often a write starts over because [`Staging::clear`] took its file.
 const STAGING_ATTEMPTS: usize = 5;
@@ -62,14 +64,27 @@ impl Staging {
 
     pub fn put_if_absent(&self, file: &Path, contents: &[u8]) -> io::Result<()> {
         if !file.try_exists()? {
-            // Unlike a rename, a link never replaces what got there first.
-            self.stage(contents, |staged| match fs::hard_link(staged, file) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-                other => other,
-            })?;
+            self.stage(contents, |staged| link_if_absent(staged, file))?;
         }
         // Even if another writer made the file: it may have died before this step.
         sync_parent(file)
+    }
+
+    /// The same for many files, with two syncs in all: one for their contents, and then one for their names.
+    pub fn put_all_if_absent<'a>(&self, files: impl Iterator<Item = (&'a Path, &'a [u8])>) -> io::Result<()> {
+        // Opened first, since `syncfs` reports only what has failed since then.
+        let file_system = File::open(&self.0)?;
+        let mut staged = Vec::new();
+        for (file, contents) in files {
+            if !file.try_exists()? {
+                let name = self.new_name()?;
+                File::create_new(&name)?.write_all(contents)?;
+                staged.push((name, file));
+            }
+        }
+        syncfs(&file_system)?;
+        staged.into_iter().try_for_each(|(name, file)| link_if_absent(&name, file))?;
+        Ok(syncfs(&file_system)?)
     }
 
     pub fn replace(&self, file: &Path, contents: &[u8]) -> io::Result<()> {
@@ -86,15 +101,28 @@ impl Staging {
     fn stage(&self, contents: &[u8], publish: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
         let mut attempts = 0;
         loop {
-            let staged = self.0.join(format!("{:032x}", rand::random::<u128>()));
+            let staged = self.new_name()?;
             let published = write_synced(&staged, contents).and_then(|()| publish(&staged));
-            let removed = unless_missing(fs::remove_file(&staged));
+            let removed = unless_missing(staged.close());
             attempts += 1;
             match published {
                 Err(error) if error.kind() == ErrorKind::NotFound && attempts < STAGING_ATTEMPTS => {}
                 _ => return published.and(removed.map(drop)),
             }
         }
+    }
+
+    /// The name is removed when it is dropped.
+    fn new_name(&self) -> io::Result<TempPath> {
+        TempPath::try_from_path(self.0.join(format!("{:032x}", rand::random::<u128>())))
+    }
+}
+
+/// Unlike a rename, a link never replaces what got there first.
+fn link_if_absent(staged: &Path, file: &Path) -> io::Result<()> {
+    match fs::hard_link(staged, file) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        other => other,
     }
 }
 

@@ -6,6 +6,7 @@ mod files;
 mod index;
 mod log;
 mod pace;
+mod porter;
 mod sqlite;
 
 use std::path::Path;
