@@ -3,6 +3,7 @@
 
 mod catalog;
 pub mod desk;
+mod distinct;
 mod failure;
 mod format;
 mod plain;

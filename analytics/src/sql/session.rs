@@ -10,6 +10,7 @@ use datafusion::sql::parser::Statement;
 use deltalake::DeltaTable;
 use deltalake::delta_datafusion::create_session;
 
+use super::distinct::CountByGrouping;
 use super::{Scope, statement};
 use crate::{Lake, LakeError, LakeResult};
 
@@ -54,7 +55,9 @@ impl Lake {
             .with_memory_pool(Arc::new(FairSpillPool::new(pool_bytes)))
             .with_max_temp_directory_size(scope.limits.spill_bytes.as_u64());
         let configure = |config: SessionConfig| config.with_information_schema(true).with_target_partitions(partitions);
-        self.connect(new_session(runtime, configure)?).await
+        let context = new_session(runtime, configure)?;
+        context.add_optimizer_rule(Arc::new(CountByGrouping));
+        self.connect(context).await
     }
 
     async fn connect(&self, context: SessionContext) -> LakeResult<SessionContext> {

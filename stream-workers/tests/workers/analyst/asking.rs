@@ -35,6 +35,35 @@ async fn a_filter_on_unique_events_brings_back_no_id_that_came_first_under_anoth
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_distinct_count_beside_other_aggregates_is_planned_as_a_grouping_with_the_same_result() {
+    const ROWS: &str = "(SELECT value AS n, value % 3 AS k, nullif(value % 7, 0) AS x FROM range(100)) t";
+    let rig = Rig::new().await;
+    for (columns, rest) in [
+        ("count(*), count(DISTINCT x), count(x)", ""),
+        ("count(*), count(DISTINCT x), sum(n), min(n)", "WHERE n < 0"),
+        ("k, count(DISTINCT x), count(*) FILTER (WHERE n > 90 + 8), max(n::TEXT)", "GROUP BY k ORDER BY k"),
+        ("k + 1, count(DISTINCT x::TEXT), sum(n::DECIMAL(9, 2)), sum(x) FILTER (WHERE k = 1)", "GROUP BY 1 ORDER BY 1"),
+        ("x, count(DISTINCT x), count(*) - count(DISTINCT x)", "GROUP BY x HAVING count(*) > 14 ORDER BY x"),
+    ] {
+        // An average keeps the rule away, so that DataFusion's own plan gives the expected values.
+        let [ours, theirs] = ["0", "avg(n)"].map(|first| format!("{columns}, {first} AS last FROM {ROWS} {rest}"));
+        let mut seen = Vec::new();
+        for query in [ours, theirs] {
+            let is_rewritten = rig.csv(&format!("EXPLAIN SELECT {query}")).await.contains("__step_");
+            let rows = rig.csv(&format!("SELECT {query}")).await;
+            let rows: Vec<String> = rows.lines().map(|row| row.rsplit_once(',').unwrap().0.to_owned()).collect();
+            seen.push((is_rewritten, rows));
+        }
+        assert_eq!((seen[0].0, seen[1].0, &seen[0].1), (true, false, &seen[1].1), "{columns}");
+    }
+
+    let others = format!("SELECT count(*) AS a, count(DISTINCT x) AS b, count(DISTINCT k) AS c FROM {ROWS}");
+    assert_eq!(rig.csv(&others).await, "a,b,c\n100,6,3\n");
+    let rolled_up = format!("SELECT count(*) AS a, count(DISTINCT x) AS b FROM {ROWS} GROUP BY ROLLUP (k) ORDER BY a");
+    assert_eq!(rig.csv(&rolled_up).await, "a,b\n33,6\n33,6\n34,6\n100,6\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn no_statement_writes_or_reads_outside_the_lake() {
     let rig = Rig::new().await;
     rig.import("kept", "a\n1\n", &Options::default()).await.unwrap();
