@@ -19,6 +19,8 @@ use crate::{LakeError, LakeResult, snapshot};
 const MAX_NAME_CHARS: usize = 63;
 /// A writer holds one open row group for each partition.
 const ROW_GROUP_ROWS: usize = 128 * 1024;
+/// A dictionary of one of these columns would cost time and save no space.
+const SELDOM_REPEATED: [&str; 3] = ["event_id", "occurred_at", "log_offset"];
 /// How often a commit loses the race for the next version before its caller is told to wait.
 const COMMIT_ATTEMPTS: usize = 30;
 
@@ -84,10 +86,10 @@ impl fmt::Display for TableName {
 
 /// Level 1 packs events as tightly as level 3, and is 40% faster.
 pub(crate) fn parquet_properties() -> WriterProperties {
-    WriterProperties::builder()
+    let common = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(1).expect("a valid level")))
-        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
-        .build()
+        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
+    SELDOM_REPEATED.into_iter().fold(common, |all, name| all.set_column_dictionary_enabled(name.into(), false)).build()
 }
 
 pub(crate) fn file_writer(table: &DeltaTable) -> LakeResult<RecordBatchWriter> {
