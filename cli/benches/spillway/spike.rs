@@ -45,7 +45,11 @@ pub async fn run(report: &mut Report) {
 
 async fn round(site: Site) -> Round {
     let site = site.with("lake.commit_every", Settings::default().lake.commit_every);
-    let node = site.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
+    let start = async |service| site.command([service]).behind(&ON_THE_SERVERS_CORE).start().await;
+    let (node, _worker) = match site.is_cluster() {
+        true => (start("api").await, Some(start("worker").await)),
+        false => (start("up").await, None),
+    };
     let paths = pastes::fill_spillway(&node, PASTES, "").await;
     site.drained().await;
     let steady = async |seconds| {

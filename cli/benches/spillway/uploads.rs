@@ -19,8 +19,10 @@ struct Round {
 
 pub async fn run(report: &mut Report) {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        ours.push(spillway().await);
+    // Kept until the end: deleting one round's files would slow the file system for the next.
+    let sites = [(); ROUNDS].map(|()| Site::embedded().with("lake.commit_every", "1s"));
+    for site in &sites {
+        ours.push(spillway(site).await);
         if let Some(wastebin) = Wastebin::given() {
             theirs.push(wastebin.uploading(&Site::embedded(), &pastes::text(0)).await.run().await);
         }
@@ -37,15 +39,14 @@ pub async fn run(report: &mut Report) {
     report.at_least(TIMES_WASTEBIN, over(&pairs, |(ours, theirs)| ours.stored / theirs.rate()), 5.0);
 }
 
-async fn spillway() -> Round {
-    let site = Site::embedded().with("lake.commit_every", "1s");
+async fn spillway(site: &Site) -> Round {
     let node = site.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
     let started = Instant::now();
-    let load = Wrk::new(&site, &node.url).posting(&pastes::text(0)).run().await;
+    let load = Wrk::new(site, &node.url).posting(&pastes::text(0)).run().await;
     until("the paste writer has caught up", async || site.consumer("paste-writer").await["lag"] == 0).await;
     let stored = load.replies as f64 / started.elapsed().as_secs_f64();
 
     site.drained().await;
-    check_counted(&site, "pastes", 0, &[&load]).await;
+    check_counted(site, "pastes", 0, &[&load]).await;
     Round { acknowledged: load.rate(), stored, cpu_micros_each: cpu_seconds(node.id()) * 1e6 / load.replies as f64 }
 }
