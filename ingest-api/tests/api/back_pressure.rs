@@ -51,8 +51,13 @@ async fn a_body_being_sent_counts_once_however_many_read_it() {
     })
     .await;
     let (viral, other) = (app.paste("", vec![b'v'; MIB]).await, app.paste("", vec![b'o'; MIB]).await);
-    let stalled = stalled_reader(&app, &viral).await;
-    eventually("the stalled reply left no room", async || app.read(&other).await.status == 503).await;
+    let mut stalled = None;
+    eventually("the stalled reply left no room", async || {
+        // A new one each time: if the other paste took the room between two of its replies, the rest were refusals.
+        stalled = Some(stalled_reader(&app, &viral).await);
+        app.read(&other).await.status == 503
+    })
+    .await;
     for reply in join_all((0..8).map(|_| app.read(&viral))).await {
         reply.is(200);
     }
