@@ -57,6 +57,11 @@ async fn a_distinct_count_beside_other_aggregates_is_planned_as_a_grouping_with_
         assert_eq!((seen[0].0, seen[1].0, &seen[0].1), (true, false, &seen[1].1), "{columns}");
     }
 
+    let guarded = format!("SELECT count(DISTINCT x) AS a, sum(2 / k) FILTER (WHERE k > 0) AS b FROM {ROWS}");
+    assert_eq!(rig.csv(&guarded).await, "a,b\n6,99\n");
+    let floats = "(VALUES (1, 1.0::DOUBLE), (1, 'NaN'::DOUBLE), (1, 2.0::DOUBLE)) t(k, x)";
+    let extremes = format!("SELECT count(*) AS a, count(DISTINCT k) AS b, min(x) AS c, max(x) AS d FROM {floats}");
+    assert_eq!(rig.csv(&extremes).await, "a,b,c,d\n3,1,1.0,NaN\n");
     let others = format!("SELECT count(*) AS a, count(DISTINCT x) AS b, count(DISTINCT k) AS c FROM {ROWS}");
     assert_eq!(rig.csv(&others).await, "a,b,c\n100,6,3\n");
     let rolled_up = format!("SELECT count(*) AS a, count(DISTINCT x) AS b FROM {ROWS} GROUP BY ROLLUP (k) ORDER BY a");
