@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use nix::unistd::syncfs;
 use spillway_domain::{StoreError, StoreResult};
 use tempfile::TempPath;
@@ -71,7 +72,7 @@ impl Staging {
     }
 
     /// The same for many files, with two syncs in all: one for their contents, and then one for their names.
-    pub fn put_all_if_absent<'a>(&self, files: impl Iterator<Item = (&'a Path, &'a [u8])>) -> io::Result<()> {
+    pub fn put_all_if_absent(&self, files: &[(PathBuf, Bytes)]) -> io::Result<()> {
         // Opened first, since `syncfs` reports only what has failed since then.
         let file_system = File::open(&self.0)?;
         let mut staged = Vec::new();

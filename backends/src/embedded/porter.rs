@@ -1,12 +1,13 @@
 //! Group commit for new files: those that are waiting go to the disk together.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use futures::future::join_all;
 use spillway_domain::StoreResult;
 use tokio::sync::{mpsc, oneshot};
 
-use super::files::{Staging, unavailable};
+use super::files::{Staging, in_folder, unavailable, unless_missing};
 
 const LARGEST_GROUP: usize = 256;
 /// A group syncs the whole file system, other programs' writes too. For fewer files than this, that does not pay.
@@ -26,9 +27,7 @@ impl Porter {
         tokio::spawn(async move {
             let mut group = Vec::new();
             while waiting.recv_many(&mut group, LARGEST_GROUP).await > 0 {
-                let (staging, group) = (staging.clone(), std::mem::take(&mut group));
-                // If it panics, its callers hear of that through their dropped replies.
-                tokio::task::spawn_blocking(move || store(&staging, group)).await.ok();
+                store(&staging, std::mem::take(&mut group)).await;
             }
         });
         Self(sender)
@@ -42,23 +41,30 @@ impl Porter {
     }
 }
 
-/// A group that fails is tried again a file at a time, so that each gets its own outcome, and a disk with room for
-/// some takes those.
-fn store(staging: &Staging, group: Vec<Put>) {
-    let files = group.iter().map(|put| (put.file.as_path(), put.contents.as_ref()));
-    let is_stored = group.len() >= SMALLEST_GROUP && staging.put_all_if_absent(files).is_ok();
-    for Put { file, contents, reply } in group {
-        let outcome = if is_stored { Ok(()) } else { staging.put_if_absent(&file, &contents) };
+/// A group that fails is tried again file by file, so that each gets its own outcome, and a disk with room for some
+/// takes those.
+async fn store(staging: &Staging, group: Vec<Put>) {
+    let is_stored = group.len() >= SMALLEST_GROUP && store_together(staging.clone(), &group).await;
+    let finish = |Put { file, contents, reply }| async move {
+        let staging = staging.clone();
+        let alone = move |file: &Path| staging.put_if_absent(file, &contents);
+        let outcome = if is_stored { Ok(()) } else { in_folder(&file, alone).await };
         // The caller may have stopped waiting.
-        reply.send(outcome.map_err(|error| unavailable(&file, error))).ok();
-    }
+        reply.send(outcome).ok();
+    };
+    join_all(group.into_iter().map(finish)).await;
+}
+
+async fn store_together(staging: Staging, group: &[Put]) -> bool {
+    let files: Vec<_> = group.iter().map(|put| (put.file.clone(), put.contents.clone())).collect();
+    // A sweep of the staging folder makes files go missing, and is no fault.
+    let stored = in_folder(&group[0].file, move |_| unless_missing(staging.put_all_if_absent(&files))).await;
+    matches!(stored.inspect_err(|error| tracing::warn!("storing a group's files one by one: {error}")), Ok(Some(())))
 }
 
 #[cfg(test)]
 mod tests {
     use std::fs;
-
-    use futures::future::join_all;
 
     use super::*;
 
