@@ -37,7 +37,6 @@ pub fn start(
     let socket = SockRef::from(&listener);
     socket.listen(BACKLOG)?;
     // actix waits for ever on a client that stops reading its reply. Accepted sockets inherit this limit.
-    #[cfg(target_os = "linux")]
     socket.set_tcp_user_timeout(Some(idle))?;
 
     let threads = offload::cores().min(limits.max_connections.get());

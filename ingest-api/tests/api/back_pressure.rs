@@ -65,7 +65,6 @@ async fn a_body_being_sent_counts_once_however_many_read_it() {
     eventually("there was room again", async || app.read(&other).await.status == 200).await;
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_client_that_stops_reading_loses_its_connection_to_the_next_in_line() {
     let app = TestApp::with(|settings| {

@@ -5,9 +5,9 @@
 mod job;
 mod watchdog;
 
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use std::{env, io};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -77,9 +77,8 @@ impl Analyst for Desk {
 }
 
 fn start(spill_folder: &Path) -> io::Result<Child> {
-    // On Linux this names the running program even once an upgrade has replaced its file.
-    let program = if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { env::current_exe()? };
-    let mut command = Command::new(program);
+    // This names the running program even once an upgrade has replaced its file.
+    let mut command = Command::new("/proc/self/exe");
     command.arg(JOB_COMMAND).env("TMPDIR", spill_folder).env("RUST_LOG", "off").env("TOKIO_WORKER_THREADS", "1");
     // In a group of its own it misses the Ctrl-C on which this node drains.
     command.process_group(0).kill_on_drop(true);

@@ -35,7 +35,7 @@ pub(super) fn exit_with(refusal: &QueryError) -> ! {
     process::exit(1)
 }
 
-/// Not counting the program's code. Only Linux tells.
+/// Not counting the program's code.
 fn memory_in_use() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let kibibytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"))?;
