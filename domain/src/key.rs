@@ -4,15 +4,15 @@ use std::fmt;
 use std::str::FromStr;
 
 use aes::Aes256;
-use fpe::ff1::{FF1, FlexibleNumeralString};
+use fpe::ff1::FF1;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::Invalid;
+use crate::digits::{DIGIT_BITS, Digits, RADIX};
 use crate::install::Install;
 
 const LENGTH: usize = 7;
 const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-const DIGIT_BITS: usize = 6;
 
 /// A paste's serial number, by which the lake knows it.
 pub type PasteId = i64;
@@ -78,21 +78,18 @@ pub struct Permutation(FF1<Aes256>);
 
 impl Permutation {
     pub fn new(install: &Install) -> Self {
-        let cipher = FF1::new(&install.derive_key("spillway paste key v1"), ALPHABET.len() as u32);
+        let cipher = FF1::new(&install.derive_key("spillway paste key v1"), RADIX);
         Self(cipher.expect("FF1 takes radix 64"))
     }
 
     pub fn key(&self, id: PasteId) -> PasteKey {
-        let digits: Vec<u16> = (0..LENGTH).rev().map(|place| (id >> (place * DIGIT_BITS) & 63) as u16).collect();
-        let mixed = self.0.encrypt(&[], &FlexibleNumeralString::from(digits)).expect("seven digits in radix 64");
-        let mixed = Vec::from(mixed);
-        PasteKey(std::array::from_fn(|place| ALPHABET[usize::from(mixed[place])]))
+        let mixed = self.0.encrypt(&[], &Digits::new(id.cast_unsigned(), LENGTH)).expect("seven digits in radix 64");
+        PasteKey(std::array::from_fn(|place| ALPHABET[mixed.at(place)]))
     }
 
     pub fn id(&self, key: PasteKey) -> PasteId {
-        let digit = |byte| ALPHABET.iter().position(|letter| letter == byte).expect("a key is in the alphabet") as u16;
-        let mixed = FlexibleNumeralString::from(key.0.iter().map(digit).collect::<Vec<_>>());
-        let digits = Vec::from(self.0.decrypt(&[], &mixed).expect("seven digits in radix 64"));
-        digits.into_iter().fold(0, |id, digit| id << DIGIT_BITS | PasteId::from(digit))
+        let digit = |byte| ALPHABET.iter().position(|letter| letter == byte).expect("a key is in the alphabet") as u64;
+        let mixed = Digits::new(key.0.iter().fold(0, |mixed, byte| mixed << DIGIT_BITS | digit(byte)), LENGTH);
+        self.0.decrypt(&[], &mixed).expect("seven digits in radix 64").value.cast_signed()
     }
 }

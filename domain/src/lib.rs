@@ -5,6 +5,7 @@ pub mod accounts;
 pub mod backoff;
 pub mod blobs;
 pub mod cache;
+mod digits;
 pub mod failpoint;
 pub mod index;
 pub mod install;

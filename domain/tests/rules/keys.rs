@@ -1,3 +1,6 @@
+use aes::Aes256;
+use base64::alphabet::URL_SAFE;
+use fpe::ff1::{FF1, FlexibleNumeralString};
 use proptest::prelude::*;
 use spillway_domain::install::Install;
 use spillway_domain::key::{KEY_SPACE, PasteKey, Permutation};
@@ -44,6 +47,15 @@ fn only_seven_characters_of_the_alphabet_are_a_key() {
 
 proptest! {
     #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_key_is_what_the_library_makes_of_its_serial_numbers_digits(id in 0..KEY_SPACE) {
+        let cipher = FF1::<Aes256>::new(&install().derive_key("spillway paste key v1"), 64).unwrap();
+        let digits: Vec<u16> = (0..7).rev().map(|place| (id / 64_i64.pow(place) % 64) as u16).collect();
+        let mixed = Vec::from(cipher.encrypt(&[], &FlexibleNumeralString::from(digits)).unwrap());
+        let expected: String = mixed.iter().filter_map(|&digit| URL_SAFE.as_str().chars().nth(digit.into())).collect();
+        prop_assert_eq!(Permutation::new(&install()).key(id), key(&expected));
+    }
 
     #[test]
     fn a_key_leads_back_to_its_serial_number_so_no_two_share_one(id in 0..KEY_SPACE) {
