@@ -48,7 +48,7 @@ impl Index for SqliteIndex {
     }
 
     async fn find(&self, key: PasteKey) -> StoreResult<Standing> {
-        let found = self.0.look_up(move |db| Ok((is_removed(db, key.as_str())?, select_paste(db, key)?)));
+        let found = self.0.look_up(move |db| select_standing(db, key));
         Ok(match found.await? {
             (true, _) => Standing::Removed,
             (false, Some(columns)) => Standing::Stored(columns.parse()?),
@@ -227,15 +227,16 @@ fn insert_paste(db: &Connection, paste: &PasteColumns, listed: bool) -> rusqlite
     Ok(())
 }
 
-fn select_paste(db: &Connection, key: PasteKey) -> rusqlite::Result<Option<PasteColumns>> {
+/// Whether the paste is removed, and its row.
+fn select_standing(db: &Connection, key: PasteKey) -> rusqlite::Result<(bool, Option<PasteColumns>)> {
     let mut select = db.prepare_cached(
-        "SELECT key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
-                log_partition, log_offset
-         FROM pastes LEFT JOIN titles USING (key) WHERE key = ?",
+        "SELECT pastes.key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
+                log_partition, log_offset, EXISTS (SELECT 1 FROM removals WHERE key = ?1)
+         FROM (SELECT 1) LEFT JOIN pastes ON pastes.key = ?1 LEFT JOIN titles ON titles.key = ?1",
     )?;
-    let columns = |row: &Row| {
+    let columns = |row: &Row, key| -> rusqlite::Result<_> {
         Ok(PasteColumns {
-            key: row.get(0)?,
+            key,
             id: row.get(1)?,
             owner: row.get(2)?,
             title: row.get(3)?,
@@ -250,7 +251,10 @@ fn select_paste(db: &Connection, key: PasteKey) -> rusqlite::Result<Option<Paste
             log_offset: row.get(12)?,
         })
     };
-    select.query_row([key.as_str()], columns).optional()
+    select.query_row([key.as_str()], |row| {
+        let stored: Option<String> = row.get(0)?;
+        Ok((row.get(13)?, stored.map(|key| columns(row, key)).transpose()?))
+    })
 }
 
 fn store_access(db: &Connection, key: PasteKey, time: Timestamp) -> rusqlite::Result<()> {

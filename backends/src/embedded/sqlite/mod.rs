@@ -62,10 +62,19 @@ impl Database {
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> StoreResult<T> {
-        self.outcome(tokio::task::spawn_blocking(self.on_reader(query).await?).await)
+        let on_one_snapshot = |reader: &Connection| {
+            // rusqlite's own transaction would parse these two anew each time.
+            reader.prepare_cached("BEGIN")?.execute([])?;
+            let found = query(reader);
+            if !reader.is_autocommit() {
+                reader.prepare_cached("ROLLBACK")?.execute([])?;
+            }
+            found
+        };
+        self.outcome(tokio::task::spawn_blocking(self.on_reader(on_one_snapshot).await?).await)
     }
 
-    /// The same for a query that finds a row or two by their key, and so is seldom worth another thread.
+    /// Runs one statement that finds a row by its key, and so is seldom worth another thread.
     pub async fn look_up<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
@@ -86,13 +95,10 @@ impl Database {
             let _permit = permit;
             let idle = idle_readers.lock().pop();
             let reader = idle.map_or_else(|| connection::open_reader(&path), Ok)?;
-            // rusqlite's own transaction would parse these two anew each time.
-            reader.prepare_cached("BEGIN")?.execute([])?;
             let found = query(&reader);
-            if !reader.is_autocommit() {
-                reader.prepare_cached("ROLLBACK")?.execute([])?;
+            if reader.is_autocommit() {
+                idle_readers.lock().push(reader);
             }
-            idle_readers.lock().push(reader);
             found
         })
     }
