@@ -99,7 +99,11 @@ async fn spark(site: &Site) -> Drain {
 fn bare_loop(events: &[Bytes]) -> f64 {
     let before = cpu_seconds(std::process::id());
     let codec = Compression::ZSTD(ZstdLevel::try_new(1).unwrap());
-    let properties = WriterProperties::builder().set_compression(codec).build();
+    // As the lake has them.
+    let properties = (WriterProperties::builder().set_compression(codec))
+        .set_column_dictionary_enabled("event_id".into(), false)
+        .set_column_dictionary_enabled("occurred_at".into(), false)
+        .build();
     let mut parquet = ArrowWriter::try_new(Vec::new(), EVENTS.arrow_schema(), Some(properties)).unwrap();
     for batch in events.chunks(BATCH) {
         let payloads: Vec<&[u8]> = batch.iter().map(AsRef::as_ref).collect();

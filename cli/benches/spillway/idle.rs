@@ -2,30 +2,48 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use tokio::time::sleep;
 
-use crate::report::Report;
-use crate::support::{Site, until};
+use crate::report::{ROUNDS, Report, over};
+use crate::support::Site;
 use crate::usage::{anonymous_mib, cpu_seconds, resident_mib};
 
-const SETTLING: Duration = Duration::from_secs(30);
-const WATCHED: Duration = Duration::from_secs(30);
+/// Upkeep comes round each minute: twice to deal with the one paste and its read, and once more while we watch.
+const SETTLING: Duration = Duration::from_secs(140);
+const WATCHED: Duration = Duration::from_secs(70);
+
+struct Round {
+    resident_mib: f64,
+    anonymous_mib: f64,
+    percent_of_core: f64,
+    commits: usize,
+}
 
 pub async fn run(report: &mut Report) {
+    let rounds = join_all([(); ROUNDS].map(|()| round())).await;
+    report.at_most("Idle: MiB resident", over(&rounds, |it| it.resident_mib), 100.0);
+    report.figure("Of those, not pages of the program's file", over(&rounds, |it| it.anonymous_mib), "MiB");
+    report.at_most("Idle: percent of a core", over(&rounds, |it| it.percent_of_core), 1.0);
+    report.at_most("Idle: commits to the lake", rounds.iter().map(|it| it.commits).sum::<usize>() as f64, 0.0);
+}
+
+async fn round() -> Round {
     let site = Site::embedded();
     let node = site.start(["up"]).await;
     node.read(&node.upload("Hello").await.key).await;
-    until("the read is in the lake", async || site.count("events").await == 1).await;
-    site.run(["maintain"]).await;
     sleep(SETTLING).await;
 
     let (cpu_before, commits_before) = (cpu_seconds(node.id()), commits(&site));
     sleep(WATCHED).await;
-    let percent = (cpu_seconds(node.id()) - cpu_before) / WATCHED.as_secs_f64() * 100.0;
-    report.at_most("Idle: MiB resident", resident_mib(node.id()), 100.0);
-    report.figure("Of those, not pages of the program's file", anonymous_mib(node.id()), "MiB");
-    report.at_most("Idle: percent of a core", percent, 1.0);
-    report.at_most("Idle: commits to the lake", (commits(&site) - commits_before) as f64, 0.0);
+    let round = Round {
+        resident_mib: resident_mib(node.id()),
+        anonymous_mib: anonymous_mib(node.id()),
+        percent_of_core: (cpu_seconds(node.id()) - cpu_before) / WATCHED.as_secs_f64() * 100.0,
+        commits: commits(&site) - commits_before,
+    };
+    assert_eq!(site.count("events").await, 1);
+    round
 }
 
 fn commits(site: &Site) -> usize {

@@ -8,41 +8,53 @@ use serde_json::json;
 
 use crate::report::{ROUNDS, Report, over};
 use crate::support::Site;
+use crate::usage::cpu_seconds;
 use crate::wrk::Wrk;
 
 /// 500 GB a day.
 const DESIGN_MB_PER_SECOND: f64 = 5.8;
 const LINES_PER_BATCH: u64 = 2000;
+/// They hold more lines than a row group does, so Parquet meets no line twice.
+const BATCHES: u64 = 70;
 const CONNECTIONS: u64 = 4;
 
-pub async fn run(report: &mut Report) {
-    let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
-        rounds.push(megabytes_per_second().await);
-    }
-    report.figure("JSON log lines from HTTP into the lake", over(&rounds, |rate| *rate), "MB/s");
-    report.at_least("Log lines, times the design load", over(&rounds, |rate| rate / DESIGN_MB_PER_SECOND), 10.0);
+struct Round {
+    megabytes: f64,
+    seconds: f64,
+    cpu_seconds: f64,
 }
 
-async fn megabytes_per_second() -> f64 {
+pub async fn run(report: &mut Report) {
+    let (batches, mut rounds): (Vec<String>, _) = ((0..BATCHES).map(batch).collect(), Vec::new());
+    for _ in 0..ROUNDS {
+        rounds.push(round(&batches).await);
+    }
+    report.figure("JSON log lines from HTTP into the lake", over(&rounds, |it| it.megabytes / it.seconds), "MB/s");
+    report.figure("The same, by its CPU", over(&rounds, |it| it.megabytes / it.cpu_seconds), "MB/CPU s");
+    let times_design = over(&rounds, |it| it.megabytes / it.seconds / DESIGN_MB_PER_SECOND);
+    report.at_least("Log lines, times the design load", times_design, 10.0);
+}
+
+async fn round(batches: &[String]) -> Round {
     let site = Site::embedded().with("lake.commit_every", "1s");
-    let (key, batch) = (site.add_user("shipper", "producer").await, batch());
+    let key = site.add_user("shipper", "producer").await;
     let node = site.start(["up"]).await;
-    let wrk = Wrk::new(&site, &format!("{}/api/v1/logs", node.url)).connections(CONNECTIONS).posting(&batch);
+    let wrk = Wrk::new(&site, &format!("{}/api/v1/logs", node.url)).connections(CONNECTIONS).posting_in_turn(batches);
     let started = Instant::now();
     let load = wrk.header("Authorization", &format!("Bearer {key}")).run().await;
     site.drained().await;
-    let seconds = started.elapsed().as_secs_f64();
+    let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), cpu_seconds(node.id()));
 
     let lines = site.count("logs").await;
     let is_whole = lines.is_multiple_of(LINES_PER_BATCH) && load.answered().contains(&(lines / LINES_PER_BATCH));
     assert!(is_whole, "the lake has {lines} lines of {:?} batches", load.answered());
-    load.replies as f64 * batch.len() as f64 / 1e6 / seconds
+    let bytes: usize = batches.iter().cycle().take(load.replies as usize).map(String::len).sum();
+    Round { megabytes: bytes as f64 / 1e6, seconds, cpu_seconds }
 }
 
 /// An access log of about 260 bytes a line.
-fn batch() -> String {
-    let mut random = StdRng::seed_from_u64(1);
+fn batch(seed: u64) -> String {
+    let mut random = StdRng::seed_from_u64(seed);
     let line = |_| {
         let (order, millis) = (random.random_range(0..1_000_000), random.random_range(1..900));
         let line = json!({

@@ -1,4 +1,5 @@
-//! A node that is offered twice what it can serve.
+//! A node that is offered twice what it can serve. wrk sends no request on a connection that awaits a reply, so the
+//! excess waits in wrk, and the node sees a crowd that never lets up.
 
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use crate::support::{Site, until};
 use crate::usage::peak_resident_mib;
 use crate::wrk::{ON_THE_SERVERS_CORE, Wrk, check_counted};
 
-/// wrk has one request in flight on each connection. On this many, a request always waits on each of them.
+/// The peak is the better of these numbers of connections.
+const AT_EASE: [u64; 2] = [64, 256];
 const CROWD: u64 = 1000;
 const SECONDS: u64 = 30;
 
@@ -22,6 +24,7 @@ enum Work {
 
 struct Round {
     share_of_peak: f64,
+    cpu_micros_each: f64,
     halfway_mib: f64,
     final_mib: f64,
 }
@@ -34,6 +37,7 @@ pub async fn run(report: &mut Report) {
         }
         let served = format!("Offered twice its peak of {what}: the share of that peak served");
         report.at_least(&served, over(&rounds, |it| it.share_of_peak), 0.8);
+        report.figure("CPU for each", over(&rounds, |it| it.cpu_micros_each), "µs");
         report.figure("The node's peak memory", over(&rounds, |it| it.final_mib), "MiB");
         report.at_most("The same over its peak halfway", over(&rounds, |it| it.final_mib / it.halfway_mib), 1.2);
     }
@@ -48,12 +52,13 @@ async fn round(work: Work) -> Round {
         Work::Uploads => Wrk::new(&site, &node.url).posting(&pastes::text(0)),
     };
 
-    let peak = wrk().run().await;
+    let (few, more) = (wrk().connections(AT_EASE[0]).run().await, wrk().connections(AT_EASE[1]).run().await);
+    let peak = few.rate().max(more.rate());
     let halfway = async {
         sleep(Duration::from_secs(SECONDS / 2)).await;
         peak_resident_mib(node.id())
     };
-    let twice = wrk().connections(CROWD).paced(2 * peak.rate() as u64).seconds(SECONDS);
+    let twice = wrk().connections(CROWD).paced(2 * peak as u64).seconds(SECONDS);
     let (flood, halfway_mib) = tokio::join!(twice.run(), halfway);
     let final_mib = peak_resident_mib(node.id());
     node.stop().await;
@@ -64,6 +69,6 @@ async fn round(work: Work) -> Round {
     };
     let _worker = site.start(["worker", "--only", table]).await;
     until("the flow has caught up", async || site.consumer(table).await["lag"] == 0).await;
-    check_counted(&site, rows, others, &[&peak, &flood]).await;
-    Round { share_of_peak: flood.rate() / peak.rate(), halfway_mib, final_mib }
+    check_counted(&site, rows, others, &[&few, &more, &flood]).await;
+    Round { share_of_peak: flood.rate() / peak, cpu_micros_each: flood.cpu_micros_each(), halfway_mib, final_mib }
 }

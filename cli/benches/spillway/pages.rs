@@ -7,6 +7,7 @@ use reqwest::Method;
 use tokio_util::sync::CancellationToken;
 
 use crate::Report;
+use crate::pastes::READS;
 use crate::support::{Client, Reply, Site};
 
 const PASTE_BYTES: usize = 1 << 20;
@@ -49,6 +50,7 @@ pub async fn run(report: &mut Report) {
     };
     let ((alone, crowded), waits) = tokio::join!(viewing, reading);
     node.stop().await;
+    assert_eq!(site.count(READS).await, (waits.len() + 2 * keys.len()) as u64);
 
     report.at_most("Slowest page of a hard 1 MiB paste, seconds", alone.as_secs_f64(), 2.0);
     report.at_most(&format!("The same with {CROWD} at once, seconds"), crowded.as_secs_f64(), 2.0);

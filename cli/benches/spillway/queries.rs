@@ -13,6 +13,7 @@ use crate::feeder::{self, Feeder};
 use crate::report::{ROUNDS, Report, over};
 use crate::support::Site;
 use crate::synthetic::{PASTES, Synthetic};
+use crate::usage::both_busy_seconds;
 use crate::{ARGUMENTS, peers};
 
 const EVENTS: u64 = 50_000_000;
@@ -27,31 +28,34 @@ const TOLERANCE: f64 = 0.01;
 #[derive(Deserialize)]
 struct Answer {
     seconds: f64,
+    cpu_seconds: f64,
     rows: Vec<Value>,
 }
 
 pub async fn run(report: &mut Report) {
     let site = Site::embedded().with("sql.memory", MEMORY);
-    let site = ARGUMENTS.keep_lake.as_ref().map_or_else(|| site.clone(), |folder| site.with("data_dir", folder));
+    let kept = ARGUMENTS.keep_lake.as_ref().map(|folder| std::path::absolute(folder).unwrap());
+    let site = kept.map_or_else(|| site.clone(), |folder| site.with("data_dir", folder));
     let snapshot = site.settings().data_dir.join("lake/snapshots/all");
     if !snapshot.exists() {
         fill(&site).await;
         site.run(["snapshot", "create", "all"]).await;
     }
     assert_eq!(site.count("events").await, EVENTS);
+    assert_ne!(site.count("events WHERE date = current_date").await, 0, "the kept lake is of an earlier day");
     let queries = queries();
 
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for query in &queries {
-            let began = Instant::now();
+            let (began, busy_before) = (Instant::now(), both_busy_seconds());
             let rows: Vec<Value> = serde_json::from_value(site.sql(query).await).unwrap();
-            let seconds = began.elapsed().as_secs_f64();
+            let (seconds, cpu_seconds) = (began.elapsed().as_secs_f64(), both_busy_seconds() - busy_before);
             let arguments = [snapshot.to_str().unwrap(), MEMORY, query];
             let answer: Answer = peers::python(&site, "ask_duckdb.py", &arguments).await;
             check_agreement(&rows, &answer.rows);
-            ours.push(Answer { seconds, rows });
+            ours.push(Answer { seconds, cpu_seconds, rows });
             theirs.push(answer);
         }
         rounds.push((ours, theirs));
@@ -63,8 +67,11 @@ pub async fn run(report: &mut Report) {
         report.figure("The same, as a multiple of DuckDB's", ratios, "");
     }
     let total = |answers: &[Answer]| answers.iter().map(|answer| answer.seconds).sum::<f64>();
+    let total_cpu = |answers: &[Answer]| answers.iter().map(|answer| answer.cpu_seconds).sum::<f64>();
     report.figure("Ten queries on 50 million events", over(&rounds, |(ours, _)| total(ours)), "s");
-    report.figure("The same in DuckDB", over(&rounds, |(_, theirs)| total(theirs)), "s");
+    report.figure("Their CPU", over(&rounds, |(ours, _)| total_cpu(ours)), "s");
+    report.figure("The same ten in DuckDB", over(&rounds, |(_, theirs)| total(theirs)), "s");
+    report.figure("Their CPU", over(&rounds, |(_, theirs)| total_cpu(theirs)), "s");
     report.at_most(
         "Ten queries, times DuckDB's time",
         over(&rounds, |(ours, theirs)| total(ours) / total(theirs)),
@@ -102,11 +109,15 @@ async fn fill(site: &Site) {
     pipeline.lake.tidy(&pipeline.settings.lake, Effort::Thorough).await.unwrap();
 }
 
-/// As many rows, and the same numbers in the first. Further down, ties may fall either way.
+/// As many rows, the same numbers in the first, and one column the same in all. In the others, ties may fall either way.
 fn check_agreement(ours: &[Value], theirs: &[Value]) {
     assert_eq!(ours.len(), theirs.len(), "{ours:?} is not {theirs:?}");
-    for (column, value) in ours[0].as_object().unwrap().iter().filter(|(_, value)| value.is_number()) {
-        let (our_number, their_number) = (value.as_f64().unwrap(), theirs[0][column].as_f64().unwrap());
-        assert!((our_number - their_number).abs() <= our_number.abs() * TOLERANCE, "{} is not {}", ours[0], theirs[0]);
-    }
+    let agree = |row: usize, column: &str| {
+        let (our_number, their_number) = (ours[row][column].as_f64().unwrap(), theirs[row][column].as_f64().unwrap());
+        (our_number - their_number).abs() <= our_number.abs() * TOLERANCE
+    };
+    let mut numbers = ours[0].as_object().unwrap().keys().filter(|column| ours[0][column].is_number());
+    let firsts_agree = numbers.clone().all(|column| agree(0, column));
+    let a_column_agrees = numbers.any(|column| (0..ours.len()).all(|row| agree(row, column)));
+    assert!(firsts_agree && a_column_agrees, "{ours:?} is not {theirs:?}");
 }

@@ -8,6 +8,7 @@ pub const ROUNDS: usize = 3;
 
 pub struct Report {
     missed: usize,
+    unmeasured: usize,
 }
 
 /// A median, and the least and greatest of its samples.
@@ -20,7 +21,7 @@ pub struct Figure {
 impl Report {
     pub fn start() -> Self {
         println!("| Measured | Result | Target |\n|---|---|---|");
-        Self { missed: 0 }
+        Self { missed: 0, unmeasured: 0 }
     }
 
     pub fn figure(&mut self, what: &str, value: impl Into<Figure>, unit: &str) {
@@ -39,14 +40,12 @@ impl Report {
 
     pub fn not_measured(&mut self, what: &str, cure: &str) {
         println!("| {what} | not measured: {cure} | |");
+        self.unmeasured += 1;
     }
 
     pub fn finish(self) -> ExitCode {
-        if self.missed == 0 {
-            return ExitCode::SUCCESS;
-        }
-        eprintln!("targets missed: {}", self.missed);
-        ExitCode::FAILURE
+        eprintln!("targets missed: {}; not measured: {}", self.missed, self.unmeasured);
+        if self.missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 
     fn judge(&mut self, what: &str, value: Figure, target: &str, is_met: bool) {

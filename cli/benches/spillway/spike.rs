@@ -10,10 +10,11 @@ use crate::support::Site;
 use crate::wrk::{ON_THE_SERVERS_CORE, Wrk, check_counted};
 
 const PASTES: usize = 1000;
-const STEADY_READS: u64 = 1000;
+/// The spike, as a share of the most hot reads that the node can serve.
+const SHARE_OF_PEAK: f64 = 0.4;
+const TIMES_STEADY: u64 = 30;
 /// As many as the design load has.
 const STEADY_UPLOADS: u64 = 40;
-const VIRAL_READS: u64 = 30 * STEADY_READS;
 /// On many more, wrk sends in bursts.
 const VIRAL_CONNECTIONS: u64 = 32;
 const CALM_SECONDS: u64 = 30;
@@ -24,6 +25,8 @@ struct Round {
     calm: f64,
     spiked: f64,
     viral_rate: f64,
+    share_served: f64,
+    share_of_core: f64,
     viral_p99_millis: f64,
     seconds_to_drain: f64,
 }
@@ -36,7 +39,9 @@ pub async fn run(report: &mut Report) {
     }
     for (profile, rounds) in [("embedded", &embedded), ("cluster", &cluster)] {
         report.figure(&format!("Spike, {profile}: reads of one paste"), over(rounds, |it| it.viral_rate), "reads/s");
-        report.figure("Their 99th percentile", over(rounds, |it| it.viral_p99_millis), "ms");
+        report.at_least("Of those offered, the share served", over(rounds, |it| it.share_served), 0.95);
+        report.figure("CPU meanwhile", over(rounds, |it| it.share_of_core), "of the core");
+        report.figure("Those reads' 99th percentile", over(rounds, |it| it.viral_p99_millis), "ms");
         report.figure("Uploads' 99th percentile before it", over(rounds, |it| it.calm), "ms");
         report.at_most("The same during it, as a multiple", over(rounds, |it| it.spiked / it.calm), 3.0);
         report.figure("From its end until no consumer lags", over(rounds, |it| it.seconds_to_drain), "s");
@@ -51,24 +56,34 @@ async fn round(site: Site) -> Round {
         false => (start("up").await, None),
     };
     let paths = pastes::fill_spillway(&node, PASTES, "").await;
+    let hot = || Wrk::new(&site, &format!("{}{}", node.url, paths[0])).connections(VIRAL_CONNECTIONS);
+    site.drained().await;
+    let peak = hot().run().await;
+    let offered = (peak.rate() * SHARE_OF_PEAK) as u64;
     site.drained().await;
     let steady = async |seconds| {
         let wrk = || Wrk::new(&site, &node.url).seconds(seconds);
         let (reads, uploads) = (wrk().choosing_among(&paths), wrk().posting(&pastes::text(0)));
-        tokio::join!(reads.paced(STEADY_READS).run(), uploads.paced(STEADY_UPLOADS).run())
+        tokio::join!(reads.paced(offered / TIMES_STEADY).run(), uploads.paced(STEADY_UPLOADS).run())
     };
-    let viral = Wrk::new(&site, &format!("{}{}", node.url, paths[0])).connections(VIRAL_CONNECTIONS);
 
     let (calm_reads, calm_uploads) = steady(CALM_SECONDS).await;
     let ((reads, uploads), viral) =
-        tokio::join!(steady(SPIKE_SECONDS), viral.paced(VIRAL_READS).seconds(SPIKE_SECONDS).run());
+        tokio::join!(steady(SPIKE_SECONDS), hot().giving_way().paced(offered).seconds(SPIKE_SECONDS).run());
     let ended = Instant::now();
     site.drained().await;
     let seconds_to_drain = ended.elapsed().as_secs_f64();
 
     node.stop().await;
-    check_counted(&site, READS, 0, &[&calm_reads, &reads, &viral]).await;
+    check_counted(&site, READS, 0, &[&peak, &calm_reads, &reads, &viral]).await;
     check_counted(&site, "pastes", PASTES as u64, &[&calm_uploads, &uploads]).await;
-    let (calm, spiked) = (calm_uploads.p99_millis, uploads.p99_millis);
-    Round { calm, spiked, viral_rate: viral.rate(), viral_p99_millis: viral.p99_millis, seconds_to_drain }
+    Round {
+        calm: calm_uploads.p99_millis,
+        spiked: uploads.p99_millis,
+        viral_rate: viral.rate(),
+        share_served: viral.rate() / offered as f64,
+        share_of_core: viral.cpu_seconds / viral.seconds,
+        viral_p99_millis: viral.p99_millis,
+        seconds_to_drain,
+    }
 }

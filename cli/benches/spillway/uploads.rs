@@ -6,8 +6,8 @@ use crate::pastes;
 use crate::peers::Wastebin;
 use crate::report::{ROUNDS, Report, over};
 use crate::support::{Site, until};
-use crate::usage::cpu_seconds;
-use crate::wrk::{ON_THE_SERVERS_CORE, Wrk, check_counted};
+use crate::usage::busy_seconds;
+use crate::wrk::{ON_THE_SERVERS_CORE, SERVERS_CORE, Wrk, check_counted};
 
 const TIMES_WASTEBIN: &str = "Uploads until stored, times wastebin";
 
@@ -41,12 +41,13 @@ pub async fn run(report: &mut Report) {
 
 async fn spillway(site: &Site) -> Round {
     let node = site.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
-    let started = Instant::now();
+    let (started, busy_before) = (Instant::now(), busy_seconds(SERVERS_CORE));
     let load = Wrk::new(site, &node.url).posting(&pastes::text(0)).run().await;
     until("the paste writer has caught up", async || site.consumer("paste-writer").await["lag"] == 0).await;
     let stored = load.replies as f64 / started.elapsed().as_secs_f64();
+    let cpu_micros_each = (busy_seconds(SERVERS_CORE) - busy_before) * 1e6 / load.replies as f64;
 
     site.drained().await;
     check_counted(site, "pastes", 0, &[&load]).await;
-    Round { acknowledged: load.rate(), stored, cpu_micros_each: cpu_seconds(node.id()) * 1e6 / load.replies as f64 }
+    Round { acknowledged: load.rate(), stored, cpu_micros_each }
 }

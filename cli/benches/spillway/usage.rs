@@ -19,6 +19,10 @@ pub fn busy_seconds(core: &str) -> f64 {
     busy.map(|(_, ticks)| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
 }
 
+pub fn both_busy_seconds() -> f64 {
+    busy_seconds("0") + busy_seconds("1")
+}
+
 pub fn resident_mib(process: u32) -> f64 {
     status_mib(process, "VmRSS:")
 }

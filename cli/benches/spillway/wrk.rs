@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::support::Site;
 use crate::usage::busy_seconds;
 
-const SERVERS_CORE: &str = "0";
+pub const SERVERS_CORE: &str = "0";
 pub const ON_THE_SERVERS_CORE: [&str; 3] = ["taskset", "-c", SERVERS_CORE];
 const ON_THE_OTHER_CORE: [&str; 3] = ["taskset", "-c", "1"];
 
@@ -49,6 +49,20 @@ function post(file)
   wrk.method, wrk.body = "POST", io.open(file, "rb"):read("*a")
 end
 
+function post_in_turn(files)
+  local requests, sent = {}, 0
+  init = function()
+    for place, file in ipairs(files) do
+      post(file)
+      requests[place] = wrk.format()
+    end
+  end
+  request = function()
+    sent = sent + 1
+    return requests[sent % #requests + 1]
+  end
+end
+
 function done(summary, latency)
   local e = summary.errors
   print(string.format(
@@ -65,6 +79,7 @@ pub struct Wrk<'a> {
     url: String,
     connections: u64,
     seconds: u64,
+    niceness: &'static str,
     script: String,
 }
 
@@ -83,7 +98,7 @@ pub struct Load {
 
 impl<'a> Wrk<'a> {
     pub fn new(site: &'a Site, url: &str) -> Self {
-        Self { site, url: url.to_owned(), connections: 64, seconds: 10, script: PRELUDE.to_owned() }
+        Self { site, url: url.to_owned(), connections: 64, seconds: 10, niceness: "0", script: PRELUDE.to_owned() }
     }
 
     pub fn connections(self, connections: u64) -> Self {
@@ -92,6 +107,11 @@ impl<'a> Wrk<'a> {
 
     pub fn seconds(self, seconds: u64) -> Self {
         Self { seconds, ..self }
+    }
+
+    /// Lets another wrk, whose latency is being taken, have the core first.
+    pub fn giving_way(self) -> Self {
+        Self { niceness: "10", ..self }
     }
 
     pub fn paced(self, a_second: u64) -> Self {
@@ -108,14 +128,20 @@ impl<'a> Wrk<'a> {
         self.and(&format!("post({file:?})"))
     }
 
+    pub fn posting_in_turn(self, bodies: &[String]) -> Self {
+        let files: Vec<String> = bodies.iter().map(|body| format!("{:?}", self.file(body))).collect();
+        self.and(&format!("post_in_turn({{{}}})", files.join(", ")))
+    }
+
     pub fn header(self, name: &str, value: &str) -> Self {
         self.and(&format!("wrk.headers[{name:?}] = {value:?}"))
     }
 
     /// Every request must succeed.
     pub async fn run(self) -> Load {
-        let Self { site, url, connections, seconds, script } = &self;
-        let wrk = site.program("wrk").behind(&ON_THE_OTHER_CORE).args(["-t1", "--timeout", "30s"]);
+        let Self { site, url, connections, seconds, niceness, script } = &self;
+        let wrk =
+            site.program("nice").behind(&ON_THE_OTHER_CORE).args(["-n", niceness, "wrk", "-t1", "--timeout", "30s"]);
         let wrk = wrk.args([&format!("-d{seconds}s"), &format!("-c{connections}"), "-s", &self.file(script), url]);
         let busy_before = busy_seconds(SERVERS_CORE);
         let printed = wrk.succeeds().await;

@@ -11,12 +11,14 @@ from decimal import Decimal
 
 import duckdb
 
-UNIQUE_EVENTS = """
-    SELECT * FROM events
+# As Spillway's view does, this sorts only the rows that share an id with a wanted one.
+UNIQUE_EVENTS = re.compile(r"unique_events WHERE (.+)")
+FIRST_COPIES = r"""(
+    SELECT * FROM events WHERE event_id IN (SELECT event_id FROM events WHERE \1)
     QUALIFY row_number() OVER (
         PARTITION BY date, event_id ORDER BY received_at, log_partition, log_offset
     ) = 1
-"""
+) WHERE \1"""
 PERCENTILE = re.compile(r"approx_percentile_cont\((.+?)\) WITHIN GROUP \(ORDER BY (.+)\) AS")
 
 
@@ -27,7 +29,6 @@ def connect(snapshot: str, memory: str) -> duckdb.DuckDBPyConnection:
         db.read_parquet(f"{snapshot}/{table}/**/*.parquet", hive_partitioning=True).create_view(
             table
         )
-    db.execute(f"CREATE VIEW unique_events AS {UNIQUE_EVENTS}")
     # A table with no rows has no folder in a snapshot.
     db.execute("CREATE TABLE rejected (flow TEXT)")
     db.execute("CREATE MACRO json_get_str(document, name) AS document ->> name")
@@ -36,9 +37,14 @@ def connect(snapshot: str, memory: str) -> duckdb.DuckDBPyConnection:
 
 
 def answer(db: duckdb.DuckDBPyConnection, query: str) -> dict[str, object]:
-    began = time.perf_counter()
-    result = db.sql(PERCENTILE.sub(r"approx_quantile(\2, \1) AS", query)).to_arrow_table()
-    return {"seconds": time.perf_counter() - began, "rows": result.to_pylist()}
+    query = UNIQUE_EVENTS.sub(FIRST_COPIES, PERCENTILE.sub(r"approx_quantile(\2, \1) AS", query))
+    began, cpu_before = time.perf_counter(), time.process_time()
+    result = db.sql(query).to_arrow_table()
+    return {
+        "seconds": time.perf_counter() - began,
+        "cpu_seconds": time.process_time() - cpu_before,
+        "rows": result.to_pylist(),
+    }
 
 
 def as_json(value: object) -> float | str:

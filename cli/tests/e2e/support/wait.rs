@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-/// How long anything may take on a loaded machine.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+/// How long anything may take on a loaded machine. Optimised builds are the benchmarks, whose work is far larger.
+pub const PATIENCE: Duration = Duration::from_secs(if cfg!(debug_assertions) { 120 } else { 600 });
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const USUAL_PAUSE: Duration = Duration::from_millis(500);
