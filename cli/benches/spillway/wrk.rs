@@ -46,7 +46,9 @@ function choose_among(file)
 end
 
 function post(file)
-  wrk.method, wrk.body = "POST", io.open(file, "rb"):read("*a")
+  local opened = io.open(file, "rb")
+  wrk.method, wrk.body = "POST", opened:read("*a")
+  opened:close()
 end
 
 function post_in_turn(files)
