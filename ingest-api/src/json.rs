@@ -60,6 +60,7 @@ impl<'a> Object<'a> {
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub name: &'static str,
+    /// One valid value.
     pub json: &'a str,
 }
 
@@ -69,6 +70,9 @@ impl<'a> Member<'a> {
     }
 
     pub fn text(self) -> Result<Cow<'a, str>, Problem> {
+        if self.is_text() && !self.json.contains('\\') {
+            return Ok(self.json[1..self.json.len() - 1].into());
+        }
         match serde_json::from_str::<Text>(self.json) {
             Ok(text) => Ok(text.0),
             Err(_) if self.is_text() => Err(self.must_be("valid Unicode, but it holds half of a surrogate pair")),

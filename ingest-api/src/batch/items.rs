@@ -133,6 +133,11 @@ fn within_limits(value: &[u8]) -> Item<'_> {
     if value.len() > MAX_ITEM_BYTES {
         return Err(Problem::invalid("an item is at most 1 MiB"));
     }
+    // Counting is many times quicker than following the strings, and few items have this many brackets at all.
+    let brackets: u32 = value.iter().map(|byte| u32::from(matches!(byte, b'{' | b'['))).sum();
+    if brackets as usize <= MAX_DEPTH {
+        return Ok(value);
+    }
     let (mut depth, mut in_string, mut escaped) = (0, false, false);
     for byte in value {
         match byte {

@@ -149,6 +149,8 @@ async fn an_item_is_at_most_1_mib_and_64_deep() {
     assert_eq!(producer.post(format!("[{},{}]", sized(MIB), nested(64))).await.rows.len(), 2);
     let (long, deep, abyss) = (sized(MIB + 1), nested(65), nested(10_000));
     producer.rejects(&[(&long, "1 MiB"), (&deep, "64 deep"), (&abyss, "64 deep"), (&wide, "4096 members")]).await;
+    // With no bracket besides those that nest.
+    producer.rejects(&[(&deep.replace("[[{", ""), "64 deep")]).await;
     producer.send("[".repeat(10_000), "identity").await.refuses(400, "not JSON");
 }
 
