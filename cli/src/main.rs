@@ -1,5 +1,6 @@
 //! The `spillway` binary: settings, wiring and commands. It is the one crate that knows all the others.
 
+mod background;
 mod commands;
 mod layers;
 mod ops;

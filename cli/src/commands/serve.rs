@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::ops::Ops;
-use crate::wiring;
+use crate::{background, wiring};
 
 #[derive(clap::Args)]
 pub struct Up {
@@ -56,7 +56,7 @@ impl Up {
             };
             let workers = async {
                 let _then_api = stop.drop_guard_ref();
-                run_workers(&pipeline, &[], ops, api_stopped.clone()).await
+                background::run(run_workers(&pipeline, &[], ops, api_stopped.clone())).await?
             };
             let (served, worked) = tokio::join!(api, workers);
             served.and(worked)

@@ -3,3 +3,4 @@
 mod commands;
 mod counting;
 mod pasting;
+mod priority;
