@@ -7,6 +7,7 @@ mod distinct;
 mod failure;
 mod format;
 mod plain;
+mod pool;
 pub(crate) mod session;
 mod statement;
 mod threads;

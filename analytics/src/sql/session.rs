@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
@@ -11,6 +10,7 @@ use deltalake::DeltaTable;
 use deltalake::delta_datafusion::create_session;
 
 use super::distinct::CountByGrouping;
+use super::pool::LendingPool;
 use super::{Scope, statement};
 use crate::{Lake, LakeError, LakeResult};
 
@@ -52,7 +52,7 @@ impl Lake {
         let pool_bytes = usize::try_from(scope.limits.memory.as_u64() / 2).unwrap_or(usize::MAX);
         let partitions = (pool_bytes / LEAST_BYTES_A_THREAD).clamp(1, scope.threads.get());
         let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(FairSpillPool::new(pool_bytes)))
+            .with_memory_pool(Arc::new(LendingPool::new(pool_bytes)))
             .with_max_temp_directory_size(scope.limits.spill_bytes.as_u64());
         let configure = |config: SessionConfig| config.with_information_schema(true).with_target_partitions(partitions);
         let context = new_session(runtime, configure)?;

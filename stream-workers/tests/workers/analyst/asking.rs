@@ -139,6 +139,18 @@ async fn a_sort_larger_than_memory_spills_within_its_limit() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_distinct_count_is_exact_whether_it_fits_borrows_or_spills() {
+    let rig = Rig::with(|settings| settings.sql.memory = ByteSize::mib(64)).await;
+    for count in [20_000, 60_000, 90_000, 200_000] {
+        let query = format!(
+            "SELECT value % 2 AS odd, count(*) AS n, count(DISTINCT value || repeat('x', 200)) AS different
+             FROM range({count}) GROUP BY 1 HAVING value % 2 = 1"
+        );
+        assert_eq!(rig.sql(&query).await, json!([[1, count / 2, count / 2]]));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_deep_query_runs_or_is_refused() {
     let rig = Rig::new().await;
     let sum = |terms: usize| format!("SELECT value{} AS n FROM range(1)", " + 1".repeat(terms));
