@@ -3,22 +3,35 @@
 //! An upload passes through several threads, and on a busy core would wait behind a worker's Parquet at each of them.
 
 use std::io;
+use std::sync::Mutex;
+use std::time::Duration;
 
 use nix::libc::{self, PRIO_PROCESS};
-use tokio::runtime::Builder;
-use tokio_util::context::RuntimeExt;
+use tokio::runtime::{Builder, Runtime};
+use tokio_util::context::TokioContext;
 
 /// Beside a thread that never rests, this leaves a tenth of its core.
 const NICER_BY: i32 = 10;
 
-/// Runs `work`, and puts the tasks that it spawns on such threads. They last as long as the process.
+/// They outlive their work, since requests may still use connections that they opened.
+static RUNTIMES: Mutex<Vec<Runtime>> = Mutex::new(Vec::new());
+
+/// Runs `work`, and puts the tasks that it spawns on such threads.
 pub async fn run<T>(work: impl Future<Output = T>) -> io::Result<T> {
     let niceness = own_niceness() + NICER_BY;
     let mut builder = Builder::new_multi_thread();
     builder.thread_name("background").on_thread_start(move || set_own_niceness(niceness)).enable_all();
-    // A runtime cannot be dropped within another.
-    let runtime = Box::leak(Box::new(builder.build()?));
-    Ok(runtime.wrap(work).await)
+    let runtime = builder.build()?;
+    let work = TokioContext::new(work, runtime.handle().clone());
+    RUNTIMES.lock().unwrap().push(runtime);
+    Ok(work.await)
+}
+
+/// Drops the tasks that are left, so that they remove their temporary files.
+pub fn shut_down(longest: Duration) {
+    for runtime in RUNTIMES.lock().unwrap().drain(..) {
+        runtime.shutdown_timeout(longest);
+    }
 }
 
 #[allow(unsafe_code)]

@@ -68,6 +68,7 @@ fn run(command: Command, settings: Settings) -> anyhow::Result<()> {
     let outcome = runtime.block_on(command.run(settings));
     // An abandoned read of a Delta log panics when the runtime goes, and nobody is waiting for its result.
     std::panic::set_hook(Box::new(|_| {}));
+    background::shut_down(LAST_WAIT);
     runtime.shutdown_timeout(LAST_WAIT);
     outcome
 }

@@ -22,7 +22,7 @@ fn threads(process: u32) -> Vec<Thread> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_workers_of_up_are_nicer_than_every_thread_that_a_request_passes_through() {
+async fn the_workers_of_up_are_nicer_than_the_threads_that_serve_and_log_requests() {
     let site = Site::embedded();
     let node = site.start(["up"]).await;
     let named = |name: &'static str| threads(node.id()).into_iter().filter(move |it| it.name.starts_with(name));
