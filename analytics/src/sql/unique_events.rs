@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::AsArray;
-use arrow::datatypes::{Int64Type, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::JoinType;
@@ -11,16 +10,15 @@ use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
-use datafusion::functions_aggregate::count::count_all;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlanBuilder, TableProviderFilterPushDown, TableType};
-use datafusion::physical_plan::{ExecutionPlan, collect};
-use datafusion::prelude::{col, ident, lit};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::{DataFrame, col, ident, lit};
 
-/// What a join holds for one id, with as much again left for the rest of the query.
-const BYTES_AN_ID: usize = 256;
+/// A join holds about 300 bytes for an id of the greatest length. The remainder is for the rest of the query.
+const BYTES_AN_ID: usize = 512;
 
 #[derive(Debug)]
 pub(super) struct UniqueEvents(pub Arc<dyn TableProvider>);
@@ -54,28 +52,33 @@ impl TableProvider for UniqueEvents {
         let copy = row_number().partition_by(vec![col("date"), col("event_id")]).order_by(arrival.into()).build()?;
         let schema = self.schema();
         let columns = projection.map_or_else(|| Ok(schema.as_ref().clone()), |wanted| schema.project(wanted))?;
-        let firsts = (self.rivals(session, filters).await?)
+        let planner = planner(session)?;
+        let firsts = (self.rivals(&planner, filters).await?)
             .window([copy.alias("copy")])?
             .filter(col("copy").eq(lit(1_u64)))?
             .project(columns.fields().iter().map(|field| ident(field.name())))?;
-        // The whole query is optimised again, which fails on a join that has its dynamic filter already.
-        let mut state = session.as_any().downcast_ref::<SessionState>().expect("DataFusion's own session").clone();
-        state.config_mut().options_mut().set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
-        state.create_physical_plan(&firsts.build()?).await
+        planner.create_physical_plan(&firsts.build()?).await
     }
 }
 
 impl UniqueEvents {
     /// At least the rows that pass `filters`, and any that came earlier with the same id, of whatever kind. Finding the
     /// firsts sorts all of these, so for a rare kind it pays to pick them out by their ids.
-    async fn rivals(&self, session: &dyn Session, filters: &[Expr]) -> Result<LogicalPlanBuilder> {
+    async fn rivals(&self, planner: &SessionState, filters: &[Expr]) -> Result<LogicalPlanBuilder> {
         let of_days: Vec<Expr> = filters.iter().filter(|filter| is_on(filter, &["date"])).cloned().collect();
         let (days, wanted) = (self.rows("events", &of_days)?, self.rows("wanted", filters)?);
-        if of_days.len() == filters.len() || !ids_fit_in_memory(session, wanted.clone()).await? {
+        if of_days.len() == filters.len() {
             return Ok(days);
         }
-        let ids = wanted.project([col("event_id")])?;
-        ids.join(days.build()?, JoinType::RightSemi, (vec!["wanted.event_id"], vec!["events.event_id"]), None)
+        let wanted_rows = count(planner, &wanted).await?;
+        if !ids_fit_in_memory(planner, wanted_rows) {
+            return Ok(days);
+        }
+        let (ids, on) =
+            (wanted.clone().project([col("event_id")])?, (vec!["wanted.event_id"], vec!["events.event_id"]));
+        let rivals = ids.join(days.build()?, JoinType::RightSemi, on, None)?;
+        // Two kinds seldom share an id, and a count shows that without reading any other column.
+        Ok(if count(planner, &rivals).await? == wanted_rows { wanted } else { rivals })
     }
 
     fn rows(&self, name: &str, filters: &[Expr]) -> Result<LogicalPlanBuilder> {
@@ -84,13 +87,25 @@ impl UniqueEvents {
     }
 }
 
+/// The query's session, with the settings that suit the view's own join.
+fn planner(session: &dyn Session) -> Result<SessionState> {
+    let mut state = session.as_any().downcast_ref::<SessionState>().expect("DataFusion's own session").clone();
+    let options = state.config_mut().options_mut();
+    // The whole query is optimised again, which fails on a join that has its dynamic filter already.
+    options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
+    // The threads share one table of the few wanted ids, so that the many other rows are not copied between them.
+    options.set("datafusion.optimizer.repartition_joins", "false")?;
+    Ok(state)
+}
+
+async fn count(planner: &SessionState, rows: &LogicalPlanBuilder) -> Result<usize> {
+    DataFrame::new(planner.clone(), rows.plan().clone()).count().await
+}
+
 /// A join cannot spill.
-async fn ids_fit_in_memory(session: &dyn Session, rows: LogicalPlanBuilder) -> Result<bool> {
-    let MemoryLimit::Finite(memory) = session.runtime_env().memory_pool.memory_limit() else { return Ok(true) };
-    let counting = rows.aggregate(Vec::<Expr>::new(), [count_all()])?.build()?;
-    let counted = collect(session.create_physical_plan(&counting).await?, session.task_ctx()).await?;
-    let count: i64 = counted.iter().flat_map(|rows| rows.column(0).as_primitive::<Int64Type>().values().iter()).sum();
-    Ok(count as usize <= memory / BYTES_AN_ID)
+fn ids_fit_in_memory(planner: &SessionState, ids: usize) -> bool {
+    let MemoryLimit::Finite(memory) = planner.runtime_env().memory_pool.memory_limit() else { return true };
+    ids <= memory / BYTES_AN_ID
 }
 
 fn is_on(filter: &Expr, columns: &[&str]) -> bool {

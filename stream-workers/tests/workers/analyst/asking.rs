@@ -2,37 +2,8 @@ use bytesize::ByteSize;
 use serde_json::json;
 use spillway_analytics::import::Options;
 use spillway_analytics::sql::Format;
-use spillway_schemas::{EventKind, EventRecord};
 
-use crate::rig::{Rig, event};
-
-#[tokio::test(flavor = "multi_thread")]
-async fn unique_events_keeps_the_first_of_each_id() {
-    let rig = Rig::new().await;
-    rig.post([event("a", r#"{"try": 1}"#), event("b", r#"{"try": 1}"#), event("a", r#"{"try": 2}"#)]).await;
-    rig.pipeline.maintain().await.unwrap();
-
-    let query = "SELECT event_id, kind, properties->'try' AS try FROM unique_events ORDER BY 1";
-    assert_eq!(rig.csv(query).await, "event_id,kind,try\na,like,1\nb,like,1\n");
-    assert_eq!(rig.csv("SELECT count(*) AS n FROM unique_events WHERE log_offset = 2").await, "n\n0\n");
-    assert_eq!(rig.csv("DESCRIBE unique_events").await, rig.csv("DESCRIBE events").await);
-    assert!(rig.csv("show tables;").await.ends_with("rejected,BASE TABLE\nunique_events,VIEW\n"));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_filter_on_unique_events_brings_back_no_id_that_came_first_under_another_kind() {
-    let rig = Rig::new().await;
-    let share = |id| EventRecord::new(id, EventKind::Share, 0).encode();
-    rig.post([event("a", "{}"), share("a"), share("b"), share("b"), event("b", "{}"), share("c")]).await;
-    rig.pipeline.maintain().await.unwrap();
-
-    for filter in ["kind = 'share'", "u.kind <> 'like' AND date > '2020-01-01'", "kind = 'share' OR log_offset = 9"] {
-        let query = format!("SELECT event_id, log_offset FROM unique_events u WHERE {filter} ORDER BY 1");
-        assert_eq!(rig.csv(&query).await, "event_id,log_offset\nb,2\nc,5\n", "{filter}");
-    }
-    assert_eq!(rig.csv("SELECT count(*) AS n FROM unique_events WHERE kind = 'like'").await, "n\n1\n");
-    assert_eq!(rig.csv("SELECT count(*) AS n FROM unique_events WHERE date < '2020-01-01'").await, "n\n0\n");
-}
+use crate::rig::Rig;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_distinct_count_beside_other_aggregates_is_planned_as_a_grouping_with_the_same_result() {

@@ -3,6 +3,7 @@
 mod asking;
 mod importing;
 mod reading_files;
+mod unique_events;
 
 use std::num::NonZeroUsize;
 
@@ -10,6 +11,9 @@ use spillway_analytics::import::{Imported, Options};
 use spillway_analytics::sql::{Format, QueryThreads, Scope, write_results};
 
 use crate::rig::{Rig, name};
+
+/// More than one, so that a query with enough memory is planned in parts.
+const THREADS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
 impl Rig {
     pub async fn import(&self, table: &str, contents: impl AsRef<[u8]>, options: &Options) -> Result<Imported, String> {
@@ -19,7 +23,7 @@ impl Rig {
     }
 
     async fn answer(&self, query: &str, format: Format) -> Result<Vec<u8>, String> {
-        let scope = Scope { as_of: None, limits: self.pipeline.settings.sql.clone(), threads: NonZeroUsize::MIN };
+        let scope = Scope { as_of: None, limits: self.pipeline.settings.sql.clone(), threads: THREADS };
         let (lake, query, threads) = (self.pipeline.lake.clone(), query.to_owned(), QueryThreads::new(scope.threads));
         let work = async move {
             let mut bytes = Vec::new();
