@@ -54,6 +54,11 @@ impl DataFile {
         self.view.num_records().unwrap_or(0) as u64
     }
 
+    /// Delta's statistics of its columns; null where there are none.
+    pub fn stats(&self) -> serde_json::Value {
+        self.view.stats().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+
     pub fn removal(&self, changes_data: bool) -> Action {
         Action::Remove(self.view.remove_action(changes_data))
     }

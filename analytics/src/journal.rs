@@ -5,20 +5,19 @@ use std::collections::BTreeMap;
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
-use bytes::Bytes;
+
 use datafusion::error::DataFusionError;
 use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Transaction, Version};
 use deltalake::logstore::{get_actions, read_commit_entry};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::ObjectStoreExt;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use spillway_domain::StoreError;
 use spillway_domain::log::Offsets;
 
-use crate::storage::{self, LAST_CHECKPOINT, LOG_FOLDER, checkpoint_name, parse_last_checkpoint};
+use crate::storage::{self, LAST_CHECKPOINT, LOG_FOLDER, StoredFile, checkpoint_name, parse_last_checkpoint};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
 const COMMITS_AT_ONCE: usize = 8;
@@ -50,7 +49,7 @@ impl Marked {
         let mut marks = BTreeMap::new();
         if let Some(version) = checkpoint {
             let path = format!("{LOG_FOLDER}/{}", checkpoint_name(version));
-            marks = marks_in_checkpoint(table.object_store().get(&path.into()).await?.bytes().await?)?;
+            marks = marks_in_checkpoint(StoredFile::open(table.object_store(), path.into()).await?).await?;
         }
         Self::follow(table, marks, checkpoint.map_or(0, |version| version + 1)).await
     }
@@ -126,12 +125,13 @@ pub(crate) async fn last_checkpoint(table: &DeltaTable) -> LakeResult<Option<Ver
     Ok(storage::read(table.object_store().as_ref(), &path).await?.and_then(|text| parse_last_checkpoint(&text)))
 }
 
-fn marks_in_checkpoint(file: Bytes) -> Result<BTreeMap<String, i64>, DataFusionError> {
-    let reader = ParquetRecordBatchReaderBuilder::try_new(file)?;
+/// Fetches two columns alone. Most of a checkpoint is the files that were removed within the history.
+async fn marks_in_checkpoint(file: StoredFile) -> Result<BTreeMap<String, i64>, DataFusionError> {
+    let reader = ParquetRecordBatchStreamBuilder::new(file).await?;
     let only_marks = ProjectionMask::columns(reader.parquet_schema(), ["txn.appId", "txn.version"]);
     let mut marks = BTreeMap::new();
-    for rows in reader.with_projection(only_marks).build()? {
-        let rows = rows?;
+    let mut batches = reader.with_projection(only_marks).build()?;
+    while let Some(rows) = batches.try_next().await? {
         let fields = rows["txn"].as_struct();
         let names = cast(&fields["appId"], &DataType::Utf8)?;
         let is_mark = |&row: &usize| fields.is_valid(row);

@@ -8,17 +8,19 @@ use deltalake::kernel::Transaction;
 use deltalake::operations::create::CreateBuilder;
 use object_store::ObjectStore;
 use spillway_domain::install::Install;
+use spillway_domain::key::{KEY_SPACE, PasteId};
 use spillway_domain::settings::Settings;
+use spillway_domain::time::Period;
 use tokio::sync::OnceCell;
 
+use crate::files::DataFile;
 use crate::storage::Storage;
 use crate::table::{TableName, single_attempt};
+use crate::upkeep::history_properties;
 use crate::{LakeError, LakeResult, columns};
 
 /// A reader replays the commits since the last checkpoint, and so does a writer that checks its offsets.
 const COMMITS_PER_CHECKPOINT: &str = "20";
-/// How long checkpoints go on naming a removed file. Our vacuum reads the commits instead, so this need not be long.
-const TOMBSTONE_AGE: &str = "interval 2 hours";
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -26,6 +28,8 @@ pub struct Lake(Arc<Inner>);
 
 struct Inner {
     storage: Storage,
+    /// What a new table declares. Upkeep then keeps that current.
+    history: Period,
     stamp_checked: OnceCell<()>,
     writes_checked: OnceCell<()>,
 }
@@ -42,7 +46,12 @@ impl Lake {
     /// Succeeds while S3 is down: the bucket is checked when it is first reached.
     pub fn new(settings: &Settings, install: &Install) -> LakeResult<Self> {
         let storage = Storage::new(settings, &install.id)?;
-        Ok(Self(Arc::new(Inner { storage, stamp_checked: OnceCell::new(), writes_checked: OnceCell::new() })))
+        Ok(Self(Arc::new(Inner {
+            storage,
+            history: settings.lake.history,
+            stamp_checked: OnceCell::new(),
+            writes_checked: OnceCell::new(),
+        })))
     }
 
     /// Stamps the lake and makes the tables that are no flow's. Safe to repeat.
@@ -71,6 +80,21 @@ impl Lake {
         Ok(storage)
     }
 
+    /// `own`, and those that every new table has.
+    pub(crate) fn table_properties(&self, own: Vec<(&str, &str)>) -> Vec<(String, Option<String>)> {
+        let own = own.into_iter().chain([("delta.checkpointInterval", COMMITS_PER_CHECKPOINT)]);
+        let all =
+            own.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(history_properties(self.0.history));
+        all.map(|(name, value)| (name, Some(value))).collect()
+    }
+
+    /// The highest `paste_id` in the table `pastes`, by its files' statistics; or 0.
+    pub async fn highest_paste_id(&self) -> LakeResult<PasteId> {
+        let files = DataFile::all(&self.load_built_in("pastes").await?)?;
+        let highest = files.iter().filter_map(|file| file.stats()["maxValues"]["paste_id"].as_i64());
+        Ok(highest.filter(|&id| id < KEY_SPACE).max().unwrap_or(0))
+    }
+
     /// The table at its newest version.
     pub(crate) async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
         let mut table = DeltaTable::new(self.storage().await?.delta_log(name.as_str()));
@@ -87,16 +111,12 @@ impl Lake {
         if let Some(table) = self.load(name).await? {
             return Ok(table);
         }
-        let properties = new.properties.into_iter().chain([
-            ("delta.checkpointInterval", COMMITS_PER_CHECKPOINT),
-            ("delta.deletedFileRetentionDuration", TOMBSTONE_AGE),
-        ]);
         let created = CreateBuilder::new()
             .with_log_store(storage.delta_log(name.as_str()))
             .with_table_name(name.as_str())
             .with_columns(columns::to_delta(new.schema)?)
             .with_partition_columns(new.partition_by.iter().copied())
-            .with_configuration(properties.map(|(key, value)| (key, Some(value))))
+            .with_configuration(self.table_properties(new.properties))
             .with_raise_if_key_not_exists(false)
             .with_commit_properties(single_attempt().with_application_transactions(new.marks))
             .await;

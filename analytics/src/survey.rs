@@ -13,9 +13,10 @@ use spillway_domain::time::Period;
 use spillway_domain::{StoreError, StoreResult};
 
 use crate::files::{DataFile, day_of, has_days, rows_by_day};
-use crate::flow::topic_of;
+use crate::flow::{FlowTable, topic_of};
 use crate::journal::Marked;
 use crate::rollup::{EVENTS, PASTE_STATS, days_to_recount};
+use crate::snapshot::Manifest;
 use crate::{Lake, LakeResult, TableName};
 
 /// How far the log's clock may be behind ours, and a record's append behind its time.
@@ -45,7 +46,7 @@ pub struct TableSummary {
 
 impl Lake {
     /// `flows` are those that may still write to `rejected`. While the log is down, no day is known to be closed.
-    pub async fn survey(&self, log: &dyn Log, flows: &[TableName], now: Timestamp) -> LakeResult<Survey> {
+    pub async fn survey(&self, log: &(dyn Log + 'static), flows: &[TableName], now: Timestamp) -> LakeResult<Survey> {
         let topics = describe_topics(log).await;
         // Those that are made from the others go last, so that they hold all that those account for.
         let (rejected, stats) = (TableName::built_in("rejected"), TableName::built_in(PASTE_STATS));
@@ -57,9 +58,9 @@ impl Lake {
             let Some(table) = self.load(&name).await? else { continue };
             let topic = topic_of(&table)?.and_then(|name| topics.iter().find(|(topic, _)| topic.name() == name));
             let surveyed = if let Some((topic, state)) = topic {
-                let flow = Marked::read(table).await?;
+                let flow = FlowTable(Marked::read(table).await?);
                 let stored_through = stored_through(&flow, log, *topic, state, now).await.unwrap_or_else(unknown);
-                Surveyed { table: flow.table, stored_through }
+                Surveyed { table: flow.0.table, stored_through }
             } else if name == stats {
                 survey_stats(Marked::read(table).await?, tables.get(&TableName::built_in(EVENTS)))?
             } else if name == rejected {
@@ -98,6 +99,17 @@ impl Survey {
         flows.iter().chain([&stats]).map(|name| self.0.get(name)?.stored_through).min().flatten()
     }
 
+    /// Whether a daily snapshot has fewer rows of some table than that table has for its day.
+    pub fn has_more_than(&self, snapshot: &Manifest) -> LakeResult<bool> {
+        for (name, surveyed) in &self.0 {
+            let days = rows_by_day(&surveyed.table)?;
+            if snapshot.name.day().and_then(|day| days.get(&day)) > snapshot.tables.get(name).map(|table| &table.rows) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The days on which some table has rows.
     pub fn days(&self) -> LakeResult<BTreeSet<Date>> {
         let mut days = BTreeSet::new();
@@ -126,13 +138,13 @@ fn unknown<T: Default>(error: StoreError) -> T {
 
 /// The day before that of the oldest record which is not stored yet. `topic` was described after `now`.
 async fn stored_through(
-    flow: &Marked,
-    log: &dyn Log,
+    flow: &FlowTable,
+    log: &(dyn Log + 'static),
     topic: Topic,
     state: &TopicState,
     now: Timestamp,
 ) -> StoreResult<Option<Date>> {
-    let stored = flow.progress().remove(&state.incarnation).unwrap_or_default();
+    let stored = flow.stored(log, topic, state).await?;
     let mut oldest = now;
     for (&partition, held) in &state.held {
         let offset = stored.get(&partition).copied().unwrap_or(0).max(held.start);
@@ -160,7 +172,7 @@ async fn updated_at(table: &DeltaTable) -> LakeResult<Option<Timestamp>> {
     let mut time = None;
     while let Some(commit) = commits.try_next().await? {
         time = commit.timestamp;
-        if commit.operation.as_deref() != Some("OPTIMIZE") {
+        if !matches!(commit.operation.as_deref(), Some("OPTIMIZE" | "SET TBLPROPERTIES")) {
             break;
         }
     }

@@ -1,13 +1,16 @@
 //! What every Delta table of the lake shares: its name, how its files are written, and how a commit is tried.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 
-use deltalake::kernel::transaction::{CommitBuilder, CommitProperties, TransactionError};
+use deltalake::kernel::transaction::{CommitBuilder, CommitData, CommitProperties, TransactionError};
 use deltalake::kernel::{Action, Add, Transaction};
+use deltalake::logstore::{commit_uri_from_version, get_actions, read_commit_entry};
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use deltalake::writer::RecordBatchWriter;
 use deltalake::{DeltaResult, DeltaTable, DeltaTableError};
+use object_store::{ObjectStore, PutMode};
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use serde::{Deserialize, Serialize};
@@ -23,6 +26,8 @@ const ROW_GROUP_ROWS: usize = 128 * 1024;
 const SELDOM_REPEATED: [&str; 3] = ["event_id", "occurred_at", "log_offset"];
 /// How often a commit loses the race for the next version before its caller is told to wait.
 const COMMIT_ATTEMPTS: usize = 30;
+/// Each step reads another writer's commit or tries ours.
+const MAX_COMMIT_STEPS: usize = 500;
 
 /// A name that is safe as a folder, and needs no quotes in SQL.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -121,6 +126,37 @@ pub(crate) async fn commit(
         .await?;
     table.state = Some(commit.snapshot());
     Ok(())
+}
+
+/// Commits after whatever has landed since the version in hand, unless an action of that `conflicts`. Says whether it did.
+///
+/// Refreshing the table can take longer than a busy flow takes to commit, and then every race would be lost. So this
+/// only reads each commit that got ahead, which is quicker than making one.
+pub(crate) async fn commit_past_rivals(
+    table: &DeltaTable,
+    operation: DeltaOperation,
+    actions: Vec<Action>,
+    conflicts: impl Fn(&Action) -> bool,
+) -> LakeResult<bool> {
+    let text = CommitData::new(actions, operation, HashMap::new(), Vec::new()).get_bytes();
+    let text = text.map_err(LakeError::unavailable)?;
+    let (store, mut version) = (table.object_store(), table.snapshot()?.version() + 1);
+    for _ in 0..MAX_COMMIT_STEPS {
+        match read_commit_entry(store.as_ref(), version).await? {
+            // The reply to our own request was lost, and its retry was refused.
+            Some(found) if found == text => return Ok(true),
+            Some(rival) if get_actions(version, &rival)?.iter().any(&conflicts) => return Ok(false),
+            Some(_) => version += 1,
+            None => {
+                let path = commit_uri_from_version(Some(version));
+                match store.put_opts(&path, text.clone().into(), PutMode::Create.into()).await {
+                    Err(object_store::Error::AlreadyExists { .. }) => {}
+                    outcome => return Ok(outcome.map(|_| true)?),
+                }
+            }
+        }
+    }
+    Err(LakeError::unavailable(format!("other writers stayed ahead of a commit for {MAX_COMMIT_STEPS} steps")))
 }
 
 /// Counts and spaces the attempts at one commit.

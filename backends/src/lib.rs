@@ -5,6 +5,7 @@ mod cluster;
 mod embedded;
 mod record;
 mod row;
+mod serial_mark;
 mod shard;
 
 use spillway_domain::settings::{Profile, Settings};
@@ -15,13 +16,13 @@ pub use self::embedded::backup;
 /// Creates whatever is missing, then opens the stores. Safe to repeat, and to race between processes.
 pub async fn init(settings: &Settings) -> StoreResult<Stores> {
     match settings.profile {
-        Profile::Embedded => embedded::open(&settings.data_dir).await,
+        Profile::Embedded => embedded::init(&settings.data_dir).await,
         // Boxed, here and below: the drivers' futures nest so deep that a caller would pass the compiler's limit.
         Profile::Cluster => Box::pin(cluster::init(settings)).await,
     }
 }
 
-/// Opens the stores. A cluster must have been through [`init`], and only its index needs to be up.
+/// Opens stores that have been through [`init`]. Of a cluster, only the index needs to be up.
 pub async fn open(settings: &Settings) -> StoreResult<Stores> {
     match settings.profile {
         Profile::Embedded => embedded::open(&settings.data_dir).await,

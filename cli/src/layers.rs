@@ -1,5 +1,6 @@
 //! Lays the settings over each other: defaults, then the file, then `SPILLWAY_*` variables, then flags.
 
+use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,9 @@ use spillway_domain::settings::Settings;
 const SET: &str = "set";
 const PREFIX: &str = "SPILLWAY_";
 const NOT_SETTINGS: [&str; 3] = ["SPILLWAY_URL", "SPILLWAY_API_KEY", failpoint::VARIABLE];
+/// `compose/stack` sets these for whatever it runs.
+const TEST_PREFIX: &str = "SPILLWAY_TEST_";
+const CLUSTER_SECTIONS: [&str; 4] = ["kafka", "s3", "cassandra", "memcached"];
 /// How the names of settings end whose values no error may repeat.
 const SECRETS: [&str; 2] = ["password", "secret_access_key"];
 const MAX_TEXT_FILE_BYTES: u64 = 1 << 20;
@@ -40,7 +44,7 @@ pub fn with_set_flags(command: clap::Command) -> clap::Command {
 
 impl Layers {
     /// The warnings are the caller's to log, since the settings say how.
-    pub fn settings(&self, matches: &ArgMatches) -> anyhow::Result<(Settings, Vec<String>)> {
+    pub fn settings(&self, matches: &ArgMatches, opens_stores: bool) -> anyhow::Result<(Settings, Vec<String>)> {
         let (mut layers, mut warnings) = (Figment::new(), Vec::new());
         if let Some(file) = &self.config {
             let text = read_text(file)?;
@@ -48,13 +52,12 @@ impl Layers {
             layers = layers.merge(Toml::string(&text));
             extract(&layers).with_context(|| file.display().to_string())?;
         }
-        for (variable, value) in variables() {
+        for (variable, value) in variables()? {
             let key = variable[PREFIX.len()..].to_lowercase().replace("__", ".");
             let with_it = layers.clone().merge(Serialized::default(&key, value));
             match with_it.extract_lossy::<Settings>() {
                 Ok(_) => layers = with_it,
-                // Kubernetes sets variables such as SPILLWAY_PORT for a service of our name.
-                Err(error) if matches!(error.kind, Kind::UnknownField(..)) => {
+                Err(error) if matches!(error.kind, Kind::UnknownField(..)) && is_from_kubernetes(&variable) => {
                     warnings.push(format!("ignoring the variable {variable}, since there is no setting `{key}`"));
                 }
                 Err(error) => return Err(explain(error).context(variable)),
@@ -67,6 +70,11 @@ impl Layers {
         }
         let mut settings = extract(&layers)?;
         settings.data_dir = self.data_dir.clone().unwrap_or(settings.data_dir);
+        if opens_stores {
+            check_profile(&layers)?;
+        }
+        // As a setting it reaches both buckets, whose clients would each look for it in a way of their own.
+        settings.s3.endpoint = settings.s3.endpoint.or_else(aws_endpoint);
         check(&settings)?;
         Ok((settings, warnings))
     }
@@ -100,10 +108,42 @@ fn check_syntax(text: &str) -> anyhow::Result<()> {
     bail!("line {}: {cause}", before.matches('\n').count() + 1)
 }
 
-fn variables() -> impl Iterator<Item = (String, String)> {
-    let readable =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    readable.filter(|(name, _)| name.starts_with(PREFIX) && !NOT_SETTINGS.contains(&name.as_str()))
+fn variables() -> anyhow::Result<Vec<(String, String)>> {
+    let is_setting =
+        |name: &str| name.starts_with(PREFIX) && !name.starts_with(TEST_PREFIX) && !NOT_SETTINGS.contains(&name);
+    let named = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value));
+    let read = |(name, value): (String, OsString)| {
+        let value = value.into_string().map_err(|_| anyhow!("the variable {name} is not UTF-8"))?;
+        Ok((name, value))
+    };
+    named.filter(|(name, _)| is_setting(name)).map(read).collect()
+}
+
+/// For a service named `spillway` or `spillway-read`, Kubernetes gives every pod variables such as `SPILLWAY_PORT`,
+/// `SPILLWAY_PORT_80_TCP_ADDR` and `SPILLWAY_READ_SERVICE_HOST`.
+fn is_from_kubernetes(variable: &str) -> bool {
+    let names_a_port = |(_, rest): (&str, &str)| rest.starts_with(|c: char| c.is_ascii_digit());
+    !variable.contains("__")
+        && (variable.ends_with("_PORT")
+            || variable.ends_with("_SERVICE_HOST")
+            || variable.contains("_SERVICE_PORT_")
+            || variable.rsplit_once("_PORT_").is_some_and(names_a_port))
+}
+
+fn aws_endpoint() -> Option<String> {
+    let read = |name| std::env::var(name).ok().filter(|url| !url.is_empty());
+    read("AWS_ENDPOINT_URL_S3").or_else(|| read("AWS_ENDPOINT_URL"))
+}
+
+/// Without this, a cluster's settings that lack one line would start a separate, empty install in a folder.
+fn check_profile(layers: &Figment) -> anyhow::Result<()> {
+    match CLUSTER_SECTIONS.into_iter().find(|section| layers.contains(section)) {
+        Some(section) if !layers.contains("profile") => bail!(
+            "the settings have `{section}`, which only a cluster uses, and no `profile`: set `profile = \"cluster\"`, \
+             or `\"embedded\"` if that is meant"
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// Variables and flags are text, so text may stand for a number or a boolean.

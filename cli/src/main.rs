@@ -6,8 +6,8 @@ mod layers;
 mod ops;
 mod wiring;
 
-use std::io::ErrorKind;
-use std::process::ExitCode;
+use std::io::{ErrorKind, Write};
+
 use std::time::Duration;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
@@ -33,29 +33,36 @@ struct Arguments {
     layers: Layers,
 }
 
-fn main() -> ExitCode {
+fn main() {
     let matches = layers::with_set_flags(Arguments::command()).get_matches();
     let (log_format, outcome) = match read(&matches) {
         Ok((command, settings)) => (settings.ops.log_format, run(command, settings)),
         Err(error) => (LogFormat::Text, Err(error)),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+    exit(match outcome {
+        Ok(()) => 0,
         // Whoever reads our output has had enough, as `head` does.
-        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
-        }
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => 0,
         Err(error) => {
             logs::report(log_format, &error);
-            ExitCode::FAILURE
+            1
         }
-    }
+    })
+}
+
+/// Skips the C library's exit handlers. OpenSSL's frees its state while Kafka's threads, which nobody joins, may use it.
+#[allow(unsafe_code)]
+fn exit(code: i32) -> ! {
+    // Whatever wrote to a reader that has gone has had its own error.
+    std::io::stdout().flush().ok();
+    // SAFETY: it takes no pointer, and ends the process.
+    unsafe { nix::libc::_exit(code) }
 }
 
 /// Reads the command and the settings, and starts logging as they say.
 fn read(matches: &ArgMatches) -> anyhow::Result<(Command, Settings)> {
     let Arguments { command, layers } = Arguments::from_arg_matches(matches)?;
-    let (settings, warnings) = layers.settings(matches)?;
+    let (settings, warnings) = layers.settings(matches, command.opens_stores())?;
     logs::start(settings.ops.log_format);
     for warning in warnings {
         tracing::warn!("{warning}");

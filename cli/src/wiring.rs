@@ -13,20 +13,29 @@ use spillway_stream_workers::Pipeline;
 pub async fn init(settings: &Settings) -> LakeResult<Pipeline> {
     let pipeline = Pipeline::new(spillway_backends::init(settings).await?, settings.clone())?;
     pipeline.init_lake().await?;
+    pipeline.recover_serials().await?;
     Ok(pipeline)
 }
 
-/// A cluster must have been through `init`, and only its index needs to be up. The embedded profile sets itself up.
+/// For a command that only reads or tidies. There must be an install; of a cluster, only the index needs to be up.
 pub async fn open(settings: &Settings) -> LakeResult<Pipeline> {
-    match settings.profile {
-        Profile::Embedded => {
-            if !settings.data_dir.exists() {
-                tracing::info!("making a new, empty data folder: {}", settings.data_dir.display());
-            }
-            init(settings).await
-        }
-        Profile::Cluster => Pipeline::new(spillway_backends::open(settings).await?, settings.clone()),
+    let pipeline = Pipeline::new(spillway_backends::open(settings).await?, settings.clone())?;
+    if settings.profile == Profile::Embedded {
+        // The process that is making the folder may not have come this far.
+        pipeline.init_lake().await?;
     }
+    Ok(pipeline)
+}
+
+/// For a command that stores something. A cluster must have been through `init`; the embedded profile sets itself up.
+pub async fn open_or_create(settings: &Settings) -> LakeResult<Pipeline> {
+    if settings.profile == Profile::Cluster {
+        return open(settings).await;
+    }
+    if !settings.data_dir.exists() {
+        tracing::info!("making a new, empty data folder: {}", settings.data_dir.display());
+    }
+    init(settings).await
 }
 
 /// For `up`, which sets a cluster up but must also restart while Kafka or S3 is down.

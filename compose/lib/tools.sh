@@ -17,6 +17,8 @@ install_build_tools() {
 install_test_tools() {
   need curl curl
   need pastebinit pastebinit
+  need faketime faketime
+  need xz xz-utils
   need_daemon haproxy haproxy
   install_promtool
   install_syslog_ng

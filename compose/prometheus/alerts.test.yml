@@ -15,13 +15,15 @@ tests:
           - exp_labels: { severity: critical, consumer: plays }
             exp_annotations: { summary: plays has failed; spillway status gives the cause }
 
-  - name: a paused flow may lag, but not until Kafka drops its records
+  - name: a paused flow may lag, but not until its backlog nears the limit
     interval: 1m
     input_series:
       - { series: 'spillway_consumer_lag_seconds{consumer="plays", topic="events"}', values: 500000x15 }
       - { series: 'spillway_consumer_paused{consumer="plays", topic="events"}', values: 1x15 }
       - { series: 'spillway_consumer_lag_seconds{consumer="paste-writer", topic="pastes"}', values: 518400x15 }
       - { series: 'spillway_consumer_paused{consumer="paste-writer", topic="pastes"}', values: 0x15 }
+      - { series: 'spillway_consumer_unread_fill_ratio{consumer="plays"}', values: 0.6x15 }
+      - { series: 'spillway_consumer_unread_fill_ratio{consumer="paste-writer"}', values: 0.4x15 }
     alert_rule_test:
       - eval_time: 12m
         alertname: SpillwayConsumerLags
@@ -29,10 +31,10 @@ tests:
           - exp_labels: { severity: warning, consumer: paste-writer }
             exp_annotations: { summary: paste-writer is 6d 0h 0m 0s behind }
       - eval_time: 12m
-        alertname: SpillwayRetentionNear
+        alertname: SpillwayBacklogLarge
         exp_alerts:
           - exp_labels: { severity: critical, consumer: plays }
-            exp_annotations: { summary: Kafka will soon drop records that plays has not read }
+            exp_annotations: { summary: The backlog of plays is past half of log.max_unread }
 
   - name: the loss of the last worker is noticed
     interval: 1m

@@ -94,12 +94,12 @@ groups:
         annotations:
           summary: "{{ $labels.consumer }} is {{ $value | humanizeDuration }} behind"
 
-      # Five days of the default log.retention's seven. A paused flow loses records too.
-      - alert: SpillwayRetentionNear
-        expr: max by (consumer) (spillway_consumer_lag_seconds{topic!="pastes"}) > 5 * 86400
+      # At 1, a user's flow starts to lose records, and a built-in consumer holds back the producers.
+      - alert: SpillwayBacklogLarge
+        expr: max by (consumer) (avg_over_time(spillway_consumer_unread_fill_ratio[10m])) > 0.5
         labels: { severity: critical }
         annotations:
-          summary: "Kafka will soon drop records that {{ $labels.consumer }} has not read"
+          summary: "The backlog of {{ $labels.consumer }} is past half of log.max_unread"
 
       - alert: SpillwayQueueFull
         expr: max by (consumer) (avg_over_time(spillway_consumer_queue_fill_ratio[15m])) > 0.9

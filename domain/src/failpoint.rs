@@ -32,6 +32,8 @@ failpoints! {
     WriteClaimed = "write.claimed",
     RemoveQueued = "remove.queued",
     RemoveWritten = "remove.written",
+    /// A `delete` event is in the log, and still in the outbox.
+    RemoveEventAppended = "remove.event_appended",
     /// The paste writer has found a paste alive, and has written nothing.
     PersistChecked = "persist.checked",
     PersistIndexed = "persist.indexed",
@@ -43,6 +45,8 @@ failpoints! {
     /// The table's offsets were as the batch expects, and the commit is not written.
     CommitFenceChecked = "commit.fence_checked",
     CommitLanded = "commit.landed",
+    /// A replay's new rows are written, and the old ones are still the table's.
+    ReplayFilesWritten = "replay.files_written",
     EraseTrimmed = "erase.trimmed",
     EraseObject = "erase.object",
     EraseRow = "erase.row",

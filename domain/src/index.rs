@@ -62,7 +62,7 @@ pub trait Index: Send + Sync {
     /// Compare-and-set: deletes the document if it is `old`, and says whether this call did.
     async fn delete(&self, shelf: Shelf, name: &str, old: &str) -> StoreResult<bool>;
 
-    /// Overwrites a document. Only for [`Shelf::Notices`]: Cassandra cannot order this against a `swap`.
+    /// Overwrites a document. Only for `Notices` and `Outbox`: Cassandra cannot order this against a `swap`.
     async fn put(&self, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()>;
 
     /// Wipes and frees the space of erased rows and outlived documents, where that is ours to do.
@@ -99,7 +99,7 @@ pub struct Erasure {
     pub position: Position,
 }
 
-/// How long a document stays, in whole seconds; `None` is for ever.
+/// How long a document stays, in whole seconds; `None` is for ever. On `System` and `Notices`, a minute at most.
 pub type Keep = Option<Duration>;
 
 /// A namespace of JSON documents.
@@ -119,6 +119,8 @@ pub enum Shelf {
     Salts,
     /// What running processes tell each other, briefly.
     Notices,
+    /// The events of deletes, until they are in the log.
+    Outbox,
 }
 
 impl Shelf {
@@ -133,6 +135,7 @@ impl Shelf {
             Self::Claims => "claims",
             Self::Salts => "salts",
             Self::Notices => "notices",
+            Self::Outbox => "outbox",
         }
     }
 }

@@ -1,30 +1,52 @@
 //! Hands out keys that are unique by construction: each node leases blocks of serial numbers and permutes them.
+//!
+//! The index holds the counter, and the log a high-water mark of it. So when either has gone back in time, or both are
+//! a copy, the counter jumps ahead before a key is issued twice.
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use crate::index::{Index, Shelf};
-use crate::install::Install;
 use crate::key::{KEY_SPACE, PasteId, PasteKey, Permutation};
-use crate::{StoreError, StoreResult};
+use crate::log::Log;
+use crate::{StoreError, StoreResult, Stores, time};
 
 /// One compare-and-set buys this many serial numbers. A restart wastes what is left of them.
 const BLOCK: PasteId = 1000;
-/// More keys than the design load uses in a month.
-const RESTORE_GAP: PasteId = 100_000_000;
+/// A restore jumps at least this far: more keys than the design load uses in a month.
+const LEAST_JUMP: PasteId = 100_000_000;
+/// It jumps further by a random part of this fraction of the serial numbers that are left, so that two restores of one
+/// backup land far apart, and no number of restores uses them up.
+const JUMP_DIVISOR: PasteId = 256;
+/// Ten times the design load.
+const SKIPPED_A_SECOND: PasteId = 400;
+/// In an outage, callers must not wait out each other's tries at a lease.
+const LEASE_WAIT: Duration = Duration::from_secs(10);
 const DOCUMENT: &str = "leased_serials";
+
+/// The last serial number of the newest lease, and when that was taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SerialMark {
+    pub serial: PasteId,
+    pub at: Timestamp,
+}
 
 pub struct KeyService {
     index: Arc<dyn Index>,
+    log: Arc<dyn Log>,
     permutation: Permutation,
     lease: Mutex<Range<PasteId>>,
 }
 
 impl KeyService {
-    pub fn new(index: Arc<dyn Index>, install: &Install) -> Self {
-        Self { index, permutation: Permutation::new(install), lease: Mutex::new(0..0) }
+    pub fn new(stores: &Stores) -> Self {
+        let (index, log) = (stores.index.clone(), stores.log.clone());
+        Self { index, log, permutation: Permutation::new(&stores.install), lease: Mutex::new(0..0) }
     }
 
     pub async fn take(&self) -> StoreResult<(PasteId, PasteKey)> {
@@ -47,31 +69,57 @@ impl KeyService {
         Ok(self.index.read(Shelf::System, DOCUMENT).await?.unwrap_or(0))
     }
 
+    /// Jumps ahead if the stores were restored. `known` is the highest serial number that the caller has seen anywhere.
+    /// Returns the log's mark if there was no need.
+    pub async fn recover(&self, known: PasteId) -> StoreResult<Option<SerialMark>> {
+        let (leased, mark) = (self.last_leased().await?, self.log.serial_mark().await?);
+        let highest = mark.map_or(known, |mark| known.max(mark.serial));
+        if mark.is_some() && leased >= highest {
+            return Ok(mark);
+        }
+        // Another node may have leased, or jumped, since the counter was read.
+        let jump = |counter: &mut PasteId| {
+            if *counter < highest || (mark.is_none() && *counter == leased) {
+                let from = highest.max(*counter);
+                *counter = from + LEAST_JUMP + rand::random_range(0..=(KEY_SPACE - from).max(0) / JUMP_DIVISOR);
+            }
+            StoreResult::Ok(*counter)
+        };
+        self.log.set_serial_mark(self.index.update(Shelf::System, DOCUMENT, jump).await?).await?;
+        Ok(None)
+    }
+
     async fn next_serial(&self) -> StoreResult<PasteId> {
-        let mut lease = self.lease.lock().await;
+        let waited = timeout(LEASE_WAIT, self.lease.lock()).await;
+        let mut lease = waited.map_err(|_| StoreError::unavailable("the key service", "no lease came in time"))?;
         if lease.is_empty() {
-            *lease = self.index.update(Shelf::System, DOCUMENT, lease_block).await?;
+            *lease = self.lease_after(lease.end - 1).await?;
         }
         let id = lease.start;
         lease.start += 1;
         Ok(id)
     }
+
+    /// `own_last` is negative for a process's first lease.
+    async fn lease_after(&self, own_last: PasteId) -> StoreResult<Range<PasteId>> {
+        let skipped = self.recover(own_last).await?.filter(|_| own_last < 0).map_or(0, could_be_issued_since);
+        let block = self.index.update(Shelf::System, DOCUMENT, |counter| lease_block(counter, skipped)).await?;
+        self.log.set_serial_mark(block.end - 1).await?;
+        Ok(block)
+    }
 }
 
-/// For a copy of an index. Its original goes on issuing keys, whose links must not lead to other pastes after a restore.
-pub async fn skip_ahead(index: &(dyn Index + 'static)) -> StoreResult<()> {
-    let skip = |last_leased: &mut PasteId| {
-        *last_leased += RESTORE_GAP;
-        Ok(())
-    };
-    index.update(Shelf::System, DOCUMENT, skip).await
+/// When a snapshot of a whole machine is put back, no store shows it. Only the clock has moved on.
+fn could_be_issued_since(mark: SerialMark) -> PasteId {
+    let seconds = if mark.serial == 0 { 0 } else { time::now().duration_since(mark.at).as_secs() };
+    (seconds * SKIPPED_A_SECOND).clamp(0, LEAST_JUMP)
 }
 
-fn lease_block(last_leased: &mut PasteId) -> StoreResult<Range<PasteId>> {
-    let block = *last_leased + 1..*last_leased + 1 + BLOCK;
-    if block.end > KEY_SPACE {
+fn lease_block(counter: &mut PasteId, skipped: PasteId) -> StoreResult<Range<PasteId>> {
+    let start = *counter + skipped + 1;
+    if start + BLOCK > KEY_SPACE {
         return Err(StoreError::Refused("every key has been used".into()));
     }
-    *last_leased += BLOCK;
-    Ok(block)
+    *counter = start + BLOCK - 1;
+    Ok(start..start + BLOCK)
 }

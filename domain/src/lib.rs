@@ -13,6 +13,7 @@ pub mod key;
 pub mod key_service;
 pub mod lakeside;
 pub mod log;
+pub mod outbox;
 pub mod paste;
 pub mod settings;
 pub mod stores;

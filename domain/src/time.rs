@@ -28,6 +28,9 @@ fn to_whole_micros(time: Timestamp) -> Timestamp {
 pub struct Period(pub Duration);
 
 impl Period {
+    /// Longer than anything has been stored.
+    pub const FOREVER: Self = Self::seconds(1000 * 365 * DAY_SECONDS.unsigned_abs());
+
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
-use actix_web::http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
+use actix_web::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE};
 use actix_web::web::Payload;
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
@@ -48,6 +48,10 @@ pub struct Body {
 }
 
 pub async fn receive(node: &Node, request: &HttpRequest, payload: Payload, limit: Limit) -> Result<Body, Problem> {
+    // A client that resumes an upload sends only the tail, which must not pass for the whole.
+    if request.headers().contains_key(CONTENT_RANGE) {
+        return Err(Problem::invalid("a body cannot come in parts: send all of it, with no `Content-Range`"));
+    }
     if !is_gzip(request)? {
         return read_wire(node, request, payload, limit).await;
     }

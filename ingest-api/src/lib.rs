@@ -4,6 +4,7 @@
 
 mod abuse;
 mod accounts;
+mod backlog;
 mod batch;
 mod body;
 mod budget;
@@ -11,6 +12,7 @@ mod callers;
 mod events;
 mod json;
 mod limits;
+mod links;
 mod list;
 mod node;
 mod offload;
@@ -33,6 +35,7 @@ use spillway_domain::lakeside::Lakeside;
 use spillway_domain::settings::Settings;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::links::reachable;
 use crate::node::Node;
 
 /// Which requests a node takes, and what it needs in order to be ready.
@@ -76,7 +79,7 @@ pub async fn serve(
         served.cancel();
         outcome
     };
-    let sending = events::send(&node.events, &node.stores, async {
+    let sending = events::send(&node.events, &node.stores, settings, async {
         served.run_until_cancelled(closing.cancelled()).await;
         tokio::time::sleep(drain).await;
     });
@@ -84,5 +87,10 @@ pub async fn serve(
         served.run_until_cancelled(node.reader.keep_tidy()).await;
         node.events.close();
     };
-    tokio::join!(serving, giving_notice, sending, tidying).0
+    let measuring = served.run_until_cancelled(async {
+        if role != NodeRole::Read {
+            node.backlogs.keep_measuring(&*node.stores.log).await;
+        }
+    });
+    tokio::join!(serving, giving_notice, sending, tidying, measuring).0
 }

@@ -13,15 +13,16 @@ use spillway_domain::key_service::KeyService;
 use spillway_domain::lakeside::Lakeside;
 use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
-use url::Url;
 
 use crate::NodeRole;
 use crate::accounts::Hasher;
+use crate::backlog::Backlogs;
 use crate::batch::LeaseMark;
 use crate::budget::Budget;
 use crate::callers::Callers;
 use crate::events::EventBuffer;
 use crate::limits::Limits;
+use crate::links::Links;
 use crate::offload::Offload;
 use crate::pages::Pages;
 use crate::problem::Problem;
@@ -34,6 +35,7 @@ pub struct Node {
     pub lakeside: Lakeside,
     pub pages: Pages,
     pub links: Links,
+    pub backlogs: Backlogs,
     pub budget: Budget,
     pub offload: Offload,
     pub callers: Callers,
@@ -65,7 +67,8 @@ impl Node {
             callers: Callers::new(&stores, &links),
             hasher: Hasher::on_this_runtime(),
             limits: Limits::new(&settings.limits),
-            keys: KeyService::new(stores.index.clone(), &stores.install),
+            keys: KeyService::new(&stores),
+            backlogs: Backlogs::new(settings.log.max_unread),
             lease_mark: LeaseMark::default(),
             reader: Reader::new(&stores, settings, budget.clone()),
             events: EventBuffer::new(settings.api.event_buffer_bytes),
@@ -100,41 +103,5 @@ impl Node {
             return Ok(None);
         }
         self.reader.find(self.permutation.key(id)).await
-    }
-}
-
-/// The URLs in replies. They never depend on a request's `Host`, which is the client's to choose.
-pub struct Links {
-    /// Without a final slash.
-    pub base: String,
-    /// The two halves of `base`: `https://example.org`, and `/paste` or nothing.
-    pub origin: String,
-    pub path: String,
-}
-
-impl Links {
-    fn new(public_url: Option<&str>, address: SocketAddr) -> io::Result<Self> {
-        let Some(text) = public_url else {
-            let base = format!("http://{address}");
-            return Ok(Self { origin: base.clone(), path: String::new(), base });
-        };
-        let fits = |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none();
-        let url = Url::parse(text).ok().filter(fits).ok_or_else(|| {
-            let cause = format!("`public_url` is {text:?}, not a URL such as `https://example.org/paste`");
-            io::Error::new(io::ErrorKind::InvalidInput, cause)
-        })?;
-        Ok(Self {
-            base: url.as_str().trim_end_matches('/').to_owned(),
-            origin: url.origin().ascii_serialization(),
-            path: url.path().trim_end_matches('/').to_owned(),
-        })
-    }
-
-    pub fn paste(&self, key: PasteKey) -> String {
-        format!("{}/{key}", self.base)
-    }
-
-    pub fn raw(&self, key: PasteKey) -> String {
-        format!("{}/raw/{key}", self.base)
     }
 }

@@ -4,9 +4,8 @@ use actix_web::HttpRequest;
 use spillway_domain::accounts::Role;
 use spillway_domain::key::PasteKey;
 use spillway_domain::paste::{Paste, PasteRow};
-use spillway_schemas::EventKind;
 
-use crate::events::Visit;
+use crate::events::{self, Visit};
 use crate::node::Node;
 use crate::problem::Problem;
 
@@ -33,7 +32,5 @@ pub async fn delete(node: &Node, request: &HttpRequest, key: PasteKey, token: Op
 
 /// For a caller whose right to it has been checked.
 pub async fn carry_out(node: &Node, row: &PasteRow, visit: Visit) -> Result<(), Problem> {
-    node.reader.remove(row).await?;
-    node.events.record(EventKind::Delete, row.paste.id, visit);
-    Ok(())
+    node.reader.after_removal(row, events::delete_with_event(&node.stores, row, visit).await).await
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::StoreResult;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -15,6 +16,7 @@ use crate::flows::{Catalog, FlowJob, Orders};
 use crate::notices::{self, Report, Reporter, Vitals};
 use crate::paste_writer::{self, PasteWriter};
 use crate::progress::Reader;
+use crate::retention::Recorder;
 use crate::{Pipeline, sweeper, upkeep};
 
 /// How often a worker reads the flows and publishes its vitals.
@@ -24,6 +26,16 @@ impl Pipeline {
     /// Runs the paste writer, the flows, the sweeper and upkeep until `stop`, and drains. If `only` names any, runs
     /// those alone.
     pub async fn run_workers(&self, only: &[String], stop: CancellationToken) -> LakeResult<()> {
+        self.run_crew(only, Some(Recorder::new(&self.settings, only)), stop).await
+    }
+
+    /// A one-off command has no `policy` to record.
+    pub(crate) async fn run_crew(
+        &self,
+        only: &[String],
+        policy: Option<Recorder>,
+        stop: CancellationToken,
+    ) -> LakeResult<()> {
         let catalog = Catalog::load(&self.stores).await?;
         let readers = Reader::all(&catalog);
         let known: Vec<&str> = readers.iter().map(Reader::name).chain([sweeper::NAME, upkeep::NAME]).collect();
@@ -33,10 +45,11 @@ impl Pipeline {
         let mut crew = Crew {
             pipeline: self,
             only,
-            orders: watch::Sender::new(Orders { catalog, hurry: false }),
+            orders: watch::Sender::new(Orders { catalog, hurry: false, read_at: Instant::now() }),
             members: BTreeMap::new(),
             tasks: TaskTracker::new(),
             reporter: Reporter::new(),
+            policy,
             stop,
         };
         crew.work().await;
@@ -51,6 +64,7 @@ struct Crew<'a> {
     members: BTreeMap<String, Member>,
     tasks: TaskTracker,
     reporter: Reporter,
+    policy: Option<Recorder>,
     stop: CancellationToken,
 }
 
@@ -73,7 +87,13 @@ impl Crew<'_> {
 
         self.tasks.close();
         self.tasks.wait().await;
-        let farewell = self.reporter.publish(self.pipeline.stores.index.as_ref(), Report::new());
+        let stores = &self.pipeline.stores;
+        let stopped = OptionFuture::from(self.policy.take().map(|policy| policy.record_stop(stores)));
+        let farewell = async {
+            let (reported, recorded) =
+                tokio::join!(self.reporter.publish(stores.index.as_ref(), Report::new()), stopped);
+            reported.and(recorded.unwrap_or(Ok(())))
+        };
         if !matches!(timeout(ROUND, farewell).await, Ok(Ok(()))) {
             tracing::warn!("the index is unavailable, so `status` will list this worker for a little longer");
         }
@@ -95,9 +115,13 @@ impl Crew<'_> {
 
     async fn exchange_notices(&mut self) -> StoreResult<()> {
         let stores = &self.pipeline.stores;
+        let read_at = Instant::now();
         let (catalog, hurry) =
             tokio::try_join!(Catalog::load(stores), notices::is_asked_to_hurry(stores.index.as_ref()))?;
-        self.orders.send_replace(Orders { catalog, hurry });
+        self.orders.send_replace(Orders { catalog, hurry, read_at });
+        if let Some(policy) = &mut self.policy {
+            policy.record_if_due(stores).await?;
+        }
         let report = self.members.iter().map(|(name, member)| (name.clone(), member.vitals.borrow().clone())).collect();
         self.reporter.publish(stores.index.as_ref(), report).await
     }

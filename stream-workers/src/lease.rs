@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use spillway_domain::index::{Index, Shelf, to_document};
 use spillway_domain::{StoreError, StoreResult};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 const RENEWALS_PER_TERM: u32 = 4;
 const ASK_EVERY: Duration = Duration::from_millis(100);
@@ -17,15 +17,18 @@ pub struct Lease {
     name: String,
     holder: String,
     term: Duration,
+    /// From before the request that took it, so that it ends here before the index gives it to another.
+    taken_at: Instant,
 }
 
 impl Lease {
     /// `None` if another process has it.
     pub async fn take(index: &Arc<dyn Index>, job: &str, term: Duration) -> StoreResult<Option<Self>> {
         let (name, holder) = (format!("lease/{job}"), to_document(&format!("{:016x}", rand::random::<u64>())));
+        let taken_at = Instant::now();
         let is_ours = index.get(Shelf::System, &name).await?.is_none()
             && index.swap(Shelf::System, &name, None, &holder, Some(term)).await?;
-        Ok(is_ours.then(|| Self { index: index.clone(), name, holder, term }))
+        Ok(is_ours.then(|| Self { index: index.clone(), name, holder, term, taken_at }))
     }
 
     /// Waits for long enough that a dead holder's lease lapses. `None` if a live one keeps it.
@@ -43,10 +46,12 @@ impl Lease {
     /// Keeps the lease for as long as `work` takes, then gives it back. If it lapses, the work is dropped.
     pub async fn during<T>(self, work: impl Future<Output = T>) -> StoreResult<T> {
         let outcome = tokio::select! {
-            outcome = work => outcome,
+            // A process that wakes from a stall must not take another step first.
+            biased;
             () = self.renew() => {
                 return Err(StoreError::unavailable("the index", format!("`{}` lapsed before it was renewed", self.name)));
             }
+            outcome = work => outcome,
         };
         if !matches!(
             timeout(RELEASE_WITHIN, self.index.delete(Shelf::System, &self.name, &self.holder)).await,
@@ -57,13 +62,21 @@ impl Lease {
         Ok(outcome)
     }
 
-    /// Ends once the lease is known to be lost. While the index is down, nobody else can take it either.
+    /// Ends once the lease may be lost. A holder that cannot reach the index must assume that others can.
     async fn renew(&self) {
+        let mut lapses_at = self.taken_at + self.term;
+        while let Ok(Some(renewed_at)) = timeout_at(lapses_at, self.renew_once()).await {
+            lapses_at = renewed_at + self.term;
+        }
+    }
+
+    /// When the request that renewed it was sent; `None` if it is no longer ours.
+    async fn renew_once(&self) -> Option<Instant> {
         loop {
             sleep(self.term / RENEWALS_PER_TERM).await;
+            let sent_at = Instant::now();
             match self.index.swap(Shelf::System, &self.name, Some(&self.holder), &self.holder, Some(self.term)).await {
-                Ok(true) => {}
-                Ok(false) => return,
+                Ok(is_ours) => return is_ours.then_some(sent_at),
                 Err(error) => tracing::warn!("cannot renew `{}`: {error}", self.name),
             }
         }

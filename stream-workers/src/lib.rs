@@ -10,6 +10,7 @@ mod maintain;
 mod notices;
 mod paste_writer;
 mod progress;
+mod retention;
 mod statistics;
 mod status;
 mod sweeper;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use spillway_analytics::{Lake, LakeResult};
 use spillway_domain::Stores;
+use spillway_domain::key_service::KeyService;
 use spillway_domain::settings::Settings;
 
 pub use self::status::{ConsumerStatus, Status};
@@ -41,5 +43,11 @@ impl Pipeline {
     pub async fn init_lake(&self) -> LakeResult<()> {
         self.lake.init().await?;
         flows::create_built_in_tables(&self.lake).await
+    }
+
+    /// Moves the serial numbers past every one that a store knows of, if any store was restored.
+    pub async fn recover_serials(&self) -> LakeResult<()> {
+        let known = self.lake.highest_paste_id().await?.max(self.stores.blobs.serial_mark().await?);
+        Ok(KeyService::new(&self.stores).recover(known).await.map(drop)?)
     }
 }

@@ -6,24 +6,40 @@ use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::StoreError;
 use spillway_domain::backoff::Backoff;
 use spillway_domain::log::{Topic, TopicState};
+use spillway_domain::outbox::SETTLED_AFTER;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::flows::{Catalog, State};
 use crate::progress::{Reader, lag};
+use crate::sweeper::Leftovers;
 use crate::{Pipeline, notices, sweeper};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// Longer than a rebalance away from a dead worker takes.
 const GIVE_UP_WITHOUT_PROGRESS: Duration = Duration::from_secs(90);
 const SWEEP_ATTEMPTS: usize = 6;
+/// How long it goes on draining and sweeping for `delete` events that are in the outbox, and how often.
+const RELAY_WITHIN: Duration = SETTLED_AFTER.saturating_mul(2);
+const RELAY_EVERY: Duration = Duration::from_secs(2);
 
 impl Pipeline {
     /// Returns a line for each consumer that is paused or failed, and so was left behind.
     pub async fn maintain(&self) -> LakeResult<Vec<String>> {
-        let drained = self.drain().await;
-        let still_logged = self.sweep_patiently().await?;
-        let left_behind = drained?;
+        self.following_workers_to_delete().await?.maintain_as_set().await
+    }
+
+    async fn maintain_as_set(&self) -> LakeResult<Vec<String>> {
+        let mut relay_by = None;
+        let (left_behind, still_logged) = loop {
+            let drained = self.drain().await;
+            let Leftovers { still_logged, with_events } = self.sweep_patiently().await?;
+            let left_behind = drained?;
+            if with_events.is_empty() || Instant::now() > *relay_by.get_or_insert(Instant::now() + RELAY_WITHIN) {
+                break (left_behind, still_logged);
+            }
+            sleep(RELAY_EVERY).await;
+        };
         self.keep_up().await?;
         // Pastes that went after the drain are the next sweep's, and no fault.
         if still_logged > 0 && left_behind.iter().any(|reader| reader.topic == Topic::Pastes) {
@@ -55,7 +71,7 @@ impl Pipeline {
             self.await_goals(goals).await
         };
         notices::ask_to_hurry(self.stores.index.as_ref()).await?;
-        let (worked, left_behind) = tokio::join!(self.run_workers(&names, stop.clone()), watch);
+        let (worked, left_behind) = tokio::join!(self.run_crew(&names, None, stop.clone()), watch);
         worked.and(left_behind)
     }
 
@@ -91,7 +107,7 @@ impl Pipeline {
     }
 
     /// A sweep can fail for a moment, as when a reader keeps SQLite from wiping its journal.
-    async fn sweep_patiently(&self) -> LakeResult<usize> {
+    async fn sweep_patiently(&self) -> LakeResult<Leftovers> {
         let mut backoff = Backoff::for_outages();
         for _ in 1..SWEEP_ATTEMPTS {
             match sweeper::sweep(self).await {

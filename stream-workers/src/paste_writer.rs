@@ -8,7 +8,8 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use spillway_domain::failpoint::Failpoint;
 use spillway_domain::index::{Erasure, Standing};
-use spillway_domain::log::{Batch, Position, Record, Topic};
+use spillway_domain::key::{PasteId, Permutation};
+use spillway_domain::log::{Batch, Checkpoints, PASTE_WRITER_GROUP, Position, Record, Topic, TopicState};
 use spillway_domain::paste::{Paste, PasteRow};
 use spillway_domain::{StoreResult, Stores, time};
 use spillway_schemas::DecodeError;
@@ -16,13 +17,36 @@ use spillway_schemas::DecodeError;
 use crate::Pipeline;
 use crate::consumer::{Assignment, Feed, Halt, Job, Size};
 
-pub const NAME: &str = "paste-writer";
+pub const NAME: &str = PASTE_WRITER_GROUP;
 
 /// What is in flight at once, beside the queue.
 const BATCH: Size = Size { bytes: 16 << 20, records: 512 };
 const LINGER: Duration = Duration::from_millis(20);
 
+/// The blobs' mark of serial numbers may be this far behind, which is far less than a restore jumps.
+const MARK_EVERY: PasteId = 1_000_000;
+
 pub struct PasteWriter(pub Pipeline);
+
+/// Where the records begin that are not known to be stored, in every partition. Storing a paste twice is harmless, so
+/// whenever the group's offset cannot be checked against the log, that is the log's start.
+pub async fn resume_points(stores: &Stores, topic: &TopicState) -> StoreResult<Checkpoints> {
+    let mut committed = stores.log.committed(Topic::Pastes, NAME).await?;
+    let truncations = stores.log.truncations(Topic::Pastes, &topic.incarnation, &committed).await?;
+    committed.retain(|partition, it| it.last_record_at.is_some() && !truncations.contains_key(partition));
+    // Only what this writer has finished is ever trimmed, so an offset below the start is a rewind, not a gap.
+    let resume = |(&partition, held): (_, &std::ops::Range<_>)| {
+        let checkpoint = committed.remove(&partition).filter(|it| it.offset >= held.start);
+        (partition, checkpoint.unwrap_or(held.start.into()))
+    };
+    Ok(topic.held.iter().map(resume).collect())
+}
+
+struct Progress {
+    committed: Checkpoints,
+    /// The blobs' mark is known to be at least this.
+    marked: PasteId,
+}
 
 impl Job for PasteWriter {
     fn name(&self) -> &str {
@@ -38,18 +62,14 @@ impl Job for PasteWriter {
     }
 
     async fn work(&self, assignment: Assignment) -> Result<(), Halt> {
-        let committed = self.0.stores.log.committed(Topic::Pastes, NAME).await?;
-        // Only what this writer has finished is ever trimmed, so an offset below the start is a rewind, not a gap.
-        let resume = |&partition| {
-            let start = assignment.topic.held.get(&partition).map_or(0, |held| held.start);
-            (partition, committed.get(&partition).map_or(start, |&offset| start.max(offset)))
-        };
-        let offsets = assignment.partitions.iter().map(resume).collect();
+        let mut start = resume_points(&self.0.stores, &assignment.topic).await?;
+        start.retain(|partition, _| assignment.partitions.contains(partition));
         let settings = &self.0.settings.writer;
         let limit = Size { bytes: settings.queue_bytes.as_u64() as usize, records: settings.queue_records.get() };
-        let feed = assignment.start(offsets, limit);
+        let feed = assignment.start(start.clone(), limit);
+        let mut progress = Progress { committed: start, marked: 0 };
         while let Some(batch) = feed.queue.take(BATCH, LINGER).await {
-            self.store_batch(batch, &feed).await?;
+            self.store_batch(batch, &feed, &mut progress).await?;
         }
         Ok(())
     }
@@ -57,22 +77,30 @@ impl Job for PasteWriter {
 
 impl PasteWriter {
     /// Commits as far as it got even if it fails, or a store that is slow now and then would let no batch through.
-    async fn store_batch(&self, Batch { records, mut reached }: Batch, feed: &Feed) -> Result<(), Halt> {
-        let mut unfinished: BTreeSet<Position> = records.iter().map(|record| record.position).collect();
+    async fn store_batch(&self, mut batch: Batch, feed: &Feed, progress: &mut Progress) -> Result<(), Halt> {
+        let mut unfinished: BTreeSet<Position> = batch.records.iter().map(|record| record.position).collect();
         let whole = unfinished.len();
-        let outcome = self.store_each(records, &mut unfinished).await;
+        let outcome = self.store_each(&mut batch.records, &mut unfinished, &mut progress.marked).await;
         Failpoint::PersistFinished.reach();
         if outcome.is_ok() || unfinished.len() < whole {
             // Backwards, so that each partition ends at its first unfinished record.
-            reached.extend(unfinished.iter().rev().map(|position| (position.partition, position.offset)));
-            feed.commit_to_log(reached);
+            batch.reached.extend(unfinished.iter().rev().map(|position| (position.partition, position.offset)));
+            progress.committed.extend(batch.checkpoints(&progress.committed));
+            feed.commit_to_log(progress.committed.clone());
         }
         outcome
     }
 
-    async fn store_each(&self, records: Vec<Record>, unfinished: &mut BTreeSet<Position>) -> Result<(), Halt> {
+    /// Takes the records' payloads.
+    async fn store_each(
+        &self,
+        records: &mut [Record],
+        unfinished: &mut BTreeSet<Position>,
+        marked: &mut PasteId,
+    ) -> Result<(), Halt> {
         let (mut pastes, mut outcome) = (Vec::new(), Ok(()));
-        for Record { position, payload, .. } in records {
+        for record in records {
+            let (position, payload) = (record.position, std::mem::take(&mut record.payload));
             let place = || format!("offset {} of partition {} of `pastes`", position.offset, position.partition);
             match Paste::decode(&payload) {
                 Ok((paste, body)) => pastes.push((PasteRow { paste, position }, body)),
@@ -87,6 +115,9 @@ impl PasteWriter {
                 }
             }
         }
+        if let Some((row, _)) = pastes.iter().max_by_key(|(row, _)| row.paste.id) {
+            raise_mark(&self.0.stores, &row.paste, marked).await?;
+        }
         let mut stored = stream::iter(pastes)
             .map(|(row, body)| async move { store(&self.0.stores, &row, body).await.map(|()| row.position) })
             .buffer_unordered(self.0.settings.writer.concurrency.get());
@@ -95,6 +126,17 @@ impl PasteWriter {
         }
         outcome
     }
+}
+
+async fn raise_mark(stores: &Stores, newest: &Paste, marked: &mut PasteId) -> StoreResult<()> {
+    // Whoever writes straight to the topic can name any number, and must not use up the keys.
+    if newest.id >= *marked + MARK_EVERY && Permutation::new(&stores.install).id(newest.key) == newest.id {
+        if stores.blobs.serial_mark().await? < newest.id {
+            stores.blobs.set_serial_mark(newest.id).await?;
+        }
+        *marked = newest.id;
+    }
+    Ok(())
 }
 
 async fn store(stores: &Stores, row: &PasteRow, body: Bytes) -> StoreResult<()> {
@@ -111,7 +153,7 @@ async fn store(stores: &Stores, row: &PasteRow, body: Bytes) -> StoreResult<()> 
     Failpoint::PersistChecked.reach();
     stores.index.insert(row).await?;
     Failpoint::PersistIndexed.reach();
-    stores.blobs.put_if_absent(key, body).await?;
+    stores.store_body(&row.paste, body).await?;
     Failpoint::PersistStored.reach();
     Ok(())
 }

@@ -1,7 +1,10 @@
 //! How far each consumer has come, by the stores' own account.
 
+use futures::future::try_join_all;
+use jiff::Timestamp;
 use spillway_analytics::{LakeResult, TableName};
-use spillway_domain::log::{Offsets, Position, Topic, TopicState};
+use spillway_domain::StoreResult;
+use spillway_domain::log::{Log, Offsets, Position, Topic, TopicState, offsets_of};
 
 use crate::flows::{Catalog, State};
 use crate::notices::Report;
@@ -22,6 +25,15 @@ impl Reader {
         [writer].into_iter().chain(flows).collect()
     }
 
+    pub fn built_in(topic: Topic) -> Self {
+        Self { topic, state: State::Running, flow: Some(TableName::built_in(topic.name())) }
+    }
+
+    /// Its name, if it is a user's flow.
+    pub fn users_flow(&self) -> Option<&TableName> {
+        self.flow.as_ref().filter(|name| !name.is_built_in())
+    }
+
     pub fn name(&self) -> &str {
         self.flow.as_ref().map_or(paste_writer::NAME, TableName::as_str)
     }
@@ -37,15 +49,12 @@ impl Reader {
 
     /// The first offset that is not stored yet, in every partition of `topic`.
     pub async fn stored(&self, pipeline: &Pipeline, topic: &TopicState) -> LakeResult<Offsets> {
-        let partitions: Vec<_> = topic.held.keys().copied().collect();
         let Some(flow) = &self.flow else {
-            let committed = pipeline.stores.log.committed(self.topic, paste_writer::NAME).await?;
-            let resume = |partition| committed.get(partition).copied().unwrap_or(0).max(topic.held[partition].start);
-            return Ok(partitions.iter().map(|partition| (*partition, resume(partition))).collect());
+            return Ok(offsets_of(&paste_writer::resume_points(&pipeline.stores, topic).await?));
         };
         match pipeline.lake.existing_flow_table(flow).await? {
-            Some(table) => table.offsets(&topic.incarnation, &partitions).await,
-            None => Ok(partitions.into_iter().map(|partition| (partition, 0)).collect()),
+            Some(table) => Ok(table.stored(&*pipeline.stores.log, self.topic, topic).await?),
+            None => Ok(topic.held.keys().map(|&partition| (partition, 0)).collect()),
         }
     }
 }
@@ -55,10 +64,16 @@ pub fn lag(topic: &TopicState, stored: &Offsets) -> i64 {
     stored.iter().map(|(partition, offset)| (topic.held[partition].end - offset).max(0)).sum()
 }
 
-/// The oldest record of each partition that is in the log and not stored yet.
-pub fn next_unstored(topic: &TopicState, stored: &Offsets) -> Vec<Position> {
-    let next = stored
-        .iter()
-        .map(|(&partition, &offset)| Position { partition, offset: offset.max(topic.held[&partition].start) });
-    next.filter(|next| topic.held[&next.partition].contains(&next.offset)).collect()
+/// When the oldest record that is in the log and not stored yet was appended.
+pub async fn oldest_unstored(
+    log: &dyn Log,
+    topic: Topic,
+    state: &TopicState,
+    stored: &Offsets,
+) -> StoreResult<Option<Timestamp>> {
+    let next =
+        stored.iter().map(|(&partition, &at)| Position { partition, offset: at.max(state.held[&partition].start) });
+    let held: Vec<_> = next.filter(|next| state.held[&next.partition].contains(&next.offset)).collect();
+    let records = try_join_all(held.into_iter().map(|position| log.fetch(topic, position))).await?;
+    Ok(records.into_iter().flatten().map(|record| record.appended_at).min())
 }

@@ -3,27 +3,35 @@
 use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use spillway_analytics::LakeResult;
 use spillway_domain::StoreResult;
 use spillway_domain::lakeside::console::TopicStatus;
 pub use spillway_domain::lakeside::console::{ConsumerStatus, Status};
-use spillway_domain::log::{Topic, TopicState};
+use spillway_domain::log::{Backlog, Topic, TopicState};
 use spillway_domain::time;
 
 use crate::flows::{Catalog, State, Tuning};
 use crate::notices::{self, Report, Vitals};
-use crate::progress::{Reader, lag, next_unstored};
+use crate::progress::{Reader, lag, oldest_unstored};
+use crate::retention::Policies;
 use crate::{Pipeline, sweeper};
 
 struct Progress {
     stored: i64,
     lag: i64,
     lag_seconds: f64,
+    unread_fill: f64,
 }
 
 impl Pipeline {
     pub async fn status(&self) -> LakeResult<Status> {
+        let policies = Policies::load(&self.stores).await?;
+        let status = policies.for_command(self).status_as_set().await?;
+        Ok(Status { disagreements: policies.disagreements(), ..status })
+    }
+
+    async fn status_as_set(&self) -> LakeResult<Status> {
         let catalog = Catalog::load(&self.stores).await?;
         let reports = notices::reports(self.stores.index.as_ref()).await?;
         let described = join_all(Topic::ALL.map(|topic| self.stores.log.describe(topic))).await;
@@ -45,6 +53,7 @@ impl Pipeline {
             consumers,
             workers: reports.len(),
             overdue_erasures: sweeper::count_overdue(self).await?,
+            disagreements: Vec::new(),
         })
     }
 
@@ -65,6 +74,7 @@ impl Pipeline {
             state: state.name(),
             lag: progress.as_ref().ok().map(|progress| progress.lag),
             lag_seconds: progress.as_ref().ok().map(|progress| progress.lag_seconds),
+            unread_fill: progress.as_ref().ok().map(|progress| progress.unread_fill),
             stored: progress.as_ref().ok().map(|progress| progress.stored),
             workers: vitals.len(),
             queue_bytes: vitals.iter().map(|vitals| vitals.queue_bytes).sum(),
@@ -79,12 +89,13 @@ impl Pipeline {
     }
 
     async fn progress_of(&self, reader: &Reader, topic: &TopicState) -> LakeResult<Progress> {
-        let log = &self.stores.log;
+        let log = &*self.stores.log;
         let stored = reader.stored(self, topic).await?;
-        let waiting = try_join_all(next_unstored(topic, &stored).into_iter().map(|at| log.fetch(reader.topic, at)));
-        let oldest = waiting.await?.into_iter().flatten().map(|record| record.appended_at).min();
+        let oldest = oldest_unstored(log, reader.topic, topic, &stored).await?;
+        let unread_fill =
+            Backlog::new(reader.topic, topic, &stored).share_of(self.settings.log.max_unread, log).await?;
         let lag_seconds = oldest.map_or(0.0, |oldest| time::now().duration_since(oldest).as_secs_f64().max(0.0));
-        Ok(Progress { stored: stored.values().sum(), lag: lag(topic, &stored), lag_seconds })
+        Ok(Progress { stored: stored.values().sum(), lag: lag(topic, &stored), lag_seconds, unread_fill })
     }
 }
 

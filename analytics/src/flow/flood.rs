@@ -1,5 +1,8 @@
 //! Tells a few bad records from a bad deploy, which should stop a flow rather than empty its topic into `rejected`.
 
+use spillway_domain::log::Record;
+
+use super::Reject;
 use crate::{LakeError, LakeResult};
 
 /// Rises with each reject and falls with each good record, so it measures the worst recent stretch.
@@ -11,6 +14,17 @@ pub struct FloodGauge {
 impl FloodGauge {
     pub fn new(max_rejects: u64) -> Self {
         Self { level: 0, max_rejects }
+    }
+
+    /// Counts records in, of which `rejects`, in order of position, were rejected.
+    pub fn measure(&mut self, records: &[Record], rejects: &[Reject]) -> LakeResult<()> {
+        for record in records {
+            match rejects.binary_search_by_key(&record.position, |reject| reject.position) {
+                Ok(found) => self.rejected(&rejects[found].cause)?,
+                Err(_) => self.passed(1),
+            }
+        }
+        Ok(())
     }
 
     pub fn passed(&mut self, records: usize) {

@@ -3,13 +3,16 @@
 mod flood;
 mod input;
 mod lookups;
+mod marks;
 mod query;
 mod recent_rejects;
 mod rejected;
 mod stateless;
+mod swap;
 mod table;
 
 pub use flood::FloodGauge;
+pub use marks::Span;
 pub use query::{FlowQuery, Output, Parameters};
 pub use rejected::Reject;
 pub(crate) use table::topic_of;

@@ -69,6 +69,12 @@ impl Reject {
         }
     }
 
+    /// A note that a partition lost its records from an offset on. Those that the table has read stay in it.
+    pub fn lost_tail(partition: Partition, from: Offset) -> Self {
+        let cause = format!("lost: the log went back to offset {from}, with whatever the flow had not yet stored");
+        Self { position: Position { partition, offset: -1 }, cause, ..Self::lost_topic() }
+    }
+
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + self.cause.len() + self.payload.as_ref().map_or(0, Bytes::len)
     }

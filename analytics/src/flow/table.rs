@@ -2,46 +2,42 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use datafusion::prelude::{Expr, col, lit};
+
 use deltalake::DeltaTable;
-use deltalake::kernel::{Transaction, Version};
+use deltalake::kernel::{Add, Transaction};
 use deltalake::writer::{DeltaWriter, RecordBatchWriter};
 use jiff::Timestamp;
+use spillway_domain::StoreResult;
 use spillway_domain::failpoint::{self, Failpoint};
-use spillway_domain::log::{Offsets, Partition, Topic};
+use spillway_domain::log::{Checkpoints, Log, Offsets, Partition, Topic, TopicState, offsets_of};
 use spillway_domain::time::{self, Period};
 
-use super::{DATE, FlowQuery, INCARNATION, OFFSET, PARTITION};
+use super::{DATE, FlowQuery, Span, marks};
 use crate::columns::{fit, of_table, to_delta};
+use crate::journal::Marked;
 use crate::lake::NewTable;
-use crate::table::{Race, append, file_writer, parquet_properties, single_attempt};
+use crate::table::{Race, append, file_writer, single_attempt};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
 /// Marks a table as a flow's, and names the topic that its offsets belong to.
 const TOPIC_PROPERTY: &str = "spillway.topic";
-/// A hash of the incarnation that the last commit read, by which a flow notices that its topic was made again.
-const INCARNATION_MARK: &str = "spillway/incarnation";
-
 /// Vacuum takes uncommitted files after a day. Rows older than this are made again rather than committed.
 pub const MAX_ROWS_AGE: Period = Period::seconds(60 * 60);
 
-pub struct FlowTable {
-    table: DeltaTable,
-    /// This writer's last commit. While the table is still at that version, its offsets need no reading.
-    last_commit: Option<(Version, Advance)>,
-}
+pub struct FlowTable(pub(crate) Marked);
 
 /// What one commit does to a flow's offsets. `from` and `to` name the same partitions.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Advance {
-    pub incarnation: String,
+    pub lineage: String,
     pub from: Offsets,
-    pub to: Offsets,
+    pub to: Checkpoints,
 }
 
 /// Rows on their way into Parquet files, which no reader sees before their commit.
 pub struct Rows {
     files: RecordBatchWriter,
+    written: Vec<Add>,
     schema: SchemaRef,
     /// By the wall clock, which also runs while a machine is suspended.
     begun: Timestamp,
@@ -53,22 +49,25 @@ impl Lake {
         &self,
         name: &TableName,
         query: &FlowQuery,
-        start: Option<(&str, &Offsets)>,
+        start: Option<(&str, &Checkpoints)>,
     ) -> LakeResult<FlowTable> {
         let new = NewTable {
             schema: query.schema(),
             partition_by: if name.as_str() == "events" { &[DATE, "kind"] } else { query.partition_by() },
             properties: vec![(TOPIC_PROPERTY, query.topic().name())],
-            marks: start.map(|(incarnation, offsets)| marks(incarnation, offsets)).unwrap_or_default(),
+            marks: start
+                .map(|(incarnation, checkpoints)| marks::advancing(incarnation, checkpoints))
+                .unwrap_or_default(),
         };
         let table = self.load_or_create(name, new).await?;
         check_topic(&table, name, query.topic())?;
-        Ok(FlowTable { table, last_commit: None })
+        Ok(FlowTable(Marked::read(table).await?))
     }
 
     /// The table of a flow, if it has been made.
     pub async fn existing_flow_table(&self, name: &TableName) -> LakeResult<Option<FlowTable>> {
-        Ok(self.load(name).await?.map(|table| FlowTable { table, last_commit: None }))
+        let Some(table) = self.load(name).await? else { return Ok(None) };
+        Ok(Some(FlowTable(Marked::read(table).await?)))
     }
 
     /// Refuses a query that does anything to its table's shape but add columns.
@@ -101,42 +100,48 @@ impl FlowTable {
     pub async fn widen(&mut self, query: &FlowQuery) -> LakeResult<()> {
         let mut race = Race::new();
         loop {
-            let stored = of_table(&self.table)?;
+            let stored = of_table(&self.0.table)?;
             let is_new = |name: &str| stored.column_with_name(name).is_none();
             let added: Vec<_> = query.schema().fields().iter().filter(|field| is_new(field.name())).cloned().collect();
             if added.is_empty() {
                 return Ok(());
             }
-            let widening = self.table.clone().add_columns().with_fields(to_delta(&Schema::new(added))?);
+            let widening = self.0.table.clone().add_columns().with_fields(to_delta(&Schema::new(added))?);
             race.settle(widening.with_commit_properties(single_attempt()).await).await?;
-            self.table.update_state().await?;
+            self.0.refresh().await?;
         }
+    }
+
+    /// What new rows have as `log_incarnation`. It is the topic's, unless the log has been truncated under this table.
+    pub fn lineage(&self, incarnation: &str) -> String {
+        marks::lineages(&self.0, incarnation).pop().expect("there is always the first")
     }
 
     /// Where to resume each partition, as of the version in hand.
-    pub async fn offsets(&self, incarnation: &str, partitions: &[Partition]) -> LakeResult<Offsets> {
-        let known = self
-            .last_commit
-            .as_ref()
-            .filter(|(version, advance)| Some(*version) == self.table.version() && advance.incarnation == incarnation);
-        let mut offsets = Offsets::new();
-        for &partition in partitions {
-            let offset = match known.and_then(|(_, advance)| advance.to.get(&partition)) {
-                Some(&offset) => offset,
-                None => self.mark(&offset_mark(incarnation, partition)).await?.unwrap_or(0),
-            };
-            offsets.insert(partition, offset);
-        }
-        Ok(offsets)
+    pub fn checkpoints(&self, lineage: &str, partitions: impl IntoIterator<Item = Partition>) -> Checkpoints {
+        partitions.into_iter().map(|partition| (partition, marks::checkpoint(&self.0, lineage, partition))).collect()
+    }
+
+    /// The first record of each partition that the table has not read, even if the log has been truncated under it.
+    pub async fn stored(&self, log: &(dyn Log + 'static), topic: Topic, state: &TopicState) -> StoreResult<Offsets> {
+        let checkpoints = self.checkpoints(&self.lineage(&state.incarnation), state.held.keys().copied());
+        let truncations = log.truncations(topic, &state.incarnation, &checkpoints).await?;
+        Ok(offsets_of(&checkpoints).into_iter().chain(truncations).collect())
+    }
+
+    /// Which lineage has the rows for each of the log's records below `ends`, oldest first.
+    pub fn spans(&self, incarnation: &str, ends: &Offsets) -> Vec<Span> {
+        marks::spans(&self.0, incarnation, ends)
     }
 
     /// Whether the last commit came from another incarnation of the topic.
-    pub async fn last_read_another(&self, incarnation: &str) -> LakeResult<bool> {
-        Ok(self.mark(INCARNATION_MARK).await?.is_some_and(|hash| hash != hash_of(incarnation)))
+    pub fn last_read_another(&self, lineage: &str) -> bool {
+        marks::last_read_another(&self.0, lineage)
     }
 
     pub fn new_rows(&self) -> LakeResult<Rows> {
-        Ok(Rows { files: file_writer(&self.table)?, schema: of_table(&self.table)?, begun: time::now() })
+        let table = &self.0.table;
+        Ok(Rows { files: file_writer(table)?, written: Vec::new(), schema: of_table(table)?, begun: time::now() })
     }
 
     /// Lands `rows` if the table's offsets are still those that they started from.
@@ -144,58 +149,52 @@ impl FlowTable {
     /// An error other than [`LakeError::Fenced`] does not mean that nothing landed: only the table's offsets can tell.
     /// So the files are never deleted here.
     pub async fn commit(&mut self, mut rows: Rows, advance: Advance) -> LakeResult<()> {
-        let files = rows.files.flush().await?;
+        rows.flush().await?;
         Failpoint::CommitFilesWritten.reach();
-        let partitions: Vec<Partition> = advance.from.keys().copied().collect();
-        let marks = marks(&advance.incarnation, &advance.to);
+        let marks = marks::advancing(&advance.lineage, &advance.to);
         let mut race = Race::new();
         loop {
             // The fence. The commit below can only be the next version after the one that is checked here.
-            if self.offsets(&advance.incarnation, &partitions).await? != advance.from && !failpoint::is_unfenced() {
+            if !self.stands_before(&advance) && !failpoint::is_unfenced() {
                 return Err(LakeError::Fenced);
             }
-            if rows.begun < MAX_ROWS_AGE.before(time::now()) {
-                return Err(LakeError::Fenced);
-            }
+            let files = rows.files_unless_stale()?;
             Failpoint::CommitFenceChecked.reach();
-            if race.settle(append(&mut self.table, &files, &marks).await).await?.is_some() {
-                break;
-            }
-            self.table.update_state().await?;
-        }
-        Failpoint::CommitLanded.reach();
-        self.last_commit = self.table.version().map(|version| (version, advance));
-        Ok(())
-    }
-
-    /// Deletes the rows from these offsets on and moves the flow back to them, in one commit.
-    pub async fn rewind(&mut self, incarnation: &str, starts: &Offsets) -> LakeResult<()> {
-        let partitions: Vec<Partition> = starts.keys().copied().collect();
-        let mut race = Race::new();
-        loop {
-            // Never forwards: a flow that is behind the log's start has yet to note what it lost.
-            let mut targets = self.offsets(incarnation, &partitions).await?;
-            targets.iter_mut().for_each(|(partition, offset)| *offset = starts[partition].min(*offset));
-            let marks = marks(incarnation, &targets);
-            let deletion = (self.table.clone().delete())
-                .with_predicate(rows_from(incarnation, &targets))
-                .with_writer_properties(parquet_properties())
-                .with_commit_properties(single_attempt().with_application_transactions(marks.clone()));
-            let attempt = match deletion.await {
-                // With no row to delete, deltalake commits nothing.
-                Ok((table, _)) if table.version() == self.table.version() => append(&mut self.table, &[], &marks).await,
-                other => other.map(drop),
-            };
-            let landed = race.settle(attempt).await?.is_some();
-            self.table.update_state().await?;
-            if landed {
+            if self.try_append(&mut race, files, &marks).await? {
+                Failpoint::CommitLanded.reach();
                 return Ok(());
             }
         }
     }
 
-    async fn mark(&self, name: &str) -> LakeResult<Option<i64>> {
-        Ok(self.table.snapshot()?.transaction_version(self.table.log_store().as_ref(), name).await?)
+    /// Starts a new lineage, in which the partitions of `rewind` go back, and the rest of `partitions` go on. No row
+    /// changes, and whoever writes in the old lineage is fenced.
+    pub async fn fork(&mut self, incarnation: &str, partitions: &[Partition], rewind: Advance) -> LakeResult<()> {
+        let mut race = Race::new();
+        while self.stands_before(&rewind) {
+            let mut checkpoints = self.checkpoints(&rewind.lineage, partitions.iter().copied());
+            checkpoints.extend(&rewind.to);
+            if self.try_append(&mut race, &[], &marks::forking(&self.0, incarnation, &checkpoints)).await? {
+                return Ok(());
+            }
+        }
+        Err(LakeError::Fenced)
+    }
+
+    fn stands_before(&self, Advance { lineage, from, .. }: &Advance) -> bool {
+        !marks::has_ended(&self.0, lineage) && offsets_of(&self.checkpoints(lineage, from.keys().copied())) == *from
+    }
+
+    /// Says whether it landed. Either way, the version in hand is then a newer one.
+    async fn try_append(&mut self, race: &mut Race, files: &[Add], marks: &[Transaction]) -> LakeResult<bool> {
+        let mut table = self.0.table.clone();
+        let has_landed = race.settle(append(&mut table, files, marks).await).await?.is_some();
+        if has_landed {
+            self.0.advance(table, marks);
+        } else {
+            self.0.refresh().await?;
+        }
+        Ok(has_landed)
     }
 }
 
@@ -207,9 +206,23 @@ impl Rows {
         Ok(())
     }
 
-    /// About how large the files will be.
+    /// About how much Parquet is in memory.
     pub fn bytes(&self) -> usize {
         self.files.buffer_len()
+    }
+
+    /// Moves what is in memory to the store.
+    pub async fn flush(&mut self) -> LakeResult<()> {
+        self.written.extend(self.files.flush().await?);
+        Ok(())
+    }
+
+    pub fn flushed_bytes(&self) -> u64 {
+        self.written.iter().map(|file| file.size.unsigned_abs()).sum()
+    }
+
+    pub(super) fn files_unless_stale(&self) -> LakeResult<&[Add]> {
+        if self.begun < MAX_ROWS_AGE.before(time::now()) { Err(LakeError::Fenced) } else { Ok(&self.written) }
     }
 }
 
@@ -224,26 +237,4 @@ fn check_topic(table: &DeltaTable, name: &TableName, topic: Topic) -> LakeResult
         Some(stored) => Err(LakeError::Invalid(format!("the table `{name}` is fed by `{stored}`, not by `{topic}`"))),
         None => Err(LakeError::Invalid(format!("`{name}` is an imported table: give the flow another name"))),
     }
-}
-
-/// Offsets as Delta's application transactions: one for each incarnation and partition, so that a topic that is made
-/// again inherits none.
-fn marks(incarnation: &str, offsets: &Offsets) -> Vec<Transaction> {
-    let each =
-        offsets.iter().map(|(&partition, &offset)| Transaction::new(offset_mark(incarnation, partition), offset));
-    each.chain([Transaction::new(INCARNATION_MARK, hash_of(incarnation))]).collect()
-}
-
-fn offset_mark(incarnation: &str, partition: Partition) -> String {
-    format!("spillway/{incarnation}/{partition}")
-}
-
-fn hash_of(incarnation: &str) -> i64 {
-    let hash = blake3::hash(incarnation.as_bytes());
-    i64::from_le_bytes(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes")) & i64::MAX
-}
-
-fn rows_from(incarnation: &str, offsets: &Offsets) -> Expr {
-    let in_partition = |(&partition, &offset)| col(PARTITION).eq(lit(partition)).and(col(OFFSET).gt_eq(lit(offset)));
-    col(INCARNATION).eq(lit(incarnation)).and(offsets.iter().map(in_partition).reduce(Expr::or).unwrap_or(lit(false)))
 }

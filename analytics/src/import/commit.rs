@@ -1,6 +1,7 @@
 //! The table that a file goes into. No reader sees the Parquet files before the one commit that names them all.
 
 use std::num::NonZeroU64;
+use std::ops::RangeInclusive;
 
 use arrow::array::RecordBatch;
 use arrow::compute::cast;
@@ -8,16 +9,18 @@ use arrow::datatypes::SchemaRef;
 use delta_kernel::table_properties::DataSkippingNumIndexedCols;
 use deltalake::datafile::writer::{DeltaWriter, WriterConfig};
 use deltalake::kernel::transaction::CommitBuilder;
-use deltalake::kernel::{Action, Add, MetadataExt, StructType};
+use deltalake::kernel::{Action, Add, MetadataExt, StructType, Version};
 use deltalake::logstore::LogStoreRef;
 use deltalake::operations::create::CreateBuilder;
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use deltalake::{DeltaResult, DeltaTable};
+use futures::TryStreamExt;
 
 use super::batches::Batches;
 use super::{Mode, refuse, unreadable};
 use crate::columns::{fit, of_table, to_delta};
 use crate::flow::topic_of;
+use crate::journal::commits;
 use crate::table::{Race, append, parquet_properties, single_attempt};
 use crate::{Lake, LakeResult, TableName};
 
@@ -29,6 +32,7 @@ pub(super) struct Target {
     name: TableName,
     log: LogStoreRef,
     existing: Option<DeltaTable>,
+    properties: Vec<(String, Option<String>)>,
     mode: Mode,
 }
 
@@ -43,7 +47,9 @@ impl Lake {
                 refuse(format!("`{name}` is a flow's table: choose another name"))
             }
             Some(_) if mode == Mode::Create => refuse(format!("`{name}` exists: give `--replace` or `--append`")),
-            existing => Ok(Target { name: name.clone(), log, existing, mode }),
+            existing => {
+                Ok(Target { name: name.clone(), log, existing, properties: self.table_properties(Vec::new()), mode })
+            }
         }
     }
 }
@@ -92,14 +98,18 @@ impl Target {
     }
 
     async fn create(&self, schema: &SchemaRef, files: Vec<Add>) -> LakeResult<()> {
-        CreateBuilder::new()
+        let created = CreateBuilder::new()
             .with_log_store(self.log.clone())
             .with_table_name(self.name.as_str())
             .with_columns(to_delta(schema)?)
-            .with_actions(files.into_iter().map(Action::Add))
+            .with_configuration(self.properties.clone())
+            .with_actions(files.iter().cloned().map(Action::Add))
             .with_commit_properties(single_attempt())
-            .await?;
-        Ok(())
+            .await;
+        match created {
+            Err(_) if has_landed(&DeltaTable::new(self.log.clone()), 0..=0, &files).await? => Ok(()),
+            outcome => Ok(outcome.map(drop)?),
+        }
     }
 
     async fn change(&self, mut table: DeltaTable, schema: &SchemaRef, files: &[Add]) -> LakeResult<()> {
@@ -113,12 +123,31 @@ impl Target {
                 Mode::Append => append(&mut table, files, &[]).await,
                 _ => replace(&table, &columns, files).await,
             };
-            if race.settle(attempt).await?.is_some() {
+            let (next, outcome) = (table.snapshot()?.version() + 1, race.settle(attempt).await);
+            if matches!(outcome, Ok(Some(()))) {
                 return Ok(());
             }
             table.update_state().await?;
+            if has_landed(&table, next..=table.snapshot()?.version(), files).await? {
+                return Ok(());
+            }
+            outcome?;
         }
     }
+}
+
+/// A commit that seems to have lost its version may have lost it to its own first try, whose reply went astray. Made again,
+/// it would remove its own files or repeat their rows.
+async fn has_landed(table: &DeltaTable, versions: RangeInclusive<Version>, files: &[Add]) -> LakeResult<bool> {
+    let is_ours =
+        |action: &Action| matches!(action, Action::Add(added) if files.iter().any(|it| it.path == added.path));
+    let mut commits = commits(table, versions.collect());
+    while let Some(actions) = commits.try_next().await? {
+        if actions.iter().flatten().any(is_ours) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 async fn replace(table: &DeltaTable, columns: &StructType, files: &[Add]) -> DeltaResult<()> {

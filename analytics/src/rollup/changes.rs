@@ -105,7 +105,7 @@ impl Changes {
     fn touch(&self, file: &DataFile) -> bool {
         let day = file.day();
         let hours = || -> Option<(Timestamp, Timestamp)> {
-            let stats: serde_json::Value = serde_json::from_str(&file.view.stats()?).ok()?;
+            let stats = file.stats();
             let bound = |name: &str| stats[name][HOUR].as_str()?.parse().ok();
             bound("minValues").zip(bound("maxValues"))
         };

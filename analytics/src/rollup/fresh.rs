@@ -18,8 +18,8 @@ const MAX_COMMITS_READ: Version = 10_000;
 
 pub(super) enum Backlog {
     Nothing,
-    /// `events` is being replayed, and has yet to regain rows that are counted already.
-    Replaying,
+    /// `events` was restored to an earlier version, and has yet to regain rows that are counted already.
+    EventsBehind,
     Rows(Box<Fresh>),
 }
 
@@ -37,7 +37,7 @@ pub(super) async fn backlog(events: &Marked, stats: &Marked) -> LakeResult<Backl
         for (partition, end) in offsets {
             let start = counted.get(&incarnation).and_then(|offsets| offsets.get(&partition)).copied().unwrap_or(0);
             if end < start {
-                return Ok(Backlog::Replaying);
+                return Ok(Backlog::EventsBehind);
             }
             if end > start {
                 let place = col("log_incarnation").eq(lit(&incarnation)).and(col("log_partition").eq(lit(partition)));

@@ -70,7 +70,7 @@ impl Lake {
 impl Rollup {
     /// Brings the tables that the last turn left up to date, or loads them.
     async fn resume(&self, left: Option<State>) -> LakeResult<State> {
-        // In this order, `events` is never behind what `paste_stats` has read of it, unless it is being replayed.
+        // In this order, `events` is never behind what `paste_stats` has read of it, unless it was restored.
         if let Some(mut state) = left {
             state.stats.refresh().await?;
             state.events.refresh().await?;

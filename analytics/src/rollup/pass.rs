@@ -46,7 +46,7 @@ impl Rollup {
         for _ in 0..PASS_ATTEMPTS {
             let fresh = match backlog(&state.events, &state.stats).await? {
                 Backlog::Nothing => return Ok(true),
-                Backlog::Replaying => return Ok(false),
+                Backlog::EventsBehind => return Ok(false),
                 Backlog::Rows(fresh) => fresh,
             };
             let bench = self.lake.workbench(self.memory).await?;

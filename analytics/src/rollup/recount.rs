@@ -54,7 +54,7 @@ impl Rollup {
         Ok(())
     }
 
-    /// Returns once a recount of at least this many of the day's rows has landed, unless a replay is in the way.
+    /// Returns once a recount of at least this many of the day's rows has landed, unless `events` is behind.
     async fn recount_day(&self, day: Date, rows: u64) -> LakeResult<()> {
         for _ in 0..RECOUNT_ATTEMPTS {
             let Some((events, stats)) = self.level_tables().await? else { return Ok(()) };
@@ -87,7 +87,7 @@ impl Rollup {
         Err(LakeError::unavailable(format!("other workers won {RECOUNT_ATTEMPTS} recounts of {day} in a row")))
     }
 
-    /// A version of `events`, and one of `paste_stats` that has counted just those rows. None during a replay.
+    /// A version of `events`, and one of `paste_stats` that has counted just those rows. None while `events` is behind.
     async fn level_tables(&self) -> LakeResult<Option<(DeltaTable, Marked)>> {
         let mut slot = self.state.lock().await;
         let mut state = self.resume(slot.take()).await?;

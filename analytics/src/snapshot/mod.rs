@@ -60,7 +60,7 @@ impl Lake {
         Ok(has_any)
     }
 
-    async fn manifest(&self, name: &SnapshotName) -> LakeResult<Option<Manifest>> {
+    pub async fn manifest(&self, name: &SnapshotName) -> LakeResult<Option<Manifest>> {
         let text = storage::read(&self.storage().await?.files(), &folder(name).join(MANIFEST)).await?;
         text.map(|text| Manifest::parse(name, &text)).transpose()
     }

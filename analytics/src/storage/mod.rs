@@ -3,6 +3,7 @@
 mod credentials;
 mod delta_log;
 mod durable;
+mod parquet_file;
 mod s3;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use url::Url;
 pub(crate) use self::delta_log::{LAST_CHECKPOINT, LOG_FOLDER, checkpoint_name, commit_name, parse_last_checkpoint};
 pub(crate) use self::durable::DRAFT_PREFIX;
 use self::durable::DurableFolder;
+pub(crate) use self::parquet_file::StoredFile;
 use crate::{LakeError, LakeResult};
 
 const FORMAT: u32 = 1;

@@ -1,34 +1,33 @@
 //! Merges a partition's small files into larger ones, sorted so that one paste's rows lie together.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use datafusion::prelude::col;
 use deltalake::DeltaTable;
 use deltalake::checkpoints::create_checkpoint;
-use deltalake::kernel::transaction::CommitData;
+
 use deltalake::kernel::{Action, Add};
-use deltalake::logstore::{commit_uri_from_version, get_actions, read_commit_entry};
+
 use deltalake::protocol::DeltaOperation;
 use deltalake::writer::DeltaWriter;
 use futures::TryStreamExt;
-use object_store::{ObjectStore, PutMode};
+
 use spillway_domain::failpoint::Failpoint;
 use spillway_domain::{settings, time};
 
 use crate::columns::{fit, of_table};
 use crate::files::{DataFile, are_stale, day_of};
 use crate::rollup::PASTE_STATS;
-use crate::table::file_writer;
+use crate::table::{commit_past_rivals, file_writer};
 use crate::workbench::Workbench;
-use crate::{Lake, LakeError, LakeResult, TableName};
+use crate::{Lake, LakeResult, TableName};
 
 /// A partition that is still being written waits until it has this many files to merge, or enough to fill one.
 const MIN_FILES_WHILE_OPEN: usize = 16;
 const MAX_FILES_MERGED: usize = 500;
 /// What one round merges, the next may merge again. Beside a writer there is always more, so the rounds are counted.
 const MAX_ROUNDS: usize = 3;
-/// Each step reads another writer's commit or tries ours.
-const MAX_COMMIT_STEPS: usize = 500;
+
 /// A merged file is sorted by those of these that its table has. A table without a `paste_id` is not sorted.
 const SORT_BY: [&str; 3] = ["paste_id", "hour", "received_at"];
 
@@ -138,9 +137,6 @@ async fn merge(bench: &Workbench, table: &DeltaTable, files: &[DataFile]) -> Lak
 }
 
 /// Commits `new` in place of `old`, unless a replay, a rollup or another compaction has taken one of those.
-///
-/// Refreshing the table can take longer than a busy flow takes to commit, and then every race would be lost. So this
-/// only reads each commit that got ahead, which is quicker than making one.
 async fn replace(table: &mut DeltaTable, old: &[DataFile], new: Vec<Add>, target: u64) -> LakeResult<bool> {
     table.update_state().await?;
     let paths: HashSet<&str> = old.iter().map(|file| file.path.as_str()).collect();
@@ -150,28 +146,8 @@ async fn replace(table: &mut DeltaTable, old: &[DataFile], new: Vec<Add>, target
     }
     let actions = old.iter().map(|file| file.removal(false)).chain(new.into_iter().map(Action::Add)).collect();
     let operation = DeltaOperation::Optimize { predicate: None, target_size: target.cast_signed() };
-    let text = CommitData::new(actions, operation, HashMap::new(), Vec::new()).get_bytes();
-    let text = text.map_err(LakeError::unavailable)?;
     let takes_ours = |action: &Action| matches!(action, Action::Remove(file) if paths.contains(file.path.as_str()));
-
-    let (store, mut version) = (table.object_store(), table.snapshot()?.version() + 1);
-    for _ in 0..MAX_COMMIT_STEPS {
-        if let Some(rival) = read_commit_entry(store.as_ref(), version).await? {
-            if get_actions(version, &rival)?.iter().any(takes_ours) {
-                return Ok(false);
-            }
-            version += 1;
-            continue;
-        }
-        match store.put_opts(&commit_uri_from_version(Some(version)), text.clone().into(), PutMode::Create.into()).await
-        {
-            Ok(_) => {
-                table.update_state().await?;
-                return Ok(true);
-            }
-            Err(object_store::Error::AlreadyExists { .. }) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Err(LakeError::unavailable(format!("writers stayed ahead of a compaction for {MAX_COMMIT_STEPS} steps")))
+    let has_landed = commit_past_rivals(table, operation, actions, takes_ours).await?;
+    table.update_state().await?;
+    Ok(has_landed)
 }

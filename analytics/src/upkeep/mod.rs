@@ -1,6 +1,7 @@
 //! Keeps the tables in shape. Every step is safe beside writers, and beside itself in another process.
 
 mod compact;
+mod history;
 mod retention;
 mod vacuum;
 
@@ -8,6 +9,7 @@ use spillway_domain::settings;
 use spillway_domain::time::Period;
 
 pub use self::compact::Effort;
+pub(crate) use self::history::history_properties;
 use crate::files::has_days;
 use crate::{Lake, LakeError, LakeResult, TableName};
 
@@ -53,6 +55,9 @@ impl Lake {
 
     async fn tidy_table(&self, name: &TableName, settings: &settings::Lake, effort: Effort) -> LakeResult<()> {
         let Some(mut table) = self.load(name).await? else { return Ok(()) };
+        if settings.history != Period::FOREVER {
+            history::declare(&mut table, settings.history).await?;
+        }
         if let Some(period) = settings.retention.get(name.as_str()).and_then(|lifetime| lifetime.0) {
             self.drop_expired_days(name, &mut table, period).await?;
         }

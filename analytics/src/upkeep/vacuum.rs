@@ -1,7 +1,7 @@
 //! Deletes what only forgotten versions need, and what no commit ever named.
 //!
-//! It goes by the commits, not by the tombstones that Delta's own vacuum uses. Those can then be short-lived, and a
-//! checkpoint need not repeat every file that compaction has replaced in a week.
+//! It goes by the commits, not by the tombstones that Delta's own vacuum uses, which a table keeps only for the history
+//! that it declared at the time.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

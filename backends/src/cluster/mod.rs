@@ -8,6 +8,7 @@ mod security;
 
 use std::error::Error;
 use std::fmt::Display;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use spillway_domain::install::Install;
@@ -15,32 +16,52 @@ use spillway_domain::settings::Settings;
 use spillway_domain::{StoreError, StoreResult, Stores};
 
 use self::cassandra::CassandraIndex;
-use self::kafka::KafkaLog;
-use self::s3::S3Blobs;
+use self::kafka::{Cluster, KafkaLog};
+use self::s3::{Bucket, S3Blobs};
+
+/// How many copies `init` makes by default, where there are that many servers.
+const USUAL_REPLICAS: usize = 3;
 
 pub async fn init(settings: &Settings) -> StoreResult<Stores> {
-    let log = Arc::new(KafkaLog::new(&settings.kafka)?);
-    let index_and_blobs = async {
-        // The index goes first: the buckets are stamped with its install.
-        let index = Arc::new(CassandraIndex::create(&settings.cassandra).await?);
-        let install = Install::load_or_create(&*index).await?;
-        let blobs = Arc::new(S3Blobs::new(&settings.s3, &install).await?);
-        blobs.create_buckets(&settings.s3.lake_bucket).await?;
-        Ok((index, install, blobs))
-    };
-    let ((index, install, blobs), ()) = tokio::try_join!(index_and_blobs, log.create_topics(settings))?;
+    let (kafka, bucket) = (Cluster::new(&settings.kafka)?, Bucket::new(&settings.s3).await?);
+    // The index goes first: the topics and the buckets are stamped with its install.
+    let index = Arc::new(CassandraIndex::create(&settings.cassandra).await?);
+    let is_new = Install::load(&*index).await?.is_none();
+    if is_new {
+        // An index can also lack its install because it is the wrong one, or is not repaired. A new secret would then
+        // take the place of the one that every key follows from.
+        let unused = tokio::try_join!(kafka.check_unused(), s3::check_unused(&bucket));
+        // Unless another `init` has just made it all.
+        if Install::load(&*index).await?.is_none() {
+            unused?;
+        }
+    }
+    let install = Install::load_or_create(&*index).await?;
+    let (log, blobs) = (Arc::new(KafkaLog::new(kafka, &install)), Arc::new(S3Blobs::new(bucket, &install)));
+    tokio::try_join!(log.create_topics(settings, is_new), blobs.create_buckets(&settings.s3.lake_bucket))?;
     Ok(Stores { log, blobs, index, cache: memcached::open(&settings.memcached, &install)?, install })
 }
 
 /// Reaches Cassandra alone, so that a node starts while any of the others is down.
 pub async fn open(settings: &Settings) -> StoreResult<Stores> {
-    let log = Arc::new(KafkaLog::new(&settings.kafka)?);
+    let (kafka, bucket) = (Cluster::new(&settings.kafka)?, Bucket::new(&settings.s3).await?);
     let index = Arc::new(CassandraIndex::open(&settings.cassandra).await?);
     let install = Install::load(&*index).await?;
     let install =
         install.ok_or_else(|| missing(format!("the install in the keyspace {}", settings.cassandra.keyspace)))?;
-    let blobs = Arc::new(S3Blobs::new(&settings.s3, &install).await?);
+    let (log, blobs) = (Arc::new(KafkaLog::new(kafka, &install)), Arc::new(S3Blobs::new(bucket, &install)));
     Ok(Stores { log, blobs, index, cache: memcached::open(&settings.memcached, &install)?, install })
+}
+
+fn replicas(setting: Option<NonZeroU32>, servers: usize) -> usize {
+    setting.map_or(servers.clamp(1, USUAL_REPLICAS), |replicas| replicas.get() as usize)
+}
+
+fn in_use(place: impl Display, cure: &str) -> StoreError {
+    StoreError::Refused(format!(
+        "{place} is in use by an install that the index does not hold. For a second install, {cure}. Otherwise \
+         check `cassandra.keyspace`, and restore or repair that keyspace"
+    ))
 }
 
 /// The error quotes none of them, since a mistaken one may be a URL with a password.

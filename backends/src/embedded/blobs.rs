@@ -6,13 +6,14 @@ use std::{fs, io};
 use async_trait::async_trait;
 use bytes::Bytes;
 use spillway_domain::StoreResult;
-use spillway_domain::blobs::Blobs;
-use spillway_domain::key::PasteKey;
+use spillway_domain::blobs::{Blobs, Put};
+use spillway_domain::key::{PasteId, PasteKey};
 
 use super::backup::hold::Hold;
 use super::files::{Staging, create_private_folder, in_folder, read_if_present, sync_parent, unavailable};
 use super::pace::Pace;
 use super::porter::Porter;
+use crate::serial_mark;
 use crate::shard::shard_of;
 
 const FAN_OUT: u16 = 64;
@@ -51,8 +52,13 @@ fn subfolder(folder: &Path, shard: u16) -> PathBuf {
 
 #[async_trait]
 impl Blobs for FolderBlobs {
-    async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
+    async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<Put> {
         self.porter.put_if_absent(file_in(&self.folder, key), body).await
+    }
+
+    async fn replace(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
+        let staging = self.staging.clone();
+        in_folder(&file_in(&self.folder, key), move |file| staging.replace(file, &body)).await
     }
 
     async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
@@ -64,8 +70,17 @@ impl Blobs for FolderBlobs {
 
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {
         self.hold.check_free().await?;
-        let staging = self.staging.clone();
-        in_folder(&file_in(&self.folder, key), move |file| staging.replace(file, &[])).await
+        self.replace(key, Bytes::new()).await
+    }
+
+    async fn serial_mark(&self) -> StoreResult<PasteId> {
+        let Some(text) = in_folder(&self.folder.join(serial_mark::FILE), read_if_present).await? else { return Ok(0) };
+        serial_mark::decode(self.folder.display(), &text).map(|(serial, ())| serial)
+    }
+
+    async fn set_serial_mark(&self, serial: PasteId) -> StoreResult<()> {
+        let (staging, text) = (self.staging.clone(), serial_mark::encode(serial, ()));
+        in_folder(&self.folder.join(serial_mark::FILE), move |file| staging.replace(file, text.as_bytes())).await
     }
 
     async fn reclaim(&self) -> StoreResult<()> {

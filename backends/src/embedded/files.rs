@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use nix::unistd::syncfs;
+use spillway_domain::blobs::Put;
 use spillway_domain::{StoreError, StoreResult};
 use tempfile::TempPath;
 
@@ -63,29 +64,30 @@ impl Staging {
         Ok(Self(folder.to_owned()))
     }
 
-    pub fn put_if_absent(&self, file: &Path, contents: &[u8]) -> io::Result<()> {
-        if !file.try_exists()? {
-            self.stage(contents, |staged| link_if_absent(staged, file))?;
-        }
+    pub fn put_if_absent(&self, file: &Path, contents: &[u8]) -> io::Result<Put> {
+        let put =
+            if file.try_exists()? { Put::AlreadyThere } else { self.stage(contents, |it| link_if_absent(it, file))? };
         // Even if another writer made the file: it may have died before this step.
-        sync_parent(file)
+        sync_parent(file).map(|()| put)
     }
 
     /// The same for many files, with two syncs in all: one for their contents, and then one for their names.
-    pub fn put_all_if_absent(&self, files: &[(PathBuf, Bytes)]) -> io::Result<()> {
+    pub fn put_all_if_absent(&self, files: &[(PathBuf, Bytes)]) -> io::Result<Vec<Put>> {
         // Opened first, since `syncfs` reports only what has failed since then.
         let file_system = File::open(&self.0)?;
         let mut staged = Vec::new();
         for (file, contents) in files {
-            if !file.try_exists()? {
-                let name = self.new_name()?;
-                File::create_new(&name)?.write_all(contents)?;
-                staged.push((name, file));
-            }
+            let name = (!file.try_exists()?).then(|| self.new_name()).transpose()?;
+            name.iter().try_for_each(|name| File::create_new(name)?.write_all(contents))?;
+            staged.push((name, file));
         }
         syncfs(&file_system)?;
-        staged.into_iter().try_for_each(|(name, file)| link_if_absent(&name, file))?;
-        Ok(syncfs(&file_system)?)
+        let link = |(name, file): (Option<TempPath>, &PathBuf)| {
+            name.map_or(Ok(Put::AlreadyThere), |name| link_if_absent(&name, file))
+        };
+        let puts = staged.into_iter().map(link).collect::<io::Result<_>>()?;
+        syncfs(&file_system)?;
+        Ok(puts)
     }
 
     pub fn replace(&self, file: &Path, contents: &[u8]) -> io::Result<()> {
@@ -99,7 +101,7 @@ impl Staging {
         staged.iter().try_for_each(|entry| unless_missing(fs::remove_file(entry.path())).map(drop))
     }
 
-    fn stage(&self, contents: &[u8], publish: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    fn stage<T>(&self, contents: &[u8], publish: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
         let mut attempts = 0;
         loop {
             let staged = self.new_name()?;
@@ -108,7 +110,7 @@ impl Staging {
             attempts += 1;
             match published {
                 Err(error) if error.kind() == ErrorKind::NotFound && attempts < STAGING_ATTEMPTS => {}
-                _ => return published.and(removed.map(drop)),
+                _ => return published.and_then(|outcome| removed.map(|_| outcome)),
             }
         }
     }
@@ -120,10 +122,10 @@ impl Staging {
 }
 
 /// Unlike a rename, a link never replaces what got there first.
-fn link_if_absent(staged: &Path, file: &Path) -> io::Result<()> {
+fn link_if_absent(staged: &Path, file: &Path) -> io::Result<Put> {
     match fs::hard_link(staged, file) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-        other => other,
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(Put::AlreadyThere),
+        other => other.map(|()| Put::Stored),
     }
 }
 

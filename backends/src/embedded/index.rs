@@ -23,6 +23,9 @@ const LAPSED_STEP: usize = 2000;
 /// Accesses recorded in one transaction.
 const ACCESS_STEP: usize = 2000;
 
+/// Whether a document has not lapsed. `?2` is the time, and `?3` is [`longest_keep_micros`].
+const STANDS: &str = "ifnull(lapses_at - ?2 BETWEEN 1 AND ?3, TRUE)";
+
 pub struct SqliteIndex(Database);
 
 impl SqliteIndex {
@@ -145,8 +148,8 @@ impl Index for SqliteIndex {
 
     async fn all(&self, shelf: Shelf) -> StoreResult<Vec<(String, String)>> {
         let found = self.0.read(move |db| {
-            db.prepare_cached("SELECT name, document FROM documents WHERE shelf = ? AND ifnull(lapses_at > ?, TRUE)")?
-                .query_map((shelf.name(), now_micros()), |row| row.try_into())?
+            db.prepare_cached(&format!("SELECT name, document FROM documents WHERE shelf = ?1 AND {STANDS}"))?
+                .query_map((shelf.name(), now_micros(), longest_keep_micros(shelf)), |row| row.try_into())?
                 .collect()
         });
         found.await
@@ -269,8 +272,8 @@ fn store_access(db: &Connection, key: PasteKey, time: Timestamp) -> rusqlite::Re
 }
 
 fn select_document(db: &Connection, shelf: Shelf, name: &str) -> rusqlite::Result<Option<String>> {
-    db.prepare_cached("SELECT document FROM documents WHERE shelf = ? AND name = ? AND ifnull(lapses_at > ?, TRUE)")?
-        .query_row((shelf.name(), name, now_micros()), |row| row.get(0))
+    db.prepare_cached(&format!("SELECT document FROM documents WHERE shelf = ?1 AND name = ?4 AND {STANDS}"))?
+        .query_row((shelf.name(), now_micros(), longest_keep_micros(shelf), name), |row| row.get(0))
         .optional()
 }
 
@@ -281,6 +284,12 @@ fn store_document(db: &Connection, shelf: Shelf, name: &str, document: &str, kee
     db.prepare_cached("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, zeroblob(?), ?)")?
         .execute((shelf.name(), name, lapses_at, padding, document))
         .map(drop)
+}
+
+/// Leases and notices are kept for seconds. One that lapses much later was written while the clock was ahead, and would
+/// otherwise stand until the clock got there again.
+fn longest_keep_micros(shelf: Shelf) -> i64 {
+    if matches!(shelf, Shelf::System | Shelf::Notices) { 2 * 60 * 1_000_000 } else { i64::MAX }
 }
 
 fn now_micros() -> i64 {

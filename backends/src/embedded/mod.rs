@@ -16,6 +16,7 @@ use serde::Deserialize;
 use spillway_domain::cache::NoCache;
 use spillway_domain::index::to_document;
 use spillway_domain::install::{Install, Stamp};
+use spillway_domain::log::Log;
 use spillway_domain::stores::check_format;
 use spillway_domain::{StoreError, StoreResult, Stores};
 
@@ -33,6 +34,17 @@ const LOG: &str = "log";
 const BLOBS: &str = "blobs";
 
 pub async fn open(folder: &Path) -> StoreResult<Stores> {
+    if !in_folder(&folder.join(Stamp::FILE), Path::try_exists).await? && !folder.join(backup::UNFINISHED).exists() {
+        return Err(StoreError::Refused(format!(
+            "there is no install in {}: name its folder with `--data-dir` or its settings with `--config`, or make \
+             one with `spillway up`",
+            std::path::absolute(folder).as_deref().unwrap_or(folder).display()
+        )));
+    }
+    init(folder).await
+}
+
+pub async fn init(folder: &Path) -> StoreResult<Stores> {
     let place = format!("the data folder {}", folder.display());
     if folder.join(backup::UNFINISHED).exists() {
         return Err(StoreError::Refused(format!("{place} is a backup that has not finished")));
@@ -45,7 +57,19 @@ pub async fn open(folder: &Path) -> StoreResult<Stores> {
 
     let staging = in_folder(&folder.join("staging"), Staging::create).await?;
     let index = Arc::new(SqliteIndex::open(&folder.join(INDEX)).await?);
-    let install = Install::load_or_create(&*index).await?;
+    let hold = Hold::of(folder).await?;
+    let log = Arc::new(SqliteLog::open(&folder.join(LOG), staging.clone(), hold.clone()).await?);
+    let install = match Install::load(&*index).await? {
+        Some(install) => install,
+        None if found.is_some() => {
+            return Err(StoreError::Refused(format!("{place} has lost its index: restore it from a backup")));
+        }
+        None => {
+            // First, since an install whose log has no mark counts as restored.
+            log.set_serial_mark(0).await?;
+            Install::load_or_create(&*index).await?
+        }
+    };
     let stamp = Stamp { format: FORMAT, install: install.id.clone() };
     let found = match found {
         Some(found) => found,
@@ -60,8 +84,6 @@ pub async fn open(folder: &Path) -> StoreResult<Stores> {
     };
     stamp.check(&place, &found)?;
 
-    let hold = Hold::of(folder).await?;
-    let log = Arc::new(SqliteLog::open(&folder.join(LOG), hold.clone()).await?);
     let blobs = Arc::new(FolderBlobs::open(&folder.join(BLOBS), staging, hold).await?);
     Ok(Stores { log, blobs, index, cache: Arc::new(NoCache), install })
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use futures::future::join_all;
 use spillway_domain::StoreResult;
+use spillway_domain::blobs::Put;
 use tokio::sync::{mpsc, oneshot};
 
 use super::files::{Staging, in_folder, unavailable, unless_missing};
@@ -13,12 +14,12 @@ const LARGEST_GROUP: usize = 256;
 /// A group syncs the whole file system, other programs' writes too. For fewer files than this, that does not pay.
 const SMALLEST_GROUP: usize = 8;
 
-pub struct Porter(mpsc::Sender<Put>);
+pub struct Porter(mpsc::Sender<Request>);
 
-struct Put {
+struct Request {
     file: PathBuf,
     contents: Bytes,
-    reply: oneshot::Sender<StoreResult<()>>,
+    reply: oneshot::Sender<StoreResult<Put>>,
 }
 
 impl Porter {
@@ -33,33 +34,37 @@ impl Porter {
         Self(sender)
     }
 
-    pub async fn put_if_absent(&self, file: PathBuf, contents: Bytes) -> StoreResult<()> {
+    pub async fn put_if_absent(&self, file: PathBuf, contents: Bytes) -> StoreResult<Put> {
         let (reply, outcome) = oneshot::channel();
         // A put that cannot be sent is dropped, and its reply with it.
-        self.0.send(Put { file: file.clone(), contents, reply }).await.ok();
+        self.0.send(Request { file: file.clone(), contents, reply }).await.ok();
         outcome.await.map_err(|_| unavailable(&file, "its writer has stopped"))?
     }
 }
 
 /// A group that fails is tried again file by file, so that each gets its own outcome, and a disk with room for some
 /// takes those.
-async fn store(staging: &Staging, group: Vec<Put>) {
-    let is_stored = group.len() >= SMALLEST_GROUP && store_together(staging.clone(), &group).await;
-    let finish = |Put { file, contents, reply }| async move {
+async fn store(staging: &Staging, group: Vec<Request>) {
+    let together = if group.len() >= SMALLEST_GROUP { store_together(staging.clone(), &group).await } else { None };
+    let together = &together;
+    let finish = |(place, Request { file, contents, reply }): (usize, Request)| async move {
         let staging = staging.clone();
         let alone = move |file: &Path| staging.put_if_absent(file, &contents);
-        let outcome = if is_stored { Ok(()) } else { in_folder(&file, alone).await };
+        let outcome = match together {
+            Some(puts) => Ok(puts[place]),
+            None => in_folder(&file, alone).await,
+        };
         // The caller may have stopped waiting.
         reply.send(outcome).ok();
     };
-    join_all(group.into_iter().map(finish)).await;
+    join_all(group.into_iter().enumerate().map(finish)).await;
 }
 
-async fn store_together(staging: Staging, group: &[Put]) -> bool {
+async fn store_together(staging: Staging, group: &[Request]) -> Option<Vec<Put>> {
     let files: Vec<_> = group.iter().map(|put| (put.file.clone(), put.contents.clone())).collect();
     // A sweep of the staging folder makes files go missing, and is no fault.
     let stored = in_folder(&group[0].file, move |_| unless_missing(staging.put_all_if_absent(&files))).await;
-    matches!(stored.inspect_err(|error| tracing::warn!("storing a group's files one by one: {error}")), Ok(Some(())))
+    stored.inspect_err(|error| tracing::warn!("storing a group's files one by one: {error}")).ok().flatten()
 }
 
 #[cfg(test)]
@@ -80,11 +85,12 @@ mod tests {
             let put = |n| porter.put_if_absent(file(n), format!("text {n}").into());
             let outcomes = join_all((0..2 * SMALLEST_GROUP).map(put)).await;
 
-            assert_eq!(fs::read(file(0)).unwrap(), b"");
+            assert_eq!((&outcomes[0], fs::read(file(0)).unwrap()), (&Ok(Put::AlreadyThere), Vec::new()));
             for (n, outcome) in outcomes.iter().enumerate().skip(1) {
                 let expected = (Some(n) != doomed).then(|| format!("text {n}"));
                 assert_eq!((outcome.is_ok(), fs::read_to_string(file(n)).ok()), (expected.is_some(), expected));
             }
+            assert!(doomed.is_some() || outcomes[1..].iter().all(|outcome| *outcome == Ok(Put::Stored)));
             assert_eq!(fs::read_dir(staged).unwrap().count(), 0);
         }
     }

@@ -3,25 +3,27 @@
 use bytes::Bytes;
 use futures::future::try_join_all;
 use spillway_domain::Stores;
+use spillway_domain::blobs::Put;
 use spillway_domain::key::PasteKey;
-use spillway_domain::paste::MAX_PASTE_BYTES;
+use spillway_domain::paste::{MAX_PASTE_BYTES, Paste, checksum};
 
-use crate::site::unique_key;
+use crate::site::{assert_says, plain_row, refusal, unique_key};
 
 on_both_profiles!(
     shared: a_full_body_reads_back_byte_for_byte_despite_later_writes,
     the_first_of_racing_writes_stands,
     no_late_write_undoes_an_erasure,
     keys_that_differ_by_case_are_apart,
+    a_body_counts_as_stored_only_with_its_own_checksum,
 );
 
 async fn a_full_body_reads_back_byte_for_byte_despite_later_writes(Stores { blobs, .. }: Stores) {
     let (key, body) = (unique_key(), (0..=255).cycle().take(MAX_PASTE_BYTES).collect::<Bytes>());
     assert_eq!(blobs.get(key).await.unwrap(), None);
-    blobs.put_if_absent(key, body.clone()).await.unwrap();
+    assert_eq!(blobs.put_if_absent(key, body.clone()).await.unwrap(), Put::Stored);
     // A server may refuse these before it has read them.
     for _ in 0..8 {
-        blobs.put_if_absent(key, vec![0; MAX_PASTE_BYTES].into()).await.unwrap();
+        assert_eq!(blobs.put_if_absent(key, vec![0; MAX_PASTE_BYTES].into()).await.unwrap(), Put::AlreadyThere);
     }
     blobs.reclaim().await.unwrap();
     assert!(blobs.get(key).await.unwrap() == Some(body));
@@ -55,4 +57,25 @@ async fn keys_that_differ_by_case_are_apart(Stores { blobs, .. }: Stores) {
     blobs.put_if_absent(upper, "upper".into()).await.unwrap();
     blobs.erase(lower).await.unwrap();
     assert_eq!(blobs.get(upper).await.unwrap().unwrap(), "upper");
+}
+
+async fn a_body_counts_as_stored_only_with_its_own_checksum(stores: Stores) {
+    let Stores { blobs, index, .. } = &stores;
+    for (squatter, is_removed) in [("an earlier paste", false), ("", false), ("", true)] {
+        let row = plain_row();
+        index.insert(&row).await.unwrap();
+        blobs.replace(row.paste.key, squatter.into()).await.unwrap();
+        if is_removed {
+            stores.remove(&row).await.unwrap();
+        }
+        stores.store_body(&row.paste, "text".into()).await.unwrap();
+        assert_eq!(blobs.get(row.paste.key).await.unwrap(), (!is_removed).then_some("text".into()));
+    }
+
+    let row = plain_row();
+    index.insert(&row).await.unwrap();
+    stores.store_body(&row.paste, "text".into()).await.unwrap();
+    let rival = Paste { checksum: checksum(b"other"), ..row.paste.clone() };
+    assert_says(&refusal(stores.store_body(&rival, "other".into()).await), "two pastes have the id");
+    assert_eq!(blobs.get(row.paste.key).await.unwrap().unwrap(), "text");
 }

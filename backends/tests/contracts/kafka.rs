@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, ResourceSpecifier};
+use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewPartitions, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use spillway_domain::log::{Offsets, Polled, Topic};
-use spillway_domain::time::Period;
 
 use crate::log::{ends, read, started};
 use crate::site::{PATIENCE, Site, assert_says, refusal, unique_name, until};
@@ -36,14 +35,17 @@ async fn a_recreated_topic_is_another_incarnation_with_no_progress() {
     let old = log.describe(Topic::Events).await.unwrap().incarnation;
     let mut consumer = started(&*log, Topic::Events).await;
     read(&mut *consumer, 1).await;
-    consumer.commit(&ends(&*log, Topic::Events).await).await.unwrap();
+    consumer
+        .commit(&log.checkpoints_at(Topic::Events, &ends(&*log, Topic::Events).await).await.unwrap())
+        .await
+        .unwrap();
 
     admin(&site).delete_topics(&[&events(&site)], &AdminOptions::new()).await.unwrap();
     until("the topic is gone", async || log.describe(Topic::Events).await.is_err()).await;
     assert_says(&refusal(log.describe(Topic::Events).await), "run `spillway init`");
     site.init().await;
     assert_ne!(log.describe(Topic::Events).await.unwrap().incarnation, old);
-    assert_eq!(log.committed(Topic::Events, "readers").await.unwrap(), Offsets::new());
+    assert!(log.committed(Topic::Events, "readers").await.unwrap().is_empty());
 
     until("the old producer appends", async || log.append(Topic::Events, "new".into()).await.is_ok()).await;
     until("the old consumer starts over", async || consumer.poll(WAIT).await == Ok(Polled::Assigned(vec![0, 1]))).await;
@@ -88,31 +90,40 @@ async fn a_consumer_passes_markers_and_aborted_records() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
-async fn init_brings_retention_up_to_date_and_keeps_other_configs() {
-    let mut site = Site::with_own_topics().await;
-    site.init().await;
-    site.settings.log.retention = Period::seconds(3600);
-    site.init().await;
+async fn init_turns_off_what_loses_records_and_keeps_a_longer_retention() {
+    let (site, day) = (Site::with_own_topics().await, Duration::from_secs(24 * 60 * 60));
+    let log = site.init().await.log;
     let (admin, name) = (admin(&site), events(&site));
-    let mut configs = BTreeMap::new();
-    until("the topic has the new retention", async || {
+    let configs = async || -> BTreeMap<String, String> {
         let described = admin.describe_configs([&ResourceSpecifier::Topic(&name)], &AdminOptions::new()).await;
         let entries = described.unwrap().remove(0).unwrap().entries;
-        configs = entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect();
-        configs["retention.ms"] == "3600000"
-    })
-    .await;
-    assert_eq!(configs["compression.type"], "uncompressed");
+        entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect()
+    };
+    for (retention, stays) in [(7 * day, false), (30 * day, true)] {
+        let millis = retention.as_millis().to_string();
+        let change = (AlterConfig::new(ResourceSpecifier::Topic(&name)).set("retention.ms", &millis))
+            .set("unclean.leader.election.enable", "true")
+            .set("compression.type", "zstd");
+        admin.alter_configs([&change], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
+        until("the operator's change holds", async || configs().await["retention.ms"] == millis).await;
+
+        site.init().await;
+        until("init's change holds", async || configs().await["unclean.leader.election.enable"] == "false").await;
+        let configs = configs().await;
+        assert_eq!(configs["retention.ms"], if stays { &millis } else { "-1" });
+        assert_eq!(configs["compression.type"], "zstd");
+        assert_eq!(log.own_retention(Topic::Events).await.unwrap(), stays.then_some(retention));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn more_replicas_than_servers_are_refused() {
     let mut site = Site::with_own_topics().await;
-    site.settings.kafka.replication = 9.try_into().unwrap();
+    site.settings.kafka.replication = 9.try_into().ok();
     assert_says(&refusal(spillway_backends::init(&site.settings).await), "`kafka.replication`");
 
     let mut site = Site::shared().await;
-    (site.settings.cassandra.keyspace, site.settings.cassandra.replication) = (unique_name(), 9.try_into().unwrap());
+    (site.settings.cassandra.keyspace, site.settings.cassandra.replication) = (unique_name(), 9.try_into().ok());
     assert_says(&refusal(spillway_backends::init(&site.settings).await), "`cassandra.replication`");
 }

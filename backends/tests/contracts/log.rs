@@ -6,7 +6,8 @@ use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use spillway_domain::Stores;
 use spillway_domain::log::{
-    Consumer, Log, MAX_RECORD_BYTES, Offsets, POLL_BYTES, POLL_RECORDS, Partition, Polled, Position, Record, Topic,
+    Checkpoint, Checkpoints, Consumer, Log, MAX_RECORD_BYTES, Offsets, POLL_BYTES, POLL_RECORDS, Partition, Polled,
+    Position, Record, Topic,
 };
 
 use crate::site::{assert_says, refusal, until};
@@ -20,7 +21,8 @@ on_both_profiles!(
     a_pause_gives_nothing_and_skips_nothing,
     a_trim_removes_records_and_reuses_no_offset,
     a_group_shares_partitions_and_outlives_a_member,
-    expiry_spares_what_is_unread,
+    records_are_found_by_their_times,
+    the_mark_of_serial_numbers_is_the_last_one_set,
 );
 
 pub fn numbered(count: usize, bytes: usize) -> Vec<Bytes> {
@@ -101,11 +103,13 @@ async fn a_consumer_gets_each_record_once_in_bounded_polls(Stores { log, .. }: S
         let mut consumer = started(&*log, topic).await;
         assert_holds_exactly(&read(&mut *consumer, payloads.len()).await, &payloads);
 
-        assert_eq!(log.committed(topic, "readers").await.unwrap(), Offsets::new());
-        consumer.commit(&ends).await.unwrap();
+        assert_eq!(log.committed(topic, "readers").await.unwrap(), Checkpoints::new());
+        let checkpoints = log.checkpoints_at(topic, &ends).await.unwrap();
+        assert!(checkpoints.values().all(|it| it.last_record_at.is_some() == (it.offset > 0)));
+        consumer.commit(&checkpoints).await.unwrap();
         consumer.leave().await;
-        assert_eq!(log.committed(topic, "readers").await.unwrap(), ends);
-        assert_eq!(log.committed(topic, "others").await.unwrap(), Offsets::new());
+        assert_eq!(log.committed(topic, "readers").await.unwrap(), checkpoints);
+        assert_eq!(log.committed(topic, "others").await.unwrap(), Checkpoints::new());
     }
     assert!(ends(&*log, Topic::Events).await.values().all(|&end| end > 0), "a batch spreads over the partitions");
 }
@@ -173,10 +177,33 @@ async fn a_group_shares_partitions_and_outlives_a_member(Stores { log, .. }: Sto
     }
 }
 
-async fn expiry_spares_what_is_unread(Stores { log, .. }: Stores) {
-    let unread = log.append(Topic::Events, "unread".into()).await.unwrap();
-    let tomorrow = Timestamp::now() + SignedDuration::from_hours(24);
-    log.expire(Topic::Events, tomorrow, &Offsets::new()).await.unwrap();
-    log.expire(Topic::Events, Timestamp::UNIX_EPOCH, &ends(&*log, Topic::Events).await).await.unwrap();
-    assert!(log.fetch(Topic::Events, unread).await.unwrap().is_some());
+async fn records_are_found_by_their_times(Stores { log, .. }: Stores) {
+    log.append_all(Topic::Events, numbered(100, 20)).await.unwrap();
+    let older = ends(&*log, Topic::Events).await;
+    let checkpoints = log.checkpoints_at(Topic::Events, &older).await.unwrap();
+    // Kafka keeps times to the millisecond.
+    let between = Timestamp::now() + SignedDuration::from_millis(1);
+    until("the clock has moved on", async || Timestamp::now() > between + SignedDuration::from_millis(1)).await;
+    log.append_all(Topic::Events, numbered(100, 20)).await.unwrap();
+
+    let topic = log.describe(Topic::Events).await.unwrap();
+    for (time, expected) in [(Timestamp::UNIX_EPOCH, 0), (between, older[&0]), (Timestamp::MAX, topic.held[&0].end)] {
+        assert_eq!(log.end_of_older(Topic::Events, 0, topic.held[&0].clone(), time).await.unwrap(), expected);
+    }
+    // One consumer has read what the log holds. The others read records that are gone, whose offsets newer ones have.
+    let truncations = async |passed| {
+        let checkpoint = Checkpoint { offset: older[&0] + passed, ..checkpoints[&0] };
+        log.truncations(Topic::Events, &topic.incarnation, &[(0, checkpoint)].into()).await.unwrap()
+    };
+    assert_eq!(truncations(0).await, Offsets::new());
+    for passed in [1, 1000] {
+        assert_eq!(truncations(passed).await, Offsets::from([(0, older[&0])]));
+    }
+}
+
+async fn the_mark_of_serial_numbers_is_the_last_one_set(Stores { log, .. }: Stores) {
+    for serial in [1000, 2000] {
+        log.set_serial_mark(serial).await.unwrap();
+        assert_eq!(log.serial_mark().await.unwrap().map(|mark| mark.serial), Some(serial));
+    }
 }

@@ -69,7 +69,7 @@ async fn one_of_racing_deletes_wins(Stores { index, .. }: Stores) {
 async fn a_document_lapses_after_its_keep(Stores { index, .. }: Stores) {
     let (name, lasting, second) = (unique_name(), unique_name(), Some(Duration::from_secs(1)));
     index.put(Shelf::Notices, &lasting, "1", second).await.unwrap();
-    index.put(Shelf::Notices, &lasting, "2", Some(Duration::from_secs(3600))).await.unwrap();
+    index.put(Shelf::Notices, &lasting, "2", Some(Duration::from_secs(60))).await.unwrap();
     assert!(index.swap(Shelf::Salts, &name, None, "1", second).await.unwrap());
     until("it lapses", async || index.get(Shelf::Salts, &name).await.unwrap().is_none()).await;
 

@@ -42,9 +42,9 @@ async fn a_newer_database_is_refused() {
 #[tokio::test]
 async fn a_folder_that_lost_its_index_is_refused() {
     let site = Site::embedded();
-    let install = site.init().await.install;
+    site.init().await;
     fs::remove_dir_all(site.settings.data_dir.join("index")).unwrap();
-    assert_says(&refusal(open(&site.settings).await), &format!("belongs to install {}", install.id));
+    assert_says(&refusal(open(&site.settings).await), "has lost its index");
 }
 
 /// One story, since a keyspace takes seconds to make.

@@ -45,7 +45,7 @@ impl Feeder {
                 rows.write(&selected).await.unwrap();
             }
         }
-        let [from, to] = [first, self.next].map(|offset| Offsets::from([(0, offset)]));
-        self.table.commit(rows, Advance { incarnation: "bench".into(), from, to }).await.unwrap();
+        let (from, to) = (Offsets::from([(0, first)]), [(0, self.next.into())].into());
+        self.table.commit(rows, Advance { lineage: "bench".into(), from, to }).await.unwrap();
     }
 }

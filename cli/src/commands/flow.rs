@@ -12,7 +12,7 @@ use spillway_analytics::TableName;
 use spillway_stream_workers::Pipeline;
 use spillway_stream_workers::flows::{self, Catalog, Change, FlowsFile, Planned, State};
 
-use super::print_columns;
+use super::{print_columns, progress};
 use crate::layers::{key_and_value, read_text};
 
 const SAMPLE_ROWS: usize = 10;
@@ -56,7 +56,7 @@ impl Flow {
             Self::List { json } => list(pipeline, json).await?,
             Self::Pause { name } => pipeline.pause_flow(&name).await?,
             Self::Resume { name } => pipeline.resume_flow(&name).await?,
-            Self::Replay { name } => pipeline.replay_flow(&name).await?,
+            Self::Replay { name } => progress::during("Replaying", pipeline.replay_flow(&name)).await?,
             Self::Rm { name } => pipeline.remove_flow(&name).await?,
             Self::Set { name, values } => pipeline.tune_flow(&name, &values).await?,
         }

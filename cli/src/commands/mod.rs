@@ -50,15 +50,25 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn opens_stores(&self) -> bool {
+        !matches!(self, Self::Client(_) | Self::Analyst(analyst::Analyst::SqlJob))
+    }
+
     pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
         match self {
             Self::Up(command) => command.run(settings).await,
             Self::Api(command) => command.run(settings).await,
             Self::Worker(command) => command.run(settings).await,
             Self::Init => Ok(wiring::init(&settings).await.map(drop)?),
+            Self::User(command @ user::User::Add { .. }) => {
+                command.run(&wiring::open_or_create(&settings).await?).await
+            }
             Self::User(command) => command.run(&wiring::open(&settings).await?).await,
-            Self::Sql(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::Sql(command) => command.run(&wiring::open(&settings).await?.following_workers().await?).await,
             Self::Status(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::Flow(command @ flow::Flow::Apply { .. }) => {
+                command.run(&wiring::open_or_create(&settings).await?).await
+            }
             Self::Flow(command) => command.run(&wiring::open(&settings).await?).await,
             Self::Lake(command) => command.run(settings).await,
             Self::Analyst(command) => command.run(settings).await,

@@ -74,7 +74,9 @@ impl Api {
             Role::All => NodeRole::All,
         };
         until_signal(&settings, async |stop, _| {
-            let Some(pipeline) = stop.run_until_cancelled(wiring::open(&settings)).await else { return Ok(()) };
+            let Some(pipeline) = stop.run_until_cancelled(wiring::open_or_create(&settings)).await else {
+                return Ok(());
+            };
             serve_api(listener, role, &pipeline?, stop).await
         })
         .await
@@ -84,7 +86,9 @@ impl Api {
 impl Worker {
     pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
         until_signal(&settings, async |stop, ops| {
-            let Some(pipeline) = stop.run_until_cancelled(wiring::open(&settings)).await else { return Ok(()) };
+            let Some(pipeline) = stop.run_until_cancelled(wiring::open_or_create(&settings)).await else {
+                return Ok(());
+            };
             let pipeline = pipeline?;
             tracing::info!("the worker is starting");
             run_workers(&pipeline, &self.only, ops, stop).await
@@ -100,7 +104,7 @@ async fn serve_api(
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let lakeside = wiring::lakeside(pipeline)?;
-    let url = format!("http://{}", listener.local_addr()?);
+    let url = format!("http://{}", spillway_ingest_api::reachable(listener.local_addr()?));
     println!("Spillway is listening on {url}");
     if role != NodeRole::Read {
         println!("Try: echo 'Hello, Spillway' | curl --data-binary @- {url}");

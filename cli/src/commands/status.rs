@@ -6,6 +6,9 @@ use spillway_stream_workers::{ConsumerStatus, Pipeline};
 
 use super::print_columns;
 
+/// As in the alert `SpillwayBacklogLarge`.
+const WORTH_A_WARNING: f64 = 0.5;
+
 #[derive(clap::Args)]
 pub struct Status {
     #[arg(long)]
@@ -24,6 +27,19 @@ impl Status {
             if let Some(cause) = &consumer.cause {
                 writeln!(stdout(), "\n{}: {cause}", consumer.name)?;
             }
+        }
+        for consumer in &status.consumers {
+            if let Some(fill) = consumer.unread_fill.filter(|&fill| fill >= WORTH_A_WARNING) {
+                writeln!(
+                    stdout(),
+                    "\n{}: its backlog is about {:.0}% of `log.max_unread`",
+                    consumer.name,
+                    fill * 100.0
+                )?;
+            }
+        }
+        for line in &status.disagreements {
+            writeln!(stdout(), "\nRetention: {line}")?;
         }
         if status.overdue_erasures > 0 {
             writeln!(stdout(), "\nErasures overdue: {}", status.overdue_erasures)?;

@@ -13,6 +13,7 @@ const PLAIN_COUNTERS: &[(&str, &str)] = &[
     (SENT_BYTES, "Bytes in the bodies of replies."),
     ("spillway_requests_shed_total", "Requests refused because api.inflight_bytes was used up."),
     ("spillway_events_dropped_total", "The node's own events that were lost because the log did not take them."),
+    ("spillway_events_spilled_total", "The node's own events that waited on disk for the log."),
     ("spillway_events_resent_total", "The node's own events that were appended again after a failure."),
     ("spillway_body_mismatches_total", "Copies of a paste that failed the check of key and checksum."),
     ("spillway_highlights_unfinished_total", "Pages whose syntax highlighting ran out of time."),

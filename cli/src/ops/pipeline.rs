@@ -46,6 +46,9 @@ fn export_consumer(it: &ConsumerStatus) {
     set("spillway_consumer_workers", "Workers that run it.", of, it.workers as f64);
     set("spillway_consumer_queue_bytes", "Bytes in its queues, on all workers.", of, it.queue_bytes as f64);
     set("spillway_consumer_queue_fill_ratio", "Its fullest queue, where 1 is the limit.", of, it.queue_fill);
+    if let Some(fill) = it.unread_fill {
+        set("spillway_consumer_unread_fill_ratio", "Its backlog's size, where 1 is log.max_unread.", of, fill);
+    }
     if let (Some(records), Some(seconds)) = (it.lag, it.lag_seconds) {
         set("spillway_consumer_lag_records", "Records in the log that it has yet to store.", of, records as f64);
         set("spillway_consumer_lag_seconds", "The age of the oldest record that it has yet to store.", of, seconds);

@@ -11,5 +11,7 @@ mod faults;
 mod fleet;
 mod flows;
 mod lake;
+mod operations;
 mod pages;
+mod releases;
 mod spine;

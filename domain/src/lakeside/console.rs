@@ -43,6 +43,8 @@ pub struct Status {
     pub workers: usize,
     /// Gone pastes that some store may still hold after `pastes.erase_within`.
     pub overdue_erasures: usize,
+    /// A line for each setting that says what to delete, and on which workers disagree.
+    pub disagreements: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -64,6 +66,8 @@ pub struct ConsumerStatus {
     pub lag: Option<i64>,
     /// The age of the oldest of them.
     pub lag_seconds: Option<f64>,
+    /// About how large they are, where 1 is `log.max_unread`.
+    pub unread_fill: Option<f64>,
     /// Records of its topic that it has put behind it. Two readings give a rate.
     pub stored: Option<i64>,
     /// How many workers are running it.

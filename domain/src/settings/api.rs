@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
@@ -19,8 +20,12 @@ sections! {
         inflight_bytes: ByteSize = ByteSize::mib(128),
         /// The process cache of bodies.
         cache_bytes: ByteSize = ByteSize::mib(64),
-        /// The server's own events that wait for the log. Past it they are dropped and counted.
+        /// The server's own events that wait for the log in memory.
         event_buffer_bytes: ByteSize = ByteSize::mib(32),
+        /// Those that wait on disk while the log is down. Past both they are dropped and counted.
+        event_spill_bytes: ByteSize = ByteSize::gib(4),
+        /// Where they wait. By default, in the data folder; for a cluster, in the temporary folder.
+        event_spill_dir: Option<PathBuf> = None,
         /// Open connections. More wait to be accepted.
         max_connections: NonZeroUsize = count(10_000),
         /// How long a client may stay idle, or take over a request's head or between two pieces of its body.

@@ -18,7 +18,8 @@ sections! {
         /// For topics that `init` creates.
         partitions: NonZeroU32 = NonZeroU32::new(4).expect("not zero"),
         /// Copies of each partition, for topics that `init` creates. A write needs a majority of them.
-        replication: NonZeroU32 = NonZeroU32::MIN,
+        /// By default, one on each server, up to three.
+        replication: Option<NonZeroU32> = None,
         /// How long a silent worker keeps its partitions.
         session_timeout: Period = Period::seconds(10),
         /// Encrypts connections, and checks each broker's certificate and name.
@@ -34,7 +35,7 @@ sections! {
     }
 
     S3 {
-        /// The URL of any S3 server, which is addressed by path. By default, AWS.
+        /// The URL of any S3 server, which is addressed by path. By default, `AWS_ENDPOINT_URL`, or else AWS.
         endpoint: Option<String> = None,
         /// The buckets' region.
         region: String = "us-east-1".into(),
@@ -56,7 +57,8 @@ sections! {
         /// Holds the index.
         keyspace: String = "spillway".into(),
         /// Copies of each row, for the keyspace that `init` creates. A read or a write needs a majority of them.
-        replication: NonZeroU32 = NonZeroU32::MIN,
+        /// By default, one on each server, up to three.
+        replication: Option<NonZeroU32> = None,
         /// Encrypts connections, and checks that each node's certificate names its IP address.
         tls: bool = false,
         /// A PEM file of the authorities to trust in place of the system's. It turns `tls` on.

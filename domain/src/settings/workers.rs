@@ -33,8 +33,10 @@ sections! {
     }
 
     Log {
-        /// How far back `flow replay` reaches in `events` and `logs`. The embedded log also keeps whatever a flow has
-        /// yet to read.
+        /// How long `events` and `logs` keep a record that every flow has read, and so how far `flow replay` reaches.
         retention: Period = Period::seconds(7 * DAY),
+        /// What a topic keeps for a consumer that is behind. Past it a built-in consumer holds back the producers, and
+        /// a user's flow fails and loses what is older than `retention`.
+        max_unread: ByteSize = ByteSize::gib(256),
     }
 }

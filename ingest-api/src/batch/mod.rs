@@ -40,6 +40,7 @@ pub async fn accept(
 ) -> Result<HttpResponse, Problem> {
     let producer = node.callers.require(request, Role::Producer).await?;
     node.limits.admit(Action::Batch, request, Some(&producer.name))?;
+    node.backlogs.admit(topic)?;
     let body = body::receive(node, request, payload, LIMIT).await?;
     let Batch { records, report, reservation, .. } = node.offload.run(move || Batch::read(body, encode)).await?;
     let rejected = report.rejected.len() + report.more_rejected.unwrap_or(0);

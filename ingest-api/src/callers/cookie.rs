@@ -6,7 +6,7 @@ use actix_web::HttpRequest;
 use actix_web::cookie::{Cookie, SameSite, time};
 use actix_web::http::header::COOKIE;
 
-use crate::node::Links;
+use crate::links::Links;
 
 pub const COOKIE_NAME: &str = "spillway_login";
 

@@ -20,7 +20,7 @@ pub use self::address::address;
 pub use self::cookie::{COOKIE_NAME, login_cookie, login_token};
 use self::logins::Logins;
 pub use self::origin::refuse_cross_site;
-use crate::node::Links;
+use crate::links::Links;
 use crate::problem::Problem;
 
 /// How long a key or a login that was found good is believed, and how many of them are kept.

@@ -1,8 +1,9 @@
-//! The server's own events: reads, impressions, visits and deletes. A request drops one into a bounded buffer and
-//! goes on; hashing, encoding and appending happen in [`send`].
+//! The server's own events: reads, impressions and visits. A request drops one into a bounded buffer and
+//! goes on; hashing, encoding and appending happen in [`send`]. A delete must not be lost, so it takes the outbox instead.
 
 mod salt;
 mod sender;
+mod spill;
 mod visit;
 
 use std::collections::VecDeque;
@@ -10,14 +11,20 @@ use std::collections::VecDeque;
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use spillway_domain::accounts::UserName;
 use spillway_domain::key::PasteId;
-use spillway_schemas::EventKind;
+use spillway_domain::paste::PasteRow;
+use spillway_domain::{StoreResult, Stores};
+use spillway_schemas::{EventKind, EventRecord};
 use tokio::sync::Notify;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
+use self::salt::Salts;
 pub use self::sender::send;
 pub use self::visit::Visit;
+
+const VISITOR_HEX_DIGITS: usize = 32;
 
 struct Event {
     kind: EventKind,
@@ -31,6 +38,26 @@ impl Event {
     fn bytes(&self) -> usize {
         size_of::<Self>() + self.visit.heap_bytes()
     }
+
+    fn record<'a>(&'a self, id: &'a str, visitor_hash: Option<&'a str>) -> EventRecord<'a> {
+        EventRecord {
+            paste_id: self.paste_id,
+            target: self.target,
+            user_id: self.visit.user.as_ref().map(UserName::as_str),
+            visitor: visitor_hash.map(|hex| &hex[..VISITOR_HEX_DIGITS]),
+            referrer_host: self.visit.referrer_host.as_deref(),
+            agent: self.visit.agent.as_deref(),
+            ..EventRecord::new(id, self.kind, self.at.as_microsecond())
+        }
+    }
+}
+
+/// Deletes a paste with its `delete` event. Of all the calls that race for one paste, at most one gets `true`.
+pub async fn delete_with_event(stores: &Stores, row: &PasteRow, visit: Visit) -> StoreResult<bool> {
+    let event =
+        Event { kind: EventKind::Delete, paste_id: Some(row.paste.id), target: None, at: Timestamp::now(), visit };
+    let visitor = Salts::new(stores.index.clone()).at(event.at).await?.map(|salt| event.visit.visitor(&salt).to_hex());
+    stores.delete(row, event.record(&new_event_id(), visitor.as_deref())).await
 }
 
 pub struct EventBuffer {
@@ -79,6 +106,18 @@ impl EventBuffer {
     pub fn close(&self) {
         self.queue.lock().closed = true;
         self.changed.notify_one();
+    }
+
+    fn len(&self) -> usize {
+        self.queue.lock().events.len()
+    }
+
+    fn is_closed(&self) -> bool {
+        self.queue.lock().closed
+    }
+
+    fn is_half_full(&self) -> bool {
+        self.queue.lock().bytes as u64 > self.limit_bytes / 2
     }
 
     /// How many events wait, once any do; 0 if none ever will.

@@ -1,38 +1,52 @@
-//! Moves buffered events into the log, in batches, through any outage.
+//! Moves buffered events into the log, in batches. While the log is slow or down they go to disk, and from there to the
+//! log once it is back.
 
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use spillway_domain::accounts::UserName;
 use spillway_domain::backoff::Backoff;
 use spillway_domain::log::Topic;
+use spillway_domain::settings::Settings;
 use spillway_domain::{StoreResult, Stores};
-use spillway_schemas::EventRecord;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::salt::Salts;
+use super::spill::SpillFolder;
 use super::{Event, EventBuffer, count_dropped, random_id};
 
 /// How long an event waits for company. One append for many is what keeps reads cheap.
 const GATHER_FOR: Duration = Duration::from_millis(10);
 const BATCH_EVENTS: usize = 8192;
-const VISITOR_HEX_DIGITS: usize = 32;
-/// How often an idle sender looks whether its salt has lapsed.
-const IDLE_CHECK: Duration = Duration::from_secs(60);
+/// How often a sender looks for files that other nodes left, and whether its salt has lapsed.
+const LOOK_EVERY: Duration = Duration::from_secs(30);
+/// Events go to disk once the log has kept them waiting this long, or sooner if the buffer is half full.
+const SPILL_AFTER: Duration = Duration::from_secs(1);
+const CHECK_BUFFER_EVERY: Duration = Duration::from_millis(50);
 
-/// Runs until the buffer is closed and empty, or until `give_up`; what is left then counts as dropped.
-pub async fn send(buffer: &EventBuffer, stores: &Stores, give_up: impl Future<Output = ()>) {
+/// Runs until the buffer is closed and every event is in the log or on disk, or until `give_up`.
+pub async fn send(buffer: &EventBuffer, stores: &Stores, settings: &Settings, give_up: impl Future<Output = ()>) {
     count_dropped(0);
-    let mut sender = Sender { buffer, stores, salts: Salts::new(stores.index.clone()), in_hand: 0 };
+    let mut sender = Sender {
+        buffer,
+        stores,
+        salts: Salts::new(stores.index.clone()),
+        folder: Arc::new(SpillFolder::new(settings, &stores.install)),
+        next_look: Instant::now(),
+        taken: Vec::new(),
+        encoded: VecDeque::new(),
+        in_flight: None,
+        backoff: Backoff::for_outages(),
+        has_warned: false,
+    };
     tokio::select! {
         biased;
         () = sender.run() => {}
-        () = give_up => {
-            buffer.close();
-            let lost = sender.in_hand + buffer.waiting().await;
-            count_dropped(lost);
-            tracing::warn!(lost, "the log did not take the last events within `drain_within`");
-        }
+        () = give_up => sender.give_up().await,
     }
 }
 
@@ -40,78 +54,198 @@ struct Sender<'a> {
     buffer: &'a EventBuffer,
     stores: &'a Stores,
     salts: Salts,
-    /// Taken from the buffer and not known to be in the log.
-    in_hand: usize,
+    folder: Arc<SpillFolder>,
+    /// When the folder may next have a file for us.
+    next_look: Instant,
+    /// These three have left the buffer, and are neither on disk nor known to be in the log.
+    taken: Vec<Event>,
+    encoded: VecDeque<Batch>,
+    in_flight: Option<Batch>,
+    backoff: Backoff,
+    /// That the disk takes no events.
+    has_warned: bool,
+}
+
+#[derive(Clone)]
+struct Batch {
+    records: Vec<Bytes>,
+    /// What its events count toward the buffer's limit.
+    bytes: usize,
 }
 
 impl Sender<'_> {
+    /// New events and spilled ones take turns.
     async fn run(&mut self) {
         loop {
-            match tokio::time::timeout(IDLE_CHECK, self.buffer.waiting()).await {
-                Err(_) => self.salts.forget_lapsed(),
-                Ok(0) => return,
-                Ok(waiting) => {
-                    if waiting < BATCH_EVENTS {
-                        tokio::time::sleep(GATHER_FOR).await;
-                    }
-                    self.send_batch().await;
-                }
+            let is_up = (self.next_look > Instant::now() || self.send_spilled().await) && self.send_buffered().await;
+            if !is_up && !self.await_log().await {
+                return;
+            }
+            if self.has_nothing_left() && self.next_look > Instant::now() {
+                return;
             }
         }
     }
 
-    async fn send_batch(&mut self) {
-        let events = self.buffer.take(BATCH_EVENTS);
-        self.in_hand = events.len();
-        let mut backoff = Backoff::for_outages();
-        let records = loop {
-            match self.encode(&events).await {
-                Ok(records) => break records,
-                Err(error) => tracing::warn!(%error, "events wait for the day's salt"),
-            }
-            backoff.wait().await;
-        };
-        let bytes = events.into_iter().map(|event| event.bytes()).sum();
-        self.append(records).await;
-        self.in_hand = 0;
-        self.buffer.release(bytes);
-    }
-
-    async fn encode(&mut self, events: &[Event]) -> StoreResult<Vec<Bytes>> {
-        let mut records = Vec::with_capacity(events.len());
-        let mut id_text = Uuid::encode_buffer();
-        for Event { kind, paste_id, target, at, visit } in events {
-            let visitor = self.salts.at(*at).await?.map(|salt| visit.visitor(&salt).to_hex());
-            let record = EventRecord {
-                paste_id: *paste_id,
-                target: *target,
-                user_id: visit.user.as_ref().map(UserName::as_str),
-                visitor: visitor.as_ref().map(|hex| &hex[..VISITOR_HEX_DIGITS]),
-                referrer_host: visit.referrer_host.as_deref(),
-                agent: visit.agent.as_deref(),
-                ..EventRecord::new(random_id().encode_lower(&mut id_text), *kind, at.as_microsecond())
+    /// Says whether the log is up, as far as it found.
+    async fn send_buffered(&mut self) -> bool {
+        if self.encoded.is_empty() {
+            let Ok(waiting @ 1..) = tokio::time::timeout_at(self.next_look, self.buffer.waiting()).await else {
+                self.salts.forget_lapsed();
+                return true;
             };
-            records.push(record.encode());
-        }
-        Ok(records)
-    }
-
-    /// A record whose fate is unknown is sent again as it is, so that its `event_id` lets the lake count it once.
-    async fn append(&mut self, mut records: Vec<Bytes>) {
-        let mut backoff = Backoff::for_outages();
-        while let Err(unappended) = self.stores.log.append_all(Topic::Events, records).await {
-            records = unappended.payloads;
-            self.in_hand = records.len();
-            tracing::warn!(error = %unappended.error, events = records.len(), "events wait for the log");
-            // Each append to a log that is down would end in doubt, so only a harmless call asks if it is back.
-            backoff.wait().await;
-            while let Err(error) = self.stores.log.describe(Topic::Events).await {
-                tracing::debug!(%error, "the log is still down");
+            if waiting < BATCH_EVENTS {
+                sleep(GATHER_FOR).await;
+            }
+            let mut backoff = Backoff::for_outages();
+            while let Err(error) = self.encode().await {
+                tracing::warn!(%error, "events wait for the day's salt");
                 backoff.wait().await;
             }
-            if unappended.in_doubt {
-                metrics::counter!("spillway_events_resent_total").increment(records.len() as u64);
+        }
+        self.in_flight = self.encoded.pop_front();
+        let Some(Batch { records, bytes }) = self.in_flight.clone() else { return true };
+        let unsent = self.append(records).await;
+        self.in_flight = None;
+        if unsent.is_empty() {
+            self.buffer.release(bytes);
+            return true;
+        }
+        self.encoded.push_front(Batch { records: unsent, bytes });
+        self.spill().await;
+        false
+    }
+
+    /// Says whether the log is up, as far as it found.
+    async fn send_spilled(&mut self) -> bool {
+        self.next_look = Instant::now() + LOOK_EVERY;
+        let found = self.on_disk(SpillFolder::oldest).await;
+        let found = found.inspect_err(|error| tracing::warn!("cannot read the spilled events: {error}"));
+        let Ok(Some(batch)) = found else { return true };
+        let unsent = self.append(batch.records.clone()).await;
+        let is_up = unsent.is_empty();
+        match self.on_disk(move |folder| folder.settle(batch, &unsent)).await {
+            Ok(()) => self.next_look = Instant::now(),
+            Err(error) => tracing::warn!("spilled events will be sent again: {error}"),
+        }
+        is_up
+    }
+
+    /// Returns the records that are not known to be in the log. One whose fate is unknown is sent again as it is, so
+    /// that its `event_id` lets the lake count it once.
+    async fn append(&mut self, records: Vec<Bytes>) -> Vec<Bytes> {
+        let Err(unappended) = self.spilling_during(self.stores.log.append_all(Topic::Events, records)).await else {
+            self.backoff.reset();
+            return Vec::new();
+        };
+        let events = unappended.payloads.len();
+        tracing::warn!(error = %unappended.error, events, "events wait for the log");
+        if unappended.in_doubt {
+            metrics::counter!("spillway_events_resent_total").increment(events as u64);
+        }
+        unappended.payloads
+    }
+
+    /// False if the node stops first, with every event on disk.
+    async fn await_log(&mut self) -> bool {
+        let log = &self.stores.log;
+        loop {
+            let delay = self.backoff.next_delay();
+            // Each append to a log that is down would end in doubt, so only a harmless call asks if it is back.
+            let asking = async {
+                sleep(delay).await;
+                log.describe(Topic::Events).await
+            };
+            let Err(error) = self.spilling_during(asking).await else { return true };
+            tracing::debug!(%error, "the log is still down");
+            self.spill().await;
+            if self.has_nothing_left() {
+                tracing::warn!("the log is down, so the last events wait on disk for this node's next start");
+                return false;
             }
         }
+    }
+
+    async fn spilling_during<T>(&mut self, wait: impl Future<Output = T>) -> T {
+        let (over, buffer) = (CancellationToken::new(), self.buffer);
+        let waiting = async {
+            let _then_stop_spilling = over.drop_guard_ref();
+            wait.await
+        };
+        let is_due = || async {
+            let begun = Instant::now();
+            sleep(CHECK_BUFFER_EVERY).await;
+            while begun.elapsed() < SPILL_AFTER && !buffer.is_half_full() {
+                sleep(CHECK_BUFFER_EVERY).await;
+            }
+        };
+        let spilling = async {
+            while over.run_until_cancelled(is_due()).await.is_some() {
+                self.spill().await;
+            }
+        };
+        tokio::join!(waiting, spilling).0
+    }
+
+    /// Moves to disk what waits now. What the disk does not take stays in memory.
+    async fn spill(&mut self) {
+        let batches = self.encoded.len() + (self.taken.len() + self.buffer.len()).div_ceil(BATCH_EVENTS);
+        for _ in 0..batches {
+            if self.encoded.is_empty() && self.encode().await.is_err() {
+                return;
+            }
+            let Some(Batch { records, bytes }) = self.encoded.front().cloned() else { return };
+            let events = records.len();
+            if let Err(error) = self.on_disk(move |folder| folder.add(&records)).await {
+                if !std::mem::replace(&mut self.has_warned, true) {
+                    tracing::warn!(
+                        "events cannot wait on disk, and past `api.event_buffer_bytes` are dropped: {error}"
+                    );
+                }
+                return;
+            }
+            self.encoded.pop_front();
+            self.buffer.release(bytes);
+            (self.next_look, self.has_warned) = (Instant::now(), false);
+            metrics::counter!("spillway_events_spilled_total").increment(events as u64);
+        }
+    }
+
+    async fn give_up(&mut self) {
+        self.buffer.close();
+        self.encoded.extend(self.in_flight.take());
+        // Without the day's salt this could take as long as the index does to fail.
+        timeout(SPILL_AFTER, self.spill()).await.ok();
+        let encoded: usize = self.encoded.iter().map(|batch| batch.records.len()).sum();
+        let lost = self.buffer.len() + self.taken.len() + encoded;
+        count_dropped(lost);
+        tracing::warn!(lost, "the log did not take the last events within `drain_within`; the rest wait on disk");
+    }
+
+    fn has_nothing_left(&self) -> bool {
+        self.buffer.is_closed() && self.buffer.len() == 0 && self.taken.is_empty() && self.encoded.is_empty()
+    }
+
+    /// Makes the oldest events the last of `encoded`.
+    async fn encode(&mut self) -> StoreResult<()> {
+        if self.taken.is_empty() {
+            self.taken = self.buffer.take(BATCH_EVENTS);
+        }
+        let (mut records, mut id_text) = (Vec::with_capacity(self.taken.len()), Uuid::encode_buffer());
+        for event in &self.taken {
+            let visitor = self.salts.at(event.at).await?.map(|salt| event.visit.visitor(&salt).to_hex());
+            records.push(event.record(random_id().encode_lower(&mut id_text), visitor.as_deref()).encode());
+        }
+        let bytes = std::mem::take(&mut self.taken).iter().map(Event::bytes).sum();
+        self.encoded.extend((!records.is_empty()).then_some(Batch { records, bytes }));
+        Ok(())
+    }
+
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&SpillFolder) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let folder = self.folder.clone();
+        tokio::task::spawn_blocking(move || work(&folder)).await?
     }
 }

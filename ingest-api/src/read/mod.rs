@@ -16,7 +16,7 @@ use spillway_domain::accounts::UserName;
 use spillway_domain::key::PasteKey;
 use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
-use spillway_domain::{Stores, time};
+use spillway_domain::{StoreResult, Stores, time};
 use spillway_schemas::EventKind;
 
 use self::bodies::Bodies;
@@ -54,9 +54,13 @@ impl Reader {
         Ok(row)
     }
 
-    /// Deletes or burns a paste. Of all who race for it, on any node, all but one get 404.
+    /// Removes a paste with no event. Of all who race for it, on any node, all but one get 404.
     pub async fn remove(&self, row: &PasteRow) -> Result<(), Problem> {
-        let won = self.stores.remove(row).await;
+        self.after_removal(row, self.stores.remove(row).await).await
+    }
+
+    /// Makes this node refuse the paste at once.
+    pub async fn after_removal(&self, row: &PasteRow, won: StoreResult<bool>) -> Result<(), Problem> {
         // Also after a failure, which may have taken effect.
         self.liveness.forget(row.paste.key);
         self.bodies.evict_everywhere(&row.paste).await;

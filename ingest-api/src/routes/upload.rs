@@ -30,7 +30,7 @@ pub async fn create(node: Data<Node>, request: HttpRequest, payload: Payload) ->
         upload.options.name_after(&percent_decode_str(request.path()).decode_utf8_lossy());
     }
     let receipt = upload.store(text).await?;
-    let url = node.links.paste(receipt.key);
+    let url = node.links.of(&request).paste(receipt.key);
     Ok(acknowledge(&node, StatusCode::CREATED, receipt)
         .insert_header(ContentType::plaintext())
         .insert_header((LOCATION, url.as_str()))

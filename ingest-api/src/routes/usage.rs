@@ -12,14 +12,14 @@ pub async fn get(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse,
     let mut reply = if pages::is_browser(&request) {
         pages::home(&node, &request).await?
     } else {
-        HttpResponse::Ok().insert_header(ContentType::plaintext()).body(usage(&node))
+        HttpResponse::Ok().insert_header(ContentType::plaintext()).body(usage(&node, &request))
     };
     reply.headers_mut().append(VARY, HeaderValue::from_static("Accept"));
     Ok(reply)
 }
 
-fn usage(node: &Node) -> String {
-    let (base, usual_expiry) = (&node.links.base, node.settings.pastes.usual_expiry());
+fn usage(node: &Node, request: &HttpRequest) -> String {
+    let (base, usual_expiry) = (node.links.of(request).base, node.settings.pastes.usual_expiry());
     let needs_key = if node.settings.auth.anonymous_pastes { "A private paste" } else { "Every paste here" };
     format!(
         "\

@@ -105,6 +105,7 @@ impl<'a> Upload<'a> {
         let expiry = self.options.expires.unwrap_or(Expiry::After(settings.pastes.usual_expiry()));
         let expires_at = expiry.resolve(created_at, settings.pastes.max_expiry)?;
 
+        self.node.backlogs.admit(Topic::Pastes)?;
         let (id, key) = keys.take().await?;
         Failpoint::WriteKeyTaken.reach();
         let paste = Paste {

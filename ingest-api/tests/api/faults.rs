@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use spillway_domain::blobs::Blobs;
+use spillway_domain::blobs::{Blobs, Put};
 use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
-use spillway_domain::key::PasteKey;
-use spillway_domain::log::{Consumer, Log, Offsets, Position, Record, Topic, TopicState, Unappended};
+use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::key_service::SerialMark;
+use spillway_domain::log::{Checkpoints, Consumer, Log, Offsets, Position, Record, Topic, TopicState, Unappended};
 use spillway_domain::paste::PasteRow;
 use spillway_domain::{StoreError, StoreResult, Stores};
 use tokio_util::sync::CancellationToken;
@@ -101,7 +103,10 @@ macro_rules! pass_on {
 
 pass_on! {
     Blobs as blobs {
-        put_if_absent(key: PasteKey, body: Bytes) -> ();
+        put_if_absent(key: PasteKey, body: Bytes) -> Put;
+        replace(key: PasteKey, body: Bytes) -> ();
+        serial_mark() -> PasteId;
+        set_serial_mark(serial: PasteId) -> ();
         get(key: PasteKey) -> Option<Bytes>;
         erase(key: PasteKey) -> ();
         reclaim() -> ();
@@ -135,9 +140,11 @@ pass_on! {
         fetch(topic: Topic, position: Position) -> Option<Record>;
         describe(topic: Topic) -> TopicState;
         subscribe(topic: Topic, group: &str) -> Box<dyn Consumer>;
-        committed(topic: Topic, group: &str) -> Offsets;
+        committed(topic: Topic, group: &str) -> Checkpoints;
         trim(topic: Topic, below: &Offsets) -> ();
-        expire(topic: Topic, older_than: Timestamp, unread: &Offsets) -> ();
+        own_retention(topic: Topic) -> Option<Duration>;
+        serial_mark() -> Option<SerialMark>;
+        set_serial_mark(serial: PasteId) -> ();
         reclaim() -> ();
     }
 

@@ -51,7 +51,9 @@ async fn an_event_names_the_reader_and_no_key_title_or_address() {
     app.delete(&paste).header("x-token", &paste.token).reply().await.is(204);
     app.stop().await;
 
-    let events = app.rows(Topic::Events).await;
+    // A delete takes the outbox, and may overtake the reads.
+    let mut events = app.rows(Topic::Events).await;
+    events.sort_by_key(|event| event["kind"] == "delete");
     let named = ["paste_id", "user_id", "referrer_host", "agent"].map(|column| events[0][column].clone());
     assert_eq!(named, [paste_id.clone(), json!("ada"), json!("news.example.org"), json!("é".repeat(128))]);
     assert!(events[1..].iter().all(|event| event["referrer_host"].is_null() && event["user_id"].is_null()));
@@ -91,7 +93,8 @@ async fn events_wait_out_an_outage_and_nothing_is_appended_while_the_log_is_down
     }
     app.faults.wait_for_calls("index.get", lookups + 1).await;
     app.faults.lift("index.get");
-    app.faults.wait_for_calls("log.describe", 2).await;
+    app.faults.wait_for_calls("log.append_all", 1).await;
+    app.faults.wait_for_calls("log.describe", app.faults.calls("log.describe") + 3).await;
     assert_eq!(app.faults.calls("log.append_all"), 1);
     app.faults.mend_all();
     app.stop().await;
@@ -114,14 +117,17 @@ async fn an_event_in_doubt_is_sent_again_under_the_same_id_and_counted() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_full_buffer_drops_events_and_counts_them_while_reads_go_on() {
-    let app = TestApp::with(|settings| settings.api.event_buffer_bytes = ByteSize::kib(1)).await;
+async fn a_full_buffer_and_disk_drop_events_and_count_them_while_reads_go_on() {
+    let app = TestApp::with(|settings| {
+        (settings.api.event_buffer_bytes, settings.api.event_spill_bytes) = (ByteSize::kib(1), ByteSize::kib(1));
+    })
+    .await;
     let paste = app.paste("", "x").await;
     app.faults.set("log.append_all", Fault::Down);
     for _ in 0..100 {
         app.read(&paste).await.is(200);
     }
-    assert!(counter("spillway_events_dropped_total") >= 80);
+    assert!(counter("spillway_events_dropped_total") >= 70);
     app.faults.mend_all();
     eventually("the buffer took events again", async || {
         app.read(&paste).await.is(200);

@@ -6,7 +6,7 @@
 
 use spillway_analytics::LakeError;
 use spillway_domain::StoreError;
-use spillway_domain::log::{Offsets, Partition, Topic, TopicState};
+use spillway_domain::log::{Checkpoints, Partition, Topic, TopicState};
 use tokio::sync::{oneshot, watch};
 
 use super::queue::{Queue, Size};
@@ -56,42 +56,37 @@ pub struct Assignment {
     /// As it was before the job read its offsets, so an offset below a partition's start is truly a gap.
     pub topic: TopicState,
     pub partitions: Vec<Partition>,
-    pub(super) start: oneshot::Sender<(Offsets, Queue)>,
+    pub(super) start: oneshot::Sender<(Checkpoints, Queue)>,
     pub(super) stored: watch::Sender<Stored>,
 }
 
 /// What a stint has made durable.
 #[derive(Default)]
 pub(super) struct Stored {
-    /// For the consumer to commit to the log. Empty if the job keeps its own offsets.
-    pub to_commit: Offsets,
+    /// For the consumer to commit to the log.
+    pub to_commit: Checkpoints,
 }
 
 pub struct Feed {
     pub queue: Queue,
-    pub incarnation: String,
+
     stored: watch::Sender<Stored>,
 }
 
 impl Assignment {
-    /// Has the consumer fill a queue of this size, from these offsets on.
-    pub fn start(self, offsets: Offsets, limit: Size) -> Feed {
+    /// Has the consumer fill a queue of this size, from these checkpoints on.
+    pub fn start(self, checkpoints: Checkpoints, limit: Size) -> Feed {
         let queue = Queue::new(limit);
-        if self.start.send((offsets, queue.clone())).is_err() {
+        if self.start.send((checkpoints, queue.clone())).is_err() {
             queue.close();
         }
-        Feed { queue, incarnation: self.topic.incarnation, stored: self.stored }
+        Feed { queue, stored: self.stored }
     }
 }
 
 impl Feed {
-    /// Has the consumer commit these offsets to the log, soon.
-    pub fn commit_to_log(&self, offsets: Offsets) {
-        self.stored.send_modify(|stored| stored.to_commit.extend(offsets));
-    }
-
-    /// Says that whatever ended the last stint is over.
-    pub fn made_progress(&self) {
-        self.commit_to_log(Offsets::new());
+    /// Has the consumer commit these to the log, soon. It also says that whatever ended the last stint is over.
+    pub fn commit_to_log(&self, checkpoints: Checkpoints) {
+        self.stored.send_modify(|stored| stored.to_commit.extend(checkpoints));
     }
 }

@@ -1,6 +1,7 @@
 //! The loop that every consumer runs: it polls the log without fail, pauses while its job's queue is full, and starts
 //! the job afresh whenever a stint ends.
 
+mod continuity;
 mod job;
 mod queue;
 mod stint;
@@ -17,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::job::{Assignment, Feed, Halt, Job};
 pub use self::queue::{Queue, Size};
 use self::stint::Stint;
-pub use self::stint::check_incarnation;
+
 use crate::Pipeline;
 use crate::notices::Vitals;
 
@@ -120,8 +121,10 @@ impl<J: Job> Pump<J> {
         let awaited = self.stint.as_mut().filter(|_| is_paused);
         match self.consumer.poll(if awaited.is_some() { Duration::ZERO } else { TURN }).await? {
             Polled::Records(batch) => {
-                // With no queue there is no stint, and the next one will read these again.
-                queue.inspect(|queue| queue.push(batch));
+                // With no stint, the next one will read these again.
+                if let Some(stint) = &mut self.stint {
+                    stint.push(batch, &*self.log, self.job.topic()).await?;
+                }
                 return Ok(Turn::Busy);
             }
             Polled::Assigned(partitions) => {
@@ -150,7 +153,7 @@ impl<J: Job> Pump<J> {
         };
         // Looked at first, so that what a stint stored just before it ended is still committed.
         let has_ended = stint.has_ended();
-        let made_progress = stint.serve(self.consumer.as_mut(), self.log.as_ref(), self.job.topic()).await?;
+        let made_progress = stint.serve(self.consumer.as_mut(), &*self.log, self.job.topic()).await?;
         if has_ended {
             let outcome = stint.outcome().await;
             self.stint = None;
@@ -170,7 +173,7 @@ impl<J: Job> Pump<J> {
         let Some(queue) = stint.queue() else { return };
         queue.close();
         let stored = stint.outcome().await;
-        let committed = stint.serve(self.consumer.as_mut(), self.log.as_ref(), self.job.topic()).await;
+        let committed = stint.serve(self.consumer.as_mut(), &*self.log, self.job.topic()).await;
         if let Err(halt) = stored.and(committed) {
             report(self.job.name(), &self.vitals, &halt);
         }

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use spillway_domain::log::{Consumer, Log, Offsets, Partition, Topic, TopicState};
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::log::{Batch, Checkpoints, Consumer, Log, Partition, Topic, TopicState, offsets_of};
+
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::continuity::Continuity;
 use super::job::{Assignment, Halt, Job, Stored};
 use super::queue::Queue;
 
 /// How soon an idle consumer notices that its topic was made again.
 const CHECK_TOPIC_EVERY: Duration = Duration::from_secs(5);
+/// And that it was truncated, and has grown back to just where the consumer stands.
+const CHECK_TAIL_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Stint {
     /// A task of its own, so that no amount of work delays a poll. `None` once it has been awaited.
@@ -25,12 +28,13 @@ pub struct Stint {
     incarnation: String,
     begun: Instant,
     topic_checked: Instant,
+    tail_checked: Instant,
 }
 
 enum Phase {
-    FindingOffsets(oneshot::Receiver<(Offsets, Queue)>),
-    Ready(Offsets, Queue),
-    Reading(Queue),
+    FindingOffsets(oneshot::Receiver<(Checkpoints, Queue)>),
+    Ready(Checkpoints, Queue),
+    Reading(Queue, Continuity),
     /// The job ended without asking for records.
     Declined,
 }
@@ -49,12 +53,13 @@ impl Stint {
             incarnation,
             begun: Instant::now(),
             topic_checked: Instant::now(),
+            tail_checked: Instant::now(),
         }
     }
 
     pub fn queue(&self) -> Option<&Queue> {
         match &self.phase {
-            Phase::Reading(queue) => Some(queue),
+            Phase::Reading(queue, _) => Some(queue),
             _ => None,
         }
     }
@@ -67,29 +72,53 @@ impl Stint {
     pub async fn wants_records(&mut self) {
         match &mut self.phase {
             Phase::FindingOffsets(started) => {
-                self.phase = started.await.map_or(Phase::Declined, |(offsets, queue)| Phase::Ready(offsets, queue));
+                self.phase = started.await.map_or(Phase::Declined, |(start, queue)| Phase::Ready(start, queue));
             }
-            Phase::Reading(queue) => queue.has_room().await,
+            Phase::Reading(queue, _) => queue.has_room().await,
             Phase::Ready(..) => {}
             Phase::Declined => std::future::pending().await,
         }
     }
 
+    /// Hands a batch to the job, if it is reading.
+    pub async fn push(&mut self, batch: Batch, log: &(dyn Log + 'static), topic: Topic) -> Result<(), Halt> {
+        if let Phase::Reading(queue, continuity) = &mut self.phase {
+            for suspect in continuity.follow(&batch) {
+                check_tail(log, topic, &self.incarnation, &suspect).await?;
+            }
+            queue.push(batch);
+        }
+        Ok(())
+    }
+
     /// Does on the consumer what the job has asked for, and says whether the job has stored anything new.
-    pub async fn serve(&mut self, consumer: &mut dyn Consumer, log: &dyn Log, topic: Topic) -> Result<bool, Halt> {
-        if let Phase::Ready(offsets, queue) = &self.phase {
-            consumer.start(offsets).await?;
-            self.phase = Phase::Reading(queue.clone());
+    pub async fn serve(
+        &mut self,
+        consumer: &mut dyn Consumer,
+        log: &(dyn Log + 'static),
+        topic: Topic,
+    ) -> Result<bool, Halt> {
+        if let Phase::Ready(start, queue) = &self.phase {
+            // Nodes judge a backlog by the group's offsets, which a restore or Kafka's expiry may have taken.
+            consumer.commit(start).await?;
+            consumer.start(&offsets_of(start)).await?;
+            self.phase = Phase::Reading(queue.clone(), Continuity::from(start.clone()));
         }
         let has_stored = self.stored.has_changed().unwrap_or(false);
-        let to_commit = if has_stored { self.stored.borrow_and_update().to_commit.clone() } else { Offsets::new() };
+        let to_commit = if has_stored { self.stored.borrow_and_update().to_commit.clone() } else { Checkpoints::new() };
         // Offsets committed to a topic that has been made again would skip its first records.
         if !to_commit.is_empty() || self.topic_checked.elapsed() > CHECK_TOPIC_EVERY {
-            check_incarnation(log, topic, &self.incarnation).await?;
+            log.describe_same(topic, &self.incarnation).await?;
             self.topic_checked = Instant::now();
         }
         if !to_commit.is_empty() {
             consumer.commit(&to_commit).await?;
+        }
+        if let Phase::Reading(_, continuity) = &self.phase
+            && self.tail_checked.elapsed() > CHECK_TAIL_EVERY
+        {
+            check_tail(log, topic, &self.incarnation, continuity.read()).await?;
+            self.tail_checked = Instant::now();
         }
         Ok(has_stored)
     }
@@ -114,9 +143,14 @@ impl Stint {
     }
 }
 
-pub async fn check_incarnation(log: &dyn Log, topic: Topic, incarnation: &str) -> StoreResult<()> {
-    if log.describe(topic).await?.incarnation == incarnation {
+async fn check_tail(
+    log: &(dyn Log + 'static),
+    topic: Topic,
+    incarnation: &str,
+    read: &Checkpoints,
+) -> Result<(), Halt> {
+    if log.truncations(topic, incarnation, read).await?.is_empty() {
         return Ok(());
     }
-    Err(StoreError::unavailable("the log", format!("the topic `{topic}` was deleted and made again")))
+    Err(Halt::Outage(format!("the topic `{topic}` has lost its newest records")))
 }

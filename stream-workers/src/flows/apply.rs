@@ -53,9 +53,8 @@ impl Pipeline {
                 Start::Earliest => (partition, held.start),
                 Start::Latest => (partition, held.end),
             });
-            tables.push(
-                self.lake.flow_table(&flow.name, &flow.query, Some((&topic.incarnation, &starts.collect()))).await?,
-            );
+            let start = self.stores.log.checkpoints_at(flow.query.topic(), &starts.collect()).await?;
+            tables.push(self.lake.flow_table(&flow.name, &flow.query, Some((&topic.incarnation, &start))).await?);
         }
         Catalog::update(&self.stores, |catalog| {
             if (&catalog.contexts, &catalog.definitions) != (&before.contexts, &before.definitions) {

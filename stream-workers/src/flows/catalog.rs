@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use spillway_analytics::flow::{FlowQuery, Parameters};
+use spillway_analytics::flow::{FlowQuery, FlowTable, Parameters};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::index::Shelf;
 use spillway_domain::log::Topic;
@@ -141,6 +141,13 @@ impl Flow {
             return self.plan_built_in().await;
         }
         FlowQuery::plan(&pipeline.lake, &self.query, &self.parameters, pipeline.settings.flows.lookup_bytes).await
+    }
+
+    /// Its table, with every column of `query`.
+    pub(super) async fn table(&self, pipeline: &Pipeline, query: &FlowQuery) -> LakeResult<FlowTable> {
+        let mut table = pipeline.lake.flow_table(&self.name, query, None).await?;
+        table.widen(query).await?;
+        Ok(table)
     }
 
     pub(super) async fn plan_built_in(&self) -> LakeResult<FlowQuery> {

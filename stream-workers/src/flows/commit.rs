@@ -1,23 +1,23 @@
 //! Gathers a flow's output and lands it: first the rejects, then the rows and their offsets in one fenced commit.
 
-use spillway_analytics::flow::{Advance, FlowQuery, FlowTable, Output, Reject, Rows};
+use spillway_analytics::flow::{Advance, FlowTable, Output, Reject, Rows};
 use spillway_analytics::{LakeError, LakeResult};
-use spillway_domain::StoreError;
+
 use spillway_domain::failpoint::Failpoint;
-use spillway_domain::log::{Offsets, TopicState};
+use spillway_domain::log::{Batch, Checkpoints, Partition, TopicState, offsets_of};
 use tokio::time::Instant;
 
 use super::{Catalog, Flow};
 use crate::Pipeline;
-use crate::consumer::{Assignment, check_incarnation};
 
 pub struct Committer<'a> {
     pipeline: &'a Pipeline,
     flow: &'a Flow,
     table: FlowTable,
     incarnation: String,
+    lineage: String,
     /// What the table holds for our partitions, unless another writer has been there.
-    offsets: Offsets,
+    checkpoints: Checkpoints,
     pending: Option<Pending>,
 }
 
@@ -26,7 +26,7 @@ struct Pending {
     rows: Rows,
     rejects: Vec<Reject>,
     reject_bytes: usize,
-    reached: Offsets,
+    reached: Checkpoints,
 }
 
 impl<'a> Committer<'a> {
@@ -34,21 +34,24 @@ impl<'a> Committer<'a> {
     pub async fn resume(
         pipeline: &'a Pipeline,
         flow: &'a Flow,
-        query: &FlowQuery,
-        Assignment { topic, partitions, .. }: &Assignment,
+        mut table: FlowTable,
+        topic: &TopicState,
+        partitions: &[Partition],
     ) -> LakeResult<Self> {
-        let mut table = pipeline.lake.flow_table(&flow.name, query, None).await?;
-        table.widen(query).await?;
-        let offsets = table.offsets(&topic.incarnation, partitions).await?;
-        let mut committer =
-            Self { pipeline, flow, table, incarnation: topic.incarnation.clone(), offsets, pending: None };
-        committer.refuse_a_shortened_log().await?;
+        fork_if_truncated(pipeline, flow, &mut table, topic).await?;
+        let (incarnation, lineage) = (topic.incarnation.clone(), table.lineage(&topic.incarnation));
+        let checkpoints = table.checkpoints(&lineage, partitions.iter().copied());
+        let mut committer = Self { pipeline, flow, table, incarnation, lineage, checkpoints, pending: None };
         committer.note_losses(topic).await?;
         Ok(committer)
     }
 
-    pub fn offsets(&self) -> &Offsets {
-        &self.offsets
+    pub fn lineage(&self) -> &str {
+        &self.lineage
+    }
+
+    pub fn checkpoints(&self) -> &Checkpoints {
+        &self.checkpoints
     }
 
     pub fn waiting_since(&self) -> Option<Instant> {
@@ -59,7 +62,13 @@ impl<'a> Committer<'a> {
         self.pending.as_ref().map_or(0, |pending| pending.rows.bytes() + pending.reject_bytes)
     }
 
-    pub async fn add(&mut self, output: Output, reached: Offsets) -> LakeResult<()> {
+    pub async fn add(&mut self, output: Output, batch: &Batch) -> LakeResult<()> {
+        let mut before = self.checkpoints.clone();
+        before.extend(self.pending.iter().flat_map(|pending| &pending.reached));
+        self.advance(output, batch.checkpoints(&before)).await
+    }
+
+    async fn advance(&mut self, output: Output, reached: Checkpoints) -> LakeResult<()> {
         let pending = match &mut self.pending {
             Some(pending) => pending,
             empty => empty.insert(Pending {
@@ -67,7 +76,7 @@ impl<'a> Committer<'a> {
                 rows: self.table.new_rows()?,
                 rejects: Vec::new(),
                 reject_bytes: 0,
-                reached: Offsets::new(),
+                reached: Checkpoints::new(),
             }),
         };
         for rows in &output.rows {
@@ -84,55 +93,62 @@ impl<'a> Committer<'a> {
         let Some(Pending { rows, rejects, reached, .. }) = self.pending.take() else { return Ok(()) };
         let Pipeline { stores, lake, .. } = self.pipeline;
         // Records of a topic that was made again must not land under the old one's offsets.
-        check_incarnation(stores.log.as_ref(), self.flow.topic, &self.incarnation).await?;
+        stores.log.describe_same(self.flow.topic, &self.incarnation).await?;
         // So a pause or a new query holds from when its command returns, not from when this worker hears of it.
         if Catalog::load(stores).await?.revision_of(&self.flow.name) != self.flow.revision {
             return Err(LakeError::Fenced);
         }
         if !rejects.is_empty() {
-            lake.commit_rejects(&self.flow.name, &self.incarnation, &rejects).await?;
+            lake.commit_rejects(&self.flow.name, &self.lineage, &rejects).await?;
             Failpoint::CommitRejectsLanded.reach();
         }
-        let from = self.offsets.iter().filter(|(partition, _)| reached.contains_key(partition));
-        let from = from.map(|(&partition, &offset)| (partition, offset)).collect();
-        self.table.commit(rows, Advance { incarnation: self.incarnation.clone(), from, to: reached.clone() }).await?;
-        self.offsets.extend(reached);
+        let mut from = offsets_of(&self.checkpoints);
+        from.retain(|partition, _| reached.contains_key(partition));
+        self.table.commit(rows, Advance { lineage: self.lineage.clone(), from, to: reached.clone() }).await?;
+        self.checkpoints.extend(reached);
         metrics::counter!("spillway_rejects_total", "flow" => self.flow.name.to_string())
             .increment(rejects.len() as u64);
         Ok(())
     }
 
     async fn note_losses(&mut self, topic: &TopicState) -> LakeResult<()> {
-        let (mut rejects, mut resume_at) = (Vec::new(), self.offsets.clone());
-        if self.table.last_read_another(&self.incarnation).await? {
+        let (mut rejects, mut resume_at) = (Vec::new(), self.checkpoints.clone());
+        if self.table.last_read_another(&self.lineage) {
             rejects.push(Reject::lost_topic());
         }
-        for (&partition, offset) in &mut resume_at {
-            if let Some(held) = topic.held.get(&partition).filter(|held| held.start > *offset) {
-                rejects.push(Reject::lost_range(partition, *offset..held.start));
-                *offset = held.start;
+        for (&partition, checkpoint) in &mut resume_at {
+            if let Some(held) = topic.held.get(&partition).filter(|held| held.start > checkpoint.offset) {
+                rejects.push(Reject::lost_range(partition, checkpoint.offset..held.start));
+                *checkpoint = held.start.into();
             }
         }
         if !rejects.is_empty() {
             rejects.iter().for_each(|note| tracing::warn!(flow = self.flow.name.as_str(), "{}", note.cause));
-            self.add(Output { rejects, ..Output::default() }, resume_at).await?;
+            self.advance(Output { rejects, ..Output::default() }, resume_at).await?;
         }
         self.commit().await
     }
+}
 
-    /// A log that was restored from an older backup gives out offsets again, and we would pass over their new records.
-    async fn refuse_a_shortened_log(&mut self) -> LakeResult<()> {
-        let now = self.pipeline.stores.log.describe(self.flow.topic).await?;
-        for (partition, &offset) in self.offsets.iter().filter(|_| now.incarnation == self.incarnation) {
-            if let Some(held) = now.held.get(partition).filter(|held| held.end < offset) {
-                return Err(StoreError::Refused(format!(
-                    "the table has read partition {partition} up to offset {offset}, but the log ends at {}: restore \
-                     the log, or delete the topic and run `spillway init`",
-                    held.end
-                ))
-                .into());
-            }
-        }
-        Ok(())
+/// A log that has lost records which the table has read gives their offsets to new ones. The table keeps its rows, and
+/// reads on from the first new record under a new lineage.
+async fn fork_if_truncated(
+    pipeline: &Pipeline,
+    flow: &Flow,
+    table: &mut FlowTable,
+    topic: &TopicState,
+) -> LakeResult<()> {
+    let (log, lineage) = (&pipeline.stores.log, table.lineage(&topic.incarnation));
+    let partitions: Vec<Partition> = topic.held.keys().copied().collect();
+    let checkpoints = table.checkpoints(&lineage, partitions.iter().copied());
+    let truncations = log.truncations(flow.topic, &topic.incarnation, &checkpoints).await?;
+    if truncations.is_empty() {
+        return Ok(());
     }
+    let notes: Vec<_> = truncations.iter().map(|(&partition, &offset)| Reject::lost_tail(partition, offset)).collect();
+    notes.iter().for_each(|note| tracing::warn!(flow = flow.name.as_str(), "{}", note.cause));
+    pipeline.lake.commit_rejects(&flow.name, &lineage, &notes).await?;
+    let from = truncations.keys().map(|partition| (*partition, checkpoints[partition].offset)).collect();
+    let to = log.checkpoints_at(flow.topic, &truncations).await?;
+    table.fork(&topic.incarnation, &partitions, Advance { lineage, from, to }).await
 }

@@ -1,13 +1,15 @@
-//! Pausing, resuming, retuning, replaying and removing one flow.
+//! Pausing, resuming, retuning, failing and removing one flow.
 
 use spillway_analytics::{LakeError, LakeResult, TableName};
+use spillway_domain::log::{Offsets, TopicState};
 
 use super::catalog::{Catalog, Control, Flow, State};
-use crate::{Pipeline, sweeper};
+use super::commit::Committer;
+use crate::Pipeline;
 
 impl Pipeline {
     pub async fn pause_flow(&self, name: &TableName) -> LakeResult<()> {
-        self.control(name, |_, control| {
+        self.control(name, |control| {
             control.state = State::Paused;
             Ok(())
         })
@@ -16,7 +18,7 @@ impl Pipeline {
 
     /// Also gives a failed flow another try.
     pub async fn resume_flow(&self, name: &TableName) -> LakeResult<()> {
-        self.control(name, |_, control| {
+        self.control(name, |control| {
             control.state = State::Running;
             Ok(())
         })
@@ -25,7 +27,7 @@ impl Pipeline {
 
     /// Sets all of `values`, or none.
     pub async fn tune_flow(&self, name: &TableName, values: &[(String, String)]) -> LakeResult<()> {
-        self.control(name, |_, control| {
+        self.control(name, |control| {
             Ok(values.iter().try_for_each(|(key, value)| control.overrides.set(key, value))?)
         })
         .await
@@ -45,24 +47,6 @@ impl Pipeline {
         .await
     }
 
-    /// Deletes the rows for all that the log still holds, and has the workers make them anew.
-    pub async fn replay_flow(&self, name: &TableName) -> LakeResult<()> {
-        // Paused meanwhile, so that a long delete does not lose every race with the flow's own commits.
-        let hold = |flow: Flow, control: &mut Control| match flow.state {
-            State::Running => {
-                control.state = State::Paused;
-                Ok(flow)
-            }
-            state => Err(LakeError::Invalid(format!(
-                "`{name}` is {}, so a replay would delete its rows and not make them again: resume it first",
-                state.name()
-            ))),
-        };
-        let flow = self.control(name, hold).await?;
-        let rewound = sweeper::holding_start(self, flow.topic, self.rewind(&flow)).await;
-        self.resume_flow(name).await.and(rewound)
-    }
-
     /// Stops a flow on every worker, unless it has been changed since the revision that failed.
     pub(super) async fn fail_flow(&self, failed: &Flow, cause: &str) -> LakeResult<()> {
         Catalog::update(&self.stores, |catalog| {
@@ -74,19 +58,27 @@ impl Pipeline {
         .await
     }
 
-    async fn rewind(&self, flow: &Flow) -> LakeResult<()> {
-        // Planned first: no row is deleted for a query that can no longer run.
-        let mut table = self.lake.flow_table(&flow.name, &flow.plan(self).await?, None).await?;
-        let topic = self.stores.log.describe(flow.topic).await?;
-        let starts = topic.held.iter().map(|(&partition, held)| (partition, held.start)).collect();
-        table.rewind(&topic.incarnation, &starts).await
+    /// Fails a flow that is too far behind, and moves it on to `starts` with a note of the range that it misses.
+    pub(crate) async fn fail_and_skip(&self, name: &TableName, topic: &TopicState, starts: &Offsets) -> LakeResult<()> {
+        let cause = format!(
+            "it was more than the {} of `log.max_unread` behind, and has lost the records that `rejected` notes: resume it",
+            self.settings.log.max_unread
+        );
+        tracing::error!(flow = name.as_str(), "failed: {cause}");
+        self.control(name, |control| {
+            control.state = State::Failed { cause: cause.clone() };
+            Ok(())
+        })
+        .await?;
+        let flow = Catalog::load(&self.stores).await?.flow(name)?;
+        let Some(table) = self.lake.existing_flow_table(name).await? else { return Ok(()) };
+        let mut trimmed = topic.clone();
+        trimmed.held.iter_mut().for_each(|(partition, held)| held.start = starts[partition]);
+        let partitions: Vec<_> = starts.keys().copied().collect();
+        Committer::resume(self, &flow, table, &trimmed, &partitions).await.map(drop)
     }
 
-    async fn control<R>(
-        &self,
-        name: &TableName,
-        change: impl Fn(Flow, &mut Control) -> LakeResult<R>,
-    ) -> LakeResult<R> {
-        Catalog::update(&self.stores, |catalog| change(catalog.flow(name)?, catalog.touch(name))).await
+    async fn control(&self, name: &TableName, change: impl Fn(&mut Control) -> LakeResult<()>) -> LakeResult<()> {
+        Catalog::update(&self.stores, |catalog| catalog.flow(name).and_then(|_| change(catalog.touch(name)))).await
     }
 }

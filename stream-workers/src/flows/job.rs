@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use spillway_analytics::flow::{FloodGauge, FlowQuery, Output};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
-use spillway_domain::log::{Batch, Topic};
+use spillway_domain::log::{Batch, Topic, flow_group};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
@@ -29,6 +29,8 @@ const HURRIED: Duration = Duration::from_millis(250);
 pub struct Orders {
     pub catalog: Catalog,
     pub hurry: bool,
+    /// Before the reading began.
+    pub read_at: Instant,
 }
 
 pub struct FlowJob {
@@ -44,7 +46,7 @@ impl Job for FlowJob {
     }
 
     fn group(&self) -> String {
-        format!("flow-{}", self.name)
+        flow_group(self.name.as_str())
     }
 
     fn topic(&self) -> Topic {
@@ -52,10 +54,13 @@ impl Job for FlowJob {
     }
 
     async fn work(&self, assignment: Assignment) -> Result<(), Halt> {
-        // Read afresh: after a replay, orders that are a second old could make its rows with the old query.
+        // Read afresh: orders may be a second old.
         let catalog = Catalog::load(&self.pipeline.stores).await?;
         let revision = catalog.revision_of(&self.name);
-        let changed = self.until(|orders| orders.catalog.revision_of(&self.name) > revision);
+        // Not merely a higher revision: a restored index has a lower one.
+        let read_at = Instant::now();
+        let changed =
+            self.until(|orders| orders.read_at > read_at && orders.catalog.revision_of(&self.name) != revision);
         let Some(flow) = catalog.flow(&self.name).ok().filter(|flow| flow.state == State::Running) else {
             changed.await;
             return Ok(());
@@ -83,31 +88,33 @@ impl FlowJob {
         let tuning = flow.tuning(&self.pipeline.settings);
         let commit_every = tuning.commit_every.0;
         let query = Arc::new(flow.plan(&self.pipeline).await?);
-        let mut committer = Committer::resume(&self.pipeline, flow, &query, &assignment).await?;
+        let table = flow.table(&self.pipeline, &query).await?;
+        let mut committer =
+            Committer::resume(&self.pipeline, flow, table, &assignment.topic, &assignment.partitions).await?;
         let limit = Size { bytes: tuning.queue_bytes as usize, records: tuning.queue_records.get() };
-        let feed = assignment.start(committer.offsets().clone(), limit);
+        let feed = assignment.start(committer.checkpoints().clone(), limit);
 
         let linger = LONGEST_LINGER.min(commit_every / 4);
-        let mut outputs = transform_all(query, &feed, linger, tuning);
+        let mut outputs = transform_all(query, &feed, committer.lineage().to_owned(), linger, tuning);
         let mut gauge = FloodGauge::new(tuning.max_rejects);
         let ending = loop {
             let next = tokio::select! {
                 biased;
                 () = self.commit_is_due(committer.waiting_since(), commit_every) => {
                     committer.commit().await?;
-                    feed.made_progress();
+                    feed.commit_to_log(committer.checkpoints().clone());
                     continue;
                 }
                 next = outputs.next() => next,
             };
             let Some(transformed) = next else { break Ok(()) };
             match transformed.and_then(|done| done.map(|done| done.measured_by(&mut gauge)).transpose()) {
-                Ok(Some(done)) => committer.add(done.output, done.batch.reached).await?,
+                Ok(Some(done)) => committer.add(done.output, &done.batch).await?,
                 ending => break ending.map(drop),
             }
             if committer.bytes() as u64 >= tuning.file_size {
                 committer.commit().await?;
-                feed.made_progress();
+                feed.commit_to_log(committer.checkpoints().clone());
             }
         };
         // Whatever ended the loop, the batches before it are good.
@@ -144,10 +151,15 @@ struct Transformed {
 type Outcome = LakeResult<Option<Transformed>>;
 
 /// Runs several batches at once, each as a task, and gives their results in the order of the log.
-fn transform_all(query: Arc<FlowQuery>, feed: &Feed, linger: Duration, tuning: Tuning) -> BoxStream<'static, Outcome> {
-    let incarnation = feed.incarnation.clone();
+fn transform_all(
+    query: Arc<FlowQuery>,
+    feed: &Feed,
+    lineage: String,
+    linger: Duration,
+    tuning: Tuning,
+) -> BoxStream<'static, Outcome> {
     let start = move |batch| {
-        let work = tokio::spawn(transform(query.clone(), incarnation.clone(), batch, tuning.max_rejects));
+        let work = tokio::spawn(transform(query.clone(), lineage.clone(), batch, tuning.max_rejects));
         let joined = AbortOnDropHandle::new(work);
         async { joined.await.unwrap_or_else(|panic| Err(StoreError::Refused(panic.to_string()).into())) }
     };
@@ -167,24 +179,17 @@ fn transform_all(query: Arc<FlowQuery>, feed: &Feed, linger: Duration, tuning: T
     stream::unfold((firsts.boxed(), None), next).boxed()
 }
 
-async fn transform(query: Arc<FlowQuery>, incarnation: String, mut batch: Batch, max_rejects: u64) -> Outcome {
+async fn transform(query: Arc<FlowQuery>, lineage: String, mut batch: Batch, max_rejects: u64) -> Outcome {
     if !query.is_current().await? {
         return Ok(None);
     }
-    let output = query.run(&incarnation, &batch.records, max_rejects).await?;
+    let output = query.run(&lineage, &batch.records, max_rejects).await?;
     let rest = output.stopped_at.map(|index| batch.split_off(index));
     Ok(Some(Transformed { batch, output, rest }))
 }
 
 impl Transformed {
     fn measured_by(self, gauge: &mut FloodGauge) -> LakeResult<Self> {
-        let rejects = &self.output.rejects;
-        for record in &self.batch.records {
-            match rejects.binary_search_by_key(&record.position, |reject| reject.position) {
-                Ok(found) => gauge.rejected(&rejects[found].cause)?,
-                Err(_) => gauge.passed(1),
-            }
-        }
-        Ok(self)
+        gauge.measure(&self.batch.records, &self.output.rejects).map(|()| self)
     }
 }

@@ -7,6 +7,7 @@ mod contexts;
 mod control;
 mod file;
 mod job;
+mod replay;
 mod tuning;
 
 use spillway_analytics::{Lake, LakeResult};

@@ -59,8 +59,13 @@ async fn do_chores(pipeline: Pipeline) {
     tokio::join!(
         repeat("rollup", settings.rollup_every.0, |_| settings.rollup_every.0, || rollup.catch_up()),
         repeat("recount", every, recount_rest, || rollup.recount()),
-        repeat("compaction", every, |_| every, || pipeline.tidy(Effort::Routine)),
-        repeat("vacuum", every, |_| vacuum_rest, || pipeline.vacuum()),
+        repeat(
+            "compaction",
+            every,
+            |_| every,
+            || async { pipeline.agreeing_with_workers().await?.tidy(Effort::Routine).await }
+        ),
+        repeat("vacuum", every, |_| vacuum_rest, || async { pipeline.agreeing_with_workers().await?.vacuum().await }),
         async {
             sleep(every).await;
             report("retention", pipeline.warn_of_idle_retentions().await);
@@ -107,8 +112,14 @@ impl Pipeline {
 
     /// In this order, a daily snapshot is made of a few large files.
     async fn tidy(&self, effort: Effort) -> LakeResult<()> {
-        let tidied = self.lake.tidy(&self.settings.lake, effort).await;
-        tidied.and(self.make_daily_snapshots().await)
+        let tidy = || async { self.lake.tidy(&self.sparing_days_without_snapshots().await?, effort).await };
+        let outcome = tidy().await.and(self.make_daily_snapshots().await);
+        // The days that were spared for those snapshots would otherwise wait for the next turn.
+        if effort == Effort::Thorough && !self.settings.lake.retention.is_empty() {
+            outcome.and(tidy().await)
+        } else {
+            outcome
+        }
     }
 
     async fn vacuum(&self) -> LakeResult<()> {

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use spillway_analytics::snapshot::{SnapshotName, no_such_snapshot};
 use spillway_analytics::{LakeError, LakeResult, Survey, TableName, day_of};
 use spillway_domain::index::Shelf;
-use spillway_domain::time;
+use spillway_domain::settings;
+use spillway_domain::time::{self, Period};
 
 use crate::Pipeline;
-use crate::flows::{Catalog, Flow, State};
+use crate::flows::Catalog;
 use crate::lease::Lease;
 
 const LEASE_TERM: Duration = Duration::from_secs(12);
@@ -20,7 +22,7 @@ const DAILY_THROUGH: &str = "daily_snapshots_through";
 impl Pipeline {
     /// Every table at its newest version, with its last closed day.
     pub async fn survey(&self) -> LakeResult<Survey> {
-        self.lake.survey(self.stores.log.as_ref(), &self.flow_names(|_| true).await?, time::now()).await
+        self.lake.survey(self.stores.log.as_ref(), &self.flow_names().await?, time::now()).await
     }
 
     /// Returns the folder's path or URL.
@@ -40,20 +42,25 @@ impl Pipeline {
 
     /// Makes one for each day that has rows and has closed since the last.
     pub(super) async fn make_daily_snapshots(&self) -> LakeResult<()> {
-        let through: Option<Date> = self.stores.index.read(Shelf::System, DAILY_THROUGH).await?.flatten();
+        let through = self.daily_through().await?;
         if !self.settings.lake.daily_snapshots || through >= day_of(time::now()).yesterday().ok() {
             return Ok(());
         }
-        // A user's flow that is paused or has failed holds nothing up: the manifest shows how far it had come.
-        let awaited = self.flow_names(|flow| flow.name.is_built_in() || flow.state == State::Running).await?;
+        // A flow that is paused or has failed is waited for too, since a snapshot never gains rows.
+        let awaited = self.flow_names().await?;
         let survey = self.survey().await?;
         let Some(closed) = survey.closed_in(&awaited).filter(|&day| Some(day) > through) else { return Ok(()) };
         for day in survey.days()? {
             if Some(day) > through && day <= closed && !self.has_expired(day) {
                 let name = SnapshotName::daily(day);
                 let write = async {
-                    let is_made = self.lake.has_snapshot(&name).await?;
-                    if is_made { Ok(()) } else { self.lake.write_snapshot(&name, &survey).await }
+                    match self.lake.manifest(&name).await? {
+                        Some(made) if !survey.has_more_than(&made)? => return Ok(()),
+                        // It was made while the clock was ahead, before its day was over.
+                        Some(_) => self.lake.remove_snapshot(&name).await.map(drop)?,
+                        None => {}
+                    }
+                    self.lake.write_snapshot(&name, &survey).await
                 };
                 self.await_turn(&name).await?.during(write).await??;
             }
@@ -63,6 +70,34 @@ impl Pipeline {
             Ok(())
         };
         self.stores.index.update(Shelf::System, DAILY_THROUGH, advance).await
+    }
+
+    /// The lake's settings, with each table's retention stretched over the days that still wait for their snapshot.
+    pub(super) async fn sparing_days_without_snapshots(&self) -> LakeResult<settings::Lake> {
+        let mut lake = self.settings.lake.clone();
+        if lake.daily_snapshots {
+            let start_of_next = |day: Date| day.tomorrow().ok()?.to_zoned_datetime(TimeZone::UTC).ok();
+            let first = self.daily_through().await?.and_then(start_of_next);
+            let waiting =
+                first.map_or(Period::FOREVER, |it| Period(time::now().duration_since(it.timestamp()).unsigned_abs()));
+            let spared = waiting.min(lake.keep_daily_snapshots.0.unwrap_or(Period::FOREVER));
+            lake.retention.values_mut().filter_map(|kept| kept.0.as_mut()).for_each(|kept| *kept = spared.max(*kept));
+        }
+        Ok(lake)
+    }
+
+    /// A day that is not over was recorded while the clock was ahead, and then the record comes back with the clock.
+    async fn daily_through(&self) -> LakeResult<Option<Date>> {
+        let through: Option<Date> = self.stores.index.read(Shelf::System, DAILY_THROUGH).await?.flatten();
+        let yesterday = day_of(time::now()).yesterday().ok();
+        if through <= yesterday {
+            return Ok(through);
+        }
+        let come_back = |through: &mut Option<Date>| {
+            *through = yesterday.min(*through);
+            Ok(*through)
+        };
+        self.stores.index.update(Shelf::System, DAILY_THROUGH, come_back).await
     }
 
     /// Removes the daily snapshots that have expired, and what a crash left of any snapshot.
@@ -89,8 +124,8 @@ impl Pipeline {
         self.settings.lake.keep_daily_snapshots.0.is_some_and(|period| day < day_of(period.before(time::now())))
     }
 
-    async fn flow_names(&self, is_wanted: impl Fn(&Flow) -> bool) -> LakeResult<Vec<TableName>> {
-        Ok(Catalog::load(&self.stores).await?.flows().filter(is_wanted).map(|flow| flow.name).collect())
+    async fn flow_names(&self) -> LakeResult<Vec<TableName>> {
+        Ok(Catalog::load(&self.stores).await?.flows().map(|flow| flow.name).collect())
     }
 
     async fn take_turn(&self, name: &SnapshotName) -> LakeResult<Option<Lease>> {

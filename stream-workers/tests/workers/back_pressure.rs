@@ -1,15 +1,10 @@
-use std::sync::Arc;
-
-use async_trait::async_trait;
-use bytes::Bytes;
 use bytesize::ByteSize;
 use serde_json::json;
-use spillway_domain::blobs::Blobs;
-use spillway_domain::key::PasteKey;
+
+use spillway_domain::StoreError;
 use spillway_domain::log::{POLL_BYTES, POLL_RECORDS};
 use spillway_domain::settings::Settings;
 use spillway_domain::time::Period;
-use spillway_domain::{StoreError, StoreResult};
 use tokio::sync::watch;
 
 use crate::rig::{Rig, events};
@@ -21,36 +16,19 @@ enum Weather {
     Fine,
 }
 
-struct Unreliable(Arc<dyn Blobs>, watch::Receiver<Weather>);
-
-#[async_trait]
-impl Blobs for Unreliable {
-    async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
-        let weather = *self.1.clone().wait_for(|weather| *weather != Weather::Stalled).await.unwrap();
-        match weather {
-            Weather::Down => Err(StoreError::unavailable("S3", "connection refused")),
-            _ => self.0.put_if_absent(key, body).await,
-        }
-    }
-
-    async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
-        self.0.get(key).await
-    }
-
-    async fn erase(&self, key: PasteKey) -> StoreResult<()> {
-        self.0.erase(key).await
-    }
-
-    async fn reclaim(&self) -> StoreResult<()> {
-        self.0.reclaim().await
-    }
-}
-
 async fn rig_in(weather: Weather, adjust: impl FnOnce(&mut Settings)) -> (Rig, watch::Sender<Weather>) {
     let mut rig = Rig::with(adjust).await;
-    let weather = watch::Sender::new(weather);
-    rig.pipeline.stores.blobs = Arc::new(Unreliable(rig.pipeline.stores.blobs.clone(), weather.subscribe()));
-    (rig, weather)
+    let (sender, weather) = watch::channel(weather);
+    rig.before_each_write(move |_| {
+        let mut weather = weather.clone();
+        async move {
+            match *weather.wait_for(|weather| *weather != Weather::Stalled).await.unwrap() {
+                Weather::Down => Err(StoreError::unavailable("S3", "connection refused")),
+                _ => Ok(()),
+            }
+        }
+    });
+    (rig, sender)
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,7 +1,7 @@
 use serde_json::json;
 use spillway_analytics::LakeError;
 use spillway_analytics::flow::{Advance, FlowQuery, FlowTable};
-use spillway_domain::log::{Offsets, Position, Record, Topic};
+use spillway_domain::log::{Offsets, Position, Record, Topic, offsets_of};
 use spillway_domain::time;
 
 use crate::rig::{Rig, event, name};
@@ -22,8 +22,8 @@ impl Writer {
             Record { position: Position { partition, offset }, appended_at: time::now(), payload: event("e", "{}") };
         let mut rows = self.table.new_rows()?;
         rows.write(&self.query.run(incarnation, &[record], 0).await?.rows[0]).await?;
-        let (from, to) = (Offsets::from([(partition, offset)]), Offsets::from([(partition, offset + 1)]));
-        self.table.commit(rows, Advance { incarnation: incarnation.into(), from, to }).await
+        let (from, to) = (Offsets::from([(partition, offset)]), [(partition, (offset + 1).into())].into());
+        self.table.commit(rows, Advance { lineage: incarnation.into(), from, to }).await
     }
 }
 
@@ -49,16 +49,22 @@ async fn writers_of_other_partitions_and_incarnations_pass_each_other_and_a_chec
     }
 
     let table = Writer::new(&rig).await.table;
-    assert_eq!(table.offsets("new", &[0, 1, 2]).await.unwrap(), Offsets::from([(0, 11), (1, 11), (2, 0)]));
-    assert_eq!(table.offsets("old", &[0]).await.unwrap(), Offsets::from([(0, 1)]));
+    assert_eq!(offsets_of(&table.checkpoints("new", [0, 1, 2])), Offsets::from([(0, 11), (1, 11), (2, 0)]));
+    assert_eq!(offsets_of(&table.checkpoints("old", [0])), Offsets::from([(0, 1)]));
     assert_eq!(rig.sql("SELECT count(*) FROM events").await, json!([[23]]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_flow_whose_table_is_ahead_of_the_log_fails_rather_than_skip_records() {
+async fn a_flow_whose_table_is_ahead_of_the_log_skips_no_record_and_fences_its_old_self() {
     let rig = Rig::new().await;
     let topic = rig.pipeline.stores.log.describe(Topic::Events).await.unwrap();
-    Writer::new(&rig).await.commit(&topic.incarnation, 0, 0).await.unwrap();
+    let mut stalled = Writer::new(&rig).await;
+    stalled.commit(&topic.incarnation, 0, 0).await.unwrap();
     let _workers = rig.start_workers();
-    assert!(rig.failure_of("events").await.contains("the log ends at 0"));
+    rig.until("events", |status| status.rejects == Some(1)).await;
+    rig.post([event("new", "{}")]).await;
+    rig.caught_up("events").await;
+
+    assert_eq!(stalled.commit(&topic.incarnation, 0, 1).await, Err(LakeError::Fenced));
+    assert_eq!(rig.sql("SELECT event_id, log_offset FROM events ORDER BY 1").await, json!([["e", 0], ["new", 0]]));
 }

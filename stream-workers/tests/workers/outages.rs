@@ -2,49 +2,21 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use async_trait::async_trait;
-use bytes::Bytes;
-use spillway_domain::blobs::Blobs;
-use spillway_domain::key::PasteKey;
-use spillway_domain::{StoreError, StoreResult, time};
+use spillway_domain::{StoreError, time};
 
 use crate::rig::Rig;
 
-/// Fails to store the body `unlucky`, and fails every erasure.
-struct Ailing {
-    blobs: Arc<dyn Blobs>,
-    erasures_tried: AtomicUsize,
-}
-
-#[async_trait]
-impl Blobs for Ailing {
-    async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
-        if body == "unlucky" { Err(timed_out()) } else { self.blobs.put_if_absent(key, body).await }
-    }
-
-    async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
-        self.blobs.get(key).await
-    }
-
-    async fn erase(&self, _: PasteKey) -> StoreResult<()> {
-        self.erasures_tried.fetch_add(1, Relaxed);
-        Err(timed_out())
-    }
-
-    async fn reclaim(&self) -> StoreResult<()> {
-        self.blobs.reclaim().await
-    }
-}
-
-fn timed_out() -> StoreError {
-    StoreError::unavailable("S3", "it did not answer in time")
-}
-
-async fn ailing_rig() -> (Rig, Arc<Ailing>) {
+/// It fails to store the body `unlucky`, and fails every erasure. Returns the count of those too.
+async fn ailing_rig() -> (Rig, Arc<AtomicUsize>) {
     let mut rig = Rig::with(|settings| settings.writer.concurrency = NonZeroUsize::MIN).await;
-    let ailing = Arc::new(Ailing { blobs: rig.pipeline.stores.blobs.clone(), erasures_tried: AtomicUsize::new(0) });
-    rig.pipeline.stores.blobs = ailing.clone();
-    (rig, ailing)
+    let erasures_tried = Arc::new(AtomicUsize::new(0));
+    let count = erasures_tried.clone();
+    rig.before_each_write(move |body| {
+        count.fetch_add(body.is_empty().into(), Relaxed);
+        let fails = body.is_empty() || body == "unlucky";
+        async move { if fails { Err(StoreError::unavailable("S3", "it did not answer in time")) } else { Ok(()) } }
+    });
+    (rig, erasures_tried)
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -61,9 +33,9 @@ async fn the_paste_writer_keeps_its_progress_up_to_a_failed_write_and_no_further
 #[tokio::test(flavor = "multi_thread")]
 async fn a_sweep_gives_up_on_a_store_that_is_down_without_trying_every_entry() {
     const ENTRIES: i64 = 300;
-    let (rig, ailing) = ailing_rig().await;
+    let (rig, erasures_tried) = ailing_rig().await;
     futures::future::join_all((1..=ENTRIES).map(|id| rig.append_paste(id, b"expired", Some(time::now())))).await;
 
     assert!(rig.pipeline.maintain().await.unwrap_err().to_string().contains("S3 is unavailable"));
-    assert!((1..ENTRIES as usize).contains(&ailing.erasures_tried.load(Relaxed)));
+    assert!((1..ENTRIES as usize).contains(&erasures_tried.load(Relaxed)));
 }

@@ -10,6 +10,7 @@ use spillway_domain::stores::check_format;
 use spillway_domain::{StoreError, StoreResult};
 
 use super::address::Address;
+use crate::cluster::replicas;
 
 const FORMAT: i32 = 1;
 /// A change of schema flushes tables, which a busy node is slow to do.
@@ -30,13 +31,17 @@ pub async fn is_ready(session: &Session, address: &Address) -> StoreResult<bool>
     Ok(true)
 }
 
-pub async fn create(session: &Session, address: &Address, replication: NonZeroU32) -> StoreResult<()> {
+pub async fn create(session: &Session, address: &Address, replication: Option<NonZeroU32>) -> StoreResult<()> {
     // Two nodes that create one table at once give it two ids. So every process asks the same node.
     let cluster = session.get_cluster_state();
     let nodes = cluster.get_nodes_info();
     let first = nodes.iter().filter(|node| node.is_connected()).map(|node| node.host_id).min();
     let first = first.ok_or_else(|| address.unavailable("no node is connected"))?;
-    if nodes.len() < replication.get() as usize {
+    // The factor counts for each data centre.
+    let size_of = |centre| nodes.iter().filter(|node| node.datacenter.as_ref() == centre).count();
+    let smallest = nodes.iter().map(|node| size_of(node.datacenter.as_ref())).min().unwrap_or(0);
+    let replication = replicas(replication, smallest);
+    if nodes.len() < replication {
         let cause = format!("`cassandra.replication` is {replication}, but there are only {} nodes", nodes.len());
         return Err(StoreError::Refused(cause));
     }

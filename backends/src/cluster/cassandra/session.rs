@@ -29,6 +29,8 @@ pub enum Sight {
     Quorum,
     /// Also the outcome of a compare-and-set that was cut short.
     Serial,
+    /// Also what only a minority of the replicas holds, which the read then copies to the rest.
+    All,
 }
 
 pub struct Cql {
@@ -72,8 +74,10 @@ impl Cql {
 
     pub async fn row<R: OwnedRow>(&self, sight: Sight, cql: &str, values: impl SerializeRow) -> StoreResult<Option<R>> {
         let mut statement = repeatable(cql);
-        if sight == Sight::Serial {
-            statement.set_consistency(Consistency::Serial);
+        match sight {
+            Sight::Quorum => {}
+            Sight::Serial => statement.set_consistency(Consistency::Serial),
+            Sight::All => statement.set_consistency(Consistency::All),
         }
         Ok(self.address.rows(self.execute(statement, values).await?)?.pop())
     }

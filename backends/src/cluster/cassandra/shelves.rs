@@ -5,12 +5,14 @@ use std::time::Duration;
 use spillway_domain::StoreResult;
 use spillway_domain::backoff::Backoff;
 use spillway_domain::index::{Keep, Shelf};
+use tokio::time::timeout;
 
 use super::session::{Cql, Sight};
 use crate::shard::shard_of;
 
 const SHARDS_A_QUERY: usize = 64;
 const SWAP_ATTEMPTS: usize = 8;
+const ALL_REPLICAS_WAIT: Duration = Duration::from_millis(500);
 /// A document carries the nonces of its last swaps, newest first. After a timeout they tell whose swap was applied,
 /// which its text cannot: two nodes that lease the same block write the same text.
 const REMEMBERED_WRITERS: usize = 32;
@@ -34,7 +36,7 @@ fn shards(shelf: Shelf) -> u16 {
         Shelf::System | Shelf::Notices | Shelf::Salts => 1,
         Shelf::Reports => 16,
         Shelf::Users | Shelf::ApiKeys => 256,
-        Shelf::Logins | Shelf::Claims => 4096,
+        Shelf::Logins | Shelf::Claims | Shelf::Outbox => 4096,
     }
 }
 
@@ -56,7 +58,13 @@ struct Standing {
 
 async fn select(cql: &Cql, sight: Sight, shelf: Shelf, name: &str) -> StoreResult<Standing> {
     let select = "SELECT document, writers, ttl(document) FROM documents WHERE shelf = ? AND shard = ? AND name = ?";
-    let found = cql.row(sight, select, (shelf.name(), shard(shelf, name), name)).await?;
+    let read = |sight| cql.row(sight, select, (shelf.name(), shard(shelf, name), name));
+    let mut found = read(sight).await?;
+    // After replication is raised, and until a repair, a quorum can consist of replicas that never had the row. An absent
+    // document of this shelf would be made anew over the real one. With a replica down, the quorum's word must do.
+    if found.is_none() && shelf == Shelf::System {
+        found = timeout(ALL_REPLICAS_WAIT, read(Sight::All)).await.ok().and_then(Result::ok).flatten();
+    }
     let Some((document, writers, seconds_left)) = found else { return Ok(Standing::default()) };
     Ok(Standing { document: Option::filter(document, |text: &String| text != DELETED), writers, seconds_left })
 }

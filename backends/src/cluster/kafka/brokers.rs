@@ -12,7 +12,7 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, ClientContext, Message, TopicPartitionList};
-use spillway_domain::log::{Offsets, Position, Record, Topic};
+use spillway_domain::log::{Offsets, Position, Record};
 use spillway_domain::settings::Mechanism;
 use spillway_domain::{StoreError, StoreResult, settings};
 
@@ -48,7 +48,7 @@ impl Brokers {
         Ok(Self { settings: settings.clone(), security: security_of(settings)?, last_trouble: Mutex::new(None) })
     }
 
-    pub fn topic(&self, topic: Topic) -> String {
+    pub fn topic(&self, topic: impl Display) -> String {
         format!("{}{topic}", self.settings.prefix)
     }
 
@@ -97,7 +97,7 @@ impl Brokers {
         config
     }
 
-    pub fn partition_list(&self, topic: Topic, offsets: &Offsets) -> KafkaResult<TopicPartitionList> {
+    pub fn partition_list(&self, topic: impl Display, offsets: &Offsets) -> KafkaResult<TopicPartitionList> {
         let (name, mut list) = (self.topic(topic), TopicPartitionList::new());
         for (&partition, &offset) in offsets {
             list.add_partition_offset(&name, partition, rdkafka::Offset::Offset(offset))?;
@@ -105,7 +105,7 @@ impl Brokers {
         Ok(list)
     }
 
-    pub fn failed(&self, topic: Topic, error: KafkaError) -> StoreError {
+    pub fn failed(&self, topic: impl Display, error: KafkaError) -> StoreError {
         match code_of(&error) {
             Some(Code::UnknownTopic | Code::UnknownTopicOrPartition) => {
                 missing(format!("the Kafka topic {}", self.topic(topic)))

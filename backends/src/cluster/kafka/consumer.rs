@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Batch, Consumer, Offsets, Polled, Topic};
+use spillway_domain::log::{Batch, Checkpoints, Consumer, Offsets, Polled, Topic};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::brokers::Brokers;
 use super::crew::Crew;
 use super::member::{Assignment, Member, News};
+use super::stamp::StampedTopics;
 
 /// The longest that a poll holds the member's thread, and so delays a call that follows a cancelled one.
 const POLL_SLICE: Duration = Duration::from_millis(100);
@@ -21,6 +22,7 @@ const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct KafkaConsumer {
     brokers: Arc<Brokers>,
+    topics: Arc<StampedTopics>,
     member: Crew<Member>,
     /// The last one that our owner was told of. Its offsets are meant for that one and no other.
     known: Assignment,
@@ -32,9 +34,9 @@ pub struct KafkaConsumer {
 }
 
 impl KafkaConsumer {
-    pub fn join(brokers: Arc<Brokers>, topic: Topic, group: &str) -> StoreResult<Self> {
+    pub fn join(brokers: Arc<Brokers>, topics: Arc<StampedTopics>, topic: Topic, group: &str) -> StoreResult<Self> {
         let member = Crew::start(&brokers, [Member::new(brokers.clone(), topic, group)])?;
-        Ok(Self { brokers, member, known: Assignment::default(), paused: false, polling: None, withheld: None })
+        Ok(Self { brokers, topics, member, known: Assignment::default(), paused: false, polling: None, withheld: None })
     }
 
     /// `None` if the member is still busy at the deadline.
@@ -56,6 +58,8 @@ impl KafkaConsumer {
 #[async_trait]
 impl Consumer for KafkaConsumer {
     async fn poll(&mut self, wait: Duration) -> StoreResult<Polled> {
+        // The first poll joins the group, and would take partitions from another install's workers.
+        self.topics.checked().await?;
         if let Some(batch) = self.withheld.take_if(|_| !self.paused) {
             return Ok(Polled::Records(batch));
         }
@@ -88,9 +92,9 @@ impl Consumer for KafkaConsumer {
         Ok(())
     }
 
-    async fn commit(&mut self, offsets: &Offsets) -> StoreResult<()> {
-        let (incarnation, offsets) = (self.known.incarnation.clone(), offsets.clone());
-        self.member.call(move |member| member.commit(&incarnation, &offsets)).await
+    async fn commit(&mut self, checkpoints: &Checkpoints) -> StoreResult<()> {
+        let (incarnation, checkpoints) = (self.known.incarnation.clone(), checkpoints.clone());
+        self.member.call(move |member| member.commit(&incarnation, &checkpoints)).await
     }
 
     async fn leave(self: Box<Self>) {

@@ -12,12 +12,12 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
-use spillway_domain::log::{Batch, Offset, Offsets, Partition, Topic};
+use spillway_domain::log::{Batch, Checkpoints, Offset, Offsets, Partition, Topic, offsets_of};
 use spillway_domain::{StoreError, StoreResult};
 
 use super::brokers::{Brokers, METADATA_REFRESH, code_of, is_about_connection, millis, to_record};
 use super::crew::Hand;
-use super::native;
+use super::{commit_metadata, native};
 use crate::record::Allowance;
 
 /// librdkafka stops fetching once it holds this much, or this many records: each costs it some 300 bytes besides.
@@ -116,15 +116,17 @@ impl Member {
         Ok(())
     }
 
-    pub fn commit(&mut self, incarnation: &str, offsets: &Offsets) -> StoreResult<()> {
-        if offsets.is_empty() {
+    pub fn commit(&mut self, incarnation: &str, checkpoints: &Checkpoints) -> StoreResult<()> {
+        if checkpoints.is_empty() {
             return Ok(());
         }
         let Some(client) = self.client.as_ref().filter(|_| !incarnation.is_empty()) else {
             return Err(self.brokers.unavailable("this consumer is not in its group yet"));
         };
-        let committed = self.brokers.partition_list(self.topic, offsets).and_then(|list| {
-            list.elements().iter_mut().for_each(|entry| entry.set_metadata(incarnation));
+        let committed = self.brokers.partition_list(self.topic, &offsets_of(checkpoints)).and_then(|list| {
+            for (mut entry, &checkpoint) in list.elements().into_iter().zip(checkpoints.values()) {
+                entry.set_metadata(commit_metadata::write(incarnation, checkpoint));
+            }
             client.commit(&list, CommitMode::Sync)
         });
         committed.map_err(|error| self.failed(error))

@@ -1,21 +1,27 @@
 //! The log in Kafka.
 
 mod brokers;
+mod commit_metadata;
 mod consumer;
 mod crew;
 mod member;
 mod native;
 mod producer;
 mod reader;
+mod stamp;
 mod topics;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use jiff::Timestamp;
+
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Consumer, Log, Offsets, Position, Record, Topic, TopicState, Unappended};
+use spillway_domain::install::Install;
+use spillway_domain::key::PasteId;
+use spillway_domain::key_service::SerialMark;
+use spillway_domain::log::{Checkpoints, Consumer, Log, Offsets, Position, Record, Topic, TopicState, Unappended};
 use spillway_domain::settings::{self, Settings};
 
 use self::brokers::Brokers;
@@ -23,19 +29,21 @@ use self::consumer::KafkaConsumer;
 use self::crew::Crew;
 use self::producer::Appender;
 use self::reader::Reader;
+use self::stamp::StampedTopics;
 
 /// Fetches by position at once. They have threads of their own, so that a crowd of them holds up no lake commit.
 const FETCHERS: usize = 4;
 const INSPECTORS: usize = 2;
 
-pub struct KafkaLog {
+/// Our clients of the brokers.
+pub struct Cluster {
     brokers: Arc<Brokers>,
     appender: Appender,
     fetchers: Crew<Reader>,
     inspectors: Crew<Reader>,
 }
 
-impl KafkaLog {
+impl Cluster {
     /// Connects to nothing: each client is made when it is first needed.
     pub fn new(settings: &settings::Kafka) -> StoreResult<Self> {
         let brokers = Arc::new(Brokers::new(settings)?);
@@ -48,49 +56,73 @@ impl KafkaLog {
         })
     }
 
-    pub async fn create_topics(&self, settings: &Settings) -> StoreResult<()> {
-        let settings = settings.clone();
-        let created = self.inspectors.submit(move |reader| topics::create(reader, &settings))?;
-        // Each of its steps is bounded, but together they may take longer than one call.
-        created.await.map_err(|_| self.brokers.stopped())?
+    /// Each step of `work` is bounded, but together they may take longer than one call.
+    async fn administer(&self, work: impl FnOnce(&mut Reader) -> StoreResult<()> + Send + 'static) -> StoreResult<()> {
+        self.inspectors.submit(work)?.await.map_err(|_| self.brokers.stopped())?
+    }
+}
+
+pub struct KafkaLog(Arc<StampedTopics>);
+
+impl KafkaLog {
+    pub fn new(cluster: Cluster, install: &Install) -> Self {
+        Self(Arc::new(StampedTopics::new(cluster, install)))
+    }
+
+    /// The stamp goes first, so that no topic of another install is reconfigured.
+    pub async fn create_topics(&self, settings: &Settings, is_new_install: bool) -> StoreResult<()> {
+        let (kafka, settings) = (settings.kafka.clone(), settings.clone());
+        self.0.unchecked().administer(move |reader| topics::create_stamp_topic(reader, &kafka)).await?;
+        self.0.claim(is_new_install).await?;
+        self.0.checked().await?.administer(move |reader| topics::create(reader, &settings)).await
     }
 }
 
 #[async_trait]
 impl Log for KafkaLog {
     async fn append(&self, topic: Topic, payload: Bytes) -> StoreResult<Position> {
-        self.appender.append(topic, payload).await
+        self.0.checked().await?.appender.append(topic.name(), payload).await
     }
 
     async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), Unappended> {
-        self.appender.append_all(topic, payloads).await
+        match self.0.checked().await {
+            Ok(cluster) => cluster.appender.append_all(topic.name(), payloads).await,
+            Err(error) => Err(Unappended { payloads, in_doubt: false, error }),
+        }
     }
 
     async fn fetch(&self, topic: Topic, position: Position) -> StoreResult<Option<Record>> {
-        self.fetchers.call(move |reader| reader.fetch(topic, position)).await
+        self.0.checked().await?.fetchers.call(move |reader| reader.fetch(topic.name(), position)).await
     }
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState> {
-        self.inspectors.call(move |reader| reader.describe(topic)).await
+        self.0.checked().await?.inspectors.call(move |reader| reader.describe(topic.name())).await
     }
 
     async fn subscribe(&self, topic: Topic, group: &str) -> StoreResult<Box<dyn Consumer>> {
-        Ok(Box::new(KafkaConsumer::join(self.brokers.clone(), topic, group)?))
+        Ok(Box::new(KafkaConsumer::join(self.0.unchecked().brokers.clone(), self.0.clone(), topic, group)?))
     }
 
-    async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Offsets> {
+    async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Checkpoints> {
         let group = group.to_owned();
-        self.inspectors.call(move |reader| reader.committed(topic, &group)).await
+        self.0.checked().await?.inspectors.call(move |reader| reader.committed(topic.name(), &group)).await
     }
 
     async fn trim(&self, topic: Topic, below: &Offsets) -> StoreResult<()> {
         let below = below.clone();
-        self.inspectors.call(move |reader| topics::trim(reader, topic, &below)).await
+        self.0.checked().await?.inspectors.call(move |reader| topics::trim(reader, topic, &below)).await
     }
 
-    /// The topic's `retention.ms` does this.
-    async fn expire(&self, _: Topic, _: Timestamp, _: &Offsets) -> StoreResult<()> {
-        Ok(())
+    async fn own_retention(&self, topic: Topic) -> StoreResult<Option<Duration>> {
+        self.0.checked().await?.inspectors.call(move |reader| topics::retention(reader, topic)).await
+    }
+
+    async fn serial_mark(&self) -> StoreResult<Option<SerialMark>> {
+        self.0.serial_mark().await
+    }
+
+    async fn set_serial_mark(&self, serial: PasteId) -> StoreResult<()> {
+        self.0.set_serial_mark(serial).await
     }
 
     /// Kafka deletes a segment by itself, once all of it is trimmed.

@@ -9,7 +9,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message};
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Position, Topic, Unappended};
+use spillway_domain::log::{Position, Unappended};
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -53,7 +53,7 @@ impl Appender {
         Self { brokers, current: Mutex::new(None) }
     }
 
-    pub async fn append(&self, topic: Topic, payload: Bytes) -> StoreResult<Position> {
+    pub async fn append(&self, topic: &str, payload: Bytes) -> StoreResult<Position> {
         let mut fates = [Fate::NotAppended];
         self.deliver(topic, &[payload], &mut fates).await?;
         match fates {
@@ -63,7 +63,7 @@ impl Appender {
         }
     }
 
-    pub async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), Unappended> {
+    pub async fn append_all(&self, topic: &str, payloads: Vec<Bytes>) -> Result<(), Unappended> {
         let mut fates = vec![Fate::NotAppended; payloads.len()];
         self.deliver(topic, &payloads, &mut fates).await.map_err(|error| {
             let failed = payloads.into_iter().zip(&fates).filter(|(_, fate)| !matches!(fate, Fate::Appended(_)));
@@ -73,7 +73,7 @@ impl Appender {
     }
 
     /// Succeeds only if every record is appended. Either way, `fates` tells of each.
-    async fn deliver(&self, topic: Topic, payloads: &[Bytes], fates: &mut [Fate]) -> StoreResult<()> {
+    async fn deliver(&self, topic: &str, payloads: &[Bytes], fates: &mut [Fate]) -> StoreResult<()> {
         payloads.iter().try_for_each(check_size)?;
         let (client, name) = (self.client().await?, self.brokers.topic(topic));
         // Bounded by `payloads`: each has one report.

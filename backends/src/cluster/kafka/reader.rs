@@ -10,11 +10,11 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use spillway_domain::StoreResult;
 use spillway_domain::backoff::Backoff;
-use spillway_domain::log::{Offset, Offsets, Partition, Position, Record, Topic, TopicState};
+use spillway_domain::log::{Checkpoints, Offset, Partition, Position, Record, TopicState};
 
 use super::brokers::{Brokers, Noting, code_of, is_about_connection, millis, to_record};
 use super::crew::Hand;
-use super::native;
+use super::{commit_metadata, native};
 
 /// For a question and its retries.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -43,7 +43,7 @@ impl Reader {
         Self { brokers, client: None }
     }
 
-    pub fn describe(&mut self, topic: Topic) -> StoreResult<TopicState> {
+    pub fn describe(&mut self, topic: &str) -> StoreResult<TopicState> {
         let name = self.brokers.topic(topic);
         self.ask(topic, |client, deadline| {
             let described = native::describe_topic(client.client(), &name, remaining(deadline))?;
@@ -56,20 +56,21 @@ impl Reader {
         })
     }
 
-    pub fn committed(&mut self, topic: Topic, group: &str) -> StoreResult<Offsets> {
+    pub fn committed(&mut self, topic: &str, group: &str) -> StoreResult<Checkpoints> {
         let (name, group) = (self.brokers.topic(topic), self.brokers.group(group));
         self.ask(topic, |client, deadline| {
             let described = native::describe_topic(client.client(), &name, remaining(deadline))?;
             let mut partitions = TopicPartitionList::new();
             partitions.add_partition_range(&name, 0, described.partitions - 1);
-            let mut found = native::committed(client.client(), &group, &partitions, remaining(deadline))?;
-            // Our commits name their incarnation. An operator's, made with Kafka's own tools, name none.
-            found.retain(|it| it.offset >= 0 && (it.metadata.is_empty() || it.metadata == described.id.as_bytes()));
-            Ok(found.into_iter().map(|it| (it.partition, it.offset)).collect())
+            let found = native::committed(client.client(), &group, &partitions, remaining(deadline))?;
+            let of_this_incarnation = |it: native::Committed| {
+                Some((it.partition, commit_metadata::parse(&described.id, it.offset, &it.metadata)?))
+            };
+            Ok(found.into_iter().filter_map(of_this_incarnation).collect())
         })
     }
 
-    pub fn fetch(&mut self, topic: Topic, position: Position) -> StoreResult<Option<Record>> {
+    pub fn fetch(&mut self, topic: &str, position: Position) -> StoreResult<Option<Record>> {
         if position.partition < 0 || position.offset < 0 {
             return Ok(None);
         }
@@ -90,7 +91,7 @@ impl Reader {
     }
 
     /// Whether the topic exists, which also shows that a broker answers.
-    pub fn exists(&mut self, topic: Topic) -> StoreResult<bool> {
+    pub fn exists(&mut self, topic: &str) -> StoreResult<bool> {
         let name = self.brokers.topic(topic);
         self.ask(topic, |client, deadline| match native::describe_topic(client.client(), &name, remaining(deadline)) {
             Err(error) if is_missing_topic(&error) => Ok(false),
@@ -98,8 +99,12 @@ impl Reader {
         })
     }
 
+    pub fn count_brokers(&mut self, topic: &str) -> StoreResult<usize> {
+        self.ask(topic, |client, deadline| Ok(client.fetch_metadata(None, remaining(deadline))?.brokers().len()))
+    }
+
     /// Asks again while leaders or coordinators are changing.
-    fn ask<T>(&mut self, topic: Topic, question: impl Fn(&Client, Instant) -> KafkaResult<T>) -> StoreResult<T> {
+    fn ask<T>(&mut self, topic: &str, question: impl Fn(&Client, Instant) -> KafkaResult<T>) -> StoreResult<T> {
         let (deadline, mut backoff) = (Instant::now() + PATIENCE, Backoff::for_races());
         loop {
             let answer = self.client().and_then(|client| question(client, deadline));

@@ -12,11 +12,13 @@ use rdkafka::admin::{
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use spillway_domain::backoff::Backoff;
 use spillway_domain::log::{MAX_RECORD_BYTES, Offset, Offsets, Partition, Topic};
-use spillway_domain::settings::Settings;
+use spillway_domain::settings::{self, Settings};
 use spillway_domain::{StoreError, StoreResult};
 
 use super::brokers::{Noting, millis};
 use super::reader::Reader;
+use super::stamp;
+use crate::cluster::replicas;
 
 /// The largest record, and room for its framing.
 pub const MAX_BATCH_BYTES: usize = MAX_RECORD_BYTES + (64 << 10);
@@ -30,30 +32,33 @@ const SHORTEST_SEGMENT: Duration = Duration::from_secs(1);
 type Admin = AdminClient<Noting>;
 type Configs = BTreeMap<String, String>;
 
+const UNLIMITED: &str = "-1";
+
+pub fn create_stamp_topic(reader: &mut Reader, settings: &settings::Kafka) -> StoreResult<()> {
+    let admin = connect(reader)?;
+    create_if_missing(reader, &admin, stamp::TOPIC, 1, &common_configs(), settings)
+}
+
 /// Creates the topics that are missing, brings every topic's configs up to date, and waits until each can be used.
 pub fn create(reader: &mut Reader, settings: &Settings) -> StoreResult<()> {
-    let brokers = reader.brokers.clone();
-    let admin = connect(reader)?;
+    let (admin, brokers) = (connect(reader)?, reader.brokers.clone());
+    let partitions = i32::try_from(settings.kafka.partitions.get()).unwrap_or(i32::MAX);
     for topic in Topic::ALL {
-        let (name, configs) = (brokers.topic(topic), required_configs(topic, settings));
-        if !reader.exists(topic)? {
-            create_one(&admin, &name, &configs, settings).map_err(|error| match error {
-                KafkaError::AdminOp(code @ (Code::InvalidReplicationFactor | Code::InvalidPartitions)) => {
-                    StoreError::Refused(format!(
-                        "Kafka refused to create the topic {name} (see `kafka.replication` and `kafka.partitions`): {code}"
-                    ))
-                }
-                other => brokers.unavailable(other),
-            })?;
-        }
-        await_leaders(reader, topic)?;
-        update_configs(&admin, &name, configs).map_err(|error| brokers.unavailable(error))?;
+        let configs = configs_for(topic, settings, Configs::new());
+        create_if_missing(reader, &admin, topic.name(), partitions, &configs, &settings.kafka)?;
+        let updated = update_configs(&admin, &brokers.topic(topic), |own| configs_for(topic, settings, own));
+        updated.map_err(|error| brokers.unavailable(error))?;
     }
     Ok(())
 }
 
+pub fn retention(reader: &mut Reader, topic: Topic) -> StoreResult<Option<Duration>> {
+    let configs = own_configs(&connect(reader)?, &reader.brokers.topic(topic));
+    Ok(retention_in(&configs.map_err(|error| reader.brokers.failed(topic, error))?))
+}
+
 pub fn trim(reader: &mut Reader, topic: Topic, below: &Offsets) -> StoreResult<()> {
-    let held = reader.describe(topic)?.held;
+    let held = reader.describe(topic.name())?.held;
     let cut = |(partition, held): (Partition, Range<Offset>)| {
         let below = held.end.min(*below.get(&partition)?);
         (below > held.start).then_some((partition, below))
@@ -71,32 +76,69 @@ pub fn trim(reader: &mut Reader, topic: Topic, below: &Offsets) -> StoreResult<(
     deleted.map_err(|error| brokers.failed(topic, error))
 }
 
-fn required_configs(topic: Topic, settings: &Settings) -> Configs {
-    let (kept, retention) = match topic {
-        // No limit: a stopped worker must lose nothing. The sweeper trims it.
-        Topic::Pastes => (settings.pastes.erase_within.0, "-1".into()),
-        Topic::Events | Topic::Logs => (settings.log.retention.0, millis(settings.log.retention.0)),
-    };
-    let mut configs = vec![
-        ("message.timestamp.type", "LogAppendTime".into()),
-        ("cleanup.policy", "delete".into()),
-        ("max.message.bytes", MAX_BATCH_BYTES.to_string()),
-        ("retention.ms", retention),
-        ("segment.ms", millis((kept / SEGMENTS_A_PERIOD).max(SHORTEST_SEGMENT))),
+/// Kafka's retention cannot know what is unread, so it is off and the sweeper trims. A leader that is out of sync would
+/// drop acknowledged records.
+fn common_configs() -> Configs {
+    let configs = [
+        ("message.timestamp.type", "LogAppendTime"),
+        ("cleanup.policy", "delete"),
+        ("max.message.bytes", &MAX_BATCH_BYTES.to_string()),
+        ("retention.ms", UNLIMITED),
+        ("retention.bytes", UNLIMITED),
+        ("unclean.leader.election.enable", "false"),
     ];
-    if topic == Topic::Pastes {
-        configs.push(("retention.bytes", "-1".into()));
-    }
-    configs.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    configs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }
 
-fn create_one(admin: &Admin, name: &str, configs: &Configs, settings: &Settings) -> KafkaResult<()> {
-    let count = |wanted: std::num::NonZeroU32| i32::try_from(wanted.get()).unwrap_or(i32::MAX);
-    let replicas = count(settings.kafka.replication);
+/// All that a topic is to have, given what it has.
+fn configs_for(topic: Topic, settings: &Settings, mut own: Configs) -> Configs {
+    let kept = if topic == Topic::Pastes { settings.pastes.erase_within.0 } else { settings.log.retention.0 };
+    let mut required = common_configs();
+    required.insert("segment.ms".into(), millis((kept / SEGMENTS_A_PERIOD).max(SHORTEST_SEGMENT)));
+    // An operator's longer retention stands, and so does their limit in bytes.
+    if topic != Topic::Pastes && retention_in(&own).is_some_and(|retention| retention > kept) {
+        required.remove("retention.ms");
+    }
+    if topic != Topic::Pastes && own.contains_key("retention.bytes") {
+        required.remove("retention.bytes");
+    }
+    own.extend(required);
+    own
+}
+
+fn retention_in(configs: &Configs) -> Option<Duration> {
+    configs.get("retention.ms")?.parse().ok().map(Duration::from_millis)
+}
+
+fn create_if_missing(
+    reader: &mut Reader,
+    admin: &Admin,
+    topic: &str,
+    partitions: i32,
+    configs: &Configs,
+    settings: &settings::Kafka,
+) -> StoreResult<()> {
+    if !reader.exists(topic)? {
+        let (name, replicas) =
+            (reader.brokers.topic(topic), replicas(settings.replication, reader.count_brokers(topic)?));
+        let replicas = i32::try_from(replicas).unwrap_or(i32::MAX);
+        create_one(admin, &name, partitions, replicas, configs).map_err(|error| match error {
+            KafkaError::AdminOp(code @ (Code::InvalidReplicationFactor | Code::InvalidPartitions)) => {
+                StoreError::Refused(format!(
+                    "Kafka refused to create the topic {name} (see `kafka.replication` and `kafka.partitions`): {code}"
+                ))
+            }
+            other => reader.brokers.unavailable(other),
+        })?;
+    }
+    await_leaders(reader, topic)
+}
+
+fn create_one(admin: &Admin, name: &str, partitions: i32, replicas: i32, configs: &Configs) -> KafkaResult<()> {
     let majority = (replicas / 2 + 1).to_string();
     // These two are the operator's to change later. A consumer inflates a whole fetch at once, so its memory is
     // bounded only if the broker stores no batch compressed, whoever produced it.
-    let topic = NewTopic::new(name, count(settings.kafka.partitions), TopicReplication::Fixed(replicas))
+    let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas))
         .set("min.insync.replicas", &majority)
         .set("compression.type", "uncompressed");
     let topic = configs.iter().fold(topic, |topic, (name, value)| topic.set(name, value));
@@ -107,7 +149,7 @@ fn create_one(admin: &Admin, name: &str, configs: &Configs, settings: &Settings)
 }
 
 /// A new topic takes a moment to reach every broker.
-fn await_leaders(reader: &mut Reader, topic: Topic) -> StoreResult<()> {
+fn await_leaders(reader: &mut Reader, topic: &str) -> StoreResult<()> {
     let (deadline, mut backoff) = (Instant::now() + CREATE_TIMEOUT, Backoff::for_races());
     while !reader.exists(topic)? && Instant::now() < deadline {
         thread::sleep(backoff.next_delay());
@@ -115,19 +157,25 @@ fn await_leaders(reader: &mut Reader, topic: Topic) -> StoreResult<()> {
     reader.describe(topic).map(drop)
 }
 
-fn update_configs(admin: &Admin, name: &str, required: Configs) -> KafkaResult<()> {
-    let (topic, options) = (ResourceSpecifier::Topic(name), options(CREATE_TIMEOUT));
-    let described = block_on(admin.describe_configs([&topic], &options))?.into_iter().collect::<Result<Vec<_>, _>>();
-    let entries = described.map_err(KafkaError::AdminOp)?.into_iter().flat_map(|resource| resource.entries);
+/// Those that are set on the topic itself.
+fn own_configs(admin: &Admin, name: &str) -> KafkaResult<Configs> {
+    let described = block_on(admin.describe_configs([&ResourceSpecifier::Topic(name)], &options(CREATE_TIMEOUT)))?;
+    let resources = described.into_iter().collect::<Result<Vec<_>, _>>().map_err(KafkaError::AdminOp)?;
+    let entries = resources.into_iter().flat_map(|resource| resource.entries);
     let own = entries.filter(|entry| entry.source == ConfigSource::DynamicTopic);
-    let mut configs: Configs = own.filter_map(|entry| Some((entry.name, entry.value?))).collect();
-    if required.iter().all(|(name, value)| configs.get(name) == Some(value)) {
+    Ok(own.filter_map(|entry| Some((entry.name, entry.value?))).collect())
+}
+
+/// The request replaces all of a topic's configs, so `update` is given them all.
+fn update_configs(admin: &Admin, name: &str, update: impl FnOnce(Configs) -> Configs) -> KafkaResult<()> {
+    let old = own_configs(admin, name)?;
+    let new = update(old.clone());
+    if new == old {
         return Ok(());
     }
-    // The request replaces all of a topic's configs, so it repeats those that are the operator's.
-    configs.extend(required);
-    let change = configs.iter().fold(AlterConfig::new(topic), |change, (name, value)| change.set(name, value));
-    match block_on(admin.alter_configs([&change], &options))?.pop() {
+    let change = AlterConfig::new(ResourceSpecifier::Topic(name));
+    let change = new.iter().fold(change, |change, (name, value)| change.set(name, value));
+    match block_on(admin.alter_configs([&change], &options(CREATE_TIMEOUT)))?.pop() {
         Some(Err((_, code))) => Err(KafkaError::AdminOp(code)),
         _ => Ok(()),
     }

@@ -11,6 +11,7 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::types::CreateBucketConfiguration;
 use aws_sdk_s3::{Client, Config};
 use bytes::Bytes;
+use spillway_domain::blobs::Put;
 use spillway_domain::{StoreError, StoreResult, settings};
 
 use super::retry::{Failure, READING, WRITING};
@@ -25,13 +26,6 @@ pub struct Bucket {
     server: String,
     region: String,
     name: String,
-}
-
-#[derive(PartialEq, Eq)]
-pub enum Put {
-    Stored,
-    /// Perhaps by an earlier attempt of the same call, whose answer was lost.
-    AlreadyThere,
 }
 
 impl Bucket {
@@ -60,15 +54,25 @@ impl Bucket {
         Self { name: name.to_owned(), ..self.clone() }
     }
 
+    pub async fn exists(&self) -> StoreResult<bool> {
+        READING.retry(&self.server, || self.look()).await
+    }
+
+    async fn look(&self) -> Result<bool, Failure> {
+        match self.client.head_bucket().bucket(&self.name).send().await {
+            Ok(_) => Ok(true),
+            Err(error) if status(&error) == Some(404) => Ok(false),
+            Err(error) => Err(self.failure(&error)),
+        }
+    }
+
     pub async fn create(&self) -> StoreResult<()> {
         let location = CreateBucketConfiguration::builder().location_constraint(self.region.as_str().into()).build();
         let location = Some(location).filter(|_| self.region != DEFAULT_REGION);
         let attempt = || async {
             // Looking first lets an operator make the buckets, and keep that right from us.
-            match self.client.head_bucket().bucket(&self.name).send().await {
-                Ok(_) => return Ok(()),
-                Err(error) if status(&error) == Some(404) => {}
-                Err(error) => return Err(self.failure(&error)),
+            if self.look().await? {
+                return Ok(());
             }
             // The loser of a race gets 409, and finds the bucket at its next attempt.
             let create =
@@ -153,7 +157,10 @@ async fn with_credentials(settings: &settings::S3) -> StoreResult<Builder> {
         }
         (None, None) => {
             let chain = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(settings.region.clone()));
-            Ok(Builder::from(&chain.load().await))
+            // Its credentials alone. It may also have found an endpoint, which the lake's client would not use.
+            let mut config = Config::builder();
+            config.set_credentials_provider(chain.load().await.credentials_provider());
+            Ok(config)
         }
         _ => Err(StoreError::Refused("set both of `s3.access_key_id` and `s3.secret_access_key`, or neither".into())),
     }

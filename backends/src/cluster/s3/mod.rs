@@ -7,14 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use spillway_domain::blobs::Blobs;
+use spillway_domain::blobs::{Blobs, Put};
 use spillway_domain::index::to_document;
 use spillway_domain::install::{Install, Stamp};
-use spillway_domain::key::PasteKey;
-use spillway_domain::{StoreError, StoreResult, settings};
+use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::{StoreError, StoreResult};
 
-use self::bucket::{Bucket, Put};
-use super::missing;
+pub use self::bucket::Bucket;
+use super::{in_use, missing};
+use crate::serial_mark;
 
 const FORMAT: u32 = 1;
 
@@ -27,14 +28,13 @@ pub struct S3Blobs {
 }
 
 impl S3Blobs {
-    /// Sends no request.
-    pub async fn new(settings: &settings::S3, install: &Install) -> StoreResult<Self> {
-        Ok(Self {
-            bucket: Bucket::new(settings).await?,
+    pub fn new(bucket: Bucket, install: &Install) -> Self {
+        Self {
+            bucket,
             stamp: Stamp { format: FORMAT, install: install.id.clone() },
             stamp_checked: AtomicBool::new(false),
             server_probed: AtomicBool::new(false),
-        })
+        }
     }
 
     /// Creates and stamps our bucket. The lake's is only created: what goes into it is not our business.
@@ -79,15 +79,28 @@ impl S3Blobs {
     }
 }
 
+/// Refuses a bucket that some install has stamped.
+pub async fn check_unused(bucket: &Bucket) -> StoreResult<()> {
+    if bucket.exists().await? && bucket.get(Stamp::FILE).await?.is_some() {
+        return Err(in_use(bucket, "name other buckets"));
+    }
+    Ok(())
+}
+
 fn object(key: PasteKey) -> String {
     format!("pastes/{key}")
 }
 
 #[async_trait]
 impl Blobs for S3Blobs {
-    async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
+    async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<Put> {
         self.check_before_writing().await?;
-        self.bucket.put_if_absent(&object(key), body).await.map(drop)
+        self.bucket.put_if_absent(&object(key), body).await
+    }
+
+    async fn replace(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
+        self.check_before_writing().await?;
+        self.bucket.put(&object(key), body).await
     }
 
     async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
@@ -96,8 +109,18 @@ impl Blobs for S3Blobs {
     }
 
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {
+        self.replace(key, Bytes::new()).await
+    }
+
+    async fn serial_mark(&self) -> StoreResult<PasteId> {
+        self.check_before_reading().await?;
+        let Some(text) = self.bucket.get(serial_mark::FILE).await? else { return Ok(0) };
+        serial_mark::decode(&self.bucket, &text).map(|(serial, ())| serial)
+    }
+
+    async fn set_serial_mark(&self, serial: PasteId) -> StoreResult<()> {
         self.check_before_writing().await?;
-        self.bucket.put(&object(key), Bytes::new()).await
+        self.bucket.put(serial_mark::FILE, serial_mark::encode(serial, ()).into()).await
     }
 
     /// Each object is one PUT, and an interrupted PUT leaves nothing.

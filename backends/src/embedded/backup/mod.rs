@@ -4,6 +4,8 @@
 //! 1. the lake goes first, so that none of its offsets lies past the end of the copied log;
 //! 2. the `pastes` topic and the index are read as of one moment, since each names what is in the other;
 //! 3. the bodies of that index's pastes go last, so that each is in the copied log or stored by then.
+//!
+//! The log's mark of serial numbers stays behind, so each restore of the copy makes a random jump of its own.
 
 pub mod hold;
 mod mirror;
@@ -14,11 +16,11 @@ use std::path::{Path, PathBuf};
 
 use spillway_domain::install::Stamp;
 use spillway_domain::log::Topic;
-use spillway_domain::{StoreError, StoreResult, key_service};
+use spillway_domain::{StoreError, StoreResult};
 
 use self::hold::Hold;
 use super::files::{create_private_folder, in_folder, sync_parent, unavailable};
-use super::index::SqliteIndex;
+
 use super::sqlite::{Replica, while_unwritten};
 use super::{BLOBS, INDEX, LOG, blobs, index, log};
 
@@ -75,7 +77,7 @@ impl Folders {
         let folders = self.clone();
         let copied = tokio::task::spawn_blocking(move || folders.copy_stores()).await;
         copied.map_err(|error| unavailable(&self.target, error))??;
-        key_service::skip_ahead(&SqliteIndex::open(&self.target.join(INDEX)).await?).await?;
+
         in_folder(&self.target, finish).await
     }
 

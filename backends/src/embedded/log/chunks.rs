@@ -15,12 +15,17 @@ const LENGTH_BYTES: usize = size_of::<u32>();
 /// What one transaction of a trim deletes. Wiped pages pass through the WAL, which needs that much free disk.
 const TRIM_STEP_BYTES: i64 = 2 << 20;
 
+/// Times stand still while the clock steps back by this much. After a larger step they follow it, or one wrong reading
+/// would date every later record.
+const LONGEST_STEP_BACK_MICROS: i64 = 30_000_000;
+
 /// Returns the first record's offset.
 pub fn append(db: &Connection, payloads: &[Bytes], padding: i64) -> Result<Offset> {
     let count = payloads.len() as Offset;
-    let (first, appended_at): (Offset, i64) = db
-        .prepare_cached("SELECT next_offset, max(appended_at, ?) FROM head")?
-        .query_row([Timestamp::now().as_microsecond()], |row| row.try_into())?;
+    let (first, last_time): (Offset, i64) =
+        db.prepare_cached("SELECT next_offset, appended_at FROM head")?.query_row([], |row| row.try_into())?;
+    let now = Timestamp::now().as_microsecond();
+    let appended_at = if last_time - now > LONGEST_STEP_BACK_MICROS { now } else { now.max(last_time) };
     db.prepare_cached("UPDATE head SET next_offset = ?, appended_at = ?")?.execute((first + count, appended_at))?;
 
     let mut insert = db.prepare_cached("INSERT INTO chunks VALUES (?, ?, ?, zeroblob(?), ?)")?;
@@ -75,15 +80,16 @@ pub fn read(db: &Connection, from: Offset, mut allowance: Allowance) -> Result<O
     Ok(Some(records))
 }
 
-/// Where the records appended before `time` end, looking no further than `limit`.
-pub fn end_of_older(db: &Connection, time: Timestamp, limit: Offset) -> Result<Offset> {
-    let first_kept: Option<Offset> = db
+/// When the record at an offset was appended, if it is held.
+pub fn appended_at(db: &Connection, offset: Offset) -> Result<Option<Timestamp>> {
+    let chunk: Option<(Offset, i64)> = db
         .prepare_cached(
-            "SELECT first_offset FROM chunks WHERE appended_at >= ? OR first_offset >= ? ORDER BY last_offset LIMIT 1",
+            "SELECT first_offset, appended_at FROM chunks WHERE last_offset >= ? ORDER BY last_offset LIMIT 1",
         )?
-        .query_row((time.as_microsecond(), limit), |row| row.get(0))
+        .query_row([offset], |row| row.try_into())
         .optional()?;
-    Ok(first_kept.unwrap_or(held(db)?.end).min(limit))
+    let micros = chunk.filter(|&(first, _)| first <= offset).map(|(_, micros)| micros);
+    micros.map(|micros| Timestamp::from_microsecond(micros).map_err(|_| damaged())).transpose()
 }
 
 /// Removes some of the records below an offset, and returns whether that was the last of them.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Batch, Consumer, Offset, Offsets, Polled, Topic};
+use spillway_domain::log::{Batch, Checkpoints, Consumer, Offset, Offsets, Polled, Topic};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -128,9 +128,9 @@ impl Consumer for SqliteConsumer {
         Ok(())
     }
 
-    async fn commit(&mut self, offsets: &Offsets) -> StoreResult<()> {
-        let Some(&next) = offsets.get(&PARTITION) else { return Ok(()) };
-        let progress = (self.group.clone(), next);
+    async fn commit(&mut self, checkpoints: &Checkpoints) -> StoreResult<()> {
+        let Some(checkpoint) = checkpoints.get(&PARTITION) else { return Ok(()) };
+        let progress = (self.group.clone(), checkpoint.offset);
         let stored = self.file.db.write(0, |db| {
             db.prepare_cached("INSERT OR REPLACE INTO progress VALUES (?, ?)")?.execute(progress).map(drop)
         });

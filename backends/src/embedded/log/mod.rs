@@ -2,23 +2,28 @@
 
 mod chunks;
 mod consumer;
+mod mark;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use jiff::Timestamp;
+
 use rusqlite::OptionalExtension;
 use spillway_domain::StoreResult;
+use spillway_domain::key::PasteId;
+use spillway_domain::key_service::SerialMark;
 use spillway_domain::log::{
-    Consumer, Log, Offset, Offsets, Partition, Position, Record, Topic, TopicState, Unappended,
+    Checkpoint, Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, Topic, TopicState, Unappended,
 };
 use tokio::sync::watch;
 
 use self::consumer::SqliteConsumer;
+use self::mark::MarkFile;
 use super::backup::hold::Hold;
-use super::files::{create_private_folder, in_folder};
+use super::files::{Staging, create_private_folder, in_folder};
 use super::sqlite::{Database, Layout, PADDING_BYTES, WriteError};
 use crate::record::{Allowance, check_size};
 
@@ -27,6 +32,7 @@ const PARTITION: Partition = 0;
 
 pub struct SqliteLog {
     locks: PathBuf,
+    mark: MarkFile,
     pastes: Arc<TopicFile>,
     events: Arc<TopicFile>,
     logs: Arc<TopicFile>,
@@ -41,13 +47,13 @@ struct TopicFile {
 }
 
 impl SqliteLog {
-    pub async fn open(folder: &Path, hold: Hold) -> StoreResult<Self> {
+    pub async fn open(folder: &Path, staging: Staging, hold: Hold) -> StoreResult<Self> {
         let locks = folder.join("locks");
         in_folder(folder, create_private_folder).await?;
         in_folder(&locks, create_private_folder).await?;
         let open = |topic| TopicFile::open(folder, topic, hold.clone());
         let (pastes, events, logs) = tokio::try_join!(open(Topic::Pastes), open(Topic::Events), open(Topic::Logs))?;
-        Ok(Self { locks, pastes, events, logs })
+        Ok(Self { locks, mark: MarkFile::beside(pastes.db.path(), staging).await?, pastes, events, logs })
     }
 
     fn file(&self, topic: Topic) -> &Arc<TopicFile> {
@@ -135,22 +141,31 @@ impl Log for SqliteLog {
         Ok(Box::new(SqliteConsumer::join(self.file(topic).clone(), &self.locks, topic, group).await?))
     }
 
-    async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Offsets> {
+    /// The offset is in the same file as the records, so the two cannot disagree.
+    async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Checkpoints> {
         let group = group.to_owned();
-        let next = self.file(topic).db.read(|db| {
+        let checkpoint = self.file(topic).db.read(|db| {
             let mut select = db.prepare_cached("SELECT next_offset FROM progress WHERE consumer_group = ?")?;
-            select.query_row([group], |row| row.get(0)).optional()
+            let Some(offset) = select.query_row([group], |row| row.get(0)).optional()? else { return Ok(None) };
+            Ok(Some(Checkpoint { offset, last_record_at: chunks::appended_at(db, offset - 1)? }))
         });
-        Ok(next.await?.map(|next| (PARTITION, next)).into_iter().collect())
+        Ok(checkpoint.await?.map(|checkpoint| (PARTITION, checkpoint)).into_iter().collect())
     }
 
     async fn trim(&self, topic: Topic, below: &Offsets) -> StoreResult<()> {
         self.file(topic).trim(offset_in(below)).await
     }
 
-    async fn expire(&self, topic: Topic, older_than: Timestamp, unread: &Offsets) -> StoreResult<()> {
-        let (file, unread) = (self.file(topic), offset_in(unread));
-        file.trim(file.db.read(move |db| chunks::end_of_older(db, older_than, unread)).await?).await
+    async fn own_retention(&self, _: Topic) -> StoreResult<Option<Duration>> {
+        Ok(None)
+    }
+
+    async fn serial_mark(&self) -> StoreResult<Option<SerialMark>> {
+        self.mark.read().await
+    }
+
+    async fn set_serial_mark(&self, serial: PasteId) -> StoreResult<()> {
+        self.mark.write(serial).await
     }
 
     async fn reclaim(&self) -> StoreResult<()> {

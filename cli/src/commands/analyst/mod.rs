@@ -22,7 +22,7 @@ pub enum Analyst {
 impl Analyst {
     pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
         match self {
-            Self::Import(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::Import(command) => command.run(&wiring::open_or_create(&settings).await?).await,
             Self::Demo(command) => command.run(settings).await,
             Self::SqlJob => Ok(desk::run_job().await?),
         }

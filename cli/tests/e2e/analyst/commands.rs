@@ -26,7 +26,7 @@ async fn a_replaced_table_can_be_read_as_it_was(site: Site) {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_script_runs_until_a_statement_fails() {
     let script = "-- one; two\nSELECT ';' AS a;;\nSELECT 2 AS b; SELECT * FROM nowhere; SELECT 3 AS c";
-    let outcome = Site::embedded().command(["sql", "--format", "csv"]).stdin(script).finish().await;
+    let outcome = Site::empty().await.command(["sql", "--format", "csv"]).stdin(script).finish().await;
 
     assert_eq!((outcome.status.code(), &outcome.stdout[..]), (Some(1), &b"a\n;\nb\n2\n"[..]));
     assert!(outcome.stderr.contains("there is no table `nowhere`: the lake has events, logs,"), "{}", outcome.stderr);
@@ -35,7 +35,7 @@ async fn a_script_runs_until_a_statement_fails() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_endless_result_streams_until_its_reader_has_had_enough() {
     let head = ["bash", "-o", "pipefail", "-c", "\"$@\" | head -n 3", "bash"];
-    let endless = Site::embedded().command(["sql", "SELECT * FROM range(1000000000000)", "--format", "csv"]);
+    let endless = Site::empty().await.command(["sql", "SELECT * FROM range(1000000000000)", "--format", "csv"]);
 
     assert_eq!(endless.behind(&head).succeeds().await.lines().count(), 3);
 }
@@ -43,7 +43,7 @@ async fn an_endless_result_streams_until_its_reader_has_had_enough() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn the_prompt_outlives_an_error_and_recalls_an_earlier_session() {
-    let site = Site::embedded();
+    let site = Site::empty().await;
     let settings = ["--data-dir", "data"];
     let converse = async |lines: &[&str]| {
         let command = serde_json::to_string(&[&[env!("CARGO_BIN_EXE_spillway"), "sql"], &settings[..]].concat());

@@ -35,7 +35,7 @@ async fn results(site: &Site, script: &str) -> Vec<Vec<Value>> {
 async fn every_column_is_documented_with_its_type() {
     let script = TABLES.map(|table| format!("DESCRIBE {table};")).concat();
 
-    for (table, described) in TABLES.into_iter().zip(results(&Site::embedded(), &script).await) {
+    for (table, described) in TABLES.into_iter().zip(results(&Site::empty().await, &script).await) {
         let place_in_log = columns("Tables").filter(|_| table != "paste_stats");
         let documented = columns(&format!("`{table}`")).chain(place_in_log).map(|column| column.to_string());
         let described: BTreeSet<_> = described.iter().map(Value::to_string).collect();

@@ -51,7 +51,8 @@ async fn kills_at_seeded_moments_lose_and_repeat_nothing(site: Site) {
 
 /// How many records the paste writer has finished.
 async fn persisted(trial: &Trial) -> usize {
-    trial.stores.log.committed(Topic::Pastes, "paste-writer").await.unwrap().values().sum::<i64>() as usize
+    trial.stores.log.committed(Topic::Pastes, "paste-writer").await.unwrap().values().map(|it| it.offset).sum::<i64>()
+        as usize
 }
 
 #[tokio::test(flavor = "multi_thread")]

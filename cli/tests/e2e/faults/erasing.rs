@@ -110,7 +110,7 @@ async fn rewind_the_writer(site: &Site) {
         !partitions.is_empty()
     })
     .await;
-    member.commit(&partitions.iter().map(|&partition| (partition, 0)).collect()).await.unwrap();
+    member.commit(&partitions.iter().map(|&partition| (partition, 0.into())).collect()).await.unwrap();
     member.leave().await;
-    assert_eq!(log.committed(Topic::Pastes, "paste-writer").await.unwrap().values().max(), Some(&0));
+    assert_eq!(log.committed(Topic::Pastes, "paste-writer").await.unwrap().values().map(|it| it.offset).max(), Some(0));
 }

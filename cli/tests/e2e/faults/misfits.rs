@@ -14,15 +14,17 @@ const BATCH: u64 = 50;
 #[ignore = "needs compose/stack"]
 async fn a_flow_notes_what_retention_took_and_follows_added_partitions_and_a_recreated_topic() {
     let site = Site::on(&Stack::shared());
-    site.with("log.retention", "1s").run(["init"]).await;
+    site.run(["init"]).await;
     let (node, log) = (site.start(["api"]).await, site.stores().await.log);
     let producer = node.signed_in(&site.add_user("producer", "producer").await);
     let (admin, topic) = (kafka_admin(&site), format!("{}events", site.settings().kafka.prefix));
 
     post(&producer, "too late").await;
     let held = async || log.describe(Topic::Events).await.unwrap().held;
-    until("retention has taken them", async || held().await.values().all(|held| held.is_empty())).await;
-    site.run(["init"]).await;
+    // As `kafka-delete-records` would, or a limit that an operator gave the topic.
+    log.trim(Topic::Events, &held().await.iter().map(|(&partition, held)| (partition, held.end)).collect())
+        .await
+        .unwrap();
     post(&producer, "in time").await;
     let worker = site.start(["worker"]).await;
     site.drained().await;

@@ -7,3 +7,4 @@ mod erasing;
 mod failpoints;
 mod harness;
 mod misfits;
+mod operations;

@@ -29,7 +29,7 @@ async fn statistics_trending_and_tables_show_what_happened() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn snapshots_are_made_listed_and_removed_by_name() {
-    let site = Site::embedded();
+    let site = Site::empty().await;
     let folder = site.run(["snapshot", "create", "2031-Q1"]).await;
     let folder = folder.strip_suffix('\n').unwrap();
     assert!(Path::new(folder).join("manifest.json").is_file());

@@ -44,16 +44,20 @@ async fn a_flag_beats_a_variable_which_beats_the_file() {
 }
 
 #[tokio::test]
-async fn an_unknown_setting_is_refused_by_name_but_an_unknown_variable_only_warns() {
+async fn an_unknown_setting_or_variable_is_refused_by_name_unless_kubernetes_sets_it() {
     let site = Site::embedded();
     assert!(site.refuses(["init", "--set", "lake.comit_every=1s"]).await.contains("`lake.comit_every`"));
     assert!(site.with("lake.comit_every", "1s").refuses(["init"]).await.contains("`lake.comit_every`"));
     let bad_value = site.command(["init"]).env("SPILLWAY_LAKE__COMMIT_EVERY", "soon").fails().await;
     assert!(bad_value.contains("SPILLWAY_LAKE__COMMIT_EVERY"), "{bad_value}");
+    for typo in ["SPILLWAY_AUTH__ANONYMOUS_PASTE", "SPILLWAY_AUTH_SIGN_UP", "SPILLWAY_OPS__PORT", "SPILLWAY_PROFIL"] {
+        assert!(site.command(["init"]).env(typo, "false").fails().await.contains(typo));
+    }
     assert!(!site.settings().data_dir.exists());
 
-    let outcome = site.command(["init"]).env("SPILLWAY_PORT", "80").finish().await;
-    assert!(outcome.status.success() && outcome.stderr.contains("SPILLWAY_PORT"), "{outcome:?}");
+    let of_a_service = ["PORT", "SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_HTTP", "PORT_80_TCP", "PORT_80_TCP_ADDR"];
+    let names = of_a_service.iter().flat_map(|name| [format!("SPILLWAY_{name}"), format!("SPILLWAY_READ_{name}")]);
+    names.fold(site.command(["init"]), |command, name| command.env(&name, "80")).succeeds().await;
 }
 
 #[tokio::test]

@@ -40,6 +40,11 @@ impl Command {
         self
     }
 
+    /// Runs it with a clock that is off by so much, such as `+3d`. librdkafka cannot run so: its timed waits never end.
+    pub fn with_clock(self, offset: &str) -> Self {
+        faketime(offset).into_iter().fold(self, |command, (name, value)| command.env(name, value))
+    }
+
     pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.variables.push((name.into(), value.into()));
         self
@@ -100,4 +105,18 @@ impl Command {
         let line = self.words.join(OsStr::new(" ")).display().to_string();
         Process::new(child.unwrap_or_else(|error| panic!("cannot run {line}: {error}")), line, files, self.folder)
     }
+}
+
+/// The variables that shift a process's clock. `faketime` itself would fork, and keep the signals.
+pub fn faketime(offset: &str) -> [(&'static str, String); 5] {
+    let asked = std::process::Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
+    let library = String::from_utf8(asked.expect("faketime, which compose/stack test installs").stdout).unwrap();
+    [
+        ("LD_PRELOAD", library.trim_end()),
+        ("FAKETIME", offset),
+        ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
+        ("FAKETIME_FORCE_MONOTONIC_FIX", "0"),
+        ("NO_FAKE_STAT", "1"),
+    ]
+    .map(|(name, value)| (name, value.to_owned()))
 }

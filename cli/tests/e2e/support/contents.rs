@@ -5,11 +5,12 @@ use std::path::Path;
 use futures::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
 use object_store::{ObjectStore, ObjectStoreExt};
-use scylla::client::session_builder::SessionBuilder;
+
 use spillway_domain::log::{Position, Topic};
 use spillway_domain::settings::{Cassandra, S3};
 
 use super::Site;
+use super::restore::{cassandra, rows_as_json};
 
 /// Files, objects, records and rows, each under the name of its place.
 #[derive(Default)]
@@ -74,19 +75,9 @@ impl Contents {
         }
     }
 
-    async fn add_keyspace(&mut self, Cassandra { nodes, keyspace, username, password, .. }: &Cassandra) {
-        let builder = SessionBuilder::new().user(username.as_ref().unwrap(), &password.as_ref().unwrap().0);
-        let session = builder.known_nodes(nodes).fetch_schema_metadata(false).build().await.unwrap();
-        let texts = async |query: String| -> Vec<String> {
-            let rows = session.query_unpaged(query, ()).await.unwrap().into_rows_result().unwrap();
-            rows.rows::<(String,)>().unwrap().map(|row| row.unwrap().0).collect()
-        };
-        for table in
-            texts(format!("SELECT table_name FROM system_schema.tables WHERE keyspace_name = '{keyspace}'")).await
-        {
-            for row in texts(format!("SELECT JSON * FROM {keyspace}.{table}")).await {
-                self.add(format!("index/{table}"), row.as_bytes());
-            }
+    async fn add_keyspace(&mut self, settings: &Cassandra) {
+        for (table, rows) in rows_as_json(&cassandra(settings).await, &settings.keyspace).await {
+            rows.iter().for_each(|row| self.add(format!("index/{table}"), row.as_bytes()));
         }
     }
 

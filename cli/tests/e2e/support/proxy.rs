@@ -24,6 +24,8 @@ pub enum Conduct {
     StallsWrites,
     /// Answers 200 where the server refuses a conditional write.
     IgnoresConditions,
+    /// Answers 503 to each Delta commit that the server has just taken.
+    DisownsCommits,
 }
 
 /// What the proxy did to one request.
@@ -33,6 +35,7 @@ pub enum Fault {
     ResetAfter,
     Unavailable,
     Throttled,
+    UnavailableAfter,
     Stalled,
 }
 
@@ -117,6 +120,12 @@ async fn serve(client: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
                 return client.get_ref().set_zero_linger();
             }
             Some(Fault::Unavailable) => return answer(client, "503 Service Unavailable").await,
+            Some(Fault::UnavailableAfter) => {
+                server.write_all(&request).await?;
+                if server.fill_buf().await?.starts_with(b"HTTP/1.1 200") {
+                    return answer(client, "503 Service Unavailable").await;
+                }
+            }
             Some(Fault::Throttled) => return answer(client, "429 Too Many Requests").await,
             Some(Fault::Stalled) => {
                 shared.conduct.subscribe().wait_for(|now| *now != conduct).await.map(drop).map_err(io::Error::other)?;
@@ -143,12 +152,18 @@ impl Shared {
                     _ => return None,
                 }
             }
+            Conduct::DisownsCommits if is_commit(request) => Fault::UnavailableAfter,
             Conduct::StallsWrites if request.starts_with(b"PUT ") || request.starts_with(b"POST ") => Fault::Stalled,
             _ => return None,
         };
         self.faults[fault as usize].fetch_add(1, Relaxed);
         Some(fault)
     }
+}
+
+fn is_commit(request: &[u8]) -> bool {
+    let line = String::from_utf8_lossy(request.split(|&byte| byte == b'\r').next().unwrap_or_default());
+    line.starts_with("PUT ") && line.contains("_delta_log") && line.contains(".json")
 }
 
 /// Its head and its body, as they came.

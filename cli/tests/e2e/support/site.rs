@@ -30,9 +30,17 @@ impl Site {
         Self::in_folder(TempDir::with_prefix("spillway-e2e.").unwrap())
     }
 
+    /// After `init`, for a story that begins with a command which only reads.
+    pub async fn empty() -> Self {
+        let site = Self::embedded();
+        site.run(["init"]).await;
+        site
+    }
+
     pub fn in_folder(folder: TempDir) -> Self {
         let data_dir = folder.path().join("data");
         (Self { folder: Arc::new(folder), settings: Figment::new() })
+            .with("profile", "embedded")
             .with("data_dir", data_dir)
             .with("lake.commit_every", "500ms")
             .with("limits.enabled", false)
@@ -48,13 +56,17 @@ impl Site {
     /// With topics, buckets and a keyspace of its own, which `init` has yet to make.
     pub fn on(stack: &Stack) -> Self {
         let name = format!("e2e{:012x}", rand::random::<u64>() >> 16);
-        let mut site = Self::embedded();
-        site.settings = site.settings.merge(Toml::file_exact(stack.settings_file()));
-        site.with("kafka.prefix", format!("{name}-"))
+        Self::with_usual_names(stack)
+            .with("kafka.prefix", format!("{name}-"))
             .with("kafka.partitions", 2)
             .with("s3.pastes_bucket", format!("{name}-pastes"))
             .with("s3.lake_bucket", format!("{name}-lake"))
             .with("cassandra.keyspace", name)
+    }
+
+    pub fn with_usual_names(stack: &Stack) -> Self {
+        let site = Self::embedded();
+        Self { settings: site.settings.merge(Toml::file_exact(stack.settings_file())), ..site }
     }
 
     /// The same install with one setting changed, for the commands that are run through the result.

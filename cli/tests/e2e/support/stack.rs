@@ -6,6 +6,7 @@ use std::process::Output;
 
 use tempfile::TempDir;
 
+use super::command::faketime;
 use super::repository;
 
 pub enum Stack {
@@ -22,7 +23,13 @@ impl Stack {
 
     /// Takes half a minute.
     pub async fn own() -> Self {
+        Self::own_with(|_| {}).await
+    }
+
+    /// `prepare` may put data into its folder first.
+    pub async fn own_with(prepare: impl FnOnce(&Path)) -> Self {
         let stack = Self::Own(TempDir::with_prefix("spillway-e2e-stack.").unwrap());
+        prepare(stack.folder());
         stack.control("up", &[]).await;
         stack
     }
@@ -41,11 +48,23 @@ impl Stack {
         self.control("up", &[]).await;
     }
 
+    /// Kills a service, and starts it with a clock that is off by so much, such as `+3d`.
+    pub async fn restart_with_clock(&self, service: &str, offset: &str) {
+        self.kill(service).await;
+        let mut start = self.script("start", &[service]);
+        start.envs(faketime(offset));
+        self.run(start).await;
+    }
+
     async fn control(&self, action: &str, arguments: &[&str]) {
+        self.run(self.script(action, arguments)).await;
+    }
+
+    async fn run(&self, script: std::process::Command) {
         assert!(matches!(self, Self::Own(_)), "other tests are using the shared stack");
-        let mut command = tokio::process::Command::from(self.script(action, arguments));
+        let mut command = tokio::process::Command::from(script);
         let Output { status, stderr, .. } = command.output().await.unwrap();
-        assert!(status.success(), "compose/stack {action}: {}", String::from_utf8_lossy(&stderr));
+        assert!(status.success(), "{command:?}: {}", String::from_utf8_lossy(&stderr));
     }
 
     fn script(&self, action: &str, arguments: &[&str]) -> std::process::Command {

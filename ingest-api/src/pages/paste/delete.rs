@@ -27,7 +27,7 @@ pub fn keepsake(frame: &Frame<'_>, receipt: &Receipt) -> Cookie<'static> {
     Cookie::build(COOKIE, frame.node.stores.install.delete_token(receipt.key))
         .path(frame.to(format_args!("/{}", receipt.key)))
         .max_age(left.map_or(LONGEST_KEEP, |left| left.min(LONGEST_KEEP)))
-        .secure(frame.node.links.base.starts_with("https:"))
+        .secure(frame.node.links.origin.starts_with("https:"))
         .http_only(true)
         .same_site(SameSite::Lax)
         .finish()

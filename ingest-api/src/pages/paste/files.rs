@@ -37,7 +37,7 @@ pub async fn download(node: Data<Node>, request: HttpRequest) -> Result<HttpResp
 
 /// It follows from the key alone, and so tells nothing of whether there is such a paste.
 pub async fn qr_code(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let code = QrCode::new(node.links.paste(key_in_path(&request)?));
+    let code = QrCode::new(node.links.of(&request).paste(key_in_path(&request)?));
     let code = code.map_err(|error| Problem::invalid(format!("this link does not fit a QR code: {error}")))?;
     Ok(HttpResponse::Ok().content_type("image/svg+xml").body(code.render::<svg::Color<'_>>().build()))
 }

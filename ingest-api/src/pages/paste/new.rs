@@ -153,7 +153,7 @@ fn form(frame: &Frame<'_>, draft: &Draft, refusal: Option<&Problem>) -> Markup {
                 button.primary disabled[needs_login] title="Ctrl+Enter" { "Create paste" }
             }
         }
-        p.hint { "From a terminal: " code { "curl --data-binary @FILE " (frame.node.links.base) "/" } }
+        p.hint { "From a terminal: " code { "curl --data-binary @FILE " (frame.node.links.of(frame.request).base) "/" } }
     }
 }
 

@@ -65,7 +65,7 @@ fn ask(frame: &Frame<'_>, paste: &Paste) -> Markup {
             h1 { "This paste can be read only once" }
             @if is_author {
                 p { "Pass this link on. The first person to open the paste destroys it, and that includes you." }
-                (copyable("link", "Link", &frame.node.links.paste(key)))
+                (copyable("link", "Link", &frame.node.links.of(frame.request).paste(key)))
             } @else {
                 p { "Opening it destroys it. Be ready to copy what you need." }
             }
@@ -87,7 +87,7 @@ fn content(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Pain
             }
         } @else if paste.created_at > FRESH_FOR.before(time::now()) && delete::is_author(frame, paste) {
             div.notice.good {
-                (Icon::Tick) span { "Pasted." } (copyable("fresh", "Link", &frame.node.links.paste(paste.key)))
+                (Icon::Tick) span { "Pasted." } (copyable("fresh", "Link", &frame.node.links.of(frame.request).paste(paste.key)))
             }
         }
         header.heading {
@@ -152,7 +152,7 @@ fn toolbar(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Pain
         @if !paste.burn {
             div #share.card popover {
                 img.qr src=(route("qr")) loading="lazy" alt="The link as a QR code";
-                (copyable("link", "Link", &frame.node.links.paste(key)))
+                (copyable("link", "Link", &frame.node.links.of(frame.request).paste(key)))
             }
         }
     }

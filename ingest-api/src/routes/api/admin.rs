@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 
 use super::summary::Summary;
 use crate::abuse::{self, Purge, Report, Reported};
-use crate::node::{Links, Node};
+use crate::links::Urls;
+use crate::node::Node;
 use crate::problem::Problem;
 
 #[derive(Serialize, ToSchema)]
@@ -33,7 +34,7 @@ struct ReportedPaste<'a> {
 }
 
 impl<'a> ReportedPaste<'a> {
-    fn new(Reported { row, report }: &'a Reported, links: &Links) -> Self {
+    fn new(Reported { row, report }: &'a Reported, links: &Urls) -> Self {
         let &Report { count, ref reasons, first_at, last_at, .. } = report;
         let owner = row.paste.owner.as_ref().map(UserName::as_str);
         Self { paste: Summary::new(&row.paste, links), owner, count, reasons, first_at, last_at }
@@ -46,7 +47,7 @@ impl<'a> ReportedPaste<'a> {
     responses((status = 200, description = "All that are alive", body = Reports)))]
 pub async fn list_reports(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let reports = abuse::reports(&node, &request).await?;
-    let items = reports.iter().map(|reported| ReportedPaste::new(reported, &node.links)).collect();
+    let items = reports.iter().map(|reported| ReportedPaste::new(reported, &node.links.of(&request))).collect();
     Ok(HttpResponse::Ok().json(Reports { items }))
 }
 

@@ -3,8 +3,8 @@
 
 use std::sync::LazyLock;
 
-use actix_web::HttpResponse;
 use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
@@ -74,9 +74,9 @@ static DESCRIPTION: LazyLock<Value> = LazyLock::new(|| {
 /// Describe the API
 #[utoipa::path(get, path = "/api/v1/openapi.json", tag = "node",
     responses((status = 200, description = "This document", body = Object)))]
-pub async fn describe(node: Data<Node>) -> HttpResponse {
+pub async fn describe(node: Data<Node>, request: HttpRequest) -> HttpResponse {
     let mut description = DESCRIPTION.clone();
-    description["servers"] = json!([{"url": node.links.base}]);
+    description["servers"] = json!([{"url": node.links.of(&request).base}]);
     HttpResponse::Ok().json(description)
 }
 

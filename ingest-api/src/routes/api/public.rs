@@ -12,5 +12,5 @@ use crate::problem::Problem;
 #[utoipa::path(get, path = "/api/v1/public", tag = "pastes", params(PageOptions),
     responses((status = 200, description = "A page", body = PastePage), (status = 400, description = "A bad option")))]
 pub async fn list_public(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    Ok(HttpResponse::Ok().json(PastePage::new(&list::public(&node, &request).await?, &node.links)))
+    Ok(HttpResponse::Ok().json(PastePage::new(&list::public(&node, &request).await?, &node.links.of(&request))))
 }

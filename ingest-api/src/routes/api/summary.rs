@@ -7,8 +7,8 @@ use spillway_domain::key::{PasteId, PasteKey};
 use spillway_domain::paste::Paste;
 use utoipa::{IntoParams, ToSchema};
 
+use crate::links::Urls;
 use crate::list::Page;
-use crate::node::Links;
 
 #[derive(Serialize, ToSchema)]
 pub struct Summary<'a> {
@@ -33,7 +33,7 @@ pub struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub fn new(paste: &'a Paste, links: &Links) -> Self {
+    pub fn new(paste: &'a Paste, links: &Urls) -> Self {
         Self {
             key: paste.key,
             paste_id: paste.id,
@@ -59,7 +59,7 @@ pub struct PastePage<'a> {
 }
 
 impl<'a> PastePage<'a> {
-    pub fn new(page: &'a Page, links: &Links) -> Self {
+    pub fn new(page: &'a Page, links: &Urls) -> Self {
         Self {
             items: page.rows.iter().map(|row| Summary::new(&row.paste, links)).collect(),
             next: page.next.as_deref(),

@@ -46,8 +46,9 @@ pub async fn list_trending(node: Data<Node>, request: HttpRequest) -> Result<Htt
         return Err(rule("it is out of range"));
     }
     let trending = stats::trending(&node, &request, limit).await?;
-    let items = trending
-        .iter()
-        .map(|Trending { row, reads }| Trend { paste: Summary::new(&row.paste, &node.links), reads: *reads });
+    let items = trending.iter().map(|Trending { row, reads }| Trend {
+        paste: Summary::new(&row.paste, &node.links.of(&request)),
+        reads: *reads,
+    });
     Ok(HttpResponse::Ok().json(Trends { items: items.collect() }))
 }

@@ -25,7 +25,8 @@ pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
     let reading = Reading::open(&node, &request).await?;
     let (key, body) = (reading.row.paste.key, reading.body().await?);
     let Ok(text) = str::from_utf8(&body) else {
-        let cause = format!("this paste is not UTF-8, so JSON cannot hold it: read {}", node.links.raw(key));
+        let cause =
+            format!("this paste is not UTF-8, so JSON cannot hold it: read {}", node.links.of(&request).raw(key));
         return Err(Problem::new(StatusCode::NOT_ACCEPTABLE, cause));
     };
     let json = json!({ "data": text, "key": key }).to_string().into_bytes();

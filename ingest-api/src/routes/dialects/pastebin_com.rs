@@ -51,7 +51,7 @@ pub async fn create(node: Data<Node>, request: HttpRequest, payload: Payload) ->
     form.refuse_the_rest()?;
 
     let receipt = upload.store(Body { bytes: text, reservation: form.reservation }).await?;
-    let url = node.links.paste(receipt.key);
+    let url = node.links.of(&request).paste(receipt.key);
     Ok(acknowledge(&node, StatusCode::OK, receipt).insert_header(ContentType::plaintext()).body(url))
 }
 

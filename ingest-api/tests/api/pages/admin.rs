@@ -94,6 +94,7 @@ impl Console for Spike {
             topic: Topic::Events,
             state: "running",
             lag: Some(12_345),
+            unread_fill: None,
             lag_seconds: Some(8.2),
             stored: Some(0),
             workers: 2,
@@ -107,7 +108,7 @@ impl Console for Spike {
             tuning: None,
         };
         let topics = vec![TopicStatus { name: Topic::Events, partitions: Some(1), appended }];
-        Ok(Status { topics, consumers: vec![flow], workers: 2, overdue_erasures: 0 })
+        Ok(Status { topics, consumers: vec![flow], workers: 2, disagreements: Vec::new(), overdue_erasures: 0 })
     }
 
     async fn recent_rejects(&self, _: usize) -> Result<Vec<Rejected>, ConsoleError> {

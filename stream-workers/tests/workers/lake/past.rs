@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use spillway_analytics::flow::{Advance, FlowQuery, FlowTable};
-use spillway_domain::log::{Offsets, Partition, Position, Record, Topic};
+use spillway_analytics::flow::{Advance, FlowQuery, FlowTable, Rows, Span};
+use spillway_domain::log::{Partition, Position, Record, Topic};
 use spillway_domain::time;
 use spillway_schemas::{EventKind, EventRecord};
 
@@ -68,26 +69,34 @@ impl Past {
         self.store(partition, from).await;
     }
 
-    /// The first half of a replay.
-    pub async fn rewind(&mut self) {
-        self.table.rewind(INCARNATION, &self.log.keys().map(|&partition| (partition, 0)).collect()).await.unwrap();
+    /// Makes the rows for some of a partition's offsets anew.
+    pub async fn replay(&mut self, rig: &Rig, partition: Partition, offsets: Range<usize>) {
+        let ranges = [(partition, offsets.start as i64..offsets.end as i64)].into();
+        let (span, rows) = (Span { lineage: INCARNATION.into(), ranges }, self.rows(partition, offsets).await);
+        self.table.swap(&rig.pipeline.lake, &span, rows, rig.pipeline.settings.lake.upkeep_memory).await.unwrap();
     }
 
     /// Commits a partition's events from an offset on.
-    pub async fn store(&mut self, partition: Partition, from: usize) {
+    async fn store(&mut self, partition: Partition, from: usize) {
+        let end = self.log[&partition].len();
+        let rows = self.rows(partition, from..end).await;
+        let (from, to) = ([(partition, from as i64)].into(), [(partition, (end as i64).into())].into());
+        self.table.commit(rows, Advance { lineage: INCARNATION.into(), from, to }).await.unwrap();
+    }
+
+    async fn rows(&self, partition: Partition, offsets: Range<usize>) -> Rows {
         let log = &self.log[&partition];
         let record = |(offset, event): (usize, &Event)| {
             let plain = EventRecord::new(&event.id, event.kind, 0);
             let payload = EventRecord { paste_id: event.paste, visitor: event.visitor.as_deref(), ..plain }.encode();
             Record { position: Position { partition, offset: offset as i64 }, appended_at: event.at, payload }
         };
-        let records: Vec<Record> = log.iter().enumerate().skip(from).map(record).collect();
+        let records: Vec<Record> = log.iter().enumerate().take(offsets.end).skip(offsets.start).map(record).collect();
         let mut rows = self.table.new_rows().unwrap();
         for batch in self.query.run(INCARNATION, &records, 0).await.unwrap().rows {
             rows.write(&batch).await.unwrap();
         }
-        let [from, to] = [from, log.len()].map(|offset| Offsets::from([(partition, offset as i64)]));
-        self.table.commit(rows, Advance { incarnation: INCARNATION.into(), from, to }).await.unwrap();
+        rows
     }
 
     /// What [`stats`] must give.

@@ -80,15 +80,19 @@ async fn a_replay_of_events_changes_no_count_while_it_runs_or_after() {
     rollup.recount().await.unwrap();
     let before = past.expected_stats();
 
-    past.rewind().await;
-    past.store(0, 0).await;
-    past.add(0, jumble(&mut random)).await;
+    rig.pipeline.lake.tidy(&rig.pipeline.settings.lake, Effort::Thorough).await.unwrap();
+    past.replay(&rig, 0, 20..70).await;
     rollup.recount().await.unwrap();
     assert_eq!(stats(&rig).await, before);
 
-    past.store(1, 0).await;
+    // Rows that no pass has counted yet are swapped too.
+    past.add(0, jumble(&mut random)).await;
+    past.replay(&rig, 0, 70..150).await;
+    past.replay(&rig, 1, 0..100).await;
     rollup.recount().await.unwrap();
     assert_eq!(stats(&rig).await, past.expected_stats());
+    let places = "SELECT count(*), count(DISTINCT log_offset * 2 + log_partition) FROM events";
+    assert_eq!(rig.sql(places).await, json!([[300, 300]]));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -2,7 +2,7 @@ use std::fs;
 
 use serde_json::json;
 use spillway_analytics::Effort;
-use spillway_domain::log::Offsets;
+use spillway_domain::log::{Offsets, offsets_of};
 use spillway_domain::time::Period;
 
 use super::past::{DAY, HOUR, INCARNATION, Past, age, data_files, days_ago, files_under, in_lake, like, stats};
@@ -65,7 +65,7 @@ async fn offsets_outlive_the_commits_that_recorded_them() {
     }
 
     let table = rig.pipeline.lake.existing_flow_table(&name("events")).await.unwrap().unwrap();
-    assert_eq!(table.offsets(INCARNATION, &[0, 1]).await.unwrap(), Offsets::from([(0, 2), (1, 1)]));
+    assert_eq!(offsets_of(&table.checkpoints(INCARNATION, [0, 1])), Offsets::from([(0, 2), (1, 1)]));
     past.reopen(&rig).await;
     past.add(0, [like("c", 1, days_ago(9, 61))]).await;
     rig.pipeline.rollup().catch_up().await.unwrap();

@@ -6,6 +6,7 @@ mod stage;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 
 use spillway_domain::accounts::{self, Role};
+use spillway_domain::install::Stamp;
 use spillway_domain::settings::{Profile, Settings};
 use spillway_domain::time::Lifetime;
 use spillway_ingest_api::NodeRole;
@@ -74,7 +75,8 @@ impl Demo {
     async fn on_server(&self, url: &Url, script: &Script, settings: &Settings) -> anyhow::Result<(String, bool)> {
         let given_key = std::env::var(API_KEY_VARIABLE).ok().filter(|key| !key.is_empty());
         // A server on this machine may be running on these very stores, and then we can make a key for it.
-        let may_be_ours = is_loopback(url) && (settings.profile == Profile::Cluster || settings.data_dir.exists());
+        let may_be_ours =
+            is_loopback(url) && (settings.profile == Profile::Cluster || settings.data_dir.join(Stamp::FILE).exists());
         if given_key.is_none() && may_be_ours {
             let pipeline = wiring::open(settings).await?;
             let stage = Stage::new(url, Some(new_producer(&pipeline).await?), self.expires)?;

@@ -1,6 +1,7 @@
 //! Checks a site that has stopped against the history of what it acknowledged.
 
 use std::collections::BTreeMap;
+use std::iter;
 
 use futures::{StreamExt, stream};
 use spillway_domain::Stores;
@@ -20,17 +21,31 @@ pub async fn run(site: &Site, stores: &Stores, history: &History) -> Vec<Finding
     for topic in [Topic::Pastes, Topic::Events] {
         let held = stores.log.describe(topic).await.unwrap().held;
         let places = held.iter().flat_map(|(partition, held)| (0..held.end).map(move |at| format!("{partition},{at}")));
-        let query = format!(
-            "SELECT log_partition, log_offset FROM {topic}
-             UNION ALL SELECT log_partition, log_offset FROM rejected WHERE flow = '{topic}'"
+        let landed = format!(
+            "SELECT log_incarnation, log_partition, log_offset FROM {topic}
+             UNION ALL SELECT log_incarnation, log_partition, log_offset FROM rejected WHERE flow = '{topic}'"
         );
-        findings.extend(once_each(site, &query, places).await);
+        findings.extend(once_each(site, &landed, iter::empty()).await);
+        // A log that lost its tail has given some offsets twice, and a table then has them in two lineages.
+        findings.extend(
+            once_each(site, &format!("SELECT DISTINCT log_partition, log_offset FROM ({landed})"), places).await,
+        );
     }
 
     // The log is trimmed and this node has no cache, so each text comes from its object.
     let node = site.with("memcached.nodes", "").start(["api"]).await;
     let reads = stream::iter(&history.pastes).map(|(key, paste)| read_back(&node, stores, key, paste));
     findings.extend(reads.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
+
+    // A delete that got no reply has its event too, if it took effect.
+    let mut deleted = Vec::new();
+    for (key, paste) in history.pastes.iter().filter(|(_, paste)| !paste.burns) {
+        let took_effect = async || node.get(&format!("/raw/{key}")).await.status == 404;
+        if paste.fate == Fate::Removed || (paste.fate == Fate::InDoubt && took_effect().await) {
+            deleted.push(paste.id.to_string());
+        }
+    }
+    findings.extend(once_each(site, "SELECT paste_id FROM events WHERE kind = 'delete'", deleted.into_iter()).await);
     findings
 }
 
@@ -49,7 +64,8 @@ async fn once_each(site: &Site, query: &str, expected: impl Iterator<Item = Stri
 async fn read_back(node: &Client, stores: &Stores, key: &str, paste: &Paste) -> Option<Finding> {
     let reply = node.get(&format!("/raw/{key}")).await;
     match (paste.fate, reply.status) {
-        (Fate::Kept | Fate::InDoubt, 200) if reply.body == paste.text => None,
+        (Fate::Kept | Fate::InDoubt | Fate::RolledBack, 200) if reply.body == paste.text => None,
+        (Fate::RolledBack, 404) => None,
         (Fate::Removed | Fate::InDoubt, 404) => {
             let object = stores.blobs.get(key.parse().unwrap()).await.unwrap();
             object.map(|_| Finding::NotGone(format!("the object of {key} is not erased")))

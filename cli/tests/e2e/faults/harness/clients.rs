@@ -34,16 +34,19 @@ impl Visitor {
     pub async fn run(mut self) {
         for step in 0u64.. {
             self.board.subscribe().wait_for(|state| state.history.pastes.len() < state.quota).await.unwrap();
+            self.board.send_modify(|state| state.busy += 1);
+            let may_remove = !self.board.borrow().spares_pastes;
             let name = format!("client-{}-step-{step}", self.number);
             let text = format!("{name} é\r\n").repeat(self.rng.random_range(1..=8));
             match self.rng.random_range(0..100) {
-                0..3 => self.delete(text).await,
-                3..6 => self.burn(text).await,
+                0..3 if may_remove => self.delete(text).await,
+                3..6 if may_remove => self.burn(text).await,
                 6..11 => self.upload_until_acknowledged(&name, text).await,
                 11..16 => self.post_events(&name).await,
                 16..21 => self.read_back(text).await,
                 _ => self.upload(text, false).await.map(drop),
             };
+            self.board.send_modify(|state| state.busy -= 1);
         }
     }
 
@@ -52,7 +55,7 @@ impl Visitor {
     async fn upload(&self, text: String, burn: bool) -> Option<Made> {
         let request = |node: &Client| upload_request(node, &text, burn);
         let reply = self.send(201, request).await?;
-        Some(self.note_upload(&reply, text))
+        Some(self.note_upload(&reply, text, burn))
     }
 
     async fn upload_until_acknowledged(&self, idempotency_key: &str, text: String) -> Option<()> {
@@ -62,7 +65,7 @@ impl Visitor {
                 break reply;
             }
         };
-        let made = self.note_upload(&first, text.clone());
+        let made = self.note_upload(&first, text.clone(), false);
         let repeated = self.send(201, request).await?.json();
         self.require(repeated["key"] == made.key, || Finding::Duplicated(format!("{} as {repeated}", made.key)))
     }
@@ -128,10 +131,10 @@ impl Visitor {
         None
     }
 
-    fn note_upload(&self, reply: &Reply, text: String) -> Made {
+    fn note_upload(&self, reply: &Reply, text: String, burns: bool) -> Made {
         let reply = reply.json();
         let key = reply["key"].as_str().unwrap().to_owned();
-        let paste = Paste { id: reply["paste_id"].as_i64().unwrap(), text: text.clone(), fate: Fate::Kept };
+        let paste = Paste { id: reply["paste_id"].as_i64().unwrap(), text: text.clone(), burns, fate: Fate::Kept };
         self.note(|history| {
             if history.pastes.insert(key.clone(), paste).is_some() {
                 history.findings.push(Finding::Duplicated(format!("the key {key} was given out twice")));

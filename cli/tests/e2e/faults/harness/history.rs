@@ -20,6 +20,7 @@ pub struct History {
 pub struct Paste {
     pub id: i64,
     pub text: String,
+    pub burns: bool,
     pub fate: Fate,
 }
 
@@ -29,6 +30,8 @@ pub enum Fate {
     /// A delete or a burn was sent, and not acknowledged.
     InDoubt,
     Removed,
+    /// It came after a copy of the index that was then put back. Its link must still lead to no other paste.
+    RolledBack,
 }
 
 /// A broken promise.

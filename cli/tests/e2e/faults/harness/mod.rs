@@ -9,6 +9,7 @@ mod history;
 mod plan;
 mod watcher;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rand::prelude::*;
@@ -20,7 +21,7 @@ use tokio::time::{Instant, timeout};
 
 use self::clients::Visitor;
 pub use self::history::Finding;
-use self::history::History;
+use self::history::{Fate, History};
 pub use self::plan::Plan;
 use crate::support::{Client, PATIENCE, Process, Site, until};
 
@@ -46,6 +47,10 @@ struct State {
     node: Option<Client>,
     /// Clients rest once this many pastes are acknowledged, so that a run's cost does not grow with its waits.
     quota: usize,
+    /// How many clients are in the middle of a step.
+    busy: usize,
+    /// Whether the clients delete and burn nothing.
+    spares_pastes: bool,
     history: History,
 }
 
@@ -99,6 +104,28 @@ impl Trial {
         let goal = self.acknowledged() + pastes;
         self.allow(pastes);
         self.reach(goal).await;
+    }
+
+    /// Waits until every client has finished its step.
+    pub async fn rest(&self) {
+        self.board.send_modify(|state| state.quota = 0);
+        until("the clients rest", async || self.board.borrow().busy == 0).await;
+    }
+
+    pub fn spare_pastes(&self, spares: bool) {
+        self.board.send_modify(|state| state.spares_pastes = spares);
+    }
+
+    pub fn keys(&self) -> BTreeSet<String> {
+        self.board.borrow().history.pastes.keys().cloned().collect()
+    }
+
+    /// The index has gone back to when it had only these pastes.
+    pub fn roll_back_to(&self, keys: &BTreeSet<String>) {
+        self.board.send_modify(|state| {
+            let later = state.history.pastes.iter_mut().filter(|(key, _)| !keys.contains(*key));
+            later.for_each(|(_, paste)| paste.fate = Fate::RolledBack);
+        });
     }
 
     /// Keeps uploads going, `pastes` of them spread over `time`.

@@ -13,6 +13,8 @@ pub struct Plan {
     pub seed: u64,
     pub clients: usize,
     pub kills: usize,
+    /// How often each operation is dealt.
+    pub operations: usize,
     /// Acknowledged pastes for each kill, and for each stage of an outage.
     pub round: usize,
     /// How long SIGSTOP holds a worker, at least.
@@ -30,6 +32,7 @@ impl Plan {
                 seed,
                 clients: 8,
                 kills: 8,
+                operations: 1,
                 round: 60,
                 stall: seconds(4),
                 s3_outage: seconds(3),
@@ -39,6 +42,7 @@ impl Plan {
                 seed,
                 clients: 96,
                 kills: 100,
+                operations: 3,
                 round: 1000,
                 stall: seconds(60),
                 s3_outage: seconds(20),

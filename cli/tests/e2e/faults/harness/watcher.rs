@@ -12,7 +12,7 @@ use crate::support::Site;
 
 const QUERY: &str = "
     SELECT 'pastes' AS name, count(*) AS total, count(DISTINCT paste_id) AS unlike FROM pastes
-    UNION ALL SELECT 'events', count(*), count(DISTINCT log_offset * 1000 + log_partition) FROM events";
+    UNION ALL SELECT 'events', count(*), count(DISTINCT concat_ws(',', log_incarnation, log_partition, log_offset)) FROM events";
 
 /// It rests this many times as long as a query took, to leave the cores to the site.
 const REST: u32 = 3;

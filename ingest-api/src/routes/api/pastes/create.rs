@@ -65,7 +65,8 @@ pub async fn create_paste(node: Data<Node>, request: HttpRequest, payload: Paylo
     let json = body::receive(&node, &request, payload, LIMIT).await?;
     let text = decode(json, &mut upload.options)?;
     let Receipt { key, paste_id, expires_at } = upload.store(text).await?;
-    let (url, raw_url) = (node.links.paste(key), node.links.raw(key));
+    let links = node.links.of(&request);
+    let (url, raw_url) = (links.paste(key), links.raw(key));
     let made =
         PasteMade { key, paste_id, url, raw_url, expires_at, delete_token: node.stores.install.delete_token(key) };
     Ok(HttpResponse::Created().insert_header((LOCATION, made.url.as_str())).json(made))

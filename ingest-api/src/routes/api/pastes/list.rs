@@ -13,5 +13,5 @@ use crate::routes::api::summary::{PageOptions, PastePage};
     params(PageOptions),
     responses((status = 200, description = "A page", body = PastePage), (status = 400, description = "A bad option")))]
 pub async fn list_own(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    Ok(HttpResponse::Ok().json(PastePage::new(&list::own(&node, &request).await?, &node.links)))
+    Ok(HttpResponse::Ok().json(PastePage::new(&list::own(&node, &request).await?, &node.links.of(&request))))
 }

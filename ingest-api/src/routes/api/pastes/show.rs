@@ -33,7 +33,7 @@ pub async fn show_paste(node: Data<Node>, request: HttpRequest) -> Result<HttpRe
         let body = reading.body().await?;
         let text = str::from_utf8(&body).ok();
         let text_base64 = text.is_none().then(|| BASE64_STANDARD.encode(&body));
-        let shown = Shown { summary: Summary::new(&reading.row.paste, &node.links), text, text_base64 };
+        let shown = Shown { summary: Summary::new(&reading.row.paste, &node.links.of(&request)), text, text_base64 };
         serde_json::to_vec(&shown).expect("a paste is plain data")
     };
     let reply = node.budget.reserve(json.len())?.carry(json);

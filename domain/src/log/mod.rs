@@ -1,5 +1,9 @@
 //! The log seam: topics of records, in partitions, read by groups of consumers.
 
+mod backlog;
+mod checkpoint;
+mod search;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
@@ -11,7 +15,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_schemas::Family;
 
-use crate::StoreResult;
+pub use self::backlog::Backlog;
+pub use self::checkpoint::{Checkpoint, Checkpoints, offsets_of};
+use crate::key::PasteId;
+use crate::key_service::SerialMark;
+use crate::{StoreError, StoreResult};
 
 /// The largest record: a full paste or posted item, with room for its other fields.
 pub const MAX_RECORD_BYTES: usize = 2 << 20;
@@ -79,7 +87,8 @@ pub struct Record {
 pub struct TopicState {
     /// Differs once the topic has been deleted and made again, which restarts its offsets. Only `[A-Za-z0-9_-]`.
     pub incarnation: String,
-    /// The offsets that each partition still holds. They start at 0 and are never reused.
+    /// The offsets that each partition still holds. They start at 0, and are reused only by a log that has lost its
+    /// tail, which a [`Checkpoint`] detects.
     pub held: BTreeMap<Partition, Range<Offset>>,
 }
 
@@ -101,25 +110,49 @@ pub trait Log: Send + Sync {
     async fn subscribe(&self, topic: Topic, group: &str) -> StoreResult<Box<dyn Consumer>>;
 
     /// What [`Consumer::commit`] last stored for a group in this incarnation of the topic.
-    async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Offsets>;
+    async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Checkpoints>;
 
-    /// Removes the records below these offsets. No call returns them afterwards.
+    /// Removes the records below these offsets. No call returns them afterwards. Nothing else removes a record.
     async fn trim(&self, topic: Topic, below: &Offsets) -> StoreResult<()>;
 
-    /// Removes records appended before `older_than`, but none from `unread` on (0 where it names no offset).
-    /// A log that enforces retention by itself does nothing.
-    async fn expire(&self, topic: Topic, older_than: Timestamp, unread: &Offsets) -> StoreResult<()>;
+    /// The retention that an operator has given the topic with the server's own tools, if any.
+    async fn own_retention(&self, topic: Topic) -> StoreResult<Option<Duration>>;
+
+    /// What [`Log::set_serial_mark`] last stored. `None` in a log that was made for an install that existed already,
+    /// or is a copy of another.
+    async fn serial_mark(&self) -> StoreResult<Option<SerialMark>>;
+
+    async fn set_serial_mark(&self, serial: PasteId) -> StoreResult<()>;
 
     /// Wipes and frees the space of removed records, where that is ours to do.
     async fn reclaim(&self) -> StoreResult<()>;
 }
+
+impl dyn Log {
+    /// The topic as it is now, unless it has been made again.
+    pub async fn describe_same(&self, topic: Topic, incarnation: &str) -> StoreResult<TopicState> {
+        let state = self.describe(topic).await?;
+        if state.incarnation != incarnation {
+            return Err(StoreError::unavailable("the log", format!("the topic `{topic}` was deleted and made again")));
+        }
+        Ok(state)
+    }
+}
+
+/// The consumer group of a flow.
+pub fn flow_group(flow: &str) -> String {
+    format!("flow-{flow}")
+}
+
+/// The consumer group that stores the bodies of pastes.
+pub const PASTE_WRITER_GROUP: &str = "paste-writer";
 
 #[derive(Debug)]
 pub struct Unappended {
     pub payloads: Vec<Bytes>,
     /// Whether some of `payloads` may be in the log after all, so that sending them again could repeat them.
     pub in_doubt: bool,
-    pub error: crate::StoreError,
+    pub error: StoreError,
 }
 
 /// One member of a group. It stores no position by itself: its owner says where to start.
@@ -136,7 +169,7 @@ pub trait Consumer: Send {
     fn set_paused(&mut self, paused: bool) -> StoreResult<()>;
 
     /// Stores the group's progress in the log, durably.
-    async fn commit(&mut self, offsets: &Offsets) -> StoreResult<()>;
+    async fn commit(&mut self, checkpoints: &Checkpoints) -> StoreResult<()>;
 
     /// Leaves the group, so that another member takes over at once. Bounded, even with the server down.
     async fn leave(self: Box<Self>);
@@ -162,6 +195,17 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Where a consumer that stood at `before` stands after this batch, in each partition that moved.
+    pub fn checkpoints(&self, before: &Checkpoints) -> Checkpoints {
+        let checkpoint = |(&partition, &offset): (&Partition, &Offset)| {
+            let last =
+                self.records.iter().rfind(|it| it.position.partition == partition && it.position.offset < offset);
+            let earlier = || before.get(&partition)?.last_record_at;
+            (partition, Checkpoint { offset, last_record_at: last.map(|record| record.appended_at).or_else(earlier) })
+        };
+        self.reached.iter().map(checkpoint).collect()
+    }
+
     /// Returns the records from `index` on, as the batch that follows this one.
     pub fn split_off(&mut self, index: usize) -> Self {
         let records = self.records.split_off(index);

@@ -1,0 +1,57 @@
+//! The log's mark of serial numbers. It names the very file that it was made beside, so a copy of the folder has none.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use spillway_domain::key::PasteId;
+use spillway_domain::key_service::SerialMark;
+use spillway_domain::{StoreResult, time};
+
+use crate::embedded::files::{Staging, in_folder, read_if_present};
+use crate::serial_mark;
+
+pub struct MarkFile {
+    path: PathBuf,
+    staging: Staging,
+    origin: FileIdentity,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Details {
+    at: Timestamp,
+    origin: FileIdentity,
+}
+
+/// Survives a rename and a reboot, but no copy. An inode's number alone may be given out again.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+struct FileIdentity {
+    inode: u64,
+    born: Option<SystemTime>,
+}
+
+impl MarkFile {
+    pub async fn beside(database: &Path, staging: Staging) -> StoreResult<Self> {
+        let identify = |path: &Path| -> io::Result<_> {
+            let file = path.metadata()?;
+            Ok(FileIdentity { inode: file.ino(), born: file.created().ok() })
+        };
+        let origin = in_folder(database, identify).await?;
+        Ok(Self { path: database.with_file_name(serial_mark::FILE), staging, origin })
+    }
+
+    pub async fn read(&self) -> StoreResult<Option<SerialMark>> {
+        let Some(text) = in_folder(&self.path, read_if_present).await? else { return Ok(None) };
+        let (serial, Details { at, origin }) = serial_mark::decode(self.path.display(), &text)?;
+        Ok((origin == self.origin).then_some(SerialMark { serial, at }))
+    }
+
+    pub async fn write(&self, serial: PasteId) -> StoreResult<()> {
+        let (staging, details) = (self.staging.clone(), Details { at: time::now(), origin: self.origin });
+        let text = serial_mark::encode(serial, details);
+        in_folder(&self.path, move |file| staging.replace(file, text.as_bytes())).await
+    }
+}

@@ -1,0 +1,57 @@
+//! Midnights, and a clock that jumps ahead and comes back.
+
+use serde_json::{Value, json};
+use spillway_domain::index::Shelf;
+
+use super::{apply_copy, post_visits, producer};
+use crate::support::{Site, until};
+
+async fn post_with_clock(site: &Site, offset: &str) {
+    let node = site.command(["api"]).with_clock(offset).start().await;
+    post_visits(&producer(site, &node).await, 5).await;
+    node.stop().await;
+}
+
+/// The rows in each daily snapshot.
+async fn snapshot_rows(site: &Site) -> Vec<Value> {
+    let listed: Vec<Value> = serde_json::from_str(&site.run(["snapshot", "list", "--json"]).await).unwrap();
+    listed.iter().map(|snapshot| snapshot["rows"].clone()).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs faketime"]
+async fn dates_leases_and_daily_snapshots_come_back_with_the_clock() {
+    let site = Site::embedded();
+    post_with_clock(&site, "+0").await;
+    post_with_clock(&site, "+30d").await;
+    site.command(["maintain"]).with_clock("+3d").succeeds().await;
+    let doomed = site.command(["worker", "--only", "upkeep"]).with_clock("+3d").spawn();
+    let index = site.stores().await.index;
+    let db = rusqlite::Connection::open(site.settings().data_dir.join("index/index.db")).unwrap();
+    let is_leased = || db.prepare("SELECT 1 FROM documents WHERE name = 'lease/upkeep'").unwrap().exists([]).unwrap();
+    until("it has the lease", async || is_leased()).await;
+    doomed.kill();
+
+    post_with_clock(&site, "+0").await;
+    site.run(["maintain"]).await;
+    assert_eq!(site.count("events WHERE received_at <= now()").await, 10);
+    assert_eq!(index.get(Shelf::System, "lease/upkeep").await.unwrap(), None);
+
+    // The day's snapshot was made too early, and is made again once the day is over.
+    site.command(["maintain"]).with_clock("+2d").succeeds().await;
+    assert_eq!(snapshot_rows(&site).await.iter().map(|rows| rows.as_u64().unwrap()).sum::<u64>(), 10);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs faketime"]
+async fn a_daily_snapshot_waits_for_a_paused_flow_and_retention_waits_for_the_snapshot() {
+    let site = Site::embedded().with("lake.retention.events", "1d");
+    post_with_clock(&site, "-4d").await;
+    apply_copy(&site).await;
+    site.run(["flow", "pause", "copy"]).await;
+    site.run(["maintain"]).await;
+    site.run(["flow", "resume", "copy"]).await;
+    site.run(["maintain"]).await;
+    assert_eq!(snapshot_rows(&site).await, [json!(5 + 5)]);
+    assert_eq!(site.count("events").await, 0);
+}

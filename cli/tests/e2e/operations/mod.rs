@@ -1,0 +1,28 @@
+//! What an operator ordinarily does, under default settings, loses nothing. `faults::operations` deals the same under load.
+
+mod clock;
+mod defaults;
+mod outages;
+mod ownership;
+mod replays;
+mod restores;
+mod retention;
+
+use serde_json::json;
+
+use crate::support::{Client, Site};
+
+/// A node's client with a producer's key.
+async fn producer(site: &Site, node: &Client) -> Client {
+    node.signed_in(&site.add_user(&format!("app-{:08x}", rand::random::<u32>()), "producer").await)
+}
+
+async fn post_visits(producer: &Client, count: usize) {
+    producer.post_events((0..count).map(|_| json!({ "kind": "visit" }))).await;
+}
+
+/// Makes the flow `copy`, of every event.
+async fn apply_copy(site: &Site) {
+    let flow = "flows.copy = { from = 'earliest', query = 'SELECT date, event_id FROM events' }";
+    site.run(["flow", "apply", &site.write("copy.toml", flow)]).await;
+}

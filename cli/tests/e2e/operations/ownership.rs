@@ -1,0 +1,61 @@
+//! An install knows what is its own.
+
+use serde_json::json;
+
+use crate::support::{Site, Stack};
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_second_install_touches_none_of_the_first_ones_topics() {
+    let (first, second) = (Site::cluster().await, Site::on(&Stack::shared()));
+    first.start(["api"]).await.upload("the first one's").await;
+    let intruder = second.with("kafka.prefix", first.settings().kafka.prefix);
+    assert!(intruder.refuses(["init"]).await.contains("`kafka.prefix` of its own"));
+
+    second.run(["init"]).await;
+    assert!(intruder.refuses(["init"]).await.contains("belongs to install"));
+    intruder.start(["api"]).await.post("/", "the second one's").await.expect(503);
+    let worker = intruder.start(["worker"]).await;
+    worker.logs("belongs to install").await;
+
+    first.run(["maintain"]).await;
+    assert_eq!((first.count("pastes").await, second.count("pastes").await), (1, 0));
+}
+
+#[tokio::test]
+async fn a_command_that_only_reads_or_tidies_makes_no_install() {
+    let site = Site::embedded();
+    let commands: [&[&str]; 7] = [
+        &["sql", "SELECT count(*) FROM pastes"],
+        &["status"],
+        &["tables"],
+        &["maintain"],
+        &["snapshot", "list"],
+        &["flow", "list"],
+        &["user", "list"],
+    ];
+    for command in commands {
+        assert!(site.bare_command(command).fails().await.contains("there is no install in"), "{command:?}");
+    }
+    assert!(!site.path("spillway-data").exists());
+}
+
+#[tokio::test]
+async fn a_clusters_settings_without_a_profile_are_refused() {
+    let site = Site::embedded();
+    let file = site.write("cluster.toml", "kafka.brokers = '127.0.0.1:1'");
+    for command in [
+        site.bare_command(["init", "--config", &file]),
+        site.bare_command(["init"]).env("SPILLWAY_S3__REGION", "eu-west-1"),
+    ] {
+        assert!(command.fails().await.contains("no `profile`"));
+    }
+    assert!(!site.path("spillway-data").exists());
+
+    // A query's own process sees the variable, and not the file that names the profile.
+    let node = site.command(["api"]).env("SPILLWAY_S3__REGION", "eu-west-1").start().await;
+    node.signed_in(&site.add_user("ada", "analyst").await)
+        .post_json("/api/v1/sql", &json!({ "query": "SELECT 1" }))
+        .await
+        .expect(200);
+}

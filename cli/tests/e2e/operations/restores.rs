@@ -1,0 +1,144 @@
+//! A store that goes back in time costs no later paste.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{post_visits, producer};
+use crate::support::{SavedIndex, SavedLog, Site, Stack, cassandra};
+
+const PASTES: usize = 30;
+
+on_both_profiles!(after_the_index_is_put_back_new_pastes_get_new_keys);
+
+/// From a node that is then stopped. Returns each key with its text.
+async fn upload(site: &Site, count: usize) -> Vec<(String, String)> {
+    let (node, mut pastes) = (site.start(["api"]).await, Vec::new());
+    for _ in 0..count {
+        let text = format!("paste {}", rand::random::<u64>());
+        pastes.push((node.upload(text.clone()).await.key, text));
+    }
+    node.stop().await;
+    pastes
+}
+
+async fn assert_stored_once(site: &Site, pastes: &[(String, String)], rows: usize) {
+    site.run(["maintain"]).await;
+    let node = site.with("memcached.nodes", "").start(["api"]).await;
+    for (key, text) in pastes {
+        assert_eq!(node.read(key).await, text);
+    }
+    let counts = site.sql("SELECT count(*) AS n, count(DISTINCT paste_id) AS ids FROM pastes").await;
+    assert_eq!(counts, json!([{ "n": rows, "ids": rows }]));
+}
+
+async fn after_the_index_is_put_back_new_pastes_get_new_keys(site: Site) {
+    let mut kept = upload(&site, 1).await;
+    site.run(["maintain"]).await;
+    let saved = SavedIndex::of(&site).await;
+    upload(&site, PASTES).await;
+    site.run(["maintain"]).await;
+
+    // The second time Kafka is new too, so only the lake and the bucket know of the first restore's keys.
+    let prefix = format!("{}new-", site.settings().kafka.prefix);
+    let on_new_topics = if site.is_cluster() { site.with("kafka.prefix", prefix) } else { site.clone() };
+    for (restores, site) in [(1, site), (2, on_new_topics)] {
+        let highest = highest_id(&site).await;
+        saved.put_back(&site).await;
+        site.run(["init"]).await;
+        kept.truncate(1);
+        kept.extend(upload(&site, PASTES).await);
+        assert_stored_once(&site, &kept, 1 + PASTES + restores * PASTES).await;
+        assert_eq!(site.count(&format!("pastes WHERE paste_id > {highest}")).await, PASTES as u64);
+    }
+}
+
+async fn highest_id(site: &Site) -> i64 {
+    site.sql("SELECT max(paste_id) AS id FROM pastes").await[0]["id"].as_i64().unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_two_copies_of_a_folder_issue_the_same_key() {
+    let site = Site::embedded();
+    upload(&site, 1).await;
+    site.run(["backup", "backup"]).await;
+    let copies = [("backup", "first"), ("backup", "second"), ("data", "third"), ("data", "fourth")];
+    for (from, to) in copies {
+        site.program("cp").args(["--archive", from, to]).succeeds().await;
+    }
+    let mut keys = BTreeSet::new();
+    for folder in copies.map(|(_, to)| to).into_iter().chain(["data"]) {
+        let pastes = upload(&site.with("data_dir", site.path(folder)), 5).await;
+        assert!(pastes.into_iter().all(|(key, _)| keys.insert(key)), "{folder} issued a key again");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restart_spends_few_serial_numbers() {
+    let site = Site::embedded();
+    let pastes = [upload(&site, 1).await, upload(&site, 1).await].concat();
+    assert_stored_once(&site, &pastes, 2).await;
+    assert!(highest_id(&site).await < 1_000_000);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_log_that_went_back_and_grew_again_is_read_whole_on_one_machine() {
+    go_back_and_grow(&Site::embedded(), None).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_log_that_went_back_and_grew_again_is_read_whole_on_a_cluster() {
+    let stack = Stack::own().await;
+    let site = Site::on(&stack);
+    site.run(["init"]).await;
+    go_back_and_grow(&site, Some(&stack)).await;
+}
+
+async fn go_back_and_grow(site: &Site, stack: Option<&Stack>) {
+    let fill = async |count| {
+        let node = site.start(["api"]).await;
+        post_visits(&producer(site, &node).await, count).await;
+        upload(site, count).await
+    };
+    let mut pastes = fill(PASTES).await;
+    let saved = SavedLog::of(site, stack).await;
+    pastes.extend(fill(PASTES).await);
+    // No sweeper, which would trim the log to its end.
+    let worker = site.start(["worker", "--only", "paste-writer,pastes,events"]).await;
+    site.drained().await;
+    worker.stop().await;
+
+    saved.put_back().await;
+    pastes.extend(fill(3 * PASTES).await);
+    for flow in ["pastes", "events"] {
+        assert_eq!(site.consumer(flow).await["lag"], 3 * PASTES, "{flow}");
+    }
+    site.run(["maintain"]).await;
+    // The rows for the lost records are in no replay's way.
+    site.run(["flow", "replay", "events"]).await;
+    let visits = site.sql("SELECT count(*) AS n, count(DISTINCT event_id) AS ids FROM events").await;
+    assert_eq!(visits, json!([{ "n": 5 * PASTES, "ids": 5 * PASTES }]));
+    assert!(site.count("rejected WHERE cause LIKE 'lost: the log went back%'").await >= 2);
+    assert_stored_once(site, &pastes, 5 * PASTES).await;
+}
+
+/// A quorum sees this after replication is raised, until a repair.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_missing_counter_is_not_zero_and_a_missing_secret_is_not_replaced() {
+    let site = Site::cluster().await;
+    let settings = site.settings().cassandra;
+    let session = cassandra(&settings).await;
+    let row =
+        |name| format!("FROM {}.documents WHERE shelf = 'system' AND shard = 0 AND name = '{name}'", settings.keyspace);
+    let mut pastes = upload(&site, 3).await;
+    session.query_unpaged(format!("DELETE {}", row("leased_serials")), ()).await.unwrap();
+    pastes.extend(upload(&site, 3).await);
+    assert_stored_once(&site, &pastes, 6).await;
+
+    session.query_unpaged(format!("DELETE {}", row("install")), ()).await.unwrap();
+    site.refuses(["init"]).await;
+    let found = session.query_unpaged(format!("SELECT name {}", row("install")), ()).await.unwrap();
+    assert_eq!(found.into_rows_result().unwrap().rows_num(), 0);
+}

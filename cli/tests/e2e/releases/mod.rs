@@ -1,0 +1,91 @@
+//! What a release stored opens whole. `make-fixtures` made each folder here with the release that it is named after.
+
+use std::path::Path;
+
+use reqwest::Method;
+use serde_json::json;
+
+use crate::support::{Reply, Site, Stack, Uploaded, repository};
+
+const RELEASE: &str = "ac89db0";
+
+/// Returns the keys, tokens and credentials that the release gave out.
+fn unpack(profile: &str, folder: &Path, flags: &[&str]) -> toml::Table {
+    let archive = repository().join(format!("cli/tests/e2e/releases/{RELEASE}/{profile}.tar.xz"));
+    let mut tar = std::process::Command::new("tar");
+    assert!(
+        tar.arg("--extract").arg("--file").arg(archive).args(flags).current_dir(folder).status().unwrap().success()
+    );
+    std::fs::read_to_string(folder.join("facts.toml")).unwrap().parse().unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_released_data_folder_opens_whole() {
+    let site = Site::embedded();
+    let facts = unpack("embedded", &site.path(""), &[]);
+    assert_whole(&site, &facts).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_released_cluster_opens_whole() {
+    let mut facts = toml::Table::new();
+    let stack = Stack::own_with(|folder| facts = unpack("cluster", folder, &["--transform=s,^stack/,,"])).await;
+    let site = Site::with_usual_names(&stack).with("log.retention", "100y");
+    let stranger = Site::on(&stack).with("kafka.prefix", "");
+    assert!(stranger.refuses(["init"]).await.contains("`kafka.prefix` of its own"));
+    site.run(["init"]).await;
+    assert_whole(&site, &facts).await;
+}
+
+async fn assert_whole(site: &Site, facts: &toml::Table) {
+    // However old the fixture is by now.
+    let site = site.with("log.retention", "100y");
+    let fact = |name: &str, part: &str| facts[name][part].as_str().unwrap().to_owned();
+    let node = site.start(["api"]).await;
+    let owner = node.signed_in(&fact("owner", "api_key"));
+    let status_of = async |name| node.get(&format!("/raw/{}", fact(name, "key"))).await.status;
+
+    for name in ["public", "private", "expiring", "logged", "burn"] {
+        assert_eq!(owner.read(&fact(name, "key")).await, format!("the {name} paste"));
+    }
+    for name in ["private", "burn", "erased", "removed"] {
+        assert_eq!(status_of(name).await, 404, "{name}");
+    }
+    let listed = node.get("/api/v1/public").await.expect(200).json();
+    assert_eq!((&listed["items"][0]["title"], &listed["items"][0]["syntax"]), (&json!("Hello"), &json!("rust")));
+    assert_eq!(owner.get("/api/v1/admin/reports").await.expect(200).json()["items"][0]["count"], 1);
+    node.post_json("/api/v1/login", &json!({ "name": "owner", "password": "a long password" })).await.expect(200);
+    let by_cookie = node.request(Method::GET, "/api/v1/account");
+    Reply::to(by_cookie.header("cookie", format!("spillway_login={}", fact("owner", "login"))))
+        .await
+        .unwrap()
+        .expect(200);
+    node.delete(&Uploaded { key: fact("expiring", "key"), delete_token: fact("expiring", "token") }).await.expect(204);
+    node.signed_in(&fact("producer", "api_key")).post_events([json!({ "kind": "visit" })]).await;
+    let new = node.upload("new").await;
+    node.stop().await;
+
+    assert_eq!(site.consumer("errors").await["state"], "paused");
+    site.run(["flow", "resume", "errors"]).await;
+    site.run(["maintain"]).await;
+    for flow in ["events", "impressions_by_region"] {
+        site.run(["flow", "replay", flow]).await;
+    }
+    let kinds = site.sql("SELECT string_agg(kind || ' ' || n, ', ' ORDER BY kind) AS kinds FROM (SELECT kind, count(*) AS n FROM events GROUP BY 1)");
+    assert_eq!(kinds.await[0]["kinds"], "delete 3, impression 3, like 2, read 6, visit 3");
+    for (table, rows) in [("pastes", 8), ("logs", 2), ("errors", 2), ("impressions_by_region", 3), ("rejected", 2)] {
+        assert_eq!(site.count(table).await, rows, "{table}");
+    }
+    assert!(site.count("regions").await > 0);
+    assert_eq!(
+        site.sql("SELECT sum(reads) AS reads, sum(likes) AS likes FROM paste_stats").await,
+        json!([{ "reads": 6, "likes": 2 }])
+    );
+    assert!(site.run(["snapshot", "verify", "kept"]).await.contains("intact"));
+
+    let node = site.with("memcached.nodes", "").start(["api"]).await;
+    assert_eq!(node.read(&fact("logged", "key")).await, "the logged paste");
+    assert_eq!(node.read(&new.key).await, "new");
+    assert_eq!(site.stores().await.blobs.get(fact("removed", "key").parse().unwrap()).await.unwrap(), None);
+}

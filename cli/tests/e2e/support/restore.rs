@@ -1,0 +1,155 @@
+//! Copies of a site's index and log, made and put back with the stores' own means, as an operator would.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use futures::{StreamExt, stream};
+use rusqlite::Connection;
+use scylla::client::session::Session;
+use scylla::client::session_builder::SessionBuilder;
+use spillway_domain::settings::Cassandra;
+
+use super::{PATIENCE, Site, Stack};
+
+const TOPICS: [&str; 2] = ["pastes", "events"];
+const WRITES_AT_ONCE: usize = 16;
+
+pub enum SavedIndex {
+    Embedded(SavedDatabase),
+    Cluster(BTreeMap<String, Vec<String>>),
+}
+
+impl SavedIndex {
+    pub async fn of(site: &Site) -> Self {
+        if !site.is_cluster() {
+            return Self::Embedded(SavedDatabase::of(site, "index/index.db"));
+        }
+        let settings = site.settings().cassandra;
+        let mut tables = rows_as_json(&cassandra(&settings).await, &settings.keyspace).await;
+        // JSON does not carry a row's time to live, and these would have lapsed.
+        let is_brief = |row: &String| ["\"notices\"", "\"lease/"].iter().any(|word| row.contains(word));
+        tables.get_mut("documents").unwrap().retain(|row| !is_brief(row));
+        tables.remove("format");
+        Self::Cluster(tables)
+    }
+
+    pub async fn put_back(&self, site: &Site) {
+        let tables = match self {
+            Self::Embedded(database) => return database.put_back(),
+            Self::Cluster(tables) => tables,
+        };
+        let Cassandra { keyspace, .. } = &site.settings().cassandra;
+        let session = &cassandra(&site.settings().cassandra).await;
+        for (table, rows) in tables {
+            session.query_unpaged(format!("TRUNCATE {keyspace}.{table}"), ()).await.unwrap();
+            let insert = &session.prepare(format!("INSERT INTO {keyspace}.{table} JSON ?")).await.unwrap();
+            let write = |row| async move { drop(session.execute_unpaged(insert, (row,)).await.unwrap()) };
+            stream::iter(rows).for_each_concurrent(WRITES_AT_ONCE, write).await;
+        }
+    }
+}
+
+/// The topics `pastes` and `events`. A cluster's keep their ids and their groups' offsets.
+pub enum SavedLog<'a> {
+    Embedded([SavedDatabase; 2]),
+    Cluster { stack: &'a Stack, folders: Vec<(PathBuf, PathBuf)> },
+}
+
+impl<'a> SavedLog<'a> {
+    /// A cluster needs a stack of its own.
+    pub async fn of(site: &Site, stack: Option<&'a Stack>) -> Self {
+        let Some(stack) = stack else {
+            return Self::Embedded(TOPICS.map(|topic| SavedDatabase::of(site, &format!("log/{topic}.db"))));
+        };
+        stack.kill("kafka").await;
+        let (mut folders, kafka) = (Vec::new(), site.settings().kafka);
+        for topic in TOPICS {
+            for partition in 0..kafka.partitions.get() {
+                let folder = stack.folder().join(format!("kafka/data/{}{topic}-{partition}", kafka.prefix));
+                let copy = new_path(site);
+                copy_folder(&folder, &copy);
+                folders.push((folder, copy));
+            }
+        }
+        stack.restore().await;
+        Self::Cluster { stack, folders }
+    }
+
+    pub async fn put_back(&self) {
+        match self {
+            Self::Embedded(databases) => databases.iter().for_each(SavedDatabase::put_back),
+            Self::Cluster { stack, folders } => {
+                stack.kill("kafka").await;
+                for (folder, copy) in folders {
+                    std::fs::remove_dir_all(folder).unwrap();
+                    copy_folder(copy, folder);
+                }
+                stack.restore().await;
+            }
+        }
+    }
+}
+
+/// It goes back row by row, since other processes may have the file open.
+pub struct SavedDatabase {
+    file: PathBuf,
+    copy: String,
+}
+
+impl SavedDatabase {
+    fn of(site: &Site, name: &str) -> Self {
+        let saved = Self { file: site.settings().data_dir.join(name), copy: new_path(site).display().to_string() };
+        connect(&saved.file).execute("VACUUM INTO ?", [&saved.copy]).unwrap();
+        saved
+    }
+
+    fn put_back(&self) {
+        let db = connect(&self.file);
+        db.execute("ATTACH ? AS copy", [&self.copy]).unwrap();
+        let mut names = db.prepare("SELECT name FROM main.sqlite_schema WHERE type = 'table'").unwrap();
+        let tables = names.query_map([], |row| row.get::<_, String>(0)).unwrap().map(Result::unwrap);
+        let each = tables.map(|it| format!("DELETE FROM main.{it}; INSERT INTO main.{it} SELECT * FROM copy.{it};"));
+        db.execute_batch(&format!("BEGIN IMMEDIATE; {} COMMIT", each.collect::<String>())).unwrap();
+    }
+}
+
+/// Holds up every write to one of the embedded databases, until the connection is dropped.
+pub fn lock_database(site: &Site, name: &str) -> Connection {
+    let db = connect(&site.settings().data_dir.join(name));
+    db.execute_batch("BEGIN IMMEDIATE").unwrap();
+    db
+}
+
+fn connect(file: &Path) -> Connection {
+    let db = Connection::open(file).unwrap();
+    db.busy_timeout(PATIENCE).unwrap();
+    db
+}
+
+pub async fn cassandra(Cassandra { nodes, username, password, .. }: &Cassandra) -> Session {
+    let builder = SessionBuilder::new().user(username.as_ref().unwrap(), &password.as_ref().unwrap().0);
+    builder.known_nodes(nodes).fetch_schema_metadata(false).build().await.unwrap()
+}
+
+/// By table.
+pub async fn rows_as_json(session: &Session, keyspace: &str) -> BTreeMap<String, Vec<String>> {
+    let texts = async |query: String| -> Vec<String> {
+        let rows = session.query_unpaged(query, ()).await.unwrap().into_rows_result().unwrap();
+        rows.rows::<(String,)>().unwrap().map(|row| row.unwrap().0).collect()
+    };
+    let mut tables = BTreeMap::new();
+    for table in texts(format!("SELECT table_name FROM system_schema.tables WHERE keyspace_name = '{keyspace}'")).await
+    {
+        let rows = texts(format!("SELECT JSON * FROM {keyspace}.{table}")).await;
+        tables.insert(table, rows);
+    }
+    tables
+}
+
+fn new_path(site: &Site) -> PathBuf {
+    site.path(&format!("saved-{:016x}", rand::random::<u64>()))
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    assert!(std::process::Command::new("cp").arg("--archive").args([from, to]).status().unwrap().success());
+}

@@ -1,0 +1,45 @@
+//! Notices a log that is truncated, and grows again, while a consumer reads it.
+//!
+//! No record is appended while a partition changes leaders or is restored. So wherever the times of two neighbouring
+//! records lie apart, the earlier one must still be in the log.
+
+use jiff::{SignedDuration, Timestamp};
+use spillway_domain::log::{Batch, Checkpoint, Checkpoints};
+use spillway_domain::time::{self, Period};
+
+/// Less than a broker takes to restart or to be given up for dead.
+const SUSPECT_GAP: SignedDuration = SignedDuration::from_secs(2);
+/// How far the log's clock may be behind ours.
+const CLOCK_MARGIN: Period = Period::seconds(60);
+
+pub struct Continuity {
+    read: Checkpoints,
+    /// The job checked its checkpoints as it started, so a gap that ended before then is no news.
+    since: Timestamp,
+}
+
+impl Continuity {
+    pub fn from(start: Checkpoints) -> Self {
+        Self { read: start, since: CLOCK_MARGIN.before(time::now()) }
+    }
+
+    pub fn read(&self) -> &Checkpoints {
+        &self.read
+    }
+
+    /// Moves past a batch, and returns the checkpoints that must still hold for it to be sound.
+    pub fn follow(&mut self, batch: &Batch) -> Vec<Checkpoints> {
+        let mut suspects = Vec::new();
+        for record in &batch.records {
+            let (partition, at) = (record.position.partition, record.appended_at);
+            let next = Checkpoint { offset: record.position.offset + 1, last_record_at: Some(at) };
+            if let Some(before) = self.read.insert(partition, next)
+                && before.last_record_at.is_some_and(|last| last != at && at.duration_since(last).abs() >= SUSPECT_GAP)
+                && at >= self.since
+            {
+                suspects.push([(partition, before)].into());
+            }
+        }
+        suspects
+    }
+}

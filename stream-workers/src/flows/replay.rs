@@ -1,0 +1,179 @@
+//! `spillway flow replay`: reads again what a flow has stored, and swaps the new rows in for the old, a step at a time.
+//!
+//! The flow's offsets never move, so it goes on landing rows, and wherever a replay stops no row is missing.
+
+use std::time::Duration;
+
+use spillway_analytics::flow::{FloodGauge, FlowQuery, FlowTable, Reject, Rows, Span};
+use spillway_analytics::{LakeError, LakeResult, TableName};
+use spillway_domain::StoreError;
+use spillway_domain::log::{Consumer, Offsets, Polled, Record, TopicState};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Catalog, Flow, State, Tuning};
+use crate::{Pipeline, sweeper};
+
+/// A step ends once it has made this much Parquet, or taken this long. Each step rewrites the old files at its edges.
+const STEP_BYTES: u64 = 1 << 30;
+const STEP_TIME: Duration = Duration::from_secs(10 * 60);
+const POLL_WAIT: Duration = Duration::from_millis(500);
+/// Longer than a rebalance away from a killed replay takes.
+const GIVE_UP_WITHOUT_PROGRESS: Duration = Duration::from_secs(90);
+
+impl Pipeline {
+    /// Returns once the rows for all that the log still holds are made anew.
+    pub async fn replay_flow(&self, name: &TableName) -> LakeResult<()> {
+        let flow = Catalog::load(&self.stores).await?.flow(name)?;
+        if flow.state != State::Running {
+            return Err(LakeError::Invalid(format!("`{name}` is {}: resume it first", flow.state.name())));
+        }
+        let (topic, pipeline) = (flow.topic, self.clone());
+        // A task of its own, so that a long stretch of computing does not hold up the lease's renewal.
+        let work = async { AbortOnDropHandle::new(tokio::spawn(replay(pipeline, flow))).await };
+        let busy = || StoreError::unavailable("the log", format!("another replay of `{topic}` is under way"));
+        let outcome = sweeper::holding_start(self, topic, work).await?.ok_or_else(busy)?;
+        outcome.map_err(|panic| StoreError::Refused(panic.to_string()))?
+    }
+}
+
+async fn replay(pipeline: Pipeline, flow: Flow) -> LakeResult<()> {
+    let (log, query) = (&pipeline.stores.log, flow.plan(&pipeline).await?);
+    let table = flow.table(&pipeline, &query).await?;
+    let topic = log.describe(flow.topic).await?;
+    let mut spans = table.spans(&topic.incarnation, &table.stored(&**log, flow.topic, &topic).await?);
+    for span in &mut spans {
+        span.ranges.retain(|partition, range| {
+            range.start = range.start.max(topic.held[partition].start);
+            range.start < range.end
+        });
+    }
+    let tuning = flow.tuning(&pipeline.settings);
+    let consumer = log.subscribe(flow.topic, &format!("replay-{}", flow.topic)).await?;
+    let gauge = FloodGauge::new(tuning.max_rejects);
+    let mut replay = Replay { pipeline, flow, query, table, topic, tuning, consumer, gauge };
+    let outcome = replay.run(spans).await;
+    replay.consumer.leave().await;
+    outcome
+}
+
+struct Replay {
+    pipeline: Pipeline,
+    flow: Flow,
+    query: FlowQuery,
+    table: FlowTable,
+    topic: TopicState,
+    tuning: Tuning,
+    consumer: Box<dyn Consumer>,
+    gauge: FloodGauge,
+}
+
+/// New rows that no reader sees yet.
+struct Step {
+    /// The records that they were made from.
+    span: Span,
+    rows: Rows,
+    rejects: Vec<Reject>,
+    reject_bytes: usize,
+}
+
+impl Replay {
+    async fn run(&mut self, spans: Vec<Span>) -> LakeResult<()> {
+        for mut left in spans {
+            while !left.ranges.is_empty() {
+                let step = self.read_step(&mut left).await?;
+                self.swap_in(step).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes what it reads off the front of `left`.
+    async fn read_step(&mut self, left: &mut Span) -> LakeResult<Step> {
+        let mut step = Step { span: left.clone(), rows: self.table.new_rows()?, rejects: Vec::new(), reject_bytes: 0 };
+        step.span.ranges.values_mut().for_each(|range| range.end = range.start);
+        self.seek(left).await?;
+        let (begun, mut progressed) = (Instant::now(), Instant::now());
+        while !left.ranges.is_empty() && step.rows.flushed_bytes() < STEP_BYTES && begun.elapsed() < STEP_TIME {
+            match self.consumer.poll(POLL_WAIT).await? {
+                Polled::Assigned(_) => self.seek(left).await?,
+                Polled::OutOfRange => return Err(self.stopped("its records left the log")),
+                Polled::Nothing => {}
+                Polled::Records(mut batch) => {
+                    batch.records.retain(|Record { position, .. }| {
+                        left.ranges.get(&position.partition).is_some_and(|range| range.contains(&position.offset))
+                    });
+                    self.transform(&batch.records, &mut step).await?;
+                    for (partition, reached) in batch.reached {
+                        if let (Some(left), Some(read)) =
+                            (left.ranges.get_mut(&partition), step.span.ranges.get_mut(&partition))
+                        {
+                            left.start = reached.clamp(left.start, left.end);
+                            (read.end, progressed) = (left.start, Instant::now());
+                        }
+                    }
+                    left.ranges.retain(|_, range| !range.is_empty());
+                }
+            }
+            if progressed.elapsed() > GIVE_UP_WITHOUT_PROGRESS {
+                return Err(self.stopped("the log gave it no record"));
+            }
+        }
+        Ok(step)
+    }
+
+    async fn seek(&mut self, left: &Span) -> LakeResult<()> {
+        let mut offsets: Offsets = self.topic.held.iter().map(|(&partition, held)| (partition, held.end)).collect();
+        offsets.extend(left.ranges.iter().map(|(&partition, range)| (partition, range.start)));
+        Ok(self.consumer.start(&offsets).await?)
+    }
+
+    async fn transform(&mut self, mut records: &[Record], step: &mut Step) -> LakeResult<()> {
+        while !records.is_empty() {
+            let output = self.query.run(&step.span.lineage, records, self.tuning.max_rejects).await?;
+            let run;
+            (run, records) = records.split_at(output.stopped_at.unwrap_or(records.len()));
+            self.gauge.measure(run, &output.rejects)?;
+            for rows in &output.rows {
+                step.rows.write(rows).await?;
+            }
+            step.reject_bytes += output.rejects.iter().map(Reject::bytes).sum::<usize>();
+            step.rejects.extend(output.rejects);
+            if (step.rows.bytes() + step.reject_bytes) as u64 >= self.tuning.file_size {
+                self.flush(step).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self, step: &mut Step) -> LakeResult<()> {
+        step.reject_bytes = 0;
+        let rejects = std::mem::take(&mut step.rejects);
+        if !rejects.is_empty() {
+            self.pipeline.lake.commit_rejects(&self.flow.name, &step.span.lineage, &rejects).await?;
+        }
+        step.rows.flush().await
+    }
+
+    async fn swap_in(&mut self, mut step: Step) -> LakeResult<()> {
+        self.flush(&mut step).await?;
+        let Pipeline { stores, lake, settings } = &self.pipeline;
+        let now = Catalog::load(stores).await?.flow(&self.flow.name)?;
+        if (&now.query, &now.parameters) != (&self.flow.query, &self.flow.parameters) {
+            return Err(self.stopped("the flow was changed"));
+        }
+        // Rows made from records that took others' offsets must not replace those others' rows.
+        let stored = self.table.stored(&*stores.log, self.flow.topic, &self.topic).await?;
+        if step.span.ranges.iter().any(|(partition, range)| stored[partition] < range.end) {
+            return Err(self.stopped("the log lost its newest records"));
+        }
+        self.table.swap(lake, &step.span, step.rows, settings.lake.upkeep_memory).await
+    }
+
+    fn stopped(&self, cause: &str) -> LakeError {
+        LakeError::Invalid(format!(
+            "the replay of `{}` stopped, since {cause}. No row is lost: replay again",
+            self.flow.name
+        ))
+    }
+}

@@ -1,0 +1,170 @@
+//! Nothing is deleted by a process that was never told the rules. Each worker records its retention policy in the
+//! index; workers follow the most cautious of those, and one-off commands follow the workers.
+
+mod policy;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use spillway_domain::index::Shelf;
+use spillway_domain::settings::Settings;
+use spillway_domain::stores::check_format;
+use spillway_domain::{StoreResult, Stores, time};
+use tokio::time::Instant;
+
+use self::policy::Policy;
+use crate::Pipeline;
+
+const DOCUMENT: &str = "retention";
+const FORMAT: u32 = 1;
+const RECORD_EVERY: Duration = Duration::from_secs(10);
+/// A worker that has recorded nothing for this long is taken to have died.
+const DEAD_AFTER: Duration = Duration::from_secs(30);
+/// How long the policy of a worker that has ended holds for those that ran beside it, unless another takes its place.
+const RESTART_WITHIN: Duration = Duration::from_secs(60 * 60);
+
+/// What the workers last recorded.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Policies {
+    format: u32,
+    #[serde(default)]
+    workers: BTreeMap<String, Entry>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Entry {
+    policy: Policy,
+    /// Its `--only`.
+    only: BTreeSet<String>,
+    seen_at: Timestamp,
+    has_stopped: bool,
+}
+
+impl Policies {
+    pub async fn load(stores: &Stores) -> StoreResult<Self> {
+        let policies: Self = stores.index.read(Shelf::System, DOCUMENT).await?.unwrap_or_default();
+        policies.check_format().map(|()| policies)
+    }
+
+    /// A setting that the command was given can make it keep more than the workers do, but never less.
+    pub fn for_command(&self, own: &Pipeline) -> Pipeline {
+        let policy = Policy::of(&own.settings);
+        own.with_policy(match self.agreed() {
+            Some(agreed) => policy.or(&agreed).cautious(agreed),
+            None => policy,
+        })
+    }
+
+    pub fn disagreements(&self) -> Vec<String> {
+        let each: Vec<_> = self.workers.values().map(|entry| entry.policy.spell_out()).collect();
+        let agreed = self.agreed().map(|policy| policy.spell_out()).unwrap_or_default();
+        let names: BTreeSet<&String> = each.iter().flat_map(BTreeMap::keys).collect();
+        let describe = |name: &String| {
+            let values: BTreeSet<&str> = each.iter().map(|settings| value_of(settings, name)).collect();
+            let listed = values.iter().copied().collect::<Vec<_>>().join(", ");
+            let holds = value_of(&agreed, name);
+            (values.len() > 1).then(|| format!("workers disagree on `{name}` ({listed}), and {holds} holds"))
+        };
+        names.into_iter().filter_map(describe).collect()
+    }
+
+    fn agreed(&self) -> Option<Policy> {
+        self.workers.values().map(|entry| entry.policy.clone()).reduce(Policy::cautious)
+    }
+
+    fn check_format(&self) -> StoreResult<()> {
+        check_format("the workers' record of retention", self.format, FORMAT)
+    }
+}
+
+fn value_of<'a>(settings: &'a BTreeMap<String, String>, name: &str) -> &'a str {
+    settings.get(name).map_or("never", String::as_str)
+}
+
+impl Pipeline {
+    /// For a one-off command.
+    pub async fn following_workers(&self) -> StoreResult<Self> {
+        Ok(Policies::load(&self.stores).await?.for_command(self))
+    }
+
+    /// For a one-off command that deletes. With no record and no setting of its own it knows no rules at all.
+    pub(crate) async fn following_workers_to_delete(&self) -> StoreResult<Self> {
+        let (policies, own, default) =
+            (Policies::load(&self.stores).await?, Policy::of(&self.settings), Policy::by_default());
+        if policies.workers.is_empty() && own == default {
+            return Ok(self.with_policy(Policy::keeping_all()));
+        }
+        let following = policies.for_command(self);
+        let (followed, default) = (Policy::of(&following.settings).spell_out(), default.spell_out());
+        for (name, given) in own.spell_out() {
+            let holds = value_of(&followed, &name);
+            if given != holds && given != value_of(&default, &name) {
+                tracing::warn!("`{name}` is {given} here, but the workers were last set to {holds}, which holds");
+            }
+        }
+        Ok(following)
+    }
+
+    /// For a worker, before each chore that deletes.
+    pub(crate) async fn agreeing_with_workers(&self) -> StoreResult<Self> {
+        let agreed = Policies::load(&self.stores).await?.agreed();
+        Ok(self.with_policy(agreed.into_iter().fold(Policy::of(&self.settings), Policy::cautious)))
+    }
+
+    fn with_policy(&self, policy: Policy) -> Self {
+        let mut settings = Settings::clone(&self.settings);
+        policy.apply(&mut settings);
+        Self { settings: Arc::new(settings), ..self.clone() }
+    }
+}
+
+/// Keeps one worker's entry current, and clears away those of the workers before it.
+pub struct Recorder {
+    name: String,
+    entry: Entry,
+    started_at: Timestamp,
+    recorded: Option<Instant>,
+}
+
+impl Recorder {
+    pub fn new(settings: &Settings, only: &[String]) -> Self {
+        let (only, now) = (only.iter().cloned().collect(), time::now());
+        let entry = Entry { policy: Policy::of(settings), only, seen_at: now, has_stopped: false };
+        Self { name: format!("{:016x}", rand::random::<u64>()), entry, started_at: now, recorded: None }
+    }
+
+    pub async fn record_if_due(&mut self, stores: &Stores) -> StoreResult<()> {
+        if self.recorded.is_some_and(|at| at.elapsed() < RECORD_EVERY) { Ok(()) } else { self.record(stores).await }
+    }
+
+    pub async fn record_stop(mut self, stores: &Stores) -> StoreResult<()> {
+        self.entry.has_stopped = true;
+        self.record(stores).await
+    }
+
+    async fn record(&mut self, stores: &Stores) -> StoreResult<()> {
+        self.entry.seen_at = time::now();
+        let record = |policies: &mut Policies| {
+            policies.check_format()?;
+            policies.format = FORMAT;
+            policies.workers.retain(|_, other| !self.outdates(other));
+            policies.workers.insert(self.name.clone(), self.entry.clone());
+            StoreResult::Ok(())
+        };
+        stores.index.update(Shelf::System, DOCUMENT, record).await?;
+        self.recorded = Some(Instant::now());
+        Ok(())
+    }
+
+    /// A worker takes the place of one that ended before it began, if it does all of that one's jobs.
+    fn outdates(&self, other: &Entry) -> bool {
+        let silence = self.entry.seen_at.duration_since(other.seen_at).unsigned_abs();
+        let (ours, has_ended) = (&self.entry.only, other.has_stopped || silence > DEAD_AFTER);
+        let does_its_jobs = ours.is_empty() || (!other.only.is_empty() && ours.is_superset(&other.only));
+        (has_ended && does_its_jobs && other.seen_at <= self.started_at)
+            || (silence > RESTART_WITHIN && self.started_at < other.seen_at)
+    }
+}

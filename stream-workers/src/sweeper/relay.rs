@@ -1,0 +1,75 @@
+//! Relays the `delete` events that nodes left in the outbox. A node may have appended one just before it died, so an
+//! event is sent only once the lake has all that the log held by then, and does not have it.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use arrow::array::AsArray;
+use futures::TryStreamExt;
+use jiff::Timestamp;
+use spillway_analytics::{Lake, LakeResult};
+use spillway_domain::index::Erasure;
+use spillway_domain::log::Topic;
+use spillway_domain::outbox::{PendingEvent, SETTLED_AFTER};
+use spillway_domain::time;
+
+use crate::Pipeline;
+use crate::lease::Lease;
+use crate::progress::{Reader, oldest_unstored};
+
+const LEASE_TERM: Duration = Duration::from_secs(10);
+
+pub async fn relay(pipeline: &Pipeline, entries: &[Erasure]) -> LakeResult<()> {
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let Some(lease) = Lease::take(&pipeline.stores.index, "outbox", LEASE_TERM).await? else { return Ok(()) };
+    lease.during(relay_settled(pipeline, entries)).await?
+}
+
+async fn relay_settled(pipeline: &Pipeline, entries: &[Erasure]) -> LakeResult<()> {
+    let (stores, mut settled) = (&pipeline.stores, Vec::new());
+    let stored_until = stored_until(pipeline).await?;
+    for &entry in entries {
+        // One that is dated ahead of now was written by a clock that has since been put right.
+        let is_settled = |event: &PendingEvent| {
+            event.attempted_at + SETTLED_AFTER < stored_until || event.attempted_at > time::now() + SETTLED_AFTER
+        };
+        settled.extend(PendingEvent::find(&*stores.index, entry).await?.filter(is_settled).map(|it| (entry.key, it)));
+    }
+    if settled.is_empty() {
+        return Ok(());
+    }
+    let ids: Vec<String> = settled.iter().map(|(_, event)| event.event_id.clone()).collect();
+    let landed = landed(&pipeline.lake, &ids).await?;
+    for (key, event) in settled {
+        // The paste is gone, so this only asks whose removal that was.
+        if !landed.contains(&event.event_id) && stores.index.remove(key, event.nonce).await? {
+            event.retry(stores).await?;
+        } else {
+            event.discard(&*stores.index).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The table `events` has every record that was appended before this.
+async fn stored_until(pipeline: &Pipeline) -> LakeResult<Timestamp> {
+    let (log, now) = (&*pipeline.stores.log, time::now());
+    let topic = log.describe(Topic::Events).await?;
+    let stored = Reader::built_in(Topic::Events).stored(pipeline, &topic).await?;
+    Ok(oldest_unstored(log, Topic::Events, &topic, &stored).await?.map_or(now, |oldest| oldest.min(now)))
+}
+
+async fn landed(lake: &Lake, ids: &[String]) -> LakeResult<HashSet<String>> {
+    let ids: Vec<_> = ids.iter().map(|id| format!("'{}'", id.replace('\'', "''"))).collect();
+    let sql = format!(
+        "SELECT arrow_cast(event_id, 'Utf8') AS id FROM events WHERE kind = 'delete' AND event_id IN ({})",
+        ids.join(", ")
+    );
+    let (mut results, mut landed) = (lake.query(&sql).await?, HashSet::new());
+    while let Some(rows) = results.try_next().await? {
+        landed.extend(rows["id"].as_string::<i32>().iter().flatten().map(str::to_owned));
+    }
+    Ok(landed)
+}
