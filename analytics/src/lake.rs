@@ -92,7 +92,8 @@ impl Lake {
     pub async fn highest_paste_id(&self) -> LakeResult<PasteId> {
         let files = DataFile::all(&self.load_built_in("pastes").await?)?;
         let highest = files.iter().filter_map(|file| file.stats()["maxValues"]["paste_id"].as_i64());
-        Ok(highest.filter(|&id| id < KEY_SPACE).max().unwrap_or(0))
+        // Whoever writes straight to the topic can name any number, and must not use up the keys.
+        Ok(highest.filter(|&id| id < KEY_SPACE / 2).max().unwrap_or(0))
     }
 
     /// The table at its newest version.

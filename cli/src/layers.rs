@@ -60,6 +60,9 @@ impl Layers {
                 Err(error) if matches!(error.kind, Kind::UnknownField(..)) && is_from_kubernetes(&variable) => {
                     warnings.push(format!("ignoring the variable {variable}, since there is no setting `{key}`"));
                 }
+                Err(error) if matches!(error.kind, Kind::UnknownField(..)) && !variable.contains("__") => {
+                    return Err(explain(error).context(format!("{variable} (two underscores follow a section's name)")));
+                }
                 Err(error) => return Err(explain(error).context(variable)),
             }
         }

@@ -1,6 +1,7 @@
 //! Joins the backends and the lake into one pipeline.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use spillway_analytics::sql::desk::Desk;
 use spillway_analytics::{LakeError, LakeResult};
@@ -47,6 +48,17 @@ pub async fn init_or_open(settings: &Settings) -> LakeResult<Pipeline> {
             Ok(pipeline)
         }
         outcome => outcome,
+    }
+}
+
+/// For a cluster's node, which may follow a restore without `init`, but must also start while Kafka or S3 is down. Each
+/// lease is checked against the log's own mark in any case.
+pub async fn recover_serials_if_reachable(pipeline: &Pipeline) {
+    const PATIENCE: Duration = Duration::from_secs(3);
+    if pipeline.settings.profile == Profile::Cluster
+        && !matches!(tokio::time::timeout(PATIENCE, pipeline.recover_serials()).await, Ok(Ok(())))
+    {
+        tracing::warn!("starting without having checked the serial numbers against S3");
     }
 }
 

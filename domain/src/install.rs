@@ -82,7 +82,7 @@ impl Stamp {
         check_format(place, found.format, self.format)?;
         if found.install != self.install {
             return Err(StoreError::Refused(format!(
-                "{place} belongs to install {}, but the index belongs to install {}",
+                "{place} belongs to install {}, but the index belongs to install {}: name, or put back, the stores of one",
                 found.install, self.install
             )));
         }

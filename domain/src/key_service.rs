@@ -25,6 +25,10 @@ const LEAST_JUMP: PasteId = 100_000_000;
 const JUMP_DIVISOR: PasteId = 256;
 /// Ten times the design load.
 const SKIPPED_A_SECOND: PasteId = 400;
+/// So that a clock which is far ahead cannot use up the keys.
+const LONGEST_SKIP_SECONDS: i64 = 365 * 24 * 60 * 60;
+/// An install's first paste gets the first serial number, if it comes this soon.
+const NEW_FOR_SECONDS: i64 = 60 * 60;
 /// In an outage, callers must not wait out each other's tries at a lease.
 const LEASE_WAIT: Duration = Duration::from_secs(10);
 const DOCUMENT: &str = "leased_serials";
@@ -109,10 +113,13 @@ impl KeyService {
     }
 }
 
-/// When a snapshot of a whole machine is put back, no store shows it. Only the clock has moved on.
+/// When a snapshot of a whole machine is put back, no store shows it. Only the clock has moved on. The random part keeps
+/// two restores of one snapshot apart.
 fn could_be_issued_since(mark: SerialMark) -> PasteId {
-    let seconds = if mark.serial == 0 { 0 } else { time::now().duration_since(mark.at).as_secs() };
-    (seconds * SKIPPED_A_SECOND).clamp(0, LEAST_JUMP)
+    let seconds = time::now().duration_since(mark.at).as_secs().clamp(0, LONGEST_SKIP_SECONDS);
+    let is_new_install = mark.serial == 0 && seconds < NEW_FOR_SECONDS;
+    let least = if is_new_install { 0 } else { seconds * SKIPPED_A_SECOND };
+    rand::random_range(least..=2 * least)
 }
 
 fn lease_block(counter: &mut PasteId, skipped: PasteId) -> StoreResult<Range<PasteId>> {

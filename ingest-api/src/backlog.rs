@@ -51,7 +51,9 @@ impl Backlogs {
         let writer = (topic == Topic::Pastes).then(|| PASTE_WRITER_GROUP.to_owned());
         for group in writer.into_iter().chain([flow_group(topic.name())]) {
             let read = offsets_of(&log.committed(topic, &group).await?);
-            if Backlog::new(topic, &state, &read).exceeds(self.limit, log).await? {
+            // A topic that has been trimmed has been read, by a worker whose offsets the log does not have.
+            let is_unknown = read.is_empty() && state.held.values().any(|held| held.start > 0);
+            if !is_unknown && Backlog::new(topic, &state, &read).exceeds(self.limit, log).await? {
                 return Ok(true);
             }
         }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use deltalake::kernel::Transaction;
 use jiff::Timestamp;
-use spillway_domain::log::{Checkpoint, Checkpoints, Offset, Offsets, Partition};
+use spillway_domain::log::{Checkpoint, Checkpoints, Offset, Offsets, Partition, Record};
 
 use crate::journal::Marked;
 
@@ -28,6 +28,27 @@ const END: &str = "spillway-end";
 pub struct Span {
     pub lineage: String,
     pub ranges: BTreeMap<Partition, Range<Offset>>,
+}
+
+/// How far the lineages before one had read. If a later copy of the log is put back, their records come again.
+#[derive(Clone, Default)]
+pub struct EarlierReads(Vec<Checkpoints>);
+
+impl EarlierReads {
+    pub fn contains(&self, record: &Record) -> bool {
+        self.0.iter().any(|lineage| lineage.get(&record.position.partition).is_some_and(|it| it.has_passed(record)))
+    }
+}
+
+pub(super) fn earlier_reads(
+    table: &Marked,
+    incarnation: &str,
+    lineage: &str,
+    partitions: &[Partition],
+) -> EarlierReads {
+    let earlier = lineages(table, incarnation).into_iter().take_while(|it| it != lineage);
+    let reached = |lineage: String| partitions.iter().map(|&it| (it, checkpoint(table, &lineage, it))).collect();
+    EarlierReads(earlier.map(reached).collect())
 }
 
 pub(super) fn advancing(lineage: &str, checkpoints: &Checkpoints) -> Vec<Transaction> {

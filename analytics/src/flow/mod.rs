@@ -12,7 +12,7 @@ mod swap;
 mod table;
 
 pub use flood::FloodGauge;
-pub use marks::Span;
+pub use marks::{EarlierReads, Span};
 pub use query::{FlowQuery, Output, Parameters};
 pub use rejected::Reject;
 pub(crate) use table::topic_of;

@@ -53,7 +53,9 @@ impl Reject {
             position: Position { partition, offset: first },
             records: Some(offsets.end - offsets.start),
             at: time::now(),
-            cause: format!("lost: the log's retention took offsets {first} to {last} before the flow read them"),
+            cause: format!(
+                "lost: offsets {first} to {last} passed the log's retention, or were deleted, before the flow read them"
+            ),
             payload: None,
         }
     }

@@ -12,7 +12,7 @@ use spillway_domain::failpoint::{self, Failpoint};
 use spillway_domain::log::{Checkpoints, Log, Offsets, Partition, Topic, TopicState, offsets_of};
 use spillway_domain::time::{self, Period};
 
-use super::{DATE, FlowQuery, Span, marks};
+use super::{DATE, EarlierReads, FlowQuery, Span, marks};
 use crate::columns::{fit, of_table, to_delta};
 use crate::journal::Marked;
 use crate::lake::NewTable;
@@ -132,6 +132,10 @@ impl FlowTable {
     /// Which lineage has the rows for each of the log's records below `ends`, oldest first.
     pub fn spans(&self, incarnation: &str, ends: &Offsets) -> Vec<Span> {
         marks::spans(&self.0, incarnation, ends)
+    }
+
+    pub fn earlier_reads(&self, topic: &TopicState, lineage: &str) -> EarlierReads {
+        marks::earlier_reads(&self.0, &topic.incarnation, lineage, &topic.held.keys().copied().collect::<Vec<_>>())
     }
 
     /// Whether the last commit came from another incarnation of the topic.

@@ -55,13 +55,14 @@ impl Lake {
 
     async fn tidy_table(&self, name: &TableName, settings: &settings::Lake, effort: Effort) -> LakeResult<()> {
         let Some(mut table) = self.load(name).await? else { return Ok(()) };
-        if settings.history != Period::FOREVER {
-            history::declare(&mut table, settings.history).await?;
-        }
+        let declared = match settings.history {
+            Period::FOREVER => Ok(()),
+            history => history::declare(&mut table, history).await,
+        };
         if let Some(period) = settings.retention.get(name.as_str()).and_then(|lifetime| lifetime.0) {
             self.drop_expired_days(name, &mut table, period).await?;
         }
-        self.compact(name, &mut table, settings, effort).await
+        declared.and(self.compact(name, &mut table, settings, effort).await)
     }
 }
 

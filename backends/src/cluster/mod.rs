@@ -87,3 +87,14 @@ fn with_causes(error: &(dyn Error + 'static)) -> String {
         if text.contains(&cause) { text } else { format!("{text}: {cause}") }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn by_default_each_server_has_a_replica_up_to_three() {
+        assert_eq!([1, 2, 3, 9].map(|servers| replicas(None, servers)), [1, 2, 3, 3]);
+        assert_eq!(replicas(NonZeroU32::new(5), 9), 5);
+    }
+}

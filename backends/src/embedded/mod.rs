@@ -32,6 +32,8 @@ const FORMAT: u32 = 1;
 const INDEX: &str = "index";
 const LOG: &str = "log";
 const BLOBS: &str = "blobs";
+/// The folder itself, and its parts. The lake stamps itself.
+const STAMPED: [&str; 3] = ["", LOG, BLOBS];
 
 pub async fn open(folder: &Path) -> StoreResult<Stores> {
     if !in_folder(&folder.join(Stamp::FILE), Path::try_exists).await? && !folder.join(backup::UNFINISHED).exists() {
@@ -49,10 +51,14 @@ pub async fn init(folder: &Path) -> StoreResult<Stores> {
     if folder.join(backup::UNFINISHED).exists() {
         return Err(StoreError::Refused(format!("{place} is a backup that has not finished")));
     }
-    let stamp_file = folder.join(Stamp::FILE);
-    let found = in_folder(&stamp_file, read_if_present).await?;
-    if let Some(found) = &found {
-        refuse_newer(&place, found)?;
+    if let Some(found) = in_folder(&folder.join(Stamp::FILE), read_if_present).await? {
+        refuse_newer(&place, &found)?;
+        if !in_folder(&folder.join(INDEX).join(index::FILE), Path::try_exists).await? {
+            return Err(StoreError::Refused(format!(
+                "{place} has no index: if it is a part of a data folder, such as its lake, name the whole; otherwise \
+                 restore the index from a backup"
+            )));
+        }
     }
 
     let staging = in_folder(&folder.join("staging"), Staging::create).await?;
@@ -61,30 +67,23 @@ pub async fn init(folder: &Path) -> StoreResult<Stores> {
     let log = Arc::new(SqliteLog::open(&folder.join(LOG), staging.clone(), hold.clone()).await?);
     let install = match Install::load(&*index).await? {
         Some(install) => install,
-        None if found.is_some() => {
-            return Err(StoreError::Refused(format!("{place} has lost its index: restore it from a backup")));
-        }
         None => {
             // First, since an install whose log has no mark counts as restored.
             log.set_serial_mark(0).await?;
             Install::load_or_create(&*index).await?
         }
     };
+    let blobs = Arc::new(FolderBlobs::open(&folder.join(BLOBS), staging.clone(), hold).await?);
+    // Each of these may be put back alone, from any backup.
     let stamp = Stamp { format: FORMAT, install: install.id.clone() };
-    let found = match found {
-        Some(found) => found,
-        None => {
-            let (staging, text) = (staging.clone(), to_document(&stamp));
-            in_folder(&stamp_file, move |file| {
-                staging.put_if_absent(file, text.as_bytes())?;
-                std::fs::read(file)
-            })
-            .await?
-        }
-    };
-    stamp.check(&place, &found)?;
-
-    let blobs = Arc::new(FolderBlobs::open(&folder.join(BLOBS), staging, hold).await?);
+    for part in STAMPED {
+        let (file, staging, text) = (folder.join(part).join(Stamp::FILE), staging.clone(), to_document(&stamp));
+        let read_or_stamp = move |file: &Path| match read_if_present(file)? {
+            Some(found) => Ok(found),
+            None => staging.put_if_absent(file, text.as_bytes()).and_then(|_| std::fs::read(file)),
+        };
+        stamp.check(&format!("the folder {}", folder.join(part).display()), &in_folder(&file, read_or_stamp).await?)?;
+    }
     Ok(Stores { log, blobs, index, cache: Arc::new(NoCache), install })
 }
 

@@ -110,7 +110,7 @@ async fn init_turns_off_what_loses_records_and_keeps_a_longer_retention() {
         site.init().await;
         until("init's change holds", async || configs().await["unclean.leader.election.enable"] == "false").await;
         let configs = configs().await;
-        assert_eq!(configs["retention.ms"], if stays { &millis } else { "-1" });
+        assert_eq!(configs["retention.ms"], "-1");
         assert_eq!(configs["compression.type"], "zstd");
         assert_eq!(log.own_retention(Topic::Events).await.unwrap(), stays.then_some(retention));
     }

@@ -44,7 +44,7 @@ async fn a_folder_that_lost_its_index_is_refused() {
     let site = Site::embedded();
     site.init().await;
     fs::remove_dir_all(site.settings.data_dir.join("index")).unwrap();
-    assert_says(&refusal(open(&site.settings).await), "has lost its index");
+    assert_says(&refusal(open(&site.settings).await), "has no index");
 }
 
 /// One story, since a keyspace takes seconds to make.

@@ -77,7 +77,11 @@ impl Api {
             let Some(pipeline) = stop.run_until_cancelled(wiring::open_or_create(&settings)).await else {
                 return Ok(());
             };
-            serve_api(listener, role, &pipeline?, stop).await
+            let pipeline = pipeline?;
+            if role != NodeRole::Read {
+                stop.run_until_cancelled(wiring::recover_serials_if_reachable(&pipeline)).await;
+            }
+            serve_api(listener, role, &pipeline, stop).await
         })
         .await
     }

@@ -2,6 +2,7 @@
 
 use std::io::{Write, stdout};
 
+use spillway_analytics::TableName;
 use spillway_stream_workers::{ConsumerStatus, Pipeline};
 
 use super::print_columns;

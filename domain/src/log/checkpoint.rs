@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::search::is_in_future;
-use super::{Log, Offset, Offsets, Partition, Topic};
+use super::{Log, Offset, Offsets, Partition, Record, Topic};
 use crate::StoreResult;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -24,6 +24,14 @@ pub type Checkpoints = BTreeMap<Partition, Checkpoint>;
 impl From<Offset> for Checkpoint {
     fn from(offset: Offset) -> Self {
         Self { offset, last_record_at: None }
+    }
+}
+
+impl Checkpoint {
+    /// Whether a consumer that came this far had read a record of its partition.
+    pub fn has_passed(self, record: &Record) -> bool {
+        let last_read = self.last_record_at.filter(|&time| !is_in_future(time));
+        record.position.offset < self.offset && last_read.is_some_and(|time| record.appended_at <= time)
     }
 }
 

@@ -132,3 +132,29 @@ impl SpillFolder {
         Ok(records)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_has_one_sender_and_a_file_that_cannot_be_read_holds_up_no_other() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder =
+            SpillFolder::new(&Settings { data_dir: parent.path().into(), ..Settings::default() }, &Install::random());
+        let records = [Bytes::from("one"), Bytes::new(), Bytes::from("three\n")];
+        folder.add(&records).unwrap();
+        let whole = folder.pack(&records);
+        fs::write(folder.path.join("0-cut-short.events"), &whole[..whole.len() - 1]).unwrap();
+        fs::write(folder.path.join("0-newer.events"), "{\"format\": 2}\n").unwrap();
+
+        let batch = folder.oldest().unwrap().unwrap();
+        assert_eq!(batch.records, records);
+        assert!(folder.oldest().unwrap().is_none());
+        folder.settle(batch, &records[2..]).unwrap();
+        let rest = folder.oldest().unwrap().unwrap();
+        assert_eq!(rest.records, records[2..]);
+        folder.settle(rest, &[]).unwrap();
+        assert_eq!(folder.files().unwrap().len(), 2);
+    }
+}

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_analytics::flow::{FlowQuery, FlowTable, Parameters};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::index::Shelf;
 use spillway_domain::log::Topic;
-use spillway_domain::{StoreResult, Stores};
+use spillway_domain::{StoreResult, Stores, time};
 
 use super::contexts::Contexts;
 use super::tuning::Overrides;
@@ -50,6 +51,8 @@ pub(super) struct Definition {
 pub(super) struct Control {
     /// The catalog's revision when this flow last changed.
     revision: u64,
+    #[serde(default)]
+    changed_at: Option<Timestamp>,
     pub state: State,
     pub overrides: Overrides,
 }
@@ -112,7 +115,7 @@ impl Catalog {
             (TableName::built_in(topic.name()), definition)
         });
         built_in.chain(self.definitions.clone()).map(|(name, Definition { topic, query, context, parameters })| {
-            let Control { revision, state, overrides } = self.controls.get(&name).cloned().unwrap_or_default();
+            let Control { revision, state, overrides, .. } = self.controls.get(&name).cloned().unwrap_or_default();
             Flow { name, topic, query, context, parameters, state, overrides, revision }
         })
     }
@@ -127,10 +130,15 @@ impl Catalog {
         self.controls.get(name).map_or(0, |control| control.revision)
     }
 
+    /// When it was last applied, resumed or otherwise changed.
+    pub(crate) fn changed_at(&self, name: &TableName) -> Option<Timestamp> {
+        self.controls.get(name)?.changed_at
+    }
+
     /// Marks a flow as changed, which makes every worker start it afresh.
     pub(super) fn touch(&mut self, name: &TableName) -> &mut Control {
         let control = self.controls.entry(name.clone()).or_default();
-        control.revision = self.revision;
+        (control.revision, control.changed_at) = (self.revision, Some(time::now()));
         control
     }
 }

@@ -4,9 +4,10 @@ use spillway_analytics::flow::{Advance, FlowTable, Output, Reject, Rows};
 use spillway_analytics::{LakeError, LakeResult};
 
 use spillway_domain::failpoint::Failpoint;
-use spillway_domain::log::{Batch, Checkpoints, Partition, TopicState, offsets_of};
+use spillway_domain::log::{Batch, Checkpoints, Partition, Position, TopicState, offsets_of};
 use tokio::time::Instant;
 
+use super::lineage::Lineage;
 use super::{Catalog, Flow};
 use crate::Pipeline;
 
@@ -46,8 +47,8 @@ impl<'a> Committer<'a> {
         Ok(committer)
     }
 
-    pub fn lineage(&self) -> &str {
-        &self.lineage
+    pub fn lineage(&self, topic: &TopicState) -> Lineage {
+        Lineage::of(&self.table, topic, &self.lineage)
     }
 
     pub fn checkpoints(&self) -> &Checkpoints {
@@ -122,7 +123,16 @@ impl<'a> Committer<'a> {
                 *checkpoint = held.start.into();
             }
         }
-        if !rejects.is_empty() {
+        // A checkpoint from before times were kept gets one now, while the log is known to match it.
+        let mut untimed = offsets_of(&resume_at);
+        untimed.retain(|partition, offset| {
+            resume_at[partition].last_record_at.is_none()
+                && topic.held.get(partition).is_some_and(|held| *offset > held.start)
+        });
+        let mut timed = self.pipeline.stores.log.checkpoints_at(self.flow.topic, &untimed).await?;
+        timed.retain(|_, checkpoint| checkpoint.last_record_at.is_some());
+        resume_at.extend(&timed);
+        if !rejects.is_empty() || !timed.is_empty() {
             rejects.iter().for_each(|note| tracing::warn!(flow = self.flow.name.as_str(), "{}", note.cause));
             self.advance(Output { rejects, ..Output::default() }, resume_at).await?;
         }
@@ -141,9 +151,18 @@ async fn fork_if_truncated(
     let (log, lineage) = (&pipeline.stores.log, table.lineage(&topic.incarnation));
     let partitions: Vec<Partition> = topic.held.keys().copied().collect();
     let checkpoints = table.checkpoints(&lineage, partitions.iter().copied());
-    let truncations = log.truncations(flow.topic, &topic.incarnation, &checkpoints).await?;
+    let mut truncations = log.truncations(flow.topic, &topic.incarnation, &checkpoints).await?;
     if truncations.is_empty() {
         return Ok(());
+    }
+    // If the log is a later copy than the last one put back, it has none of this lineage's own records.
+    let (earlier, current) =
+        (table.earlier_reads(topic, &lineage), table.spans(&topic.incarnation, &truncations).pop());
+    for (partition, own) in current.into_iter().flat_map(|span| span.ranges) {
+        let last = log.fetch(flow.topic, Position { partition, offset: own.end - 1 }).await?;
+        if last.is_some_and(|record| earlier.contains(&record)) {
+            truncations.insert(partition, own.start.max(topic.held[&partition].start));
+        }
     }
     let notes: Vec<_> = truncations.iter().map(|(&partition, &offset)| Reject::lost_tail(partition, offset)).collect();
     notes.iter().for_each(|note| tracing::warn!(flow = flow.name.as_str(), "{}", note.cause));

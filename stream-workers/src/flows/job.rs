@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::commit::Committer;
+use super::lineage::Lineage;
 use super::{Catalog, Flow, State, Tuning};
 use crate::Pipeline;
 use crate::consumer::{Assignment, Feed, Halt, Job, Queue, Size};
@@ -92,10 +93,11 @@ impl FlowJob {
         let mut committer =
             Committer::resume(&self.pipeline, flow, table, &assignment.topic, &assignment.partitions).await?;
         let limit = Size { bytes: tuning.queue_bytes as usize, records: tuning.queue_records.get() };
+        let lineage = committer.lineage(&assignment.topic);
         let feed = assignment.start(committer.checkpoints().clone(), limit);
 
         let linger = LONGEST_LINGER.min(commit_every / 4);
-        let mut outputs = transform_all(query, &feed, committer.lineage().to_owned(), linger, tuning);
+        let mut outputs = transform_all(query, &feed, lineage, linger, tuning);
         let mut gauge = FloodGauge::new(tuning.max_rejects);
         let ending = loop {
             let next = tokio::select! {
@@ -154,7 +156,7 @@ type Outcome = LakeResult<Option<Transformed>>;
 fn transform_all(
     query: Arc<FlowQuery>,
     feed: &Feed,
-    lineage: String,
+    lineage: Lineage,
     linger: Duration,
     tuning: Tuning,
 ) -> BoxStream<'static, Outcome> {
@@ -179,11 +181,11 @@ fn transform_all(
     stream::unfold((firsts.boxed(), None), next).boxed()
 }
 
-async fn transform(query: Arc<FlowQuery>, lineage: String, mut batch: Batch, max_rejects: u64) -> Outcome {
+async fn transform(query: Arc<FlowQuery>, lineage: Lineage, mut batch: Batch, max_rejects: u64) -> Outcome {
     if !query.is_current().await? {
         return Ok(None);
     }
-    let output = query.run(&lineage, &batch.records, max_rejects).await?;
+    let output = lineage.run(&query, &batch.records, max_rejects).await?;
     let rest = output.stopped_at.map(|index| batch.split_off(index));
     Ok(Some(Transformed { batch, output, rest }))
 }

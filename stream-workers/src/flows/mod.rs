@@ -7,6 +7,7 @@ mod contexts;
 mod control;
 mod file;
 mod job;
+mod lineage;
 mod replay;
 mod tuning;
 

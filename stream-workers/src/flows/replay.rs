@@ -11,6 +11,7 @@ use spillway_domain::log::{Consumer, Offsets, Polled, Record, TopicState};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::lineage::Lineage;
 use super::{Catalog, Flow, State, Tuning};
 use crate::{Pipeline, sweeper};
 
@@ -72,6 +73,7 @@ struct Replay {
 struct Step {
     /// The records that they were made from.
     span: Span,
+    lineage: Lineage,
     rows: Rows,
     rejects: Vec<Reject>,
     reject_bytes: usize,
@@ -90,7 +92,9 @@ impl Replay {
 
     /// Takes what it reads off the front of `left`.
     async fn read_step(&mut self, left: &mut Span) -> LakeResult<Step> {
-        let mut step = Step { span: left.clone(), rows: self.table.new_rows()?, rejects: Vec::new(), reject_bytes: 0 };
+        let lineage = Lineage::of(&self.table, &self.topic, &left.lineage);
+        let mut step =
+            Step { span: left.clone(), lineage, rows: self.table.new_rows()?, rejects: Vec::new(), reject_bytes: 0 };
         step.span.ranges.values_mut().for_each(|range| range.end = range.start);
         self.seek(left).await?;
         let (begun, mut progressed) = (Instant::now(), Instant::now());
@@ -130,7 +134,7 @@ impl Replay {
 
     async fn transform(&mut self, mut records: &[Record], step: &mut Step) -> LakeResult<()> {
         while !records.is_empty() {
-            let output = self.query.run(&step.span.lineage, records, self.tuning.max_rejects).await?;
+            let output = step.lineage.run(&self.query, records, self.tuning.max_rejects).await?;
             let run;
             (run, records) = records.split_at(output.stopped_at.unwrap_or(records.len()));
             self.gauge.measure(run, &output.rejects)?;

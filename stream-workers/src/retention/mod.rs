@@ -23,7 +23,7 @@ const FORMAT: u32 = 1;
 const RECORD_EVERY: Duration = Duration::from_secs(10);
 /// A worker that has recorded nothing for this long is taken to have died.
 const DEAD_AFTER: Duration = Duration::from_secs(30);
-/// How long the policy of a worker that has ended holds for those that ran beside it, unless another takes its place.
+/// How long the policy of a worker that has ended holds for the others, unless another takes its place.
 const RESTART_WITHIN: Duration = Duration::from_secs(60 * 60);
 
 /// What the workers last recorded.
@@ -41,6 +41,12 @@ struct Entry {
     only: BTreeSet<String>,
     seen_at: Timestamp,
     has_stopped: bool,
+}
+
+impl Entry {
+    fn has_ended(&self, now: Timestamp) -> bool {
+        self.has_stopped || now.duration_since(self.seen_at).unsigned_abs() > DEAD_AFTER
+    }
 }
 
 impl Policies {
@@ -68,7 +74,13 @@ impl Policies {
             let holds = value_of(&agreed, name);
             (values.len() > 1).then(|| format!("workers disagree on `{name}` ({listed}), and {holds} holds"))
         };
-        names.into_iter().filter_map(describe).collect()
+        let mut lines: Vec<String> = names.into_iter().filter_map(describe).collect();
+        if !lines.is_empty() && self.workers.values().any(|entry| entry.has_ended(time::now())) {
+            lines.push(
+                "a worker that has ended still counts, until another takes its place or has run for an hour".into(),
+            );
+        }
+        lines
     }
 
     fn agreed(&self) -> Option<Policy> {
@@ -162,9 +174,9 @@ impl Recorder {
     /// A worker takes the place of one that ended before it began, if it does all of that one's jobs.
     fn outdates(&self, other: &Entry) -> bool {
         let silence = self.entry.seen_at.duration_since(other.seen_at).unsigned_abs();
-        let (ours, has_ended) = (&self.entry.only, other.has_stopped || silence > DEAD_AFTER);
+        let own_age = self.entry.seen_at.duration_since(self.started_at).unsigned_abs();
+        let (ours, has_ended) = (&self.entry.only, other.has_ended(self.entry.seen_at));
         let does_its_jobs = ours.is_empty() || (!other.only.is_empty() && ours.is_superset(&other.only));
-        (has_ended && does_its_jobs && other.seen_at <= self.started_at)
-            || (silence > RESTART_WITHIN && self.started_at < other.seen_at)
+        (has_ended && does_its_jobs && other.seen_at <= self.started_at) || silence.min(own_age) > RESTART_WITHIN
     }
 }

@@ -33,6 +33,9 @@ type Admin = AdminClient<Noting>;
 type Configs = BTreeMap<String, String>;
 
 const UNLIMITED: &str = "-1";
+/// Where an operator's longer `retention.ms` is moved, so that the sweeper obeys it and Kafka deletes nothing unread.
+/// Kafka itself reads this config only on a compacted topic.
+const SWEEPERS_RETENTION: &str = "delete.retention.ms";
 
 pub fn create_stamp_topic(reader: &mut Reader, settings: &settings::Kafka) -> StoreResult<()> {
     let admin = connect(reader)?;
@@ -95,10 +98,10 @@ fn configs_for(topic: Topic, settings: &Settings, mut own: Configs) -> Configs {
     let kept = if topic == Topic::Pastes { settings.pastes.erase_within.0 } else { settings.log.retention.0 };
     let mut required = common_configs();
     required.insert("segment.ms".into(), millis((kept / SEGMENTS_A_PERIOD).max(SHORTEST_SEGMENT)));
-    // An operator's longer retention stands, and so does their limit in bytes.
-    if topic != Topic::Pastes && retention_in(&own).is_some_and(|retention| retention > kept) {
-        required.remove("retention.ms");
+    if let Some(longer) = retention_in(&own).filter(|&retention| topic != Topic::Pastes && retention > kept) {
+        required.insert(SWEEPERS_RETENTION.into(), millis(longer));
     }
+    // An operator's limit in bytes guards a disk, and stands.
     if topic != Topic::Pastes && own.contains_key("retention.bytes") {
         required.remove("retention.bytes");
     }
@@ -107,7 +110,8 @@ fn configs_for(topic: Topic, settings: &Settings, mut own: Configs) -> Configs {
 }
 
 fn retention_in(configs: &Configs) -> Option<Duration> {
-    configs.get("retention.ms")?.parse().ok().map(Duration::from_millis)
+    let millis = ["retention.ms", SWEEPERS_RETENTION].into_iter().filter_map(|name| configs.get(name)?.parse().ok());
+    millis.max().map(Duration::from_millis)
 }
 
 fn create_if_missing(

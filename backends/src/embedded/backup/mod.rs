@@ -22,7 +22,7 @@ use self::hold::Hold;
 use super::files::{create_private_folder, in_folder, sync_parent, unavailable};
 
 use super::sqlite::{Replica, while_unwritten};
-use super::{BLOBS, INDEX, LOG, blobs, index, log};
+use super::{BLOBS, INDEX, LOG, STAMPED, blobs, index, log};
 
 /// While a folder holds this file, it does not open.
 pub const UNFINISHED: &str = "unfinished-backup";
@@ -33,10 +33,7 @@ const LAST_TABLES: [&str; 2] = ["events", "rejected"];
 
 /// Makes `target`, which is absent or empty, a data folder with all that `source` had acknowledged before the call.
 pub async fn backup(source: &Path, target: &Path) -> StoreResult<()> {
-    if !source.join(Stamp::FILE).is_file() {
-        return Err(StoreError::Refused(format!("{} is not a Spillway data folder", source.display())));
-    }
-    // Refuses a newer format.
+    // Refuses a newer format, and a folder that holds no install.
     drop(super::open(source).await?);
     let folders = Folders::new(source, target)?;
     let _hold = Hold::of(&folders.source).await?.take().await?;
@@ -83,8 +80,13 @@ impl Folders {
 
     fn copy_stores(&self) -> StoreResult<()> {
         let failed = |error| unavailable(&self.target, error);
-        [LOG, INDEX].iter().try_for_each(|name| create_private_folder(&self.target.join(name))).map_err(failed)?;
-        mirror::file(&self.source.join(Stamp::FILE), &self.target.join(Stamp::FILE)).map_err(failed)?;
+        [LOG, INDEX, BLOBS]
+            .iter()
+            .try_for_each(|name| create_private_folder(&self.target.join(name)))
+            .map_err(failed)?;
+        for stamp in STAMPED.map(|part| Path::new(part).join(Stamp::FILE)) {
+            mirror::file(&self.source.join(&stamp), &self.target.join(&stamp)).map_err(failed)?;
+        }
         self.copy_lake().map_err(failed)?;
 
         let prepare = |file: &Path, layout| Replica::prepare(&self.source.join(file), &self.target.join(file), layout);

@@ -143,7 +143,7 @@ async fn a_running_backup_holds_off_trims_and_erasures_but_not_uploads() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_backup_that_cannot_be_whole_is_refused() {
     let site = Site::embedded();
-    assert!(site.refuses(["backup", "copy"]).await.contains("is not a Spillway data folder"));
+    assert!(site.refuses(["backup", "copy"]).await.contains("there is no install in"));
     assert!(!site.path("copy").exists() && !site.path("data").exists());
 
     site.run(["init"]).await;

@@ -100,7 +100,7 @@ impl Operator<'_> {
             Some(worker) if is_stalled => worker.signal("STOP"),
             _ => self.stop_worker().await,
         }
-        saved.put_back().await;
+        saved.put_back(&self.trial.site).await;
         self.trial.upload(3 * self.trial.plan.round).await;
         self.worker.iter_mut().for_each(|worker| worker.signal("CONT"));
     }

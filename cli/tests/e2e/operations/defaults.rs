@@ -1,6 +1,7 @@
 //! Safe as it comes.
 
 use reqwest::Method;
+use tokio::net::TcpSocket;
 
 use crate::support::{Reply, Site, Stack, repository};
 
@@ -41,11 +42,14 @@ async fn aws_endpoint_url_reaches_both_buckets() {
     let endpoint = settings.s3.endpoint.take().unwrap();
     let (id, secret) = (settings.s3.access_key_id.take().unwrap(), settings.s3.secret_access_key.take().unwrap().0);
     let config = site.write("aws.toml", toml::to_string(&settings).unwrap());
+    // Bound but not listening, so that the port is ours and refuses every connection.
+    let closed = TcpSocket::new_v4().unwrap();
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     (site.bare_command(["--config", &config, "init"]).env("AWS_ENDPOINT_URL", endpoint))
         .env("AWS_ACCESS_KEY_ID", id)
         .env("AWS_SECRET_ACCESS_KEY", secret)
-        // A client that missed the variable would ask for AWS here, where nothing listens.
-        .env("HTTPS_PROXY", "http://127.0.0.1:1")
+        // A client that missed the variable would ask for AWS there.
+        .env("HTTPS_PROXY", format!("http://{}", closed.local_addr().unwrap()))
         .succeeds()
         .await;
     site.start(["api"]).await.upload("Hello").await;

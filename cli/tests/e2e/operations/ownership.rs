@@ -23,6 +23,21 @@ async fn a_second_install_touches_none_of_the_first_ones_topics() {
 }
 
 #[tokio::test]
+async fn a_part_of_another_installs_folder_is_refused_and_a_lake_is_no_data_folder() {
+    let other = Site::empty().await;
+    other.run(["backup", "copy"]).await;
+    for part in ["log", "blobs", "index", "lake"] {
+        let site = Site::empty().await;
+        let place = site.settings().data_dir.join(part);
+        std::fs::remove_dir_all(&place).unwrap();
+        std::fs::rename(other.path("copy").join(part), place).unwrap();
+        assert!(site.refuses(["maintain"]).await.contains("belongs to install"), "{part}");
+    }
+    assert!(other.refuses(["status", "--data-dir", "data/lake"]).await.contains("such as its lake"));
+    assert!(!other.path("data/lake/index").exists());
+}
+
+#[tokio::test]
 async fn a_command_that_only_reads_or_tidies_makes_no_install() {
     let site = Site::embedded();
     let commands: [&[&str]; 7] = [

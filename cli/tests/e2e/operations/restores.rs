@@ -1,11 +1,12 @@
 //! A store that goes back in time costs no later paste.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::{post_visits, producer};
-use crate::support::{SavedIndex, SavedLog, Site, Stack, cassandra};
+use crate::support::{SavedIndex, SavedLog, Site, Stack, cassandra, until};
 
 const PASTES: usize = 30;
 
@@ -109,7 +110,7 @@ async fn go_back_and_grow(site: &Site, stack: Option<&Stack>) {
     site.drained().await;
     worker.stop().await;
 
-    saved.put_back().await;
+    saved.put_back(site).await;
     pastes.extend(fill(3 * PASTES).await);
     for flow in ["pastes", "events"] {
         assert_eq!(site.consumer(flow).await["lag"], 3 * PASTES, "{flow}");
@@ -121,6 +122,76 @@ async fn go_back_and_grow(site: &Site, stack: Option<&Stack>) {
     assert_eq!(visits, json!([{ "n": 5 * PASTES, "ids": 5 * PASTES }]));
     assert!(site.count("rejected WHERE cause LIKE 'lost: the log went back%'").await >= 2);
     assert_stored_once(site, &pastes, 5 * PASTES).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_running_worker_notices_a_log_that_went_back_and_grew_between_two_polls() {
+    let site = Site::embedded();
+    let mut pastes = upload(&site, 3).await;
+    site.run(["backup", "twin"]).await;
+    let worker = site.start(["worker", "--only", "paste-writer,pastes"]).await;
+    pastes.extend(upload(&site, 3).await);
+    site.drained().await;
+
+    // No restore is quicker than this. The twin's log then stands for one that was put back and written to.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let twin = site.with("data_dir", site.path("twin"));
+    pastes.extend(upload(&twin, 9).await);
+    SavedLog::of(&twin, None).await.put_back(&site).await;
+    worker.logs("has lost its newest records").await;
+    site.drained().await;
+    assert_stored_once(&site, &pastes, 15).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs faketime"]
+async fn a_snapshot_of_the_whole_machine_that_is_put_back_later_issues_no_key_again() {
+    let site = Site::embedded();
+    upload(&site, 1).await;
+    let mark = site.settings().data_dir.join("log/serials.json");
+    let (index, saved_mark) = (SavedIndex::of(&site).await, std::fs::read(&mark).unwrap());
+    upload(&site, 1).await;
+    site.run(["maintain"]).await;
+    let lost = highest_id(&site).await;
+
+    let mut ids = BTreeSet::new();
+    for _ in 0..2 {
+        index.put_back(&site).await;
+        std::fs::write(&mark, &saved_mark).unwrap();
+        std::fs::remove_dir_all(site.settings().data_dir.join("lake")).unwrap();
+        let node = site.command(["api"]).with_clock("+400d").start().await;
+        let made = node.post_json("/api/v1/pastes", &json!({ "text": "later" })).await.expect(201).json();
+        assert!(made["paste_id"].as_i64() > Some(lost + 1_000_000) && ids.insert(made["paste_id"].as_i64()), "{made}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn putting_back_the_wrong_copy_of_the_log_and_then_a_later_one_counts_nothing_twice() {
+    for between in [0, 4] {
+        let site = Site::embedded();
+        let node = site.start(["api"]).await;
+        let (app, mut copies) = (producer(&site, &node).await, Vec::new());
+        for _ in 0..3 {
+            post_visits(&app, 10).await;
+            copies.push(SavedLog::of(&site, None).await);
+        }
+        site.run(["maintain"]).await;
+        for (copy, visits) in [(0, between), (1, 3)] {
+            copies[copy].put_back(&site).await;
+            let worker = site.start(["worker", "--only", "events"]).await;
+            until("it has met the older copy", async || site.count("rejected").await > 0).await;
+            if visits > 0 {
+                post_visits(&app, visits).await;
+            }
+            site.drained().await;
+            worker.stop().await;
+        }
+        let counts = async || site.sql("SELECT count(*) AS n, count(DISTINCT event_id) AS ids FROM events").await;
+        let expected = json!([{ "n": 33 + between, "ids": 33 + between }]);
+        assert_eq!(counts().await, expected);
+        site.run(["flow", "replay", "events"]).await;
+        assert_eq!(counts().await, expected);
+    }
 }
 
 /// A quorum sees this after replication is raised, until a repair.

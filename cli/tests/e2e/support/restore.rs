@@ -35,7 +35,7 @@ impl SavedIndex {
 
     pub async fn put_back(&self, site: &Site) {
         let tables = match self {
-            Self::Embedded(database) => return database.put_back(),
+            Self::Embedded(database) => return database.put_back(site),
             Self::Cluster(tables) => tables,
         };
         let Cassandra { keyspace, .. } = &site.settings().cassandra;
@@ -75,9 +75,9 @@ impl<'a> SavedLog<'a> {
         Self::Cluster { stack, folders }
     }
 
-    pub async fn put_back(&self) {
+    pub async fn put_back(&self, site: &Site) {
         match self {
-            Self::Embedded(databases) => databases.iter().for_each(SavedDatabase::put_back),
+            Self::Embedded(databases) => databases.iter().for_each(|database| database.put_back(site)),
             Self::Cluster { stack, folders } => {
                 stack.kill("kafka").await;
                 for (folder, copy) in folders {
@@ -92,19 +92,19 @@ impl<'a> SavedLog<'a> {
 
 /// It goes back row by row, since other processes may have the file open.
 pub struct SavedDatabase {
-    file: PathBuf,
+    name: String,
     copy: String,
 }
 
 impl SavedDatabase {
     fn of(site: &Site, name: &str) -> Self {
-        let saved = Self { file: site.settings().data_dir.join(name), copy: new_path(site).display().to_string() };
-        connect(&saved.file).execute("VACUUM INTO ?", [&saved.copy]).unwrap();
+        let saved = Self { name: name.to_owned(), copy: new_path(site).display().to_string() };
+        connect(site, name).execute("VACUUM INTO ?", [&saved.copy]).unwrap();
         saved
     }
 
-    fn put_back(&self) {
-        let db = connect(&self.file);
+    fn put_back(&self, site: &Site) {
+        let db = connect(site, &self.name);
         db.execute("ATTACH ? AS copy", [&self.copy]).unwrap();
         let mut names = db.prepare("SELECT name FROM main.sqlite_schema WHERE type = 'table'").unwrap();
         let tables = names.query_map([], |row| row.get::<_, String>(0)).unwrap().map(Result::unwrap);
@@ -115,13 +115,13 @@ impl SavedDatabase {
 
 /// Holds up every write to one of the embedded databases, until the connection is dropped.
 pub fn lock_database(site: &Site, name: &str) -> Connection {
-    let db = connect(&site.settings().data_dir.join(name));
+    let db = connect(site, name);
     db.execute_batch("BEGIN IMMEDIATE").unwrap();
     db
 }
 
-fn connect(file: &Path) -> Connection {
-    let db = Connection::open(file).unwrap();
+fn connect(site: &Site, name: &str) -> Connection {
+    let db = Connection::open(site.settings().data_dir.join(name)).unwrap();
     db.busy_timeout(PATIENCE).unwrap();
     db
 }
