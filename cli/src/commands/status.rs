@@ -31,11 +31,14 @@ impl Status {
         }
         for consumer in &status.consumers {
             if let Some(fill) = consumer.unread_fill.filter(|&fill| fill >= WORTH_A_WARNING) {
+                let (name, topic, percent) = (&consumer.name, consumer.topic, fill * 100.0);
+                let past_it = match name.parse::<TableName>() {
+                    Ok(flow) if !flow.is_built_in() => "it fails, and loses what is older than `log.retention`".into(),
+                    _ => format!("producers of `{topic}` get 503"),
+                };
                 writeln!(
                     stdout(),
-                    "\n{}: its backlog is about {:.0}% of `log.max_unread`",
-                    consumer.name,
-                    fill * 100.0
+                    "\n{name}: its backlog is about {percent:.0}% of `log.max_unread`, past which {past_it}"
                 )?;
             }
         }
