@@ -84,7 +84,10 @@ impl Operator<'_> {
         self.trial.site.run(["maintain"]).await;
         self.stop_node().await;
         self.stop_worker().await;
+        // A keyspace that is half loaded has no install.
+        let paused = self.trial.pause_watcher().await;
         saved.put_back(&self.trial.site).await;
+        drop(paused);
         self.trial.roll_back_to(&keys);
         if self.trial.rng.random() {
             self.trial.site.run(["init"]).await;

@@ -10,12 +10,13 @@ mod plan;
 mod watcher;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rand::prelude::*;
 use spillway_domain::Stores;
 use spillway_domain::log::Topic;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
@@ -51,6 +52,8 @@ struct State {
     busy: usize,
     /// Whether the clients delete and burn nothing.
     spares_pastes: bool,
+    /// The watcher holds this while it queries.
+    sql_turn: Arc<Mutex<()>>,
     history: History,
 }
 
@@ -110,6 +113,12 @@ impl Trial {
     pub async fn rest(&self) {
         self.board.send_modify(|state| state.quota = 0);
         until("the clients rest", async || self.board.borrow().busy == 0).await;
+    }
+
+    /// Keeps the SQL reader away until the result is dropped.
+    pub async fn pause_watcher(&self) -> OwnedMutexGuard<()> {
+        let turn = self.board.borrow().sql_turn.clone();
+        turn.lock_owned().await
     }
 
     pub fn spare_pastes(&self, spares: bool) {

@@ -26,10 +26,12 @@ struct Counts {
 }
 
 pub async fn run(site: Site, board: Board) {
-    let mut last_seen = HashMap::new();
+    let (mut last_seen, sql_turn) = (HashMap::new(), board.borrow().sql_turn.clone());
     loop {
+        let turn = sql_turn.lock().await;
         let begun = Instant::now();
         let outcome = site.command(["sql", QUERY, "--format", "json"]).finish().await;
+        drop(turn);
         board.send_modify(|state| {
             let history = &mut state.history;
             if outcome.status.success() {
