@@ -21,6 +21,7 @@ use self::s3::{Bucket, S3Blobs};
 
 /// How many copies `init` makes by default, where there are that many servers.
 const USUAL_REPLICAS: usize = 3;
+const MISSING: &str = "does not exist: run `spillway init`";
 
 pub async fn init(settings: &Settings) -> StoreResult<Stores> {
     let (kafka, bucket) = (Cluster::new(&settings.kafka)?, Bucket::new(&settings.s3).await?);
@@ -77,7 +78,11 @@ fn check_addresses(setting: &str, addresses: &[String]) -> StoreResult<()> {
 }
 
 fn missing(what: impl Display) -> StoreError {
-    StoreError::Refused(format!("{what} does not exist: run `spillway init`"))
+    StoreError::Refused(format!("{what} {MISSING}"))
+}
+
+fn is_missing(error: &StoreError) -> bool {
+    matches!(error, StoreError::Refused(cause) if cause.ends_with(MISSING))
 }
 
 /// An error and its sources. A client's own message is often no more than "dispatch failure".

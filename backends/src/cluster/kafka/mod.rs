@@ -18,6 +18,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use spillway_domain::StoreResult;
+use spillway_domain::backoff::Backoff;
 use spillway_domain::install::Install;
 use spillway_domain::key::PasteId;
 use spillway_domain::key_service::SerialMark;
@@ -30,10 +31,12 @@ use self::crew::Crew;
 use self::producer::Appender;
 use self::reader::Reader;
 use self::stamp::StampedTopics;
+use super::is_missing;
 
 /// Fetches by position at once. They have threads of their own, so that a crowd of them holds up no lake commit.
 const FETCHERS: usize = 4;
 const INSPECTORS: usize = 2;
+const CREATE_ATTEMPTS: usize = 12;
 
 /// Our clients of the brokers.
 pub struct Cluster {
@@ -69,8 +72,20 @@ impl KafkaLog {
         Self(Arc::new(StampedTopics::new(cluster, install)))
     }
 
-    /// The stamp goes first, so that no topic of another install is reconfigured.
+    /// One broker may know of a new topic a moment before another, which then calls it missing.
     pub async fn create_topics(&self, settings: &Settings, is_new_install: bool) -> StoreResult<()> {
+        let mut backoff = Backoff::for_outages();
+        for _ in 1..CREATE_ATTEMPTS {
+            match self.try_create_topics(settings, is_new_install).await {
+                Err(error) if is_missing(&error) => backoff.wait().await,
+                outcome => return outcome,
+            }
+        }
+        self.try_create_topics(settings, is_new_install).await
+    }
+
+    /// The stamp goes first, so that no topic of another install is reconfigured.
+    async fn try_create_topics(&self, settings: &Settings, is_new_install: bool) -> StoreResult<()> {
         let (kafka, settings) = (settings.kafka.clone(), settings.clone());
         self.0.unchecked().administer(move |reader| topics::create_stamp_topic(reader, &kafka)).await?;
         self.0.claim(is_new_install).await?;

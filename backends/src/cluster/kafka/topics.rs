@@ -50,7 +50,7 @@ pub fn create(reader: &mut Reader, settings: &Settings) -> StoreResult<()> {
         let configs = configs_for(topic, settings, Configs::new());
         create_if_missing(reader, &admin, topic.name(), partitions, &configs, &settings.kafka)?;
         let updated = update_configs(&admin, &brokers.topic(topic), |own| configs_for(topic, settings, own));
-        updated.map_err(|error| brokers.unavailable(error))?;
+        updated.map_err(|error| brokers.failed(topic, error))?;
     }
     Ok(())
 }
@@ -165,6 +165,10 @@ fn await_leaders(reader: &mut Reader, topic: &str) -> StoreResult<()> {
 fn own_configs(admin: &Admin, name: &str) -> KafkaResult<Configs> {
     let described = block_on(admin.describe_configs([&ResourceSpecifier::Topic(name)], &options(CREATE_TIMEOUT)))?;
     let resources = described.into_iter().collect::<Result<Vec<_>, _>>().map_err(KafkaError::AdminOp)?;
+    // A topic has at least its defaults. An empty answer, taken for its configs, would have them wiped.
+    if resources.iter().all(|resource| resource.entries.is_empty()) {
+        return Err(KafkaError::AdminOp(Code::UnknownTopicOrPartition));
+    }
     let entries = resources.into_iter().flat_map(|resource| resource.entries);
     let own = entries.filter(|entry| entry.source == ConfigSource::DynamicTopic);
     Ok(own.filter_map(|entry| Some((entry.name, entry.value?))).collect())
