@@ -3,8 +3,8 @@
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use spillway_analytics::{LakeResult, TableName};
-use spillway_domain::StoreResult;
 use spillway_domain::log::{Log, Offsets, Position, Topic, TopicState, offsets_of};
+use spillway_domain::{StoreResult, time};
 
 use crate::flows::{Catalog, State};
 use crate::notices::Report;
@@ -76,4 +76,12 @@ pub async fn oldest_unstored(
     let held: Vec<_> = next.filter(|next| state.held[&next.partition].contains(&next.offset)).collect();
     let records = try_join_all(held.into_iter().map(|position| log.fetch(topic, position))).await?;
     Ok(records.into_iter().flatten().map(|record| record.appended_at).min())
+}
+
+/// The topic's built-in table has every record that was appended before this.
+pub async fn stored_until(pipeline: &Pipeline, topic: Topic) -> LakeResult<Timestamp> {
+    let (log, now) = (&*pipeline.stores.log, time::now());
+    let state = log.describe(topic).await?;
+    let stored = Reader::built_in(topic).stored(pipeline, &state).await?;
+    Ok(oldest_unstored(log, topic, &state, &stored).await?.map_or(now, |oldest| oldest.min(now)))
 }

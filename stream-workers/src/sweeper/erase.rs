@@ -4,7 +4,8 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use spillway_domain::failpoint::Failpoint;
 use spillway_domain::index::{Erasure, Standing};
-use spillway_domain::log::{Topic, TopicState};
+use spillway_domain::key::PasteKey;
+use spillway_domain::log::{Log, Position, Topic, TopicState};
 use spillway_domain::outbox::PendingEvent;
 use spillway_domain::paste::Paste;
 use spillway_domain::{StoreResult, Stores, time};
@@ -71,7 +72,7 @@ struct Outcome {
 
 impl Pass<'_> {
     async fn settle(&self, entry: Erasure) -> StoreResult<Outcome> {
-        let Stores { index, blobs, .. } = self.stores;
+        let index = &self.stores.index;
         if let Standing::Stored(row) = index.find(entry.key).await?
             && !row.paste.is_expired(self.now)
         {
@@ -84,11 +85,8 @@ impl Pass<'_> {
             }
             return Ok(Outcome::default());
         }
-        blobs.erase(entry.key).await?;
-        Failpoint::EraseObject.reach();
-        index.erase(entry.key).await?;
-        Failpoint::EraseRow.reach();
-        let is_still_logged = self.is_in_log(entry).await?;
+        erase(self.stores, entry.key).await?;
+        let is_still_logged = self.is_still_logged(entry).await?;
         let with_event = PendingEvent::find(&**index, entry).await?.map(|_| entry);
         if !is_still_logged && with_event.is_none() {
             index.finish_erasure(entry).await?;
@@ -96,14 +94,26 @@ impl Pass<'_> {
         Ok(Outcome { is_still_logged, with_event })
     }
 
-    async fn is_in_log(&self, entry: Erasure) -> StoreResult<bool> {
+    async fn is_still_logged(&self, entry: Erasure) -> StoreResult<bool> {
         // While the log is down every entry stays queued, and objects and rows are erased all the same.
         let Ok(topic) = &self.topic else { return Ok(true) };
         if topic.held.get(&entry.position.partition).is_none_or(|held| entry.position.offset < held.start) {
             return Ok(false);
         }
-        // If the topic was made again, the place holds another paste or none.
-        let record = self.stores.log.fetch(Topic::Pastes, entry.position).await?;
-        Ok(record.is_some_and(|record| Paste::decode(&record.payload).is_ok_and(|(paste, _)| paste.key == entry.key)))
+        is_in_log(&*self.stores.log, entry.key, entry.position).await
     }
+}
+
+pub async fn erase(stores: &Stores, key: PasteKey) -> StoreResult<()> {
+    stores.blobs.erase(key).await?;
+    Failpoint::EraseObject.reach();
+    stores.index.erase(key).await?;
+    Failpoint::EraseRow.reach();
+    Ok(())
+}
+
+pub async fn is_in_log(log: &dyn Log, key: PasteKey, position: Position) -> StoreResult<bool> {
+    // If the topic was made again, the place holds another paste or none.
+    let record = log.fetch(Topic::Pastes, position).await?;
+    Ok(record.is_some_and(|record| Paste::decode(&record.payload).is_ok_and(|(paste, _)| paste.key == key)))
 }

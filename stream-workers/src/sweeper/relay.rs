@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use arrow::array::AsArray;
 use futures::TryStreamExt;
-use jiff::Timestamp;
 use spillway_analytics::{Lake, LakeResult};
 use spillway_domain::index::Erasure;
 use spillway_domain::log::Topic;
@@ -15,7 +14,7 @@ use spillway_domain::time;
 
 use crate::Pipeline;
 use crate::lease::Lease;
-use crate::progress::{Reader, oldest_unstored};
+use crate::progress::stored_until;
 
 const LEASE_TERM: Duration = Duration::from_secs(10);
 
@@ -29,7 +28,7 @@ pub async fn relay(pipeline: &Pipeline, entries: &[Erasure]) -> LakeResult<()> {
 
 async fn relay_settled(pipeline: &Pipeline, entries: &[Erasure]) -> LakeResult<()> {
     let (stores, mut settled) = (&pipeline.stores, Vec::new());
-    let stored_until = stored_until(pipeline).await?;
+    let stored_until = stored_until(pipeline, Topic::Events).await?;
     for &entry in entries {
         // One that is dated ahead of now was written by a clock that has since been put right.
         let is_settled = |event: &PendingEvent| {
@@ -51,14 +50,6 @@ async fn relay_settled(pipeline: &Pipeline, entries: &[Erasure]) -> LakeResult<(
         }
     }
     Ok(())
-}
-
-/// The table `events` has every record that was appended before this.
-async fn stored_until(pipeline: &Pipeline) -> LakeResult<Timestamp> {
-    let (log, now) = (&*pipeline.stores.log, time::now());
-    let topic = log.describe(Topic::Events).await?;
-    let stored = Reader::built_in(Topic::Events).stored(pipeline, &topic).await?;
-    Ok(oldest_unstored(log, Topic::Events, &topic, &stored).await?.map_or(now, |oldest| oldest.min(now)))
 }
 
 async fn landed(lake: &Lake, ids: &[String]) -> LakeResult<HashSet<String>> {

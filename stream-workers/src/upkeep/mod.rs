@@ -1,8 +1,10 @@
-//! The worker that looks after the lake: rollups, compaction, retention, vacuum and the daily snapshot.
+//! The worker that looks after the lake: rollups, compaction, retention, vacuum, the daily snapshot, and reconciling
+//! the index with the lake.
 //!
 //! Every step is fenced by its own commit, so any number of processes may take it at once. A lease only keeps a fleet
 //! from doing the same work many times.
 
+mod reconcile;
 mod snapshots;
 
 use std::time::Duration;
@@ -56,6 +58,7 @@ async fn do_chores(pipeline: Pipeline) {
     let (rollup, every) = (pipeline.rollup(), settings.upkeep_every.0);
     let recount_rest = |took: Duration| (took * RECOUNT_REST_FACTOR).min(HOUR.saturating_sub(took)).max(every);
     let vacuum_rest = settings.history.0.min(HOUR).max(every);
+    let reconcile_rest = (pipeline.settings.pastes.erase_within.0 / 4).min(HOUR).max(every);
     tokio::join!(
         repeat("rollup", settings.rollup_every.0, |_| settings.rollup_every.0, || rollup.catch_up()),
         repeat("recount", every, recount_rest, || rollup.recount()),
@@ -66,6 +69,7 @@ async fn do_chores(pipeline: Pipeline) {
             || async { pipeline.agreeing_with_workers().await?.tidy(Effort::Routine).await }
         ),
         repeat("vacuum", every, |_| vacuum_rest, || async { pipeline.agreeing_with_workers().await?.vacuum().await }),
+        repeat("reconcile", every, |_| reconcile_rest, || pipeline.reconcile()),
         async {
             sleep(every).await;
             report("retention", pipeline.warn_of_idle_retentions().await);
@@ -107,7 +111,7 @@ impl Pipeline {
         self.warn_of_idle_retentions().await?;
         let counted = self.rollup().recount().await;
         let tidied = self.tidy(Effort::Thorough).await;
-        counted.and(tidied).and(self.vacuum().await)
+        counted.and(tidied).and(self.vacuum().await).and(self.reconcile().await)
     }
 
     /// In this order, a daily snapshot is made of a few large files.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use spillway_domain::index::Shelf;
 
-use super::{apply_copy, post_visits, producer};
+use super::{apply_copy, have_objects, post_visits, producer};
 use crate::support::{Site, until};
 
 async fn post_with_clock(site: &Site, offset: &str) {
@@ -54,4 +54,22 @@ async fn a_daily_snapshot_waits_for_a_paused_flow_and_retention_waits_for_the_sn
     site.run(["maintain"]).await;
     assert_eq!(snapshot_rows(&site).await, [json!(5 + 5)]);
     assert_eq!(site.count("events").await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs faketime"]
+async fn what_is_removed_while_the_clock_is_ahead_is_erased_in_time() {
+    let site = Site::embedded();
+    let node = site.start(["api"]).await;
+    let (deleted, burned) = (node.upload("deleted").await, node.upload_with("burn=true", "burned").await);
+    let kept = node.upload("kept").await;
+    site.run(["maintain"]).await;
+
+    let ahead = site.command(["api"]).with_clock("+30d").start().await;
+    ahead.delete(&deleted).await.expect(204);
+    ahead.read(&burned.key).await;
+    ahead.read(&kept.key).await;
+    ahead.stop().await;
+    site.run(["maintain"]).await;
+    assert_eq!(have_objects(&site, [&deleted, &burned, &kept]).await, [false, false, true]);
 }

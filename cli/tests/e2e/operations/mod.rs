@@ -10,7 +10,7 @@ mod retention;
 
 use serde_json::json;
 
-use crate::support::{Client, Site};
+use crate::support::{Client, Site, Uploaded};
 
 /// A node's client with a producer's key.
 async fn producer(site: &Site, node: &Client) -> Client {
@@ -25,4 +25,12 @@ async fn post_visits(producer: &Client, count: usize) {
 async fn apply_copy(site: &Site) {
     let flow = "flows.copy = { from = 'earliest', query = 'SELECT date, event_id FROM events' }";
     site.run(["flow", "apply", &site.write("copy.toml", flow)]).await;
+}
+
+async fn have_objects(site: &Site, pastes: impl IntoIterator<Item = &Uploaded>) -> Vec<bool> {
+    let (blobs, mut found) = (site.stores().await.blobs, Vec::new());
+    for paste in pastes {
+        found.push(blobs.get(paste.key.parse().unwrap()).await.unwrap().is_some());
+    }
+    found
 }

@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{post_visits, producer};
+use super::{have_objects, post_visits, producer};
 use crate::support::{SavedIndex, SavedLog, Site, Stack, cassandra, until};
 
 const PASTES: usize = 30;
 
-on_both_profiles!(after_the_index_is_put_back_new_pastes_get_new_keys);
+on_both_profiles!(
+    after_the_index_is_put_back_new_pastes_get_new_keys,
+    after_the_index_is_put_back_what_was_removed_and_erased_stays_removed
+);
 
 /// From a node that is then stopped. Returns each key with its text.
 async fn upload(site: &Site, count: usize) -> Vec<(String, String)> {
@@ -51,6 +54,46 @@ async fn after_the_index_is_put_back_new_pastes_get_new_keys(site: Site) {
         kept.extend(upload(&site, PASTES).await);
         assert_stored_once(&site, &kept, 1 + PASTES + restores * PASTES).await;
         assert_eq!(site.count(&format!("pastes WHERE paste_id > {highest}")).await, PASTES as u64);
+    }
+}
+
+async fn after_the_index_is_put_back_what_was_removed_and_erased_stays_removed(site: Site) {
+    let node = site.start(["api"]).await;
+    let (deleted, burned) = (node.upload("deleted").await, node.upload_with("burn=true", "burned").await);
+    let (kept, unread) = (node.upload("kept").await, node.upload_with("burn=true", "unread").await);
+    site.run(["maintain"]).await;
+    let saved = SavedIndex::of(&site).await;
+    node.delete(&deleted).await.expect(204);
+    node.read(&burned.key).await;
+    node.read(&kept.key).await;
+    node.upload("orphan").await;
+    node.stop().await;
+    site.run(["maintain"]).await;
+
+    saved.put_back(&site).await;
+    site.run(["init"]).await;
+    site.run(["maintain"]).await;
+    let node = site.with("memcached.nodes", "").start(["api"]).await;
+    for (paste, status) in [(deleted, 404), (burned, 404), (kept, 200), (unread, 200)] {
+        node.get(&format!("/raw/{}", paste.key)).await.expect(status);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs faketime"]
+async fn text_that_the_index_no_longer_knows_is_erased_when_it_expires_or_after_a_week() {
+    let site = Site::embedded();
+    let node = site.start(["api"]).await;
+    let known = node.upload("known").await;
+    let saved = SavedIndex::of(&site).await;
+    let (brief, lasting) = (node.upload_with("expires=1d", "brief").await, node.upload("lasting").await);
+    node.stop().await;
+    site.run(["maintain"]).await;
+
+    saved.put_back(&site).await;
+    for (clock, expected) in [("+0", [true; 3]), ("+6d", [true, false, true]), ("+8d", [true, false, false])] {
+        site.command(["maintain"]).with_clock(clock).succeeds().await;
+        assert_eq!(have_objects(&site, [&known, &brief, &lasting]).await, expected, "{clock}");
     }
 }
 
