@@ -25,6 +25,9 @@ pub trait Blobs: Send + Sync {
     /// `None` if the body is not stored yet, or is erased.
     async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>>;
 
+    /// Whether [`Blobs::erase`] has been there, as opposed to a body or nothing.
+    async fn is_erased(&self, key: PasteKey) -> StoreResult<bool>;
+
     /// Leaves an empty object for ever, whether or not there was a body.
     async fn erase(&self, key: PasteKey) -> StoreResult<()>;
 

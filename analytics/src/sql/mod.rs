@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::Schema;
+use bytesize::ByteSize;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
@@ -46,7 +47,17 @@ pub struct Scope {
 impl Lake {
     /// For Spillway's own queries.
     pub async fn query(&self, sql: &str) -> LakeResult<SendableRecordBatchStream> {
-        let context = self.session().await?;
+        self.query_in(self.session().await?, sql).await
+    }
+
+    /// The same on one core, and spilling to disk to stay within `memory`.
+    pub async fn query_within(&self, sql: &str, memory: ByteSize) -> LakeResult<SendableRecordBatchStream> {
+        let limits = settings::Sql { memory, ..settings::Sql::default() };
+        let scope = Scope { as_of: None, limits, threads: NonZeroUsize::MIN };
+        self.query_in(self.bounded_session(&scope).await?, sql).await
+    }
+
+    async fn query_in(&self, context: SessionContext, sql: &str) -> LakeResult<SendableRecordBatchStream> {
         Tables::register(self, None, &context).await?;
         Ok(context.sql(sql).await?.execute_stream().await?)
     }

@@ -32,6 +32,12 @@ impl FolderBlobs {
         let porter = Porter::start(staging.clone());
         Ok(Self { folder: folder.to_owned(), staging, porter, hold, reads: Pace::default() })
     }
+
+    async fn read(&self, key: PasteKey) -> StoreResult<Option<Vec<u8>>> {
+        let file = file_in(&self.folder, key);
+        let read = self.reads.run(move || read_if_present(&file).map_err(|error| unavailable(&file, error)));
+        read.await.map_err(|error| unavailable(&self.folder, error))?
+    }
 }
 
 pub fn create_folders(folder: &Path) -> io::Result<()> {
@@ -62,10 +68,11 @@ impl Blobs for FolderBlobs {
     }
 
     async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
-        let file = file_in(&self.folder, key);
-        let read = self.reads.run(move || read_if_present(&file).map_err(|error| unavailable(&file, error)));
-        let body = read.await.map_err(|error| unavailable(&self.folder, error))??;
-        Ok(body.filter(|body| !body.is_empty()).map(Bytes::from))
+        Ok(self.read(key).await?.filter(|body| !body.is_empty()).map(Bytes::from))
+    }
+
+    async fn is_erased(&self, key: PasteKey) -> StoreResult<bool> {
+        Ok(self.read(key).await?.is_some_and(|body| body.is_empty()))
     }
 
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {

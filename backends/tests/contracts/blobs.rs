@@ -43,10 +43,12 @@ async fn no_late_write_undoes_an_erasure(Stores { blobs, .. }: Stores) {
     let (stored, never_stored) = (unique_key(), unique_key());
     blobs.put_if_absent(stored, "text".into()).await.unwrap();
     for key in [stored, never_stored] {
+        assert!(!blobs.is_erased(key).await.unwrap());
         blobs.erase(key).await.unwrap();
         blobs.reclaim().await.unwrap();
         blobs.put_if_absent(key, "text".into()).await.unwrap();
         assert_eq!(blobs.get(key).await.unwrap(), None);
+        assert!(blobs.is_erased(key).await.unwrap());
     }
 }
 

@@ -24,7 +24,7 @@ enum Miss {
     Store(#[from] StoreError),
 }
 
-/// The body of a paste that the index holds. Failing to find it is an outage, never a 404.
+/// The body of a paste that the index holds. Failing to find it is an outage, unless it is known to be erased.
 pub async fn fetch(stores: &Stores, row: &PasteRow) -> Result<Bytes, Problem> {
     let mut blob = pin!(from_blobs(stores, row));
     let log = pin!(from_log(stores, row));
@@ -42,10 +42,18 @@ pub async fn fetch(stores: &Stores, row: &PasteRow) -> Result<Bytes, Problem> {
         Err(miss) => miss,
     };
     // The writer may have stored it, and the sweeper trimmed it, between the two looks.
-    from_blobs(stores, row).await.map_err(|in_blobs| {
-        let details = format!("paste {}: in the blobs, {in_blobs}; in the log, {in_log}", row.paste.id);
-        Problem::outage("the store that holds this paste's text is unavailable: try again", details)
-    })
+    let in_blobs = match from_blobs(stores, row).await {
+        Ok(body) => return Ok(body),
+        Err(miss) => miss,
+    };
+    // An index that was put back has the rows of pastes that went after its backup.
+    if matches!((&in_blobs, &in_log), (Miss::Absent, Miss::Absent | Miss::Mismatch))
+        && stores.blobs.is_erased(row.paste.key).await?
+    {
+        return Err(Problem::no_paste());
+    }
+    let details = format!("paste {}: in the blobs, {in_blobs}; in the log, {in_log}", row.paste.id);
+    Err(Problem::outage("the store that holds this paste's text is unavailable: try again", details))
 }
 
 async fn from_blobs(stores: &Stores, row: &PasteRow) -> Result<Bytes, Miss> {

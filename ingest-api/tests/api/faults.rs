@@ -108,6 +108,7 @@ pass_on! {
         serial_mark() -> PasteId;
         set_serial_mark(serial: PasteId) -> ();
         get(key: PasteKey) -> Option<Bytes>;
+        is_erased(key: PasteKey) -> bool;
         erase(key: PasteKey) -> ();
         reclaim() -> ();
     }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use spillway_domain::failpoint::Failpoint;
 use spillway_domain::index::{Erasure, Standing};
 use spillway_domain::key::PasteKey;
-use spillway_domain::log::{Log, Position, Topic, TopicState};
+use spillway_domain::log::{Topic, TopicState};
 use spillway_domain::outbox::PendingEvent;
 use spillway_domain::paste::Paste;
 use spillway_domain::{StoreResult, Stores, time};
@@ -86,7 +86,7 @@ impl Pass<'_> {
             return Ok(Outcome::default());
         }
         erase(self.stores, entry.key).await?;
-        let is_still_logged = self.is_still_logged(entry).await?;
+        let is_still_logged = self.is_in_log(entry).await?;
         let with_event = PendingEvent::find(&**index, entry).await?.map(|_| entry);
         if !is_still_logged && with_event.is_none() {
             index.finish_erasure(entry).await?;
@@ -94,13 +94,15 @@ impl Pass<'_> {
         Ok(Outcome { is_still_logged, with_event })
     }
 
-    async fn is_still_logged(&self, entry: Erasure) -> StoreResult<bool> {
+    async fn is_in_log(&self, entry: Erasure) -> StoreResult<bool> {
         // While the log is down every entry stays queued, and objects and rows are erased all the same.
         let Ok(topic) = &self.topic else { return Ok(true) };
         if topic.held.get(&entry.position.partition).is_none_or(|held| entry.position.offset < held.start) {
             return Ok(false);
         }
-        is_in_log(&*self.stores.log, entry.key, entry.position).await
+        // If the topic was made again, the place holds another paste or none.
+        let record = self.stores.log.fetch(Topic::Pastes, entry.position).await?;
+        Ok(record.is_some_and(|record| Paste::decode(&record.payload).is_ok_and(|(paste, _)| paste.key == entry.key)))
     }
 }
 
@@ -110,10 +112,4 @@ pub async fn erase(stores: &Stores, key: PasteKey) -> StoreResult<()> {
     stores.index.erase(key).await?;
     Failpoint::EraseRow.reach();
     Ok(())
-}
-
-pub async fn is_in_log(log: &dyn Log, key: PasteKey, position: Position) -> StoreResult<bool> {
-    // If the topic was made again, the place holds another paste or none.
-    let record = log.fetch(Topic::Pastes, position).await?;
-    Ok(record.is_some_and(|record| Paste::decode(&record.payload).is_ok_and(|(paste, _)| paste.key == key)))
 }

@@ -11,7 +11,7 @@ use spillway_analytics::LakeResult;
 use spillway_domain::StoreResult;
 use spillway_domain::failpoint::Failpoint;
 
-pub use self::erase::{Leftovers, count_overdue, erase, is_in_log};
+pub use self::erase::{Leftovers, count_overdue, erase};
 pub use self::trim::holding_start;
 use crate::Pipeline;
 

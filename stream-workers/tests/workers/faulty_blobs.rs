@@ -42,6 +42,10 @@ impl<S: Fn(Bytes) -> F + Send + Sync, F: Future<Output = StoreResult<()>> + Send
         self.real.get(key).await
     }
 
+    async fn is_erased(&self, key: PasteKey) -> StoreResult<bool> {
+        self.real.is_erased(key).await
+    }
+
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {
         (self.before_write)(Bytes::new()).await?;
         self.real.erase(key).await

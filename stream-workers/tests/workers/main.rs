@@ -9,6 +9,7 @@ mod fencing;
 mod lake;
 mod outages;
 mod querying;
+mod reconciling;
 mod rejecting;
 mod rig;
 mod sweeping;

@@ -15,10 +15,10 @@ use spillway_domain::log::{MAX_RECORD_BYTES, Offset, Offsets, Partition, Topic};
 use spillway_domain::settings::{self, Settings};
 use spillway_domain::{StoreError, StoreResult};
 
-use super::brokers::{Noting, millis};
+use super::brokers::{Brokers, Noting, millis};
 use super::reader::Reader;
 use super::stamp;
-use crate::cluster::replicas;
+use crate::cluster::{missing, replicas};
 
 /// The largest record, and room for its framing.
 pub const MAX_BATCH_BYTES: usize = MAX_RECORD_BYTES + (64 << 10);
@@ -50,14 +50,24 @@ pub fn create(reader: &mut Reader, settings: &Settings) -> StoreResult<()> {
         let configs = configs_for(topic, settings, Configs::new());
         create_if_missing(reader, &admin, topic.name(), partitions, &configs, &settings.kafka)?;
         let updated = update_configs(&admin, &brokers.topic(topic), |own| configs_for(topic, settings, own));
-        updated.map_err(|error| brokers.failed(topic, error))?;
+        updated.map_err(|error| configs_failed(&brokers, topic, error))?;
     }
     Ok(())
 }
 
 pub fn retention(reader: &mut Reader, topic: Topic) -> StoreResult<Option<Duration>> {
     let configs = own_configs(&connect(reader)?, &reader.brokers.topic(topic));
-    Ok(retention_in(&configs.map_err(|error| reader.brokers.failed(topic, error))?))
+    Ok(retention_in(&configs.map_err(|error| configs_failed(&reader.brokers, topic, error))?))
+}
+
+/// The client drops the error of a topic whose configs it is not given, so the two causes look alike.
+fn configs_failed(brokers: &Brokers, topic: Topic, error: KafkaError) -> StoreError {
+    match error {
+        KafkaError::AdminOp(Code::UnknownTopicOrPartition) => {
+            missing(format!("this user is denied `DescribeConfigs` on the Kafka topic {}, or it", brokers.topic(topic)))
+        }
+        other => brokers.unavailable(other),
+    }
 }
 
 pub fn trim(reader: &mut Reader, topic: Topic, below: &Offsets) -> StoreResult<()> {

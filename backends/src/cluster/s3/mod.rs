@@ -108,6 +108,11 @@ impl Blobs for S3Blobs {
         Ok(self.bucket.get(&object(key)).await?.filter(|body| !body.is_empty()))
     }
 
+    async fn is_erased(&self, key: PasteKey) -> StoreResult<bool> {
+        self.check_before_reading().await?;
+        Ok(self.bucket.get(&object(key)).await?.is_some_and(|body| body.is_empty()))
+    }
+
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {
         self.replace(key, Bytes::new()).await
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::json;
+use spillway_domain::index::Standing;
 
 use super::{have_objects, post_visits, producer};
 use crate::support::{SavedIndex, SavedLog, Site, Stack, cassandra, until};
@@ -66,7 +67,7 @@ async fn after_the_index_is_put_back_what_was_removed_and_erased_stays_removed(s
     node.delete(&deleted).await.expect(204);
     node.read(&burned.key).await;
     node.read(&kept.key).await;
-    node.upload("orphan").await;
+
     node.stop().await;
     site.run(["maintain"]).await;
 
@@ -74,6 +75,8 @@ async fn after_the_index_is_put_back_what_was_removed_and_erased_stays_removed(s
     site.run(["init"]).await;
     site.run(["maintain"]).await;
     let node = site.with("memcached.nodes", "").start(["api"]).await;
+    let index = site.stores().await.index;
+    assert_eq!(index.find(deleted.key.parse().unwrap()).await.unwrap(), Standing::Removed);
     for (paste, status) in [(deleted, 404), (burned, 404), (kept, 200), (unread, 200)] {
         node.get(&format!("/raw/{}", paste.key)).await.expect(status);
     }
