@@ -13,6 +13,8 @@ cassandra_launch() {
   cp "$COMPOSE/services/cassandra/logback.xml" .
   mkdir -p triggers
   java_command cassandra
+  # A lone node need not listen for peers. One of several would evict from gossip any peer that has yet to name its token.
+  ((REPLICAS > 1)) || JAVA_COMMAND+=(-Dcassandra.ring_delay_ms=0)
   daemonize "${JAVA_COMMAND[@]}" "-javaagent:${jamm[0]}" org.apache.cassandra.service.CassandraDaemon
 }
 
