@@ -143,13 +143,10 @@ impl Operator<'_> {
             stack.restore().await;
         } else {
             self.stop_node().await;
-            // A paste that this node deleted would be erased three days late.
-            self.trial.spare_pastes(true);
             let node = self.trial.site.command(["api"]).with_clock("+3d").start().await;
             self.trial.visit(self.node.insert(node));
             self.upload_and_drain().await;
             self.stop_node().await;
-            self.trial.spare_pastes(false);
         }
         assert!(self.trial.site.count("pastes WHERE date > current_date + 1").await > 0, "the clock did not jump");
 

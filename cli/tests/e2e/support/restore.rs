@@ -134,8 +134,9 @@ pub async fn cassandra(Cassandra { nodes, username, password, .. }: &Cassandra) 
 /// By table.
 pub async fn rows_as_json(session: &Session, keyspace: &str) -> BTreeMap<String, Vec<String>> {
     let texts = async |query: String| -> Vec<String> {
-        let rows = session.query_unpaged(query, ()).await.unwrap().into_rows_result().unwrap();
-        rows.rows::<(String,)>().unwrap().map(|row| row.unwrap().0).collect()
+        // In pages, since Cassandra refuses a request that passes too many tombstones.
+        let rows = session.query_iter(query, ()).await.unwrap().rows_stream::<(String,)>().unwrap();
+        rows.map(|row| row.unwrap().0).collect().await
     };
     let mut tables = BTreeMap::new();
     for table in texts(format!("SELECT table_name FROM system_schema.tables WHERE keyspace_name = '{keyspace}'")).await

@@ -35,12 +35,11 @@ impl Visitor {
         for step in 0u64.. {
             self.board.subscribe().wait_for(|state| state.history.pastes.len() < state.quota).await.unwrap();
             self.board.send_modify(|state| state.busy += 1);
-            let may_remove = !self.board.borrow().spares_pastes;
             let name = format!("client-{}-step-{step}", self.number);
             let text = format!("{name} é\r\n").repeat(self.rng.random_range(1..=8));
             match self.rng.random_range(0..100) {
-                0..3 if may_remove => self.delete(text).await,
-                3..6 if may_remove => self.burn(text).await,
+                0..3 => self.delete(text).await,
+                3..6 => self.burn(text).await,
                 6..11 => self.upload_until_acknowledged(&name, text).await,
                 11..16 => self.post_events(&name).await,
                 16..21 => self.read_back(text).await,

@@ -50,8 +50,6 @@ struct State {
     quota: usize,
     /// How many clients are in the middle of a step.
     busy: usize,
-    /// Whether the clients delete and burn nothing.
-    spares_pastes: bool,
     /// The watcher holds this while it queries.
     sql_turn: Arc<Mutex<()>>,
     history: History,
@@ -119,10 +117,6 @@ impl Trial {
     pub async fn pause_watcher(&self) -> OwnedMutexGuard<()> {
         let turn = self.board.borrow().sql_turn.clone();
         turn.lock_owned().await
-    }
-
-    pub fn spare_pastes(&self, spares: bool) {
-        self.board.send_modify(|state| state.spares_pastes = spares);
     }
 
     pub fn keys(&self) -> BTreeSet<String> {
