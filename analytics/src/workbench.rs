@@ -9,6 +9,7 @@ use deltalake::DeltaTable;
 use deltalake::delta_datafusion::create_session_state_with_spill_config;
 
 use crate::files::DataFile;
+use crate::sql::postgres::without_faulty_rules;
 use crate::{Lake, LakeResult};
 
 /// Merging spilled runs holds a batch of each, so small batches let a sort finish in little memory.
@@ -20,10 +21,11 @@ impl Lake {
     pub(crate) async fn workbench(&self, memory: ByteSize) -> LakeResult<Workbench> {
         let memory = usize::try_from(memory.as_u64()).unwrap_or(usize::MAX);
         let delta = create_session_state_with_spill_config(Some(memory), None);
-        let config = (delta.config().clone().with_target_partitions(1).with_batch_size(BATCH_ROWS))
-            .with_sort_spill_reservation_bytes(memory / 16)
-            // A view of a string keeps its whole page in memory.
-            .set_bool("datafusion.execution.parquet.schema_force_view_types", false);
+        let config =
+            (without_faulty_rules(delta.config().clone()).with_target_partitions(1).with_batch_size(BATCH_ROWS))
+                .with_sort_spill_reservation_bytes(memory / 16)
+                // A view of a string keeps its whole page in memory.
+                .set_bool("datafusion.execution.parquet.schema_force_view_types", false);
         let state = SessionStateBuilder::new_from_existing(delta).with_config(config).build();
         let (context, storage) = (SessionContext::new_with_state(state), self.storage().await?);
         context.register_object_store(storage.url(), storage.root_store());

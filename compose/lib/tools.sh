@@ -20,6 +20,7 @@ install_test_tools() {
   need faketime faketime
   need xz xz-utils
   need_daemon haproxy haproxy
+  install_postgres
   install_promtool
   install_syslog_ng
   install_browser
@@ -42,6 +43,16 @@ install_spark() {
   install_jvm_service spark
   SPARK_BENCH_JARS=$(jar_folder spark)
   export SPARK_BENCH_JARS PYTHONPATH=$folder PYSPARK_PYTHON=$VENV/bin/python SPARK_LOCAL_IP=127.0.0.1
+}
+
+# The tests start a server of their own, from the programs that Debian keeps off PATH.
+install_postgres() {
+  local programs
+  if ! have initdb && ! compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then
+    need_daemon pg_ctlcluster postgresql
+  fi
+  for programs in /usr/lib/postgresql/*/bin; do PATH=$PATH:$programs; done
+  have initdb || die "PostgreSQL's initdb is missing; install PostgreSQL 14 or later, and put it on PATH"
 }
 
 # Installing the package would also set up a Prometheus server.

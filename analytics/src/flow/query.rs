@@ -25,7 +25,7 @@ use super::lookups::Lookups;
 use super::stateless::{SOURCE_ROW, is_scan_of, trace_rows};
 use super::{DATE, FloodGauge, PLACE, Reject};
 use crate::columns::{check_years, fit, storable};
-use crate::sql::session;
+use crate::sql::{postgres, session};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
 /// A batch whose rows take more, as after a join that multiplies them, is run again in halves. It is then cut
@@ -90,7 +90,7 @@ impl FlowQuery {
         let traced = Arc::new(Schema::new([input.schema.fields().to_vec(), vec![source_row]].concat()));
 
         let state = context.state();
-        let plan = trace_rows(state.statement_to_plan(statement).await?, topic, &traced)?;
+        let plan = trace_rows(postgres::plan(&state, statement).await?, topic, &traced)?;
         // Types are settled, and some faults found, only in the physical plan.
         let output = output_schema(&state.create_physical_plan(&plan).await?.schema(), &input)?;
         Ok(Self { context, plan, input, traced, output, lookups })

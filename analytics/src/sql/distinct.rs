@@ -3,11 +3,11 @@
 //! Left alone, the distinct values are gathered in sets that one thread merges and that cannot spill. DataFusion has a
 //! rule like this one, but it passes over any query with a plain `count` or a `FILTER`.
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result};
 use datafusion::functions_aggregate::expr_fn::{count, max, min, sum};
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::prelude::{cast, ident, lit, when};
 
@@ -33,7 +33,7 @@ impl OptimizerRule for CountByGrouping {
 
     fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
-        let parts = aggregate.aggr_expr.iter().map(|call| Part::of(call, aggregate.input.schema()));
+        let parts = aggregate.aggr_expr.iter().map(Part::of);
         let parts: Vec<Part> = parts.collect::<Option<_>>().unwrap_or_default();
         let mut counted = parts.iter().filter_map(|part| if let Part::Distinct(of) = part { Some(of) } else { None });
         let has_sets = aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_)));
@@ -47,21 +47,15 @@ impl OptimizerRule for CountByGrouping {
 }
 
 impl Part {
-    fn of(aggregate: &Expr, input: &DFSchema) -> Option<Self> {
+    fn of(aggregate: &Expr) -> Option<Self> {
         let call = aggregate.clone().unalias_nested().data;
         let Expr::AggregateFunction(AggregateFunction { func, params }) = &call else { return None };
-        // A grouping works out each argument before its `FILTER`, which may be there to guard a division or a cast.
-        if params.filter.is_some() && !params.args.iter().all(|it| matches!(it, Expr::Column(_) | Expr::Literal(..))) {
-            return None;
-        }
-        // A grouping's `min` and `max` mishandle NaN and infinity.
-        let is_float = call.get_type(input).ok()?.is_floating();
         match (func.name(), params.distinct, params.args.as_slice()) {
             ("count", true, [of]) if params.filter.is_none() && !of.is_volatile() => Some(Self::Distinct(of.clone())),
             ("count", false, _) => Some(Self::Count(call)),
             ("sum", false, _) => Some(Self::Partial(call, sum)),
-            ("min", false, _) if !is_float => Some(Self::Partial(call, min)),
-            ("max", false, _) if !is_float => Some(Self::Partial(call, max)),
+            ("min", false, _) => Some(Self::Partial(call, min)),
+            ("max", false, _) => Some(Self::Partial(call, max)),
             _ => None,
         }
     }

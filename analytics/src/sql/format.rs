@@ -16,6 +16,7 @@ use parquet::arrow::ArrowWriter;
 use spillway_domain::lakeside::analyst::{self, QueryError};
 
 use super::failure;
+use super::non_finite::NonFiniteAsText;
 use super::plain::as_text;
 use crate::table::parquet_properties;
 
@@ -81,7 +82,10 @@ impl Encoder {
         Ok(match format {
             Format::Table => Self::Table(vec![all_as_text(&RecordBatch::new_empty(schema), without_controls)?]),
             Format::Csv => Self::Csv(csv(&RecordBatch::new_empty(schema), true)?),
-            Format::Json => Self::Json(arrow::json::WriterBuilder::new().with_explicit_nulls(true).build(Vec::new())),
+            Format::Json => {
+                let json = arrow::json::WriterBuilder::new().with_encoder_factory(Arc::new(NonFiniteAsText));
+                Self::Json(json.with_explicit_nulls(true).build(Vec::new()))
+            }
             Format::Arrow => Self::Arrow(StreamWriter::try_new(Vec::new(), &schema)?.into()),
             Format::Parquet => {
                 Self::Parquet(ArrowWriter::try_new(Vec::new(), schema, Some(parquet_properties()))?.into())

@@ -1,13 +1,15 @@
-//! Read-only SQL on the lake's tables: `statement` checks a query, `catalog` finds its tables, and `format` writes its
-//! results. `desk/` does the same for remote analysts, within limits.
+//! Read-only SQL on the lake's tables: `statement` checks a query, `catalog` finds its tables, `postgres` plans it, and
+//! `format` writes its results. `desk/` does the same for remote analysts, within limits.
 
 mod catalog;
 pub mod desk;
 mod distinct;
 mod failure;
 mod format;
+mod non_finite;
 mod plain;
 mod pool;
+pub(crate) mod postgres;
 pub(crate) mod session;
 mod statement;
 mod threads;
@@ -59,7 +61,10 @@ impl Lake {
 
     async fn query_in(&self, context: SessionContext, sql: &str) -> LakeResult<SendableRecordBatchStream> {
         Tables::register(self, None, &context).await?;
-        Ok(context.sql(sql).await?.execute_stream().await?)
+        let state = context.state();
+        let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+        let plan = postgres::plan(&state, statement).await?;
+        Ok(DataFrame::new(state, plan).execute_stream().await?)
     }
 
     /// For a person's query, which is to run on [`QueryThreads`].
@@ -68,7 +73,7 @@ impl Lake {
         let tables = Tables::register(self, scope.as_of, &context).await.map_err(failure::of_lake)?;
         let statement = statement::read(&context, sql)?;
         let results = async {
-            let plan = context.state().statement_to_plan(statement).await.map_err(|error| tables.explain(error))?;
+            let plan = postgres::plan(&context.state(), statement).await.map_err(|error| tables.explain(error))?;
             // Otherwise `CREATE EXTERNAL TABLE` would read any file, and `COPY` write one.
             let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
             read_only.verify_plan(&plan)?;

@@ -11,7 +11,7 @@ use deltalake::delta_datafusion::create_session;
 
 use super::distinct::CountByGrouping;
 use super::pool::LendingPool;
-use super::{Scope, statement};
+use super::{Scope, postgres, statement};
 use crate::{Lake, LakeError, LakeResult};
 
 /// With less than this, a sort cannot merge what it has spilled.
@@ -36,9 +36,7 @@ pub(crate) fn parse_flow(context: &SessionContext, sql: &str) -> LakeResult<Stat
         )));
     }
     let state = context.state();
-    let mut parsed = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
-    statement::name_subqueries(&mut parsed);
-    Ok(parsed)
+    Ok(state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?)
 }
 
 impl Lake {
@@ -54,7 +52,11 @@ impl Lake {
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(LendingPool::new(pool_bytes)))
             .with_max_temp_directory_size(scope.limits.spill_bytes.as_u64());
-        let configure = |config: SessionConfig| config.with_information_schema(true).with_target_partitions(partitions);
+        let configure = |config: SessionConfig| {
+            // People count on a subquery's order, as in `SELECT * FROM (… ORDER BY n) LIMIT 3`.
+            let config = config.set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false);
+            config.with_information_schema(true).with_target_partitions(partitions)
+        };
         let context = new_session(runtime, configure)?;
         context.add_optimizer_rule(Arc::new(CountByGrouping));
         self.connect(context).await
@@ -76,13 +78,9 @@ fn new_session(
     runtime: RuntimeEnvBuilder,
     configure: impl FnOnce(SessionConfig) -> SessionConfig,
 ) -> LakeResult<SessionContext> {
-    // deltalake's session has the workarounds that its scans need, but makes unquoted names case-sensitive.
+    // deltalake's session has the workarounds that its scans need.
     let delta = create_session().state();
-    let config = delta.config().clone().set_bool("datafusion.sql_parser.enable_ident_normalization", true);
-    // The generic dialect reads `a->>'b' = 'c'` as `a->>('b' = 'c')`.
-    let config = configure(config.set_str("datafusion.sql_parser.dialect", "postgresql"));
+    let config = configure(delta.config().clone());
     let builder = SessionStateBuilder::new_from_existing(delta).with_config(config);
-    let mut state = builder.with_runtime_env(runtime.build_arc()?).build();
-    datafusion_functions_json::register_all(&mut state)?;
-    Ok(SessionContext::new_with_state(state))
+    Ok(SessionContext::new_with_state(postgres::session(builder.with_runtime_env(runtime.build_arc()?).build())?))
 }

@@ -1,11 +1,9 @@
 //! A query's text, and what is refused before it is planned.
 
-use std::ops::ControlFlow;
-
 use bytesize::ByteSize;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
@@ -39,10 +37,7 @@ pub(super) fn read(context: &SessionContext, sql: &str) -> Result<Statement, Que
     let dialect = &state.config_options().sql_parser.dialect;
     match state.sql_to_statement(sql, dialect).map_err(failure::of_query)? {
         Statement::Statement(show) if is_show_tables(&show) => read(context, SHOW_TABLES),
-        mut statement if only_reads(&statement) => {
-            name_subqueries(&mut statement);
-            Ok(statement)
-        }
+        statement if only_reads(&statement) => Ok(statement),
         _ => Err(QueryError::Invalid(
             "SQL on the lake is read-only: use SELECT, EXPLAIN, SHOW TABLES or DESCRIBE".into(),
         )),
@@ -94,34 +89,5 @@ fn only_reads(statement: &Statement) -> bool {
             _ => false,
         },
         _ => false,
-    }
-}
-
-/// DataFusion 55 takes two adjacent projections that read alike for one, so that `SELECT n + 1 AS n FROM (SELECT n + 1
-/// AS n …)` adds 1. A name on each subquery keeps them apart.
-pub(super) fn name_subqueries(statement: &mut Statement) {
-    match statement {
-        Statement::Explain(explain) => name_subqueries(&mut explain.statement),
-        Statement::Statement(statement) => {
-            let ControlFlow::Continue(()) = VisitMut::visit(&mut **statement, &mut Namer { named: 0 });
-        }
-        _ => {}
-    }
-}
-
-struct Namer {
-    named: usize,
-}
-
-impl VisitorMut for Namer {
-    type Break = std::convert::Infallible;
-
-    fn pre_visit_table_factor(&mut self, table: &mut ast::TableFactor) -> ControlFlow<Self::Break> {
-        if let ast::TableFactor::Derived { alias, .. } = table {
-            self.named += 1;
-            let name = ast::Ident::new(format!("subquery_{}", self.named));
-            alias.get_or_insert(ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None });
-        }
-        ControlFlow::Continue(())
     }
 }

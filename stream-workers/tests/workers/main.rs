@@ -8,6 +8,7 @@ mod faulty_blobs;
 mod fencing;
 mod lake;
 mod outages;
+mod postgres;
 mod querying;
 mod reconciling;
 mod rejecting;

@@ -1,0 +1,214 @@
+//! `CAST` as in PostgreSQL. Arrow's cuts off fractions, and has its own forms of text.
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err, plan_err};
+use datafusion::logical_expr::{cast, when};
+use datafusion::prelude::lit;
+
+use super::decimal::{self, Decimal, QUOTIENT, QUOTIENT_SCALE};
+use super::interval::Interval;
+use super::kernel::unary;
+use super::time;
+use super::typed::{Kind, Typed, normal_type};
+use crate::sql::sql_type;
+
+impl Typed {
+    /// The cast that a query asks for.
+    pub fn cast_as_written(self, written: &DataType) -> Result<Self> {
+        match (written, self.kind()) {
+            // `NUMERIC` with no scale keeps its argument's.
+            (&QUOTIENT, Kind::Integer | Kind::Bigint | Kind::Numeric) => self.numeric(),
+            (&QUOTIENT, Kind::Text) if let Some(text) = self.as_text() => Self::decimal(text),
+            (DataType::Timestamp(unit @ (TimeUnit::Second | TimeUnit::Millisecond), _), _) => {
+                let step = if *unit == TimeUnit::Second { 1_000_000 } else { 1000 };
+                Ok(time::rounded(self.cast(&normal_type(written)?)?, step))
+            }
+            _ => self.cast(&normal_type(written)?),
+        }
+    }
+
+    pub fn decimal(text: &str) -> Result<Self> {
+        let number = Decimal::parse(text)?;
+        let Ok(scale @ 0..=38) = i8::try_from(number.scale.max(0)) else {
+            return plan_err!("{text} has too many decimal places for a NUMERIC: CAST it to DOUBLE PRECISION");
+        };
+        Ok(Self::literal(ScalarValue::Decimal128(Some(number.units_at(scale)?), 38, scale)))
+    }
+
+    /// An integer or a decimal, as a decimal of the same scale.
+    pub fn numeric(self) -> Result<Self> {
+        if self.kind() == Kind::Numeric { Ok(self) } else { self.cast(&decimal::with_scale(0)) }
+    }
+
+    pub fn double(self) -> Result<Self> {
+        self.cast(&DataType::Float64)
+    }
+
+    pub fn text(self) -> Result<Self> {
+        if self.kind() == Kind::Text { Ok(self) } else { self.cast(&DataType::Utf8) }
+    }
+
+    /// For a cast that loses nothing. The optimiser sees through it, so that filters still skip files.
+    pub fn cast_by_arrow(self, to: &DataType) -> Self {
+        if self.data_type == *to { self } else { Self { expr: cast(self.expr, to.clone()), data_type: to.clone() } }
+    }
+
+    pub fn cast(self, to: &DataType) -> Result<Self> {
+        use Kind::*;
+        if self.data_type == *to {
+            return Ok(self);
+        }
+        let (name, from) = (format!("as {}", sql_type(to)), self.kind());
+        Ok(match (from, Kind::of(to)) {
+            (Null, _) => Self::literal(ScalarValue::try_new_null(to)?),
+            (_, Text) => self.into_text()?.cast_by_arrow(to),
+            (Integer, Bigint) => self.cast_by_arrow(to),
+            (_, Integer | Bigint) if from.is_number() || from == Text => self.into_integer(to),
+            (_, Numeric) if from.is_number() || from == Text => self.into_decimal(to),
+            (Numeric | Text | Double, Real) => {
+                let narrow = |&x: &f64| match (x as f32).is_finite() == x.is_finite() && (x as f32 == 0.0) == (x == 0.0)
+                {
+                    true => Ok(f64::from(x as f32)),
+                    false => exec_err!("{x:e} is out of range for a REAL"),
+                };
+                unary(name, self.double()?, DataType::Float64, narrow).cast_by_arrow(to)
+            }
+            (Numeric, Double) => {
+                let scale = self.scale();
+                unary(name, self, to.clone(), move |&units: &i128| Ok(Decimal::new(units, scale).to_double()))
+            }
+            (Text, Double) => unary(name, self, to.clone(), parse_double),
+            (Text, Boolean) => unary(name, self, to.clone(), parse_boolean),
+            (Text, Date) => unary(name, self, to.clone(), time::parse_date),
+            (Text, Timestamp) => unary(name, self, to.clone(), time::parse_timestamp),
+            (Text, Timestamptz) => unary("as TIMESTAMPTZ", self, to.clone(), time::parse_instant),
+            (Text, Interval) => unary(name, self, to.clone(), |text: &str| self::Interval::parse(text)?.stored()),
+            (Timestamp | Timestamptz, Date) => unary(name, self, to.clone(), |&time: &i64| Ok(time::day_of(time))),
+            (_, Timestamp | Timestamptz) if from.is_number() => time::from_seconds(self)?.cast_by_arrow(to),
+            (_, Date | Time | Interval) if from.is_number() => {
+                return plan_err!(
+                    "a number cannot be cast to {}: write to_timestamp(seconds), or n * INTERVAL '1 day'",
+                    sql_type(to)
+                );
+            }
+            (Date | Timestamp | Timestamptz | Time | Interval, Integer | Bigint | Numeric | Real | Double) => {
+                return plan_err!(
+                    "{} cannot be cast to a number: write extract(epoch FROM …)",
+                    sql_type(&self.data_type)
+                );
+            }
+            _ => self.cast_by_arrow(to),
+        })
+    }
+
+    fn into_integer(self, to: &DataType) -> Self {
+        let (bits, name) = (8 * to.primitive_width().unwrap_or(8), sql_type(to));
+        let (label, scale) = (format!("as {name}"), self.scale());
+        let fit = move |whole: i128| match (-1 << (bits - 1)..1 << (bits - 1)).contains(&whole) {
+            true => Ok(whole as i64),
+            false => exec_err!("{whole} is out of range for {name}"),
+        };
+        let whole = match self.kind() {
+            Kind::Text => unary(label, self, DataType::Int64, move |text: &str| {
+                fit(text.trim().parse().map_err(|_| exec_datafusion_err!("'{text}' is not an integer"))?)
+            }),
+            Kind::Numeric => {
+                unary(label, self, DataType::Int64, move |&units: &i128| fit(Decimal::new(units, scale).units_at(0)?))
+            }
+            Kind::Real | Kind::Double => {
+                unary(label, self.cast_by_arrow(&DataType::Float64), DataType::Int64, move |x: &f64| {
+                    match x.abs() < 1e38 {
+                        true => fit(x.round_ties_even() as i128),
+                        false => exec_err!("{} is out of range for an integer", float_text(*x)),
+                    }
+                })
+            }
+            _ if self.data_type.primitive_width() <= to.primitive_width() => self,
+            _ => unary(label, self.cast_by_arrow(&DataType::Int64), DataType::Int64, move |&x: &i64| fit(x.into())),
+        };
+        whole.cast_by_arrow(to)
+    }
+
+    fn into_decimal(self, to: &DataType) -> Self {
+        let &DataType::Decimal128(digits, scale) = to else { return self.cast_by_arrow(to) };
+        let (name, to, from) = (format!("as {}", sql_type(to)), to.clone(), self.scale());
+        let parse = move |text: &str| Decimal::parse(text)?.fit(digits, scale);
+        match self.kind() {
+            Kind::Text => unary(name, self, to, parse),
+            Kind::Numeric => unary(name, self, to, move |&units: &i128| Decimal::new(units, from).fit(digits, scale)),
+            // PostgreSQL takes the digits that a float always has right.
+            Kind::Real => unary(name, self, to, move |x: &f32| parse(&format!("{x:.5e}"))),
+            Kind::Double => unary(name, self, to, move |x: &f64| parse(&format!("{x:.14e}"))),
+            _ if scale == 0 && digits >= 19 => {
+                unary(name, self.cast_by_arrow(&DataType::Int64), to, |&x: &i64| Ok(i128::from(x)))
+            }
+            _ => unary(name, self.cast_by_arrow(&DataType::Int64), to, move |&x: &i64| {
+                Decimal::new(x.into(), 0).fit(digits, scale)
+            }),
+        }
+    }
+
+    fn into_text(self) -> Result<Self> {
+        let (name, to, scale) = ("as TEXT", DataType::Utf8, self.scale());
+        Ok(match self.kind() {
+            Kind::Real => unary(name, self, to, |&x: &f32| Ok(shortest_text(&format!("{x:e}"), 6))),
+            Kind::Double => unary(name, self, to, |&x: &f64| Ok(float_text(x))),
+            Kind::Numeric => unary(name, self, to, move |&units: &i128| {
+                let text = Decimal::new(units, scale).to_string();
+                Ok(if scale == QUOTIENT_SCALE { text.trim_end_matches('0').trim_end_matches('.').into() } else { text })
+            }),
+            Kind::Timestamp => unary(name, self, to, |&time: &i64| time::timestamp_text(time)),
+            Kind::Timestamptz => unary(name, self, to, |&time: &i64| Ok(time::timestamp_text(time)? + "+00")),
+            Kind::Time => unary(name, time::on_first_day(self), to, |&time: &i64| Ok(time::clock_text(time))),
+            Kind::Interval => unary(name, self, to, |it: &_| Ok(Interval::from(it).to_string())),
+            Kind::Other if self.data_type.is_nested() && !matches!(self.data_type, DataType::Union(..)) => {
+                return plan_err!("an array or a row cannot be cast to text: write array_to_string(array, ',')");
+            }
+            _ => self,
+        })
+    }
+
+    /// As `concat` and `concat_ws` write a value.
+    pub fn printed(self) -> Result<Self> {
+        if self.kind() != Kind::Boolean {
+            return self.text();
+        }
+        let expr = when(self.expr.clone(), lit("t")).when(!self.expr, lit("f")).end()?;
+        Ok(Self { expr, data_type: DataType::Utf8 })
+    }
+}
+
+pub(super) fn parse_double(text: &str) -> Result<f64> {
+    match text.trim().parse::<f64>() {
+        Ok(x) if x.is_infinite() && text.contains(|it: char| it.is_ascii_digit()) => {
+            exec_err!("'{text}' is out of range for DOUBLE PRECISION")
+        }
+        Ok(x) => Ok(x),
+        Err(_) => exec_err!("'{text}' is not a number"),
+    }
+}
+
+pub(super) fn parse_boolean(text: &str) -> Result<bool> {
+    let word = text.trim().to_ascii_lowercase();
+    let begins = |whole: &&str| !matches!(&*word, "" | "o") && whole.starts_with(&word);
+    match (["true", "yes", "on", "1"].iter().any(begins), ["false", "no", "off", "0"].iter().any(begins)) {
+        (false, false) => exec_err!("'{text}' is neither true nor false"),
+        (is_true, _) => Ok(is_true),
+    }
+}
+
+fn float_text(x: f64) -> String {
+    shortest_text(&format!("{x:e}"), 15)
+}
+
+/// Rewrites Rust's `1.5e3`. The exponent stays only if it is below -4, or `plain_digits` or more.
+fn shortest_text(scientific: &str, plain_digits: i32) -> String {
+    let Some((mantissa, Ok(exponent))) = scientific.split_once('e').map(|(digits, it)| (digits, it.parse::<i32>()))
+    else {
+        return scientific.replace("inf", "Infinity");
+    };
+    match scientific.parse::<f64>() {
+        Ok(x) if (-4..plain_digits).contains(&exponent) => x.to_string(),
+        _ => format!("{mantissa}e{exponent:+03}"),
+    }
+}

@@ -1,0 +1,123 @@
+//! What PostgreSQL has and DataFusion's planner does not. These only let a query be planned: `plan` then replaces
+//! each call.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{DFSchema, Result, internal_err, plan_datafusion_err, plan_err};
+use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::binary::BinaryTypeCoercer;
+use datafusion::logical_expr::function::AccumulatorArgs;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs,
+    ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::prelude::ident;
+
+use super::decimal::QUOTIENT;
+use super::typed::{Kind, Typed};
+use super::{arithmetic, functions};
+
+const FUNCTIONS: [&str; 6] = ["age", "date_trunc_in_zone", "div", "mod", "sign", "timezone"];
+/// DataFusion has the first two, but not for intervals.
+const AGGREGATES: [&str; 3] = ["avg", "percentile_cont", "percentile_disc"];
+
+pub(super) fn register(state: &mut SessionState) -> Result<()> {
+    for name in FUNCTIONS {
+        state.register_udf(Arc::new(ScalarUDF::from(Declared::new(name))))?;
+    }
+    for name in AGGREGATES {
+        state.register_udaf(Arc::new(AggregateUDF::from(Declared::new(name))))?;
+    }
+    state.register_expr_planner(Arc::new(Operators))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Declared {
+    name: String,
+    signature: Signature,
+}
+
+impl Declared {
+    fn new(name: &str) -> Self {
+        Self { name: name.into(), signature: Signature::variadic_any(Volatility::Immutable) }
+    }
+}
+
+impl ScalarUDFImpl for Declared {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("the type of `{}` follows from its arguments' fields", self.name)
+    }
+
+    /// That of the replacement.
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        let arguments = call.arg_fields.iter().zip(call.scalar_arguments).map(|(field, constant)| match constant {
+            Some(constant) => Ok(Typed::literal((*constant).clone())),
+            None => Typed { expr: ident(field.name()), data_type: field.data_type().clone() }.normalized(),
+        });
+        let replaced = functions::replace(&self.name, &arguments.collect::<Result<Vec<_>>>()?, &DFSchema::empty())?;
+        let replaced =
+            replaced.ok_or_else(|| plan_datafusion_err!("{} takes another number of arguments", self.name))?;
+        Ok(Arc::new(Field::new(&self.name, replaced.data_type, true)))
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        plan_err!("`{}` cannot be used in LIMIT or in the arguments of a table function: write its value", self.name)
+    }
+}
+
+impl AggregateUDFImpl for Declared {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(match (self.name.as_str(), Kind::of(&arguments[0])) {
+            ("percentile_disc", _) | (_, Kind::Interval) => arguments[0].clone(),
+            ("avg", Kind::Numeric) => QUOTIENT,
+            _ => DataType::Float64,
+        })
+    }
+
+    fn supports_within_group_clause(&self) -> bool {
+        self.name != "avg"
+    }
+
+    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        plan_err!("{} does not take these arguments", self.name)
+    }
+}
+
+/// Plans the arithmetic that DataFusion would turn down, such as an interval times a number.
+#[derive(Debug)]
+struct Operators;
+
+impl ExprPlanner for Operators {
+    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        let name = raw.op.to_string();
+        let Some(operator) = arithmetic::OPERATORS.iter().find(|operator| operator.to_string() == name) else {
+            return Ok(PlannerResult::Original(raw));
+        };
+        // An alias in HAVING or ORDER BY has no type yet.
+        let (Ok(left), Ok(right)) = (raw.left.get_type(schema), raw.right.get_type(schema)) else {
+            return Ok(PlannerResult::Original(raw));
+        };
+        Ok(match BinaryTypeCoercer::new(&left, operator, &right).get_result_type() {
+            Ok(_) => PlannerResult::Original(raw),
+            Err(_) => PlannerResult::Planned(ScalarUDF::from(Declared::new(&name)).call(vec![raw.left, raw.right])),
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! Corrects an expression from its leaves up, so that each node sees its arguments' true types.
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::logical_expr::expr::{Between, Case, InList, Like};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, TryCast, binary_expr};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+
+use super::decimal::{QUOTIENT_SCALE, Rounding};
+use super::plan::Scope;
+use super::typed::{Kind, Typed, comparable_pair, normal_type, unify, unify_to_compare};
+use super::{arithmetic, functions, json, math, patterns, subquery};
+
+/// The result has no aliases. An aggregate or window function at its top is left to `aggregate`.
+pub(super) fn correct(expr: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
+    Ok(expr.transform_up(|node| correct_node(node, schema, scope).map(Transformed::yes))?.data)
+}
+
+/// Has DataFusion bring the arguments of one node to the types that it takes.
+pub(super) fn coerce(node: Expr, schema: &DFSchema) -> Result<Expr> {
+    Ok(TypeCoercionRewriter::new(schema).f_up(node)?.data)
+}
+
+pub(super) fn compare(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> Result<Expr> {
+    if [&left, &right].iter().any(|side| matches!(side.data_type, DataType::Union(..))) {
+        return plan_err!("what -> gives cannot be compared: write ->> for its text, and CAST that for a number");
+    }
+    let [left, right] = comparable_pair(left, right)?;
+    coerce(binary_expr(left.expr, operator, right.expr), schema)
+}
+
+fn correct_node(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
+    let typed = |expr: Box<Expr>| Typed::of(*expr, schema);
+    let negate = |expr: Expr, is_negated: bool| if is_negated { Expr::Not(expr.into()) } else { expr };
+    Ok(match node {
+        Expr::Alias(alias) => *alias.expr,
+        Expr::Literal(value, _) => literal(value)?.expr,
+        Expr::OuterReferenceColumn(_, column) => scope.outer_column(column)?,
+        Expr::Negative(value) => arithmetic::negate(typed(value)?)?.expr,
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
+            Operator::And | Operator::Or => coerce(Expr::BinaryExpr(BinaryExpr { left, op, right }), schema)?,
+            _ => operate(typed(left)?, op, typed(right)?, schema)?,
+        },
+        Expr::Cast(cast) => {
+            let value = typed(cast.expr)?;
+            let of_json = json::source_text(&value, schema)?.filter(|_| Kind::of(cast.field.data_type()) == Kind::Text);
+            let value = if let Some(text) = of_json { text } else { json::scalar_text(value, schema)? };
+            value.cast_as_written(cast.field.data_type())?.expr
+        }
+        Expr::TryCast(cast) => {
+            let (mut value, to) = (json::scalar_text(typed(cast.expr)?, schema)?, normal_type(cast.field.data_type())?);
+            match (value.kind(), Kind::of(&to)) {
+                (_, Kind::Text) => return Ok(value.cast(&to)?.expr),
+                (Kind::Numeric | Kind::Real | Kind::Double, Kind::Integer | Kind::Bigint) => {
+                    value = math::to_whole("round", value, Rounding::Nearest)?;
+                }
+                _ => {}
+            }
+            Expr::TryCast(TryCast::new(value.expr.into(), to))
+        }
+        Expr::Between(Between { expr, negated, low, high }) => {
+            let value = typed(expr)?;
+            let above = compare(value.clone(), Operator::GtEq, typed(low)?, schema)?;
+            negate(above.and(compare(value, Operator::LtEq, typed(high)?, schema)?), negated)
+        }
+        Expr::InList(InList { expr, list, negated }) => {
+            let values = unify_to_compare(Typed::all([*expr].into_iter().chain(list), schema)?)?;
+            let mut list: Vec<Expr> = values.into_iter().map(|value| value.comparable().expr).collect();
+            coerce(list.remove(0).in_list(list, negated), schema)?
+        }
+        Expr::Case(case) => choose(case, schema)?,
+        Expr::SimilarTo(Like { negated, expr, pattern, escape_char, .. }) => {
+            negate(patterns::similar_to(typed(expr)?, typed(pattern)?, escape_char.unwrap_or('\\'))?.expr, negated)
+        }
+        Expr::ScalarFunction(call) => functions::correct(call, schema)?.expr,
+        Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_) => {
+            subquery::correct(node, schema, scope)?
+        }
+        Expr::AggregateFunction(_) | Expr::WindowFunction(_) => node,
+        other => coerce(other, schema)?,
+    })
+}
+
+/// DataFusion reads `1` as a `BIGINT` and `0.1` as a double. They are an `INTEGER` and a `NUMERIC`.
+fn literal(value: ScalarValue) -> Result<Typed> {
+    match value {
+        ScalarValue::Int64(Some(whole)) => Ok(Typed::integer(whole)),
+        ScalarValue::UInt64(Some(large)) => Typed::decimal(&large.to_string()),
+        ScalarValue::Float64(Some(x)) => {
+            let exact = Typed::decimal(&format!("{x:?}")).ok().filter(|exact| exact.scale() <= QUOTIENT_SCALE);
+            Ok(exact.unwrap_or(Typed::literal(x)))
+        }
+        other => Ok(Typed::literal(other)),
+    }
+}
+
+fn operate(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> Result<Expr> {
+    use Operator::*;
+    let (left, right) = match operator {
+        Plus | Minus | Multiply | Divide | Modulo => return Ok(arithmetic::apply(left, operator, right)?.expr),
+        Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom => {
+            return compare(left, operator, right, schema);
+        }
+        RegexMatch => return Ok(patterns::matches(left, right, "")?.expr),
+        RegexIMatch => return Ok(patterns::matches(left, right, "i")?.expr),
+        RegexNotMatch => return Ok(!patterns::matches(left, right, "")?.expr),
+        RegexNotIMatch => return Ok(!patterns::matches(left, right, "i")?.expr),
+        StringConcat if left.kind() != Kind::Other && right.kind() != Kind::Other => (left.text()?, right.text()?),
+        // `1 << 40` is meant as a constant, though no INTEGER holds it.
+        BitwiseShiftLeft | BitwiseShiftRight => (left.cast(&DataType::Int64)?, right.cast(&DataType::Int64)?),
+        _ => (left, right),
+    };
+    coerce(binary_expr(left.expr, operator, right.expr), schema)
+}
+
+fn choose(case: Case, schema: &DFSchema) -> Result<Expr> {
+    let subject = case.expr.map(|subject| Typed::of(*subject, schema)).transpose()?;
+    let (conditions, results): (Vec<_>, Vec<_>) = case.when_then_expr.into_iter().unzip();
+    let results = unify(Typed::all(results.into_iter().chain(case.else_expr).map(|result| *result), schema)?)?;
+    let mut results = results.into_iter().map(|result| Box::new(result.expr));
+    let conditions = conditions.into_iter().map(|condition| match &subject {
+        Some(subject) => compare(subject.clone(), Operator::Eq, Typed::of(*condition, schema)?, schema).map(Box::new),
+        None => Ok(condition),
+    });
+    let branches = conditions.collect::<Result<Vec<_>>>()?.into_iter().zip(results.by_ref()).collect();
+    coerce(Expr::Case(Case::new(None, branches, results.next())), schema)
+}

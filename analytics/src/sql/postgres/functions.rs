@@ -1,0 +1,148 @@
+//! Which of a query's scalar functions are replaced, and by what.
+
+use arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{Expr, Operator, when};
+use datafusion::prelude::{greatest, least};
+
+use super::decimal::Rounding;
+use super::expression::coerce;
+use super::kernel::unary;
+use super::typed::{Kind, Typed, comparable_pair, exactly, unify};
+use super::{aggregate, arithmetic, json, math, patterns, time};
+use crate::columns::utc_timestamp;
+
+pub(super) fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> {
+    let (name, arguments) = (call.func.name(), Typed::all(call.args, schema)?);
+    if let Some(replaced) = replace(name, &arguments, schema)? {
+        return Ok(replaced);
+    }
+    let call_with = |arguments: Vec<Typed>| {
+        let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
+        coerce(Expr::ScalarFunction(ScalarFunction::new_udf(call.func.clone(), arguments)), schema)
+    };
+    let arguments = adapt_arguments(name, arguments)?;
+    let result = call_with(arguments.clone()).or_else(|_| call_with(without_decimals(arguments)?))?;
+    // These are instants, for which DataFusion names no zone.
+    let is_instant = name == "now" || name == "from_unixtime" || name.starts_with("to_timestamp");
+    let result = Typed::of(result, schema)?.normalized()?;
+    Ok(if is_instant { result.cast_by_arrow(&utc_timestamp()) } else { result })
+}
+
+/// Our own version of a function, if there is one for these arguments.
+pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Result<Option<Typed>> {
+    let argument = |index: usize| arguments[index].clone();
+    let is_pattern = |index: usize| !arguments[index].as_text().is_some_and(time::is_strftime);
+    if let Some(operator) = arithmetic::OPERATORS.into_iter().find(|operator| operator.to_string() == name) {
+        return arithmetic::apply(argument(0), operator, argument(1)).map(Some);
+    }
+    Ok(Some(match (name, arguments.len()) {
+        ("round", 1) => math::to_whole(name, argument(0), Rounding::Nearest)?,
+        ("trunc", 1) => math::to_whole(name, argument(0), Rounding::TowardZero)?,
+        ("floor", 1) => math::to_whole(name, argument(0), Rounding::Down)?,
+        ("ceil", 1) => math::to_whole(name, argument(0), Rounding::Up)?,
+        ("round", 2) => math::to_places(name, argument(0), argument(1), Rounding::Nearest)?,
+        ("trunc", 2) => math::to_places(name, argument(0), argument(1), Rounding::TowardZero)?,
+        ("sign", 1) => math::sign(argument(0))?,
+        ("mod", 2) => arithmetic::apply(argument(0), Operator::Modulo, argument(1))?,
+        ("div", 2) => math::div(argument(0), argument(1))?,
+        ("power", 2) => math::checked_pair("power", f64::powf, argument(0), argument(1))?,
+        ("log", 2) => math::checked_pair("log", math::logarithm, argument(0), argument(1))?,
+        (_, 1) if let Some(function) = math::partial_function(name) => math::checked(name, function, argument(0))?,
+
+        ("greatest", _) => extreme(greatest, arguments, schema)?,
+        ("least", _) => extreme(least, arguments, schema)?,
+        ("nullif", 2) if arguments.iter().any(|it| it.kind().is_float() || it.kind() == Kind::Interval) => {
+            let [value, other] = exactly(unify(arguments.to_vec())?);
+            let [left, right] = comparable_pair(value.clone(), other)?;
+            Typed { expr: when(left.expr.eq(right.expr).is_not_true(), value.expr).end()?, ..value }
+        }
+
+        ("date_part", 2) => time::extract(&arguments[0], argument(1))?,
+        ("date_trunc", 2) => time::date_trunc(argument(0), argument(1))?,
+        ("date_trunc_in_zone", 3) => time::date_trunc_in_zone(argument(0), argument(1), argument(2))?,
+        ("date_bin", 2 | 3) if arguments[1].kind() != Kind::Time => {
+            time::date_bin(argument(0), argument(1), arguments.get(2).cloned())?
+        }
+        ("timezone", 2) => time::at_time_zone(argument(0), argument(1))?,
+        ("age", 2) => time::age(argument(0), argument(1))?,
+        ("to_char", 2) if arguments[0].kind().is_datetime() || is_pattern(1) => {
+            time::to_char(argument(0), argument(1))?
+        }
+        ("to_timestamp", 1) => argument(0).cast(&utc_timestamp())?,
+        ("to_timestamp", 2) if is_pattern(1) => time::from_char(argument(0), argument(1))?,
+        ("to_date", 2) if is_pattern(1) => time::from_char(argument(0), argument(1))?.cast(&DataType::Date32)?,
+
+        ("regexp_like", 2 | 3) => patterns::matches(argument(0), argument(1), flags(arguments.get(2))?)?,
+        ("regexp_replace", 3 | 4) => {
+            patterns::replace(argument(0), argument(1), argument(2), flags(arguments.get(3))?)?
+        }
+        // Rust's own change the length of some letters, such as ß.
+        ("upper", 1) => unary(name, argument(0).text()?, DataType::Utf8, |it: &str| {
+            Ok(by_letter(it, char::to_uppercase, str::to_ascii_uppercase))
+        }),
+        ("lower", 1) => unary(name, argument(0).text()?, DataType::Utf8, |it: &str| {
+            Ok(by_letter(it, char::to_lowercase, str::to_ascii_lowercase))
+        }),
+        _ => return json::call(name, arguments, schema),
+    }))
+}
+
+/// Makes the arguments such that DataFusion's own function gives the right answer.
+fn adapt_arguments(name: &str, mut arguments: Vec<Typed>) -> Result<Vec<Typed>> {
+    match name {
+        "coalesce" | "nvl" | "nullif" | "make_array" => return unify(arguments),
+        "concat" | "concat_ws" => return arguments.into_iter().map(Typed::printed).collect(),
+        "regexp_match" if arguments.len() > 1 => {
+            let flags = flags(arguments.get(2))?.to_owned();
+            arguments = vec![arguments[0].clone(), patterns::translated(arguments[1].clone(), &flags)?];
+        }
+        "regexp_count" | "regexp_instr" if arguments.len() > 1 => {
+            arguments[1] = patterns::translated(arguments[1].clone(), "")?;
+        }
+        "json_get" | "json_get_array" | "json_contains" | "json_length" | "json_object_keys" => {
+            if let Some(json) = arguments.first_mut().filter(|json| json.kind() == Kind::Text) {
+                *json = json::well_formed(json.clone());
+            }
+        }
+        _ => {}
+    }
+    Ok(arguments)
+}
+
+/// For a function that takes no decimals, where DataFusion itself would have had an integer or a double.
+pub(super) fn without_decimals(arguments: Vec<Typed>) -> Result<Vec<Typed>> {
+    let plain = arguments.into_iter().map(|argument| match (argument.kind(), argument.scale()) {
+        (Kind::Numeric, 0) => argument.cast(&DataType::Int64),
+        (Kind::Numeric, _) => argument.double(),
+        _ => Ok(argument),
+    });
+    plain.collect()
+}
+
+fn extreme(function: fn(Vec<Expr>) -> Expr, arguments: &[Typed], schema: &DFSchema) -> Result<Typed> {
+    let values = unify(arguments.to_vec())?;
+    let Some(original) = values.first().map(|first| first.data_type.clone()) else {
+        return plan_err!("greatest and least need an argument");
+    };
+    let keys = values.into_iter().map(|value| aggregate::sort_key(value).expr).collect();
+    aggregate::from_sort_key(Typed::of(coerce(function(keys), schema)?, schema)?, &original)
+}
+
+fn flags(flags: Option<&Typed>) -> Result<&str> {
+    match flags.map(Typed::as_text) {
+        None => Ok(""),
+        Some(Some(flags)) => Ok(flags),
+        Some(None) => plan_err!("a pattern's flags must be constant text, such as 'gi'"),
+    }
+}
+
+fn by_letter<I: ExactSizeIterator<Item = char>>(
+    text: &str,
+    change: fn(char) -> I,
+    of_ascii: fn(&str) -> String,
+) -> String {
+    let letter = |letter: char| Some(change(letter)).filter(|changed| changed.len() == 1).and_then(|mut it| it.next());
+    if text.is_ascii() { of_ascii(text) } else { text.chars().map(|it| letter(it).unwrap_or(it)).collect() }
+}

@@ -1,0 +1,68 @@
+//! Lets one condition guard the next, as in `b <> 0 AND a / b > 1`. DataFusion works out both for every row.
+//!
+//! This comes after the optimiser, which must see the conditions apart in order to skip files and to find joins' keys.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Operator, binary_expr, case};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::lit;
+
+use super::{kernel, subquery};
+
+#[derive(Debug)]
+pub(super) struct GuardingPlanner(pub Arc<dyn QueryPlanner + Send + Sync>);
+
+#[async_trait]
+impl QueryPlanner for GuardingPlanner {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+        let guarded = plan.clone().transform_up_with_subqueries(|step| match step {
+            // The optimiser found no join for it.
+            _ if step.contains_outer_reference() => subquery::refuse(),
+            LogicalPlan::Filter(Filter { predicate, input, .. }) if can_fail(&predicate) => {
+                Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(guard_filter(predicate)?, input)?)))
+            }
+            LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) | LogicalPlan::Join(_) => {
+                let names = NamePreserver::new(&step);
+                step.map_expressions(|expr| {
+                    let name = names.save(&expr);
+                    Ok(in_turn(expr)?.update_data(|guarded| name.restore(guarded)))
+                })
+            }
+            other => Ok(Transformed::no(other)),
+        })?;
+        self.0.create_physical_plan(&guarded.data, session).await
+    }
+}
+
+/// The conditions that cannot fail come first, and also stay where the scan can use them.
+fn guard_filter(predicate: Expr) -> Result<Expr> {
+    let is_late = |condition: &Expr| can_fail(condition) || condition.is_volatile();
+    let (late, early): (Vec<_>, Vec<_>) = split_conjunction_owned(predicate).into_iter().partition(is_late);
+    let all = early.iter().cloned().chain(late).map(Expr::is_true);
+    let guarded = in_turn(conjunction(all).unwrap_or(lit(true)))?.data;
+    Ok(early.into_iter().rfold(guarded, |rest, condition| condition.and(rest)))
+}
+
+/// Works out the right side of each `AND` and `OR` only for the rows that the left side leaves open.
+fn in_turn(expr: Expr) -> Result<Transformed<Expr>> {
+    expr.transform_up(|node| match node {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) if can_fail(&right) => {
+            let (decisive, unknown) = (op == Operator::Or, lit(ScalarValue::Boolean(None)));
+            let mut choice = case(*left).when(lit(decisive), lit(decisive)).when(lit(!decisive), *right.clone());
+            choice.otherwise(binary_expr(*right, op, unknown)).map(Transformed::yes)
+        }
+        other => Ok(Transformed::no(other)),
+    })
+}
+
+fn can_fail(expr: &Expr) -> bool {
+    expr.exists(|node| Ok(kernel::is_call(node))).unwrap_or(true)
+}

@@ -1,0 +1,155 @@
+//! `INTERVAL` as PostgreSQL has it: months, days and microseconds, each kept apart.
+
+use std::fmt;
+
+use arrow::compute::kernels::cast_utils::{IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config};
+use arrow::datatypes::IntervalMonthDayNano;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+
+use super::time::{DAY, HOUR, MINUTE, SECOND, clock_text};
+
+const DAYS_A_MONTH: i64 = 30;
+
+/// Its parts are wide enough that no step overflows before [`Interval::stored`] checks them.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Interval {
+    pub months: i64,
+    pub days: i64,
+    pub micros: i128,
+}
+
+impl From<&IntervalMonthDayNano> for Interval {
+    fn from(stored: &IntervalMonthDayNano) -> Self {
+        Self { months: stored.months.into(), days: stored.days.into(), micros: (stored.nanoseconds / 1000).into() }
+    }
+}
+
+impl Interval {
+    pub fn of_micros(micros: i128) -> Self {
+        Self { micros, ..Self::default() }
+    }
+
+    /// Reads `1 day 02:30:00`, `2 hours ago` and `P1DT2H`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let unreadable =
+            || exec_datafusion_err!("'{text}' is not an INTERVAL: write it like '1 day 2 hours 30 minutes'");
+        if text.starts_with('P') {
+            return Self::from_iso(text).ok_or_else(unreadable);
+        }
+        let (rest, sign) = text.trim().strip_suffix(" ago").map_or((text.trim(), 1), |rest| (rest, -1));
+        let (clocks, words): (Vec<&str>, Vec<&str>) = rest.split_whitespace().partition(|word| word.contains(':'));
+        let clock = match clocks[..] {
+            [] => 0,
+            [clock] => parse_clock(clock).ok_or_else(unreadable)?,
+            _ => return Err(unreadable()),
+        };
+        let bare_number =
+            IntervalParseConfig::new(if clocks.is_empty() { IntervalUnit::Second } else { IntervalUnit::Day });
+        let worded = match (words.is_empty(), clocks.is_empty()) {
+            (true, false) => IntervalMonthDayNano::ZERO,
+            _ => parse_interval_month_day_nano_config(&words.join(" "), bare_number).map_err(|_| unreadable())?,
+        };
+        Ok(Self::from(&worded).plus(Self::of_micros(clock)).times(sign))
+    }
+
+    fn from_iso(text: &str) -> Option<Self> {
+        let span: jiff::Span = text.parse().ok()?;
+        let clock = span.years(0).months(0).weeks(0).days(0);
+        Some(Self {
+            months: i64::from(span.get_years()) * 12 + i64::from(span.get_months()),
+            days: i64::from(span.get_weeks()) * 7 + i64::from(span.get_days()),
+            micros: jiff::SignedDuration::try_from(clock).ok()?.as_micros(),
+        })
+    }
+
+    /// Arrow holds 292 years of hours. Any more become days, which are as long.
+    pub fn stored(self) -> Result<IntervalMonthDayNano> {
+        let fitted = if i64::try_from(self.micros * 1000).is_ok() { self } else { self.in_days() };
+        let narrow = |part: i64| i32::try_from(part).map_err(|_| out_of_range());
+        Ok(IntervalMonthDayNano::new(narrow(fitted.months)?, narrow(fitted.days)?, (fitted.micros * 1000) as i64))
+    }
+
+    /// In microseconds, with 30 days to a month: what comparisons go by.
+    pub fn length(self) -> Result<i64> {
+        let days = i128::from(self.months * DAYS_A_MONTH + self.days);
+        i64::try_from(days * i128::from(DAY) + self.micros).map_err(|_| out_of_range())
+    }
+
+    /// The interval of that [`Interval::length`] which has those months and days.
+    pub fn with_length(months: i64, days: i64, length: i64) -> Self {
+        Self { months, days, micros: i128::from(length) - i128::from(months * DAYS_A_MONTH + days) * i128::from(DAY) }
+    }
+
+    pub fn in_days(self) -> Self {
+        let day = i128::from(DAY);
+        Self { days: self.days.saturating_add((self.micros / day) as i64), micros: self.micros % day, ..self }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { months: self.months + other.months, days: self.days + other.days, micros: self.micros + other.micros }
+    }
+
+    pub fn times(self, sign: i64) -> Self {
+        Self { months: self.months * sign, days: self.days * sign, micros: self.micros * i128::from(sign) }
+    }
+
+    pub fn scaled(self, scale: impl Fn(f64) -> f64) -> Result<Self> {
+        Self::from_fractions(scale(self.months as f64), scale(self.days as f64), scale(self.micros as f64))
+    }
+
+    /// A month's fraction becomes days, and a day's becomes microseconds.
+    pub fn from_fractions(months: f64, days: f64, micros: f64) -> Result<Self> {
+        if !(months.abs() < 1e10 && days.abs() < 1e10 && micros.abs() < 1e20) {
+            return Err(out_of_range());
+        }
+        let to_six_places = |x: f64| (x * 1e6).round_ties_even() / 1e6;
+        let spare_days = to_six_places(months.fract() * DAYS_A_MONTH as f64);
+        let spare_seconds = to_six_places((days.fract() + spare_days.fract()) * 86_400.0);
+        Ok(Self {
+            months: months as i64,
+            days: days as i64 + spare_days as i64 + (spare_seconds / 86_400.0) as i64,
+            micros: (micros + spare_seconds % 86_400.0 * 1e6).round_ties_even() as i128,
+        })
+    }
+}
+
+/// As in `1 year 2 mons -3 days +04:05:06`.
+impl fmt::Display for Interval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mut parts, mut follows_negative) = (Vec::new(), false);
+        for (count, unit) in [(self.months / 12, "year"), (self.months % 12, "mon"), (self.days, "day")] {
+            if count != 0 {
+                let (plus, plural) =
+                    (if follows_negative && count > 0 { "+" } else { "" }, if count == 1 { "" } else { "s" });
+                parts.push(format!("{plus}{count} {unit}{plural}"));
+                follows_negative = count < 0;
+            }
+        }
+        if self.micros != 0 || parts.is_empty() {
+            let sign = if self.micros < 0 {
+                "-"
+            } else if follows_negative {
+                "+"
+            } else {
+                ""
+            };
+            parts.push(format!("{sign}{}", clock_text(self.micros.abs() as i64)));
+        }
+        f.write_str(&parts.join(" "))
+    }
+}
+
+/// `[+-]H:MM[:SS[.f]]`, in microseconds.
+fn parse_clock(text: &str) -> Option<i128> {
+    let mut parts = text.strip_prefix(['+', '-']).unwrap_or(text).splitn(3, ':');
+    let (hours, minutes): (u32, u8) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok().filter(|&it| it < 60)?);
+    let seconds = parts.next().map_or(Ok(0.0), str::parse::<f64>).ok().filter(|it| (0.0..=60.0).contains(it))?;
+    let micros = i128::from(hours) * i128::from(HOUR)
+        + i128::from(i64::from(minutes) * MINUTE)
+        + (seconds * SECOND as f64).round() as i128;
+    Some(if text.starts_with('-') { -micros } else { micros })
+}
+
+fn out_of_range() -> DataFusionError {
+    exec_datafusion_err!("an INTERVAL is out of range")
+}

@@ -1,0 +1,252 @@
+//! Turns a Rust closure on values into a function of the plan. A null argument gives null.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, PrimitiveArray, StringArray, StringViewArray, make_array,
+};
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::{
+    DataType, Decimal128Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, i256,
+};
+use datafusion::common::{Result, ScalarValue, internal_err};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+
+use super::typed::Typed;
+
+/// Two functions count as one if they have the same name, arguments and result type, so `row` must follow from those.
+pub(super) fn unary<A: Input + ?Sized, R: Output>(
+    name: impl Into<String>,
+    a: Typed,
+    returns: DataType,
+    row: impl FnMut(&A) -> Result<R> + Closure,
+) -> Typed {
+    Kernel::call(name.into(), vec![a], returns, move |arguments| {
+        let (a, mut row) = (A::column(&arguments[0].values)?, row.clone());
+        each_row(arguments, &mut |at| row(A::at(&a, arguments[0].index(at))))
+    })
+}
+
+pub(super) fn binary<A: Input + ?Sized, B: Input + ?Sized, R: Output>(
+    name: impl Into<String>,
+    [a, b]: [Typed; 2],
+    returns: DataType,
+    row: impl FnMut(&A, &B) -> Result<R> + Closure,
+) -> Typed {
+    Kernel::call(name.into(), vec![a, b], returns, move |arguments| {
+        let (a, b, mut row) = (A::column(&arguments[0].values)?, B::column(&arguments[1].values)?, row.clone());
+        each_row(arguments, &mut |at| row(A::at(&a, arguments[0].index(at)), B::at(&b, arguments[1].index(at))))
+    })
+}
+
+pub(super) fn ternary<A: Input + ?Sized, B: Input + ?Sized, C: Input + ?Sized, R: Output>(
+    name: impl Into<String>,
+    [a, b, c]: [Typed; 3],
+    returns: DataType,
+    row: impl FnMut(&A, &B, &C) -> Result<R> + Closure,
+) -> Typed {
+    Kernel::call(name.into(), vec![a, b, c], returns, move |arguments| {
+        let [a, b, c] = arguments else { return internal_err!("three arguments were planned") };
+        let (columns, mut row) = ((A::column(&a.values)?, B::column(&b.values)?, C::column(&c.values)?), row.clone());
+        each_row(arguments, &mut |at| {
+            row(A::at(&columns.0, a.index(at)), B::at(&columns.1, b.index(at)), C::at(&columns.2, c.index(at)))
+        })
+    })
+}
+
+/// Whether `expr` calls one of these functions. Most of them can fail on some value.
+pub(super) fn is_call(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<Kernel>())
+}
+
+/// Each batch gets a copy, which may remember what it has parsed.
+pub(super) trait Closure: Clone + Send + Sync + 'static {}
+
+impl<T: Clone + Send + Sync + 'static> Closure for T {}
+
+struct Argument {
+    values: ArrayRef,
+    /// One value stands for every row.
+    is_constant: bool,
+}
+
+impl Argument {
+    fn index(&self, row: usize) -> usize {
+        if self.is_constant { 0 } else { row }
+    }
+}
+
+fn each_row<R: Output>(arguments: &[Argument], row: &mut dyn FnMut(usize) -> Result<R>) -> Result<ArrayRef> {
+    let rows = arguments.iter().find(|argument| !argument.is_constant).map_or(1, |argument| argument.values.len());
+    let nulls: Vec<_> = arguments.iter().filter_map(|it| Some((it, it.values.logical_nulls()?))).collect();
+    let is_null = |at| nulls.iter().any(|(argument, nulls)| nulls.is_null(argument.index(at)));
+    let mut results = Vec::with_capacity(rows);
+    for at in 0..rows {
+        results.push(if is_null(at) { None } else { Some(row(at)?) });
+    }
+    Ok(R::array(results))
+}
+
+type Run = dyn Fn(&[Argument]) -> Result<ArrayRef> + Send + Sync;
+
+struct Kernel {
+    name: String,
+    returns: DataType,
+    signature: Signature,
+    run: Box<Run>,
+}
+
+impl Kernel {
+    fn call(
+        name: String,
+        arguments: Vec<Typed>,
+        returns: DataType,
+        run: impl Fn(&[Argument]) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Typed {
+        let signature = Signature::any(arguments.len(), Volatility::Immutable);
+        let function = ScalarUDF::from(Self { name, returns: returns.clone(), signature, run: Box::new(run) });
+        Typed { expr: function.call(arguments.into_iter().map(|it| it.expr).collect()), data_type: returns }
+    }
+}
+
+impl ScalarUDFImpl for Kernel {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.returns.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let arguments = call.args.into_iter().map(|argument| {
+            let is_constant = matches!(argument, ColumnarValue::Scalar(_));
+            let mut values = argument.into_array(1)?;
+            if let DataType::Dictionary(_, plain) = values.data_type() {
+                values = cast(&values, plain)?;
+            }
+            Ok(Argument { values, is_constant })
+        });
+        let arguments = arguments.collect::<Result<Vec<_>>>()?;
+        // An `i64` may be a time, and an `i128` has a scale.
+        let results =
+            make_array((self.run)(&arguments)?.to_data().into_builder().data_type(self.returns.clone()).build()?);
+        Ok(match arguments.iter().all(|argument| argument.is_constant) {
+            true => ColumnarValue::Scalar(ScalarValue::try_from_array(&results, 0)?),
+            false => ColumnarValue::Array(results),
+        })
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.returns == other.returns
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+pub(super) trait Input: 'static {
+    type Column;
+    fn column(values: &ArrayRef) -> Result<Self::Column>;
+    fn at(column: &Self::Column, row: usize) -> &Self;
+}
+
+macro_rules! fixed_width_input {
+    ($($native:ty),*) => {$(
+        impl Input for $native {
+            type Column = ScalarBuffer<$native>;
+
+            fn column(values: &ArrayRef) -> Result<Self::Column> {
+                if values.data_type().primitive_width() != Some(size_of::<$native>()) {
+                    return internal_err!("{} was planned as {}", values.data_type(), stringify!($native));
+                }
+                let data = values.to_data();
+                Ok(ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len()))
+            }
+
+            fn at(column: &Self::Column, row: usize) -> &Self {
+                &column[row]
+            }
+        }
+    )*};
+}
+
+fixed_width_input!(i32, i64, i128, i256, f32, f64, IntervalMonthDayNano);
+
+impl Input for str {
+    type Column = StringViewArray;
+
+    fn column(values: &ArrayRef) -> Result<Self::Column> {
+        Ok(cast(values, &DataType::Utf8View)?.as_string_view().clone())
+    }
+
+    fn at(column: &Self::Column, row: usize) -> &Self {
+        column.value(row)
+    }
+}
+
+/// A list with no nulls in it.
+impl Input for [f64] {
+    type Column = ListArray;
+
+    fn column(values: &ArrayRef) -> Result<Self::Column> {
+        Ok(cast(values, &DataType::new_list(DataType::Float64, true))?.as_list().clone())
+    }
+
+    fn at(column: &Self::Column, row: usize) -> &Self {
+        let offsets = column.value_offsets();
+        &column.values().as_primitive::<Float64Type>().values()[offsets[row] as usize..offsets[row + 1] as usize]
+    }
+}
+
+pub(super) trait Output: Sized + 'static {
+    fn array(values: Vec<Option<Self>>) -> ArrayRef;
+}
+
+macro_rules! output {
+    ($($native:ty => $array:ty),*) => {$(
+        impl Output for $native {
+            fn array(values: Vec<Option<Self>>) -> ArrayRef {
+                Arc::new(<$array>::from(values))
+            }
+        }
+    )*};
+}
+
+output!(
+    bool => BooleanArray,
+    String => StringArray,
+    i32 => PrimitiveArray<Int32Type>,
+    i64 => PrimitiveArray<Int64Type>,
+    i128 => PrimitiveArray<Decimal128Type>,
+    f64 => PrimitiveArray<Float64Type>,
+    IntervalMonthDayNano => PrimitiveArray<IntervalMonthDayNanoType>
+);
+
+impl<T: Output> Output for Option<T> {
+    fn array(values: Vec<Option<Self>>) -> ArrayRef {
+        T::array(values.into_iter().map(Option::flatten).collect())
+    }
+}

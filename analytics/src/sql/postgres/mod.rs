@@ -1,0 +1,65 @@
+//! Makes DataFusion give PostgreSQL's answer, or refuse and say what to write instead.
+//!
+//! A query is corrected in four steps: `syntax` rewrites what the parser made, DataFusion plans that, `plan` puts
+//! PostgreSQL's types, operators and functions into the plan, and `guard` orders the conditions that the optimiser left.
+//! `tests/workers/postgres/corrections.rs` in `stream-workers` has a query for each correction, and fails once
+//! DataFusion answers it rightly without us.
+
+mod aggregate;
+mod arithmetic;
+mod cast;
+mod decimal;
+mod declared;
+mod expression;
+mod functions;
+mod guard;
+mod interval;
+mod json;
+mod kernel;
+mod math;
+mod output;
+mod patterns;
+mod plan;
+mod recomputed;
+mod set_operation;
+mod subquery;
+mod syntax;
+mod time;
+mod typed;
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionConfig;
+use datafusion::sql::parser::Statement;
+
+/// Turns off what gives wrong answers. Sessions that plan no user's SQL need this too.
+pub(crate) fn without_faulty_rules(config: SessionConfig) -> SessionConfig {
+    // After a file of nulls, it skips files that hold the `min` or `max`.
+    config.set_bool("datafusion.optimizer.enable_aggregate_dynamic_filter_pushdown", false)
+}
+
+/// A session for [`plan`].
+pub(super) fn session(state: SessionState) -> Result<SessionState> {
+    let config = without_faulty_rules(state.config().clone())
+        .set_bool("datafusion.sql_parser.enable_ident_normalization", true)
+        // The generic dialect reads `a->>'b' = 'c'` as `a->>('b' = 'c')`.
+        .set_str("datafusion.sql_parser.dialect", "postgresql")
+        .set_str("datafusion.execution.time_zone", "UTC");
+    let planner = Arc::new(guard::GuardingPlanner(state.query_planner().clone()));
+    let mut state =
+        SessionStateBuilder::new_from_existing(state).with_config(config).with_query_planner(planner).build();
+    datafusion_functions_json::register_all(&mut state)?;
+    declared::register(&mut state)?;
+    state.register_expr_planner(Arc::new(syntax::InputFirst))?;
+    Ok(state)
+}
+
+pub(crate) async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    syntax::rewrite(&mut statement, state)?;
+    let declared = state.statement_to_plan(statement).await?;
+    let corrected = plan::correct(declared.clone(), &plan::Scope::default())?;
+    output::with_declared_types(corrected, declared, state.config_options())
+}

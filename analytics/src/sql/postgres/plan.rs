@@ -1,0 +1,211 @@
+//! Corrects a plan from its tables up. Each step keeps its columns' names and order, and may change their types.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema, DFSchemaRef, ExprSchema, Result, ScalarValue, plan_err};
+use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction_owned};
+use datafusion::logical_expr::{
+    Aggregate, Distinct, DistinctOn, Expr, Filter, Join, JoinConstraint, LogicalPlan, LogicalPlanBuilder, Projection,
+    RecursiveQuery, Sort, SortExpr, Values,
+};
+
+use super::typed::{Kind, Typed, comparable_pair, unify};
+use super::{aggregate, expression, set_operation, subquery};
+
+/// What a step can see beyond its inputs.
+#[derive(Clone, Default)]
+pub(super) struct Scope {
+    /// The columns of the queries around it, the nearest last.
+    outer: Vec<DFSchemaRef>,
+    names_made: Rc<Cell<usize>>,
+}
+
+impl Scope {
+    pub fn within(&self, outer: &DFSchema) -> Self {
+        let mut inner = self.clone();
+        inner.outer.push(Arc::new(outer.clone()));
+        inner
+    }
+
+    pub fn outer_column(&self, column: Column) -> Result<Expr> {
+        match self.outer.iter().rev().find_map(|schema| schema.field_from_column(&column).ok()) {
+            Some(field) => Ok(Expr::OuterReferenceColumn(field.clone(), column)),
+            None => subquery::refuse(),
+        }
+    }
+
+    pub fn new_name(&self, purpose: &str) -> String {
+        format!("__{purpose}_{}", self.names_made.replace(self.names_made.get() + 1))
+    }
+}
+
+pub(super) fn correct(plan: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
+    let corrected = plan.transform_down_up(
+        |step| match step {
+            // The right side of a lateral join needs the corrected types of the left.
+            LogicalPlan::Join(join) if let Some(lateral) = subquery::of_lateral_join(&join) => {
+                subquery::check_lateral(lateral)?;
+                let left = correct(Arc::unwrap_or_clone(join.left), scope)?;
+                let right = correct(Arc::unwrap_or_clone(join.right), &scope.within(left.schema()))?;
+                let join = LogicalPlan::Join(Join { left: left.into(), right: right.into(), ..join });
+                Ok(Transformed::new(join, true, TreeNodeRecursion::Jump))
+            }
+            other => Ok(Transformed::no(other)),
+        },
+        |step| correct_step(step, scope).map(Transformed::yes),
+    );
+    Ok(corrected?.data)
+}
+
+/// Selects `values` under the names that `schema` has.
+pub(super) fn project(
+    input: LogicalPlan,
+    values: impl IntoIterator<Item = Expr>,
+    schema: &DFSchema,
+) -> Result<LogicalPlan> {
+    let columns = named(values, schema);
+    if columns.iter().map(Expr::try_as_col).eq(input.schema().columns().iter().map(Some)) {
+        return Ok(input);
+    }
+    Ok(LogicalPlan::Projection(Projection::try_new(columns, input.into())?))
+}
+
+/// Passes each column through `change`, with its position.
+pub(super) fn map_columns(input: LogicalPlan, change: impl Fn(usize, Typed) -> Result<Typed>) -> Result<LogicalPlan> {
+    let schema = input.schema().clone();
+    let columns =
+        Typed::columns(&schema).into_iter().enumerate().map(|(index, column)| Ok(change(index, column)?.expr));
+    project(input, columns.collect::<Result<Vec<_>>>()?, &schema)
+}
+
+fn named(values: impl IntoIterator<Item = Expr>, schema: &DFSchema) -> Vec<Expr> {
+    let name = |(value, column): (Expr, Column)| match value.try_as_col() == Some(&column) {
+        true => value,
+        false => value.alias_qualified(column.relation, column.name),
+    };
+    values.into_iter().zip(schema.columns()).map(name).collect()
+}
+
+fn correct_step(step: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
+    let schema = merge_schema(&step.inputs());
+    let correct = |expr: Expr| expression::correct(expr, &schema, scope);
+    let correct_all = |exprs: Vec<Expr>| exprs.into_iter().map(correct).collect::<Result<Vec<_>>>();
+    let key = |expr: Expr| Ok(Typed::of(correct(expr)?, &schema)?.comparable().expr);
+    let order =
+        |keys: Vec<SortExpr>| keys.into_iter().map(|it| Ok(it.with_expr(key(it.expr.clone())?))).collect::<Result<_>>();
+    match step {
+        LogicalPlan::TableScan(_) => map_columns(step, |_, column| column.normalized()),
+        LogicalPlan::Unnest(_) => map_columns(step.recompute_schema()?, |_, column| column.normalized()),
+        LogicalPlan::Values(values) => correct_values(values, scope),
+        LogicalPlan::Projection(Projection { expr, input, schema: declared, .. }) => {
+            let (values, input) = subquery::join_exists(correct_all(expr)?, input, scope)?;
+            Ok(LogicalPlan::Projection(Projection::try_new(named(values, &declared), input)?))
+        }
+        LogicalPlan::Filter(Filter { predicate, input, .. }) => {
+            let conditions = split_conjunction_owned(predicate).into_iter().map(|condition| match condition {
+                Expr::InSubquery(test) if !test.negated => {
+                    subquery::is_found(correct(*test.expr)?, test.subquery, &schema, scope)
+                }
+                other => Ok(Typed::of(correct(other)?, &schema)?.cast(&arrow::datatypes::DataType::Boolean)?.expr),
+            });
+            let predicate = conjunction(conditions.collect::<Result<Vec<_>>>()?).expect("a filter has a condition");
+            Ok(LogicalPlan::Filter(Filter::try_new(predicate, input)?))
+        }
+        LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, schema: declared, .. }) => {
+            let key_count = group_expr.len();
+            let (mut keys, input) =
+                subquery::join_exists(correct_all([group_expr, aggr_expr].concat())?, input, scope)?;
+            let calls = keys.split_off(key_count);
+            aggregate::group(input, keys, calls, &declared)
+        }
+        LogicalPlan::Window(window) => {
+            let (calls, input) = subquery::join_exists(correct_all(window.window_expr)?, window.input, scope)?;
+            aggregate::window(input, calls, &window.schema)
+        }
+        LogicalPlan::Sort(Sort { expr, input, fetch }) => {
+            Ok(LogicalPlan::Sort(Sort { expr: order(expr)?, input, fetch }))
+        }
+        LogicalPlan::Distinct(Distinct::All(input)) => distinct(input),
+        LogicalPlan::Distinct(Distinct::On(DistinctOn {
+            on_expr,
+            select_expr,
+            sort_expr,
+            input,
+            schema: declared,
+        })) => {
+            let keys = on_expr.into_iter().map(key).collect::<Result<_>>()?;
+            let on = DistinctOn::try_new(
+                keys,
+                named(correct_all(select_expr)?, &declared),
+                sort_expr.map(order).transpose()?,
+                input,
+            )?;
+            Ok(LogicalPlan::Distinct(Distinct::On(on)))
+        }
+        LogicalPlan::Union(union) => set_operation::union(union),
+        LogicalPlan::Join(join) if set_operation::is_intersect_or_except(&join) => {
+            set_operation::intersect_or_except(join, scope)
+        }
+        LogicalPlan::Join(join) => {
+            let on = join.on.into_iter().map(|(left, right)| {
+                let [left, right] =
+                    comparable_pair(Typed::of(left, join.left.schema())?, Typed::of(right, join.right.schema())?)?;
+                Ok((left.expr, right.expr))
+            });
+            let (on, filter) = (on.collect::<Result<_>>()?, join.filter.map(correct).transpose()?);
+            LogicalPlan::Join(Join { on, filter, join_constraint: JoinConstraint::On, ..join }).recompute_schema()
+        }
+        LogicalPlan::RecursiveQuery(query) => correct_recursion(query),
+        LogicalPlan::Subquery(lateral) => {
+            Ok(LogicalPlan::Subquery(subquery::of_plan(Arc::unwrap_or_clone(lateral.subquery))))
+        }
+        other => other.recompute_schema(),
+    }
+}
+
+pub(super) fn distinct(input: Arc<LogicalPlan>) -> Result<LogicalPlan> {
+    let (schema, columns) = (input.schema().clone(), Typed::columns(input.schema()));
+    match columns.iter().all(|column| column.clone().comparable().expr == column.expr) {
+        true => Ok(LogicalPlan::Distinct(Distinct::All(input))),
+        false => aggregate::group(input, columns.into_iter().map(|column| column.expr).collect(), Vec::new(), &schema),
+    }
+}
+
+fn correct_values(Values { values: mut rows, schema: declared }: Values, scope: &Scope) -> Result<LogicalPlan> {
+    let schema = DFSchema::empty();
+    for index in 0..declared.fields().len() {
+        // The planner has cast the integers beside a number such as 2.5 to doubles, and given each null a type.
+        let has_fraction = rows.iter().any(|row| matches!(row[index], Expr::Literal(ScalarValue::Float64(Some(_)), _)));
+        let column = rows.iter_mut().map(|row| match std::mem::take(&mut row[index]) {
+            Expr::Cast(cast) if has_fraction && matches!(*cast.expr, Expr::Literal(ScalarValue::Int64(_), _)) => {
+                *cast.expr
+            }
+            Expr::Literal(value, _) if value.is_null() => Expr::Literal(ScalarValue::Null, None),
+            other => other,
+        });
+        let column = column.map(|value| Typed::of(expression::correct(value, &schema, scope)?, &schema));
+        let column = unify(column.collect::<Result<_>>()?)?;
+        rows.iter_mut().zip(column).for_each(|(row, value)| row[index] = value.expr);
+    }
+    LogicalPlanBuilder::values(rows)?.build()
+}
+
+/// The recursive term was planned to read the columns as DataFusion typed them, so both terms must give those.
+fn correct_recursion(query: RecursiveQuery) -> Result<LogicalPlan> {
+    let as_declared = |term: Arc<LogicalPlan>| {
+        map_columns(Arc::unwrap_or_clone(term), |index, column| {
+            let declared = query.schema.field(index);
+            if Kind::of(declared.data_type()).is_integer() && (column.scale() > 0 || column.kind().is_float()) {
+                return plan_err!("`{}` is an integer in the first term only: CAST it there", declared.name());
+            }
+            Ok(column.cast(&super::typed::normal_type(declared.data_type())?)?.cast_by_arrow(declared.data_type()))
+        })
+    };
+    let (first, rest) =
+        (as_declared(query.static_term.clone())?.into(), as_declared(query.recursive_term.clone())?.into());
+    let query = RecursiveQuery::try_new(query.name, first, rest, query.is_distinct)?;
+    map_columns(LogicalPlan::RecursiveQuery(query), |_, column| column.normalized())
+}

@@ -1,0 +1,79 @@
+//! A name in `HAVING`, or within an expression of `ORDER BY`, means a table's column before it means a selected one.
+//! DataFusion has it the other way around.
+
+use std::collections::HashSet;
+
+use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Select, SelectItem, Value, VisitMut};
+
+use super::{each_expr, function_name, normalized};
+
+/// No query can spell it. It takes a name to [`InputFirst`], which can see the tables' columns.
+const MARK: &str = "input first";
+
+pub(super) fn prefer_inputs(select: &mut Select, order: &mut [&mut Expr], state: &SessionState) {
+    let is_aggregate = |expr: &Expr| matches!(expr, Expr::Function(call) if call.over.is_none() && state.aggregate_functions().contains_key(&function_name(call)));
+    let mut grouped = HashSet::new();
+    each_expr(&mut select.group_by, |expr| grouped.extend(last_name(expr)));
+
+    let (mut aliases, mut of_rows) = (HashSet::new(), HashSet::new());
+    for item in &mut select.projection {
+        let SelectItem::ExprWithAlias { expr, alias } = item else { continue };
+        let (alias, mut aggregates) = (normalized(alias), false);
+        each_expr(expr, |expr| aggregates |= is_aggregate(expr));
+        // In `sum(n) AS n … HAVING n > 1` the column is out of reach, so the alias is meant.
+        if !aggregates || grouped.contains(&alias) {
+            of_rows.insert(alias.clone());
+        }
+        aliases.insert(alias);
+    }
+    let keys = order.iter_mut().map(|key| &mut **key).filter(|key| !matches!(key, Expr::Identifier(_)));
+    for clause in keys.chain(&mut select.having) {
+        each_expr(clause, |expr| {
+            if is_aggregate(expr) {
+                mark(expr, &aliases);
+            }
+        });
+        mark(clause, &of_rows);
+    }
+}
+
+fn last_name(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::Identifier(name) => Some(normalized(name)),
+        Expr::CompoundIdentifier(names) => names.last().map(normalized),
+        _ => None,
+    }
+}
+
+fn mark(within: &mut impl VisitMut, names: &HashSet<String>) {
+    each_expr(within, |expr| {
+        if matches!(expr, Expr::Identifier(name) if names.contains(&normalized(name))) {
+            let (op, right) = (BinaryOperator::Custom(MARK.into()), Expr::value(Value::Null).into());
+            *expr = Expr::BinaryOp { left: expr.clone().into(), op, right };
+        }
+    });
+}
+
+#[derive(Debug)]
+pub(in crate::sql::postgres) struct InputFirst;
+
+impl ExprPlanner for InputFirst {
+    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        if !matches!(&raw.op, BinaryOperator::Custom(name) if name == MARK) {
+            return Ok(PlannerResult::Original(raw));
+        }
+        let Some(name) = raw.left.try_as_col().map(|column| &column.name) else {
+            return Ok(PlannerResult::Planned(raw.left));
+        };
+        let mut of_tables =
+            schema.columns_with_unqualified_name(name).into_iter().filter(|column| column.relation.is_some());
+        match (of_tables.next(), of_tables.next()) {
+            (Some(column), None) => Ok(PlannerResult::Planned(column.into())),
+            (None, _) => Ok(PlannerResult::Planned(raw.left)),
+            _ => plan_err!("several tables have a column `{name}`: put the table's name before it"),
+        }
+    }
+}

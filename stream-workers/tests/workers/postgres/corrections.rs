@@ -1,0 +1,51 @@
+//! Each correction in `analytics/src/sql/postgres`: that it gives PostgreSQL's answer, and that DataFusion alone does not.
+
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+use super::verdict::Verdict;
+use super::{Pair, blocks};
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run compose/stack test"]
+async fn each_correction_gives_the_answer_of_postgresql_and_is_still_needed() {
+    let pair = Pair::new(1).await;
+    let (plain, mut faults) = (plain_datafusion(&pair).await, Vec::new());
+    for (correction, lines) in blocks("corrections.sql") {
+        let mut is_needed = false;
+        for line in lines {
+            let (query, refusal) =
+                line.split_once(" -- ").map_or((&*line, None), |(query, words)| (query, Some(words)));
+            let (ours, theirs) = (pair.ours(query).await, pair.postgres.rows(query).await);
+            let is_refused_so = refusal.map(|words| ours.as_ref().is_err_and(|cause| cause.contains(words)));
+            let verdict = Verdict::of(query, ours.clone(), theirs.clone());
+            if !is_refused_so.unwrap_or(verdict == Verdict::Right) {
+                faults.push(format!("{line}\n    {verdict:?} {:?} {:?}", ours.err(), theirs.as_ref().err()));
+            }
+            if !is_needed {
+                let (plain, sql) = (plain.clone(), query.to_owned());
+                let alone = pair.threads.spawn(async move { plain.sql(&sql).await?.collect().await }).await;
+                let alone =
+                    alone.map_err(|panic| panic.to_string()).and_then(|it| it.map_err(|error| error.to_string()));
+                is_needed = !matches!(Verdict::of(query, alone, theirs), Verdict::Right | Verdict::BothFail);
+            }
+        }
+        if !is_needed {
+            faults.push(format!("DataFusion no longer needs this correction, so delete it: {correction}"));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+/// With the same tables and the same dialect.
+async fn plain_datafusion(pair: &Pair) -> SessionContext {
+    let config = SessionConfig::new().set_str("datafusion.sql_parser.dialect", "postgresql");
+    let config = config.set_str("datafusion.execution.time_zone", "UTC").with_target_partitions(1);
+    let mut context = SessionContext::new_with_config(config);
+    datafusion_functions_json::register_all(&mut context).unwrap();
+    for name in ["a", "b", "one_each", "events"] {
+        let folder = pair.rig.pipeline.settings.data_dir.join("lake").join(name);
+        let table = deltalake::open_table(format!("file://{}", folder.display()).parse().unwrap()).await.unwrap();
+        context.register_table(name, table.table_provider().await.unwrap()).unwrap();
+    }
+    context
+}

@@ -1,0 +1,218 @@
+-- One block for each correction. Every query must get PostgreSQL's answer, or a refusal with the words after its `--`.
+-- DataFusion alone must get at least one query of each block wrong. The tables are those of `tables.rs`.
+
+-- the rule that skips files for min and max is off
+SELECT min(id), max(id) FROM one_each WHERE id + 0 IS NOT NULL OR id IS NULL
+SELECT min(id), max(id) FROM one_each
+SELECT min(id), max(id) FROM one_each WHERE id IS NULL OR id > 0
+
+-- intervals compare by their length
+SELECT timestamp '2026-01-10' - timestamp '2026-01-01' > interval '1 day'
+SELECT interval '25 hours' > interval '1 day', interval '1 month' = interval '30 days', interval '1 day' IN (interval '24 hours')
+SELECT count(*) FROM a x JOIN b y ON y.t - x.t BETWEEN interval '0' AND interval '1 day'
+SELECT count(*) FROM a WHERE t - timestamptz '2026-01-01' < '36 hours'
+
+-- intervals sort and group by their length
+SELECT v FROM (VALUES (interval '1 day'), (interval '25 hours'), (interval '1 month'), (interval '31 days')) x(v) ORDER BY v
+SELECT count(DISTINCT v), min(v), max(v) FROM (VALUES (interval '1 day'), (interval '24 hours'), (interval '50 hours')) x(v)
+SELECT v, count(*) FROM (VALUES (interval '1 day'), (interval '24 hours'), (NULL)) x(v) GROUP BY ROLLUP (v)
+SELECT interval '1 day' UNION SELECT interval '24 hours'
+
+-- arithmetic on times
+SELECT interval '1 hour' * 2.5, 3 * interval '1 month', interval '1 month' / 7, -(timestamp '2026-01-10' - timestamp '2026-01-01')
+SELECT date '2026-01-31' + interval '1 month', date '2026-01-01' + interval '90 minutes', date '2026-01-01' - 1, 1 + date '2026-01-01'
+SELECT date '2026-01-01' + time '10:30', time '10:30' - time '08:00', time '23:30' + interval '1 hour', timestamp '2026-01-01' + '1 day'
+SELECT age(timestamp '2026-03-01', timestamp '2025-01-31 12:00')::text, age(date '2025-01-31', date '2026-03-01')::text
+SELECT sum(t - timestamptz '2026-01-01'), avg(t - timestamptz '2026-01-01'), avg(g * interval '1 month') FROM a
+SELECT age(current_date - 1)
+SELECT id FROM a WHERE day > 20260101 -- do not match
+
+-- intervals are read and written as in PostgreSQL
+SELECT interval '1 day 02:30:00', interval '-02:30', interval '2 hours ago', interval 'P1DT2H', '90 min'::interval, interval '1.5 days'
+SELECT interval '2' hour, interval '1 week', interval '1.5 months', interval '61.9 seconds', interval '1 year -1 day', interval '10'
+SELECT (interval '14 months -3 days 4 hours')::text, (interval '0')::text, (timestamp '2026-01-01' - timestamp '2026-01-03 12:00')::text
+
+-- AT TIME ZONE gives that zone's time
+SELECT (timestamptz '2026-10-20 20:00Z' AT TIME ZONE 'Asia/Tokyo')::timestamp
+SELECT timestamptz '2026-10-20 20:00Z' AT TIME ZONE 'Asia/Tokyo' >= date '2026-10-21'
+SELECT CASE WHEN id % 2 = 0 THEN t AT TIME ZONE 'Asia/Tokyo' ELSE t AT TIME ZONE 'America/New_York' END FROM a
+SELECT t AT TIME ZONE 'Asia/Tokyo' FROM a UNION ALL SELECT t AT TIME ZONE 'Europe/London' FROM b
+SELECT date_bin(interval '1 day', t AT TIME ZONE 'Asia/Tokyo', timestamp '2026-01-01'), t AT TIME ZONE z, timezone(z, t) FROM a
+SELECT timestamp '2026-03-08 02:30' AT TIME ZONE 'America/New_York', timestamp '2026-11-01 01:30' AT TIME ZONE 'america/new_york'
+SELECT t AT TIME ZONE 'CET', t AT TIME ZONE 'pst', t AT TIME ZONE '+05:30', t AT TIME ZONE 'UTC-9', t AT TIME ZONE interval '-03:00' FROM a
+SELECT date_trunc('day', t, z), t AT TIME ZONE 'UTC' AT TIME ZONE 'Asia/Tokyo', (t AT TIME ZONE z)::time FROM a
+SELECT now() AT TIME ZONE 'Asia/Tokyo' - now() AT TIME ZONE 'UTC', to_timestamp(0) AT TIME ZONE 'Asia/Tokyo'
+SELECT t AT TIME ZONE 'Mars/Olympus' FROM a -- is not a time zone
+
+-- times are read from text as in PostgreSQL
+SELECT timestamp '2026-01-01 10:00:00+09', timestamptz '2026-01-01T10:00:00+0530', timestamptz '2026-07-01 10:00 Europe/Berlin'
+SELECT '2026-1-5'::date, '20260105'::date, '2026-01-05 23:00:00-05'::date, '2026-01-01 10:00:00.9999996'::timestamp
+SELECT '2026-01-01 10:00:00.6'::timestamp(0), timestamp '9999-12-31 23:59:59', date '0001-01-01'::timestamp
+SELECT '2026-02-30'::date -- is not a date
+
+-- times reach from the year 1 to 9999
+SELECT date_trunc('day', timestamptz '0001-01-01 12:00Z'), date_trunc('century', timestamp '9999-12-31')
+SELECT date_trunc('hour', t), date_bin('15 minutes', t, timestamptz '2026-01-01 00:05Z'), t > '1000-01-01' FROM a
+SELECT to_timestamp(253402300799.5), to_timestamp(-1.25)
+
+-- extract gives the field, with its fraction
+SELECT extract(minute FROM interval '2 hours 30 minutes'), extract(epoch FROM interval '61.9 seconds')
+SELECT extract(hour FROM d), extract(day FROM d), extract(epoch FROM d) FROM (SELECT t - timestamptz '2026-01-01' AS d FROM a) x
+SELECT extract(second FROM t), extract(hour FROM t) / 5, extract(isodow FROM t), extract(century FROM t), date_part('doy', t) FROM a
+SELECT extract(month FROM interval '14 months'), extract(epoch FROM interval '1 year'), extract(minute FROM time '10:30:15')
+
+-- to_char and to_date take PostgreSQL's patterns
+SELECT to_char(timestamptz '2031-05-17 21:05:09.25Z', 'YYYY-MM')
+SELECT to_char(t, 'Day, FMDD FMMonth YYYY "at" HH12:MI:SS.US PM TZ'), to_char(day, 'dy DY mon MON D DDD W WW Q IYYY-IW') FROM a
+SELECT to_date('17.05.2031', 'DD.MM.YYYY'), to_timestamp('2031-05 9 PM', 'YYYY-MM HH12 AM'), to_date('3 Feb 2031', 'DD Mon YYYY')
+SELECT to_char(timestamp '2031-05-17', 'DDth') -- is not supported here
+
+-- integers do not wrap
+SELECT sum(v::numeric), sum(v) / 2, sum(v) > 0, sum(v)::text FROM (VALUES (9000000000000000000), (9000000000000000000)) x(v)
+SELECT sum(v) FROM (VALUES (9000000000000000000), (9000000000000000000)) x(v) -- out of range for BIGINT
+SELECT v + 1::int FROM (VALUES (2147483647::int)) x(v) -- out of range for INTEGER
+SELECT v * v FROM (VALUES (9000000000)) x(v) -- out of range for BIGINT
+SELECT -v FROM (VALUES (-9223372036854775807 - 1)) x(v) -- out of range for BIGINT
+SELECT sum(v) OVER () > 0 FROM (VALUES (9000000000000000000), (9000000000000000000)) x(v)
+SELECT sum(v) FROM (VALUES (9e37::numeric(38, 0)), (9e37::numeric(38, 0))) x(v) -- too large for a NUMERIC
+
+-- a fraction is a NUMERIC, and so is a sum of BIGINTs
+SELECT 0.1 + 0.2 = 0.3, floor(0.29 * 100), 12345678901234567890.12 + 1, 1e3 / 7, 5.5 % 2, 9007199254740993 = 9007199254740992.0
+SELECT sum(n) / count(*), sum(i) / count(*), sum(CASE WHEN ok THEN 1 ELSE 0 END) / count(*), avg(d), sum(d) / 7 FROM a
+SELECT 2::numeric / 3, '1.25'::numeric * 2, 1.0 / 30000, 2.0 / 3 * (1.0 / 7) * (5 / 9.0), row_number() OVER () / 2
+SELECT v / 2 FROM (VALUES (1), (2.5), (NULL)) x(v)
+SELECT 1.0 / 3e15 -- too near zero
+
+-- casts round
+SELECT cast(4.35 * 100 AS bigint), cast(4.35::float * 100 AS bigint), 2.5::int, 2.5::float::int, (-2.5)::int, 3.5::float::int
+SELECT 2.675::numeric(5, 2), 2.675::float::numeric(5, 2), '2.675'::numeric(5, 2), ' 12 '::int, 16777217::float, 0.1::real
+SELECT id FROM a WHERE d::numeric(6, 0) = 3 OR d::int = 4
+SELECT 'NaN'::float::int -- out of range
+SELECT '12.5'::int -- is not an integer
+SELECT 1000.5::numeric(3, 1) -- does not fit
+
+-- values become text as in PostgreSQL
+SELECT 1::float::text, 1e15::float::text, 0.00001::float::text, 'inf'::float::text, 'a' || 1.5, concat(true, NULL, 2::float)
+SELECT t::text, (t AT TIME ZONE z) || '', day::text, d::text, f::text FROM a
+SELECT 'abcdef'::varchar(3), upper('straße'), lower('ΟΔΟΣ')
+SELECT 'abc'::char(2) -- write TEXT
+
+-- ties round as in PostgreSQL
+SELECT round(2.5), round(2.5::float), round(-2.5), round(2.675, 2), round(1250, -2), trunc(-2.79, 1), ceil(-0.5), round(5) / 2
+SELECT sign(-2.5), sign(0::float), mod(7, 4), mod(7.5, 2), div(7.5, 2), power(2, -1), 2 ^ 10, log(1000), log(2, 8)
+
+-- what has no answer is an error
+SELECT 1::float / 0 -- division by zero
+SELECT sqrt(-1) -- undefined
+SELECT ln(0) -- undefined
+SELECT 1e308::float * 10 -- out of range
+
+-- NaN is the greatest number
+SELECT g, max(v), min(v) FROM (VALUES (1, 9::float), (1, 'NaN'::float), (1, 1::float), (2, 'Infinity'::float)) x(g, v) GROUP BY g
+SELECT id FROM a WHERE f > 10000
+SELECT max(f), min(f) FROM a
+SELECT v - v > 1, greatest(v - v, 1), nullif(v - v, 'NaN') FROM (VALUES ('Infinity'::float)) x(v)
+SELECT id FROM a ORDER BY -f DESC NULLS LAST, id LIMIT 4
+
+-- percentiles are exact
+SELECT percentile_cont(0.95) WITHIN GROUP (ORDER BY v) FROM (VALUES (0), (1), (2), (1000000)) x(v)
+SELECT g, percentile_cont(0.3) WITHIN GROUP (ORDER BY n DESC), percentile_disc(0.5) WITHIN GROUP (ORDER BY s) FROM a GROUP BY g
+SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY t - timestamptz '2026-01-01') FROM a
+
+-- FILTER guards its aggregate
+SELECT ok, sum(4 / g) FILTER (WHERE g <> 0) FROM a GROUP BY ok
+SELECT sum(4 / g) FILTER (WHERE g <> 0), count(DISTINCT s) FROM a
+SELECT sum(4 / g) FILTER (WHERE g <> 0) OVER (ORDER BY id) FROM a
+
+-- a condition guards the next
+SELECT id FROM a WHERE g <> 0 AND 4 / g > 1
+SELECT id FROM a WHERE g = 0 OR 4 / g > 1
+SELECT id FROM a WHERE s ~ '^[0-9]+$' AND s::int > 9
+SELECT CASE WHEN g <> 0 AND 4 / g > 1 THEN 1 END, g <> 0 AND 4 / g > 1, g = 0 OR 4 / g > 1 FROM a
+
+-- a sliding window forgets the rows that have left it
+SELECT sum(v) OVER (ORDER BY k ROWS 1 PRECEDING) FROM (VALUES (1, 1e20::float), (2, 1::float), (3, 1::float), (4, 'NaN'::float), (5, 1::float), (6, 1::float)) x(k, v)
+SELECT bool_or(ok) OVER w, string_agg(s, ',') OVER w, stddev(i) OVER w FROM a WINDOW w AS (ORDER BY id ROWS 2 PRECEDING)
+
+-- lag's default keeps its fraction
+SELECT lag(g, 1, 0.5) OVER (ORDER BY id) FROM a
+
+-- a window inherits from a named one
+SELECT sum(n) OVER (w ORDER BY id), count(*) OVER v FROM a WINDOW w AS (PARTITION BY g), v AS (w ORDER BY id)
+
+-- IN and its kin have three values
+SELECT id FROM a WHERE id < 0 OR g NOT IN (SELECT g FROM b WHERE g > 2)
+SELECT id FROM a o WHERE g NOT IN (SELECT i FROM b i WHERE i.i = o.g)
+SELECT id, g IN (SELECT i FROM b), g NOT IN (SELECT i FROM b WHERE false), g > ALL (SELECT g FROM a WHERE g < 2) FROM a
+SELECT id, EXISTS (SELECT 1 FROM b WHERE b.n > a.n) FROM a
+
+-- correlated subqueries of other shapes
+SELECT id FROM a WHERE EXISTS (SELECT count(*) FROM b WHERE b.id = a.id) -- correlated subquery
+SELECT id FROM a WHERE 1 IN (SELECT row_number() OVER (ORDER BY b.id) FROM b WHERE b.id = a.id) -- correlated subquery
+
+-- ANY and ALL of an array have three values
+SELECT 1 = ANY (ARRAY[2, NULL]), 1 <> ALL (ARRAY[2, NULL]), 1 < ANY (ARRAY[0, NULL]), NULL::int = ANY (ARRAY[1])
+SELECT s = ANY (string_to_array('a,ab', ',')), 'x' <> ALL (string_to_array(s, 'b')), 'x' = ANY (string_to_array('a,b', ',', 'b')) FROM a
+
+-- rows compare value by value
+SELECT (1, NULL::int) = (1, NULL::int), (1, NULL::int) < (1, 2), (1, 2) <= (1, 2), (1, 2) <> (1, NULL::int)
+SELECT id FROM a WHERE (g, ok) NOT IN ((1, true), (2, false))
+
+-- a negative subscript finds nothing
+SELECT (ARRAY[1, 2, 3])[i] FROM a
+SELECT (ARRAY[1, 2, 3])[-1] -- negative subscript
+
+-- EXCEPT ALL and INTERSECT ALL count copies
+SELECT v FROM (VALUES (4), (4), (4)) x(v) EXCEPT ALL SELECT 4
+SELECT v FROM (VALUES (4), (4), (4)) x(v) INTERSECT ALL SELECT 4
+SELECT g, ok FROM a EXCEPT ALL SELECT g, ok FROM a WHERE id % 2 = 0
+
+-- the column of USING comes from either side
+SELECT id, x.g AS p, y.g AS q FROM b x FULL JOIN a y USING (id)
+SELECT id FROM b RIGHT JOIN a USING (id) WHERE id > 10 ORDER BY id DESC
+SELECT * FROM (SELECT id, g FROM a) y LEFT JOIN (SELECT id, s FROM b) x USING (id)
+SELECT id, count(*) FROM b x FULL JOIN one_each USING (id) FULL JOIN a y USING (id) GROUP BY id
+SELECT id FROM one_each NATURAL FULL JOIN b -- write ON
+
+-- a table's column comes before a selected one
+SELECT id, -id AS g FROM a ORDER BY g + 0, id
+SELECT g, -g AS n FROM a GROUP BY g HAVING max(n) > 5
+SELECT g, sum(n) AS n FROM a GROUP BY g HAVING sum(n) > 5 ORDER BY max(n), g
+
+-- two projections that read alike are two
+SELECT n + 1 AS n FROM (SELECT n + 1 AS n FROM a) x
+SELECT v + 1 AS v FROM (SELECT v + 1 AS v FROM (SELECT v + 1 AS v FROM (VALUES (1)) x(v)) y) z
+
+-- a subquery keeps its order
+SELECT * FROM (SELECT id FROM a ORDER BY id DESC) x LIMIT 3
+
+-- operators bind as in PostgreSQL
+SELECT 1 IS DISTINCT FROM 2 AND false, true IS DISTINCT FROM true OR true, NOT true IS DISTINCT FROM false AND false
+SELECT false AND true IS NOT DISTINCT FROM true OR true, -2 ^ 2, 2 ^ 3 ^ 2, 'a' || 1 + 2, 1 + 2 << 1, 6 & 3 | 8, 1 | 2 & 0
+
+-- FETCH is LIMIT
+SELECT id FROM a ORDER BY id OFFSET 2 ROWS FETCH FIRST 3 ROWS ONLY
+
+-- TABLESAMPLE samples
+SELECT count(*) FROM a TABLESAMPLE BERNOULLI (0)
+SELECT count(x.id) FROM a x TABLESAMPLE SYSTEM (100)
+SELECT count(*) FROM a TABLESAMPLE BERNOULLI (50) REPEATABLE (1) -- a repeatable one
+
+-- clauses that would be ignored
+SELECT * FROM generate_series(5, 6) WITH ORDINALITY -- WITH ORDINALITY
+SELECT abs(i) FILTER (WHERE ok) FROM a -- is not an aggregate
+
+-- SIMILAR TO is not a regular expression
+SELECT 'timeout: 30s' SIMILAR TO 'timeout%', 'abc' SIMILAR TO 'b', 'a.c' SIMILAR TO 'a.c', 'abc' SIMILAR TO 'a.c', 'a%' SIMILAR TO 'a#%' ESCAPE '#'
+
+-- regular expressions have PostgreSQL's syntax
+SELECT E'a\nb' ~ 'a.b', 'ab c' ~ '\yc', 'é' ~ '^[[:alpha:]]$', 'a&' ~ '^[a&&b]+$', '<' ~ '\<'
+SELECT regexp_replace('abc', '(b)', '\1x$1\&'), regexp_replace('aAa', 'a', '-', 'gi'), substring('id=42;' FROM 'id=(\d+)')
+SELECT 'ab' ~ '\bab' -- write \y
+
+-- JSON is read as in PostgreSQL
+SELECT j->>'n', j->>'s', j->'o'->>'n', j->'l'->>1, j->'l'->>-1, j#>>'{o,n}', (j->'s')::text, (j->>'n')::float FROM a
+
+-- recursion keeps its types
+WITH RECURSIVE r(n, v) AS (SELECT 1, 1.0 UNION ALL SELECT n + 1, v * 1.5 FROM r WHERE n < 4) SELECT n / 2, v FROM r
+WITH RECURSIVE r(t) AS (SELECT timestamp '2026-01-01' UNION ALL SELECT t + 2 * interval '1 day' FROM r WHERE t < '2026-01-06') SELECT t FROM r

@@ -1,0 +1,62 @@
+//! Our SQL beside a real PostgreSQL, on the same rows.
+
+mod corrections;
+mod differential;
+mod grammar;
+mod server;
+mod tables;
+mod verdict;
+
+use std::num::NonZeroUsize;
+
+use arrow::array::RecordBatch;
+use futures::TryStreamExt;
+use spillway_analytics::sql::{QueryThreads, Scope};
+
+use self::server::Postgres;
+use self::verdict::Verdict;
+use crate::rig::Rig;
+
+/// More than one, so that a query is planned in parts.
+const THREADS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
+
+/// The two engines, each with the tables of `tables`.
+struct Pair {
+    rig: Rig,
+    threads: QueryThreads,
+    postgres: Postgres,
+}
+
+impl Pair {
+    async fn new(seed: u64) -> Self {
+        let (rig, postgres) = tokio::join!(Rig::new(), Postgres::start());
+        tables::fill(&rig, &postgres, seed).await;
+        Self { rig, threads: QueryThreads::new(THREADS).unwrap(), postgres }
+    }
+
+    async fn ours(&self, query: &str) -> Result<Vec<RecordBatch>, String> {
+        let scope = Scope { as_of: None, limits: self.rig.pipeline.settings.sql.clone(), threads: THREADS };
+        let (lake, query) = (self.rig.pipeline.lake.clone(), query.to_owned());
+        let work = async move {
+            let results = lake.answer(&query, &scope).await.map_err(|error| error.to_string())?;
+            results.try_collect().await.map_err(|error| error.to_string())
+        };
+        self.threads.spawn(work).await.unwrap_or_else(|panic| Err(panic.to_string()))
+    }
+
+    async fn judge(&self, query: &str) -> Verdict {
+        Verdict::of(query, self.ours(query).await, self.postgres.rows(query).await)
+    }
+}
+
+/// The file beside this one, as its titled blocks of lines.
+fn blocks(file: &str) -> Vec<(String, Vec<String>)> {
+    let text =
+        std::fs::read_to_string(format!("{}/tests/workers/postgres/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let block = |block: &str| {
+        let (title, lines) = block.split_once('\n').unwrap();
+        (title.trim_start_matches("-- ").to_owned(), lines.lines().map(String::from).collect())
+    };
+    // The first is the file's own comment.
+    text.split("\n\n").skip(1).map(block).collect()
+}
