@@ -90,6 +90,11 @@ impl FlowQuery {
         let traced = Arc::new(Schema::new([input.schema.fields().to_vec(), vec![source_row]].concat()));
 
         let state = context.state();
+        if let Some(function) = postgres::unrepeatable_function(&statement, &state)? {
+            return Err(LakeError::Invalid(format!(
+                "{function}() would make a replay differ: use `received_at` for the time, and md5 of an id for a sample"
+            )));
+        }
         let plan = trace_rows(postgres::plan(&state, statement).await?, topic, &traced)?;
         // Types are settled, and some faults found, only in the physical plan.
         let output = output_schema(&state.create_physical_plan(&plan).await?.schema(), &input)?;

@@ -11,7 +11,7 @@ use datafusion::common::{JoinType, Result, plan_err};
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::expr_rewriter::normalize_col;
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, Projection, Union, Volatility, ident};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, Projection, Union, ident};
 use spillway_domain::log::Topic;
 
 use super::{DATE, PLACE};
@@ -21,16 +21,11 @@ pub(super) const SOURCE_ROW: &str = "spillway source row";
 
 /// Rewrites `plan` to read the topic as `traced`, which ends with [`SOURCE_ROW`], and to give that as its last column.
 pub(super) fn trace_rows(plan: LogicalPlan, topic: Topic, traced: &SchemaRef) -> Result<LogicalPlan> {
-    plan.apply_with_subqueries(|step| step.apply_expressions(|expr| expr.apply(check_repeatable)))?;
-    trace(plan, topic, traced)
-}
-
-fn trace(plan: LogicalPlan, topic: Topic, traced: &SchemaRef) -> Result<LogicalPlan> {
     if !reads(&plan, topic)? {
         return Ok(plan);
     }
     check_step(&plan, topic)?;
-    match plan.map_children(|input| trace(input, topic, traced).map(Transformed::yes))?.data {
+    match plan.map_children(|input| trace_rows(input, topic, traced).map(Transformed::yes))?.data {
         LogicalPlan::TableScan(scan) => {
             let source = provider_as_source(Arc::new(EmptyTable::new(traced.clone())));
             LogicalPlanBuilder::scan(scan.table_name, source, None)?.build()
@@ -54,16 +49,6 @@ fn reads(plan: &LogicalPlan, topic: Topic) -> Result<bool> {
         Ok(if is_scan_of(step, topic) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     };
     Ok(plan.apply_with_subqueries(stop_at_topic)? == TreeNodeRecursion::Stop)
-}
-
-fn check_repeatable(expr: &Expr) -> Result<TreeNodeRecursion> {
-    match expr {
-        Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => plan_err!(
-            "{}() would make a replay differ: use `received_at` for the time, and md5 of an id for a sample",
-            call.name()
-        ),
-        _ => Ok(TreeNodeRecursion::Continue),
-    }
 }
 
 /// Checks one step that the topic's rows pass through.

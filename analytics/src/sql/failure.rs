@@ -1,6 +1,7 @@
 //! Sorts the engine's errors by what an analyst should do, and words them for one.
 
 use arrow::error::ArrowError;
+use datafusion::common::SchemaError as SchemaFault;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 use deltalake::DeltaTableError;
@@ -31,13 +32,26 @@ pub(super) fn of_query(error: DataFusionError) -> QueryError {
             QueryError::OverLimit("the query needs more disk than `sql.spill_bytes` allows".into())
         }
         ResourcesExhausted(_) => out_of_memory(),
+        root if let Some(cause) = of_scan_filter(&root.message()) => invalid(&cause),
         External(cause) if let Some(refusal) = cause.downcast_ref::<QueryError>() => refusal.clone(),
         External(cause) if let Some(error) = cause.downcast_ref::<LakeError>() => of_lake(error.clone()),
         External(cause) if cause.is::<DeltaTableError>() || cause.is::<object_store::Error>() => unavailable(cause),
         root @ (ObjectStore(_) | IoError(_) | ParquetError(_)) => unavailable(root.message()),
+        root @ SchemaError(cause, _) if matches!(**cause, SchemaFault::AmbiguousReference { .. }) => invalid(&format!(
+            "{}: put its table's name before a column, or select it under another name",
+            root.message()
+        )),
         NotImplemented(what) => invalid(&format!("not supported: {what}")),
         root => invalid(&root.message()),
     }
+}
+
+/// A filter that runs inside a scan fails as if the file could not be read, with its own error in quotes.
+fn of_scan_filter(message: &str) -> Option<String> {
+    let (_, cause) = message.split_once("Error evaluating filter predicate: ")?;
+    let quoted =
+        cause.find('"').and_then(|start| serde_json::Deserializer::from_str(&cause[start..]).into_iter().next()?.ok());
+    Some(quoted.unwrap_or_else(|| cause.into()))
 }
 
 pub(super) fn of_results(error: ArrowError) -> QueryError {

@@ -41,6 +41,16 @@ async fn each_row_has_its_place_in_the_log_however_the_query_is_shaped() {
             "SELECT v FROM (SELECT v + 1 AS v FROM (SELECT v + 1 AS v FROM (SELECT length(event_id) AS v FROM events)))",
             json!([[3, 0], [5, 1]]),
         ),
+        (
+            "SELECT received_at + INTERVAL '9 days' - received_at > INTERVAL '1 day' AS v FROM events",
+            json!([[true, 0], [true, 1]]),
+        ),
+        ("SELECT (length(event_id) / 2.0)::int AS v FROM events", json!([[1, 0], [2, 1]])),
+        ("SELECT event_id IN (SELECT * FROM (VALUES ('a'), (NULL))) AS v FROM events", json!([[true, 0], [null, 1]])),
+        (
+            "SELECT event_id AS v FROM events WHERE length(event_id) > 1 AND 2 / (length(event_id) - 1) = 1",
+            json!([["b,c", 1]]),
+        ),
         ("SELECT to_timestamp(60) AS v FROM events WHERE event_id = 'a'", json!([["1970-01-01T00:01:00Z", 0]])),
     ];
     let file: String = shapes.iter().enumerate().map(|(n, (query, _))| flow(&format!("shape_{n}"), query)).collect();

@@ -23,14 +23,16 @@ pub(super) fn apply(left: Typed, operator: Operator, right: Typed) -> Result<Typ
     let sign = if operator == Minus { -1 } else { 1 };
     Ok(match (kinds.0, operator, kinds.1) {
         (Null, _, Null) => left,
-        (a, _, b) if a.is_number() && b.is_number() => match a.max(b) {
-            Integer | Bigint => on_integers(left, operator, right)?,
-            Numeric => on_decimals(left.numeric()?, operator, right.numeric()?),
-            _ if a == Real && b == Real => {
-                on_doubles(left.double()?, operator, right.double()?).cast(&DataType::Float32)?
+        (a, _, b) if a.is_number() && b.is_number() && (a.max(b).is_integer() || OPERATORS.contains(&operator)) => {
+            match a.max(b) {
+                Integer | Bigint => on_integers(left, operator, right)?,
+                Numeric => on_decimals(left.numeric()?, operator, right.numeric()?),
+                _ if a == Real && b == Real => {
+                    on_doubles(left.double()?, operator, right.double()?).cast(&DataType::Float32)?
+                }
+                _ => on_doubles(left.double()?, operator, right.double()?),
             }
-            _ => on_doubles(left.double()?, operator, right.double()?),
-        },
+        }
         (Date, Minus, Date) => binary(name, [left, right], DataType::Int32, |a: &i32, b: &i32| Ok(a - b)),
         (Date, Plus | Minus, Integer | Bigint | Numeric) if right.scale() == 0 => {
             binary(name, [left, right.cast(&DataType::Int32)?], DataType::Date32, move |&date: &i32, &days: &i32| {
@@ -111,6 +113,7 @@ fn on_integers(left: Typed, operator: Operator, right: Typed) -> Result<Typed> {
             Minus => a.checked_sub(b),
             Multiply => a.checked_mul(b),
             Divide => a.checked_div(b),
+            Operator::BitwiseXor => Some(a ^ b),
             _ => Some(a.wrapping_rem(b)),
         };
         result.ok_or_else(|| {

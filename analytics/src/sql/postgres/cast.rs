@@ -3,11 +3,11 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err, plan_err};
 use datafusion::logical_expr::{cast, when};
-use datafusion::prelude::lit;
+use datafusion::prelude::{ident, lit};
 
 use super::decimal::{self, Decimal, QUOTIENT, QUOTIENT_SCALE};
 use super::interval::Interval;
-use super::kernel::unary;
+use super::kernel::{self, unary};
 use super::time;
 use super::typed::{Kind, Typed, normal_type};
 use crate::sql::sql_type;
@@ -97,6 +97,16 @@ impl Typed {
                     sql_type(&self.data_type)
                 );
             }
+            (Text, Other) if self.as_text().is_some_and(|text| text.contains('\\')) && *to == DataType::Binary => {
+                return plan_err!("write bytes as decode('41', 'hex')");
+            }
+            _ if let (DataType::List(from), DataType::List(item)) = (&self.data_type, to) => {
+                let example = Self { expr: ident("element"), data_type: from.data_type().clone() };
+                if example.kind() != Text && kernel::contains_call(&example.cast(item.data_type())?.expr) {
+                    return plan_err!("this array cannot be cast as a whole: CAST each value before it is collected");
+                }
+                self.cast_by_arrow(to)
+            }
             _ => self.cast_by_arrow(to),
         })
     }
@@ -163,6 +173,13 @@ impl Typed {
             Kind::Interval => unary(name, self, to, |it: &_| Ok(Interval::from(it).to_string())),
             Kind::Other if self.data_type.is_nested() && !matches!(self.data_type, DataType::Union(..)) => {
                 return plan_err!("an array or a row cannot be cast to text: write array_to_string(array, ',')");
+            }
+            Kind::Other
+                if matches!(self.data_type, DataType::Binary | DataType::BinaryView | DataType::LargeBinary) =>
+            {
+                return plan_err!(
+                    "for the text in a BYTEA write convert_from(bytes, 'UTF8'), and for its digits encode(bytes, 'hex')"
+                );
             }
             _ => self,
         })

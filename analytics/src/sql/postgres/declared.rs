@@ -7,19 +7,23 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DFSchema, Result, internal_err, plan_datafusion_err, plan_err};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
+use datafusion::logical_expr::expr::schema_name_from_exprs;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use datafusion::prelude::ident;
+use datafusion::prelude::{cast, ident};
+use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::decimal::QUOTIENT;
+use super::syntax::NAMED_CAST;
 use super::typed::{Kind, Typed};
 use super::{arithmetic, functions};
 
-const FUNCTIONS: [&str; 6] = ["age", "date_trunc_in_zone", "div", "mod", "sign", "timezone"];
+const FUNCTIONS: [&str; 8] =
+    [NAMED_CAST, "age", "convert_from", "date_trunc_in_zone", "div", "mod", "sign", "timezone"];
 /// DataFusion has the first two, but not for intervals.
 const AGGREGATES: [&str; 3] = ["avg", "percentile_cont", "percentile_disc"];
 
@@ -58,8 +62,18 @@ impl ScalarUDFImpl for Declared {
         internal_err!("the type of `{}` follows from its arguments' fields", self.name)
     }
 
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        Ok(match arguments {
+            [cast] if self.name == NAMED_CAST => cast.to_string(),
+            _ => format!("{}({})", self.name, schema_name_from_exprs(arguments)?),
+        })
+    }
+
     /// That of the replacement.
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        if self.name == NAMED_CAST {
+            return Ok(call.arg_fields[0].clone());
+        }
         let arguments = call.arg_fields.iter().zip(call.scalar_arguments).map(|(field, constant)| match constant {
             Some(constant) => Ok(Typed::literal((*constant).clone())),
             None => Typed { expr: ident(field.name()), data_type: field.data_type().clone() }.normalized(),
@@ -101,23 +115,30 @@ impl AggregateUDFImpl for Declared {
     }
 }
 
-/// Plans the arithmetic that DataFusion would turn down, such as an interval times a number.
+/// Plans what DataFusion would turn down, such as an interval times a number, or an interval beside `'1 day'`.
 #[derive(Debug)]
 struct Operators;
 
 impl ExprPlanner for Operators {
-    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        let name = raw.op.to_string();
-        let Some(operator) = arithmetic::OPERATORS.iter().find(|operator| operator.to_string() == name) else {
-            return Ok(PlannerResult::Original(raw));
-        };
+    fn plan_binary_op(&self, mut raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
         // An alias in HAVING or ORDER BY has no type yet.
         let (Ok(left), Ok(right)) = (raw.left.get_type(schema), raw.right.get_type(schema)) else {
             return Ok(PlannerResult::Original(raw));
         };
-        Ok(match BinaryTypeCoercer::new(&left, operator, &right).get_result_type() {
-            Ok(_) => PlannerResult::Original(raw),
-            Err(_) => PlannerResult::Planned(ScalarUDF::from(Declared::new(&name)).call(vec![raw.left, raw.right])),
-        })
+        let name = raw.op.to_string();
+        if let Some(operator) = arithmetic::OPERATORS.iter().find(|operator| operator.to_string() == name)
+            && BinaryTypeCoercer::new(&left, operator, &right).get_result_type().is_err()
+        {
+            return Ok(PlannerResult::Planned(ScalarUDF::from(Declared::new(&name)).call(vec![raw.left, raw.right])));
+        }
+        if matches!(raw.op, Eq | NotEq | Lt | LtEq | Gt | GtEq) {
+            match (Kind::of(&left), Kind::of(&right)) {
+                (Kind::Interval | Kind::Boolean, Kind::Text) => raw.right = cast(raw.right, left),
+                (Kind::Text, Kind::Interval | Kind::Boolean) => raw.left = cast(raw.left, right),
+                _ => {}
+            }
+        }
+        Ok(PlannerResult::Original(raw))
     }
 }

@@ -10,7 +10,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use super::decimal::{QUOTIENT_SCALE, Rounding};
 use super::plan::Scope;
 use super::typed::{Kind, Typed, comparable_pair, normal_type, unify, unify_to_compare};
-use super::{arithmetic, functions, json, math, patterns, subquery};
+use super::{arithmetic, functions, json, logic, math, patterns, subquery};
 
 /// The result has no aliases. An aggregate or window function at its top is left to `aggregate`.
 pub(super) fn correct(expr: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
@@ -26,6 +26,9 @@ pub(super) fn compare(left: Typed, operator: Operator, right: Typed, schema: &DF
     if [&left, &right].iter().any(|side| matches!(side.data_type, DataType::Union(..))) {
         return plan_err!("what -> gives cannot be compared: write ->> for its text, and CAST that for a number");
     }
+    if left.data_type.is_nested() && matches!(operator, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq) {
+        return plan_err!("arrays can only be tested for equality: compare their elements");
+    }
     let [left, right] = comparable_pair(left, right)?;
     coerce(binary_expr(left.expr, operator, right.expr), schema)
 }
@@ -39,13 +42,13 @@ fn correct_node(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
         Expr::OuterReferenceColumn(_, column) => scope.outer_column(column)?,
         Expr::Negative(value) => arithmetic::negate(typed(value)?)?.expr,
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
-            Operator::And | Operator::Or => coerce(Expr::BinaryExpr(BinaryExpr { left, op, right }), schema)?,
+            Operator::And | Operator::Or => coerce(logic::connect(*left, op, typed(right)?), schema)?,
             _ => operate(typed(left)?, op, typed(right)?, schema)?,
         },
         Expr::Cast(cast) => {
-            let value = typed(cast.expr)?;
-            let of_json = json::source_text(&value, schema)?.filter(|_| Kind::of(cast.field.data_type()) == Kind::Text);
-            let value = if let Some(text) = of_json { text } else { json::scalar_text(value, schema)? };
+            let read =
+                if Kind::of(cast.field.data_type()) == Kind::Text { json::as_text_if_json } else { json::scalar_text };
+            let value = read(typed(cast.expr)?, schema)?;
             value.cast_as_written(cast.field.data_type())?.expr
         }
         Expr::TryCast(cast) => {
@@ -59,6 +62,9 @@ fn correct_node(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
             }
             Expr::TryCast(TryCast::new(value.expr.into(), to))
         }
+        // JSON's own null is a value.
+        Expr::IsNull(value) => json::as_text_if_json(typed(value)?, schema)?.expr.is_null(),
+        Expr::IsNotNull(value) => json::as_text_if_json(typed(value)?, schema)?.expr.is_not_null(),
         Expr::Between(Between { expr, negated, low, high }) => {
             let value = typed(expr)?;
             let above = compare(value.clone(), Operator::GtEq, typed(low)?, schema)?;
@@ -66,10 +72,13 @@ fn correct_node(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
         }
         Expr::InList(InList { expr, list, negated }) => {
             let values = unify_to_compare(Typed::all([*expr].into_iter().chain(list), schema)?)?;
-            let mut list: Vec<Expr> = values.into_iter().map(|value| value.comparable().expr).collect();
-            coerce(list.remove(0).in_list(list, negated), schema)?
+            logic::is_in(values, negated, schema)?
         }
         Expr::Case(case) => choose(case, schema)?,
+        Expr::Like(like) if let Some(escape) = like.escape_char.filter(|escape| *escape != '\\') => {
+            let pattern = patterns::escaped_by_backslash(typed(like.pattern)?, escape)?.expr.into();
+            coerce(Expr::Like(Like { pattern, escape_char: None, ..like }), schema)?
+        }
         Expr::SimilarTo(Like { negated, expr, pattern, escape_char, .. }) => {
             negate(patterns::similar_to(typed(expr)?, typed(pattern)?, escape_char.unwrap_or('\\'))?.expr, negated)
         }
@@ -98,7 +107,9 @@ fn literal(value: ScalarValue) -> Result<Typed> {
 fn operate(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> Result<Expr> {
     use Operator::*;
     let (left, right) = match operator {
-        Plus | Minus | Multiply | Divide | Modulo => return Ok(arithmetic::apply(left, operator, right)?.expr),
+        Plus | Minus | Multiply | Divide | Modulo | BitwiseXor => {
+            return Ok(arithmetic::apply(left, operator, right)?.expr);
+        }
         Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom => {
             return compare(left, operator, right, schema);
         }
@@ -115,7 +126,10 @@ fn operate(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> 
 }
 
 fn choose(case: Case, schema: &DFSchema) -> Result<Expr> {
-    let subject = case.expr.map(|subject| Typed::of(*subject, schema)).transpose()?;
+    // `random()` must be drawn once, so that form of CASE stays.
+    let (drawn, subject) =
+        if case.expr.as_ref().is_some_and(|it| it.is_volatile()) { (case.expr, None) } else { (None, case.expr) };
+    let subject = subject.map(|subject| Typed::of(*subject, schema)).transpose()?;
     let (conditions, results): (Vec<_>, Vec<_>) = case.when_then_expr.into_iter().unzip();
     let results = unify(Typed::all(results.into_iter().chain(case.else_expr).map(|result| *result), schema)?)?;
     let mut results = results.into_iter().map(|result| Box::new(result.expr));
@@ -124,5 +138,5 @@ fn choose(case: Case, schema: &DFSchema) -> Result<Expr> {
         None => Ok(condition),
     });
     let branches = conditions.collect::<Result<Vec<_>>>()?.into_iter().zip(results.by_ref()).collect();
-    coerce(Expr::Case(Case::new(None, branches, results.next())), schema)
+    coerce(Expr::Case(Case::new(drawn, branches, results.next())), schema)
 }

@@ -2,15 +2,20 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::functions_nested::remove::array_remove_all_udf;
+use datafusion::functions_nested::replace::array_replace_all_udf;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, Operator, when};
-use datafusion::prelude::{greatest, least};
+use datafusion::prelude::{encode, greatest, least, lit, nullif};
 
 use super::decimal::Rounding;
 use super::expression::coerce;
+
 use super::kernel::unary;
+use super::sort_key::{from_sort_key, sort_key};
+use super::syntax::NAMED_CAST;
 use super::typed::{Kind, Typed, comparable_pair, exactly, unify};
-use super::{aggregate, arithmetic, json, math, patterns, time};
+use super::{arithmetic, json, letters, math, patterns, time};
 use crate::columns::utc_timestamp;
 
 pub(super) fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> {
@@ -18,16 +23,28 @@ pub(super) fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> 
     if let Some(replaced) = replace(name, &arguments, schema)? {
         return Ok(replaced);
     }
+    // PostgreSQL's reach every element that matches, and DataFusion's only the first.
+    let function = match name {
+        "array_remove" => array_remove_all_udf(),
+        "array_replace" => array_replace_all_udf(),
+        _ => call.func.clone(),
+    };
     let call_with = |arguments: Vec<Typed>| {
         let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
-        coerce(Expr::ScalarFunction(ScalarFunction::new_udf(call.func.clone(), arguments)), schema)
+        coerce(Expr::ScalarFunction(ScalarFunction::new_udf(function.clone(), arguments)), schema)
     };
     let arguments = adapt_arguments(name, arguments)?;
     let result = call_with(arguments.clone()).or_else(|_| call_with(without_decimals(arguments)?))?;
     // These are instants, for which DataFusion names no zone.
     let is_instant = name == "now" || name == "from_unixtime" || name.starts_with("to_timestamp");
     let result = Typed::of(result, schema)?.normalized()?;
-    Ok(if is_instant { result.cast_by_arrow(&utc_timestamp()) } else { result })
+    Ok(match name {
+        "array_length" => Typed { expr: nullif(result.expr, lit(0_i64)), ..result }.cast(&DataType::Int32)?,
+        "factorial" => result.numeric()?,
+        "cardinality" | "array_position" => result.cast(&DataType::Int32)?,
+        _ if is_instant => result.cast_by_arrow(&utc_timestamp()),
+        _ => result,
+    })
 }
 
 /// Our own version of a function, if there is one for these arguments.
@@ -38,6 +55,7 @@ pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Res
         return arithmetic::apply(argument(0), operator, argument(1)).map(Some);
     }
     Ok(Some(match (name, arguments.len()) {
+        (NAMED_CAST, 1) => argument(0),
         ("round", 1) => math::to_whole(name, argument(0), Rounding::Nearest)?,
         ("trunc", 1) => math::to_whole(name, argument(0), Rounding::TowardZero)?,
         ("floor", 1) => math::to_whole(name, argument(0), Rounding::Down)?,
@@ -53,7 +71,10 @@ pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Res
 
         ("greatest", _) => extreme(greatest, arguments, schema)?,
         ("least", _) => extreme(least, arguments, schema)?,
-        ("nullif", 2) if arguments.iter().any(|it| it.kind().is_float() || it.kind() == Kind::Interval) => {
+        ("nullif", 2)
+            if !arguments[0].expr.is_volatile()
+                && arguments.iter().any(|it| it.kind().is_float() || it.kind() == Kind::Interval) =>
+        {
             let [value, other] = exactly(unify(arguments.to_vec())?);
             let [left, right] = comparable_pair(value.clone(), other)?;
             Typed { expr: when(left.expr.eq(right.expr).is_not_true(), value.expr).end()?, ..value }
@@ -75,16 +96,21 @@ pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Res
         ("to_date", 2) if is_pattern(1) => time::from_char(argument(0), argument(1))?.cast(&DataType::Date32)?,
 
         ("regexp_like", 2 | 3) => patterns::matches(argument(0), argument(1), flags(arguments.get(2))?)?,
+        ("regexp_match", 2 | 3) => patterns::groups(argument(0), argument(1), flags(arguments.get(2))?)?,
         ("regexp_replace", 3 | 4) => {
             patterns::replace(argument(0), argument(1), argument(2), flags(arguments.get(3))?)?
         }
-        // Rust's own change the length of some letters, such as ß.
-        ("upper", 1) => unary(name, argument(0).text()?, DataType::Utf8, |it: &str| {
-            Ok(by_letter(it, char::to_uppercase, str::to_ascii_uppercase))
-        }),
-        ("lower", 1) => unary(name, argument(0).text()?, DataType::Utf8, |it: &str| {
-            Ok(by_letter(it, char::to_lowercase, str::to_ascii_lowercase))
-        }),
+        ("encode", 2) if arguments[1].as_text() == Some("base64") => {
+            let padded = Typed::of(coerce(encode(argument(0).expr, lit("base64pad")), schema)?, schema)?;
+            patterns::replace(padded, Typed::literal(".{76}"), Typed::literal("\\&\n"), "g")?
+        }
+        ("convert_from", 2) => match arguments[1].as_text().map(str::to_ascii_uppercase).as_deref() {
+            Some("UTF8" | "UTF-8") => argument(0).cast_by_arrow(&DataType::Utf8),
+            _ => return plan_err!("convert_from reads only 'UTF8'"),
+        },
+        ("upper", 1) => letters::upper(argument(0).text()?),
+        ("lower", 1) => letters::lower(argument(0).text()?),
+        ("initcap", 1) => letters::initcap(argument(0).text()?),
         _ => return json::call(name, arguments, schema),
     }))
 }
@@ -94,9 +120,25 @@ fn adapt_arguments(name: &str, mut arguments: Vec<Typed>) -> Result<Vec<Typed>> 
     match name {
         "coalesce" | "nvl" | "nullif" | "make_array" => return unify(arguments),
         "concat" | "concat_ws" => return arguments.into_iter().map(Typed::printed).collect(),
-        "regexp_match" if arguments.len() > 1 => {
-            let flags = flags(arguments.get(2))?.to_owned();
-            arguments = vec![arguments[0].clone(), patterns::translated(arguments[1].clone(), &flags)?];
+        "to_hex"
+            if let [value] = &mut arguments[..]
+                && value.kind() == Kind::Integer =>
+        {
+            *value = unary("unsigned", value.clone().cast(&DataType::Int32)?, DataType::Int64, |&it: &i32| {
+                Ok(i64::from(it as u32))
+            });
+        }
+        "array_dims" => return plan_err!("array_dims is not supported: write array_length"),
+        "array_remove" | "array_remove_all" if arguments.iter().any(|argument| argument.kind() == Kind::Null) => {
+            return plan_err!("array_remove cannot remove nulls: write array_compact(array)");
+        }
+        "array_to_string" if let Some(DataType::List(item)) = arguments.first().map(|array| &array.data_type) => {
+            if !matches!(
+                Kind::of(item.data_type()),
+                Kind::Null | Kind::Text | Kind::Integer | Kind::Bigint | Kind::Date
+            ) {
+                return plan_err!("array_to_string takes text, integers and dates: CAST each value to text first");
+            }
         }
         "regexp_count" | "regexp_instr" if arguments.len() > 1 => {
             arguments[1] = patterns::translated(arguments[1].clone(), "")?;
@@ -126,8 +168,8 @@ fn extreme(function: fn(Vec<Expr>) -> Expr, arguments: &[Typed], schema: &DFSche
     let Some(original) = values.first().map(|first| first.data_type.clone()) else {
         return plan_err!("greatest and least need an argument");
     };
-    let keys = values.into_iter().map(|value| aggregate::sort_key(value).expr).collect();
-    aggregate::from_sort_key(Typed::of(coerce(function(keys), schema)?, schema)?, &original)
+    let keys = values.into_iter().map(|value| sort_key(value).expr).collect();
+    from_sort_key(Typed::of(coerce(function(keys), schema)?, schema)?, &original)
 }
 
 fn flags(flags: Option<&Typed>) -> Result<&str> {
@@ -136,13 +178,4 @@ fn flags(flags: Option<&Typed>) -> Result<&str> {
         Some(Some(flags)) => Ok(flags),
         Some(None) => plan_err!("a pattern's flags must be constant text, such as 'gi'"),
     }
-}
-
-fn by_letter<I: ExactSizeIterator<Item = char>>(
-    text: &str,
-    change: fn(char) -> I,
-    of_ascii: fn(&str) -> String,
-) -> String {
-    let letter = |letter: char| Some(change(letter)).filter(|changed| changed.len() == 1).and_then(|mut it| it.next());
-    if text.is_ascii() { of_ascii(text) } else { text.chars().map(|it| letter(it).unwrap_or(it)).collect() }
 }

@@ -11,11 +11,14 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Operator, binary_expr, case};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, Filter, LogicalPlan, Operator, TableProviderFilterPushDown, binary_expr, case,
+};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::lit;
 
-use super::{kernel, subquery};
+use super::kernel::contains_call as can_fail;
+use super::subquery;
 
 #[derive(Debug)]
 pub(super) struct GuardingPlanner(pub Arc<dyn QueryPlanner + Send + Sync>);
@@ -28,6 +31,13 @@ impl QueryPlanner for GuardingPlanner {
             _ if step.contains_outer_reference() => subquery::refuse(),
             LogicalPlan::Filter(Filter { predicate, input, .. }) if can_fail(&predicate) => {
                 Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(guard_filter(predicate)?, input)?)))
+            }
+            // A scan works out its filters by themselves. The same ones stand above it, unless it has promised to apply them.
+            LogicalPlan::TableScan(mut scan) if scan.filters.iter().any(can_fail) => {
+                let support = scan.source.supports_filters_pushdown(&scan.filters.iter().collect::<Vec<_>>())?;
+                let mut is_promised = support.into_iter().map(|it| it == TableProviderFilterPushDown::Exact);
+                scan.filters.retain(|filter| is_promised.next() == Some(true) || !can_fail(filter));
+                Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
             }
             LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) | LogicalPlan::Join(_) => {
                 let names = NamePreserver::new(&step);
@@ -61,8 +71,4 @@ fn in_turn(expr: Expr) -> Result<Transformed<Expr>> {
         }
         other => Ok(Transformed::no(other)),
     })
-}
-
-fn can_fail(expr: &Expr) -> bool {
-    expr.exists(|node| Ok(kernel::is_call(node))).unwrap_or(true)
 }

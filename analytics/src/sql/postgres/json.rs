@@ -39,13 +39,18 @@ pub(super) fn call(name: &str, arguments: &[Typed], schema: &DFSchema) -> Result
 }
 
 /// The text of what `->` gives, if `value` is that.
-pub(super) fn source_text(value: &Typed, schema: &DFSchema) -> Result<Option<Typed>> {
+fn source_text(value: &Typed, schema: &DFSchema) -> Result<Option<Typed>> {
     match &value.expr {
         Expr::ScalarFunction(get) if get.name() == "json_get" => {
             call("json_get_json", &Typed::all(get.args.clone(), schema)?, schema)
         }
         _ => Ok(None),
     }
+}
+
+/// The JSON text of what `->` gives. Any other value stays as it is.
+pub(super) fn as_text_if_json(value: Typed, schema: &DFSchema) -> Result<Typed> {
+    source_text(&value, schema)?.map_or_else(|| scalar_text(value, schema), Ok)
 }
 
 /// The same as `->>` would give it, to be cast. Any other value stays as it is.
@@ -77,8 +82,10 @@ fn read<R: Output>(
         }
         None => json.text()?,
     };
-    let steps = steps(path, schema)?;
-    let Some((last, before)) = steps.split_last() else {
+    if path.iter().any(|key| key.kind() == Kind::Other) {
+        return plan_err!("give each key of a JSON path as an argument of its own");
+    }
+    let Some((last, before)) = path.split_last() else {
         return Ok(unary(name, json, returns, move |json: &str| {
             serde_json::from_str::<&RawValue>(json).map_or(Ok(None), |raw| convert(raw.get()))
         }));
@@ -87,17 +94,6 @@ fn read<R: Output>(
         .iter()
         .try_fold(json, |json, key| step("json_get_json", json, key, DataType::Utf8, |raw| Ok(Some(raw.to_owned()))))?;
     step(name, owner, last, returns, convert)
-}
-
-/// `#>` and `#>>` give their whole path as one array.
-fn steps(path: &[Typed], schema: &DFSchema) -> Result<Vec<Typed>> {
-    match path {
-        [Typed { expr: Expr::ScalarFunction(array), .. }] if array.name() == "make_array" => {
-            Typed::all(array.args.clone(), schema)
-        }
-        _ if path.iter().any(|step| step.kind() == Kind::Other) => plan_err!("write a JSON path as json->'a'->>'b'"),
-        _ => Ok(path.to_vec()),
-    }
 }
 
 fn step<R: Output>(

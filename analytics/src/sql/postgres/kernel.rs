@@ -5,13 +5,15 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, PrimitiveArray, StringArray, StringViewArray, make_array,
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, ListBuilder, PrimitiveArray, StringArray, StringBuilder,
+    StringViewArray, make_array,
 };
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{
     DataType, Decimal128Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, i256,
 };
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
@@ -59,9 +61,16 @@ pub(super) fn ternary<A: Input + ?Sized, B: Input + ?Sized, C: Input + ?Sized, R
     })
 }
 
+/// The same value, of which the optimiser knows nothing: not even that it cannot be null.
+pub(super) fn opaque(value: Typed) -> Typed {
+    let returns = if let DataType::Dictionary(_, plain) = &value.data_type { plain } else { &value.data_type }.clone();
+    Kernel::call("opaque".into(), vec![value], returns, |arguments| Ok(arguments[0].values.clone()))
+}
+
 /// Whether `expr` calls one of these functions. Most of them can fail on some value.
-pub(super) fn is_call(expr: &Expr) -> bool {
-    matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<Kernel>())
+pub(super) fn contains_call(expr: &Expr) -> bool {
+    let is_call = |node: &Expr| matches!(node, Expr::ScalarFunction(call) if call.func.inner().is::<Kernel>());
+    expr.exists(|node| Ok(is_call(node))).unwrap_or(true)
 }
 
 /// Each batch gets a copy, which may remember what it has parsed.
@@ -248,5 +257,13 @@ output!(
 impl<T: Output> Output for Option<T> {
     fn array(values: Vec<Option<Self>>) -> ArrayRef {
         T::array(values.into_iter().map(Option::flatten).collect())
+    }
+}
+
+impl Output for Vec<Option<String>> {
+    fn array(values: Vec<Option<Self>>) -> ArrayRef {
+        let mut lists = ListBuilder::new(StringBuilder::new());
+        lists.extend(values);
+        Arc::new(lists.finish())
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! A query is corrected in four steps: `syntax` rewrites what the parser made, DataFusion plans that, `plan` puts
 //! PostgreSQL's types, operators and functions into the plan, and `guard` orders the conditions that the optimiser left.
-//! `tests/workers/postgres/corrections.rs` in `stream-workers` has a query for each correction, and fails once
-//! DataFusion answers it rightly without us.
+//! `stream-workers/tests/workers/postgres/corrections.sql` has queries for each correction, and its test fails once
+//! DataFusion answers them rightly without us.
 
 mod aggregate;
 mod arithmetic;
@@ -16,16 +16,22 @@ mod guard;
 mod interval;
 mod json;
 mod kernel;
+mod letters;
+mod logic;
 mod math;
 mod output;
 mod patterns;
 mod plan;
-mod recomputed;
+mod pushdown;
+
+mod series;
 mod set_operation;
+mod sort_key;
 mod subquery;
 mod syntax;
 mod time;
 mod typed;
+mod unique_keys;
 
 use std::sync::Arc;
 
@@ -34,6 +40,8 @@ use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder}
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement;
+
+pub(crate) use self::syntax::unrepeatable_function;
 
 /// Turns off what gives wrong answers. Sessions that plan no user's SQL need this too.
 pub(crate) fn without_faulty_rules(config: SessionConfig) -> SessionConfig {
@@ -47,12 +55,16 @@ pub(super) fn session(state: SessionState) -> Result<SessionState> {
         .set_bool("datafusion.sql_parser.enable_ident_normalization", true)
         // The generic dialect reads `a->>'b' = 'c'` as `a->>('b' = 'c')`.
         .set_str("datafusion.sql_parser.dialect", "postgresql")
-        .set_str("datafusion.execution.time_zone", "UTC");
+        .set_str("datafusion.execution.time_zone", "UTC")
+        // It fails a query when DataFusion's two plans disagree on whether a CASE can be null.
+        .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true);
     let planner = Arc::new(guard::GuardingPlanner(state.query_planner().clone()));
-    let mut state =
-        SessionStateBuilder::new_from_existing(state).with_config(config).with_query_planner(planner).build();
+    let rules = pushdown::only_by_unique_names(state.physical_optimizers());
+    let builder = SessionStateBuilder::new_from_existing(state).with_config(config);
+    let mut state = builder.with_query_planner(planner).with_physical_optimizer_rules(rules).build();
     datafusion_functions_json::register_all(&mut state)?;
     declared::register(&mut state)?;
+    series::register(&mut state);
     state.register_expr_planner(Arc::new(syntax::InputFirst))?;
     Ok(state)
 }

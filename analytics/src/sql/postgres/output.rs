@@ -31,6 +31,9 @@ pub(super) fn with_declared_types(
             (Kind::Integer, Kind::Numeric) if column.scale() == 0 => column.cast(declared),
             (Kind::Bigint, Kind::Integer | Kind::Numeric) if column.scale() == 0 => column.cast(&DataType::Int64),
             (Kind::Integer | Kind::Bigint | Kind::Real | Kind::Double, Kind::Numeric) => column.double(),
+            (Kind::Numeric, Kind::Numeric) if matches!(declared, DataType::Decimal128(_, scale) if *scale == column.scale()) => {
+                column.cast(declared)
+            }
             // The difference of two times has no months, and Parquet and pandas have no type with them.
             (_, Kind::Interval) if matches!(declared, DataType::Duration(_)) => {
                 Ok(unary("as duration", column, DataType::Duration(TimeUnit::Microsecond), |it: &_| {

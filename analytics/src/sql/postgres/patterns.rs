@@ -2,7 +2,8 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
-use regex::Regex;
+use regex::{Captures, Regex};
+use regex_automata::{Anchored, Input, MatchKind, meta};
 
 use super::kernel::{binary, ternary, unary};
 use super::typed::Typed;
@@ -12,7 +13,7 @@ pub(super) fn matches(text: Typed, pattern: Typed, flags: &str) -> Result<Typed>
     let mut last = LastRegex::default();
     let arguments = [text.text()?, translated(pattern, flags)?];
     Ok(binary("~", arguments, DataType::Boolean, move |text: &str, pattern: &str| {
-        Ok(last.get(pattern)?.is_match(text))
+        Ok(last.get(pattern)?.regex.is_match(text))
     }))
 }
 
@@ -22,16 +23,54 @@ pub(super) fn similar_to(text: Typed, pattern: Typed, escape: char) -> Result<Ty
 }
 
 pub(super) fn replace(text: Typed, pattern: Typed, replacement: Typed, flags: &str) -> Result<Typed> {
-    let (limit, mut last) = (usize::from(!flags.contains('g')), LastRegex::default());
+    let (is_global, mut last) = (flags.contains('g'), LastRegex::default());
     let replacement =
         unary("replacement", replacement.text()?, DataType::Utf8, |it: &str| Ok(translate_replacement(it)));
     let arguments = [text.text()?, translated(pattern, &flags.replace('g', ""))?, replacement];
     Ok(ternary(
-        format!("regexp_replace {limit}"),
+        if is_global { "regexp_replace all" } else { "regexp_replace" },
         arguments,
         DataType::Utf8,
-        move |text: &str, pattern: &str, with: &str| Ok(last.get(pattern)?.replacen(text, limit, with).into_owned()),
+        move |text: &str, pattern: &str, with: &str| {
+            let (pattern, mut replaced) = (last.get(pattern)?, String::new());
+            let (mut copied, mut from) = (0, Some(0));
+            while let Some(groups) = from.map(|from| pattern.find(text, from)).transpose()?.flatten() {
+                let whole = groups.get_match();
+                replaced += &text[copied..whole.start()];
+                groups.expand(with, &mut replaced);
+                copied = whole.end();
+                // Only an empty match keeps the next from starting where it ended.
+                let step = if whole.is_empty() { text[copied..].chars().next().map(char::len_utf8) } else { Some(0) };
+                from = step.map(|step| copied + step).filter(|_| is_global);
+            }
+            Ok(replaced + &text[copied..])
+        },
     ))
+}
+
+/// `regexp_match`: each group, or the whole match if there are none. DataFusion leaves out the groups that took no part.
+pub(super) fn groups(text: Typed, pattern: Typed, flags: &str) -> Result<Typed> {
+    let (arguments, mut last) = ([text.text()?, translated(pattern, flags)?], LastRegex::default());
+    Ok(binary("regexp_match", arguments, DataType::new_list(DataType::Utf8, true), move |text: &str, pattern: &str| {
+        let texts = |groups: Captures| {
+            let wanted = groups.iter().skip(usize::from(groups.len() > 1));
+            wanted.map(|group| group.map(|group| group.as_str().to_owned())).collect::<Vec<_>>()
+        };
+        Ok(last.get(pattern)?.find(text, 0)?.map(texts))
+    }))
+}
+
+/// A pattern of `LIKE … ESCAPE`, for DataFusion's `LIKE`, which has only the backslash.
+pub(super) fn escaped_by_backslash(pattern: Typed, escape: char) -> Result<Typed> {
+    Ok(unary(format!("like_escape {escape}"), pattern.text()?, DataType::Utf8, move |pattern: &str| {
+        let (mut changed, mut characters) = (String::new(), pattern.chars());
+        while let Some(character) = characters.next() {
+            let literal =
+                if character == escape { characters.next() } else { Some(character).filter(|it| *it == '\\') };
+            changed.extend(literal.map(|_| '\\').into_iter().chain([literal.unwrap_or(character)]));
+        }
+        Ok(changed)
+    }))
 }
 
 /// The same pattern in Rust's syntax, with its flags inside it.
@@ -131,12 +170,43 @@ fn similar_as_regex(pattern: &str, escape: char) -> String {
 
 /// A pattern is nearly always the same in every row.
 #[derive(Clone, Default)]
-struct LastRegex(Option<Regex>);
+struct LastRegex(Option<Pattern>);
 
 impl LastRegex {
-    fn get(&mut self, pattern: &str) -> Result<&Regex> {
-        let known = self.0.take().filter(|regex| regex.as_str() == pattern);
-        let regex = known.map_or_else(|| Regex::new(pattern), Ok);
-        Ok(self.0.insert(regex.map_err(|error| exec_datafusion_err!("the pattern is not supported: {error}"))?))
+    fn get(&mut self, source: &str) -> Result<&Pattern> {
+        let known = self.0.take().filter(|pattern| pattern.regex.as_str() == source);
+        Ok(self.0.insert(known.map_or_else(|| Pattern::new(source), Ok)?))
+    }
+}
+
+#[derive(Clone)]
+struct Pattern {
+    regex: Regex,
+    /// Finds the longest match, which is PostgreSQL's choice. Rust's library takes the first alternative that fits.
+    longest: Option<meta::Regex>,
+}
+
+impl Pattern {
+    fn new(source: &str) -> Result<Self> {
+        let regex =
+            Regex::new(source).map_err(|error| exec_datafusion_err!("the pattern is not supported: {error}"))?;
+        let has_choices = source.contains('|') || source.contains(")?") || source.contains(")*");
+        let wants_shortest = ["*?", "+?", "??", "}?"].iter().any(|lazy| source.contains(lazy));
+        let longest =
+            || meta::Builder::new().configure(meta::Config::new().match_kind(MatchKind::All)).build(source).ok();
+        Ok(Self { regex, longest: (has_choices && !wants_shortest).then(longest).flatten() })
+    }
+
+    fn find<'a>(&self, text: &'a str, from: usize) -> Result<Option<Captures<'a>>> {
+        let Some(groups) = self.regex.captures_at(text, from) else { return Ok(None) };
+        let (whole, input) = (groups.get_match(), Input::new(text).anchored(Anchored::Yes));
+        match self.longest.as_ref().and_then(|longest| longest.find(input.range(whole.start()..))) {
+            Some(longest) if longest.end() > whole.end() => exec_err!(
+                "the pattern fits both '{}' and '{}': put its longer alternative first",
+                whole.as_str(),
+                &text[longest.range()]
+            ),
+            _ => Ok(Some(groups)),
+        }
     }
 }

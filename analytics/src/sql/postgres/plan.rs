@@ -4,16 +4,17 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, DFSchemaRef, ExprSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction_owned};
 use datafusion::logical_expr::{
     Aggregate, Distinct, DistinctOn, Expr, Filter, Join, JoinConstraint, LogicalPlan, LogicalPlanBuilder, Projection,
-    RecursiveQuery, Sort, SortExpr, Values,
+    RecursiveQuery, Sort, SortExpr, Unnest, Values,
 };
 
-use super::typed::{Kind, Typed, comparable_pair, unify};
-use super::{aggregate, expression, set_operation, subquery};
+use super::typed::{Kind, Typed, comparable_pair, normal_type, unify};
+use super::{aggregate, expression, set_operation, subquery, unique_keys};
 
 /// What a step can see beyond its inputs.
 #[derive(Clone, Default)]
@@ -86,43 +87,40 @@ fn named(values: impl IntoIterator<Item = Expr>, schema: &DFSchema) -> Vec<Expr>
         true => value,
         false => value.alias_qualified(column.relation, column.name),
     };
-    values.into_iter().zip(schema.columns()).map(name).collect()
+    // No query can name the column that tells grouping sets apart.
+    let columns = schema.columns().into_iter().filter(|column| column.name != Aggregate::INTERNAL_GROUPING_ID);
+    values.into_iter().zip(columns).map(name).collect()
 }
 
 fn correct_step(step: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
-    let schema = merge_schema(&step.inputs());
+    let (schema, input_schema) = (merge_schema(&step.inputs()), step.inputs().first().map(|it| it.schema().clone()));
     let correct = |expr: Expr| expression::correct(expr, &schema, scope);
     let correct_all = |exprs: Vec<Expr>| exprs.into_iter().map(correct).collect::<Result<Vec<_>>>();
-    let key = |expr: Expr| Ok(Typed::of(correct(expr)?, &schema)?.comparable().expr);
+    let key = |expr: Expr| {
+        let key = Typed::of(correct(expr)?, &schema)?.comparable();
+        Ok(input_schema.iter().fold(key, |key, input| unique_keys::kept(key, input)).expr)
+    };
     let order =
         |keys: Vec<SortExpr>| keys.into_iter().map(|it| Ok(it.with_expr(key(it.expr.clone())?))).collect::<Result<_>>();
     match step {
         LogicalPlan::TableScan(_) => map_columns(step, |_, column| column.normalized()),
-        LogicalPlan::Unnest(_) => map_columns(step.recompute_schema()?, |_, column| column.normalized()),
+        LogicalPlan::Unnest(unnest) => correct_unnest(unnest),
         LogicalPlan::Values(values) => correct_values(values, scope),
         LogicalPlan::Projection(Projection { expr, input, schema: declared, .. }) => {
-            let (values, input) = subquery::join_exists(correct_all(expr)?, input, scope)?;
+            let (values, input) = subquery::as_columns(correct_all(expr)?, input, scope)?;
             Ok(LogicalPlan::Projection(Projection::try_new(named(values, &declared), input)?))
         }
         LogicalPlan::Filter(Filter { predicate, input, .. }) => {
-            let conditions = split_conjunction_owned(predicate).into_iter().map(|condition| match condition {
-                Expr::InSubquery(test) if !test.negated => {
-                    subquery::is_found(correct(*test.expr)?, test.subquery, &schema, scope)
-                }
-                other => Ok(Typed::of(correct(other)?, &schema)?.cast(&arrow::datatypes::DataType::Boolean)?.expr),
-            });
-            let predicate = conjunction(conditions.collect::<Result<Vec<_>>>()?).expect("a filter has a condition");
-            Ok(LogicalPlan::Filter(Filter::try_new(predicate, input)?))
+            Ok(LogicalPlan::Filter(Filter::try_new(correct_condition(predicate, &schema, scope)?, input)?))
         }
         LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, schema: declared, .. }) => {
             let key_count = group_expr.len();
-            let (mut keys, input) =
-                subquery::join_exists(correct_all([group_expr, aggr_expr].concat())?, input, scope)?;
+            let (mut keys, input) = subquery::as_columns(correct_all([group_expr, aggr_expr].concat())?, input, scope)?;
             let calls = keys.split_off(key_count);
             aggregate::group(input, keys, calls, &declared)
         }
         LogicalPlan::Window(window) => {
-            let (calls, input) = subquery::join_exists(correct_all(window.window_expr)?, window.input, scope)?;
+            let (calls, input) = subquery::as_columns(correct_all(window.window_expr)?, window.input, scope)?;
             aggregate::window(input, calls, &window.schema)
         }
         LogicalPlan::Sort(Sort { expr, input, fetch }) => {
@@ -149,15 +147,7 @@ fn correct_step(step: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
         LogicalPlan::Join(join) if set_operation::is_intersect_or_except(&join) => {
             set_operation::intersect_or_except(join, scope)
         }
-        LogicalPlan::Join(join) => {
-            let on = join.on.into_iter().map(|(left, right)| {
-                let [left, right] =
-                    comparable_pair(Typed::of(left, join.left.schema())?, Typed::of(right, join.right.schema())?)?;
-                Ok((left.expr, right.expr))
-            });
-            let (on, filter) = (on.collect::<Result<_>>()?, join.filter.map(correct).transpose()?);
-            LogicalPlan::Join(Join { on, filter, join_constraint: JoinConstraint::On, ..join }).recompute_schema()
-        }
+        LogicalPlan::Join(join) => correct_join(join, &schema, scope),
         LogicalPlan::RecursiveQuery(query) => correct_recursion(query),
         LogicalPlan::Subquery(lateral) => {
             Ok(LogicalPlan::Subquery(subquery::of_plan(Arc::unwrap_or_clone(lateral.subquery))))
@@ -166,7 +156,45 @@ fn correct_step(step: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
     }
 }
 
-pub(super) fn distinct(input: Arc<LogicalPlan>) -> Result<LogicalPlan> {
+/// Of `WHERE`, `HAVING` or `ON`, where null counts as false.
+fn correct_condition(condition: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
+    let correct = |expr: Expr| expression::correct(expr, schema, scope);
+    let parts = split_conjunction_owned(condition).into_iter().map(|part| match part {
+        Expr::InSubquery(test) if !test.negated => {
+            subquery::is_found(correct(*test.expr)?, test.subquery, schema, scope)
+        }
+        other => Ok(Typed::of(correct(other)?, schema)?.cast(&DataType::Boolean)?.expr),
+    });
+    Ok(conjunction(parts.collect::<Result<Vec<_>>>()?).expect("a condition has a part"))
+}
+
+fn correct_join(join: Join, schema: &DFSchema, scope: &Scope) -> Result<LogicalPlan> {
+    let on = join.on.into_iter().map(|(left, right)| {
+        let [left, right] =
+            comparable_pair(Typed::of(left, join.left.schema())?, Typed::of(right, join.right.schema())?)?;
+        Ok((left.expr, right.expr))
+    });
+    let on = on.collect::<Result<_>>()?;
+    let filter = join.filter.map(|filter| correct_condition(filter, schema, scope)).transpose()?;
+    let (filter, left) = subquery::as_columns(Vec::from_iter(filter), join.left, scope)?;
+    let (mut filter, right) = subquery::as_columns(filter, join.right, scope)?;
+    let declared = join.schema.clone();
+    let joined = Join { left, right, on, filter: filter.pop(), join_constraint: JoinConstraint::On, ..join };
+    project(LogicalPlan::Join(joined).recompute_schema()?, declared.columns().into_iter().map(Expr::Column), &declared)
+}
+
+fn correct_unnest(unnest: Unnest) -> Result<LogicalPlan> {
+    let input = unique_keys::forgotten(Arc::unwrap_or_clone(unnest.input))?.into();
+    let unnested: Vec<String> =
+        unnest.list_type_columns.iter().map(|(_, list)| list.output_column.name.clone()).collect();
+    let rows = LogicalPlan::Unnest(Unnest { input, ..unnest }).recompute_schema()?;
+    if rows.schema().fields().iter().any(|field| unnested.contains(field.name()) && field.data_type().is_list()) {
+        return plan_err!("PostgreSQL unnests every level of an array: write unnest(flatten(array))");
+    }
+    map_columns(rows, |_, column| column.normalized())
+}
+
+fn distinct(input: Arc<LogicalPlan>) -> Result<LogicalPlan> {
     let (schema, columns) = (input.schema().clone(), Typed::columns(input.schema()));
     match columns.iter().all(|column| column.clone().comparable().expr == column.expr) {
         true => Ok(LogicalPlan::Distinct(Distinct::All(input))),
@@ -201,11 +229,15 @@ fn correct_recursion(query: RecursiveQuery) -> Result<LogicalPlan> {
             if Kind::of(declared.data_type()).is_integer() && (column.scale() > 0 || column.kind().is_float()) {
                 return plan_err!("`{}` is an integer in the first term only: CAST it there", declared.name());
             }
-            Ok(column.cast(&super::typed::normal_type(declared.data_type())?)?.cast_by_arrow(declared.data_type()))
+            Ok(column.cast(&normal_type(declared.data_type())?)?.cast_by_arrow(declared.data_type()))
         })
     };
     let (first, rest) =
         (as_declared(query.static_term.clone())?.into(), as_declared(query.recursive_term.clone())?.into());
-    let query = RecursiveQuery::try_new(query.name, first, rest, query.is_distinct)?;
-    map_columns(LogicalPlan::RecursiveQuery(query), |_, column| column.normalized())
+    let (starts, query) =
+        (query.static_term.schema().clone(), RecursiveQuery::try_new(query.name, first, rest, query.is_distinct)?);
+    map_columns(LogicalPlan::RecursiveQuery(query), |index, column| match starts.field(index).data_type() {
+        DataType::Int32 => column.cast(&DataType::Int32),
+        _ => column.normalized(),
+    })
 }

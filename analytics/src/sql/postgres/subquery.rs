@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result, ScalarValue, Spans, internal_err, plan_err};
-use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::common::{DFSchema, Result, ScalarValue, Spans, exec_err, plan_err};
+use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr::{Exists, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{
     Distinct, Expr, FetchType, Filter, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery,
@@ -15,15 +16,21 @@ use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 use datafusion::prelude::{ident, lit};
 
 use super::expression::compare;
+use super::kernel::{opaque, unary};
 use super::plan::{self, Scope};
-use super::typed::Typed;
+use super::typed::{Typed, exactly};
 
 pub(super) fn correct(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
     let negate = |expr: Expr, is_negated: bool| if is_negated { !expr } else { expr };
     match node {
         Expr::ScalarSubquery(subquery) => {
-            check_shape(&subquery.subquery, true)?;
-            Ok(scalar(corrected(subquery, schema, scope)?))
+            let rows = as_one_row(Arc::unwrap_or_clone(subquery.subquery))?;
+            check_shape(&rows, true)?;
+            let rows = corrected(of_plan(rows), schema, scope)?;
+            // With no rows it is null, whatever its column may hold.
+            let can_be_null = rows.schema().field(0).is_nullable();
+            let value = Typed::of(scalar(rows), schema)?;
+            Ok(if can_be_null { value.expr } else { opaque(value).expr })
         }
         Expr::Exists(Exists { subquery, negated }) => {
             let rows = without_order(&subquery.subquery)?;
@@ -50,31 +57,43 @@ pub(super) fn is_found(value: Expr, subquery: Subquery, schema: &DFSchema, scope
     Candidates::new(value, subquery, schema, scope)?.has_match(Operator::Eq)
 }
 
-/// DataFusion takes `EXISTS` only in `WHERE`. For any other place, this joins its answer to the input as a column.
-pub(super) fn join_exists(
+/// DataFusion takes a correlated subquery in few places. For the others, this has the input give each one's answer as a
+/// column, if all that it names is in the input.
+pub(super) fn as_columns(
     exprs: Vec<Expr>,
     mut input: Arc<LogicalPlan>,
     scope: &Scope,
 ) -> Result<(Vec<Expr>, Arc<LogicalPlan>)> {
     let mut join = |node: Expr| {
-        if !matches!(node, Expr::Exists(_)) {
+        let (Expr::Exists(Exists { subquery, .. }) | Expr::ScalarSubquery(subquery)) = &node else {
+            return Ok(Transformed::no(node));
+        };
+        let is_at_hand =
+            |outer: &Expr| matches!(outer, Expr::OuterReferenceColumn(_, column) if input.schema().has_column(column));
+        if subquery.outer_ref_columns.is_empty() || !subquery.outer_ref_columns.iter().all(is_at_hand) {
             return Ok(Transformed::no(node));
         }
-        let filter = LogicalPlan::Filter(Filter::try_new(node.is_true(), input.clone())?);
-        let joined = DecorrelatePredicateSubquery::new().rewrite(filter, &OptimizerContext::new())?.data;
-        let LogicalPlan::Projection(Projection { expr: mut columns, input: marked, .. }) = joined else {
-            return refuse();
-        };
-        let LogicalPlan::Filter(Filter { predicate: mark, input: joined, .. }) = Arc::unwrap_or_clone(marked) else {
-            return internal_err!("a mark join has a filter above it");
-        };
-        let name = scope.new_name("exists");
-        columns.push(mark.alias(&name));
-        input = LogicalPlan::Projection(Projection::try_new(columns, joined)?).into();
+        let name = scope.new_name("subquery");
+        let (joined, answer) =
+            if matches!(node, Expr::Exists(_)) { mark_join(node, input.clone())? } else { (input.clone(), node) };
+        let columns = input.schema().columns().into_iter().map(Expr::Column).chain([answer.alias(&name)]);
+        input = LogicalPlan::Projection(Projection::try_new(columns.collect(), joined)?).into();
         Ok(Transformed::yes(ident(name)))
     };
     let exprs = exprs.into_iter().map(|expr| Ok(expr.transform_up(&mut join)?.data)).collect::<Result<_>>()?;
     Ok((exprs, input))
+}
+
+/// The join that DataFusion would make for an `EXISTS` within a `WHERE`, and the answer among its columns.
+fn mark_join(exists: Expr, input: Arc<LogicalPlan>) -> Result<(Arc<LogicalPlan>, Expr)> {
+    let filter = LogicalPlan::Filter(Filter::try_new(exists.is_true(), input)?);
+    let joined = DecorrelatePredicateSubquery::new().rewrite(filter, &OptimizerContext::new())?.data;
+    match (&joined, joined.inputs().first()) {
+        (LogicalPlan::Projection(_), Some(LogicalPlan::Filter(mark))) => {
+            Ok((mark.input.clone(), mark.predicate.clone()))
+        }
+        _ => refuse(),
+    }
 }
 
 pub(super) fn of_plan(plan: LogicalPlan) -> Subquery {
@@ -92,9 +111,9 @@ pub(super) fn check_lateral(lateral: Arc<LogicalPlan>) -> Result<()> {
 
 pub(super) fn refuse<T>() -> Result<T> {
     plan_err!(
-        "this correlated subquery is not supported. One may name the query just outside it in WHERE, with no LIMIT, \
-         window function or HAVING; one that gives a value must aggregate, and match by `=`. Write a JOIN, a window \
-         function or DISTINCT ON instead"
+        "this correlated subquery is not supported. One may name the query just outside it in its WHERE, and have no \
+         window function or OFFSET; one that gives a value must match by `=`. Write a JOIN or a window function, \
+         or move unnest(…) from FROM into SELECT"
     )
 }
 
@@ -109,6 +128,14 @@ struct Candidates {
 impl Candidates {
     fn new(value: Expr, subquery: Subquery, schema: &DFSchema, scope: &Scope) -> Result<Self> {
         check_shape(&subquery.subquery, false)?;
+        // Once its conditions are lifted, an outer column would be taken for the subquery's own of that name.
+        let is_shadowed =
+            |step: &LogicalPlan| Ok(value.column_refs().iter().any(|column| step.schema().has_column(column)));
+        if is_correlated(&subquery.subquery) && subquery.subquery.exists(is_shadowed)? {
+            return plan_err!(
+                "a correlated subquery reads a table under the same name as the query around it: give it an alias"
+            );
+        }
         let value = Typed::of(value, schema)?;
         let from_outside = value.expr.clone().transform_up(|node| match node {
             Expr::Column(column) => Ok(Transformed::yes(scope.within(schema).outer_column(column)?)),
@@ -118,7 +145,7 @@ impl Candidates {
         // Under a name of its own, since the outer query may read the same table.
         let rows = corrected(subquery, schema, scope)?;
         let column = Typed::columns(rows.schema()).remove(0).expr.alias(scope.new_name("candidate"));
-        let rows = LogicalPlanBuilder::from(rows).project([column])?.alias(scope.new_name("candidates"))?.build()?;
+        let rows = LogicalPlanBuilder::from(rows).project([column])?.build()?;
         Ok(Self { value, outer_value, rows })
     }
 
@@ -136,6 +163,9 @@ impl Candidates {
 
     /// With no match, it is unknown if either side of any comparison was null.
     fn any(&self, operator: Operator) -> Result<Expr> {
+        if self.rows.exists(|step| Ok(step.expressions().iter().any(Expr::is_volatile)))? {
+            return plan_err!("a subquery that draws at random can only be used as WHERE x IN (…): write a LEFT JOIN");
+        }
         let value_is_null = self.value.expr.clone().is_null().and(exists(self.rows.clone())?);
         let is_unknown = value_is_null.or(self.has(self.candidate().expr.is_null())?);
         when(self.has_match(operator)?, lit(true))
@@ -159,6 +189,44 @@ fn exists(rows: LogicalPlan) -> Result<Expr> {
     }
     let first = LogicalPlanBuilder::from(rows).limit(0, Some(1))?.aggregate(Vec::<Expr>::new(), [count(lit(1_i64))])?;
     Ok(scalar(first.build()?).gt(lit(0_i64)))
+}
+
+/// DataFusion joins a correlated subquery for its value only if it aggregates. So one that does not is made to.
+fn as_one_row(plan: LogicalPlan) -> Result<LogicalPlan> {
+    if !is_correlated(&plan) || is_total(&plan) {
+        return Ok(plan);
+    }
+    let value = Expr::Column(plan.schema().columns().remove(0));
+    let (rows, takes_first) = match &plan {
+        LogicalPlan::Limit(limit)
+            if limit.skip.is_none() && matches!(limit.get_fetch_type()?, FetchType::Literal(Some(1))) =>
+        {
+            (&*limit.input, true)
+        }
+        other => (other, false),
+    };
+    // A key that is not selected is dropped by a projection above the sort.
+    let (rows, order) = match (rows, rows.inputs().first()) {
+        (LogicalPlan::Sort(sort), _) | (LogicalPlan::Projection(_), Some(LogicalPlan::Sort(sort))) => {
+            (&*sort.input, sort.expr.clone())
+        }
+        _ => (rows, Vec::new()),
+    };
+    let calls = [first_value(value, order), count(lit(1_i64))];
+    let totals = LogicalPlanBuilder::from(rows.clone()).aggregate(Vec::<Expr>::new(), calls)?;
+    let [first, count] = exactly(Typed::columns(totals.schema()));
+    let is_one = unary("is_one_row", count, DataType::Boolean, |&count: &i64| match count {
+        0 | 1 => Ok(true),
+        _ => exec_err!("a subquery that is to give one value has {count} rows: aggregate them, or add LIMIT 1"),
+    });
+    totals.project([if takes_first { first.expr } else { when(is_one.expr, first.expr).end()? }])?.build()
+}
+
+fn is_total(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(projection) => is_total(&projection.input),
+        other => matches!(other, LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty()),
+    }
 }
 
 /// The same rows as far as `EXISTS` can tell.
@@ -188,7 +256,7 @@ fn check_shape(step: &LogicalPlan, may_total: bool) -> Result<()> {
         LogicalPlan::Filter(filter) => check_shape(&filter.input, false),
         _ if step.contains_outer_reference() => refuse(),
         LogicalPlan::Projection(projection) => check_shape(&projection.input, may_total),
-        LogicalPlan::SubqueryAlias(named) => check_shape(&named.input, false),
+
         LogicalPlan::Distinct(Distinct::All(input)) => check_shape(input, false),
         LogicalPlan::Aggregate(aggregate)
             if aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) =>

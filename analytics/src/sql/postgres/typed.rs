@@ -158,7 +158,7 @@ pub(super) fn canonical(x: f64) -> f64 {
 
 pub(super) fn normal_type(data_type: &DataType) -> Result<DataType> {
     Ok(match (Kind::of(data_type), data_type) {
-        (_, DataType::Timestamp(_, Some(zone))) if !matches!(&**zone, "UTC" | "+00:00") => {
+        (_, DataType::Timestamp(_, Some(zone))) if !matches!(&**zone, "UTC" | "+00" | "+00:00") => {
             return plan_err!("a time cannot keep the zone {zone}: write t AT TIME ZONE '{zone}'");
         }
         (_, DataType::Decimal256(..)) => return plan_err!("a NUMERIC has 38 digits at most: use DOUBLE PRECISION"),

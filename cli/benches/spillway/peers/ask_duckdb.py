@@ -32,7 +32,7 @@ def connect(snapshot: str, memory: str) -> duckdb.DuckDBPyConnection:
     # A table with no rows has no folder in a snapshot.
     db.execute("CREATE TABLE rejected (flow TEXT)")
     db.execute("CREATE MACRO json_get_str(document, name) AS document ->> name")
-    db.execute("CREATE MACRO json_get_int(document, name) AS CAST(document ->> name AS BIGINT)")
+    db.execute("CREATE MACRO json_get_float(document, name) AS CAST(document ->> name AS DOUBLE)")
     return db
 
 

@@ -38,6 +38,9 @@ async fn an_analyst_reads_the_lake_and_nothing_else(site: Site) {
     let csv = analyst.request(Method::POST, "/api/v1/sql").header("accept", "text/csv").json(&json!({"query": query}));
     assert_eq!(Reply::to(csv).await.unwrap().expect(200).text(), "id,note\n1,'=1+1\n2,\n");
 
+    for query in ["SELECT id FROM notes WHERE note::int > 0", "SELECT id FROM notes WHERE id > 0 AND note::int > 0"] {
+        assert_eq!(refusal(&analyst, query, 400).await, "'=1+1' is not an integer");
+    }
     let copy = site.path("copy.csv");
     assert!(refusal(&analyst, &format!("COPY notes TO '{}'", copy.display()), 400).await.contains("read-only"));
     assert!(!copy.exists());

@@ -15,7 +15,7 @@ async fn the_examples_route_media_enrich_impressions_and_filter_errors() {
     producer
         .post_events([
             visit("photo", json!({"media": "image", "width": 800})),
-            visit("song", json!({"media": "audio", "seconds": 200})),
+            visit("song", json!({"media": "audio", "seconds": 12.5})),
             visit("skipped song", json!({"media": "audio", "seconds": 2})),
             visit("film", json!({"media": "video", "seconds": 3, "quality": "hd"})),
             visit("skipped film", json!({"media": "video", "seconds": 1})),
@@ -40,7 +40,7 @@ async fn the_examples_route_media_enrich_impressions_and_filter_errors() {
 
     for (query, expected) in [
         ("SELECT event_id, width FROM image_views", json!([["photo", 800]])),
-        ("SELECT event_id, seconds FROM audio_plays", json!([["song", 200]])),
+        ("SELECT event_id, seconds FROM audio_plays", json!([["song", 12.5]])),
         ("SELECT event_id, quality FROM video_views", json!([["film", "hd"]])),
         (
             "SELECT region, plan FROM impressions_by_region ORDER BY user_id",

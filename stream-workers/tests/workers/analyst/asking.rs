@@ -16,8 +16,8 @@ async fn a_distinct_count_beside_other_aggregates_is_planned_as_a_grouping_with_
         ("k + 1, count(DISTINCT x::TEXT), sum(n::DECIMAL(9, 2)), sum(x) FILTER (WHERE k = 1)", "GROUP BY 1 ORDER BY 1"),
         ("x, count(DISTINCT x), count(*) - count(DISTINCT x)", "GROUP BY x HAVING count(*) > 14 ORDER BY x"),
     ] {
-        // An average keeps the rule away, so that DataFusion's own plan gives the expected values.
-        let [ours, theirs] = ["0", "avg(n)"].map(|first| format!("{columns}, {first} AS last FROM {ROWS} {rest}"));
+        // This aggregate keeps the rule away, so that DataFusion's own plan gives the expected values.
+        let [ours, theirs] = ["0", "bit_or(n)"].map(|first| format!("{columns}, {first} AS last FROM {ROWS} {rest}"));
         let mut seen = Vec::new();
         for query in [ours, theirs] {
             let is_rewritten = rig.csv(&format!("EXPLAIN SELECT {query}")).await.contains("__step_");
@@ -136,12 +136,4 @@ async fn a_deep_query_runs_or_is_refused() {
         let refusal = rig.answer(&query, Format::Csv).await.unwrap_err();
         assert!(refusal.contains(cause), "{query:.60} gave: {refusal}");
     }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn each_of_several_like_subqueries_takes_effect() {
-    let query =
-        (0..3).fold("SELECT value AS n FROM range(1)".to_owned(), |rows, _| format!("SELECT n + 1 AS n FROM ({rows})"));
-
-    assert_eq!(Rig::new().await.csv(&query).await, "n\n3\n");
 }

@@ -1,5 +1,6 @@
 //! Imports and a person's SQL, on the lake itself.
 
+mod answering;
 mod asking;
 mod importing;
 mod reading_files;

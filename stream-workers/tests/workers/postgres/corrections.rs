@@ -3,7 +3,7 @@
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::verdict::Verdict;
-use super::{Pair, blocks};
+use super::{Pair, THREADS, blocks};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run compose/stack test"]
@@ -13,13 +13,13 @@ async fn each_correction_gives_the_answer_of_postgresql_and_is_still_needed() {
     for (correction, lines) in blocks("corrections.sql") {
         let mut is_needed = false;
         for line in lines {
-            let (query, refusal) =
-                line.split_once(" -- ").map_or((&*line, None), |(query, words)| (query, Some(words)));
-            let (ours, theirs) = (pair.ours(query).await, pair.postgres.rows(query).await);
+            let (query, note) = line.split_once(" -- ").unwrap_or((&line, ""));
+            let (same_query, refusal) = (note.strip_prefix("as ").unwrap_or(query), note.strip_prefix("refused: "));
+            let (ours, theirs) = (pair.ours(query).await, pair.postgres.rows(same_query).await);
             let is_refused_so = refusal.map(|words| ours.as_ref().is_err_and(|cause| cause.contains(words)));
-            let verdict = Verdict::of(query, ours.clone(), theirs.clone());
+            let verdict = Verdict::of(query, ours, theirs.clone());
             if !is_refused_so.unwrap_or(verdict == Verdict::Right) {
-                faults.push(format!("{line}\n    {verdict:?} {:?} {:?}", ours.err(), theirs.as_ref().err()));
+                faults.push(format!("{line}\n    {verdict:?}; PostgreSQL's error: {:?}", theirs.as_ref().err()));
             }
             if !is_needed {
                 let (plain, sql) = (plain.clone(), query.to_owned());
@@ -39,7 +39,7 @@ async fn each_correction_gives_the_answer_of_postgresql_and_is_still_needed() {
 /// With the same tables and the same dialect.
 async fn plain_datafusion(pair: &Pair) -> SessionContext {
     let config = SessionConfig::new().set_str("datafusion.sql_parser.dialect", "postgresql");
-    let config = config.set_str("datafusion.execution.time_zone", "UTC").with_target_partitions(1);
+    let config = config.set_str("datafusion.execution.time_zone", "UTC").with_target_partitions(THREADS.get());
     let mut context = SessionContext::new_with_config(config);
     datafusion_functions_json::register_all(&mut context).unwrap();
     for name in ["a", "b", "one_each", "events"] {

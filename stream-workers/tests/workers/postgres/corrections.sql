@@ -1,8 +1,8 @@
--- One block for each correction. Every query must get PostgreSQL's answer, or a refusal with the words after its `--`.
+-- One block for each correction. Every query must get PostgreSQL's answer: to itself, or to the query after `-- as`.
+-- One with `-- refused:` must get an error with those words.
 -- DataFusion alone must get at least one query of each block wrong. The tables are those of `tables.rs`.
 
 -- the rule that skips files for min and max is off
-SELECT min(id), max(id) FROM one_each WHERE id + 0 IS NOT NULL OR id IS NULL
 SELECT min(id), max(id) FROM one_each
 SELECT min(id), max(id) FROM one_each WHERE id IS NULL OR id > 0
 
@@ -25,7 +25,8 @@ SELECT date '2026-01-01' + time '10:30', time '10:30' - time '08:00', time '23:3
 SELECT age(timestamp '2026-03-01', timestamp '2025-01-31 12:00')::text, age(date '2025-01-31', date '2026-03-01')::text
 SELECT sum(t - timestamptz '2026-01-01'), avg(t - timestamptz '2026-01-01'), avg(g * interval '1 month') FROM a
 SELECT age(current_date - 1)
-SELECT id FROM a WHERE day > 20260101 -- do not match
+SELECT -gap, gap * 2, gap > '1 day', t + gap FROM (SELECT t, t - day AS gap FROM b) x
+SELECT id FROM a WHERE day > 20260101 -- refused: do not match
 
 -- intervals are read and written as in PostgreSQL
 SELECT interval '1 day 02:30:00', interval '-02:30', interval '2 hours ago', interval 'P1DT2H', '90 min'::interval, interval '1.5 days'
@@ -37,18 +38,18 @@ SELECT (timestamptz '2026-10-20 20:00Z' AT TIME ZONE 'Asia/Tokyo')::timestamp
 SELECT timestamptz '2026-10-20 20:00Z' AT TIME ZONE 'Asia/Tokyo' >= date '2026-10-21'
 SELECT CASE WHEN id % 2 = 0 THEN t AT TIME ZONE 'Asia/Tokyo' ELSE t AT TIME ZONE 'America/New_York' END FROM a
 SELECT t AT TIME ZONE 'Asia/Tokyo' FROM a UNION ALL SELECT t AT TIME ZONE 'Europe/London' FROM b
-SELECT date_bin(interval '1 day', t AT TIME ZONE 'Asia/Tokyo', timestamp '2026-01-01'), t AT TIME ZONE z, timezone(z, t) FROM a
+SELECT date_bin(interval '1 day', t AT TIME ZONE 'Asia/Tokyo', timestamp '2026-01-01'), timezone(z, t) FROM a
 SELECT timestamp '2026-03-08 02:30' AT TIME ZONE 'America/New_York', timestamp '2026-11-01 01:30' AT TIME ZONE 'america/new_york'
 SELECT t AT TIME ZONE 'CET', t AT TIME ZONE 'pst', t AT TIME ZONE '+05:30', t AT TIME ZONE 'UTC-9', t AT TIME ZONE interval '-03:00' FROM a
 SELECT date_trunc('day', t, z), t AT TIME ZONE 'UTC' AT TIME ZONE 'Asia/Tokyo', (t AT TIME ZONE z)::time FROM a
 SELECT now() AT TIME ZONE 'Asia/Tokyo' - now() AT TIME ZONE 'UTC', to_timestamp(0) AT TIME ZONE 'Asia/Tokyo'
-SELECT t AT TIME ZONE 'Mars/Olympus' FROM a -- is not a time zone
+SELECT t AT TIME ZONE 'Mars/Olympus' FROM a -- refused: is not a time zone
 
 -- times are read from text as in PostgreSQL
 SELECT timestamp '2026-01-01 10:00:00+09', timestamptz '2026-01-01T10:00:00+0530', timestamptz '2026-07-01 10:00 Europe/Berlin'
 SELECT '2026-1-5'::date, '20260105'::date, '2026-01-05 23:00:00-05'::date, '2026-01-01 10:00:00.9999996'::timestamp
 SELECT '2026-01-01 10:00:00.6'::timestamp(0), timestamp '9999-12-31 23:59:59', date '0001-01-01'::timestamp
-SELECT '2026-02-30'::date -- is not a date
+SELECT '2026-02-30'::date -- refused: is not a date
 
 -- times reach from the year 1 to 9999
 SELECT date_trunc('day', timestamptz '0001-01-01 12:00Z'), date_trunc('century', timestamp '9999-12-31')
@@ -65,47 +66,47 @@ SELECT extract(month FROM interval '14 months'), extract(epoch FROM interval '1 
 SELECT to_char(timestamptz '2031-05-17 21:05:09.25Z', 'YYYY-MM')
 SELECT to_char(t, 'Day, FMDD FMMonth YYYY "at" HH12:MI:SS.US PM TZ'), to_char(day, 'dy DY mon MON D DDD W WW Q IYYY-IW') FROM a
 SELECT to_date('17.05.2031', 'DD.MM.YYYY'), to_timestamp('2031-05 9 PM', 'YYYY-MM HH12 AM'), to_date('3 Feb 2031', 'DD Mon YYYY')
-SELECT to_char(timestamp '2031-05-17', 'DDth') -- is not supported here
+SELECT to_char(timestamp '2031-05-17', 'DDth') -- refused: is not supported here
 
 -- integers do not wrap
 SELECT sum(v::numeric), sum(v) / 2, sum(v) > 0, sum(v)::text FROM (VALUES (9000000000000000000), (9000000000000000000)) x(v)
-SELECT sum(v) FROM (VALUES (9000000000000000000), (9000000000000000000)) x(v) -- out of range for BIGINT
-SELECT v + 1::int FROM (VALUES (2147483647::int)) x(v) -- out of range for INTEGER
-SELECT v * v FROM (VALUES (9000000000)) x(v) -- out of range for BIGINT
-SELECT -v FROM (VALUES (-9223372036854775807 - 1)) x(v) -- out of range for BIGINT
+SELECT sum(v) FROM (VALUES (9000000000000000000), (9000000000000000000)) x(v) -- refused: out of range for BIGINT
+SELECT v + 1::int FROM (VALUES (2147483647::int)) x(v) -- refused: out of range for INTEGER
+SELECT v * v FROM (VALUES (9000000000)) x(v) -- refused: out of range for BIGINT
+SELECT -v FROM (VALUES (-9223372036854775807 - 1)) x(v) -- refused: out of range for BIGINT
 SELECT sum(v) OVER () > 0 FROM (VALUES (9000000000000000000), (9000000000000000000)) x(v)
-SELECT sum(v) FROM (VALUES (9e37::numeric(38, 0)), (9e37::numeric(38, 0))) x(v) -- too large for a NUMERIC
+SELECT sum(v) FROM (VALUES (9e37::numeric(38, 0)), (9e37::numeric(38, 0))) x(v) -- refused: too large for a NUMERIC
 
 -- a fraction is a NUMERIC, and so is a sum of BIGINTs
 SELECT 0.1 + 0.2 = 0.3, floor(0.29 * 100), 12345678901234567890.12 + 1, 1e3 / 7, 5.5 % 2, 9007199254740993 = 9007199254740992.0
 SELECT sum(n) / count(*), sum(i) / count(*), sum(CASE WHEN ok THEN 1 ELSE 0 END) / count(*), avg(d), sum(d) / 7 FROM a
 SELECT 2::numeric / 3, '1.25'::numeric * 2, 1.0 / 30000, 2.0 / 3 * (1.0 / 7) * (5 / 9.0), row_number() OVER () / 2
 SELECT v / 2 FROM (VALUES (1), (2.5), (NULL)) x(v)
-SELECT 1.0 / 3e15 -- too near zero
+SELECT 1.0 / 3e15 -- refused: too near zero
 
 -- casts round
 SELECT cast(4.35 * 100 AS bigint), cast(4.35::float * 100 AS bigint), 2.5::int, 2.5::float::int, (-2.5)::int, 3.5::float::int
 SELECT 2.675::numeric(5, 2), 2.675::float::numeric(5, 2), '2.675'::numeric(5, 2), ' 12 '::int, 16777217::float, 0.1::real
 SELECT id FROM a WHERE d::numeric(6, 0) = 3 OR d::int = 4
-SELECT 'NaN'::float::int -- out of range
-SELECT '12.5'::int -- is not an integer
-SELECT 1000.5::numeric(3, 1) -- does not fit
+SELECT 'NaN'::float::int -- refused: out of range
+SELECT '12.5'::int -- refused: is not an integer
+SELECT 1000.5::numeric(3, 1) -- refused: does not fit
 
 -- values become text as in PostgreSQL
 SELECT 1::float::text, 1e15::float::text, 0.00001::float::text, 'inf'::float::text, 'a' || 1.5, concat(true, NULL, 2::float)
 SELECT t::text, (t AT TIME ZONE z) || '', day::text, d::text, f::text FROM a
 SELECT 'abcdef'::varchar(3), upper('straße'), lower('ΟΔΟΣ')
-SELECT 'abc'::char(2) -- write TEXT
+SELECT 'abc'::char(2) -- refused: write TEXT
 
 -- ties round as in PostgreSQL
 SELECT round(2.5), round(2.5::float), round(-2.5), round(2.675, 2), round(1250, -2), trunc(-2.79, 1), ceil(-0.5), round(5) / 2
-SELECT sign(-2.5), sign(0::float), mod(7, 4), mod(7.5, 2), div(7.5, 2), power(2, -1), 2 ^ 10, log(1000), log(2, 8)
+SELECT sign(-2.5), sign(0::float), mod(7, 4), mod(7.5, 2), div(7.5, 2), power(2, -1), 2 ^ 10, log(1000), log(2, 8), factorial(5) / 7
 
 -- what has no answer is an error
-SELECT 1::float / 0 -- division by zero
-SELECT sqrt(-1) -- undefined
-SELECT ln(0) -- undefined
-SELECT 1e308::float * 10 -- out of range
+SELECT 1::float / 0 -- refused: division by zero
+SELECT sqrt(-1) -- refused: undefined
+SELECT ln(0) -- refused: undefined
+SELECT 1e308::float * 10 -- refused: out of range
 
 -- NaN is the greatest number
 SELECT g, max(v), min(v) FROM (VALUES (1, 9::float), (1, 'NaN'::float), (1, 1::float), (2, 'Infinity'::float)) x(g, v) GROUP BY g
@@ -147,8 +148,8 @@ SELECT id, g IN (SELECT i FROM b), g NOT IN (SELECT i FROM b WHERE false), g > A
 SELECT id, EXISTS (SELECT 1 FROM b WHERE b.n > a.n) FROM a
 
 -- correlated subqueries of other shapes
-SELECT id FROM a WHERE EXISTS (SELECT count(*) FROM b WHERE b.id = a.id) -- correlated subquery
-SELECT id FROM a WHERE 1 IN (SELECT row_number() OVER (ORDER BY b.id) FROM b WHERE b.id = a.id) -- correlated subquery
+SELECT id FROM a WHERE EXISTS (SELECT count(*) FROM b WHERE b.id = a.id) -- refused: correlated subquery
+SELECT id FROM a WHERE 1 IN (SELECT row_number() OVER (ORDER BY b.id) FROM b WHERE b.id = a.id) -- refused: correlated subquery
 
 -- ANY and ALL of an array have three values
 SELECT 1 = ANY (ARRAY[2, NULL]), 1 <> ALL (ARRAY[2, NULL]), 1 < ANY (ARRAY[0, NULL]), NULL::int = ANY (ARRAY[1])
@@ -160,7 +161,7 @@ SELECT id FROM a WHERE (g, ok) NOT IN ((1, true), (2, false))
 
 -- a negative subscript finds nothing
 SELECT (ARRAY[1, 2, 3])[i] FROM a
-SELECT (ARRAY[1, 2, 3])[-1] -- negative subscript
+SELECT (ARRAY[1, 2, 3])[-1] -- refused: negative subscript
 
 -- EXCEPT ALL and INTERSECT ALL count copies
 SELECT v FROM (VALUES (4), (4), (4)) x(v) EXCEPT ALL SELECT 4
@@ -172,16 +173,16 @@ SELECT id, x.g AS p, y.g AS q FROM b x FULL JOIN a y USING (id)
 SELECT id FROM b RIGHT JOIN a USING (id) WHERE id > 10 ORDER BY id DESC
 SELECT * FROM (SELECT id, g FROM a) y LEFT JOIN (SELECT id, s FROM b) x USING (id)
 SELECT id, count(*) FROM b x FULL JOIN one_each USING (id) FULL JOIN a y USING (id) GROUP BY id
-SELECT id FROM one_each NATURAL FULL JOIN b -- write ON
+SELECT id FROM one_each NATURAL FULL JOIN b -- refused: write ON
 
 -- a table's column comes before a selected one
-SELECT id, -id AS g FROM a ORDER BY g + 0, id
-SELECT g, -g AS n FROM a GROUP BY g HAVING max(n) > 5
+SELECT id, -id AS g FROM a ORDER BY g + 0, id -- refused: under another name
+SELECT g, count(*) AS n FROM a GROUP BY g ORDER BY n + 0, g -- as SELECT g, count(*) FROM a GROUP BY g ORDER BY 2, g
+SELECT g, -g AS n FROM a GROUP BY g HAVING max(n) > 5 ORDER BY min(n), g
 SELECT g, sum(n) AS n FROM a GROUP BY g HAVING sum(n) > 5 ORDER BY max(n), g
 
 -- two projections that read alike are two
-SELECT n + 1 AS n FROM (SELECT n + 1 AS n FROM a) x
-SELECT v + 1 AS v FROM (SELECT v + 1 AS v FROM (SELECT v + 1 AS v FROM (VALUES (1)) x(v)) y) z
+SELECT v + 1 AS v FROM (SELECT v + 1 AS v FROM (SELECT v + 1 AS v FROM (SELECT id AS v FROM a))) -- as SELECT id + 3 FROM a
 
 -- a subquery keeps its order
 SELECT * FROM (SELECT id FROM a ORDER BY id DESC) x LIMIT 3
@@ -196,11 +197,11 @@ SELECT id FROM a ORDER BY id OFFSET 2 ROWS FETCH FIRST 3 ROWS ONLY
 -- TABLESAMPLE samples
 SELECT count(*) FROM a TABLESAMPLE BERNOULLI (0)
 SELECT count(x.id) FROM a x TABLESAMPLE SYSTEM (100)
-SELECT count(*) FROM a TABLESAMPLE BERNOULLI (50) REPEATABLE (1) -- a repeatable one
+SELECT count(*) FROM a TABLESAMPLE BERNOULLI (50) REPEATABLE (1) -- refused: a repeatable one
 
 -- clauses that would be ignored
-SELECT * FROM generate_series(5, 6) WITH ORDINALITY -- WITH ORDINALITY
-SELECT abs(i) FILTER (WHERE ok) FROM a -- is not an aggregate
+SELECT * FROM generate_series(5, 6) WITH ORDINALITY -- refused: WITH ORDINALITY
+SELECT abs(i) FILTER (WHERE ok) FROM a -- refused: is not an aggregate
 
 -- SIMILAR TO is not a regular expression
 SELECT 'timeout: 30s' SIMILAR TO 'timeout%', 'abc' SIMILAR TO 'b', 'a.c' SIMILAR TO 'a.c', 'abc' SIMILAR TO 'a.c', 'a%' SIMILAR TO 'a#%' ESCAPE '#'
@@ -208,11 +209,92 @@ SELECT 'timeout: 30s' SIMILAR TO 'timeout%', 'abc' SIMILAR TO 'b', 'a.c' SIMILAR
 -- regular expressions have PostgreSQL's syntax
 SELECT E'a\nb' ~ 'a.b', 'ab c' ~ '\yc', 'é' ~ '^[[:alpha:]]$', 'a&' ~ '^[a&&b]+$', '<' ~ '\<'
 SELECT regexp_replace('abc', '(b)', '\1x$1\&'), regexp_replace('aAa', 'a', '-', 'gi'), substring('id=42;' FROM 'id=(\d+)')
-SELECT 'ab' ~ '\bab' -- write \y
+SELECT 'ab' ~ '\bab' -- refused: write \y
 
 -- JSON is read as in PostgreSQL
-SELECT j->>'n', j->>'s', j->'o'->>'n', j->'l'->>1, j->'l'->>-1, j#>>'{o,n}', (j->'s')::text, (j->>'n')::float FROM a
+SELECT j->>'n', j->>'s', j->'o'->>'n', j->'l'->>1, j->'l'->>(-1), j#>>'{l,0}', (j->'s')::text, (j->>'n')::float, j->'s' IS NULL FROM a
+
+-- a cast is part of an expression's name
+SELECT max(i::text), max(i), i::text, i, i FROM a GROUP BY i
+SELECT i::text FROM a ORDER BY i
+SELECT DISTINCT t::date FROM a ORDER BY t::date
+SELECT i::int, count(*) FROM a GROUP BY i::integer
+
+-- a correlated subquery may give one row's value
+SELECT (SELECT s FROM b WHERE b.id = a.g), (SELECT f FROM b WHERE b.g = a.g ORDER BY t DESC, id LIMIT 1) FROM a
+SELECT (SELECT id FROM b WHERE b.id / 100 = a.id / 100) FROM a -- refused: subquery
+
+-- a filter above a join keeps to its table
+SELECT x.id, y.id FROM a x RIGHT JOIN a y ON x.id = y.i WHERE coalesce(x.n, -5) < y.n AND y.id > 0
+SELECT x.id, y.id FROM a x RIGHT JOIN a y ON x.id = y.i WHERE coalesce(x.id, 99) <= y.id
+SELECT x.id, y.id FROM a x JOIN a y ON x.g = y.g ORDER BY y.id DESC, x.id LIMIT 3
+
+-- two lists of one value keep its null
+SELECT i IN (1, 2) AND i IN (3, 4), i NOT IN (1, 2) OR i NOT IN (3, 4), (i = 1 OR i = 2) AND (i = 3 OR i = 4), i # i FROM a
+SELECT id FROM a WHERE NOT (i IN (1, 2, 3, 4) AND i IN (5, 6, 7, 8))
+SELECT id FROM a WHERE i IN (1, 2, 3, 4) AND i NOT IN (1, 7, 8, NULL)
+SELECT id FROM a WHERE i NOT IN (1, 2, 3, 4) OR i NOT IN (5, 6, 7, 8)
+SELECT p AND q, i IN (NULL), i NOT IN (NULL) FROM (SELECT i, i IN (1, 2, 3, 4) AS p, i IN (5, 6, 7, 8) AS q FROM a) x
+
+-- a subquery of no rows is null
+SELECT (SELECT 1 WHERE false) IS NULL, coalesce((SELECT 1 WHERE false), 2), count((SELECT 1 WHERE false))
+
+-- a subquery may stand in an aggregate or in ON
+SELECT sum((SELECT count(*) FROM b WHERE b.g = a.g)) FROM a
+SELECT x.id, y.id FROM a x LEFT JOIN b y ON x.g = y.g AND y.i NOT IN (SELECT id FROM one_each WHERE id > 0)
+SELECT x.id, y.id FROM a x FULL JOIN b y ON x.g = y.g AND x.i IN (SELECT id FROM one_each)
+
+-- what is drawn at random is drawn once
+WITH r AS (SELECT random() AS v) SELECT x.v = y.v FROM r x, r y -- refused: can be named only once
+SELECT count(CASE floor(random() * 2) WHEN 0 THEN 0 WHEN 1 THEN 1 END) FROM a
+
+-- generate_series has PostgreSQL's types
+SELECT sum(v) / 2 FROM generate_series(1, 5) g(v)
+SELECT * FROM generate_series(date '2026-01-03', date '2026-01-01', -interval '1 day')
+SELECT generate_series(1, 3)
+
+-- a minus negates a whole interval
+SELECT -interval '1 day 2 hours'
+SELECT interval '1.5' day -- refused: drops the fraction
+
+-- a match has all its groups, and is the longest
+SELECT (regexp_match('ab', '(a)(x)?(b)'))[2], (regexp_match('ab', '(a)(x)?(b)'))[3], substring('abc' FROM '(x)?b')
+SELECT regexp_replace('abc', 'b*', '-', 'g'), regexp_replace('é', '', '-', 'g'), regexp_replace('Chrome', 'Chrome|Chrom', '-')
+SELECT regexp_replace('Chrome', 'Chrom|Chrome', '-') -- refused: longer alternative first
+
+-- LIKE takes any escape
+SELECT 'a%' LIKE 'a#%' ESCAPE '#', 'ab' LIKE 'a#%' ESCAPE '#', 'a\b' LIKE 'a\b' ESCAPE '#', 'a#' LIKE 'a##' ESCAPE '#'
+
+-- bytes are written as in PostgreSQL
+SELECT encode('ab', 'base64'), encode(repeat('a', 114)::bytea, 'base64'), to_hex(-1), convert_from('é'::bytea, 'UTF8')
+SELECT 'ab'::bytea::text -- refused: convert_from
+SELECT encode('\x41'::bytea, 'hex') -- refused: decode
+
+-- arrays are measured and written as in PostgreSQL
+SELECT array_length(string_to_array('', ','), 1), cardinality(ARRAY[1, 2]) / 3
+SELECT array_to_string(array_remove(ARRAY[1, 2, 1], 1), ','), array_to_string(array_replace(ARRAY[1, 2, 1], 1, 3), ',')
+SELECT array_remove(ARRAY[1, NULL], NULL) -- refused: array_compact
+SELECT ARRAY[1, NULL] < ARRAY[1, 2] -- refused: compare their elements
+SELECT unnest(ARRAY[ARRAY[1, 2]]) -- refused: flatten
+SELECT array_to_string(ARRAY[true], ',') -- refused: to text first
+SELECT (ARRAY[1.6]::int[])[1] -- refused: CAST each value
+
+-- correlations have PostgreSQL's edge cases
+SELECT g, corr(g, id), regr_r2(g, id), regr_r2(n, i), corr(n, i), variance(i), every(ok) FROM a GROUP BY g
+SELECT corr(f, id) FROM a
+
+-- a null offset is not 1
+SELECT lag(i, NULL) OVER (ORDER BY id) FROM a -- refused: cannot be null
+
+-- a column that was unique need not stay so
+SELECT g, count(*) FROM (SELECT g, unnest(ARRAY[1, 2]) AS u FROM (SELECT g FROM a GROUP BY g) y) x GROUP BY g, u
+SELECT DISTINCT g FROM (SELECT g, unnest(ARRAY[1, 2]) AS u FROM (SELECT g FROM a GROUP BY g) y) x
+SELECT x.i, count(*) FROM b y LEFT JOIN (SELECT i, count(*) AS c FROM a GROUP BY i) x ON x.c = y.id GROUP BY x.i, c
+SELECT x.i, c FROM b y LEFT JOIN (SELECT i, count(*) AS c FROM a GROUP BY i) x ON x.c = y.id ORDER BY x.i, c DESC
+
+-- a wide frame leaves out the nulls
+SELECT id, count(*) OVER (ORDER BY i RANGE BETWEEN 2147483647 PRECEDING AND 2147483647 FOLLOWING) FROM a
 
 -- recursion keeps its types
-WITH RECURSIVE r(n, v) AS (SELECT 1, 1.0 UNION ALL SELECT n + 1, v * 1.5 FROM r WHERE n < 4) SELECT n / 2, v FROM r
+WITH RECURSIVE r(n, v) AS (SELECT 1, 1.0 UNION ALL SELECT n + 1, v * 1.5 FROM r WHERE n < 4) SELECT sum(n) / 4, sum(v) FROM r
 WITH RECURSIVE r(t) AS (SELECT timestamp '2026-01-01' UNION ALL SELECT t + 2 * interval '1 day' FROM r WHERE t < '2026-01-06') SELECT t FROM r

@@ -42,6 +42,8 @@ const COLUMNS: [(&str, &str, &str); 11] = [
 ];
 
 pub async fn fill(rig: &Rig, postgres: &Postgres, seed: u64) {
+    // First, since it also compacts every table.
+    add_events(rig, postgres).await;
     let mut random = StdRng::seed_from_u64(seed);
     let declared: Vec<String> = COLUMNS.iter().map(|(name, sql_type, _)| format!("{name} {sql_type}")).collect();
     for (table, files) in [("a", 5), ("b", 3)] {
@@ -58,7 +60,6 @@ pub async fn fill(rig: &Rig, postgres: &Postgres, seed: u64) {
     for (file, id) in (1..=6).map(Some).chain([None, None]).enumerate() {
         add_file(rig, postgres, "one_each", vec![vec![id.map(|id| id.to_string())]], file > 0).await;
     }
-    add_events(rig, postgres).await;
 }
 
 /// A file has values from one part of the range, or none, so that its statistics let queries skip it.

@@ -86,9 +86,9 @@ impl Cell {
                 (i128::from(it.months) * 30 + i128::from(it.days)) * DAY + i128::from(it.nanoseconds) / 1000,
             ),
             (_, DataType::Timestamp(_, zone)) => {
-                Self::Text(like_postgres(&text()) + if zone.is_some() { "+00" } else { "" })
+                Self::Text(like_postgres(&text(), zone.as_ref().map_or("", |_| "+00")))
             }
-            (_, DataType::Date32 | DataType::Time64(_)) => Self::Text(like_postgres(&text())),
+            (_, DataType::Date32 | DataType::Time64(_)) => Self::Text(like_postgres(&text(), "")),
             _ => Self::Text(text()),
         }
     }
@@ -113,8 +113,12 @@ fn without_zeros(number: &str) -> String {
 }
 
 /// From `2031-05-17T09:30:00.500Z` to `2031-05-17 09:30:00.5`.
-fn like_postgres(time: &str) -> String {
-    without_zeros(time.trim_end_matches('Z').trim_start_matches('+')).replace('T', " ")
+fn like_postgres(time: &str, zone: &str) -> String {
+    let text = without_zeros(time.trim_end_matches('Z').trim_start_matches('+')).replace('T', " ") + zone;
+    match text.get(1..).and_then(|rest| rest.find('-')).map(|at| text.split_at(at + 1)) {
+        Some((year, rest)) if let Ok(year @ ..=0) = year.parse::<i32>() => format!("{:04}{rest} BC", 1 - year),
+        _ => text,
+    }
 }
 
 /// Of `1 year 2 mons -3 days +04:05:06.5`.

@@ -1,4 +1,4 @@
-//! A name in `HAVING`, or within an expression of `ORDER BY`, means a table's column before it means a selected one.
+//! A name within an expression of `ORDER BY` means a table's column before it means a selected one.
 //! DataFusion has it the other way around.
 
 use std::collections::HashSet;
@@ -8,6 +8,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Select, SelectItem, Value, VisitMut};
 
+use super::names::column_name;
 use super::{each_expr, function_name, normalized};
 
 /// No query can spell it. It takes a name to [`InputFirst`], which can see the tables' columns.
@@ -16,35 +17,26 @@ const MARK: &str = "input first";
 pub(super) fn prefer_inputs(select: &mut Select, order: &mut [&mut Expr], state: &SessionState) {
     let is_aggregate = |expr: &Expr| matches!(expr, Expr::Function(call) if call.over.is_none() && state.aggregate_functions().contains_key(&function_name(call)));
     let mut grouped = HashSet::new();
-    each_expr(&mut select.group_by, |expr| grouped.extend(last_name(expr)));
+    each_expr(&mut select.group_by, |expr| grouped.extend(column_name(expr)));
 
     let (mut aliases, mut of_rows) = (HashSet::new(), HashSet::new());
     for item in &mut select.projection {
         let SelectItem::ExprWithAlias { expr, alias } = item else { continue };
         let (alias, mut aggregates) = (normalized(alias), false);
         each_expr(expr, |expr| aggregates |= is_aggregate(expr));
-        // In `sum(n) AS n … HAVING n > 1` the column is out of reach, so the alias is meant.
+        // In `sum(n) AS n … ORDER BY n + 1` the column is out of reach, so the alias is meant.
         if !aggregates || grouped.contains(&alias) {
             of_rows.insert(alias.clone());
         }
         aliases.insert(alias);
     }
-    let keys = order.iter_mut().map(|key| &mut **key).filter(|key| !matches!(key, Expr::Identifier(_)));
-    for clause in keys.chain(&mut select.having) {
-        each_expr(clause, |expr| {
+    for key in order.iter_mut().map(|key| &mut **key).filter(|key| !matches!(key, Expr::Identifier(_))) {
+        each_expr(key, |expr| {
             if is_aggregate(expr) {
                 mark(expr, &aliases);
             }
         });
-        mark(clause, &of_rows);
-    }
-}
-
-fn last_name(expr: &Expr) -> Option<String> {
-    match expr {
-        Expr::Identifier(name) => Some(normalized(name)),
-        Expr::CompoundIdentifier(names) => names.last().map(normalized),
-        _ => None,
+        mark(key, &of_rows);
     }
 }
 

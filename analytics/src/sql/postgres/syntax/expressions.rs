@@ -3,15 +3,19 @@
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, CharacterLength, DataType, ExactNumberInfo, Expr, Function, FunctionArg,
-    FunctionArgExpr, FunctionArguments, Interval, Subscript, TypedString, UnaryOperator, Value, ValueWithSpan,
+    AccessExpr, BinaryOperator, CastKind, CharacterLength, DataType, DateTimeField, ExactNumberInfo, Expr, Function,
+    FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Interval, Subscript, TypedString, UnaryOperator, Value,
+    ValueWithSpan,
 };
 
+use super::names::show_cast;
 use super::{function_name, template};
 use crate::sql::postgres::decimal::{Decimal, QUOTIENT_SCALE};
 
 /// A double keeps this many digits of any number.
 const DOUBLE_DIGITS: usize = 15;
+/// Each key of a JSON path makes the plan deeper.
+const MAX_PATH: usize = 16;
 
 pub(super) fn rewrite(expr: &mut Expr, state: &SessionState) -> Result<()> {
     reassociate(expr);
@@ -62,7 +66,23 @@ fn replacement(expr: &mut Expr, state: &SessionState) -> Result<Option<Expr>> {
         Expr::TypedString(TypedString { data_type, value, .. }) => {
             cast(&Expr::Value(value.clone()), data_type, CastKind::Cast)?
         }
-        Expr::Cast { expr, data_type, kind, .. } => cast(expr, data_type, kind.clone())?,
+        Expr::Cast { expr: value, data_type, kind, .. } => {
+            let cast = cast(value, data_type, kind.clone())?;
+            show_cast(cast.as_ref().unwrap_or(expr)).or(cast)
+        }
+        Expr::Interval(Interval { value, leading_field: Some(field), .. })
+            if *field != DateTimeField::Second && value.to_string().contains('.') =>
+        {
+            return plan_err!("PostgreSQL drops the fraction of INTERVAL '1.5' DAY: write INTERVAL '1.5 days'");
+        }
+        // DataFusion would negate only its first number.
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Interval(_)) => {
+            Some(template("-$1", [expr]))
+        }
+        // DataFusion will not negate the difference of two times.
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if !matches!(**expr, Expr::Value(_)) => {
+            Some(template("$1 * -1", [expr]))
+        }
         Expr::Substring { expr, substring_from: Some(pattern), substring_for: None, .. }
             if text_of(pattern).is_some() =>
         {
@@ -71,6 +91,8 @@ fn replacement(expr: &mut Expr, state: &SessionState) -> Result<Option<Expr>> {
         Expr::Function(call) => function(call, state)?,
         Expr::AnyOp { left, compare_op, right, .. } => quantified(left, compare_op, right, BinaryOperator::Or)?,
         Expr::AllOp { left, compare_op, right } => quantified(left, compare_op, right, BinaryOperator::And)?,
+        Expr::BinaryOp { left, op: BinaryOperator::HashArrow, right } => Some(follow_path(left, right, "$1->$2")?),
+        Expr::BinaryOp { left, op: BinaryOperator::HashLongArrow, right } => Some(follow_path(left, right, "$1->>$2")?),
         Expr::BinaryOp { left, op, right } => compare_rows(left, op, right)?,
         Expr::InList { expr, list, negated } if matches!(**expr, Expr::Tuple(_)) => {
             let any = joined(
@@ -126,15 +148,37 @@ fn function(call: &Function, state: &SessionState) -> Result<Option<Expr>> {
     if state.scalar_functions().contains_key(&name) && (is_dressed || call.over.is_some() || !list.clauses.is_empty()) {
         return plan_err!("{name} is not an aggregate: it takes no FILTER, OVER, DISTINCT or ORDER BY");
     }
+    let renamed = |name: &str| Expr::Function(Function { name: Ident::new(name).into(), ..call.clone() });
     let arguments = list.args.iter().map(|argument| match argument {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
         _ => None,
     });
     Ok(match (name.as_str(), &arguments.collect::<Option<Vec<_>>>().unwrap_or_default()[..]) {
+        ("variance", _) => Some(renamed("var_samp")),
+        ("every", _) => Some(renamed("bool_and")),
         ("age", &[time]) => Some(template("age(current_date, $1)", [time])),
         ("date_trunc", &[unit, time, zone]) => Some(template("date_trunc_in_zone($1, $2, $3)", [unit, time, zone])),
         _ => None,
     })
+}
+
+/// `#>` or `#>>`, whose whole path the JSON library would take for one key.
+fn follow_path(json: &Expr, path: &Expr, last_step: &str) -> Result<Expr> {
+    let listed = text_of(path).and_then(|it| it.strip_prefix('{')?.strip_suffix('}')).filter(|it| !it.contains('"'));
+    let keys: Vec<Expr> = match (path, listed) {
+        (Expr::Array(array), _) => array.elem.clone(),
+        (_, Some(keys)) => {
+            keys.split(',').map(|key| Expr::value(Value::SingleQuotedString(key.trim().into()))).collect()
+        }
+        _ => Vec::new(),
+    };
+    match keys.split_last() {
+        Some((last, before)) if before.len() < MAX_PATH => Ok(template(
+            last_step,
+            [&before.iter().fold(json.clone(), |json, key| template("$1->$2", [&json, key])), last],
+        )),
+        _ => plan_err!("write this JSON path as json->'a'->>'b'"),
+    }
 }
 
 /// `ANY` or `ALL` of an array, which in DataFusion is never unknown.

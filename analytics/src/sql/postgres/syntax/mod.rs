@@ -3,22 +3,26 @@
 
 mod aliases;
 mod expressions;
+mod names;
 mod tables;
 mod using;
 
+use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::Volatility;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, Expr, GroupByExpr, Ident, LimitClause, NamedWindowExpr, Query, Select, SetExpr, TableFactor, VisitMut,
-    VisitorMut, WindowSpec, WindowType,
+    self, Expr, GroupByExpr, Ident, LimitClause, NamedWindowExpr, Query, Select, SelectItem, SetExpr, TableFactor,
+    Visit, VisitMut, VisitorMut, WindowSpec, WindowType,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
 pub(super) use self::aliases::InputFirst;
+pub(super) use self::names::NAMED_CAST;
 
 pub(super) fn rewrite(statement: &mut Statement, state: &SessionState) -> Result<()> {
     match statement {
@@ -31,6 +35,14 @@ pub(super) fn rewrite(statement: &mut Statement, state: &SessionState) -> Result
     }
 }
 
+/// The first function in it, named or implied, that can give another value next time.
+pub(crate) fn unrepeatable_function(statement: &Statement, state: &SessionState) -> Result<Option<String>> {
+    let mut statement = statement.clone();
+    rewrite(&mut statement, state)?;
+    let Statement::Statement(statement) = statement else { return Ok(None) };
+    Ok(first_function(&statement, state, |volatility| volatility != Volatility::Immutable))
+}
+
 struct Rewriter<'a> {
     state: &'a SessionState,
     subqueries: usize,
@@ -38,6 +50,11 @@ struct Rewriter<'a> {
 
 impl VisitorMut for Rewriter<'_> {
     type Break = DataFusionError;
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
+        names::name_columns(select);
+        ControlFlow::Continue(())
+    }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
         stop_on_error(expressions::rewrite(expr, self.state))
@@ -54,7 +71,8 @@ impl VisitorMut for Rewriter<'_> {
             }
             _ => Vec::new(),
         };
-        stop_on_error(rewrite_body(&mut query.body, &mut keys, self.state).and_then(|()| rewrite_fetch(query)))
+        stop_on_error(rewrite_body(&mut query.body, &mut keys, self.state))?;
+        stop_on_error(rewrite_fetch(query).and_then(|()| check_random_tables(query, self.state)))
     }
 }
 
@@ -78,6 +96,8 @@ fn rewrite_body(body: &mut SetExpr, order: &mut [&mut Expr], state: &SessionStat
                     "this SELECT has a clause that PostgreSQL does not: use WHERE, ROLLUP (…) or WITH RECURSIVE"
                 );
             }
+            names::order_by_position(select, order);
+            series_as_rows(select);
             inherit_windows(select, order)?;
             using::rewrite(select, order)?;
             aliases::prefer_inputs(select, order, state);
@@ -100,6 +120,58 @@ fn rewrite_fetch(query: &mut Query) -> Result<()> {
     let limit = Some(fetch.quantity.unwrap_or_else(|| template("1", [])));
     query.limit_clause = Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
     Ok(())
+}
+
+/// DataFusion would select one array.
+fn series_as_rows(select: &mut Select) {
+    for item in &mut select.projection {
+        if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item
+            && matches!(expr, Expr::Function(call) if function_name(call) == "generate_series")
+        {
+            *expr = template("unnest($1)", [expr]);
+        }
+    }
+}
+
+/// DataFusion runs a `WITH` query again for each mention, so a sample would be another each time.
+fn check_random_tables(query: &Query, state: &SessionState) -> Result<()> {
+    let mut random: Vec<String> = Vec::new();
+    for table in query.with.iter().flat_map(|with| &with.cte_tables) {
+        let name = normalized(&table.alias.name);
+        let draws = first_function(&table.query, state, |it| it == Volatility::Volatile).is_some();
+        if draws || random.iter().any(|drawn| mentions(&table.query, drawn) > 0) {
+            if mentions(query, &name) > 1 {
+                return plan_err!("`{name}` draws at random, so it can be named only once: sample by md5(id) instead");
+            }
+            random.push(name);
+        }
+    }
+    Ok(())
+}
+
+fn mentions(query: &Query, table: &str) -> usize {
+    let mut count = 0;
+    let ControlFlow::<Infallible>::Continue(()) = ast::visit_relations(query, |name| {
+        count +=
+            usize::from(matches!(&name.0[..], [only] if only.as_ident().is_some_and(|it| normalized(it) == table)));
+        ControlFlow::Continue(())
+    });
+    count
+}
+
+fn first_function(within: &impl Visit, state: &SessionState, is_wanted: fn(Volatility) -> bool) -> Option<String> {
+    let found = ast::visit_expressions(within, |expr| match expr {
+        Expr::Function(call)
+            if state
+                .scalar_functions()
+                .get(&function_name(call))
+                .is_some_and(|it| is_wanted(it.signature().volatility)) =>
+        {
+            ControlFlow::Break(function_name(call))
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    found.break_value()
 }
 
 /// DataFusion drops the `w` of `OVER (w ORDER BY x)`.
@@ -147,7 +219,7 @@ fn template<const N: usize>(sql: &str, arguments: [&Expr; N]) -> Expr {
 
 /// From the leaves up.
 fn each_expr(within: &mut impl VisitMut, mut visit: impl FnMut(&mut Expr)) {
-    let ControlFlow::<std::convert::Infallible>::Continue(()) = ast::visit_expressions_mut(within, |expr| {
+    let ControlFlow::<Infallible>::Continue(()) = ast::visit_expressions_mut(within, |expr| {
         visit(expr);
         ControlFlow::Continue(())
     });

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, Query, Select, SelectItem,
+    ExcludeSelectItem, Expr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Query, Select, SelectItem,
     SelectItemQualifiedWildcardKind, TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
 
@@ -34,9 +34,26 @@ pub(super) fn needs_merging(chain: &TableWithJoins, has_wildcard: bool) -> bool 
 
 pub(super) fn rewrite(select: &mut Select, order: &mut [&mut Expr]) -> Result<()> {
     let has_wildcard = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
-    if !select.from.iter().any(|chain| needs_merging(chain, has_wildcard)) {
-        return Ok(());
+    if select.from.iter().any(|chain| needs_merging(chain, has_wildcard)) {
+        return merge(select, order);
     }
+    // After an inner join only the order of `*` is at stake, in which the shared columns come first.
+    let is_using = |join: &Join| {
+        matches!(
+            join.join_operator,
+            JoinOperator::Join(JoinConstraint::Using(_)) | JoinOperator::Inner(JoinConstraint::Using(_))
+        )
+    };
+    if has_wildcard && matches!(&select.from[..], [chain] if matches!(&chain.joins[..], [join] if is_using(join))) {
+        let mut merged = select.clone();
+        if merge(&mut merged, order).is_ok() {
+            *select = merged;
+        }
+    }
+    Ok(())
+}
+
+fn merge(select: &mut Select, order: &mut [&mut Expr]) -> Result<()> {
     let unsupported =
         || plan_datafusion_err!("this outer join cannot have USING or NATURAL: write ON, and coalesce(a.k, b.k)");
     let [chain] = &mut select.from[..] else { return Err(unsupported()) };
@@ -72,11 +89,11 @@ pub(super) fn rewrite(select: &mut Select, order: &mut [&mut Expr]) -> Result<()
 
 /// `None` if the text alone does not say which table has a column.
 fn join_on(chain: &mut TableWithJoins, tables: &[Ident]) -> Option<Vec<Merged>> {
-    use JoinOperator::*;
+    use JoinOperator::{CrossJoin, FullOuter, Inner, Left, LeftOuter, Right, RightOuter};
     let mut merged: Vec<Merged> = Vec::new();
     for (index, join) in chain.joins.iter_mut().enumerate() {
         let (constraint, shared_value) = match &mut join.join_operator {
-            Join(it) | Inner(it) | Left(it) | LeftOuter(it) | CrossJoin(it) => (it, "$1"),
+            JoinOperator::Join(it) | Inner(it) | Left(it) | LeftOuter(it) | CrossJoin(it) => (it, "$1"),
             Right(it) | RightOuter(it) => (it, "$2"),
             FullOuter(it) => (it, "coalesce($1, $2)"),
             _ => return None,

@@ -1,0 +1,196 @@
+//! What each aggregate becomes. DataFusion's sums wrap, its `min` and `max` pass over NaN, its percentiles lose digits,
+//! and it works out an argument even for the rows that `FILTER` leaves out.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, i256};
+use datafusion::common::{Result, exec_err, plan_err};
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
+use datafusion::functions_aggregate::regr::{regr_sxx_udaf, regr_sxy_udaf, regr_syy_udaf};
+use datafusion::functions_aggregate::sum::sum_udaf;
+use datafusion::logical_expr::expr::{AggregateFunction, AggregateFunctionParams, WindowFunctionParams};
+use datafusion::logical_expr::{AggregateUDF, Expr, Operator, when};
+use datafusion::prelude::array_element;
+
+use super::parts::{Call, Parts};
+use crate::sql::postgres::arithmetic;
+use crate::sql::postgres::decimal::{self, Decimal};
+use crate::sql::postgres::functions::without_decimals;
+use crate::sql::postgres::interval::Interval;
+use crate::sql::postgres::kernel::{binary, ternary, unary};
+use crate::sql::postgres::sort_key::{from_sort_key, sort_key};
+use crate::sql::postgres::typed::{INTERVAL, Kind, Typed};
+
+impl Parts<'_> {
+    pub fn aggregate(
+        &mut self,
+        AggregateFunction { func, mut params }: AggregateFunction,
+        over: Option<WindowFunctionParams>,
+    ) -> Result<Typed> {
+        let filter = params.filter.clone();
+        let guard = |value: Expr| match &filter {
+            Some(filter) if value.any_column_refs() && value.try_as_col().is_none() => {
+                when(*filter.clone(), value).end()
+            }
+            _ => Ok(value),
+        };
+        let mut arguments = Typed::all(
+            std::mem::take(&mut params.args).into_iter().map(guard).collect::<Result<Vec<_>>>()?,
+            self.schema,
+        )?;
+        let order = params
+            .order_by
+            .iter()
+            .map(|key| Ok(key.with_expr(guard(key.expr.clone())?)))
+            .collect::<Result<Vec<_>>>()?;
+        let name = func.name();
+        // DataFusion wants a DISTINCT aggregate to be ordered by its very argument.
+        params.order_by = if params.distinct || name.starts_with("approx_") { order } else { self.order(order)? };
+        if params.distinct && name != "count" && arguments.iter().any(|argument| argument.kind() == Kind::Interval) {
+            return plan_err!("{name}(DISTINCT …) does not take an INTERVAL: use extract(epoch FROM …)");
+        }
+        if name == "grouping" {
+            arguments =
+                Typed::all(self.comparable_all(arguments.into_iter().map(|it| it.expr).collect())?, self.schema)?;
+        } else if params.distinct && (name == "count" || params.order_by.is_empty()) {
+            arguments = arguments.into_iter().map(Typed::comparable).collect();
+        }
+        let call = Call { aggregate: params, over };
+        let mut unordered = call.clone();
+        unordered.aggregate.order_by.clear();
+        match (name, &arguments[..]) {
+            // Only this form is answered from the files' statistics.
+            ("count", [one]) if one.as_integer() == Some(1) => self.call(func, vec![Typed::literal(1_i64)], &unordered),
+            ("sum", [value]) => self.sum(value.clone(), &unordered),
+            ("avg", [value]) => self.average(value.clone(), &unordered),
+            ("min", [value]) => self.extreme(min_udaf(), value.clone(), &unordered),
+            ("max", [value]) => self.extreme(max_udaf(), value.clone(), &unordered),
+            ("corr" | "regr_r2", [_, _]) => self.correlation(name, without_decimals(arguments)?, &unordered),
+            ("median", [value]) => self.interpolate(value.clone(), Typed::literal(0.5), &call),
+            ("percentile_cont", [value, fraction]) => self.interpolate(value.clone(), fraction.clone(), &call),
+            ("percentile_disc", [value, fraction]) => self.pick(value.clone(), fraction.clone(), &call),
+            ("count" | "array_agg" | "first_value" | "last_value" | "nth_value" | "any_value" | "grouping", _) => {
+                self.call(func, arguments, &call)?.normalized()
+            }
+            _ => self.call(func, without_decimals(arguments)?, &call)?.normalized(),
+        }
+    }
+
+    pub fn extreme(&mut self, function: Arc<AggregateUDF>, value: Typed, call: &Call) -> Result<Typed> {
+        let original = value.data_type.clone();
+        from_sort_key(self.call(function, vec![sort_key(value)], call)?, &original)
+    }
+
+    /// Each sum is taken in a type so wide that it cannot wrap.
+    fn sum(&mut self, value: Typed, call: &Call) -> Result<Typed> {
+        let scale = value.scale();
+        match (value.kind(), &value.data_type) {
+            (Kind::Bigint, _) => self.call(sum_udaf(), vec![value.cast(&DataType::Decimal128(19, 0))?], call),
+            (Kind::Numeric, DataType::Decimal128(24.., _)) => {
+                let total = self.call(sum_udaf(), vec![value.cast_by_arrow(&DataType::Decimal256(60, scale))], call)?;
+                Ok(unary("sum", total, decimal::with_scale(scale), move |&units: &i256| {
+                    Decimal { units, scale: scale.into() }.units_at(scale)
+                }))
+            }
+            (Kind::Interval, _) => Ok(ternary(
+                "sum",
+                self.interval_sums(value, call)?,
+                INTERVAL,
+                |&months: &i128, &days: &i128, &micros: &i128| {
+                    Interval { months: months as i64, days: days as i64, micros }.stored()
+                },
+            )),
+            _ => self.call(sum_udaf(), vec![value], call),
+        }
+    }
+
+    fn interval_sums(&mut self, value: Typed, call: &Call) -> Result<[Typed; 3]> {
+        let mut sum_of = |name: &str, part: fn(Interval) -> i128| {
+            let part =
+                unary(name, value.clone(), DataType::Decimal128(19, 0), move |it: &_| Ok(part(Interval::from(it))));
+            self.call(sum_udaf(), vec![part], call)
+        };
+        Ok([
+            sum_of("months", |it| it.months.into())?,
+            sum_of("days", |it| it.days.into())?,
+            sum_of("micros", |it| it.micros)?,
+        ])
+    }
+
+    fn average(&mut self, value: Typed, call: &Call) -> Result<Typed> {
+        let (count, total) = (self.call(count_udaf(), vec![value.clone()], call)?, self.sum(value, call)?);
+        let total = if total.kind().is_integer() { total.numeric()? } else { total };
+        arithmetic::apply(total, Operator::Divide, count)
+    }
+
+    /// DataFusion's own give null for a NaN, and for a perfect fit with a level line.
+    fn correlation(&mut self, name: &str, pair: Vec<Typed>, call: &Call) -> Result<Typed> {
+        let [xx, yy, xy] =
+            [regr_sxx_udaf(), regr_syy_udaf(), regr_sxy_udaf()].map(|sum| self.call(sum, pair.clone(), call));
+        let is_squared = name == "regr_r2";
+        Ok(ternary(name, [xx?, yy?, xy?], DataType::Float64, move |&xx: &f64, &yy: &f64, &xy: &f64| {
+            Ok(match (xx == 0.0, yy == 0.0) {
+                (true, _) => None,
+                (false, true) => is_squared.then_some(1.0),
+                _ => Some(if is_squared { xy * xy / (xx * yy) } else { xy / (xx * yy).sqrt() }),
+            })
+        }))
+    }
+
+    fn interpolate(&mut self, value: Typed, fraction: Typed, call: &Call) -> Result<Typed> {
+        let is_descending = call.aggregate.order_by.first().is_some_and(|key| !key.asc);
+        let mut call = call.without_nulls(&value);
+        call.aggregate.order_by.clear();
+        let numbers = self.call(array_agg_udaf(), vec![value.clone().comparable().double()?], &call)?;
+        let name = if is_descending { "percentile_cont desc" } else { "percentile_cont" };
+        let result = binary(
+            name,
+            [numbers, check_fraction(fraction)?],
+            DataType::Float64,
+            move |numbers: &[f64], &fraction: &f64| {
+                let mut numbers = numbers.to_vec();
+                let Some(last) = numbers.len().checked_sub(1) else { return Ok(None) };
+                let order = |a: &f64, b: &f64| if is_descending { b.total_cmp(a) } else { a.total_cmp(b) };
+                let place = fraction * last as f64;
+                let [low, high] =
+                    [place.floor(), place.ceil()].map(|at| *numbers.select_nth_unstable_by(at as usize, order).1);
+                Ok(Some(if place.fract() == 0.0 { low } else { low + place.fract() * (high - low) }))
+            },
+        );
+        Ok(match value.kind() {
+            Kind::Interval => unary("as INTERVAL", result, INTERVAL, |micros: &f64| {
+                Interval::of_micros(micros.round_ties_even() as i128).in_days().stored()
+            }),
+            _ => result,
+        })
+    }
+
+    fn pick(&mut self, value: Typed, fraction: Typed, call: &Call) -> Result<Typed> {
+        let call = call.without_nulls(&value);
+        let sorted = self.call(array_agg_udaf(), vec![value.clone()], &call)?;
+        let count = self.call(
+            count_udaf(),
+            vec![Typed::literal(1_i64)],
+            &Call { aggregate: AggregateFunctionParams { order_by: Vec::new(), ..call.aggregate }, ..call },
+        )?;
+        let place = binary(
+            "percentile_disc",
+            [count, check_fraction(fraction)?],
+            DataType::Int64,
+            |&count: &i64, &fraction: &f64| Ok(((count as f64 * fraction).ceil() as i64).max(1)),
+        );
+        Ok(Typed { expr: array_element(sorted.expr, place.expr), ..value })
+    }
+}
+
+fn check_fraction(fraction: Typed) -> Result<Typed> {
+    if fraction.expr.any_column_refs() || fraction.kind() == Kind::Other {
+        return plan_err!("a percentile's fraction must be one constant: write a call for each");
+    }
+    Ok(unary("fraction", fraction.double()?, DataType::Float64, |&fraction: &f64| match fraction {
+        0.0..=1.0 => Ok(fraction),
+        _ => exec_err!("a percentile's fraction must be from 0 to 1, not {fraction}"),
+    }))
+}

@@ -1,0 +1,115 @@
+//! The calls that one step has DataFusion work out.
+
+use std::sync::Arc;
+
+use datafusion::common::{DFSchema, Result, internal_err};
+use datafusion::logical_expr::expr::{
+    AggregateFunction, AggregateFunctionParams, WindowFunction, WindowFunctionParams,
+};
+use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr};
+use datafusion::prelude::ident;
+
+use super::recomputed;
+use crate::sql::postgres::expression::coerce;
+use crate::sql::postgres::typed::Typed;
+use crate::sql::postgres::unique_keys;
+
+/// All of a call but its function and arguments.
+#[derive(Clone)]
+pub(super) struct Call {
+    pub aggregate: AggregateFunctionParams,
+    pub over: Option<WindowFunctionParams>,
+}
+
+impl Default for Call {
+    fn default() -> Self {
+        let aggregate = AggregateFunctionParams {
+            args: Vec::new(),
+            distinct: false,
+            filter: None,
+            order_by: Vec::new(),
+            null_treatment: None,
+        };
+        Self { aggregate, over: None }
+    }
+}
+
+impl Call {
+    /// For a function that does not care about order, of the rows where `value` is not null.
+    pub fn without_nulls(&self, value: &Typed) -> Self {
+        let mut call = self.clone();
+        let conditions = call.aggregate.filter.take().map(|filter| *filter);
+        call.aggregate.filter = Some(conditions.into_iter().fold(value.expr.clone().is_not_null(), Expr::and).into());
+        call
+    }
+}
+
+/// DataFusion's calls that a step's results are made from.
+pub(super) struct Parts<'a> {
+    pub schema: &'a DFSchema,
+    calls: Vec<Expr>,
+}
+
+impl<'a> Parts<'a> {
+    pub fn new(schema: &'a DFSchema) -> Self {
+        Self { schema, calls: Vec::new() }
+    }
+
+    fn name(index: usize) -> String {
+        format!("__part_{index}")
+    }
+
+    pub fn named(&self) -> Vec<Expr> {
+        self.calls.iter().enumerate().map(|(index, call)| call.clone().alias(Self::name(index))).collect()
+    }
+
+    /// Returns the column that will hold the call's result.
+    pub fn add(&mut self, call: Expr) -> Result<Typed> {
+        let Typed { expr: call, data_type } = Typed::of(coerce(call, self.schema)?, self.schema)?;
+        Ok(Typed { expr: ident(Self::name(position_or_push(&mut self.calls, call))), data_type })
+    }
+
+    pub fn call(&mut self, func: Arc<AggregateUDF>, arguments: Vec<Typed>, call: &Call) -> Result<Typed> {
+        let retracts_exactly = matches!(func.name(), "count" | "sum" | "min" | "max")
+            && !call.aggregate.distinct
+            && !arguments.iter().any(|it| it.kind().is_float());
+        let params = AggregateFunctionParams {
+            args: arguments.into_iter().map(|it| it.expr).collect(),
+            ..call.aggregate.clone()
+        };
+        let Some(over) = &call.over else {
+            return self.add(Expr::AggregateFunction(AggregateFunction { func, params }));
+        };
+        let Expr::AggregateFunction(AggregateFunction { func, params }) =
+            coerce(Expr::AggregateFunction(AggregateFunction { func, params }), self.schema)?
+        else {
+            return internal_err!("coercion keeps an aggregate");
+        };
+        let func = if retracts_exactly || over.window_frame.is_ever_expanding() {
+            func
+        } else {
+            recomputed::for_each_frame(func)
+        };
+        let params = WindowFunctionParams { args: params.args, filter: params.filter, ..over.clone() };
+        self.add(WindowFunction { fun: func.into(), params }.into())
+    }
+
+    pub fn comparable(&self, value: Expr) -> Result<Expr> {
+        Ok(unique_keys::kept(Typed::of(value, self.schema)?.comparable(), self.schema).expr)
+    }
+
+    pub fn comparable_all(&self, values: Vec<Expr>) -> Result<Vec<Expr>> {
+        values.into_iter().map(|value| self.comparable(value)).collect()
+    }
+
+    pub fn order(&self, keys: Vec<SortExpr>) -> Result<Vec<SortExpr>> {
+        keys.iter().map(|key| Ok(key.with_expr(self.comparable(key.expr.clone())?))).collect()
+    }
+}
+
+pub(super) fn position_or_push(known: &mut Vec<Expr>, expr: Expr) -> usize {
+    known.iter().position(|it| *it == expr).unwrap_or_else(|| {
+        known.push(expr);
+        known.len() - 1
+    })
+}

@@ -1,0 +1,36 @@
+//! Capitals and small letters, one for one. DataFusion's turn ß into SS.
+
+use arrow::datatypes::DataType;
+
+use super::kernel::unary;
+use super::typed::Typed;
+
+pub(super) fn upper(text: Typed) -> Typed {
+    unary("upper", text, DataType::Utf8, |text: &str| {
+        Ok(if text.is_ascii() { text.to_ascii_uppercase() } else { text.chars().map(capital).collect() })
+    })
+}
+
+pub(super) fn lower(text: Typed) -> Typed {
+    unary("lower", text, DataType::Utf8, |text: &str| {
+        Ok(if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().map(small).collect() })
+    })
+}
+
+pub(super) fn initcap(text: Typed) -> Typed {
+    unary("initcap", text, DataType::Utf8, |text: &str| {
+        let before = [' '].into_iter().chain(text.chars());
+        let change =
+            |(letter, before): (char, char)| if before.is_alphanumeric() { small(letter) } else { capital(letter) };
+        Ok(text.chars().zip(before).map(change).collect::<String>())
+    })
+}
+
+fn capital(letter: char) -> char {
+    let mut capitals = letter.to_uppercase();
+    capitals.next().filter(|_| capitals.len() == 0).unwrap_or(letter)
+}
+
+fn small(letter: char) -> char {
+    letter.to_lowercase().next().unwrap_or(letter)
+}
