@@ -34,11 +34,14 @@ pub(crate) fn storable_schema(schema: &Schema) -> LakeResult<SchemaRef> {
     Ok(Arc::new(Schema::new(fields)))
 }
 
-fn storable_type(data_type: &DataType) -> Option<DataType> {
+pub(crate) fn storable_type(data_type: &DataType) -> Option<DataType> {
     use DataType::*;
     Some(match data_type {
         Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 => data_type.clone(),
-        Decimal128(_, 0..) => data_type.clone(),
+        Float16 => Float32,
+        Decimal32(digits, scale @ 0..) | Decimal64(digits, scale @ 0..) | Decimal128(digits, scale @ 0..) => {
+            Decimal128(*digits, *scale)
+        }
         UInt8 | UInt16 | UInt32 | UInt64 => Int64,
         Utf8 | LargeUtf8 | Utf8View => Utf8,
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,

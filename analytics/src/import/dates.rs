@@ -1,29 +1,18 @@
 //! Dates and times in their common spellings.
 
-use jiff::civil::{Date, Time, date};
+use jiff::SignedDuration;
+use jiff::civil::{Date, DateTime, Time, date};
 use jiff::fmt::strtime::BrokenDownTime;
-use jiff::tz::{Offset, TimeZone};
-use jiff::{SignedDuration, Timestamp};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::DateOrder;
 
+pub(super) const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 const LONGEST_BYTES: usize = 48;
-const BEYOND_DOUBT: [&str; 12] = [
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d %B %Y",
-    "%d %b %Y",
-    "%d-%b-%Y",
-    "%d-%b-%y",
-    "%d.%m.%y",
-    "%B %d, %Y",
-    "%b %d, %Y",
-    "%b %d %Y",
-];
-const DAY_FIRST: [&str; 4] = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", "%d-%m-%y"];
-const MONTH_FIRST: [&str; 4] = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y"];
+const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
+const NAMED_MONTH: [&str; 7] = ["%d %B %Y", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%B %d, %Y", "%b %d, %Y", "%b %d %Y"];
+const DAY_FIRST: [&str; 6] = ["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y", "%d/%m/%y", "%d-%m-%y", "%d.%m.%y"];
+const MONTH_FIRST: [&str; 6] = ["%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%y"];
 const CLOCKS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 const OFFSETS: [&str; 3] = ["%:z", "%z", "%:::z"];
 
@@ -37,22 +26,26 @@ pub(super) struct Moment {
 }
 
 impl Moment {
-    /// `None` if the zone's clocks skipped this time or showed it twice.
-    pub fn timestamp(self, zone: &TimeZone) -> Option<Timestamp> {
+    /// Since `EPOCH`; `None` if the zone's clocks skipped this time or showed it twice. jiff's own `Timestamp` ends
+    /// before 9999-12-31, which many tables have for "never".
+    pub fn elapsed(self, zone: &TimeZone) -> Option<SignedDuration> {
         let local = self.date.to_datetime(self.time.unwrap_or(Time::midnight()));
-        match self.offset {
-            Some(offset) => offset.to_timestamp(local).ok(),
-            None => zone.to_ambiguous_timestamp(local).unambiguous().ok(),
+        match (self.offset, zone.to_ambiguous_timestamp(local).offset()) {
+            (Some(offset), _) | (None, AmbiguousOffset::Unambiguous { offset }) => {
+                Some(local.duration_since(EPOCH) - SignedDuration::from_secs(offset.seconds().into()))
+            }
+            _ => None,
         }
     }
 }
 
 pub(super) fn parse(text: &str, order: DateOrder) -> Option<Moment> {
-    if text.len() > LONGEST_BYTES || text.bytes().filter(u8::is_ascii_digit).count() < 4 {
+    // jiff would take a leap second for the one before it.
+    if text.len() > LONGEST_BYTES || text.contains(":60") || text.bytes().filter(u8::is_ascii_digit).count() < 4 {
         return None;
     }
     let ordered = if order == DateOrder::DayFirst { DAY_FIRST } else { MONTH_FIRST };
-    BEYOND_DOUBT.into_iter().chain(ordered).find_map(|format| {
+    YEAR_FIRST.into_iter().chain(ordered).chain(NAMED_MONTH).find_map(|format| {
         let (parts, rest) = prefix(format, text)?;
         // `%Y` would take `24` for the year 24.
         let has_short_year = format.ends_with("%y");

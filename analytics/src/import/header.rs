@@ -1,100 +1,89 @@
-//! Finds the row that names the columns, below whatever title a report has.
+//! Finds a CSV file's delimiter, and the row that names its columns below whatever title a report has.
 
-use std::collections::BTreeSet;
-
-use super::reading::looks_like_data;
-use super::records::Record;
-use super::rows::column_names;
-use super::{Options, refuse, shown};
+use super::records::{Record, Records};
+use super::source::Source;
+use super::values::looks_like_data;
+use super::{FileFormat, Options, refuse};
 use crate::LakeResult;
 
-pub(super) struct Header {
-    pub names: Vec<String>,
-    /// The rows are below this line.
-    pub line: u64,
-    /// What the user should know of this choice.
-    pub note: Option<String>,
-}
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// For a file of one column. UTF-8 never has this byte.
+pub(super) const NO_DELIMITER: u8 = 0xff;
 
-/// `sample` is the file's first records.
-pub(super) fn find(sample: &[Record], options: &Options) -> LakeResult<Header> {
-    if sample.is_empty() {
-        return refuse("it is empty".into());
-    }
-    let given = || column_names(options.columns.iter().map(String::as_str));
-    if options.no_header {
-        let names = if options.columns.is_empty() { column_names(vec![""; width(sample)])? } else { given()? };
-        return Ok(Header { names, line: 0, note: None });
-    }
-    let index = if options.header_line.is_some() { 0 } else { search(sample)? };
-    let header = &sample[index];
-    let written = (0..width(&sample[index..])).map(|column| header.fields.get(column).map_or("", String::as_str));
-    let names = match options.columns.is_empty() {
-        true => column_names(written.take(header.fields.len()))?,
-        false => given()?,
-    };
-    let note = options.header_line.is_none().then(|| note(sample, index)).flatten();
-    Ok(Header { names, line: header.line, note })
-}
-
-fn note(sample: &[Record], index: usize) -> Option<String> {
-    let line = sample[index].line;
-    if index > 0 {
-        return Some(format!("took line {line} as the header, and left out what is above it"));
-    }
-    // A title as wide as the table cannot be told from a header that has a blank row below it.
-    let is_all_words = |record: &&Record| !record.filled().any(|(_, field)| looks_like_data(field));
-    let next = sample.get(1).filter(|next| next.line > line + 1).filter(is_all_words)?.line;
-    Some(format!("took line {line} as the header; if it is a title, give `--header-line {next}`"))
-}
-
-/// Up to the last column that holds anything.
-fn width(records: &[Record]) -> usize {
-    records.iter().flat_map(Record::filled).map(|(column, _)| column + 1).max().unwrap_or(0)
-}
-
-fn search(sample: &[Record]) -> LakeResult<usize> {
-    // A title fills one cell. In a file where most rows have one field, so does the header.
-    let is_wide = sample.iter().filter(|record| record.fields.len() > 1).count() * 2 > sample.len();
-    let is_title = |record: &Record| is_wide && record.filled().map(|(column, _)| column).eq([0]);
-    let first = sample.iter().position(|record| !is_title(record)).unwrap_or(0);
-    let index = match (first..sample.len()).find(|&index| names_all(&sample[index..])) {
-        Some(index) if index > first && is_set_apart(sample, index) => index,
-        Some(index) if index > first => {
-            let (upper, lower) = (sample[first].line, sample[index].line);
-            return refuse(format!(
-                "line {upper} leaves some columns without a name: say which line is the header, with \
-                 `--header-line {upper}` or `--header-line {lower}`"
-            ));
+/// A delimiter splits the header. Of those that do, it is the one that splits the most rows, and the most alike.
+pub(super) fn find_delimiter(source: &Source, options: &Options) -> LakeResult<u8> {
+    let (mut candidates, mut if_none) = (Vec::new(), Ok(NO_DELIMITER));
+    for delimiter in DELIMITERS {
+        let mut records = Records::new(source, delimiter, options)?;
+        let sample = records.sample().map_err(|broken| if_none = Err(broken)).unwrap_or_default();
+        if let Some(given) =
+            options.delimiter.or(records.declared).or((source.format == FileFormat::Tsv).then_some(b'\t'))
+        {
+            return Ok(given);
         }
-        _ => first,
-    };
-    let line = sample[index].line;
-    match sample[index].filled().find(|(_, field)| looks_like_data(field)) {
-        Some((_, value)) => refuse(format!(
-            "line {line} should name the columns, but has {}: give `--header-line {line}` if it does, another line if \
-             that does, or `--no-header`",
-            shown(value)
-        )),
-        None => Ok(index),
+        let mut widths: Vec<usize> = sample.iter().map(|record| record.fields.len()).filter(|&it| it > 1).collect();
+        widths.sort_unstable();
+        let alike = widths.chunk_by(usize::eq).map(<[_]>::len).max();
+        candidates.extend(alike.map(|alike| ((widths.len(), alike), char::from(delimiter), sample)));
     }
+    candidates.sort_by_key(|(score, ..)| *score);
+    while let Some((score, best, sample)) = candidates.pop() {
+        let is_named_by_flag = options.no_header && !options.columns.is_empty();
+        let names = if is_named_by_flag { &options.columns } else { &sample[find_header(&sample, options)?].fields };
+        if names.len() > 1 {
+            let Some((_, rival, _)) = candidates.pop_if(|rival| rival.0 == score) else { return Ok(best as u8) };
+            return refuse(format!("{best:?} or {rival:?} may be between its values: give `--delimiter`"));
+        }
+    }
+    if_none
+}
+
+/// Its place in `sample`.
+pub(super) fn find_header(sample: &[Record], options: &Options) -> LakeResult<usize> {
+    // `1,5` below a single name is one number.
+    let is_one_value = |index: usize| sample[0].fields.len() == 1 && looks_like_data(&sample[index].fields.join(","));
+    let index =
+        (0..sample.len()).find(|&index| names_all(&sample[index..])).filter(|&it| !is_one_value(it)).unwrap_or(0);
+    let (first, line) = (sample[0].line, sample[index].line);
+    let say = "say which line is the header, with";
+    if options.no_header || options.header_line.is_some() {
+        Ok(0)
+    } else if sample[0].fields[0].contains('\0') {
+        refuse(format!("line {first} has NUL bytes: if the file is text, try `--encoding utf-16le`"))
+    } else if index > 0 && !is_title(sample, index) {
+        refuse(format!("line {first} leaves a column unnamed: {say} `--header-line {first}` or `--header-line {line}`"))
+    } else if has_data(&sample[index]) {
+        refuse(format!("line {line} has a number or a date: {say} such as `--header-line {line}`, or `--no-header`"))
+    } else {
+        Ok(index)
+    }
+}
+
+/// A title as wide as the table cannot be told from a header that has a blank row below it.
+pub(super) fn header_note(sample: &[Record], index: usize) -> Option<String> {
+    let line = sample[index].line;
+    let rival = sample.get(1).filter(|next| next.line > line + 1 && !has_data(next)).map(|next| next.line);
+    let title = (index > 0).then(|| format!("took line {line} as the header, and left out what is above it"));
+    title.or(rival.map(|next| format!("took line {line} as the header; if it is a title, give `--header-line {next}`")))
+}
+
+fn has_data(record: &Record) -> bool {
+    record.fields.iter().any(|field| looks_like_data(field))
 }
 
 /// Whether the first record has a name for each column that most records reach and any of them fills. The first column
 /// needs none: pandas writes its index so.
 fn names_all(records: &[Record]) -> bool {
-    let mut lengths: Vec<usize> = records.iter().map(|record| record.fields.len()).collect();
-    lengths.sort_unstable();
-    let usual_length = lengths[lengths.len() / 2];
-    let used: BTreeSet<usize> = records.iter().flat_map(Record::filled).map(|(column, _)| column).collect();
-    let is_named = |column: usize| records[0].fields.get(column).is_some_and(|name| !name.is_empty());
-    used.into_iter().filter(|column| (1..usual_length).contains(column)).all(is_named)
+    let is_usual = |column| records.iter().filter(|record| record.fields.len() > column).count() * 2 >= records.len();
+    let is_named = |column| records[0].fields.get(column).is_some_and(|name: &String| !name.is_empty());
+    records.iter().flat_map(Record::filled).all(|(column, _)| column == 0 || is_named(column) || !is_usual(column))
 }
 
-/// Whether all above it is `#` comments, or a few lines with a blank one after them that reach fewer columns.
-fn is_set_apart(sample: &[Record], index: usize) -> bool {
-    let (above, header) = (&sample[..index], &sample[index]);
-    let has_gap = above.last().is_some_and(|last| last.line + 1 < header.line);
-    let is_sparse = |record: &Record| record.filled().count() <= 2;
-    above.iter().all(|record| record.fields[0].starts_with("# ")) || (has_gap && above.iter().all(is_sparse))
+/// Whether all above `index` is `#` comments, or short lines with two signs of a title. With one, they may be rows.
+fn is_title(sample: &[Record], index: usize) -> bool {
+    let (above, has_data_below) = (&sample[..index], sample[index + 1..].iter().any(has_data));
+    let has_gap = above[index - 1].line + 1 < sample[index].line;
+    let is_padded = above.iter().all(|record| record.fields.len() > 1 && record.filled().count() == 1);
+    let is_set_apart = u8::from(has_gap) + u8::from(is_padded) + u8::from(has_data_below) >= 2;
+    above.iter().all(|record| record.fields[0].starts_with("# ") || (is_set_apart && record.filled().count() <= 2))
 }

@@ -1,29 +1,31 @@
-//! Outside files as tables. A file of text is read twice, a row at a time: `survey` settles each column's type from all
-//! of its values, and `batches` converts them. Whatever could be read in two ways is refused, naming the flag that
-//! settles it.
+//! Outside files as tables. A file is read twice, a chunk at a time: `survey` settles each column's type from all of
+//! its values, and `batches` converts them. What could be read in two ways is refused, naming the flag that settles it.
 
 mod batches;
 mod commit;
 mod dates;
 mod delimited;
 mod header;
-mod json_lines;
-mod lines;
+mod json;
 mod numbers;
 mod options;
-mod reading;
+mod parquet;
+mod parquet_text;
+mod reader;
 mod records;
-mod rows;
 mod source;
 mod survey;
+mod text;
+mod values;
 
 use std::path::Path;
 
-use arrow::datatypes::SchemaRef;
+use deltalake::protocol::SaveMode;
 use spillway_domain::lakeside::analyst::Column;
 
-pub use self::options::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals};
+pub use self::options::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types};
 use self::source::Source;
+use crate::columns::of_table;
 use crate::{Lake, LakeError, LakeResult, TableName, sql};
 
 #[derive(Debug)]
@@ -44,12 +46,17 @@ impl Lake {
         options: &Options,
         progress: &(dyn Fn(f64) + Sync),
     ) -> LakeResult<Imported> {
-        let target = self.import_target(name, options.mode).await?;
-        let source = Source::open(file, options.format)?;
-        let contents = batches::read(&source, options, target.columns_to_keep()?, progress)?;
-        let schema: SchemaRef = contents.schema;
-        let rows = target.land(&schema, contents.batches).await?;
-        Ok(Imported { rows, columns: sql::describe(&schema), notes: contents.notes })
+        let existing = self.import_target(name, options.mode).await?;
+        let stored = existing.as_ref().filter(|_| options.mode == Mode::Append).map(of_table).transpose()?;
+        let source = Source::open(file, options)?;
+        let (schema, batches, notes) = batches::read(&source, options, stored.as_deref(), progress)?;
+        let (files, rows) = self.write_import(name, stored.as_ref().unwrap_or(&schema), batches).await?;
+        match (existing, &stored) {
+            (Some(table), Some(stored)) => commit::change(table, SaveMode::Append, stored, &files).await?,
+            (Some(table), None) => commit::change(table, SaveMode::Overwrite, &schema, &files).await?,
+            (None, _) => self.create_imported(name, &schema, &files).await?,
+        }
+        Ok(Imported { rows, columns: sql::describe(&schema), notes })
     }
 }
 
@@ -63,6 +70,5 @@ fn unreadable(cause: impl std::fmt::Display) -> LakeError {
 
 /// Enough of a value to recognise it in a message.
 fn shown(value: &str) -> String {
-    const SHOWN_CHARS: usize = 48;
-    format!("{:?}", value.chars().take(SHOWN_CHARS).collect::<String>())
+    format!("{:?}", format!("{value:.48}"))
 }

@@ -1,83 +1,74 @@
-//! Numbers as spreadsheets and accountants write them.
+//! Numbers as spreadsheets and accountants write them, with all of their digits.
 
 use super::DecimalMark;
 
-const THOUSANDS_MARKS: [char; 6] = [',', '.', '\'', '’', '\u{a0}', '\u{202f}'];
-/// A double holds every whole number up to this.
-const EXACT_UP_TO: i64 = 1 << 53;
+const THOUSANDS_MARKS: [char; 7] = [',', '.', '\'', '’', '\u{a0}', '\u{202f}', ' '];
+const SHORTEST_TELEPHONE: usize = 8;
+pub(super) const DECIMAL_DIGITS: u8 = 38;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Number {
-    Whole(i64),
-    Real(f64),
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Number {
+    pub nearest: f64,
+    /// Without zeros at either end. They are multiplied by 10 to the `exponent`.
+    pub digits: String,
+    pub exponent: i64,
+    /// The places after its mark, as it is written; `None` if it has neither mark nor exponent.
+    pub places: Option<i64>,
+    /// It has a leading zero, a telephone's `+`, or more digits than a count would have.
+    pub is_identifier: bool,
 }
 
 impl Number {
-    pub fn whole(self) -> Option<i64> {
-        match self {
-            Self::Whole(whole) => Some(whole),
-            Self::Real(real) => (real.fract() == 0.0 && real.abs() <= EXACT_UP_TO as f64).then_some(real as i64),
-        }
+    /// Times 10 to the `scale`, if that is whole.
+    pub fn unscaled(&self, scale: i8) -> Option<i128> {
+        let digits = if self.digits.is_empty() && self.nearest == 0.0 { 0 } else { self.digits.parse().ok()? };
+        let size = 10_i128.checked_pow((self.exponent + i64::from(scale)).try_into().ok()?)?.checked_mul(digits)?;
+        Some(if self.nearest.is_sign_negative() { -size } else { size })
     }
 
-    pub fn real(self) -> Option<f64> {
-        match self {
-            Self::Whole(whole) => (-EXACT_UP_TO..=EXACT_UP_TO).contains(&whole).then_some(whole as f64),
-            Self::Real(real) => Some(real),
-        }
+    /// Whether a float that is shown as `scientific` has the same digits.
+    pub fn is_shown_as(&self, scientific: String) -> bool {
+        let shown: String = scientific.chars().take_while(|&c| c != 'e').filter(char::is_ascii_digit).collect();
+        shown.trim_matches('0') == self.digits
     }
-}
-
-/// Digits that as a number would lose something: a leading zero, a telephone's `+`, or their length.
-pub(super) fn is_identifier(text: &str) -> bool {
-    const SHORTEST_TELEPHONE: usize = 8;
-    let is_telephone = text.strip_prefix('+').is_some_and(|rest| rest.len() >= SHORTEST_TELEPHONE && is_digits(rest));
-    let is_padded = matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) && text.parse::<f64>().is_ok();
-    is_telephone || is_padded || (is_digits(text) && text.parse::<i64>().is_err())
 }
 
 pub(super) fn parse(text: &str, mark: DecimalMark) -> Option<Number> {
-    let (sign, unsigned) = split_sign(text);
-    if ["inf", "infinity"].iter().any(|word| unsigned.eq_ignore_ascii_case(word)) {
-        return format!("{sign}inf").parse().ok().map(Number::Real);
-    }
-    let (digits, exponent) = unsigned.split_at(unsigned.find(['e', 'E']).unwrap_or(unsigned.len()));
-    let mark = if mark == DecimalMark::Point { '.' } else { ',' };
-    let (whole, fraction) = digits.split_once(mark).map_or((digits, None), |(whole, rest)| (whole, Some(rest)));
-    // Without a fraction, digits between plain spaces are as likely a telephone number.
-    let whole = if fraction.is_some() { &whole.replace(' ', "\u{a0}") } else { whole };
-    let whole = if whole.is_empty() { String::new() } else { without_thousands_marks(whole)? };
-    match fraction {
-        None if exponent.is_empty() => format!("{sign}{whole}").parse().ok().map(Number::Whole),
-        Some(fraction) if !is_digits(fraction) => None,
-        _ => {
-            let real: f64 = format!("{sign}{whole}.{}{exponent}", fraction.unwrap_or_default()).parse().ok()?;
-            real.is_finite().then_some(Number::Real(real))
-        }
-    }
-}
-
-fn split_sign(text: &str) -> (&str, &str) {
     let in_brackets = || text.strip_prefix('(')?.strip_suffix(')');
-    match text.strip_prefix(['-', '−']).or_else(|| text.strip_suffix('-')).or_else(in_brackets) {
-        Some(unsigned) => ("-", unsigned),
-        None => ("", text.strip_prefix('+').unwrap_or(text)),
+    let negated = text.strip_prefix(['-', '−']).or_else(|| text.strip_suffix('-')).or_else(in_brackets);
+    let (sign, unsigned) = negated.map_or(("", text.strip_prefix('+').unwrap_or(text)), |unsigned| ("-", unsigned));
+    if ["inf", "infinity", "nan"].iter().any(|word| unsigned.eq_ignore_ascii_case(word)) {
+        let nearest = format!("{sign}{unsigned}").parse().ok()?;
+        return Some(Number { nearest, places: Some(0), ..Number::default() });
     }
+    let (mantissa, power) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = match mantissa.split_once(if mark == DecimalMark::Point { '.' } else { ',' }) {
+        Some((whole, fraction)) => (without_thousands_marks(whole)?, Some(fraction).filter(|it| is_digits(it))?),
+        // Without a fraction, digits between plain spaces are as likely a telephone number.
+        None => (without_thousands_marks(mantissa).filter(|_| !mantissa.contains(' '))?, ""),
+    };
+    let nearest = format!("{sign}{whole}.{fraction}e{power}").parse().ok().filter(|real: &f64| real.is_finite())?;
+    let (all, places) = (format!("{whole}{fraction}"), fraction.len() as i64 - i64::from(power.parse::<i32>().ok()?));
+    let (digits, zeros) = (all.trim_matches('0').to_owned(), all.len() - all.trim_end_matches('0').len());
+    let exponent = if digits.is_empty() { 0 } else { zeros as i64 - places };
+    let places = (!fraction.is_empty() || mantissa != unsigned).then_some(places);
+    let is_telephone = text.starts_with('+') && unsigned.len() >= SHORTEST_TELEPHONE;
+    let is_long = is_digits(unsigned) && (is_telephone || format!("{sign}{whole}").parse::<i64>().is_err());
+    let is_identifier = is_long || (whole.len() > 1 && whole.starts_with('0'));
+    Some(Number { nearest, digits, exponent, places, is_identifier })
 }
 
 fn without_thousands_marks(text: &str) -> Option<String> {
-    if is_digits(text) {
-        return Some(text.to_owned());
-    }
-    let mark = THOUSANDS_MARKS.into_iter().find(|&mark| text.contains(mark))?;
-    let groups: Vec<&str> = text.split(mark).collect();
-    let (first, rest) = groups.split_first()?;
-    let (last, middle) = rest.split_last()?;
+    let mark = THOUSANDS_MARKS.into_iter().find(|&mark| text.contains(mark));
+    let groups: Vec<&str> = text.split(mark.as_slice()).collect();
+    let [first, middle @ .., last] = &groups[..] else {
+        return (text.is_empty() || is_digits(text)).then(|| text.into());
+    };
     let in_groups_of = |digits| first.len() <= digits && middle.iter().all(|group| group.len() == digits);
     // India writes 1,23,456.
-    let is_grouped = !first.starts_with('0') && last.len() == 3 && (in_groups_of(3) || mark == ',' && in_groups_of(2));
-    let is_address = text.parse::<std::net::Ipv4Addr>().is_ok();
-    (is_grouped && groups.iter().all(|group| is_digits(group)) && !is_address).then(|| groups.concat())
+    let is_grouped = last.len() == 3 && (in_groups_of(3) || mark == Some(',') && in_groups_of(2));
+    let is_other = first.starts_with('0') || text.parse::<std::net::Ipv4Addr>().is_ok();
+    (is_grouped && groups.iter().all(|group| is_digits(group)) && !is_other).then(|| groups.concat())
 }
 
 fn is_digits(text: &str) -> bool {

@@ -1,9 +1,10 @@
 //! What someone may say about their file, where it cannot speak for itself.
 
-use arrow::datatypes::DataType;
+pub use arrow::datatypes::DataType as ColumnType;
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 
+use super::numbers::DECIMAL_DIGITS;
 use crate::columns::utc_timestamp;
 
 /// Each is the flag of the same name; see `docs/import.md`.
@@ -36,9 +37,10 @@ pub enum Mode {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum FileFormat {
-    #[value(alias = "tsv")]
     Csv,
-    Jsonl,
+    Tsv,
+    #[value(alias = "jsonl")]
+    Json,
     Parquet,
 }
 
@@ -60,48 +62,30 @@ pub enum DateOrder {
     MonthFirst,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum ColumnType {
-    Text,
-    Boolean,
-    Bigint,
-    Double,
-    Date,
-    Timestamp,
+/// The types that `--type` names, in the order that they are tried. A decimal's scale follows from its values.
+pub fn column_types() -> [(&'static str, ColumnType); 7] {
+    use ColumnType::*;
+    let (decimal, time) = (("decimal", Decimal128(DECIMAL_DIGITS, 0)), ("timestamp", utc_timestamp()));
+    [("text", Utf8), ("boolean", Boolean), ("bigint", Int64), ("double", Float64), decimal, ("date", Date32), time]
 }
 
-impl ColumnType {
-    /// How to read text for a column that has this type in a table.
-    pub(super) fn nearest(stored: &DataType) -> Self {
-        match stored {
-            DataType::Boolean => Self::Boolean,
-            DataType::Date32 => Self::Date,
-            DataType::Timestamp(..) => Self::Timestamp,
-            whole if whole.is_integer() => Self::Bigint,
-            number if number.is_numeric() => Self::Double,
-            _ => Self::Text,
-        }
-    }
-
-    pub(super) fn data_type(self) -> DataType {
-        match self {
-            Self::Text => DataType::Utf8,
-            Self::Boolean => DataType::Boolean,
-            Self::Bigint => DataType::Int64,
-            Self::Double => DataType::Float64,
-            Self::Date => DataType::Date32,
-            Self::Timestamp => utc_timestamp(),
-        }
-    }
-
-    pub(super) fn plural(self) -> &'static str {
-        match self {
-            Self::Text => "text",
-            Self::Boolean => "`true` and `false`",
-            Self::Bigint => "whole numbers",
-            Self::Double => "numbers",
-            Self::Date => "dates",
-            Self::Timestamp => "times",
-        }
+impl Options {
+    /// A flag that is given, but means nothing for such a file.
+    pub(super) fn idle_flag(&self, format: FileFormat) -> Option<&'static str> {
+        let (is_text, is_csv) = (format != FileFormat::Parquet, matches!(format, FileFormat::Csv | FileFormat::Tsv));
+        let parses_text = is_text || !self.types.is_empty() || self.mode == Mode::Append;
+        let flags = [
+            ("`--decimal` without `--type`", self.decimal.is_some() && !parses_text),
+            ("`--dates` without `--type`", self.dates.is_some() && !parses_text),
+            ("`--encoding`", self.encoding.is_some() && !is_text),
+            ("`--skip-lines`", !self.skip_lines.is_empty() && !is_text),
+            ("`--delimiter`", self.delimiter.is_some() && !is_csv),
+            ("`--no-quotes`", self.no_quotes && !is_csv),
+            ("`--header-line`", self.header_line.is_some() && !is_csv),
+            ("`--no-header`", self.no_header && !is_csv),
+            ("`--fill-short-rows`", self.fill_short_rows && !is_csv),
+            ("`--totals`", self.totals.is_some() && !is_csv),
+        ];
+        flags.into_iter().find_map(|(flag, is_idle)| is_idle.then_some(flag))
     }
 }

@@ -1,10 +1,17 @@
-//! Splits lines into fields, strictly. The `csv` crate never fails on a quote: it drops a stray one, and takes the
-//! rest of the file into one that is not closed.
+//! The records of a CSV file, as the `csv` crate splits them, with their quotes checked.
 
-use super::lines::{Lines, MAX_ROW};
+use csv::{ByteRecord, Reader, ReaderBuilder};
+
+use super::reader::MAX_COLUMNS;
 use super::source::Source;
-use super::{Options, refuse};
-use crate::{LakeError, LakeResult};
+use super::text::Text;
+use super::{Options, refuse, unreadable};
+use crate::LakeResult;
+
+/// The delimiter and the header are found in this many records, or fewer if they pass `SAMPLE_BYTES`.
+const SAMPLE_RECORDS: usize = 100;
+const SAMPLE_BYTES: u64 = 256 * 1024;
+const BAD_QUOTE: &str = "a quote that is not closed, or text after one: mend it, or give `--no-quotes`";
 
 pub(super) struct Record {
     pub line: u64,
@@ -16,95 +23,67 @@ impl Record {
     pub fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
         self.fields.iter().map(String::as_str).enumerate().filter(|(_, field)| !field.is_empty())
     }
-
-    /// Nothing but separators, or dashes as under a heading.
-    pub fn is_blank(&self) -> bool {
-        self.fields.iter().all(|field| field.bytes().all(|byte| byte == b'-'))
-    }
 }
 
 pub(super) struct Records<'a> {
-    lines: Lines,
-    delimiter: char,
-    options: &'a Options,
+    pub csv: Reader<Text<'a>>,
+    dialect: ReaderBuilder,
+    /// The delimiter that a first line such as `sep=;` names for Excel.
+    pub declared: Option<u8>,
 }
 
 impl<'a> Records<'a> {
     pub fn new(source: &Source, delimiter: u8, options: &'a Options) -> LakeResult<Self> {
-        Ok(Self { lines: Lines::new(source.reader()?, options), delimiter: delimiter.into(), options })
+        let mut dialect = ReaderBuilder::new();
+        dialect.delimiter(delimiter).quoting(!options.no_quotes).has_headers(false).flexible(true);
+        Ok(Self { csv: dialect.from_reader(Text::new(source, options)?), dialect, declared: None })
     }
 
-    /// The next one that is not blank, skipped, or above the header's line.
+    /// The first record, and those after it up to any that is broken.
+    pub fn sample(&mut self) -> LakeResult<Vec<Record>> {
+        let first = self.read()?.ok_or_else(|| unreadable("it is empty"))?;
+        let more = std::iter::from_fn(|| (self.csv.position().byte() < SAMPLE_BYTES).then(|| self.read().ok()?)?);
+        Ok([first].into_iter().chain(more).take(SAMPLE_RECORDS).collect())
+    }
+
+    /// The next one that is not blank. `""` is not: that is how writers keep the null of a file's only column.
     pub fn read(&mut self) -> LakeResult<Option<Record>> {
-        while let Some(text) = self.lines.read()? {
-            let line = self.lines.number;
-            let is_preamble = Some(line) < self.options.header_line || (line == 1 && excel_separator(&text).is_some());
-            if is_preamble || self.options.skip_lines.contains(&line) {
-                continue;
-            }
-            let record = Record { line, fields: self.split(text)? };
-            if !record.is_blank() {
-                return Ok(Some(record));
+        let mut parsed = ByteRecord::new();
+        while self.csv.read_byte_record(&mut parsed).map_err(unreadable)? {
+            let (line, written) = self.csv.get_mut().take_row()?;
+            match written.trim_matches(['"', '\r', '\n']).strip_prefix("sep=").map(str::as_bytes) {
+                Some(&[delimiter]) if line == 1 => self.declared = Some(delimiter),
+                _ => match self.checked(line, &written, &mut parsed)? {
+                    it if it.filled().next().is_some() || written.trim() == "\"\"" => return Ok(Some(it)),
+                    _ => self.csv.get_mut().blank_rows += 1,
+                },
             }
         }
         Ok(None)
     }
 
-    fn split(&mut self, mut text: String) -> LakeResult<Vec<String>> {
-        let mut fields = Vec::new();
-        let mut start = 0;
-        loop {
-            let length = |text: &str| text.find(self.delimiter).unwrap_or(text.len());
-            let bare = &text[start..start + length(&text[start..])];
-            if !self.options.no_quotes && bare.trim_start().starts_with('"') {
-                let opening = start + bare.len() - bare.trim_start().len();
-                let closing = self.closing_quote(&mut text, opening)?;
-                fields.push(text[opening + 1..closing].replace("\"\"", "\""));
-                let after = text[closing + 1..].split(self.delimiter).next().unwrap_or_default();
-                if !after.trim().is_empty() {
-                    return Err(bad_quote(self.lines.number, "has text after a closing quote"));
-                }
-                start = closing + 1 + after.len();
+    /// The crate never fails on a quote: it drops a stray one, and takes the rest of the file into one that is not
+    /// closed. So a quoted field must be in the row just as it would be written again.
+    fn checked(&self, line: u64, mut written: &str, parsed: &mut ByteRecord) -> LakeResult<Record> {
+        let (mut fields, mut index, has_quotes) = (Vec::new(), 0, !self.csv.get_ref().options.no_quotes);
+        let quoted = |value: &str| format!("\"{}\"", value.replace('"', "\"\""));
+        while let Some(field) = parsed.get(index).map(String::from_utf8_lossy) {
+            let (value, length) = if fields.len() == MAX_COLUMNS {
+                return refuse(format!("line {line} has more than {MAX_COLUMNS} columns"));
+            } else if has_quotes && written.starts_with('"') {
+                let value = [&field, field.trim_end()].into_iter().find(|value| written.starts_with(&quoted(value)));
+                (value.ok_or_else(|| unreadable(format!("line {line} has {BAD_QUOTE}")))?, quoted(&field).len())
+            } else if has_quotes && field.trim_start().starts_with('"') {
+                // To the crate, a quote after a space is plain text.
+                (written, index) = (written.trim_start(), 0);
+                self.dialect.from_reader(written.as_bytes()).read_byte_record(parsed).map_err(unreadable)?;
+                continue;
             } else {
-                fields.push(bare.trim().to_owned());
-                start += bare.len();
-            }
-            if start == text.len() {
-                return Ok(fields);
-            }
-            start += self.delimiter.len_utf8();
+                (field.trim(), field.len())
+            };
+            fields.push(value.to_owned());
+            (written, index) = (written.get(length + 1..).unwrap_or_default(), index + 1);
         }
+        Ok(Record { line, fields })
     }
-
-    /// Adds to `text` as many lines as the quoted value spans.
-    fn closing_quote(&mut self, text: &mut String, opening: usize) -> LakeResult<usize> {
-        let first_line = self.lines.number;
-        let mut from = opening + 1;
-        loop {
-            match text[from..].find('"').map(|offset| from + offset) {
-                Some(quote) if text[quote + 1..].starts_with('"') => from = quote + 2,
-                Some(quote) => return Ok(quote),
-                None if text.len() as u64 > MAX_ROW.as_u64() => {
-                    return refuse(format!("line {first_line} opens a quote that is not closed within {MAX_ROW}"));
-                }
-                None => {
-                    let unclosed = || bad_quote(first_line, "opens a quote that is never closed");
-                    from = text.len();
-                    text.extend(["\n", &self.lines.read()?.ok_or_else(unclosed)?]);
-                }
-            }
-        }
-    }
-}
-
-/// Excel takes a first line such as `sep=;` to name the delimiter.
-pub(super) fn excel_separator(line: &str) -> Option<u8> {
-    match line.trim_matches('"').strip_prefix("sep=")?.as_bytes() {
-        [delimiter] => Some(*delimiter),
-        _ => None,
-    }
-}
-
-fn bad_quote(line: u64, fault: &str) -> LakeError {
-    LakeError::Invalid(format!("line {line} {fault}: mend it, or give `--no-quotes` if quotes are plain text here"))
 }

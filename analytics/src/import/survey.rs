@@ -1,196 +1,167 @@
-//! The first pass: tries every reading on every value, and settles how each column is read.
+//! The first pass: reads every cell in both notations, and settles each column's notation and type.
 
-use super::dates::Moment;
-use super::numbers::is_identifier;
-use super::reading::{Reading, Value, means_null};
-use super::rows::Cell;
-use super::{ColumnType, DecimalMark, Options, refuse, shown};
+use arrow::datatypes::DataType;
+use jiff::tz::TimeZone;
+
+use super::dates::from_serial;
+use super::reader::{Column, Layout};
+use super::values::{Basis, Cell, Form, NOTATIONS, Notation, Value, looks_like_data};
+use super::{Options, refuse};
 use crate::LakeResult;
+use crate::sql::sql_type;
 
-/// A reading that has failed this often, and more often than not, is tried no further.
-const HOPELESS_AFTER: u64 = 200;
+/// A column with this many more words than values is text, and is read no further.
+const TEXT_AFTER: i64 = 200;
+const GIVE_DATES: &str = "give `--dates day-first` or `--dates month-first`";
+const GIVE_DECIMAL: &str = "give `--decimal point` or `--decimal comma`";
 
-/// What is known of one column.
+/// What is known of one column. A place in it is a value and its line, in words.
+#[derive(Default)]
 pub(super) struct Survey {
-    name: String,
-    /// From `--type`, or the table that is appended to.
-    wanted: Option<ColumnType>,
     trials: Vec<Trial>,
-    /// The first value that two readings take differently.
-    doubt: Option<Sighting>,
-    short_year: Option<Sighting>,
-    lacks_offsets: bool,
+    /// The first place at which the notations differ, and whether that is a date with points in it.
+    doubt: Option<(String, bool)>,
+    short_year: Option<String>,
+    /// How many more of its cells look like numbers, dates or truth values than do not.
+    lead: i64,
     words_for_null: u64,
-    /// Whether every value is so; `None` before the first.
+    lacks_offsets: bool,
+    /// Whether every value may be one; `None` before the first.
     are_serial_dates: Option<bool>,
-    are_numbers_in_quotes: Option<bool>,
 }
 
+/// The column in one notation.
 struct Trial {
-    reading: Reading,
-    fits: u64,
-    misfits: u64,
-    first_misfit: Option<Sighting>,
-    is_wide: bool,
-}
-
-struct Sighting {
-    line: u64,
-    shown: String,
-}
-
-/// How one column is read. Text has no reading.
-pub(super) struct Plan {
-    pub name: String,
-    pub column_type: ColumnType,
-    pub reading: Option<Reading>,
+    notation: Notation,
+    /// The cells that mean nothing in it.
+    unread: u64,
+    /// Those that hold every value so far, and the place at which the last of them failed.
+    types: Vec<DataType>,
+    misfit: Option<String>,
+    /// The most digits before the mark, needed after it, and written after it.
+    digits: [i64; 3],
 }
 
 impl Survey {
-    pub fn new(name: &str, wanted: Option<ColumnType>, options: &Options) -> Self {
-        let is_allowed = |reading: &Reading| match *reading {
-            _ if wanted.is_some_and(|wanted| !reading.types().contains(&wanted)) => false,
-            Reading::Booleans => true,
-            Reading::SerialDates => wanted.is_some(),
-            Reading::Numbers(mark) => options.decimal.is_none_or(|given| given == mark),
-            Reading::Dates(order) => options.dates.is_none_or(|given| given == order),
-        };
-        let trial = |reading| Trial { reading, fits: 0, misfits: 0, first_misfit: None, is_wide: false };
-        Self {
-            name: name.to_owned(),
-            wanted,
-            trials: Reading::ALL.into_iter().filter(is_allowed).map(trial).collect(),
-            doubt: None,
-            short_year: None,
-            lacks_offsets: false,
-            words_for_null: 0,
-            are_serial_dates: None,
-            are_numbers_in_quotes: None,
-        }
+    pub fn new(column: &Column, options: &Options) -> Self {
+        let notations =
+            NOTATIONS.map(|(mark, order)| (options.decimal.unwrap_or(mark), options.dates.unwrap_or(order)));
+        let trial = |notation| Trial { notation, unread: 0, types: column.types.clone(), misfit: None, digits: [0; 3] };
+        Self { trials: notations.map(trial).into(), ..Self::default() }
     }
 
-    pub fn see(&mut self, line: u64, cell: &Cell) {
-        let text = cell.text.trim();
-        if means_null(text) {
-            self.words_for_null += 1;
+    pub fn see(&mut self, cell: &Cell, column: &Column, options: &Options, place: impl Fn() -> String) {
+        if column.types == [DataType::Utf8] || self.lead < -TEXT_AFTER {
             return;
+        } else if cell.means_null() {
+            return self.words_for_null += 1;
         }
-        if self.wanted.is_none() {
-            self.see_untyped(text, cell.is_string);
+        let values = [0, 1].map(|index| cell.read(self.trials[index].notation));
+        self.lead += if values[0].is_some() || looks_like_data(&cell.text) { 1 } else { -1 };
+        if cell.form != Form::Typed && matches!(&values, [Some(one), Some(other)] if one != other) {
+            self.doubt.get_or_insert_with(|| (place(), !cell.text.contains('/') && cell.text.matches('.').count() > 1));
         }
-        let sighting = || Sighting { line, shown: shown(text) };
-        let mut earlier = None;
-        for trial in &mut self.trials {
-            let may_read = !cell.is_string || self.wanted.is_some() || matches!(trial.reading, Reading::Dates(_));
-            let Some(value) = may_read.then(|| trial.reading.read(text)).flatten() else {
-                trial.misfits += 1;
-                trial.first_misfit.get_or_insert_with(sighting);
-                continue;
-            };
-            trial.fits += 1;
-            trial.is_wide |= value.is_wide();
-            if earlier.replace(value).is_some_and(|earlier| earlier != value) {
-                self.doubt.get_or_insert_with(sighting);
+        let is_serial_date =
+            values.iter().any(|it| matches!(it, Some(Value::Number(it)) if from_serial(it.nearest).is_some()));
+        self.are_serial_dates = Some(is_serial_date && self.are_serial_dates != Some(false));
+        let is_quoted = cell.form == Form::String && column.basis == Basis::Values;
+        for (trial, value) in self.trials.iter_mut().zip(values) {
+            match &value {
+                None => trial.unread += 1,
+                Some(Value::Moment(moment)) => {
+                    self.lacks_offsets |= moment.time.is_some() && moment.offset.is_none();
+                    self.short_year = self.short_year.take().or_else(|| moment.has_short_year.then(&place));
+                }
+                Some(Value::Number(it)) if !is_quoted || options.decimal.is_some() => {
+                    let own = [it.digits.len() as i64 + it.exponent, -it.exponent, it.places.unwrap_or(0)];
+                    trial.digits = [0, 1, 2].map(|index| trial.digits[index].max(own[index]));
+                }
+                Some(_) => trial.types.retain(|_| !is_quoted),
             }
-            if let Value::Moment(Moment { time, offset, has_short_year, .. }) = value {
-                self.lacks_offsets |= time.is_some() && offset.is_none();
-                self.short_year = self.short_year.take().or_else(|| has_short_year.then(sighting));
-            }
+            trial.narrow(value, column.basis);
+            trial.misfit = trial.misfit.take().or_else(|| trial.types.is_empty().then(&place));
         }
     }
 
-    fn see_untyped(&mut self, text: &str, is_string: bool) {
-        let is_identifier = is_identifier(text);
-        self.trials.retain(|trial| !is_identifier && (trial.misfits < HOPELESS_AFTER || trial.misfits < trial.fits));
-        let is_serial_date = || !is_string && Reading::SerialDates.read(text).is_some();
-        let is_number_in_quotes = || is_string && !is_identifier && text.parse::<f64>().is_ok();
-        self.are_serial_dates = Some(self.are_serial_dates.unwrap_or(true) && is_serial_date());
-        self.are_numbers_in_quotes = Some(self.are_numbers_in_quotes.unwrap_or(true) && is_number_in_quotes());
+    fn holds_dates(&self) -> bool {
+        self.trials.iter().any(|trial| trial.types.first().is_some_and(DataType::is_temporal))
     }
 
-    /// The readings that take every value.
-    fn fitting(&self) -> impl Iterator<Item = &Trial> {
-        self.trials.iter().filter(|trial| trial.misfits == 0 && (trial.fits > 0 || self.wanted.is_some()))
-    }
-
-    /// The reading that this column shows to be the file's, by failing its rival.
-    fn proof(&self) -> Option<Reading> {
-        let mut fitting = self.fitting();
-        fitting.next().filter(|_| fitting.next().is_none()).map(|trial| trial.reading)
-    }
-
-    fn choose(&self, proven: &[Reading], has_decimal_points: bool) -> LakeResult<Option<&Trial>> {
-        let fitting: Vec<&Trial> = self.fitting().collect();
-        let (name, Some(Sighting { line, shown }), &[first, second]) = (&self.name, &self.doubt, &fitting[..]) else {
-            return fitting.first().map_or_else(|| self.check_is_text().map(|()| None), |trial| Ok(Some(*trial)));
+    /// A column that can be read in two ways follows those of its kind that cannot, if they agree.
+    fn choose(&self, name: &str, all: &[Self], layout: &Layout, notes: &mut Vec<String>) -> LakeResult<&Trial> {
+        let is_open = self.trials.iter().all(|it| it.unread == 0) && self.trials.iter().any(|it| !it.types.is_empty());
+        let (Some((place, has_points)), true, is_dates) = (&self.doubt, is_open, self.holds_dates()) else {
+            return Ok(&self.trials[usize::from(self.trials[1].unread < self.trials[0].unread)]);
         };
-        let is_numbers = first.reading == Reading::Numbers(DecimalMark::Point);
-        match (proven.contains(&first.reading), proven.contains(&second.reading)) {
-            (true, false) => Ok(Some(first)),
-            (false, true) => Ok(Some(second)),
-            (false, false) if is_numbers && has_decimal_points && !second.is_wide => Ok(Some(first)),
-            _ if is_numbers => refuse(format!(
-                "in `{name}`, {shown} at line {line} may have a decimal mark or a thousands mark: give `--decimal \
-                 point` or `--decimal comma`"
-            )),
-            _ => refuse(format!(
-                "in `{name}`, {shown} at line {line} may start with its day or its month: give `--dates day-first` or \
-                 `--dates month-first`"
-            )),
+        let proves = |it: &Self, index: usize| !it.trials[index].types.is_empty() && it.trials[1 - index].unread > 0;
+        match [0, 1].map(|index| all.iter().any(|other| other.holds_dates() == is_dates && proves(other, index))) {
+            [first, second] if first != second => Ok(&self.trials[usize::from(second)]),
+            [false, _] if !is_dates && layout.has_decimal_points && self.trials[1].digits[2] == 0 => {
+                Ok(&self.trials[0])
+            }
+            [false, _] if is_dates && *has_points => {
+                notes.push(format!(
+                    "took the day to come first in `{name}`, as in {place}; `--dates` can say otherwise"
+                ));
+                Ok(&self.trials[0])
+            }
+            _ if is_dates => refuse(format!("in `{name}`, {place} may start with its day or its month: {GIVE_DATES}")),
+            _ => refuse(format!("in `{name}`, {place} may have a decimal mark or a thousands mark: {GIVE_DECIMAL}")),
         }
     }
 
-    /// A column of numbers with a stray word in it is more likely broken than text.
-    fn check_is_text(&self) -> LakeResult<()> {
-        let name = &self.name;
-        let Some(best) = self.trials.iter().rev().max_by_key(|trial| trial.fits) else { return Ok(()) };
-        let Some(Sighting { line, shown }) = &best.first_misfit else { return Ok(()) };
-        match self.wanted {
-            Some(wanted) => refuse(format!("`{name}` must hold {}, but line {line} has {shown}", wanted.plural())),
-            None if best.fits > best.misfits => refuse(format!(
-                "`{name}` holds mostly {}, but line {line} has {shown}: mend it, leave it out with `--skip-lines \
-                 {line}`, or keep the column as text with `--type {name}=text`",
-                best.reading.types()[usize::from(best.is_wide)].plural()
-            )),
-            None => Ok(()),
+    pub fn settle(
+        all: &[Self],
+        index: usize,
+        layout: &Layout,
+        notes: &mut Vec<String>,
+    ) -> LakeResult<(DataType, Notation)> {
+        let (it, Column { name, types, basis }, options) = (&all[index], &layout.columns[index], layout.options);
+        let trial = it.choose(name, all, layout, notes)?;
+        let data_type = trial.types.first().cloned().unwrap_or(DataType::Utf8);
+        let mut note = |holds: bool, note: String| notes.extend(holds.then_some(note));
+        match (&trial.misfit, &it.short_year) {
+            (Some(place), _) if *basis != Basis::Values => {
+                let fault = format!("`{name}` is {}, which cannot hold {place} as it is", sql_type(&types[0]));
+                return refuse(format!("{fault}: mend that, or give `--type`, which may round and drop leading zeros"));
+            }
+            (Some(place), _) => note(it.lead >= 0, format!("kept `{name}` as text because of {place}; see `--type`")),
+            (None, Some(place)) if options.dates.is_none() => {
+                let fault = format!("in `{name}`, {place} has a year of two digits");
+                return refuse(format!("{fault}: if that comes last, {GIVE_DATES}; if not, `--type {name}=text`"));
+            }
+            (None, _) => {
+                let (may_be_dates, nulls) =
+                    (it.are_serial_dates == Some(true) && *basis == Basis::Values, it.words_for_null);
+                note(
+                    may_be_dates,
+                    format!("if the numbers in `{name}` are a spreadsheet's dates, give `--type {name}=date`"),
+                );
+                let takes_utc = it.lacks_offsets && options.time_zone.is_none();
+                note(takes_utc, format!("took the times in `{name}` that have no offset as UTC; see `--time-zone`"));
+                note(
+                    nulls > 0 && data_type != DataType::Utf8,
+                    format!("took {nulls} words such as `n/a` in `{name}` as null"),
+                );
+            }
         }
-    }
-
-    fn plan(&self, trial: Option<&Trial>, options: &Options, notes: &mut Vec<String>) -> LakeResult<Plan> {
-        let name = self.name.clone();
-        if self.are_serial_dates == Some(true) {
-            notes.push(format!("if the numbers in `{name}` are a spreadsheet's dates, give `--type {name}=date`"));
-        }
-        if self.are_numbers_in_quotes == Some(true) {
-            notes.push(format!(
-                "the numbers in `{name}` are in quotes, so they are text unless `--type` says otherwise"
-            ));
-        }
-        let Some(trial) = trial else { return Ok(Plan { name, column_type: ColumnType::Text, reading: None }) };
-        if let (Some(Sighting { line, shown }), None) = (&self.short_year, options.dates) {
-            return refuse(format!(
-                "in `{name}`, {shown} at line {line} has a year of two digits: if that comes last, give `--dates \
-                 day-first` or `--dates month-first`; if not, `--type {name}=text`"
-            ));
-        }
-        if self.lacks_offsets && options.time_zone.is_none() {
-            notes.push(format!("took the times in `{name}` that have no offset as UTC; `--time-zone` names another"));
-        }
-        if self.words_for_null > 0 {
-            notes.push(format!("took words such as `n/a` in `{name}` as null, {} in all", self.words_for_null));
-        }
-        let column_type = self.wanted.unwrap_or(trial.reading.types()[usize::from(trial.is_wide)]);
-        Ok(Plan { name, column_type, reading: Some(trial.reading) })
+        Ok((data_type, trial.notation))
     }
 }
 
-/// A column that can be read in two ways follows the others, if they agree.
-pub(super) fn settle(
-    columns: &[Survey],
-    has_decimal_points: bool,
-    options: &Options,
-    notes: &mut Vec<String>,
-) -> LakeResult<Vec<Plan>> {
-    let proven: Vec<Reading> = columns.iter().filter_map(Survey::proof).collect();
-    columns.iter().map(|column| column.plan(column.choose(&proven, has_decimal_points)?, options, notes)).collect()
+impl Trial {
+    fn narrow(&mut self, value: Option<Value>, basis: Basis) {
+        let [whole, needed, written] = self.digits;
+        self.types.retain_mut(|to| {
+            if let (DataType::Decimal128(digits, scale), false) = (&mut *to, basis == Basis::Table) {
+                let room = i64::from(*digits) - whole;
+                *scale = written.min(room) as i8;
+                if needed > room {
+                    return false;
+                }
+            }
+            // A time that the zone's clocks skipped is for the second pass to refuse.
+            value.as_ref().is_some_and(|value| value.convert(to, basis, &TimeZone::UTC).is_some())
+        });
+    }
 }

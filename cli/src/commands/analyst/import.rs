@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::ValueEnum;
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 use spillway_analytics::TableName;
-use spillway_analytics::import::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals};
+use spillway_analytics::import::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types};
 use spillway_stream_workers::Pipeline;
 
 use crate::commands::progress;
@@ -16,7 +15,7 @@ const STEPS: u64 = 1000;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// CSV, TSV, JSON Lines or Parquet, gzipped or not; `-` is standard input
+    /// CSV, TSV, JSON or Parquet, gzipped or not; `-` is standard input
     file: PathBuf,
     /// The table to make
     #[arg(long, value_name = "NAME")]
@@ -64,7 +63,7 @@ struct Hints {
     /// What to do with a last row that starts with a word such as `Total`
     #[arg(long)]
     totals: Option<Totals>,
-    /// text, boolean, bigint, double, date or timestamp; may be repeated
+    /// text, boolean, bigint, double, decimal, date or timestamp; may be repeated
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_delimiter = ',', value_parser = column_type)]
     types: Vec<(String, ColumnType)>,
     /// The decimal mark
@@ -134,7 +133,7 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
 }
 
 fn column_type(text: &str) -> Result<(String, ColumnType), &'static str> {
-    let parts = text.rsplit_once('=');
-    let pair = parts.and_then(|(column, name)| Some((column.to_owned(), ColumnType::from_str(name, true).ok()?)));
-    pair.ok_or("use COLUMN=TYPE, where the type is text, boolean, bigint, double, date or timestamp")
+    let named = |name: &str| column_types().into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    let pair = text.rsplit_once('=').and_then(|(column, name)| Some((column.to_owned(), named(name)?.1)));
+    pair.ok_or("use COLUMN=TYPE, where the type is text, boolean, bigint, double, decimal, date or timestamp")
 }

@@ -10,7 +10,7 @@ use crate::wiring;
 
 #[derive(clap::Subcommand)]
 pub enum Analyst {
-    /// Make a table from a file of CSV, TSV, JSON Lines or Parquet
+    /// Make a table from a file of CSV, TSV, JSON or Parquet
     Import(Box<import::Import>),
     /// Send synthetic traffic through the API, to have something to query
     Demo(demo::Demo),

@@ -37,10 +37,12 @@ async fn appended_rows_take_the_tables_types_or_are_refused() {
     assert_eq!(imported.notes, ["the file has no `price`, so that is null in its rows"]);
     let rounded = rig.answer("SELECT 2.5 AS n", Format::Parquet).await.unwrap();
     for (file, cause) in [
-        (&b"n\n3\n3.5\n"[..], "cannot keep \"3.5\" at line 3"),
-        (b"n\nmany\n", "must hold whole numbers, but line 2 has \"many\""),
+        (&b"n\n3\n3.5\n"[..], "cannot hold \"3.5\" at line 3"),
+        (b"n\nmany\n", "`n` is BIGINT, which cannot hold \"many\" at line 2"),
+        (b"n\n007\n", "cannot hold \"007\""),
+        (b"price\n12345678901234567890.12\n", "`price` is DOUBLE, which cannot hold"),
         (b"zap\n1\n", "has no column `zap`"),
-        (&rounded, "`n` is BIGINT in the table, which would change"),
+        (&rounded, "cannot hold \"2.5\" at row 1"),
     ] {
         let refusal = rig.import("t", file, &append).await.unwrap_err();
         assert!(refusal.contains(cause), "{refusal}");
@@ -52,11 +54,33 @@ async fn appended_rows_take_the_tables_types_or_are_refused() {
 async fn the_last_row_of_a_long_file_can_change_a_type_or_undo_it_all() {
     let rig = Rig::new().await;
     let long: String = ["id,n\n".to_owned()].into_iter().chain((1..=9000).map(|n| format!("{n},{n}\n"))).collect();
-    let unfit = format!("{long}9007199254740993,0\n0.5,0\n");
+    let unfit = format!("{long}1,2,3\n");
 
-    assert!(rig.import("t", &unfit, &Options::default()).await.unwrap_err().contains("at line 9002"));
+    assert!(rig.import("t", &unfit, &Options::default()).await.unwrap_err().contains("line 9002"));
     assert!(rig.answer("SELECT * FROM t", Format::Csv).await.unwrap_err().contains("there is no table `t`"));
     assert_eq!(rig.import("t", format!("{long}007,0.5\n"), &Options::default()).await.unwrap().rows, 9001);
     rig.import("t", &unfit, &mode(Mode::Replace)).await.unwrap_err();
     assert_eq!(rig.sql("SELECT min(id), sum(n) FROM t").await, json!([["007", 40_504_500.5]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_long_decimal_is_found_by_a_filter_and_joined_by_appended_ones() {
+    let rig = Rig::new().await;
+    rig.import("t", "x\n12345678901234567890.12\n", &Options::default()).await.unwrap();
+    rig.import("t", "x\n12345678901234567890.5\n", &mode(Mode::Append)).await.unwrap();
+    assert!(rig.import("t", "x\n0.125\n", &mode(Mode::Append)).await.unwrap_err().contains("DECIMAL(38, 2)"));
+
+    let equal = "SELECT count(*) FROM t WHERE x = CAST('12345678901234567890.12' AS DECIMAL(38, 2))";
+    assert_eq!(rig.sql(equal).await, json!([[1]]));
+    assert_eq!(
+        rig.csv("SELECT min(x) AS a, max(x) AS b FROM t").await,
+        "a,b\n12345678901234567890.12,12345678901234567890.50\n"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_member_that_first_comes_late_in_a_json_array_is_null_before() {
+    let rig = Rig::new().await;
+    rig.import("t", format!("[{}{{\"late\": 1}}]", "{\"a\": 1},".repeat(5000)), &Options::default()).await.unwrap();
+    assert_eq!(rig.sql("SELECT count(*), count(a), count(late) FROM t").await, json!([[5001, 5000, 1]]));
 }

@@ -3,6 +3,7 @@
 mod asking;
 mod importing;
 mod reading_files;
+mod reading_parquet;
 mod unique_events;
 
 use std::num::NonZeroUsize;

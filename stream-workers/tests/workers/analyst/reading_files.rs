@@ -1,9 +1,14 @@
 use std::io::Write;
 
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use flate2::write::GzEncoder;
+use futures::TryStreamExt;
 use jiff::tz::TimeZone;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
-use spillway_analytics::import::{ColumnType, DateOrder, DecimalMark, Mode, Options, Totals};
+use spillway_analytics::import::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types};
 
 use crate::rig::Rig;
 
@@ -29,6 +34,50 @@ const JSON_LINES: &str = r#"
 {"active": false, "user_id": "u2", "zip": "90210", "joined": "2024-02-03", "seen": "2024-03-15T18:05:10Z", "spend": -0.75}
 "#;
 
+const JSON_ARRAY: &str = r#"[
+  {
+    "user_id": "u1", "zip": "01234", "joined": "2024-01-15", "seen": "2024-03-14T21:30:00Z",
+    "spend": 1234.5, "active": true, "note": "Zürich; \"old\", town"
+  },
+  {"user_id": "u2", "zip": "90210", "joined": "2024-02-03", "seen": "2024-03-15T18:05:10Z", "spend": -0.75, "active": false}
+]"#;
+
+pub type Flags = fn(&mut Options);
+
+pub fn typed(column: &str, name: &str) -> (String, ColumnType) {
+    (column.to_owned(), column_types().into_iter().find(|(known, _)| *known == name).unwrap().1)
+}
+
+pub fn with(flags: Flags) -> Options {
+    let mut options = Options::default();
+    flags(&mut options);
+    options
+}
+
+/// A line of names and types, then each row with its values as text, so that no digit is lost on the way here.
+pub async fn contents(rig: &Rig, file: impl AsRef<[u8]>, flags: Flags) -> (Vec<String>, Vec<String>) {
+    let table = format!("t{}", rig.pipeline.lake.table_names().await.unwrap().len());
+    let imported = rig.import(&table, &file, &with(flags)).await;
+    let imported = imported.unwrap_or_else(|cause| panic!("{cause} from {}", String::from_utf8_lossy(file.as_ref())));
+    let header = imported.columns.iter().map(|column| format!("{} {}", column.name, column.sql_type));
+    let mut lines = vec![header.collect::<Vec<_>>().join(" | ")];
+    let mut batches = rig.pipeline.lake.query(&format!("SELECT * FROM {table}")).await.unwrap();
+    while let Some(batch) = batches.try_next().await.unwrap() {
+        let style = FormatOptions::new().with_null("NULL");
+        let columns: Vec<_> = batch.columns().iter().map(|it| ArrayFormatter::try_new(it, &style).unwrap()).collect();
+        let line = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join(" | ");
+        lines.extend((0..batch.num_rows()).map(line));
+    }
+    (lines, imported.notes)
+}
+
+async fn assert_all(cases: &[(&str, Flags, &[&str])]) {
+    let rig = Rig::new().await;
+    for (file, flags, expected) in cases {
+        assert_eq!(contents(&rig, file, *flags).await.0, *expected, "{file}");
+    }
+}
+
 /// Each file gets a table of its own, since a long history is slow to load.
 async fn rows(rig: &Rig, file: &[u8], options: &Options) -> Value {
     let table = format!("t{}", rig.pipeline.lake.table_names().await.unwrap().len());
@@ -49,6 +98,8 @@ async fn a_file_gives_the_same_table_however_it_was_saved() {
         US_REPORT,
         TYPED_BY_HAND,
         JSON_LINES,
+        JSON_ARRAY,
+        &JSON_ARRAY.replace('\n', ""),
         &format!("\u{feff}{CLEAN}"),
         &CLEAN.replace('\n', "\r"),
     ];
@@ -97,8 +148,7 @@ async fn a_header_that_may_be_a_title_gets_a_note() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_doubtful_file_is_refused_with_the_flag_that_settles_it() {
-    type Flag = fn(&mut Options);
-    let cases: [(&[u8], &str, Flag, Value); 17] = [
+    let cases: [(&[u8], &str, Flags, Value); _] = [
         (b"a\nK\xf6ln\n", "--encoding", |it| it.encoding = Some(encoding_rs::WINDOWS_1252), json!([["Köln"]])),
         (b"a\n01/02/2024\n", "--dates day-first", |it| it.dates = Some(DateOrder::DayFirst), json!([["2024-02-01"]])),
         (b"a\n1/31/24\n", "--dates month-first", |it| it.dates = Some(DateOrder::MonthFirst), json!([["2024-01-31"]])),
@@ -107,13 +157,12 @@ async fn a_doubtful_file_is_refused_with_the_flag_that_settles_it() {
         (b"a\n1-31-24\n", "--dates month-first", |it| it.dates = Some(DateOrder::MonthFirst), json!([["2024-01-31"]])),
         (b"a;b\nx;1.234\n", "--decimal comma", |it| it.decimal = Some(DecimalMark::Comma), json!([["x", 1234]])),
         (b"a,b\nx,\"1,234\"\n", "--decimal point", |it| it.decimal = Some(DecimalMark::Point), json!([["x", 1234]])),
-        (
-            b"a\n1\n2\nsix\n",
-            "--type a=text",
-            |it| it.types = vec![("a".into(), ColumnType::Text)],
-            json!([["1"], ["2"], ["six"]]),
-        ),
-        (b"a\nkg\n1\n2\n", "--skip-lines 2", |it| it.skip_lines = vec![2], json!([[1], [2]])),
+        (b"a,b\n1,2,3\n4,5\n", "--skip-lines 2", |it| it.skip_lines = vec![2], json!([[4, 5]])),
+        (b"a,b;c\nx,y;z\n", "--delimiter", |it| it.delimiter = Some(b';'), json!([["x,y", "z"]])),
+        (b"tags\na;b\nc;d", "--header-line 1", |it| it.header_line = Some(1), json!([["a;b"], ["c;d"]])),
+        (b"tags\n\na|b\nc|d", "--header-line 1", |it| it.header_line = Some(1), json!([["a|b"], ["c|d"]])),
+        (b"tags\na\tb\n1\t2", "--header-line 2", |it| it.header_line = Some(2), json!([[1, 2]])),
+        (b"{\"a\": 1, \"A\": 2}", "called `a`", |it| it.columns = vec!["a".into(), "b".into()], json!([[1, 2]])),
         (b"who,,what\na,b,c\nx,y,z\n", "--header-line 2", |it| it.header_line = Some(2), json!([["x", "y", "z"]])),
         (b"x,1\ny,2\n", "--no-header", |it| it.no_header = true, json!([["x", 1], ["y", 2]])),
         (b"a,A\n1,2\n", "--columns", |it| it.columns = vec!["a".into(), "b".into()], json!([[1, 2]])),
@@ -141,10 +190,16 @@ async fn a_broken_file_is_refused_with_its_cause() {
         (b"PK\x03\x04sheet", "save the sheet as CSV"),
         (b"PAR1\x15cut off", "Parquet"),
         (b"a,b\r\n\r\n1,2\r\n3,4,5\r\n", "line 4 has \"5\" beyond the last of the 2 columns"),
-        (b"a\n2024-01-01\n2024-01-02\n2024-02-30\n", "mostly dates, but line 4 has \"2024-02-30\""),
-        (b"{\"a\": 1}\n{\"a\": \n", "line 2 is not one whole JSON object"),
+        (b"a,b\r\n\"1\r\n2\",3\r\n4,\"5\r\n6,7\r\n", "line 4 has a quote that is not closed"),
+        (b"a,\"b\n1,2\n", "line 1 has a quote that is not closed"),
+        (b"a\0,\0b\0\n\0", "`--encoding utf-16le`"),
+        (b"[{\"a\": 1},\n{\"a\": 2},", "cut short"),
+        (b"[{\"a\": 1},\n2]", "line 2 starts no whole JSON object (found `2`)"),
+        (b"{\"a\": \"caf\xe9\"}", "line 1 is not UTF-8"),
+        (&b"a,".repeat(1001), "more than 1000 columns"),
+        (&[&b"a\n\""[..], &b"0123456789abcde\n".repeat(1 << 20)].concat(), "the row at line 2 is longer than 16"),
+        (b"{\"a\": 1}\n{\"a\": \n", "line 2 starts no whole JSON object"),
         (b"{\"a\": 1, \"A\": 2}", "two members that would be called `a`"),
-        (b"[{\"a\": 1}]", "a JSON array"),
     ] {
         let refusal = rig.import("t", file, &Options::default()).await.expect_err(cause);
         assert!(refusal.contains(cause), "{refusal}");
@@ -170,10 +225,120 @@ async fn times_without_an_offset_are_utc_with_a_note_or_in_the_zone_given() {
 async fn serial_dates_and_quoted_numbers_get_a_note_and_convert_when_asked() {
     let rig = Rig::new().await;
     let file = br#"{"day": 45306, "at": 45306.75, "n": "12", "code": "01.10"}"#;
-    let types = [("day", ColumnType::Date), ("at", ColumnType::Timestamp), ("n", ColumnType::Bigint)];
-    let typed = Options { types: types.map(|(name, it)| (name.to_owned(), it)).into(), ..Options::default() };
+    let types = [("day", "date"), ("at", "timestamp"), ("n", "bigint")];
+    let typed = Options { types: types.map(|(column, name)| typed(column, name)).into(), ..Options::default() };
 
     let notes = rig.import("t", file, &Options::default()).await.unwrap().notes;
-    assert!(notes.len() == 3 && notes[0].contains("`--type day=date`") && notes[2].contains("`n`"), "{notes:?}");
+    assert!(notes.len() == 4 && notes[0].contains("`--type day=date`") && notes[2].contains("`n`"), "{notes:?}");
     assert_eq!(rows(&rig, file, &typed).await, json!([["2024-01-15", "2024-01-15T18:00:00Z", 12, "01.10"]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_row_is_lost_to_a_guess() {
+    assert_all(&[
+        ("a,b\nx,y\n-,-\n--,---\nz,w", |_| {}, &["a TEXT | b TEXT", "x | y", "- | -", "-- | ---", "z | w"]),
+        ("a\n1\n-\n\"\"\n2", |_| {}, &["a BIGINT", "1", "NULL", "NULL", "2"]),
+        ("name\nDoe, Jo\nRoe\nPoe|x", |_| {}, &["name TEXT", "Doe, Jo", "Roe", "Poe|x"]),
+        ("price\n1,5\n2,25", |_| {}, &["price DOUBLE", "1.5", "2.25"]),
+        ("a;b\nc;d", |it| (it.no_header, it.columns) = (true, vec!["x".into()]), &["x TEXT", "a;b", "c;d"]),
+        ("[{}, {}, {\"a\": 1}]", |it| it.format = Some(FileFormat::Json), &["a BIGINT", "NULL", "NULL", "1"]),
+    ])
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_column_gets_a_type_that_keeps_every_digit() {
+    assert_all(&[
+        ("x\n12345678901234567890.12\n-1", |_| {}, &["x DECIMAL(38, 2)", "12345678901234567890.12", "-1.00"]),
+        ("x;y\n9.007.199.254.740.993,50;0,1", |_| {}, &["x DECIMAL(38, 2) | y DOUBLE", "9007199254740993.50 | 0.1"]),
+        ("x\n9007199254740993\n0.5", |_| {}, &["x DECIMAL(38, 1)", "9007199254740993.0", "0.5"]),
+        ("x,y,z\n1e-400,-007,1e400", |_| {}, &["x TEXT | y TEXT | z TEXT", "1e-400 | -007 | 1e400"]),
+        ("x\n1e30\n0.12345678901234567891", |_| {}, &["x TEXT", "1e30", "0.12345678901234567891"]),
+        (
+            r#"{"n": -12345678901234567890123, "x": 1.2345678901234567891e1}"#,
+            |_| {},
+            &["n DECIMAL(38, 0) | x DECIMAL(38, 18)", "-12345678901234567890123 | 12.345678901234567891"],
+        ),
+        ("at\n9999-12-31 23:59:59.999999", |_| {}, &["at TIMESTAMP", "9999-12-31T23:59:59.999999Z"]),
+        (
+            "a,b\n2024-01-01T00:00:00.123456789Z,2016-12-31T23:59:60Z",
+            |_| {},
+            &["a TEXT | b TEXT", "2024-01-01T00:00:00.123456789Z | 2016-12-31T23:59:60Z"],
+        ),
+        (
+            "a,b,c\n0.10000000000000000001,007,1.50",
+            |it| it.types = vec![typed("a", "double"), typed("b", "bigint"), typed("c", "decimal")],
+            &["a DOUBLE | b BIGINT | c DECIMAL(38, 2)", "0.1 | 7 | 1.50"],
+        ),
+    ])
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_column_with_one_odd_value_is_text_with_a_note() {
+    let rig = Rig::new().await;
+    let csv = "n,day,word\n1,2024-01-01,a\n1-684,2024-01-02,1\n44,2024-02-30,b\n";
+    let (lines, notes) = contents(&rig, csv, |_| {}).await;
+    assert_eq!((&*lines[0], &*lines[2]), ("n TEXT | day TEXT | word TEXT", "1-684 | 2024-01-02 | 1"));
+    assert!(notes.len() == 2 && notes[0].contains("\"1-684\" at line 3") && notes[1].contains("line 4"), "{notes:?}");
+
+    let (lines, notes) = contents(&rig, r#"[{"n": 1.50}, {"n": "1-684"}]"#, |_| {}).await;
+    assert_eq!((lines, notes.len()), (vec!["n TEXT".to_owned(), "1.50".into(), "1-684".into()], 1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flag_holds_for_every_spelling_in_csv_and_json() {
+    let month_first: Flags = |it| it.dates = Some(DateOrder::MonthFirst);
+    let commas: Flags = |it| it.decimal = Some(DecimalMark::Comma);
+    assert_all(&[
+        ("d\n03.04.2026\n03/04/2026\n3-4-26", month_first, &["d DATE", "2026-03-04", "2026-03-04", "2026-03-04"]),
+        (r#"[{"d": "03.04.2026 10:00"}]"#, month_first, &["d TIMESTAMP", "2026-03-04T10:00:00Z"]),
+        ("d\n31.01.2026", month_first, &["d TEXT", "31.01.2026"]),
+        ("d\n03.04.2026\n04.23.2026", |_| {}, &["d DATE", "2026-03-04", "2026-04-23"]),
+        ("d\n03.04.2026", |_| {}, &["d DATE", "2026-04-03"]),
+        (r#"{"a": "1.234,5", "b": 1.234}"#, commas, &["a DOUBLE | b DOUBLE", "1234.5 | 1.234"]),
+        ("[{\"a\": 1},\n{\"a\": oops},\n{\"a\": 3}]", |it| it.skip_lines = vec![2], &["a BIGINT", "1", "3"]),
+        (r#"{"a": 1, "b": 2}"#, |it| it.columns = vec!["x".into(), "y".into()], &["x BIGINT | y BIGINT", "1 | 2"]),
+        ("a,b\nx,y", |it| it.format = Some(FileFormat::Tsv), &["a_b TEXT", "x,y"]),
+    ])
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flag_that_cannot_hold_is_refused() {
+    let rig = Rig::new().await;
+    let cases: [(&str, Flags, &str); _] = [
+        (r#"{"a": 1}"#, |it| it.delimiter = Some(b';'), "`--delimiter` has no meaning for JSON"),
+        (r#"{"a": 1}"#, |it| it.header_line = Some(2), "`--header-line` has no meaning for JSON"),
+        (r#"{"a": 1}"#, |it| it.totals = Some(Totals::Drop), "`--totals` has no meaning for JSON"),
+        (r#"{"a": 1, "b": 2}"#, |it| it.columns = vec!["x".into()], "must name all of its 2 columns"),
+        ("PAR1\x15", |it| it.skip_lines = vec![1], "`--skip-lines` has no meaning for Parquet"),
+        ("PAR1\x15", |it| it.dates = Some(DateOrder::DayFirst), "`--dates` without `--type` has no meaning"),
+        ("a,b\n1.234,x", |it| it.types = vec![typed("a", "bigint")], "cannot hold \"1.234\" at line 2"),
+    ];
+    for (file, flags, cause) in cases {
+        let refusal = rig.import("t", file, &with(flags)).await.expect_err(cause);
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nested_json_is_one_line_of_text_with_all_of_its_digits() {
+    let file = "[{\"a\": {\r\n  \"n\": [\r\n    1.10,\r\n    12345678901234567890123\r\n  ]\r\n}}]";
+    assert_all(&[(file, |_| {}, &["a TEXT", r#"{"n": [1.10,12345678901234567890123]}"#])]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn any_quoted_text_comes_back_as_it_was_written() {
+    let (rig, mut rng) = (Rig::new().await, StdRng::seed_from_u64(14));
+    let pieces = ["\"", "\"\"", ",", ";", "\t", "|", " ", "\n", "\r\n", "\r", "-", "é", "word", "\\"];
+    for (delimiter, line_end) in [(",", "\n"), (";", "\r\n"), ("\t", "\r"), ("|", "\n")] {
+        let mut value = || (0..rng.random_range(1..6)).map(|_| *pieces.choose(&mut rng).unwrap()).collect::<String>();
+        let table: Vec<[String; 3]> = (0..300).map(|_| [value(), value(), value()]).collect();
+        let line =
+            |row: &[String; 3]| row.each_ref().map(|it| format!("\"{}\"", it.replace('"', "\"\""))).join(delimiter);
+        let lines: Vec<String> = [["a", "b", "c"].join(delimiter)].into_iter().chain(table.iter().map(line)).collect();
+
+        assert_eq!(rows(&rig, lines.join(line_end).as_bytes(), &Options::default()).await, json!(table), "{delimiter}");
+    }
 }

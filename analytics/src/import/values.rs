@@ -1,0 +1,104 @@
+//! What a cell's text may mean, and the types that hold that exactly.
+
+use arrow::datatypes::DataType::{self, *};
+use datafusion::common::ScalarValue;
+use jiff::civil::Time;
+use jiff::tz::TimeZone;
+
+use super::dates::{self, EPOCH, Moment};
+use super::numbers::{self, Number};
+use super::{DateOrder, DecimalMark};
+use crate::columns::utc_timestamp;
+
+/// In a column of text these are text: `NA` is also Namibia.
+const WORDS_FOR_NULL: [&str; 9] = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"];
+
+/// One way to read `1.234` and `01/02/2024`. A column holds numbers or dates, so two of them cover all four cases.
+pub(super) type Notation = (DecimalMark, DateOrder);
+pub(super) const NOTATIONS: [Notation; 2] =
+    [(DecimalMark::Point, DateOrder::DayFirst), (DecimalMark::Comma, DateOrder::MonthFirst)];
+
+pub(super) struct Cell {
+    pub text: String,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    /// Of CSV, which has only text.
+    Bare,
+    String,
+    /// A number of JSON or Parquet, which is spelt alike in every country.
+    Typed,
+}
+
+/// What gives a column its type. `--type` alone may round a value or drop its leading zeros.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Basis {
+    Values,
+    Table,
+    Flag,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Value {
+    Boolean(bool),
+    Number(Number),
+    Moment(Moment),
+}
+
+impl Cell {
+    /// In a column that is not text.
+    pub fn means_null(&self) -> bool {
+        self.form != Form::Typed && WORDS_FOR_NULL.iter().any(|word| self.text.trim().eq_ignore_ascii_case(word))
+    }
+
+    pub fn read(&self, (mark, order): Notation) -> Option<Value> {
+        let (text, is_typed) = (self.text.trim(), self.form == Form::Typed);
+        let number = numbers::parse(text, if is_typed { DecimalMark::Point } else { mark });
+        let number = number.map(|it| Value::Number(Number { is_identifier: it.is_identifier && !is_typed, ..it }));
+        let boolean = || text.to_ascii_lowercase().parse().ok().map(Value::Boolean);
+        number.or_else(|| dates::parse(text, order).map(Value::Moment)).or_else(boolean)
+    }
+}
+
+impl Value {
+    /// `None` if that type would change it.
+    pub fn convert(&self, to: &DataType, basis: Basis, zone: &TimeZone) -> Option<ScalarValue> {
+        let (is_wanted, may_round) = (basis != Basis::Values, basis == Basis::Flag);
+        Some(match (self, to) {
+            (Self::Boolean(value), Boolean) => ScalarValue::from(*value),
+            (Self::Number(it), &Decimal128(digits, scale)) if is_wanted || !it.is_identifier => {
+                let unscaled = it.unscaled(scale).filter(|whole| whole.abs() < 10_i128.pow(digits.into()))?;
+                ScalarValue::Decimal128(Some(unscaled), digits, scale)
+            }
+            (Self::Number(it), _) if it.is_identifier && !may_round => return None,
+            (Self::Number(it), Int8 | Int16 | Int32 | Int64) if is_wanted || it.places.is_none() => {
+                let whole = ScalarValue::from(i64::try_from(it.unscaled(0)?).ok()?);
+                if *to == Int64 { whole } else { whole.cast_to(to).ok()? }
+            }
+            (Self::Number(it), Float64) if may_round || it.is_shown_as(format!("{:e}", it.nearest)) => {
+                it.nearest.into()
+            }
+            (Self::Number(it), Float32) => {
+                Some(it.nearest as f32).filter(|real| it.is_shown_as(format!("{real:e}")))?.into()
+            }
+            (Self::Number(it), _) if is_wanted => {
+                Self::Moment(dates::from_serial(it.nearest)?).convert(to, basis, zone)?
+            }
+            (Self::Moment(it), Date32) if it.time.is_none_or(|time| is_wanted && time == Time::midnight()) => {
+                ScalarValue::Date32(Some((it.date.duration_since(EPOCH.date()).as_hours() / 24) as i32))
+            }
+            (Self::Moment(it), _) if *to == utc_timestamp() => {
+                let nanos = Some(it.elapsed(zone)?.as_nanos()).filter(|nanos| may_round || nanos % 1000 == 0)?;
+                ScalarValue::TimestampMicrosecond(Some(nanos.div_euclid(1000) as i64), Some("UTC".into()))
+            }
+            _ => return None,
+        })
+    }
+}
+
+pub(super) fn looks_like_data(text: &str) -> bool {
+    let reads = |(mark, order)| numbers::parse(text, mark).is_some() || dates::parse(text, order).is_some();
+    text.contains(|c: char| c.is_ascii_digit()) && NOTATIONS.into_iter().any(reads)
+}
