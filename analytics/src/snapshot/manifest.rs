@@ -31,7 +31,6 @@ pub struct SnapshotTable {
     pub rows: u64,
     /// Later days are here as far as they had come.
     pub last_closed_day: Option<Date>,
-    /// Older files lack the columns that a flow gained since.
     pub columns: Vec<String>,
     pub files: Vec<SnapshotFile>,
 }

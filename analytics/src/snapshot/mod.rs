@@ -2,6 +2,7 @@
 //!
 //! Whoever writes or removes one must be the only process at work on that name.
 
+mod conform;
 mod manifest;
 mod name;
 mod verify;

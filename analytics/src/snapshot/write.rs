@@ -1,4 +1,4 @@
-//! Makes a snapshot: links or copies the tables' files inside the store, then writes the manifest.
+//! Makes a snapshot: links, copies or rewrites the tables' files inside the store, then writes the manifest.
 
 use std::collections::BTreeMap;
 
@@ -7,12 +7,15 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use spillway_domain::failpoint::Failpoint;
 use spillway_domain::time;
+use tokio::sync::Mutex;
 use uuid::Uuid;
 
+use super::conform::{has_schema, rewrite, schema_of_files};
 use super::manifest::{FORMAT, checksum};
 use super::{FILES_AT_ONCE, MANIFEST, Manifest, SnapshotFile, SnapshotName, SnapshotTable, folder, within};
 use crate::columns::of_table;
 use crate::files::{DataFile, has_days};
+use crate::storage::StoredFile;
 use crate::survey::Surveyed;
 use crate::{Lake, LakeError, LakeResult, Survey, TableName, storage};
 
@@ -58,12 +61,12 @@ async fn copy_table(
     table: &TableName,
     source: &Surveyed,
 ) -> LakeResult<SnapshotTable> {
-    let mut files = match name.day() {
+    let files = match name.day() {
         Some(day) => DataFile::of_day(&source.table, day)?,
         None => DataFile::all(&source.table)?,
     };
-    // Newest first: a reader that takes its columns from the first file then finds the most.
-    files.sort_by_key(|file| std::cmp::Reverse(file.view.modification_time()));
+    // A file is rewritten in memory, so one at a time.
+    let (schema, rewriting) = (&schema_of_files(&source.table)?, &Mutex::new(()));
     // No other attempt's files have these names, so none deletes ours for its own.
     let attempt = Uuid::new_v4().as_fields().0;
     let mut copies = Vec::new();
@@ -71,9 +74,18 @@ async fn copy_table(
         let partition = &file.path[..file.path.rfind('/').map_or(0, |slash| slash + 1)];
         let path = format!("{table}/{partition}part-{number:05}-{attempt:08x}.parquet");
         let from = Path::from_iter(Path::from(table.as_str()).parts().chain(file.view.object_store_path().parts()));
-        let (to, rows, bytes) = (within(name, &path)?, file.rows(), file.bytes());
+        let (to, rows, mut bytes) = (within(name, &path)?, file.rows(), file.bytes());
+        let (in_table, own_path) = (source.table.object_store(), file.view.object_store_path());
         copies.push(async move {
-            store.copy(&from, &to).await?;
+            let open = || StoredFile::open(in_table.clone(), own_path.clone());
+            if has_schema(open().await?, schema).await? {
+                store.copy(&from, &to).await?;
+            } else {
+                let _turn = rewriting.lock().await;
+                let contents = rewrite(open().await?, schema).await?;
+                bytes = contents.len() as u64;
+                store.put(&to, contents.into()).await?;
+            }
             LakeResult::Ok(SnapshotFile { path, rows, bytes, sha256: checksum(store, &to).await? })
         });
     }

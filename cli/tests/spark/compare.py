@@ -91,7 +91,7 @@ def compare(spark: SparkSession, site: Site, name: str) -> None:
         expected = as_text(json.loads(site.run("sql", query.format(table), "--format", "json")))
         assert expected, f"{table} is empty"
         sources = {
-            "snapshot": spark.read.option("mergeSchema", True).parquet(f"{snapshot}/{table}"),
+            "snapshot": spark.read.parquet(f"{snapshot}/{table}"),
             "live table": spark.read.format("delta").load(f"{site.data_dir}/lake/{table}"),
         }
         for source, rows in sources.items():

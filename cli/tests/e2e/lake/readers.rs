@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::visit;
-use crate::support::Site;
+use crate::support::{Site, until};
 
 /// For each partition, its rows and the sum of one column. `read_partitions.py` asks the same of its readers.
 const PARTITIONS: &str = "
@@ -41,4 +41,24 @@ async fn snapshot_and_compare(site: &Site, name: &str) -> Value {
         assert_eq!(found[reader], expected, "{reader}, on the snapshot `{name}`");
     }
     found
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn each_reader_finds_the_column_that_a_flow_gained_with_no_option_to_merge() {
+    let site = Site::embedded();
+    let (key, node) = (site.add_user("app", "producer").await, site.start(["api"]).await);
+    for (user, columns) in [("early", "kind"), ("late", "kind, user_id")] {
+        let flow = format!("[flows.visits]\nfrom = 'earliest'\nquery = 'SELECT {columns} FROM events'\n");
+        site.run(["flow", "apply", &site.write("flows.toml", flow)]).await;
+        node.signed_in(&key).post_events([json!({"kind": "visit", "user_id": user})]).await;
+        let worker = site.start(["worker", "--only", "visits"]).await;
+        until("the flow has stored it", async || site.consumer("visits").await["lag"] == 0).await;
+        worker.stop().await;
+    }
+
+    let folder = format!("{}/visits", site.run(["snapshot", "create", "s"]).await.trim_end());
+    let users = json!([null, "late"]);
+    let expected = json!({"files": 2, "schemas": 1, "duckdb": users, "pandas": users, "polars": users});
+    assert_eq!(site.python("read_column.py", &[&folder, "user_id"]).await, expected);
 }

@@ -1,13 +1,15 @@
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use spillway_analytics::day_of;
 use spillway_analytics::snapshot::SnapshotName;
 use spillway_domain::time::Period;
 
 use super::past::{Past, days_ago, files_under, in_lake, like};
-use crate::rig::{Rig, events, name};
+use crate::rig::{Rig, events, flow, name};
 
 fn named(text: &str) -> SnapshotName {
     text.parse().unwrap()
@@ -110,4 +112,29 @@ async fn upkeep_removes_a_snapshot_that_was_never_finished() {
     fs::write(folder.join("events/part.parquet"), "rows").unwrap();
     rig.pipeline.keep_up().await.unwrap();
     assert!(!folder.exists());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_the_files_that_lack_a_column_are_rewritten_and_then_all_have_one_schema() {
+    let rig = Rig::new().await;
+    for (id, columns) in ["event_id", "event_id, user_id, make_array(1) AS ones"].into_iter().enumerate() {
+        rig.apply(&flow("likes", &format!("SELECT {columns} FROM events"))).await;
+        rig.post(events(id..id + 1)).await;
+        let workers = rig.start_only(&["likes", "events"]);
+        rig.caught_up("likes").await;
+        rig.caught_up("events").await;
+        workers.stop().await;
+    }
+
+    let folder = PathBuf::from(rig.pipeline.create_snapshot(&named("s")).await.unwrap());
+    let files = files_under(&folder.join("likes"));
+    let open = |file: &PathBuf| ParquetRecordBatchReaderBuilder::try_new(fs::File::open(file).unwrap()).unwrap();
+    let [one, other] = [&files[0], &files[1]].map(open);
+    assert_eq!((one.parquet_schema(), one.schema()), (other.parquet_schema(), other.schema()));
+    assert!(one.schema().column_with_name("ones").is_some());
+    let (manifest, faults) = rig.pipeline.lake.verify_snapshot(&named("s")).await.unwrap();
+    assert_eq!(faults, [""; 0]);
+    let on_disk = |path: &str| folder.join(path).metadata().unwrap();
+    assert!(manifest.files().all(|file| on_disk(&file.path).len() == file.bytes));
+    assert_eq!(manifest.files().filter(|file| on_disk(&file.path).nlink() == 1).count(), 1);
 }
