@@ -26,10 +26,39 @@ async fn one_seed_gives_the_same_labelled_traffic_with_a_server_or_without() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_demo_adds_to_an_earlier_one_but_to_real_rows_only_when_asked() {
+    let (site, demo) = (Site::embedded(), ["demo", "--pastes", "1"]);
+    site.run(demo).await;
+    site.run(demo).await;
+    // With no worker, the paste is only in the log.
+    let node = site.start(["api"]).await;
+    node.upload("real").await;
+
+    assert!(site.refuses(demo).await.contains("`pastes` has real rows"));
+    assert!(site.command(demo).env("SPILLWAY_URL", &node.url).fails().await.contains("`--mix`"));
+    assert_eq!(site.count("pastes").await, 3);
+    site.command(demo).args(["--mix"]).succeeds().await;
+    assert_eq!(site.count("pastes").await, 4);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_real_event_or_log_line_keeps_a_demo_out() {
+    for (table, item) in [("events", json!({"kind": "visit"})), ("logs", json!({"message": "hello"}))] {
+        let site = Site::embedded();
+        let (key, node) = (site.add_user("app", "producer").await, site.start(["api"]).await);
+        node.signed_in(&key).post_json(&format!("/api/v1/{table}"), &item).await.expect(202);
+
+        assert!(site.refuses(["demo", "--pastes", "1"]).await.contains(&format!("`{table}` has real rows")));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn without_a_key_for_a_server_it_waits_out_rate_limits_and_says_what_it_left_out() {
     let node = with_rate_limits().with("limits.anonymous_uploads", "1/2s").start(["api"]).await;
 
-    let report = Site::embedded().run(["demo", "--pastes", "2", "--url", &node.url]).await;
+    let (elsewhere, demo) = (Site::embedded(), ["demo", "--pastes", "2", "--url", &node.url]);
+    assert!(elsewhere.refuses(demo).await.contains("give `--mix`"));
+    let report = elsewhere.command(demo).args(["--mix"]).succeeds().await;
 
     assert!(report.contains("2 pastes, 200 reads, no posted events or log lines"), "{report}");
 }

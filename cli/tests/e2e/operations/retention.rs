@@ -45,7 +45,7 @@ async fn a_bare_maintain_or_demo_keeps_what_the_workers_keep() {
     bare.run(["maintain"]).await;
     assert_eq!(records_held(&bare).await, 5);
     server.stop().await;
-    bare.run(["demo", "--pastes", "1"]).await;
+    bare.run(["demo", "--pastes", "1", "--mix"]).await;
     assert_eq!(records_held(&bare).await, bare.count("events").await as i64);
 
     // Its successor is set otherwise, and that is followed too.

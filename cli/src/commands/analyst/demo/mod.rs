@@ -1,10 +1,12 @@
 //! `demo`: `script` makes up traffic, and `stage` sends it to a node.
 
+mod real_rows;
 mod script;
 mod stage;
 
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 
+use anyhow::ensure;
 use spillway_domain::accounts::{self, Role};
 use spillway_domain::install::Stamp;
 use spillway_domain::settings::{Profile, Settings};
@@ -36,6 +38,9 @@ pub struct Demo {
     /// How long the pastes last. Their rows in the lake stay
     #[arg(long, value_name = "DURATION", default_value = "7d")]
     expires: Lifetime,
+    /// Add to a lake even if it has real rows, or is a server's that cannot be checked
+    #[arg(long)]
+    mix: bool,
 }
 
 impl Demo {
@@ -55,6 +60,9 @@ impl Demo {
     async fn on_own_node(&self, script: &Script, mut settings: Settings) -> anyhow::Result<String> {
         settings.limits.enabled = false;
         let pipeline = wiring::init(&settings).await?;
+        if !self.mix {
+            real_rows::check_none(&pipeline).await?;
+        }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let url = format!("http://{}", listener.local_addr()?).parse()?;
         let stage = Stage::new(&url, Some(new_producer(&pipeline).await?), self.expires)?;
@@ -79,6 +87,9 @@ impl Demo {
             is_loopback(url) && (settings.profile == Profile::Cluster || settings.data_dir.join(Stamp::FILE).exists());
         if given_key.is_none() && may_be_ours {
             let pipeline = wiring::open(settings).await?;
+            if !self.mix {
+                real_rows::check_none(&pipeline).await?;
+            }
             let stage = Stage::new(url, Some(new_producer(&pipeline).await?), self.expires)?;
             if stage.is_known().await? {
                 let summary = stage.perform(script).await?;
@@ -86,6 +97,7 @@ impl Demo {
                 return Ok((summary, true));
             }
         }
+        ensure!(self.mix, "cannot tell whether the lake of {url} has real rows: give `--mix` to add the demo's anyway");
         Ok((Stage::new(url, given_key, self.expires)?.perform(script).await?, false))
     }
 }

@@ -1,0 +1,36 @@
+//! Keeps the demo's rows out of a lake that has real ones.
+
+use anyhow::bail;
+use futures::TryStreamExt;
+use spillway_stream_workers::Pipeline;
+
+/// For each table, the rows that lack the labels of `script` and `stage`. A paste's expiry is a `delete` with no label.
+const REAL_ROWS: [(&str, &str); 3] = [
+    ("pastes", "coalesce(owner, '') !~ '^demo-[0-9a-f]{8}$'"),
+    (
+        "events",
+        "kind <> 'delete' AND coalesce(agent, '') NOT LIKE 'spillway-demo%' \
+         AND coalesce(user_id, '') NOT LIKE 'demo-user-%'",
+    ),
+    ("logs", "coalesce(service, '') NOT LIKE 'demo-%' OR coalesce(fields, '') NOT LIKE '%\"synthetic\"%'"),
+];
+
+/// Real records may still be in the log, so a lake that has none is filled and asked again.
+pub async fn check_none(pipeline: &Pipeline) -> anyhow::Result<()> {
+    check_none_stored(pipeline).await?;
+    pipeline.maintain().await?;
+    check_none_stored(pipeline).await
+}
+
+async fn check_none_stored(pipeline: &Pipeline) -> anyhow::Result<()> {
+    for (table, is_real) in REAL_ROWS {
+        let found = pipeline.lake.query(&format!("SELECT 1 FROM {table} WHERE {is_real} LIMIT 1")).await?;
+        if found.try_any(async |batch| batch.num_rows() > 0).await? {
+            bail!(
+                "`{table}` has real rows, and the demo's could not be taken out again: give the demo a lake of its own \
+                 with `--data-dir demo-data`, or add to this one with `--mix`"
+            );
+        }
+    }
+    Ok(())
+}
