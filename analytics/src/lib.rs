@@ -2,6 +2,7 @@
 //! snapshots and SQL. It is handed records and offsets, and knows nothing of how the log is consumed or of HTTP.
 
 mod columns;
+mod commit_times;
 mod error;
 mod files;
 pub mod flow;

@@ -9,13 +9,13 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::SessionContext;
 use deltalake::DeltaTable;
 use jiff::Timestamp;
-use object_store::ObjectStoreExt;
 use spillway_domain::lakeside::analyst::Table;
 
 use super::describe;
 use super::unique_events::UniqueEvents;
 use crate::columns::of_table;
-use crate::{Lake, LakeError, LakeResult, TableName};
+use crate::commit_times::version_at;
+use crate::{Lake, LakeResult, TableName};
 
 const EVENTS: &str = "events";
 const UNIQUE_EVENTS: &str = "unique_events";
@@ -70,7 +70,11 @@ impl Tables {
     async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
         let stored = if name.as_str() == UNIQUE_EVENTS { &TableName::built_in(EVENTS) } else { name };
         match (self.lake.load(stored).await?, self.as_of) {
-            (Some(table), Some(time)) => version_at(table, time).await,
+            (Some(mut table), Some(time)) => {
+                let Some(version) = version_at(&table, time).await? else { return Ok(None) };
+                table.load_version(version).await?;
+                Ok(Some(table))
+            }
             (newest, _) => Ok(newest),
         }
     }
@@ -99,14 +103,4 @@ impl SchemaProvider for Tables {
         let rows = table.table_provider().await?;
         Ok(Some(if name.as_str() == UNIQUE_EVENTS { Arc::new(UniqueEvents(rows)) } else { rows }))
     }
-}
-
-async fn version_at(mut table: DeltaTable, time: Timestamp) -> LakeResult<Option<DeltaTable>> {
-    let limit = chrono::DateTime::from_timestamp_millis(time.as_millisecond());
-    let limit = limit.ok_or_else(|| LakeError::Invalid(format!("{time} is out of range")))?;
-    table.load_with_datetime(limit).await?;
-    // For a time before its first commit, deltalake gives that commit.
-    let commit = format!("_delta_log/{:020}.json", table.snapshot()?.version());
-    let committed = table.object_store().head(&commit.into()).await?.last_modified;
-    Ok((committed.timestamp_millis() <= limit.timestamp_millis()).then_some(table))
 }

@@ -1,9 +1,10 @@
 //! Deletes what only forgotten versions need, and what no commit ever named.
 //!
 //! It goes by the commits, not by the tombstones that Delta's own vacuum uses, which a table keeps only for the history
-//! that it declared at the time.
+//! that it declared at the time. A copy of the lake changes its files' times, so those can only put a deletion off.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::RangeBounds;
 
 use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Version};
@@ -15,6 +16,7 @@ use object_store::path::Path;
 use spillway_domain::time::{self, Period};
 
 use crate::LakeResult;
+use crate::commit_times::time_of;
 use crate::files::DataFile;
 use crate::journal::{commits, last_checkpoint};
 use crate::storage::{self, DRAFT_PREFIX, LOG_FOLDER, checkpoint_name, commit_name};
@@ -28,13 +30,13 @@ pub(super) async fn run(table: &DeltaTable, history: Period) -> LakeResult<()> {
     let now = time::now();
     let horizon = history.before(now);
     let log = Log::list(table).await?;
-    let Some(oldest_needed) = log.version_at(horizon) else { return Ok(()) };
+    let Some(oldest_needed) = log.last_made_by(table, horizon).await? else { return Ok(()) };
     let store = table.object_store();
     // Files first: the commits are the only record of which they are.
-    let removed = removed_by(table, log.commits.range(..=oldest_needed).map(|(&version, _)| version).collect()).await?;
-    storage::delete(store.as_ref(), unneeded_files(table, &removed, oldest_needed, horizon).await?).await?;
+    storage::delete(store.as_ref(), unneeded_files(table, &log, oldest_needed, horizon).await?).await?;
 
-    let forgotten = log.version_at(horizon.min(MIN_LOG_AGE.before(now))).min(last_checkpoint(table).await?);
+    let forgotten = log.last_stored_by(MIN_LOG_AGE.before(now)).min(Some(oldest_needed));
+    let forgotten = forgotten.min(last_checkpoint(table).await?);
     if let Some(&base) = forgotten.and_then(|version| log.checkpoints.range(..=version).next_back()) {
         let before_base = log.files.into_iter().filter(|(version, _)| *version < base);
         storage::delete(store.as_ref(), before_base.map(|(_, path)| path).collect()).await?;
@@ -67,15 +69,28 @@ impl Log {
         Ok(log)
     }
 
-    /// The version that was the newest at a time.
-    fn version_at(&self, time: Timestamp) -> Option<Version> {
+    /// The end of the commits that are all dated by `time`. One that is dated in the future holds up no other.
+    async fn last_made_by(&self, table: &DeltaTable, time: Timestamp) -> LakeResult<Option<Version>> {
+        let (mut dated, mut last) = (commits(table, self.commits.keys().copied().collect()), None);
+        for &version in self.commits.keys() {
+            match dated.try_next().await?.flatten().and_then(|actions| time_of(&actions)) {
+                Some(at) if at <= time => last = Some(version),
+                Some(at) if at <= time::now() => break,
+                _ => {}
+            }
+        }
+        Ok(last)
+    }
+
+    /// The same by the store's clock, which a writer with a slow one cannot mislead.
+    fn last_stored_by(&self, time: Timestamp) -> Option<Version> {
         self.commits.iter().take_while(|&(_, &at)| at <= time).last().map(|(&version, _)| version)
     }
 }
 
-async fn removed_by(table: &DeltaTable, versions: Vec<Version>) -> LakeResult<HashSet<String>> {
+async fn removed_by(table: &DeltaTable, log: &Log, versions: impl RangeBounds<Version>) -> LakeResult<HashSet<String>> {
     let mut paths = HashSet::new();
-    let mut commits = commits(table, versions);
+    let mut commits = commits(table, log.commits.range(versions).map(|(&version, _)| version).collect());
     while let Some(actions) = commits.try_next().await? {
         for action in actions.into_iter().flatten() {
             if let Action::Remove(file) = action {
@@ -88,12 +103,11 @@ async fn removed_by(table: &DeltaTable, versions: Vec<Version>) -> LakeResult<Ha
 
 async fn unneeded_files(
     table: &DeltaTable,
-    removed: &HashSet<String>,
+    log: &Log,
     oldest_needed: Version,
     horizon: Timestamp,
 ) -> LakeResult<Vec<Path>> {
-    let current = paths_of(table)?;
-    // No commit since the horizon can have added a file that was written before this.
+    let (current, removed) = (paths_of(table)?, removed_by(table, log, ..=oldest_needed).await?);
     let settled = UNCOMMITTED_GRACE.before(horizon);
     let (mut unneeded, mut doubtful) = (Vec::new(), Vec::new());
     let mut files = table.object_store().list(None);
@@ -114,6 +128,11 @@ async fn unneeded_files(
         let mut oldest = DeltaTable::new(table.log_store());
         oldest.load_version(oldest_needed).await?;
         let needed = paths_of(&oldest)?;
+        doubtful.retain(|path| !needed.contains(path.as_ref()));
+    }
+    if !doubtful.is_empty() {
+        // A file of a later version looks this old if a restore has dated it back.
+        let needed = removed_by(table, log, oldest_needed + 1..).await?;
         unneeded.extend(doubtful.into_iter().filter(|path| !needed.contains(path.as_ref())));
     }
     Ok(unneeded)

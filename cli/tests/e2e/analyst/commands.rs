@@ -5,14 +5,12 @@ use crate::support::Site;
 on_both_profiles!(a_replaced_table_can_be_read_as_it_was);
 
 async fn a_replaced_table_can_be_read_as_it_was(site: Site) {
-    let before_any = jiff::Timestamp::now() - jiff::SignedDuration::from_secs(2);
+    let before_any = jiff::Timestamp::now();
     let file = site.write("regions.csv", "User ID;Zip;Spend\r\nu1;01234;12,5\r\n");
     let report = site.run(["import", &file, "--table", "regions"]).await;
     assert_eq!(report, "Imported 1 row into regions\nCOLUMN   TYPE\nuser_id  TEXT\nzip      TEXT\nspend    DOUBLE\n");
 
-    // S3 keeps its times to the second.
     let between = jiff::Timestamp::now();
-    crate::support::until("the next second", async || jiff::Timestamp::now().as_second() > between.as_second()).await;
     site.command(["import", "-", "--table", "regions", "--replace"]).stdin("{\"country\": \"NO\"}\n").succeeds().await;
 
     let query = ["sql", "SELECT * FROM regions", "--format", "csv", "--as-of"];
@@ -21,6 +19,15 @@ async fn a_replaced_table_can_be_read_as_it_was(site: Site) {
     assert_eq!(as_of(&between.to_string()).succeeds().await, "user_id,zip,spend\nu1,01234,12.5\n");
     assert!(as_of(&before_any.to_string()).fails().await.contains("`regions` has no version as old as"));
     assert!(as_of("8 days ago").fails().await.contains("the 7d of `lake.history`"));
+
+    if !site.is_cluster() {
+        site.program("cp")
+            .args(["-r".as_ref(), site.settings().data_dir.as_os_str(), "copy".as_ref()])
+            .succeeds()
+            .await;
+        let in_copy = site.with("data_dir", site.path("copy")).command(query).args([between.to_string()]);
+        assert_eq!(in_copy.succeeds().await, "user_id,zip,spend\nu1,01234,12.5\n");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,4 +5,5 @@ mod rolling_up;
 mod serving;
 mod snapshotting;
 mod tidying;
+mod time_travel;
 mod vacuuming;

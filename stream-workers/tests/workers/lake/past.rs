@@ -163,10 +163,29 @@ pub fn data_files(rig: &Rig, table: &str) -> Vec<PathBuf> {
     files_under(&in_lake(rig, table)).into_iter().filter(|file| !file.starts_with(&log)).collect()
 }
 
-/// Makes files this many seconds older.
+/// Makes files this many seconds older, and the commits that are among them.
 pub fn age(files: &[PathBuf], seconds: u64) {
-    for file in files.iter().map(|file| File::open(file).unwrap()) {
-        let written: SystemTime = file.metadata().unwrap().modified().unwrap();
-        file.set_modified(written - Duration::from_secs(seconds)).unwrap();
+    for file in files {
+        let written = file.metadata().unwrap().modified().unwrap();
+        if file.extension().is_some_and(|it| it == "json") && file.parent().unwrap().ends_with("_delta_log") {
+            redate_commit(file, |time| time - SignedDuration::from_secs(seconds as i64));
+        }
+        set_modified(std::slice::from_ref(file), written - Duration::from_secs(seconds));
     }
+}
+
+pub fn set_modified(files: &[PathBuf], time: SystemTime) {
+    files.iter().for_each(|file| File::open(file).unwrap().set_modified(time).unwrap());
+}
+
+/// Changes the time that its writer put in it.
+pub fn redate_commit(file: &Path, change: impl Fn(Timestamp) -> Timestamp) {
+    let redate = |line: &str| {
+        let mut action: Value = serde_json::from_str(line).unwrap();
+        if let Some(time) = action.pointer_mut("/commitInfo/timestamp") {
+            *time = change(Timestamp::from_millisecond(time.as_i64().unwrap()).unwrap()).as_millisecond().into();
+        }
+        action.to_string()
+    };
+    fs::write(file, fs::read_to_string(file).unwrap().lines().map(redate).collect::<Vec<_>>().join("\n")).unwrap();
 }
