@@ -62,9 +62,14 @@ pub(super) fn find_header(sample: &[Record], options: &Options) -> LakeResult<us
 /// A title as wide as the table cannot be told from a header that has a blank row below it.
 pub(super) fn header_note(sample: &[Record], index: usize) -> Option<String> {
     let line = sample[index].line;
-    let rival = sample.get(1).filter(|next| next.line > line + 1 && !has_data(next)).map(|next| next.line);
+    let next = sample[1..].iter().find(|next| next.filled().next().is_some() && !is_comment(next));
+    let rival = next.filter(|it| (it.line > line + 1 || is_comment(&sample[0])) && !has_data(it)).map(|it| it.line);
     let title = (index > 0).then(|| format!("took line {line} as the header, and left out what is above it"));
     title.or(rival.map(|next| format!("took line {line} as the header; if it is a title, give `--header-line {next}`")))
+}
+
+fn is_comment(record: &Record) -> bool {
+    record.fields[0].starts_with("# ")
 }
 
 fn has_data(record: &Record) -> bool {
@@ -85,5 +90,5 @@ fn is_title(sample: &[Record], index: usize) -> bool {
     let has_gap = above[index - 1].line + 1 < sample[index].line;
     let is_padded = above.iter().all(|record| record.fields.len() > 1 && record.filled().count() == 1);
     let is_set_apart = u8::from(has_gap) + u8::from(is_padded) + u8::from(has_data_below) >= 2;
-    above.iter().all(|record| record.fields[0].starts_with("# ") || (is_set_apart && record.filled().count() <= 2))
+    above.iter().all(|record| is_comment(record) || (is_set_apart && record.filled().count() <= 2))
 }

@@ -1,5 +1,6 @@
 //! Parquet. A column that the lake stores as it is stays in Arrow; any other goes by way of its text, as CSV does.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType::{self, *};
@@ -26,7 +27,10 @@ pub(super) fn open(source: &Source, layout: &mut Layout) -> LakeResult<Reader<'s
     }
     let raw = SchemaDescriptor::new(with_raw_leaves(&written.root_schema_ptr(), 0).map_err(unreadable)?);
     let as_raw = ArrowReaderOptions::new().with_parquet_schema(Arc::new(raw));
-    let file = Builder::try_new_with_options(source.reader()?, as_raw).map_err(unreadable)?;
+    // Arrow panics at a type that only another implementation has, such as Polars' Int128.
+    let file = catch_unwind(AssertUnwindSafe(|| source.reader().map(|it| Builder::try_new_with_options(it, as_raw))));
+    let file =
+        file.map_err(|_| unreadable("a column has a type that is not Arrow's: cast it"))??.map_err(unreadable)?;
     let mut are_kept = Vec::new();
     for (field, leaves) in file.schema().fields().iter().zip(&leaves) {
         let (column, is_plain) = (layout.add(field.name())?, leaves.iter().all(Option::is_none));

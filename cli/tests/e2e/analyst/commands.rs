@@ -62,3 +62,16 @@ async fn the_prompt_outlives_an_error_and_recalls_an_earlier_session() {
     let arrow_up = "\x1b[A";
     assert!(converse(&[arrow_up]).await.contains("| 42 "));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn the_parquet_of_other_writers_is_imported_exactly_or_refused() {
+    let site = Site::embedded();
+    let expected = site.python("write_parquet.py", &[]).await;
+
+    for (writer, rows) in expected.as_object().unwrap() {
+        site.run(["import", &format!("{writer}.parquet"), "--table", writer]).await;
+        assert_eq!(site.sql(&format!("SELECT * FROM {writer}")).await, *rows, "{writer}");
+    }
+    assert!(site.refuses(["import", "int128.parquet", "--table", "t"]).await.contains("a type that is not Arrow's"));
+}

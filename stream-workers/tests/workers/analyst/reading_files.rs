@@ -141,9 +141,11 @@ async fn names_and_numbers_are_read_as_their_country_writes_them() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_header_that_may_be_a_title_gets_a_note() {
-    let file = "Exported by,Ann\n\nname,city\nann,rome\n";
-    let notes = Rig::new().await.import("t", file, &Options::default()).await.unwrap().notes;
-    assert!(notes[0].contains("`--header-line 3`"), "{notes:?}");
+    let rig = Rig::new().await;
+    for file in ["Exported by,Ann\n\nname,city\nann,rome", "Tags\n\"\"\ntag\nred", "# By Ann\n# Today\ntag\nred"] {
+        let notes = contents(&rig, file, |_| {}).await.1;
+        assert!(notes[0].contains("`--header-line 3`"), "{notes:?}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
