@@ -4,6 +4,7 @@ mod answering;
 mod asking;
 mod importing;
 mod reading_files;
+mod reading_parquet;
 mod unique_events;
 
 use std::num::NonZeroUsize;
