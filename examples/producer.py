@@ -16,15 +16,16 @@ import fastavro
 from confluent_kafka import KafkaError, Message, Producer
 from fastavro.schema import fingerprint, load_schema, to_parsing_canonical_form
 
-SCHEMA = load_schema(str(Path(__file__).parent.parent / "schemas/avro/event.v1.avsc"))
+SCHEMA = load_schema(str(Path(__file__).parent.parent / "schemas/avro/event.v2.avsc"))
 # Avro's single-object encoding: two marker bytes, then the schema's fingerprint.
 HEADER = b"\xc3\x01" + bytes.fromhex(fingerprint(to_parsing_canonical_form(SCHEMA), "CRC-64-AVRO"))
 WAIT_SECONDS = 60
 
 
-def like(user_id: str) -> bytes:
+def like(event_id: str, user_id: str) -> bytes:
     event = {
-        "event_id": str(uuid.uuid4()),
+        "producer": "example",
+        "event_id": event_id,
         "kind": "like",
         "user_id": user_id,
         "properties": json.dumps({"source": "example"}),
@@ -51,7 +52,10 @@ def main() -> None:
     # With idempotence, the client's own retries make no second record.
     producer = Producer({"bootstrap.servers": arguments.brokers, "enable.idempotence": True})
     for user_id in arguments.users:
-        producer.produce(arguments.topic, like(user_id), on_delivery=delivered)
+        # The key sends every copy of an event to one partition, where only the first one counts.
+        event_id = str(uuid.uuid4())
+        record = like(event_id, user_id)
+        producer.produce(arguments.topic, record, key=event_id, on_delivery=delivered)
     if producer.flush(WAIT_SECONDS) > 0:
         sys.exit(f"Kafka did not answer within {WAIT_SECONDS} s")
     if failures:

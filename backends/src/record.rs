@@ -1,7 +1,9 @@
 //! The limits on records that both logs keep.
 
+use std::ops::Range;
+
 use bytes::Bytes;
-use spillway_domain::log::{MAX_RECORD_BYTES, POLL_BYTES, POLL_RECORDS};
+use spillway_domain::log::{MAX_RECORD_BYTES, Offset, POLL_BYTES, POLL_RECORDS, READ_BYTES, READ_RECORDS};
 use spillway_domain::{StoreError, StoreResult};
 
 pub fn check_size(payload: &Bytes) -> StoreResult<()> {
@@ -21,6 +23,11 @@ pub struct Allowance {
 impl Allowance {
     pub const POLL: Self = Self { records: POLL_RECORDS, bytes: POLL_BYTES };
     pub const ONE_RECORD: Self = Self { records: 1, ..Self::POLL };
+
+    /// For a read of these offsets.
+    pub fn of_range(range: &Range<Offset>) -> Self {
+        Self { records: usize::try_from(range.end - range.start).unwrap_or(0).min(READ_RECORDS), bytes: READ_BYTES }
+    }
 
     /// Counts a record in, unless the allowance is spent.
     pub fn take(&mut self, payload_bytes: usize) -> bool {

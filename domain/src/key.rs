@@ -11,7 +11,7 @@ use crate::Invalid;
 use crate::digits::{DIGIT_BITS, Digits, RADIX};
 use crate::install::Install;
 
-const LENGTH: usize = 7;
+pub(crate) const LENGTH: usize = 7;
 const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 /// A paste's serial number, by which the lake knows it.
@@ -37,13 +37,16 @@ impl PasteKey {
     }
 }
 
+pub(crate) fn is_in_alphabet(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
+}
+
 impl FromStr for PasteKey {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let in_alphabet = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
         match <[u8; LENGTH]>::try_from(text.as_bytes()) {
-            Ok(bytes) if bytes.iter().all(in_alphabet) => Ok(Self(bytes)),
+            Ok(bytes) if bytes.into_iter().all(is_in_alphabet) => Ok(Self(bytes)),
             _ => Err(Invalid(format!("a paste's key is {LENGTH} letters, digits, `-` or `_`"))),
         }
     }

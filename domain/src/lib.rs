@@ -15,6 +15,7 @@ pub mod lakeside;
 pub mod log;
 pub mod outbox;
 pub mod paste;
+pub mod redaction;
 pub mod settings;
 pub mod stores;
 pub mod time;

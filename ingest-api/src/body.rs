@@ -1,13 +1,13 @@
-//! Receives a request's body within its limits on size and time, and undoes gzip.
+//! Receives a request's body within its limits on size and time, and decompresses it.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE};
 use actix_web::web::Payload;
 use bytes::Bytes;
-use flate2::bufread::MultiGzDecoder;
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
@@ -18,8 +18,10 @@ use crate::node::Node;
 use crate::problem::Problem;
 
 const INFLATE_STEP_BYTES: usize = 64 << 10;
+/// A zstd decoder allocates whatever window a frame names. RFC 9659 limits that to 8 MiB in HTTP.
+const MAX_ZSTD_WINDOW_LOG: u32 = 23;
 
-/// The most that a route takes, after gzip is undone.
+/// The most that a route takes, once decompressed.
 #[derive(Clone, Copy)]
 pub struct Limit {
     pub bytes: usize,
@@ -35,7 +37,7 @@ impl Limit {
         if bytes <= self.bytes { Ok(()) } else { Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, self.rule)) }
     }
 
-    /// gzip makes data that it cannot compress a little longer.
+    /// Data that does not compress gets a little longer.
     fn before_inflating(self) -> Self {
         Self { bytes: self.bytes + self.bytes / 64, ..self }
     }
@@ -52,11 +54,9 @@ pub async fn receive(node: &Node, request: &HttpRequest, payload: Payload, limit
     if request.headers().contains_key(CONTENT_RANGE) {
         return Err(Problem::invalid("a body cannot come in parts: send all of it, with no `Content-Range`"));
     }
-    if !is_gzip(request)? {
-        return read_wire(node, request, payload, limit).await;
-    }
+    let Some(coding) = Coding::of(request)? else { return read_wire(node, request, payload, limit).await };
     let compressed = read_wire(node, request, payload, limit.before_inflating()).await?;
-    node.offload.run(move || inflate(compressed, limit)).await
+    node.offload.run(move || inflate(compressed, coding, limit)).await
 }
 
 /// A small JSON body, whatever its content type.
@@ -71,12 +71,47 @@ pub async fn json<T: DeserializeOwned>(
         .map_err(|error| Problem::invalid(format!("the body is not the JSON that this route takes: {error}")))
 }
 
-fn is_gzip(request: &HttpRequest) -> Result<bool, Problem> {
-    let codings = request.headers().get_all(CONTENT_ENCODING).map(|coding| coding.as_bytes().to_ascii_lowercase());
-    match codings.filter(|coding| !coding.is_empty() && coding != b"identity").collect::<Vec<_>>().as_slice() {
-        [] => Ok(false),
-        [coding] if coding == b"gzip" || coding == b"x-gzip" => Ok(true),
-        _ => Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the only Content-Encoding taken is `gzip`")),
+#[derive(Clone, Copy)]
+enum Coding {
+    Gzip,
+    Deflate,
+    Zstd,
+}
+
+impl Coding {
+    fn of(request: &HttpRequest) -> Result<Option<Self>, Problem> {
+        let codings = request.headers().get_all(CONTENT_ENCODING).map(|coding| coding.as_bytes().to_ascii_lowercase());
+        match codings.filter(|coding| !coding.is_empty() && coding != b"identity").collect::<Vec<_>>().as_slice() {
+            [] => Ok(None),
+            [coding] if coding == b"gzip" || coding == b"x-gzip" => Ok(Some(Self::Gzip)),
+            [coding] if coding == b"deflate" => Ok(Some(Self::Deflate)),
+            [coding] if coding == b"zstd" => Ok(Some(Self::Zstd)),
+            _ => Err(Problem::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "the Content-Encoding must be one of `gzip`, `deflate` and `zstd`",
+            )),
+        }
+    }
+
+    fn decoder(self, compressed: &[u8]) -> io::Result<Box<dyn Read + '_>> {
+        Ok(match self {
+            Self::Gzip => Box::new(MultiGzDecoder::new(compressed)),
+            Self::Deflate => Box::new(ZlibDecoder::new(compressed)),
+            Self::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(compressed)?;
+                decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
+                Box::new(decoder)
+            }
+        })
+    }
+
+    fn refusal(self, error: io::Error) -> Problem {
+        let format = match self {
+            Self::Gzip => "gzip",
+            Self::Deflate => "deflate, in zlib's format",
+            Self::Zstd => "zstd with a window of at most 8 MiB",
+        };
+        Problem::invalid(format!("the body is not valid {format}: {error}"))
     }
 }
 
@@ -98,15 +133,15 @@ async fn read_wire(node: &Node, request: &HttpRequest, mut payload: Payload, lim
     }
 }
 
-fn inflate(compressed: Body, limit: Limit) -> Result<Body, Problem> {
-    let mut decoder = MultiGzDecoder::new(&compressed.bytes[..]);
+fn inflate(compressed: Body, coding: Coding, limit: Limit) -> Result<Body, Problem> {
+    let mut decoder = coding.decoder(&compressed.bytes).map_err(|error| coding.refusal(error))?;
     let mut buffer = Buffer { bytes: Vec::new(), reservation: compressed.reservation, limit };
     let mut step = vec![0; INFLATE_STEP_BYTES];
     loop {
         match decoder.read(&mut step) {
             Ok(0) => return Ok(buffer.into()),
             Ok(length) => buffer.push(&step[..length])?,
-            Err(error) => return Err(Problem::invalid(format!("the body is not valid gzip: {error}"))),
+            Err(error) => return Err(coding.refusal(error)),
         }
     }
 }

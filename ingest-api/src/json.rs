@@ -17,14 +17,7 @@ pub struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
 
 impl<'a> Object<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Problem> {
-        let text = str::from_utf8(bytes)
-            .map_err(|error| Problem::invalid(format!("not UTF-8, from byte {} on", error.valid_up_to())))?;
-        if !text.trim_start().starts_with('{') {
-            return Err(Problem::invalid("not a JSON object"));
-        }
-        let object: Self = serde_json::from_str(text).map_err(|error| {
-            Problem::invalid(if error.is_data() { error.to_string() } else { format!("not valid JSON: {error}") })
-        })?;
+        let object = Self::parse_with_repeats(bytes)?;
         let mut names: Vec<&str> = object.0.iter().map(|(name, _)| &*name.0).collect();
         names.sort_unstable();
         match names.windows(2).find(|pair| pair[0] == pair[1]) {
@@ -33,16 +26,40 @@ impl<'a> Object<'a> {
         }
     }
 
-    /// A member that is `null` is as good as absent, here and in [`Self::take`].
+    pub fn parse_with_repeats(bytes: &'a [u8]) -> Result<Self, Problem> {
+        let text = str::from_utf8(bytes)
+            .map_err(|error| Problem::invalid(format!("not UTF-8, from byte {} on", error.valid_up_to())))?;
+        if !text.trim_start().starts_with('{') {
+            return Err(Problem::invalid("not a JSON object"));
+        }
+        serde_json::from_str(text).map_err(|error| {
+            Problem::invalid(if error.is_data() { error.to_string() } else { format!("not valid JSON: {error}") })
+        })
+    }
+
+    /// The last member of this name, in any letter case. One that is `null` is as good as absent.
     pub fn peek(&self, name: &'static str) -> Option<Member<'a>> {
-        let (_, value) = self.0.iter().find(|(found, _)| found.0 == name)?;
-        Some(Member { name, json: value.get() }).filter(|member| member.json != "null")
+        let (_, value) =
+            self.0.iter().rfind(|(found, value)| found.0.eq_ignore_ascii_case(name) && value.get() != "null")?;
+        Some(Member { name, json: value.get() })
     }
 
     pub fn take(&mut self, name: &'static str) -> Option<Member<'a>> {
-        let member = self.peek(name);
-        self.0.retain(|(found, _)| found.0 != name);
-        member
+        self.take_as(name, Some)
+    }
+
+    /// Takes the last member of exactly this name, if `read` can use it. Earlier ones stay, unless they are `null`.
+    pub fn take_as<T>(&mut self, name: &'static str, read: impl FnOnce(Member<'a>) -> Option<T>) -> Option<T> {
+        self.0.retain(|(found, value)| found.0 != name || value.get() != "null");
+        let index = self.0.iter().rposition(|(found, _)| found.0 == name)?;
+        let value = read(Member { name, json: self.0[index].1.get() })?;
+        self.0.remove(index);
+        Some(value)
+    }
+
+    /// Gives every member but those of `kept` the value `stand_in`.
+    pub fn replace_values(&mut self, kept: &[&str], stand_in: &'a RawValue) {
+        self.0.iter_mut().filter(|(name, _)| !kept.contains(&&*name.0)).for_each(|(_, value)| *value = stand_in);
     }
 
     /// Names the first member that was not taken.
@@ -128,4 +145,24 @@ impl Serialize for Object<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|(name, value)| (&name.0, value)))
     }
+}
+
+/// The same JSON with U+FFFD for each escape that is half of a surrogate pair, which most readers refuse.
+pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
+    const ESCAPE_BYTES: usize = r"\uD800".len();
+    let unit_at = |at: usize| u16::from_str_radix(json.get(at..at + ESCAPE_BYTES)?.strip_prefix(r"\u")?, 16).ok();
+    let (mut replaced, mut at) = (Cow::Borrowed(json), 0);
+    while let Some(skipped) = json.get(at..).and_then(|rest| rest.find('\\')) {
+        at += skipped;
+        at += match (unit_at(at), unit_at(at + ESCAPE_BYTES)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 2 * ESCAPE_BYTES,
+            (Some(0xD800..0xE000), _) => {
+                replaced.to_mut().replace_range(at..at + ESCAPE_BYTES, r"\ufffd");
+                ESCAPE_BYTES
+            }
+            // The next character may be an escaped backslash.
+            _ => 2,
+        };
+    }
+    replaced
 }

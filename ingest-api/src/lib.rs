@@ -10,6 +10,7 @@ mod body;
 mod budget;
 mod callers;
 mod events;
+mod idempotency;
 mod json;
 mod limits;
 mod links;

@@ -12,7 +12,7 @@ use crate::versions::Version;
 use crate::{DecodeError, Family};
 
 /// The years 1 to 9999, which every reader of the lake can show.
-const READABLE_MICROS: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
+pub const READABLE_MICROS: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
 
 pub struct Decoded {
     /// One row for each usable record, in order, with the columns of the newest version.
@@ -54,7 +54,7 @@ impl Family {
         if written_as.fingerprint != self.newest().fingerprint {
             builder = builder.with_reader_schema(self.newest().for_arrow.clone());
         }
-        builder.build_decoder().expect("a newer version only adds fields that have defaults")
+        builder.build_decoder().expect("a newer version reads every older one")
     }
 }
 

@@ -2,12 +2,14 @@
 //! Avro single-object encoding. This crate knows nothing of where records come from or go.
 
 mod batch;
+mod identity;
 mod records;
 mod versions;
 
-pub use batch::{Decoded, decode_batch};
-pub use records::{EventKind, EventRecord, LogRecord, PasteRecord, Visibility};
-pub use versions::{EVENTS, Family, LOGS, PASTES};
+pub use batch::{Decoded, READABLE_MICROS, decode_batch};
+pub use identity::{Identity, ServerEvent, mark_resent, partition_key};
+pub use records::{Delivery, EventKind, EventRecord, LogRecord, PasteRecord, RejectRecord, Visibility};
+pub use versions::{EVENTS, Family, LOGS, PASTES, REJECTS};
 
 /// Why a record cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::versions::Encoder;
-use crate::{DecodeError, EVENTS, LOGS, PASTES};
+use crate::{DecodeError, EVENTS, LOGS, PASTES, REJECTS};
 
 /// Room for a record's header and its short fields, so that encoding seldom allocates twice.
 const SHORT_FIELDS_BYTES: usize = 192;
@@ -69,6 +69,18 @@ pub enum EventKind {
     Delete,
 }
 
+/// Whether the log may hold another copy of an event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    /// Its producer chose the id, and may send it any number of times.
+    AtLeastOnce,
+    /// A node made the id at random, and has not sent it before.
+    First,
+    /// A node sends it again, after an append whose outcome is unknown.
+    Resent,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename = "Event")]
 pub struct EventRecord<'a> {
@@ -82,10 +94,12 @@ pub struct EventRecord<'a> {
     pub agent: Option<&'a str>,
     pub properties: Option<&'a str>,
     pub occurred_at: i64,
+    pub producer: Option<&'a str>,
+    pub delivery: Delivery,
 }
 
 impl<'a> EventRecord<'a> {
-    /// An event with none of the optional fields.
+    /// An event of the server's own, with none of the optional fields.
     pub fn new(event_id: &'a str, kind: EventKind, occurred_at: i64) -> Self {
         Self {
             event_id,
@@ -98,6 +112,8 @@ impl<'a> EventRecord<'a> {
             agent: None,
             properties: None,
             occurred_at,
+            producer: None,
+            delivery: Delivery::First,
         }
     }
 
@@ -107,19 +123,50 @@ impl<'a> EventRecord<'a> {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename = "LogLine")]
 pub struct LogRecord<'a> {
-    pub message: &'a str,
+    pub message: Option<&'a str>,
     pub service: Option<&'a str>,
     pub level: Option<&'a str>,
     pub fields: Option<&'a str>,
-    pub occurred_at: i64,
+    pub occurred_at: Option<i64>,
+    pub producer: Option<&'a str>,
+    pub batch_id: Option<&'a Bytes>,
+    pub batch_index: i64,
 }
 
 impl LogRecord<'_> {
     pub fn encode(&self) -> Bytes {
         static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::new(&LOGS));
-        ENCODER.encode(self, SHORT_FIELDS_BYTES + self.message.len() + self.fields.map_or(0, str::len))
+        ENCODER.encode(self, SHORT_FIELDS_BYTES + self.message.map_or(0, str::len) + self.fields.map_or(0, str::len))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename = "Reject")]
+pub struct RejectRecord {
+    pub cause: String,
+    pub payload: Option<String>,
+    pub size: i64,
+    pub producer: Option<String>,
+    pub batch_id: Option<Bytes>,
+    pub batch_index: i64,
+}
+
+impl RejectRecord {
+    /// How much of an item is kept as its payload.
+    pub const MAX_PAYLOAD_BYTES: usize = 64 << 10;
+
+    pub fn encode(&self) -> Bytes {
+        static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::new(&REJECTS));
+        ENCODER.encode(self, SHORT_FIELDS_BYTES + self.cause.len() + self.payload.as_ref().map_or(0, String::len))
+    }
+
+    /// `None` if the record is anything else.
+    pub fn decode(record: &[u8]) -> Option<Self> {
+        let (version, mut rest) = REJECTS.open(record).ok()?;
+        let reader = GenericDatumReader::builder(&version.for_serde).build().ok()?;
+        reader.read_deser(&mut rest).ok().filter(|_| rest.is_empty())
     }
 }

@@ -9,10 +9,13 @@ use serde::Serialize;
 
 use crate::DecodeError;
 
-// A released file never changes. A new version goes last, and may only add fields that have defaults.
+// A released file never changes. A new version goes last, and may only add fields that have defaults, or let one be null.
 pub static PASTES: LazyLock<Family> = LazyLock::new(|| Family::new(&[include_str!("../avro/paste.v1.avsc")]));
-pub static EVENTS: LazyLock<Family> = LazyLock::new(|| Family::new(&[include_str!("../avro/event.v1.avsc")]));
-pub static LOGS: LazyLock<Family> = LazyLock::new(|| Family::new(&[include_str!("../avro/log.v1.avsc")]));
+pub static EVENTS: LazyLock<Family> =
+    LazyLock::new(|| Family::new(&[include_str!("../avro/event.v1.avsc"), include_str!("../avro/event.v2.avsc")]));
+pub static LOGS: LazyLock<Family> =
+    LazyLock::new(|| Family::new(&[include_str!("../avro/log.v1.avsc"), include_str!("../avro/log.v2.avsc")]));
+pub static REJECTS: LazyLock<Family> = LazyLock::new(|| Family::new(&[include_str!("../avro/reject.v1.avsc")]));
 
 const MAGIC: [u8; 2] = [0xC3, 0x01];
 
@@ -42,6 +45,11 @@ impl Family {
 
     pub(crate) fn newest(&self) -> &Version {
         self.versions.last().expect("a family has a first version")
+    }
+
+    /// The bytes after the header, if the record is of this version, counted from 1.
+    pub(crate) fn datum_of<'a>(&self, version: usize, record: &'a [u8]) -> Option<&'a [u8]> {
+        record.strip_prefix(&MAGIC)?.strip_prefix(&self.versions[version - 1].fingerprint.to_le_bytes())
     }
 
     /// The version that a record's header names, and the bytes after the header.

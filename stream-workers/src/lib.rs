@@ -4,6 +4,7 @@
 mod console;
 mod consumer;
 mod crew;
+mod deduplication;
 pub mod flows;
 mod lease;
 mod maintain;
@@ -31,12 +32,13 @@ pub struct Pipeline {
     pub stores: Stores,
     pub lake: Lake,
     pub settings: Arc<Settings>,
+    windows: Arc<deduplication::Windows>,
 }
 
 impl Pipeline {
     pub fn new(stores: Stores, settings: Settings) -> LakeResult<Self> {
         let lake = Lake::new(&settings, &stores.install)?;
-        Ok(Self { stores, lake, settings: Arc::new(settings) })
+        Ok(Self { stores, lake, settings: Arc::new(settings), windows: Arc::default() })
     }
 
     /// Stamps the lake and makes the built-in tables, so that SQL works before any worker has run. Safe to repeat.

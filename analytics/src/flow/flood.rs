@@ -20,6 +20,8 @@ impl FloodGauge {
     pub fn measure(&mut self, records: &[Record], rejects: &[Reject]) -> LakeResult<()> {
         for record in records {
             match rejects.binary_search_by_key(&record.position, |reject| reject.position) {
+                // A node has judged that one, and no producer's bad items may stop a flow.
+                Ok(found) if rejects[found].was_posted => {}
                 Ok(found) => self.rejected(&rejects[found].cause)?,
                 Err(_) => self.passed(1),
             }

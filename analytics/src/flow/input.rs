@@ -6,6 +6,7 @@ use arrow::array::{
     ArrayRef, Date32Array, Int32Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::json::LineDelimitedWriter;
 use jiff::Timestamp;
 use spillway_domain::log::{Record, Topic};
 use spillway_schemas::{DecodeError, decode_batch};
@@ -16,6 +17,8 @@ use crate::columns::{fit, storable, utc_timestamp};
 
 /// No query sees these fields of a paste, so none can put them in the lake.
 const WITHHELD: [&str; 3] = ["body", "title", "checksum"];
+/// These serve deduplication alone.
+const INTERNAL: [&str; 3] = ["delivery", "batch_id", "batch_index"];
 
 pub(super) struct Input {
     pub topic: Topic,
@@ -34,7 +37,8 @@ pub(super) struct Read<'a> {
 impl Input {
     pub fn new(topic: Topic) -> LakeResult<Self> {
         let decoded = topic.schemas().arrow_schema();
-        let shown = decoded.fields().iter().filter(|field| !WITHHELD.contains(&field.name().as_str()));
+        let is_hidden = |name: &str| WITHHELD.contains(&name) || INTERNAL.contains(&name);
+        let shown = decoded.fields().iter().filter(|field| !is_hidden(field.name()));
         let mut fields = shown.map(|field| storable(field)).collect::<LakeResult<Vec<_>>>()?;
         let payload_schema = Arc::new(Schema::new(fields.clone()));
         fields.extend([
@@ -67,6 +71,13 @@ impl Input {
             sources,
             unusable: decoded.unusable.into_iter().map(|(index, cause)| (&records[index], cause)).collect(),
         })
+    }
+
+    /// The fields of one record that was read, as a JSON object.
+    pub fn to_json(&self, row: &RecordBatch) -> LakeResult<String> {
+        let mut writer = LineDelimitedWriter::new(Vec::new());
+        writer.write(&fit(row, &self.payload_schema)?)?;
+        Ok(String::from_utf8_lossy(writer.into_inner().trim_ascii_end()).into_owned())
     }
 }
 

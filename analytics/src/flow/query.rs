@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Array};
+use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytesize::ByteSize;
@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
 use spillway_domain::StoreError;
 use spillway_domain::log::{Record, Topic};
-use spillway_schemas::DecodeError;
+use spillway_schemas::{DecodeError, RejectRecord};
 
 use super::input::Input;
 use super::lookups::Lookups;
@@ -44,6 +44,8 @@ pub struct FlowQuery {
     /// The columns that the query selects, then the place in the log.
     output: SchemaRef,
     lookups: Lookups,
+    /// The items that nodes rejected go to `rejected` once, through the topic's built-in flow.
+    keeps_posted_rejects: bool,
 }
 
 #[derive(Default)]
@@ -80,7 +82,8 @@ impl FlowQuery {
     pub async fn plan_built_in(topic: Topic, sql: &str) -> LakeResult<Self> {
         let context = session::for_flow()?;
         let statement = parse(&context, sql, &Parameters::new())?;
-        Self::new(context, statement, topic, Lookups::default()).await
+        let query = Self::new(context, statement, topic, Lookups::default()).await?;
+        Ok(Self { keeps_posted_rejects: topic != Topic::Pastes, ..query })
     }
 
     async fn new(context: SessionContext, statement: Statement, topic: Topic, lookups: Lookups) -> LakeResult<Self> {
@@ -93,7 +96,7 @@ impl FlowQuery {
         let plan = trace_rows(state.statement_to_plan(statement).await?, topic, &traced)?;
         // Types are settled, and some faults found, only in the physical plan.
         let output = output_schema(&state.create_physical_plan(&plan).await?.schema(), &input)?;
-        Ok(Self { context, plan, input, traced, output, lookups })
+        Ok(Self { context, plan, input, traced, output, lookups, keeps_posted_rejects: false })
     }
 
     pub fn topic(&self) -> Topic {
@@ -124,7 +127,12 @@ impl FlowQuery {
                 let cause = format!("offset {} of `pastes` has an {cause}: upgrade Spillway", record.position.offset);
                 return Err(StoreError::Refused(cause).into());
             }
-            output.rejects.push(Reject::record(self.topic(), record, cause.to_string()));
+            match RejectRecord::decode(&record.payload) {
+                Some(posted) => {
+                    output.rejects.extend(self.keeps_posted_rejects.then(|| Reject::posted(record, posted)))
+                }
+                None => output.rejects.push(Reject::undecodable(self.topic(), record, &cause)),
+            }
         }
 
         // A failure does not say which row caused it, so halve until each culprit is alone.
@@ -136,14 +144,18 @@ impl FlowQuery {
                 output.stop_at(read.sources[range.start], records);
                 break;
             }
-            match self.select(&read.rows.slice(range.start, range.len())).await {
+            let input = read.rows.slice(range.start, range.len());
+            match self.select(&input).await {
                 Ok((rows, size)) => {
                     gauge.passed(range.len());
                     bytes += size;
                     output.rows.extend(rows);
                 }
                 Err(error) if range.len() == 1 => {
-                    let reject = Reject::record(self.topic(), read.sources[range.start], error.to_string());
+                    let producer =
+                        input.column_by_name("producer").and_then(|it| it.as_string::<i32>().iter().next()?);
+                    let (record, json) = (read.sources[range.start], self.input.to_json(&input)?);
+                    let reject = Reject::failed(self.topic(), record, &error.to_string(), &json, producer);
                     gauge.rejected(&reject.cause)?;
                     output.rejects.push(reject);
                 }

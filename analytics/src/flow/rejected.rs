@@ -1,101 +1,93 @@
-//! The table `rejected`: each record that a flow could not use, and each range that it never saw, once.
+//! The table `rejected`: each item that a node or a flow could not use, and each range that a flow never saw, once.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BinaryArray, Date32Array, Int32Array, Int64Array, RecordBatch, StringArray};
+use arrow::array::{AsArray, BooleanArray, Date32Array, Int32Array, Int64Array, RecordBatch, StringArray};
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int32Type, Int64Type};
-use bytes::Bytes;
+use bytesize::ByteSize;
 use datafusion::prelude::{Expr, col, lit};
 use deltalake::DeltaTable;
 use deltalake::writer::DeltaWriter;
 use futures::TryStreamExt;
-use jiff::Timestamp;
-use spillway_domain::log::{Offset, Partition, Position, Record, Topic};
-use spillway_domain::time;
+use spillway_domain::Stores;
+use spillway_domain::log::Position;
+use spillway_domain::redaction::Redactor;
 
 use super::input::day_of;
-use super::{DATE, INCARNATION, OFFSET, PARTITION};
+use super::swap::{Replaced, swap};
+use super::{DATE, INCARNATION, OFFSET, PARTITION, Reject, Rows, Span};
 use crate::columns::{fit, of_table, storable_schema};
+use crate::journal::Marked;
 use crate::lake::NewTable;
 use crate::table::{Race, append, file_writer};
-use crate::{Lake, LakeResult, TableName};
+use crate::{Lake, LakeError, LakeResult, TableName};
 
-const MAX_CAUSE_CHARS: usize = 1000;
+const FLOW: &str = "flow";
 const RECORDS: &str = "records";
+pub(super) const PAYLOAD: &str = "payload";
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Reject {
-    pub position: Position,
-    /// How many offsets it stands for; `None` if nobody can know.
-    records: Option<i64>,
-    at: Timestamp,
-    pub cause: String,
-    payload: Option<Bytes>,
+/// What a replay has rejected so far. Once its rows are swapped in, these replace the flow's earlier rejects.
+pub struct RejectedRows {
+    table: Marked,
+    flow: TableName,
+    lineage: String,
+    rows: Rows,
 }
 
-impl Reject {
-    pub(super) fn record(topic: Topic, record: &Record, cause: String) -> Self {
-        let (cause, payload) = match topic {
-            // Even a decoder's message might quote a paste.
-            Topic::Pastes => ("not a valid record of a paste".to_owned(), None),
-            // Copied, since a payload may be a slice that keeps its whole batch in memory.
-            _ => (cause.chars().take(MAX_CAUSE_CHARS).collect(), Some(Bytes::copy_from_slice(&record.payload))),
-        };
-        Self { position: record.position, records: Some(1), at: record.appended_at, cause, payload }
+impl RejectedRows {
+    /// They also land at once, so that a replay which stops after its swap has dropped nothing in silence.
+    pub async fn add(&mut self, lake: &Lake, stores: &Stores, rejects: Vec<Reject>) -> LakeResult<()> {
+        let (rejects, rows) = redacted_rows(stores, &self.flow, &self.lineage, rejects).await?;
+        lake.append_rejects(&self.flow, &self.lineage, &rejects, &rows).await?;
+        self.rows.write(&rows).await?;
+        self.rows.flush().await
     }
 
-    /// A note of offsets that left the log unread.
-    pub fn lost_range(partition: Partition, offsets: Range<Offset>) -> Self {
-        let (first, last) = (offsets.start, offsets.end - 1);
-        Self {
-            position: Position { partition, offset: first },
-            records: Some(offsets.end - offsets.start),
-            at: time::now(),
-            cause: format!(
-                "lost: offsets {first} to {last} passed the log's retention, or were deleted, before the flow read them"
-            ),
-            payload: None,
-        }
-    }
-
-    /// A note that the topic was deleted and made again. It has no place in the log, so that is given as -1.
-    pub fn lost_topic() -> Self {
-        Self {
-            position: Position { partition: -1, offset: -1 },
-            records: None,
-            at: time::now(),
-            cause: "lost: the topic was deleted and made again, with whatever the flow had not yet stored".into(),
-            payload: None,
-        }
-    }
-
-    /// A note that a partition lost its records from an offset on. Those that the table has read stay in it.
-    pub fn lost_tail(partition: Partition, from: Offset) -> Self {
-        let cause = format!("lost: the log went back to offset {from}, with whatever the flow had not yet stored");
-        Self { position: Position { partition, offset: -1 }, cause, ..Self::lost_topic() }
-    }
-
-    pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.cause.len() + self.payload.as_ref().map_or(0, Bytes::len)
+    pub async fn swap(mut self, lake: &Lake, span: &Span, memory: ByteSize) -> LakeResult<()> {
+        let replaced = Replaced { span, among: col(FLOW).eq(lit(self.flow.as_str())) };
+        swap(lake, &mut self.table, replaced, self.rows, memory).await
     }
 }
 
 impl Lake {
     /// Lands the rejects that are not in the table yet. They go before their batch, which a crash may then repeat.
-    pub async fn commit_rejects(&self, flow: &TableName, incarnation: &str, rejects: &[Reject]) -> LakeResult<()> {
+    pub async fn commit_rejects(
+        &self,
+        stores: &Stores,
+        flow: &TableName,
+        lineage: &str,
+        rejects: Vec<Reject>,
+    ) -> LakeResult<()> {
+        let (rejects, rows) = redacted_rows(stores, flow, lineage, rejects).await?;
+        self.append_rejects(flow, lineage, &rejects, &rows).await
+    }
+
+    pub async fn rejected_rows(&self, flow: &TableName, lineage: &str) -> LakeResult<RejectedRows> {
+        let table = Marked::read(self.rejected_table().await?).await?;
+        Ok(RejectedRows { rows: Rows::new(&table.table)?, table, flow: flow.clone(), lineage: lineage.to_owned() })
+    }
+
+    /// `rows` has one for each of `rejects`.
+    async fn append_rejects(
+        &self,
+        flow: &TableName,
+        lineage: &str,
+        rejects: &[Reject],
+        rows: &RecordBatch,
+    ) -> LakeResult<()> {
         let mut table = self.rejected_table().await?;
         let mut race = Race::new();
         loop {
-            let landed = self.landed_rejects(&table, flow, incarnation, rejects).await?;
-            let new: Vec<&Reject> =
-                rejects.iter().filter(|new| !landed.contains(&(new.position, new.records))).collect();
-            if new.is_empty() {
+            let landed = self.landed_rejects(&table, flow, lineage, rejects).await?;
+            let is_new: BooleanArray =
+                rejects.iter().map(|new| Some(!landed.contains(&(new.position, new.records)))).collect();
+            if is_new.true_count() == 0 {
                 return Ok(());
             }
             let mut writer = file_writer(&table)?;
-            writer.write(fit(&to_rows(flow.as_str(), incarnation, &new)?, &of_table(&table)?)?).await?;
+            writer.write(fit(&filter_record_batch(rows, &is_new)?, &of_table(&table)?)?).await?;
             let files = writer.flush().await?;
             if race.settle(append(&mut table, &files, &[]).await).await?.is_some() {
                 return Ok(());
@@ -119,7 +111,8 @@ impl Lake {
     pub(crate) async fn rejected_table(&self) -> LakeResult<DeltaTable> {
         let schema = storable_schema(&to_rows("", "", &[])?.schema())?;
         let new = NewTable { schema: &schema, partition_by: &[DATE], properties: Vec::new(), marks: Vec::new() };
-        self.load_or_create(&TableName::built_in("rejected"), new).await
+        let table = self.load_or_create(&TableName::built_in("rejected"), new).await?;
+        self.upgrade_rejected(table, &schema).await
     }
 
     async fn landed_rejects(
@@ -129,7 +122,7 @@ impl Lake {
         incarnation: &str,
         rejects: &[Reject],
     ) -> LakeResult<HashSet<(Position, Option<i64>)>> {
-        let ours = col("flow").eq(lit(flow.as_str())).and(col(INCARNATION).eq(lit(incarnation)));
+        let ours = col(FLOW).eq(lit(flow.as_str())).and(col(INCARNATION).eq(lit(incarnation)));
         let found = self.scan(table).await?.filter(ours.and(spanned_by(rejects)))?;
         let mut landed = HashSet::new();
         for rows in found.select_columns(&[PARTITION, OFFSET, RECORDS])?.collect().await? {
@@ -154,13 +147,29 @@ fn spanned_by(rejects: &[Reject]) -> Expr {
     spans.into_iter().map(within).reduce(Expr::or).unwrap_or(lit(false))
 }
 
-fn to_rows(flow: &str, incarnation: &str, rejects: &[&Reject]) -> LakeResult<RecordBatch> {
+/// The only way into the table, so nothing gets there unredacted.
+async fn redacted_rows(
+    stores: &Stores,
+    flow: &TableName,
+    lineage: &str,
+    rejects: Vec<Reject>,
+) -> LakeResult<(Vec<Reject>, RecordBatch)> {
+    let redactor = Redactor::load(stores).await?;
+    let redact = move || rejects.into_iter().map(|reject| reject.redacted(&redactor)).collect::<Vec<_>>();
+    let rejects = tokio::task::spawn_blocking(redact).await.map_err(LakeError::unavailable)?;
+    let rows = to_rows(flow.as_str(), lineage, &rejects)?;
+    Ok((rejects, rows))
+}
+
+fn to_rows(flow: &str, incarnation: &str, rejects: &[Reject]) -> LakeResult<RecordBatch> {
     let each = || rejects.iter();
     Ok(RecordBatch::try_from_iter([
         (DATE, Arc::new(Date32Array::from_iter_values(each().map(|reject| day_of(reject.at)))) as _),
-        ("flow", Arc::new(StringArray::new_repeated(flow, rejects.len())) as _),
+        (FLOW, Arc::new(StringArray::new_repeated(flow, rejects.len())) as _),
         ("cause", Arc::new(StringArray::from_iter_values(each().map(|reject| &reject.cause))) as _),
-        ("payload", Arc::new(BinaryArray::from_iter(each().map(|reject| reject.payload.as_ref()))) as _),
+        (PAYLOAD, Arc::new(StringArray::from_iter(each().map(|reject| reject.payload.as_ref()))) as _),
+        ("size", Arc::new(Int64Array::from_iter(each().map(|reject| reject.size))) as _),
+        ("producer", Arc::new(StringArray::from_iter(each().map(|reject| reject.producer.as_ref()))) as _),
         (RECORDS, Arc::new(Int64Array::from_iter(each().map(|reject| reject.records))) as _),
         (INCARNATION, Arc::new(StringArray::new_repeated(incarnation, rejects.len())) as _),
         (PARTITION, Arc::new(Int32Array::from_iter_values(each().map(|reject| reject.position.partition))) as _),

@@ -15,6 +15,7 @@ use spillway_domain::failpoint::Failpoint;
 use super::{FlowTable, INCARNATION, OFFSET, PARTITION, Rows, Span};
 use crate::columns::{fit, of_table};
 use crate::files::DataFile;
+use crate::journal::Marked;
 use crate::table::{commit_past_rivals, file_writer};
 use crate::workbench::Workbench;
 use crate::{Lake, LakeError, LakeResult};
@@ -26,39 +27,61 @@ const ATTEMPTS: usize = 20;
 
 impl FlowTable {
     /// `span` lies behind the table's offsets, which stay as they are: the flow goes on landing rows meanwhile.
-    pub async fn swap(&mut self, lake: &Lake, span: &Span, mut rows: Rows, memory: ByteSize) -> LakeResult<()> {
-        rows.flush().await?;
-        let bench = lake.workbench(memory).await?;
-        let mut remainders = HashMap::new();
-        for _ in 0..ATTEMPTS {
-            self.0.refresh().await?;
-            let table = &self.0.table;
-            let mut actions = vec![Action::Txn(Transaction::new(SWAP_MARK, self.0.version().cast_signed()))];
-            let mut replaced = HashSet::new();
-            for file in DataFile::all(table)?.into_iter().filter(|file| may_hold(file, span)) {
-                let remainder = match remainders.entry(file.path.clone()) {
-                    Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(new) => new.insert(write_remainder(&bench, table, &file, span).await?),
-                };
-                if let Some(kept) = remainder {
-                    actions.push(file.removal(true));
-                    actions.extend(kept.iter().cloned().map(Action::Add));
-                    replaced.insert(file.path);
-                }
-            }
-            actions.extend(rows.files_unless_stale()?.iter().cloned().map(Action::Add));
-            Failpoint::ReplayFilesWritten.reach();
-            let conflicts = |action: &Action| match action {
-                Action::Remove(file) => replaced.contains(&file.path),
-                Action::Txn(mark) => mark.app_id == SWAP_MARK,
-                _ => false,
+    pub async fn swap(&mut self, lake: &Lake, span: &Span, rows: Rows, memory: ByteSize) -> LakeResult<()> {
+        swap(lake, &mut self.0, Replaced { span, among: lit(true) }, rows, memory).await
+    }
+}
+
+/// The rows of a span that pass a filter.
+pub(super) struct Replaced<'a> {
+    pub span: &'a Span,
+    pub among: Expr,
+}
+
+pub(super) async fn swap(
+    lake: &Lake,
+    marked: &mut Marked,
+    old: Replaced<'_>,
+    mut rows: Rows,
+    memory: ByteSize,
+) -> LakeResult<()> {
+    let Replaced { span, among } = old;
+    let is_old = within(span).and(among);
+    rows.flush().await?;
+    let bench = lake.workbench(memory).await?;
+    let mut remainders = HashMap::new();
+    for _ in 0..ATTEMPTS {
+        marked.refresh().await?;
+        let table = &marked.table;
+        let mut actions = vec![Action::Txn(Transaction::new(SWAP_MARK, marked.version().cast_signed()))];
+        let mut replaced = HashSet::new();
+        for file in DataFile::all(table)?.into_iter().filter(|file| may_hold(file, span)) {
+            let remainder = match remainders.entry(file.path.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(write_remainder(&bench, table, &file, &is_old).await?),
             };
-            if commit_past_rivals(table, DeltaOperation::Update { predicate: None }, actions, conflicts).await? {
-                return self.0.refresh().await;
+            if let Some(kept) = remainder {
+                actions.push(file.removal(true));
+                actions.extend(kept.iter().cloned().map(Action::Add));
+                replaced.insert(file.path);
             }
         }
-        Err(LakeError::unavailable(format!("other writers changed a replay's files {ATTEMPTS} times in a row")))
+        let new = rows.files_unless_stale()?;
+        if replaced.is_empty() && new.is_empty() {
+            return Ok(());
+        }
+        actions.extend(new.iter().cloned().map(Action::Add));
+        Failpoint::ReplayFilesWritten.reach();
+        let conflicts = |action: &Action| match action {
+            Action::Remove(file) => replaced.contains(&file.path),
+            Action::Txn(mark) => mark.app_id == SWAP_MARK,
+            _ => false,
+        };
+        if commit_past_rivals(table, DeltaOperation::Update { predicate: None }, actions, conflicts).await? {
+            return marked.refresh().await;
+        }
     }
+    Err(LakeError::unavailable(format!("other writers changed a replay's files {ATTEMPTS} times in a row")))
 }
 
 /// By the file's statistics, which a wide table lacks for its last columns.
@@ -74,14 +97,14 @@ fn may_hold(file: &DataFile, span: &Span) -> bool {
     })
 }
 
-/// New files with the rows of `file` that lie outside `span`; `None` if all of them do.
+/// New files with the rows of `file` that are not old; `None` if that is all of them.
 async fn write_remainder(
     bench: &Workbench,
     table: &DeltaTable,
     file: &DataFile,
-    span: &Span,
+    is_old: &Expr,
 ) -> LakeResult<Option<Vec<Add>>> {
-    let outside = bench.read(table, std::slice::from_ref(file)).await?.filter(!within(span))?;
+    let outside = bench.read(table, std::slice::from_ref(file)).await?.filter(!is_old.clone())?;
     let (mut batches, schema, mut writer) = (outside.execute_stream().await?, of_table(table)?, file_writer(table)?);
     let mut kept = 0;
     while let Some(rows) = batches.try_next().await? {

@@ -12,6 +12,7 @@ use spillway_domain::failpoint::{self, Failpoint};
 use spillway_domain::log::{Checkpoints, Log, Offsets, Partition, Topic, TopicState, offsets_of};
 use spillway_domain::time::{self, Period};
 
+use super::input::Input;
 use super::{DATE, EarlierReads, FlowQuery, Span, marks};
 use crate::columns::{fit, of_table, to_delta};
 use crate::journal::Marked;
@@ -96,6 +97,11 @@ impl Lake {
 }
 
 impl FlowTable {
+    pub fn has_all_columns_of(&self, topic: Topic) -> LakeResult<bool> {
+        let stored = of_table(&self.0.table)?;
+        Ok(Input::new(topic)?.schema.fields().iter().all(|field| stored.column_with_name(field.name()).is_some()))
+    }
+
     /// Adds the columns of `query` that the table lacks. Older rows are null in them.
     pub async fn widen(&mut self, query: &FlowQuery) -> LakeResult<()> {
         let mut race = Race::new();
@@ -144,8 +150,7 @@ impl FlowTable {
     }
 
     pub fn new_rows(&self) -> LakeResult<Rows> {
-        let table = &self.0.table;
-        Ok(Rows { files: file_writer(table)?, written: Vec::new(), schema: of_table(table)?, begun: time::now() })
+        Rows::new(&self.0.table)
     }
 
     /// Lands `rows` if the table's offsets are still those that they started from.
@@ -203,6 +208,10 @@ impl FlowTable {
 }
 
 impl Rows {
+    pub(super) fn new(table: &DeltaTable) -> LakeResult<Self> {
+        Ok(Self { files: file_writer(table)?, written: Vec::new(), schema: of_table(table)?, begun: time::now() })
+    }
+
     pub async fn write(&mut self, rows: &RecordBatch) -> LakeResult<()> {
         if rows.num_rows() > 0 {
             self.files.write(fit(rows, &self.schema)?).await?;

@@ -15,6 +15,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytesize::ByteSize;
+use datafusion::prelude::{DataFrame, lit};
+use datafusion::scalar::ScalarValue;
 use spillway_domain::Stores;
 use spillway_domain::index::Index;
 use spillway_domain::key::Permutation;
@@ -33,6 +35,7 @@ pub(crate) const EVENTS: &str = "events";
 pub(crate) const PASTE_STATS: &str = "paste_stats";
 
 const PASTE_ID: &str = "paste_id";
+const PRODUCER: &str = "producer";
 const HOUR: &str = "hour";
 const COUNTS: [&str; 5] = ["reads", "impressions", "visitors", "likes", "shares"];
 const HOUR_MICROS: i64 = 60 * 60 * 1_000_000;
@@ -88,4 +91,12 @@ fn counts_schema() -> SchemaRef {
     let mut fields = vec![Field::new(PASTE_ID, DataType::Int64, true), Field::new(HOUR, utc_timestamp(), true)];
     fields.extend(COUNTS.map(|name| Field::new(name, DataType::Int64, true)));
     Arc::new(Schema::new(fields))
+}
+
+/// `events` has no such column until `init` or its flow has run after an upgrade.
+fn with_producer(events: DataFrame) -> LakeResult<DataFrame> {
+    if events.schema().has_column_with_unqualified_name(PRODUCER) {
+        return Ok(events);
+    }
+    Ok(events.with_column(PRODUCER, lit(ScalarValue::Utf8(None)))?)
 }

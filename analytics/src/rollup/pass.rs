@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimestampMicrosecondType};
 use datafusion::prelude::{DataFrame, col};
 use futures::TryStreamExt;
@@ -14,7 +14,7 @@ use spillway_domain::lakeside::statistics::Counts;
 use super::changes::Spool;
 use super::fresh::{Backlog, Fresh, backlog};
 use super::seen::Seen;
-use super::{HOUR_MICROS, PASTE_ID, Rollup, State, counts_schema};
+use super::{HOUR_MICROS, PASTE_ID, PRODUCER, Rollup, State, counts_schema, with_producer};
 use crate::columns::{fit, utc_timestamp};
 use crate::files::{DataFile, day_of};
 use crate::workbench::Workbench;
@@ -74,7 +74,7 @@ impl Rollup {
         let (mut tally, mut spool) = (Tally::default(), Spool::new()?);
         while let Some(rows) = batches.try_next().await? {
             for event in events_in(&fit(&rows, &event_schema())?) {
-                if event.kind == "read" || state.seen.is_first(day_of(event.received_at), event.id) {
+                if event.kind == "read" || state.seen.is_first(day_of(event.received_at), event.producer, event.id) {
                     tally.add(&event);
                 }
             }
@@ -106,7 +106,7 @@ async fn recall_ids(bench: &Workbench, state: &mut State, fresh: &Fresh) -> Lake
         let mut batches = event_columns(earlier)?.execute_stream().await?;
         while let Some(rows) = batches.try_next().await? {
             for event in events_in(&fit(&rows, &event_schema())?) {
-                state.seen.is_first(day, event.id);
+                state.seen.is_first(day, event.producer, event.id);
             }
         }
     }
@@ -118,6 +118,7 @@ fn is_posted(file: &DataFile) -> bool {
 }
 
 struct Event<'a> {
+    producer: Option<&'a str>,
     id: &'a str,
     kind: &'a str,
     paste_id: Option<PasteId>,
@@ -125,11 +126,12 @@ struct Event<'a> {
 }
 
 fn event_columns(events: DataFrame) -> LakeResult<DataFrame> {
-    Ok(events.select_columns(&[EVENT_ID, KIND, PASTE_ID, RECEIVED_AT])?)
+    Ok(with_producer(events)?.select_columns(&[PRODUCER, EVENT_ID, KIND, PASTE_ID, RECEIVED_AT])?)
 }
 
 fn event_schema() -> SchemaRef {
     Arc::new(Schema::new(vec![
+        Field::new(PRODUCER, DataType::Utf8, true),
         Field::new(EVENT_ID, DataType::Utf8, true),
         Field::new(KIND, DataType::Utf8, true),
         Field::new(PASTE_ID, DataType::Int64, true),
@@ -139,10 +141,12 @@ fn event_schema() -> SchemaRef {
 
 fn events_in(rows: &RecordBatch) -> impl Iterator<Item = Event<'_>> {
     let (ids, kinds) = (rows[EVENT_ID].as_string::<i32>(), rows[KIND].as_string::<i32>());
+    let producers = rows[PRODUCER].as_string::<i32>();
     let arrivals = rows[RECEIVED_AT].as_primitive::<TimestampMicrosecondType>();
     rows[PASTE_ID].as_primitive::<Int64Type>().iter().enumerate().filter_map(move |(row, paste_id)| {
         let received_at = Timestamp::from_microsecond(arrivals.value(row)).ok()?;
-        Some(Event { id: ids.value(row), kind: kinds.value(row), paste_id, received_at })
+        let producer = producers.is_valid(row).then(|| producers.value(row));
+        Some(Event { producer, id: ids.value(row), kind: kinds.value(row), paste_id, received_at })
     })
 }
 

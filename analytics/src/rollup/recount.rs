@@ -7,8 +7,8 @@ use deltalake::kernel::Transaction;
 use futures::TryStreamExt;
 use jiff::civil::Date;
 
-use super::Rollup;
 use super::changes::Spool;
+use super::{Rollup, with_producer};
 use crate::files::{DataFile, rows_by_day};
 use crate::journal::Marked;
 use crate::{LakeError, LakeResult};
@@ -21,7 +21,8 @@ const CORRECTIONS: &str = "
     WITH arrivals AS (
         SELECT paste_id, visitor, received_at, kind = 'read' AS is_read, kind = 'impression' AS is_impression,
                kind = 'like' AS is_like, kind = 'share' AS is_share,
-               row_number() OVER (PARTITION BY event_id ORDER BY received_at, log_partition, log_offset) AS arrival
+               row_number() OVER (PARTITION BY event_id, producer ORDER BY received_at, log_partition, log_offset)
+                   AS arrival
         FROM events
     ), visits AS (
         SELECT *, row_number() OVER (PARTITION BY paste_id, visitor, is_read ORDER BY received_at) AS visit
@@ -66,7 +67,7 @@ impl Rollup {
             }
             let bench = self.lake.workbench(self.memory).await?;
             let stored = bench.read(&stats.table, &DataFile::of_day(&stats.table, day)?).await?;
-            let inputs = vec![("events", bench.read(&events, &files).await?), ("stored", stored)];
+            let inputs = vec![("events", with_producer(bench.read(&events, &files).await?)?), ("stored", stored)];
             let mut corrections = bench.sql(CORRECTIONS, inputs).await?.execute_stream().await?;
             let mut spool = Spool::new()?;
             while let Some(rows) = corrections.try_next().await? {

@@ -24,11 +24,11 @@ pub(super) struct Seen {
 
 impl Seen {
     /// Notes an id, and says whether it is the first of its day.
-    pub fn is_first(&mut self, day: Date, event_id: &str) -> bool {
+    pub fn is_first(&mut self, day: Date, producer: Option<&str>, event_id: &str) -> bool {
         if self.young.len() == IDS_PER_GENERATION {
             self.old = mem::take(&mut self.young);
         }
-        let hash = self.hasher.hash_one((day, event_id));
+        let hash = self.hasher.hash_one((day, producer, event_id));
         !self.old.contains(&hash) && self.young.insert(hash)
     }
 }

@@ -1,4 +1,4 @@
-//! The view `unique_events`. Its rule is the rollups': of one `event_id` in one day, the first to be received.
+//! The view `unique_events`. Its rule is the rollups': of one producer's `event_id` in one day, the first to be received.
 
 use std::sync::Arc;
 
@@ -49,8 +49,10 @@ impl TableProvider for UniqueEvents {
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let arrival = ["received_at", "log_partition", "log_offset"].map(|name| col(name).sort(true, false));
-        let copy = row_number().partition_by(vec![col("date"), col("event_id")]).order_by(arrival.into()).build()?;
         let schema = self.schema();
+        // A version from before the column was added has no `producer`.
+        let identity = ["date", "event_id", "producer"].into_iter().filter(|name| schema.index_of(name).is_ok());
+        let copy = row_number().partition_by(identity.map(col).collect()).order_by(arrival.into()).build()?;
         let columns = projection.map_or_else(|| Ok(schema.as_ref().clone()), |wanted| schema.project(wanted))?;
         let planner = planner(session)?;
         let firsts = (self.rivals(&planner, filters).await?)

@@ -1,5 +1,6 @@
 //! What every implementation of `Log` does.
 
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,8 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use spillway_domain::Stores;
 use spillway_domain::log::{
     Checkpoint, Checkpoints, Consumer, Log, MAX_RECORD_BYTES, Offsets, POLL_BYTES, POLL_RECORDS, Partition, Polled,
-    Position, Record, Topic,
+    Position, READ_RECORDS, Record, Topic,
 };
+use spillway_schemas::{Delivery, EventKind, EventRecord, Identity, LogRecord, ServerEvent, mark_resent};
 
 use crate::site::{assert_says, refusal, until};
 
@@ -22,6 +24,8 @@ on_both_profiles!(
     a_trim_removes_records_and_reuses_no_offset,
     a_group_shares_partitions_and_outlives_a_member,
     records_are_found_by_their_times,
+    a_range_is_read_whole_in_bounded_parts,
+    copies_of_a_record_share_a_partition_and_other_records_spread,
     the_mark_of_serial_numbers_is_the_last_one_set,
 );
 
@@ -205,5 +209,57 @@ async fn the_mark_of_serial_numbers_is_the_last_one_set(Stores { log, .. }: Stor
     for serial in [1000, 2000] {
         log.set_serial_mark(serial).await.unwrap();
         assert_eq!(log.serial_mark().await.unwrap().map(|mark| mark.serial), Some(serial));
+    }
+}
+
+async fn scan_all(log: &(dyn Log + 'static), topic: Topic) -> Vec<Record> {
+    let mut all = Vec::new();
+    for (partition, held) in log.describe(topic).await.unwrap().held {
+        let mut scan = log.scan(topic, partition, held);
+        while let Some(records) = scan.next().await.unwrap() {
+            assert!(records.len() <= READ_RECORDS);
+            all.extend(records);
+        }
+    }
+    all
+}
+
+async fn a_range_is_read_whole_in_bounded_parts(Stores { log, .. }: Stores) {
+    let payloads = numbered(3 * READ_RECORDS, 20);
+    log.append_all(Topic::Events, payloads.clone()).await.unwrap();
+    assert_holds_exactly(&scan_all(&*log, Topic::Events).await, &payloads);
+
+    let offsets = async |range| {
+        let records = log.read(Topic::Events, 0, range).await.unwrap();
+        records.map(|records| records.iter().map(|record| record.position.offset).collect::<Vec<_>>())
+    };
+    let end = ends(&*log, Topic::Events).await[&0];
+    assert_eq!((offsets(5..7).await, offsets(end - 1..end + 9).await), (Some(vec![5, 6]), Some(vec![end - 1])));
+    log.trim(Topic::Events, &[(0, 6)].into()).await.unwrap();
+    assert_eq!((offsets(5..7).await, offsets(6..7).await), (None, Some(vec![6])));
+}
+
+async fn copies_of_a_record_share_a_partition_and_other_records_spread(Stores { log, .. }: Stores) {
+    let ids: Vec<String> = (0..100).map(|id| format!("event-{id}")).collect();
+    let read = |id| EventRecord { paste_id: Some(1), ..EventRecord::new(id, EventKind::Read, 0) };
+    let reads: Vec<Bytes> = ids.iter().map(|id| read(id).encode()).collect();
+    let posted: Vec<Bytes> =
+        ids.iter().map(|id| EventRecord { delivery: Delivery::AtLeastOnce, ..read(id) }.encode()).collect();
+    let line = |id: &String| LogRecord { batch_id: Some(&id.clone().into()), ..LogRecord::default() }.encode();
+    let lines: Vec<Bytes> = ids.iter().map(line).collect();
+    let resent = reads.iter().cloned().map(mark_resent).collect();
+    for (topic, first, again) in
+        [(Topic::Events, reads, resent), (Topic::Logs, lines.clone(), lines), (Topic::Pastes, posted.clone(), posted)]
+    {
+        log.append_all(topic, first).await.unwrap();
+        log.append_all(topic, again).await.unwrap();
+        let mut partitions = HashMap::new();
+        for Record { position, payload, .. } in scan_all(&*log, topic).await {
+            let id =
+                format!("{:?} {:?}", Identity::of(&payload), ServerEvent::of(&payload).map(|event| event.event_id));
+            assert_eq!(*partitions.entry(id).or_insert(position.partition), position.partition);
+        }
+        let used: HashSet<_> = partitions.values().collect();
+        assert_eq!((partitions.len(), used.len()), (ids.len(), ends(&*log, topic).await.len()));
     }
 }

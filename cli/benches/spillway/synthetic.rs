@@ -77,8 +77,15 @@ impl Synthetic {
         let (message, fields) = (format!("GET /api/orders/{order} finished"), format!(r#"{{"millis":{millis}}}"#));
         let service = Some(self.pick(&["web", "web", "web", "search", "search", "mail"]));
         let level = Some(if order % 20 == 0 { "error" } else { "info" });
-        LogRecord { message: &message, service, level, fields: Some(&fields), occurred_at: at.as_microsecond() }
-            .encode()
+        LogRecord {
+            message: Some(&message),
+            service,
+            level,
+            fields: Some(&fields),
+            occurred_at: Some(at.as_microsecond()),
+            ..LogRecord::default()
+        }
+        .encode()
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {

@@ -26,7 +26,8 @@ const LABELLED_COUNTERS: &[(&str, &str)] = &[
     ("spillway_cache_writes_total", "Writes to a cache, by outcome."),
     ("spillway_consumer_pauses_total", "Times that a full queue stopped a consumer from reading."),
     ("spillway_posted_rejects_total", "Posted events and log lines that a reply named as rejected."),
-    ("spillway_rejects_total", "Records that a flow could not use and put into the table rejected."),
+    ("spillway_rejects_total", "Rows that a flow put into the table rejected."),
+    ("spillway_repeats_total", "Records that a flow passed over because they repeat an earlier one."),
     ("spillway_upkeep_failures_total", "Passes of the lake's upkeep that failed."),
 ];
 

@@ -28,6 +28,10 @@ impl From<Offset> for Checkpoint {
 }
 
 impl Checkpoint {
+    pub fn after(record: &Record) -> Self {
+        Self { offset: record.position.offset + 1, last_record_at: Some(record.appended_at) }
+    }
+
     /// Whether a consumer that came this far had read a record of its partition.
     pub fn has_passed(self, record: &Record) -> bool {
         let last_read = self.last_record_at.filter(|&time| !is_in_future(time));

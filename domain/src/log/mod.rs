@@ -2,6 +2,7 @@
 
 mod backlog;
 mod checkpoint;
+mod scan;
 mod search;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use spillway_schemas::Family;
 
 pub use self::backlog::Backlog;
 pub use self::checkpoint::{Checkpoint, Checkpoints, offsets_of};
+pub use self::scan::Scan;
 use crate::key::PasteId;
 use crate::key_service::SerialMark;
 use crate::{StoreError, StoreResult};
@@ -27,6 +29,9 @@ pub const MAX_RECORD_BYTES: usize = 2 << 20;
 /// A poll returns as soon as it holds this many bytes or records, so one record at most lies past the mark.
 pub const POLL_BYTES: usize = 1 << 20;
 pub const POLL_RECORDS: usize = 4096;
+/// The same for [`Log::read`], which pays for a seek each time.
+pub const READ_BYTES: usize = 8 * POLL_BYTES;
+pub const READ_RECORDS: usize = 8 * POLL_RECORDS;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -98,11 +103,15 @@ pub trait Log: Send + Sync {
     /// Returns once the record is durable. The log's own retries never append it twice.
     async fn append(&self, topic: Topic, payload: Bytes) -> StoreResult<Position>;
 
-    /// Appends many records, spread over the partitions. On failure it hands back those not known to be durable.
+    /// Appends many records, spread over the partitions; but those with the same [`spillway_schemas::partition_key`]
+    /// go to one. On failure it hands back those not known to be durable.
     async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), Unappended>;
 
     /// The record at a position; `None` if it is trimmed or not yet written.
     async fn fetch(&self, topic: Topic, position: Position) -> StoreResult<Option<Record>>;
+
+    /// The first records of `range`, in order and with none left out. `None` if its start is not in the log.
+    async fn read(&self, topic: Topic, partition: Partition, range: Range<Offset>) -> StoreResult<Option<Vec<Record>>>;
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState>;
 

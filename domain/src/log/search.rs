@@ -33,7 +33,7 @@ impl dyn Log {
     }
 
     /// The offset after the records at the start of `range` whose times pass `is_early`.
-    pub(super) async fn partition_point(
+    pub async fn partition_point(
         &self,
         topic: Topic,
         partition: Partition,

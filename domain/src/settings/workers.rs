@@ -30,6 +30,8 @@ sections! {
         max_rejects: u64 = 1000,
         /// All of one flow's lookup tables, in memory.
         lookup_bytes: ByteSize = ByteSize::mib(64),
+        /// The ids that a topic's deduplication window holds, over all its partitions and for all flows together.
+        deduplication_ids: NonZeroUsize = count(4_000_000),
     }
 
     Log {

@@ -1,4 +1,5 @@
 mod keys;
+mod redaction;
 mod settings;
 mod times;
 

@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use actix_web::web::Data;
 use bytes::Bytes;
 use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::log::Topic;
+use spillway_domain::redaction::REDACTED;
 use spillway_domain::time;
-use spillway_schemas::{EventKind, EventRecord};
+use spillway_schemas::{Delivery, EventKind, EventRecord};
 use tokio::runtime::Handle;
 
-use super::moment;
+use super::{Item, ItemReader, Origin, moment};
 use crate::events::new_event_id;
 use crate::json::{Member, Object};
 use crate::node::Node;
@@ -17,6 +19,8 @@ use crate::problem::{Problem, quote};
 
 const MAX_EVENT_ID_BYTES: usize = 256;
 const MEMBERS: &str = "an event has `kind`, `event_id`, `occurred_at`, `paste`, `user_id`, `target` and `properties`";
+/// The members that an accepted event shows to analysts as they are. Any other might hold anything.
+const SHOWN: [&str; 6] = ["kind", "event_id", "occurred_at", "user_id", "target", "properties"];
 
 /// The highest serial number that this node knows to be leased. It only grows, so below it the index has no news.
 #[derive(Default)]
@@ -28,19 +32,23 @@ pub struct EventReader {
     asked_index: bool,
 }
 
-impl EventReader {
-    pub fn new(node: Data<Node>) -> Self {
-        Self { node, asked_index: false }
-    }
+impl ItemReader for EventReader {
+    const TOPIC: Topic = Topic::Events;
 
-    pub fn encode(&mut self, mut event: Object) -> Result<Bytes, Problem> {
+    fn encode(&mut self, json: &[u8], origin: &Origin, index: usize) -> Result<Bytes, Problem> {
+        let mut event = Object::parse(json)?;
         let [kind, event_id, occurred_at, paste, user_id, target, properties] =
             ["kind", "event_id", "occurred_at", "paste", "user_id", "target", "properties"]
                 .map(|name| event.take(name));
         event.refuse_the_rest(MEMBERS)?;
 
         let kind = parse_kind(kind.ok_or(Problem::invalid("an event needs a `kind`"))?)?;
-        let event_id = event_id.map(Member::text_or_integer).transpose()?.unwrap_or_else(|| new_event_id().into());
+        let repeatable_id =
+            event_id.map(Member::text_or_integer).transpose()?.or_else(|| origin.event_id(index).map(Into::into));
+        let (event_id, delivery) = match repeatable_id {
+            Some(id) => (id, Delivery::AtLeastOnce),
+            None => (new_event_id().into(), Delivery::First),
+        };
         if !(1..=MAX_EVENT_ID_BYTES).contains(&event_id.len()) {
             return Err(Problem::invalid(format!("`event_id` must be 1 to {MAX_EVENT_ID_BYTES} bytes")));
         }
@@ -55,9 +63,25 @@ impl EventReader {
             user_id: user_id.as_deref(),
             target: target.as_deref(),
             properties: properties.map(|properties| properties.json),
+            producer: Some(origin.producer.as_str()),
+            delivery,
             ..EventRecord::new(&event_id, kind, occurred_at)
         };
         Ok(record.encode())
+    }
+
+    /// Nothing of one that does not parse, since nothing then tells where its paste's key is.
+    fn show(item: &Item) -> Option<String> {
+        let stand_in = serde_json::value::to_raw_value(REDACTED).expect("text is JSON");
+        let mut event = Object::parse_with_repeats(item.bytes).ok().filter(|_| item.fault.is_none())?;
+        event.replace_values(&SHOWN, &stand_in);
+        Some(event.the_rest().unwrap_or_else(|| "{}".into()))
+    }
+}
+
+impl EventReader {
+    pub fn new(node: Data<Node>) -> Self {
+        Self { node, asked_index: false }
     }
 
     /// Every key has a serial number, but a mistyped one almost surely has one that no node has leased.

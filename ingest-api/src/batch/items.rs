@@ -7,15 +7,30 @@ use serde::de::IgnoredAny;
 use crate::json::BYTE_ORDER_MARK;
 use crate::problem::Problem;
 
-const MAX_ITEM_BYTES: usize = 1 << 20;
+pub const MAX_ITEM_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 64;
 /// A line that is left open is read on into the next ones, which are then read again. Lines that each open a bracket
 /// would make that quadratic, so rereading may come to this many times the body.
 const MAX_REREADS: usize = 8;
 
-pub type Item<'a> = Result<&'a [u8], Problem>;
+pub struct Item<'a> {
+    pub bytes: &'a [u8],
+    /// Why it is not one JSON value within the limits.
+    pub fault: Option<Problem>,
+}
 
-/// Hands `take` each item's JSON, or the reason why it is none. Fails if the body is no JSON at all.
+impl<'a> Item<'a> {
+    /// For valid JSON, which may yet be past a limit.
+    pub fn of(bytes: &'a [u8]) -> Self {
+        Self { bytes, fault: check_limits(bytes).err() }
+    }
+
+    pub fn is_object(&self) -> bool {
+        self.fault.is_none() && self.bytes.starts_with(b"{")
+    }
+}
+
+/// Hands `take` each item. Fails if the body is no JSON at all.
 pub fn for_each<'a>(body: &'a [u8], mut take: impl FnMut(Item<'a>) -> Result<(), Problem>) -> Result<(), Problem> {
     let start = skip_blanks(body);
     if let Some(inside) = start.strip_prefix(b"[") {
@@ -33,7 +48,7 @@ pub fn for_each<'a>(body: &'a [u8], mut take: impl FnMut(Item<'a>) -> Result<(),
 /// `rest` is the inside of a valid array, with its closing bracket.
 fn elements<'a>(mut rest: &'a [u8], take: &mut impl FnMut(Item<'a>) -> Result<(), Problem>) -> Result<(), Problem> {
     while let Ok((element, after)) = split_value(rest.trim_ascii_start()) {
-        take(within_limits(element))?;
+        take(Item::of(element))?;
         let after = after.trim_ascii_start();
         rest = after.strip_prefix(b",").unwrap_or(after);
     }
@@ -47,7 +62,7 @@ fn sequence<'a>(body: &'a [u8], take: &mut impl FnMut(Item<'a>) -> Result<(), Pr
         let (cause, read) = match split_value(rest) {
             Ok((value, after)) => match after_separator(value, after) {
                 Some(next) => {
-                    take(within_limits(value))?;
+                    take(Item::of(value))?;
                     (any_json, rest) = (true, skip_blanks(next));
                     continue;
                 }
@@ -59,9 +74,11 @@ fn sequence<'a>(body: &'a [u8], take: &mut impl FnMut(Item<'a>) -> Result<(), Pr
         if reread > MAX_REREADS * body.len() {
             return Err(Problem::invalid("the body is not JSON: too many lines open a value and never close it"));
         }
-        take(Err(Problem::invalid(format!("not valid JSON: {cause}"))))?;
+        let after = after_broken(rest, indent_before(&body[..body.len() - rest.len()]));
+        let bytes = rest[..rest.len() - after.len()].trim_ascii_end();
+        take(Item { bytes, fault: Some(Problem::invalid(format!("not valid JSON: {cause}"))) })?;
         first_error.get_or_insert(cause);
-        rest = skip_blanks(after_broken(rest, indent_before(&body[..body.len() - rest.len()])));
+        rest = skip_blanks(after);
     }
     if any_json { Ok(()) } else { Err(not_json(body, &first_error.unwrap_or_else(|| "it is empty".into()))) }
 }
@@ -129,14 +146,14 @@ fn skip_blanks(mut bytes: &[u8]) -> &[u8] {
     bytes.trim_ascii_start()
 }
 
-fn within_limits(value: &[u8]) -> Item<'_> {
+fn check_limits(value: &[u8]) -> Result<(), Problem> {
     if value.len() > MAX_ITEM_BYTES {
         return Err(Problem::invalid("an item is at most 1 MiB"));
     }
     // Counting is many times quicker than following the strings, and few items have this many brackets at all.
     let brackets: u32 = value.iter().map(|byte| u32::from(matches!(byte, b'{' | b'['))).sum();
     if brackets as usize <= MAX_DEPTH {
-        return Ok(value);
+        return Ok(());
     }
     let (mut depth, mut in_string, mut escaped) = (0, false, false);
     for byte in value {
@@ -153,12 +170,13 @@ fn within_limits(value: &[u8]) -> Item<'_> {
             _ => {}
         }
     }
-    Ok(value)
+    Ok(())
 }
 
 fn not_json(body: &[u8], error: &impl std::fmt::Display) -> Problem {
     Problem::invalid(match body {
         [0x1f, 0x8b, ..] => "the body is not JSON but gzip: send `Content-Encoding: gzip` with it".into(),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "the body is not JSON but zstd: send `Content-Encoding: zstd` with it".into(),
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "the body is not JSON: it is UTF-16, and JSON is UTF-8".into(),
         _ => format!("the body is not JSON: {error}"),
     })

@@ -1,45 +1,130 @@
-//! A posted log line, as a record.
+//! A posted log line, as a record. Any object will do: what has no column, or does not fit it, stays in `fields`.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use bytes::Bytes;
+use spillway_domain::log::{MAX_RECORD_BYTES, Topic};
 use spillway_domain::time;
 use spillway_schemas::LogRecord;
 
-use super::moment;
-use crate::json::{Member, Object};
+use super::items::MAX_ITEM_BYTES;
+use super::{Item, ItemReader, Origin, moment};
+use crate::json::{Member, Object, replace_lone_surrogates};
 use crate::problem::Problem;
 
 /// Ours, then that of Fluent Bit and Docker, then that of most logging libraries.
 const MESSAGE_NAMES: [&str; 3] = ["message", "log", "msg"];
-/// What shippers call the time. Such a member may mean something else, so it also stays in `fields`.
-const SHIPPERS_TIME_NAMES: [&str; 5] = ["@timestamp", "timestamp", "time", "ts", "date"];
-/// September 2001 to 2191. Any other number under one of those names is likelier a duration, or `20310517093000`.
-const PLAUSIBLE_MICROS: Range<i64> = 1_000_000_000_000_000..7_000_000_000_000_000;
 
-pub fn encode(mut line: Object) -> Result<Bytes, Problem> {
-    let message = MESSAGE_NAMES.into_iter().find_map(|name| line.take(name));
-    let message = message.ok_or(Problem::invalid("a log line needs a `message`"))?.text()?;
-    let service = label(&mut line, "service")?;
+// What other shippers and libraries call a column, in any letter case. Such a member may mean something else, so it
+// also stays in `fields`.
+const OTHER_MESSAGE_NAMES: [&str; 10] =
+    ["message", "msg", "@message", "@m", "@mt", "RenderedMessage", "short_message", "textPayload", "body", "event"];
+const OTHER_SERVICE_NAMES: [&str; 4] = ["service", "service.name", "service_name", "serviceName"];
+const OTHER_LEVEL_NAMES: [&str; 12] = [
+    "level",
+    "severity",
+    "levelname",
+    "level_name",
+    "log.level",
+    "log_level",
+    "loglevel",
+    "severity_text",
+    "severityText",
+    "lvl",
+    "@level",
+    "@l",
+];
+const OTHER_TIME_NAMES: [&str; 15] = [
+    "occurred_at",
+    "@timestamp",
+    "timestamp",
+    "time",
+    "ts",
+    "date",
+    "datetime",
+    "asctime",
+    "@t",
+    "_time",
+    "timeMillis",
+    "timeUnixNano",
+    "time_iso8601",
+    "time_local",
+    "__REALTIME_TIMESTAMP",
+];
+
+pub struct LogLineReader;
+
+impl ItemReader for LogLineReader {
+    const TOPIC: Topic = Topic::Logs;
+
+    fn encode(&mut self, json: &[u8], origin: &Origin, index: usize) -> Result<Bytes, Problem> {
+        encode_object(&String::from_utf8_lossy(json), origin, index)
+    }
+
+    fn show(item: &Item) -> Option<String> {
+        Some(String::from_utf8_lossy(item.bytes).into_owned())
+    }
+}
+
+/// A line of plain text is its own message, unless it is a JSON object.
+pub fn encode_text(line: &str, origin: &Origin, index: usize) -> Result<Bytes, Problem> {
+    if line.len() > MAX_ITEM_BYTES {
+        return Err(Problem::invalid("a line is at most 1 MiB"));
+    }
+    if Item::of(line.as_bytes()).is_object()
+        && let Ok(record) = encode_object(line, origin, index)
+    {
+        return Ok(record);
+    }
+    let occurred_at = Some(time::now().as_microsecond());
+    finish(LogRecord { message: Some(line), occurred_at, ..LogRecord::default() }, origin, index)
+}
+
+fn encode_object(json: &str, origin: &Origin, index: usize) -> Result<Bytes, Problem> {
+    let json = replace_lone_surrogates(json);
+    let mut line = Object::parse_with_repeats(json.as_bytes())?;
+    let message = message(&mut line);
+    let service = label(&mut line, "service", &OTHER_SERVICE_NAMES);
     // A number stays a number: 3 is an error to syslog, and less than a trace to pino.
-    let level = label(&mut line, "level")?;
-    let occurred_at = line.take("occurred_at").map(moment::parse).transpose()?;
-    let occurred_at = occurred_at.or_else(|| shippers_time(&line)).unwrap_or_else(|| time::now().as_microsecond());
+    let level = label(&mut line, "level", &OTHER_LEVEL_NAMES);
+    let occurred_at = occurred_at(&mut line);
     let fields = line.the_rest();
-    let (service, level, fields) = (service.as_deref(), level.as_deref(), fields.as_deref());
-    Ok(LogRecord { message: &message, service, level, fields, occurred_at }.encode())
+    let [message, service, level] = [&message, &service, &level].map(Option::as_deref);
+    let record = LogRecord { message, service, level, fields: fields.as_deref(), occurred_at, ..LogRecord::default() };
+    finish(record, origin, index)
 }
 
-/// An object, such as Elastic's `"service": {"name": …}`, stays in `fields`.
-fn label<'a>(line: &mut Object<'a>, name: &'static str) -> Result<Option<Cow<'a, str>>, Problem> {
-    let is_object = line.peek(name).is_some_and(|member| member.json.starts_with('{'));
-    (!is_object).then(|| line.take(name)).flatten().map(Member::text_or_integer).transpose()
+fn finish(line: LogRecord, origin: &Origin, index: usize) -> Result<Bytes, Problem> {
+    let (producer, batch_id) = (Some(origin.producer.as_str()), origin.batch_id.as_ref());
+    let record = LogRecord { producer, batch_id, batch_index: index as i64, ..line }.encode();
+    // U+FFFD takes three bytes, and a member may be in `fields` as well as in its column.
+    if record.len() > MAX_RECORD_BYTES {
+        Err(Problem::invalid("a line is at most 2 MiB as it is stored"))
+    } else {
+        Ok(record)
+    }
 }
 
-fn shippers_time(line: &Object) -> Option<i64> {
-    SHIPPERS_TIME_NAMES.into_iter().filter_map(|name| line.peek(name)).find_map(|member| {
-        let is_rfc_3339 = member.json.contains(':');
-        moment::parse(member).ok().filter(|micros| is_rfc_3339 || PLAUSIBLE_MICROS.contains(micros))
+fn message<'a>(line: &mut Object<'a>) -> Option<Cow<'a, str>> {
+    let text = |member: Member<'a>| member.text().ok();
+    (MESSAGE_NAMES.into_iter().find_map(|name| line.take_as(name, text)))
+        .or_else(|| line.take("message").map(|member| member.json.into()))
+        .or_else(|| OTHER_MESSAGE_NAMES.into_iter().find_map(|name| text(line.peek(name)?)))
+}
+
+fn label<'a>(line: &mut Object<'a>, name: &'static str, other_names: &[&'static str]) -> Option<Cow<'a, str>> {
+    let read = |member: Member<'a>| member.text_or_integer().ok();
+    line.take_as(name, read).or_else(|| other_names.iter().find_map(|name| read(line.peek(name)?)))
+}
+
+/// Now only if the line names no time at all: one that cannot be read must not turn into another.
+fn occurred_at(line: &mut Object) -> Option<i64> {
+    line.take_as("occurred_at", |member| moment::parse(member).ok()).or_else(|| {
+        let mut named = OTHER_TIME_NAMES.into_iter().filter_map(|name| line.peek(name)).peekable();
+        if named.peek().is_none() {
+            Some(time::now().as_microsecond())
+        } else {
+            named.find_map(moment::parse_if_plausible)
+        }
     })
 }

@@ -11,6 +11,7 @@ use spillway_domain::backoff::Backoff;
 use spillway_domain::log::Topic;
 use spillway_domain::settings::Settings;
 use spillway_domain::{StoreResult, Stores};
+use spillway_schemas::mark_resent;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -131,8 +132,8 @@ impl Sender<'_> {
         is_up
     }
 
-    /// Returns the records that are not known to be in the log. One whose fate is unknown is sent again as it is, so
-    /// that its `event_id` lets the lake count it once.
+    /// Returns the records that are not known to be in the log. Those whose fate is unknown are marked, so that flows
+    /// look for their first copies.
     async fn append(&mut self, records: Vec<Bytes>) -> Vec<Bytes> {
         let Err(unappended) = self.spilling_during(self.stores.log.append_all(Topic::Events, records)).await else {
             self.backoff.reset();
@@ -140,10 +141,11 @@ impl Sender<'_> {
         };
         let events = unappended.payloads.len();
         tracing::warn!(error = %unappended.error, events, "events wait for the log");
-        if unappended.in_doubt {
-            metrics::counter!("spillway_events_resent_total").increment(events as u64);
+        if !unappended.in_doubt {
+            return unappended.payloads;
         }
-        unappended.payloads
+        metrics::counter!("spillway_events_resent_total").increment(events as u64);
+        unappended.payloads.into_iter().map(mark_resent).collect()
     }
 
     /// False if the node stops first, with every event on disk.
@@ -213,7 +215,8 @@ impl Sender<'_> {
 
     async fn give_up(&mut self) {
         self.buffer.close();
-        self.encoded.extend(self.in_flight.take());
+        let in_doubt = |batch: Batch| Batch { records: batch.records.into_iter().map(mark_resent).collect(), ..batch };
+        self.encoded.extend(self.in_flight.take().map(in_doubt));
         // Without the day's salt this could take as long as the index does to fail.
         timeout(SPILL_AFTER, self.spill()).await.ok();
         let encoded: usize = self.encoded.iter().map(|batch| batch.records.len()).sum();

@@ -12,10 +12,13 @@ use spillway_domain::index::to_document;
 use spillway_domain::install::{Install, Stamp};
 use spillway_domain::settings::{Profile, Settings};
 use spillway_domain::time;
+use spillway_schemas::mark_resent;
 use tempfile::NamedTempFile;
 
 const FORMAT: u32 = 1;
 const EXTENSION: &str = "events";
+/// A file is renamed to end in this before it is sent, so that whoever finds it later knows it may be in the log.
+const TRIED: &str = "tried.events";
 
 pub struct SpillFolder {
     path: PathBuf,
@@ -66,8 +69,8 @@ impl SpillFolder {
                 opened => opened?,
             };
             match file.try_lock() {
-                // Whoever had the lock before may have sent it.
-                Ok(()) if file.metadata()?.nlink() == 0 => continue,
+                // Whoever had the lock before may have sent or renamed it.
+                Ok(()) if file.metadata()?.nlink() == 0 || !path.try_exists()? => continue,
                 Ok(()) => {}
                 Err(TryLockError::WouldBlock) => continue,
                 Err(TryLockError::Error(error)) => return Err(error),
@@ -75,11 +78,21 @@ impl SpillFolder {
             let mut contents = Vec::new();
             file.read_to_end(&mut contents)?;
             match self.unpack(contents.into()) {
-                Ok(records) => return Ok(Some(Spilled { path, _lock: file, records })),
+                Ok(records) => return self.mark_tried(Spilled { path, _lock: file, records }).map(Some),
                 Err(cause) => tracing::error!("cannot send the events in {}: {cause}", path.display()),
             }
         }
         Ok(None)
+    }
+
+    fn mark_tried(&self, batch: Spilled) -> io::Result<Spilled> {
+        if batch.path.to_string_lossy().ends_with(TRIED) {
+            return Ok(Spilled { records: batch.records.into_iter().map(mark_resent).collect(), ..batch });
+        }
+        let path = batch.path.with_extension(TRIED);
+        fs::rename(&batch.path, &path)?;
+        File::open(&self.path)?.sync_all()?;
+        Ok(Spilled { path, ..batch })
     }
 
     /// Keeps only those of its records that are not known to be in the log.
@@ -135,6 +148,8 @@ impl SpillFolder {
 
 #[cfg(test)]
 mod tests {
+    use spillway_schemas::{Delivery, EventKind, EventRecord};
+
     use super::*;
 
     #[test]
@@ -156,5 +171,18 @@ mod tests {
         assert_eq!(rest.records, records[2..]);
         folder.settle(rest, &[]).unwrap();
         assert_eq!(folder.files().unwrap().len(), 2);
+    }
+
+    #[test]
+    fn a_batch_whose_sender_died_is_sent_again_as_resent() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder =
+            SpillFolder::new(&Settings { data_dir: parent.path().into(), ..Settings::default() }, &Install::random());
+        let first = EventRecord::new("id", EventKind::Read, 0);
+        folder.add(&[first.encode()]).unwrap();
+
+        assert_eq!(folder.oldest().unwrap().unwrap().records, [first.encode()]);
+        let resent = EventRecord { delivery: Delivery::Resent, ..first };
+        assert_eq!(folder.oldest().unwrap().unwrap().records, [resent.encode()]);
     }
 }

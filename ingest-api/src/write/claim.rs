@@ -15,11 +15,10 @@ use spillway_domain::{StoreResult, Stores};
 
 use super::Receipt;
 use super::options::Options;
-use crate::callers;
 use crate::problem::Problem;
+use crate::{callers, idempotency};
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
-const MAX_KEY_BYTES: usize = 255;
 
 /// One sender's use of one `Idempotency-Key`.
 pub struct Claim<'a> {
@@ -35,12 +34,9 @@ pub struct Standing {
 
 impl<'a> Claim<'a> {
     pub fn of(stores: &'a Stores, request: &HttpRequest, user: Option<&UserName>) -> Result<Option<Self>, Problem> {
-        let Some(key) = request.headers().get("idempotency-key") else { return Ok(None) };
-        if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
-            return Err(Problem::invalid(format!("an Idempotency-Key is 1 to {MAX_KEY_BYTES} bytes")));
-        }
+        let Some(key) = idempotency::key(request)? else { return Ok(None) };
         let address = callers::address(request).filter(|_| user.is_none());
-        let name = keyed_hash(stores, "spillway claim name v1", &(user, address), key.as_bytes());
+        let name = keyed_hash(stores, "spillway claim name v1", &(user, address), key);
         Ok(Some(Self { stores, name }))
     }
 

@@ -18,10 +18,11 @@ use spillway_domain::index::Standing;
 use spillway_domain::lakeside::Lakeside;
 use spillway_domain::lakeside::analyst::Analyst;
 use spillway_domain::lakeside::console::Console;
-use spillway_domain::log::{Position, Topic};
+use spillway_domain::log::Topic;
 use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
 use spillway_ingest_api::{NodeRole, serve};
+use spillway_schemas::RejectRecord;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -197,17 +198,22 @@ impl TestApp {
     pub async fn records(&self, topic: Topic) -> Vec<Bytes> {
         let mut records = Vec::new();
         for (partition, offsets) in self.stores.log.describe(topic).await.unwrap().held {
-            for offset in offsets {
-                records
-                    .push(self.stores.log.fetch(topic, Position { partition, offset }).await.unwrap().unwrap().payload);
+            let mut scan = self.stores.log.scan(topic, partition, offsets);
+            while let Some(read) = scan.next().await.unwrap() {
+                records.extend(read.into_iter().map(|record| record.payload));
             }
         }
         records
     }
 
-    /// A topic's records, decoded as the lake decodes them.
+    pub async fn rejects(&self, topic: Topic) -> Vec<RejectRecord> {
+        self.records(topic).await.iter().filter_map(|record| RejectRecord::decode(record)).collect()
+    }
+
+    /// A topic's other records, decoded as the lake decodes them.
     pub async fn rows(&self, topic: Topic) -> Vec<Value> {
-        let records = self.records(topic).await;
+        let mut records = self.records(topic).await;
+        records.retain(|record| RejectRecord::decode(record).is_none());
         let decoded =
             spillway_schemas::decode_batch(topic.schemas(), &records.iter().map(|r| &r[..]).collect::<Vec<_>>());
         assert_eq!(decoded.unusable, []);

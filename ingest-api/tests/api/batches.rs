@@ -1,11 +1,15 @@
 //! How a body is cut into items. Events and logs share this, so these post logs.
 
+use std::collections::HashSet;
+use std::io::Write;
+
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 use spillway_domain::accounts::Role;
 use spillway_domain::log::{Offsets, Topic};
+use spillway_schemas::Identity;
 
 use crate::app::{Ask, MIB, Reply, TestApp, gzip};
 use crate::faults::Fault;
@@ -20,6 +24,8 @@ pub struct Outcome {
     /// The records that this post added.
     pub rows: Vec<Value>,
     pub rejected: Vec<(usize, String)>,
+    /// What the log has of each of those.
+    pub payloads: Vec<Option<String>>,
 }
 
 impl Producer {
@@ -29,8 +35,16 @@ impl Producer {
     }
 
     pub async fn send(&self, body: impl Into<Vec<u8>>, encoding: &str) -> Reply {
+        self.send_with(body, "content-encoding", encoding).await
+    }
+
+    pub async fn send_with(&self, body: impl Into<Vec<u8>>, header: &str, value: &str) -> Reply {
         let request = self.app.post(&format!("/api/v1/{}", self.topic)).bearer_auth(&self.api_key);
-        request.header("content-encoding", encoding).body(body.into()).reply().await
+        request.header(header, value).body(body.into()).reply().await
+    }
+
+    pub async fn post_with(&self, body: impl Into<Vec<u8>>, header: &str, value: &str) -> Outcome {
+        self.outcome(self.send_with(body, header, value).await).await
     }
 
     pub async fn post(&self, body: impl Into<Vec<u8>>) -> Outcome {
@@ -40,11 +54,15 @@ impl Producer {
     async fn outcome(&self, reply: Reply) -> Outcome {
         let (report, rows) = (reply.is(202).json(), self.app.rows(self.topic).await);
         assert_eq!(report["accepted"], rows.len());
+        let rejects = self.app.rejects(self.topic).await;
+        let logged = rejects.iter().map(|reject| json!({"index": reject.batch_index, "cause": reject.cause}));
+        assert_eq!(report["rejected"], logged.collect::<Value>());
         let held = self.app.stores.log.describe(self.topic).await.unwrap().held;
         let ends: Offsets = held.into_iter().map(|(partition, offsets)| (partition, offsets.end)).collect();
         self.app.stores.log.trim(self.topic, &ends).await.unwrap();
         let reject = |item: &Value| (item["index"].as_u64().unwrap() as usize, item["cause"].as_str().unwrap().into());
-        Outcome { rows, rejected: report["rejected"].as_array().unwrap().iter().map(reject).collect() }
+        let payloads = rejects.into_iter().map(|reject| reject.payload).collect();
+        Outcome { rows, payloads, rejected: report["rejected"].as_array().unwrap().iter().map(reject).collect() }
     }
 
     /// Posts the items as JSON Lines, and expects each to be rejected with a mention of its cause.
@@ -87,8 +105,7 @@ async fn only_a_producer_or_an_admin_may_post() {
 async fn a_broken_item_spoils_no_neighbour_and_nothing_inside_it_passes_for_an_item() {
     let producer = Producer::of(Topic::Logs).await;
     for broken in [
-        &b"{\"message\": \"\xff\"}"[..],
-        b"{\"message\": \"cut",
+        &b"{\"message\": \"cut"[..],
         b"{\"message\":",
         b"{\"message\": \"x\",",
         b"{\"message\": \"x\"}, \"level\": 3}",
@@ -104,9 +121,10 @@ async fn a_broken_item_spoils_no_neighbour_and_nothing_inside_it_passes_for_an_i
             let outcome = producer.post(&body[..]).await;
             let seen = (outcome.column("message"), outcome.rejected_indexes());
             assert_eq!(seen, (vec![json!("a"), json!("b")], vec![0, 2]), "{}", body.escape_ascii());
+            assert_eq!(outcome.payloads[1].as_ref().unwrap().as_bytes(), broken);
         }
     }
-    let outcome = producer.post(b"[7, {\"message\": \"\xff\"}, {\"message\": \"a\"}, [], null]").await;
+    let outcome = producer.post(b"[7, \"\xff\", {\"message\": \"a\"}, [], null]").await;
     assert_eq!((outcome.column("message"), outcome.rejected_indexes()), (vec![json!("a")], vec![0, 1, 3, 4]));
 }
 
@@ -126,7 +144,10 @@ async fn a_body_that_is_no_json_at_all_gets_400_and_stores_nothing() {
     }
     let whole = gzip(line);
     producer.send(&whole[..whole.len() - 4], "gzip").await.refuses(400, "gzip");
-    producer.send(line, "zstd").await.refuses(415, "gzip");
+    let frame = zstd::encode_all(line.as_bytes(), 0).unwrap();
+    producer.send(&frame[..frame.len() - 4], "zstd").await.refuses(400, "zstd");
+    producer.send(frame, "identity").await.refuses(400, "Content-Encoding: zstd");
+    producer.send(line, "br").await.refuses(415, "zstd");
     producer.app.assert_nothing_stored().await;
 }
 
@@ -139,6 +160,60 @@ async fn a_batch_is_at_most_16_mib_however_small_its_gzip() {
     full.resize(16 * MIB + 1, b'\n');
     producer.send(&full[..], "identity").await.refuses(413, "16 MiB");
     assert_eq!(producer.post(&full[..16 * MIB]).await.rows.len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn zstd_and_deflate_are_undone_within_the_same_limit_and_a_small_window() {
+    let producer = Producer::of(Topic::Logs).await;
+    let line = br#"{"message": "a"}"#;
+    let frame = |bytes: &[u8], window_log| {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+        encoder.window_log(window_log).and_then(|()| encoder.write_all(bytes)).unwrap();
+        encoder.finish().unwrap()
+    };
+    let mut zlib = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
+    zlib.write_all(line).unwrap();
+    assert_eq!(
+        producer.post_with(frame(line, 23).repeat(2), "content-encoding", "zstd").await.column("message"),
+        ["a"; 2]
+    );
+    assert_eq!(
+        producer.post_with(zlib.finish().unwrap(), "content-encoding", "deflate").await.column("message"),
+        ["a"]
+    );
+    producer.send(frame(line, 24), "zstd").await.refuses(400, "window of at most 8 MiB");
+    producer.send(frame(&vec![b' '; MIB], 20).repeat(100_000), "zstd").await.refuses(413, "16 MiB");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_idempotency_key_gives_the_same_ids_only_to_the_same_body_from_the_same_producer() {
+    for (topic, item) in [(Topic::Events, r#"{"kind": "like"}"#), (Topic::Logs, "{}")] {
+        let producer = Producer::of(topic).await;
+        let other = producer.app.user("other", Role::Producer).await;
+        let path = format!("/api/v1/{topic}");
+        let (ours, body) = (&producer.api_key, format!("{item}\n{item}\n0\n"));
+        let longer = format!("{body}{item}");
+        let mut distinct = Vec::new();
+        for (api_key, key, body) in
+            [(ours, "a", &body), (ours, "a", &body), (ours, "b", &body), (&other, "a", &body), (ours, "a", &longer)]
+        {
+            producer
+                .app
+                .post(&path)
+                .bearer_auth(api_key)
+                .header("idempotency-key", key)
+                .body(body.clone())
+                .reply()
+                .await
+                .is(202);
+            let records = producer.app.records(topic).await;
+            distinct.push(
+                records.iter().map(|it| format!("{:?}", Identity::of(it).unwrap())).collect::<HashSet<_>>().len(),
+            );
+        }
+        assert_eq!(distinct, [3, 3, 6, 9, 13], "{topic}");
+        producer.send_with(item, "idempotency-key", &"k".repeat(256)).await.refuses(400, "255 bytes");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -160,6 +235,7 @@ async fn a_flood_of_rejects_gets_a_bounded_reply_that_counts_them_all() {
     let report = producer.send("0\n".repeat(30_000) + r#"{"message": "a"}"#, "identity").await.is(202).json();
     assert_eq!(report["rejected"].as_array().unwrap().len(), 10_000);
     assert_eq!([&report["accepted"], &report["more_rejected"]], [1, 20_000]);
+    assert_eq!(producer.app.rejects(Topic::Logs).await.len(), 30_000);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,6 +1,7 @@
 //! The real stores, with each call counted and open to a fault. A call is named like `index.find`.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,9 @@ use spillway_domain::blobs::{Blobs, Put};
 use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
 use spillway_domain::key::{PasteId, PasteKey};
 use spillway_domain::key_service::SerialMark;
-use spillway_domain::log::{Checkpoints, Consumer, Log, Offsets, Position, Record, Topic, TopicState, Unappended};
+use spillway_domain::log::{
+    Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, Topic, TopicState, Unappended,
+};
 use spillway_domain::paste::PasteRow;
 use spillway_domain::{StoreError, StoreResult, Stores};
 use tokio_util::sync::CancellationToken;
@@ -139,6 +142,7 @@ pass_on! {
     Log as log {
         append(topic: Topic, payload: Bytes) -> Position;
         fetch(topic: Topic, position: Position) -> Option<Record>;
+        read(topic: Topic, partition: Partition, range: Range<Offset>) -> Option<Vec<Record>>;
         describe(topic: Topic) -> TopicState;
         subscribe(topic: Topic, group: &str) -> Box<dyn Consumer>;
         committed(topic: Topic, group: &str) -> Checkpoints;

@@ -16,6 +16,7 @@ async fn every_postable_kind_lands_with_an_id_of_its_own() {
     let outcome = producer.post(json!(kinds.map(|kind| json!({"kind": kind, "user_id": null}))).to_string()).await;
     assert_eq!(outcome.column("kind"), kinds);
     assert_ne!(outcome.rows[0]["event_id"], outcome.rows[1]["event_id"]);
+    assert_eq!([&outcome.rows[0]["producer"], &outcome.rows[0]["delivery"]], ["app", "first"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -39,6 +40,9 @@ async fn a_time_is_read_rightly_in_every_spelling_however_far_from_now() {
         ("1.7e9", "2023-11-14T22:13:20Z"),
         ("1700000000123", "2023-11-14T22:13:20.123Z"),
         ("1700000000123.5", "2023-11-14T22:13:20.123500Z"),
+        ("1700000000123456", "2023-11-14T22:13:20.123456Z"),
+        ("1700000000123456999", "2023-11-14T22:13:20.123456Z"),
+        (r#""2023-11-14T22:13:20""#, "2023-11-14T22:13:20Z"),
         (r#""1700000000.25""#, "2023-11-14T22:13:20.250Z"),
         (r#""915148800000""#, "1999-01-01T00:00:00Z"),
         ("4070908800", "2099-01-01T00:00:00Z"),
@@ -55,9 +59,9 @@ async fn a_time_is_read_rightly_in_every_spelling_however_far_from_now() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_time_that_could_be_misread_is_rejected() {
     let producer = Producer::of(Topic::Events).await;
-    let too_far = ["1700000000123456", "1700000000123456789", "1e999", r#""0000-06-01T00:00:00Z""#];
+    let too_far = ["20240102093000123", "170000000012345678901", "1e999", r#""0000-06-01T00:00:00Z""#];
     let unclear =
-        [r#""2023-11-14T22:13:20""#, r#""01/02/2024""#, r#""20240102""#, r#""20240102093000""#, r#""NaN""#, "true"];
+        [r#""2023-11-14 22:13:20 IST""#, r#""01/02/2024""#, r#""20240102""#, r#""20240102093000""#, r#""NaN""#, "true"];
     for time in too_far {
         producer.rejects(&[(&at(time), "years 1 to 9999")]).await;
     }
@@ -107,4 +111,17 @@ async fn a_pastes_key_becomes_its_id_and_a_key_never_issued_is_rejected() {
 
     app.faults.set("index.get", Fault::Down);
     producer.send(like("AAAAAAA"), "identity").await.refuses(503, "unavailable");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_rejected_event_shows_only_what_an_accepted_one_would_and_nothing_if_it_does_not_parse() {
+    let producer = Producer::of(Topic::Events).await;
+    let body = [
+        &br#"{"kind": "poke", "p\u0061ste": "AbC123x", "user_id": 7, "ip": [10, 0, 0, 1]}"#[..],
+        br#"{"paste": "AbC123x"#,
+        b"\"AbC123x\"",
+        b"{\"kind\": \"caf\xE9\"}",
+    ];
+    let shown = r#"{"kind":"poke","paste":"[redacted]","user_id":7,"ip":"[redacted]"}"#;
+    assert_eq!(producer.post(body.join(&b'\n')).await.payloads, [Some(shown.into()), None, None, None]);
 }

@@ -113,6 +113,7 @@ async fn an_event_in_doubt_is_sent_again_under_the_same_id_and_counted() {
     app.stop().await;
     let events = app.rows(Topic::Events).await;
     assert_eq!((events.len(), distinct(&events, "event_id")), (2, 1));
+    assert_eq!([&events[0]["delivery"], &events[1]["delivery"]], ["first", "resent"]);
     assert!(counter("spillway_events_resent_total") >= 1);
 }
 

@@ -6,12 +6,16 @@ use bytes::Bytes;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use spillway_schemas::{
-    DecodeError, EVENTS, EventKind, EventRecord, Family, LOGS, LogRecord, PASTES, PasteRecord, Visibility, decode_batch,
+    DecodeError, Delivery, EVENTS, EventKind, EventRecord, Family, Identity, LOGS, LogRecord, PASTES, PasteRecord,
+    RejectRecord, Visibility, decode_batch,
 };
 
 const PASTE_V1: &[u8] = include_bytes!("released/paste.v1.bin");
 const EVENT_V1: &[u8] = include_bytes!("released/event.v1.bin");
 const LOG_V1: &[u8] = include_bytes!("released/log.v1.bin");
+const EVENT_V2: &[u8] = include_bytes!("released/event.v2.bin");
+const LOG_V2: &[u8] = include_bytes!("released/log.v2.bin");
+const REJECT_V1: &[u8] = include_bytes!("released/reject.v1.bin");
 const WHEN: i64 = 1_798_761_600_000_001;
 
 fn column(rows: &RecordBatch, name: &str) -> Vec<String> {
@@ -43,10 +47,25 @@ fn released_paste() -> PasteRecord {
 fn every_released_version_is_readable() {
     assert_eq!(PasteRecord::decode(PASTE_V1).unwrap(), released_paste());
     assert_eq!(column(&decode_batch(&PASTES, &[PASTE_V1]).rows, "visibility"), ["private"]);
-    let event = decode_batch(&EVENTS, &[EVENT_V1]).rows;
-    assert_eq!(column(&event, "kind"), ["share"]);
-    assert_eq!(column(&event, "occurred_at"), ["2027-01-01T00:00:00.000001Z"]);
-    assert_eq!(column(&decode_batch(&LOGS, &[LOG_V1]).rows, "message"), ["disk is 91% full"]);
+    let events = decode_batch(&EVENTS, &[EVENT_V1, EVENT_V2]).rows;
+    let lines = decode_batch(&LOGS, &[LOG_V1, LOG_V2]).rows;
+    assert_eq!(column(&events, "kind"), ["share"; 2]);
+    assert_eq!(column(&lines, "message"), ["disk is 91% full"; 2]);
+    for rows in [events, lines] {
+        assert_eq!(column(&rows, "occurred_at"), ["2027-01-01T00:00:00.000001Z"; 2]);
+        assert_eq!(column(&rows, "producer"), ["", "shop"]);
+    }
+    assert_eq!(RejectRecord::decode(REJECT_V1).unwrap().encode(), REJECT_V1);
+}
+
+#[test]
+fn only_a_record_that_its_producer_may_repeat_has_an_identity() {
+    let item = |index| Some(Identity::BatchItem { producer: Some("shop"), batch_id: &[1, 2], index });
+    let event = Some(Identity::Event { producer: Some("shop"), event_id: "e-1" });
+    assert_eq!([EVENT_V2, LOG_V2, REJECT_V1].map(Identity::of), [event, item(70), item(71)]);
+    let others =
+        [EVENT_V1, LOG_V1, PASTE_V1, &like("own"), &LogRecord::default().encode()].map(|it| Identity::of(it).is_some());
+    assert_eq!(others, [false; 5]);
 }
 
 #[test]
@@ -66,29 +85,40 @@ fn we_write_the_same_bytes_as_fastavro() {
         visitor: Some("v"),
         referrer_host: Some("example.org"),
         properties: Some(r#"{"n":1}"#),
+        producer: Some("shop"),
+        delivery: Delivery::AtLeastOnce,
         ..EventRecord::new("e-1", EventKind::Share, WHEN)
     };
-    let fields = Some(r#"{"pid":7}"#);
-    let line = LogRecord { message: "disk is 91% full", service: Some("api"), level: None, fields, occurred_at: WHEN };
+    let line = LogRecord {
+        message: Some("disk is 91% full"),
+        service: Some("api"),
+        level: None,
+        fields: Some(r#"{"pid":7}"#),
+        occurred_at: Some(WHEN),
+        producer: Some("shop"),
+        batch_id: Some(&Bytes::from_static(&[1, 2])),
+        batch_index: 70,
+    };
     assert_eq!(released_paste().encode(), PASTE_V1);
-    assert_eq!(event.encode(), EVENT_V1);
-    assert_eq!(line.encode(), LOG_V1);
+    assert_eq!(event.encode(), EVENT_V2);
+    assert_eq!(line.encode(), LOG_V2);
 }
 
 #[test]
 fn records_from_before_and_after_a_new_optional_field_are_read_side_by_side() {
     use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm};
-    let v1 = include_str!("../../avro/event.v1.avsc");
-    let mut v2: serde_json::Value = serde_json::from_str(v1).unwrap();
+    let newest = include_str!("../../avro/event.v2.avsc");
+    let mut next: serde_json::Value = serde_json::from_str(newest).unwrap();
     let region = serde_json::json!({"name": "region", "type": ["null", "string"], "default": null});
-    v2["fields"].as_array_mut().unwrap().push(region);
-    let Ok(Fingerprint::Rabin(fingerprint)) = AvroSchema::new(v2.to_string()).fingerprint(FingerprintAlgorithm::Rabin)
+    next["fields"].as_array_mut().unwrap().push(region);
+    let Ok(Fingerprint::Rabin(fingerprint)) =
+        AvroSchema::new(next.to_string()).fingerprint(FingerprintAlgorithm::Rabin)
     else {
         panic!("no fingerprint");
     };
     let newer = [&[0xC3, 0x01], &fingerprint.to_le_bytes()[..], &like("new")[10..], b"\x02\x04eu"].concat();
 
-    let decoded = decode_batch(&Family::new(&[v1, &v2.to_string()]), &[&like("old"), &newer, &like("older")]);
+    let decoded = decode_batch(&Family::new(&[newest, &next.to_string()]), &[&like("old"), &newer, &like("older")]);
 
     assert_eq!(decoded.unusable, []);
     assert_eq!(column(&decoded.rows, "event_id"), ["old", "new", "older"]);
@@ -135,6 +165,14 @@ proptest! {
         let ids = column(&decoded.rows, "event_id");
         prop_assert_eq!(ids.len() + decoded.unusable.len(), 3);
         prop_assert_eq!([&ids[0], &ids[ids.len() - 1]], ["before", "after"]);
+    }
+
+    #[test]
+    fn a_damaged_record_has_an_identity_only_if_it_decodes(is_event: bool, at: prop::sample::Index, byte: u8) {
+        let (family, record) = if is_event { (&*EVENTS, EVENT_V2) } else { (&*LOGS, LOG_V2) };
+        let mut damaged = record.to_vec();
+        *at.get_mut(&mut damaged) = byte;
+        prop_assert!(Identity::of(&damaged).is_none() || decode_batch(family, &[&damaged]).unusable.is_empty());
     }
 
     #[test]

@@ -32,8 +32,7 @@ impl Continuity {
         let mut suspects = Vec::new();
         for record in &batch.records {
             let (partition, at) = (record.position.partition, record.appended_at);
-            let next = Checkpoint { offset: record.position.offset + 1, last_record_at: Some(at) };
-            if let Some(before) = self.read.insert(partition, next)
+            if let Some(before) = self.read.insert(partition, Checkpoint::after(record))
                 && before.last_record_at.is_some_and(|last| last != at && at.duration_since(last).abs() >= SUSPECT_GAP)
                 && at >= self.since
             {

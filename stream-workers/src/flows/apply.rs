@@ -10,6 +10,7 @@ use super::catalog::{Catalog, Definition, State};
 use super::contexts::Contexts;
 use super::file::{FlowsFile, Start};
 use crate::Pipeline;
+use crate::deduplication::trimming::earliest_starts;
 
 /// Each flow has a consumer and a queue in every worker.
 const MAX_FLOWS: usize = 100;
@@ -49,11 +50,11 @@ impl Pipeline {
         let mut tables = Vec::new();
         for flow in changed() {
             let topic = self.stores.log.describe(flow.query.topic()).await?;
-            let starts = topic.held.iter().map(|(&partition, held)| match flow.start {
-                Start::Earliest => (partition, held.start),
-                Start::Latest => (partition, held.end),
-            });
-            let start = self.stores.log.checkpoints_at(flow.query.topic(), &starts.collect()).await?;
+            let starts = match flow.start {
+                Start::Earliest => earliest_starts(&self.stores, flow.query.topic(), &topic).await?,
+                Start::Latest => topic.held.iter().map(|(&partition, held)| (partition, held.end)).collect(),
+            };
+            let start = self.stores.log.checkpoints_at(flow.query.topic(), &starts).await?;
             tables.push(self.lake.flow_table(&flow.name, &flow.query, Some((&topic.incarnation, &start))).await?);
         }
         Catalog::update(&self.stores, |catalog| {

@@ -27,6 +27,7 @@ struct Pending {
     rows: Rows,
     rejects: Vec<Reject>,
     reject_bytes: usize,
+    repeats: usize,
     reached: Checkpoints,
 }
 
@@ -63,13 +64,13 @@ impl<'a> Committer<'a> {
         self.pending.as_ref().map_or(0, |pending| pending.rows.bytes() + pending.reject_bytes)
     }
 
-    pub async fn add(&mut self, output: Output, batch: &Batch) -> LakeResult<()> {
+    pub async fn add(&mut self, output: Output, batch: &Batch, repeats: usize) -> LakeResult<()> {
         let mut before = self.checkpoints.clone();
         before.extend(self.pending.iter().flat_map(|pending| &pending.reached));
-        self.advance(output, batch.checkpoints(&before)).await
+        self.advance(output, batch.checkpoints(&before), repeats).await
     }
 
-    async fn advance(&mut self, output: Output, reached: Checkpoints) -> LakeResult<()> {
+    async fn advance(&mut self, output: Output, reached: Checkpoints, repeats: usize) -> LakeResult<()> {
         let pending = match &mut self.pending {
             Some(pending) => pending,
             empty => empty.insert(Pending {
@@ -77,6 +78,7 @@ impl<'a> Committer<'a> {
                 rows: self.table.new_rows()?,
                 rejects: Vec::new(),
                 reject_bytes: 0,
+                repeats: 0,
                 reached: Checkpoints::new(),
             }),
         };
@@ -85,13 +87,14 @@ impl<'a> Committer<'a> {
         }
         pending.reject_bytes += output.rejects.iter().map(Reject::bytes).sum::<usize>();
         pending.rejects.extend(output.rejects);
+        pending.repeats += repeats;
         pending.reached.extend(reached);
         Ok(())
     }
 
     /// After an error this committer is of no more use: only the table knows what landed.
     pub async fn commit(&mut self) -> LakeResult<()> {
-        let Some(Pending { rows, rejects, reached, .. }) = self.pending.take() else { return Ok(()) };
+        let Some(Pending { rows, rejects, repeats, reached, .. }) = self.pending.take() else { return Ok(()) };
         let Pipeline { stores, lake, .. } = self.pipeline;
         // Records of a topic that was made again must not land under the old one's offsets.
         stores.log.describe_same(self.flow.topic, &self.incarnation).await?;
@@ -99,16 +102,17 @@ impl<'a> Committer<'a> {
         if Catalog::load(stores).await?.revision_of(&self.flow.name) != self.flow.revision {
             return Err(LakeError::Fenced);
         }
-        if !rejects.is_empty() {
-            lake.commit_rejects(&self.flow.name, &self.lineage, &rejects).await?;
+        let rejected = rejects.len();
+        if rejected > 0 {
+            lake.commit_rejects(stores, &self.flow.name, &self.lineage, rejects).await?;
             Failpoint::CommitRejectsLanded.reach();
         }
         let mut from = offsets_of(&self.checkpoints);
         from.retain(|partition, _| reached.contains_key(partition));
         self.table.commit(rows, Advance { lineage: self.lineage.clone(), from, to: reached.clone() }).await?;
         self.checkpoints.extend(reached);
-        metrics::counter!("spillway_rejects_total", "flow" => self.flow.name.to_string())
-            .increment(rejects.len() as u64);
+        metrics::counter!("spillway_rejects_total", "flow" => self.flow.name.to_string()).increment(rejected as u64);
+        metrics::counter!("spillway_repeats_total", "flow" => self.flow.name.to_string()).increment(repeats as u64);
         Ok(())
     }
 
@@ -134,7 +138,7 @@ impl<'a> Committer<'a> {
         resume_at.extend(&timed);
         if !rejects.is_empty() || !timed.is_empty() {
             rejects.iter().for_each(|note| tracing::warn!(flow = self.flow.name.as_str(), "{}", note.cause));
-            self.advance(Output { rejects, ..Output::default() }, resume_at).await?;
+            self.advance(Output { rejects, ..Output::default() }, resume_at, 0).await?;
         }
         self.commit().await
     }
@@ -166,7 +170,7 @@ async fn fork_if_truncated(
     }
     let notes: Vec<_> = truncations.iter().map(|(&partition, &offset)| Reject::lost_tail(partition, offset)).collect();
     notes.iter().for_each(|note| tracing::warn!(flow = flow.name.as_str(), "{}", note.cause));
-    pipeline.lake.commit_rejects(&flow.name, &lineage, &notes).await?;
+    pipeline.lake.commit_rejects(&pipeline.stores, &flow.name, &lineage, notes).await?;
     let from = truncations.keys().map(|partition| (*partition, checkpoints[partition].offset)).collect();
     let to = log.checkpoints_at(flow.topic, &truncations).await?;
     table.fork(&topic.incarnation, &partitions, Advance { lineage, from, to }).await

@@ -1,5 +1,6 @@
-//! Runs one flow: takes batches from its queue, puts them through its query, and says when to commit.
+//! Runs one flow: takes batches from its queue, drops their repeats, puts them through its query, and says when to commit.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use futures::{StreamExt, stream};
 use spillway_analytics::flow::{FloodGauge, FlowQuery, Output};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
-use spillway_domain::log::{Batch, Topic, flow_group};
+use spillway_domain::log::{Batch, Position, Topic, flow_group};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
@@ -18,6 +19,7 @@ use super::lineage::Lineage;
 use super::{Catalog, Flow, State, Tuning};
 use crate::Pipeline;
 use crate::consumer::{Assignment, Feed, Halt, Job, Queue, Size};
+use crate::deduplication::Deduplicator;
 
 /// What a query is given at once.
 const BATCH: Size = Size { bytes: 4 << 20, records: 8192 };
@@ -94,10 +96,12 @@ impl FlowJob {
             Committer::resume(&self.pipeline, flow, table, &assignment.topic, &assignment.partitions).await?;
         let limit = Size { bytes: tuning.queue_bytes as usize, records: tuning.queue_records.get() };
         let lineage = committer.lineage(&assignment.topic);
+        let deduplicator =
+            Deduplicator::resume(&self.pipeline, self.topic, &assignment.topic, committer.checkpoints()).await?;
         let feed = assignment.start(committer.checkpoints().clone(), limit);
 
         let linger = LONGEST_LINGER.min(commit_every / 4);
-        let mut outputs = transform_all(query, &feed, lineage, linger, tuning);
+        let mut outputs = transform_all(query, deduplicated(&feed, deduplicator, linger), lineage, tuning);
         let mut gauge = FloodGauge::new(tuning.max_rejects);
         let ending = loop {
             let next = tokio::select! {
@@ -111,7 +115,7 @@ impl FlowJob {
             };
             let Some(transformed) = next else { break Ok(()) };
             match transformed.and_then(|done| done.map(|done| done.measured_by(&mut gauge)).transpose()) {
-                Ok(Some(done)) => committer.add(done.output, &done.batch).await?,
+                Ok(Some(done)) => committer.add(done.output, &done.batch, done.repeats).await?,
                 ending => break ending.map(drop),
             }
             if committer.bytes() as u64 >= tuning.file_size {
@@ -142,33 +146,55 @@ impl FlowJob {
     }
 }
 
+struct Deduplicated {
+    batch: Batch,
+    repeats: HashSet<Position>,
+}
+
 struct Transformed {
     batch: Batch,
+    /// How many of its records were repeats.
+    repeats: usize,
     output: Output,
     /// What was cut from the batch's end, because its output was large enough.
-    rest: Option<Batch>,
+    rest: Option<Deduplicated>,
 }
 
 /// `None` if a lookup has changed, so that the query must be planned again.
 type Outcome = LakeResult<Option<Transformed>>;
 
+/// One batch at a time, since a window follows the log's order. It ends after an error.
+fn deduplicated(
+    feed: &Feed,
+    deduplicator: Deduplicator,
+    linger: Duration,
+) -> BoxStream<'static, LakeResult<Deduplicated>> {
+    let next = move |(queue, mut deduplicator): (Queue, Deduplicator)| async move {
+        let Some(batch) = queue.take(BATCH, linger).await else { return Ok(None) };
+        // As a task, so that a commit of this flow does not keep a shared window from the others.
+        let work = async move {
+            let repeats = deduplicator.repeats(&batch.records).await?;
+            Ok(Some((Deduplicated { batch, repeats }, (queue, deduplicator))))
+        };
+        spawn(work).await
+    };
+    stream::try_unfold((feed.queue.clone(), deduplicator), next).boxed()
+}
+
 /// Runs several batches at once, each as a task, and gives their results in the order of the log.
 fn transform_all(
     query: Arc<FlowQuery>,
-    feed: &Feed,
+    batches: BoxStream<'static, LakeResult<Deduplicated>>,
     lineage: Lineage,
-    linger: Duration,
     tuning: Tuning,
 ) -> BoxStream<'static, Outcome> {
-    let start = move |batch| {
-        let work = tokio::spawn(transform(query.clone(), lineage.clone(), batch, tuning.max_rejects));
-        let joined = AbortOnDropHandle::new(work);
-        async { joined.await.unwrap_or_else(|panic| Err(StoreError::Refused(panic.to_string()).into())) }
+    let start = move |batch: LakeResult<Deduplicated>| {
+        let (query, lineage) = (query.clone(), lineage.clone());
+        spawn(async move { transform(&query, &lineage, batch?, tuning.max_rejects).await })
     };
-    let take = move |queue: Queue| async move { Some((queue.take(BATCH, linger).await?, queue)) };
-    let firsts = stream::unfold(feed.queue.clone(), take).map(start.clone()).buffered(tuning.concurrency.get());
-    let next = move |(mut firsts, rest): (BoxStream<'static, Outcome>, Option<Batch>)| {
-        let rest = rest.map(&start);
+    let firsts = batches.map(start.clone()).buffered(tuning.concurrency.get());
+    let next = move |(mut firsts, rest): (BoxStream<'static, Outcome>, Option<Deduplicated>)| {
+        let rest = rest.map(Ok).map(&start);
         async {
             let mut outcome = match rest {
                 Some(rest) => rest.await,
@@ -181,13 +207,23 @@ fn transform_all(
     stream::unfold((firsts.boxed(), None), next).boxed()
 }
 
-async fn transform(query: Arc<FlowQuery>, lineage: Lineage, mut batch: Batch, max_rejects: u64) -> Outcome {
+/// It starts at once, and stops if the result is dropped.
+fn spawn<T: Send + 'static>(
+    work: impl Future<Output = LakeResult<T>> + Send + 'static,
+) -> impl Future<Output = LakeResult<T>> {
+    let joined = AbortOnDropHandle::new(tokio::spawn(work));
+    async { joined.await.unwrap_or_else(|panic| Err(StoreError::Refused(panic.to_string()).into())) }
+}
+
+async fn transform(query: &FlowQuery, lineage: &Lineage, input: Deduplicated, max_rejects: u64) -> Outcome {
     if !query.is_current().await? {
         return Ok(None);
     }
-    let output = lineage.run(&query, &batch.records, max_rejects).await?;
+    let Deduplicated { mut batch, repeats } = input;
+    let output = lineage.run(query, &batch.records, &repeats, max_rejects).await?;
     let rest = output.stopped_at.map(|index| batch.split_off(index));
-    Ok(Some(Transformed { batch, output, rest }))
+    let count = batch.records.iter().filter(|record| repeats.contains(&record.position)).count();
+    Ok(Some(Transformed { batch, repeats: count, output, rest: rest.map(|batch| Deduplicated { batch, repeats }) }))
 }
 
 impl Transformed {

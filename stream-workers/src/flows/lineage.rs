@@ -1,10 +1,11 @@
 //! Runs a flow's query for one lineage of its table.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use spillway_analytics::LakeResult;
 use spillway_analytics::flow::{EarlierReads, FlowQuery, FlowTable, Output};
-use spillway_domain::log::{Record, TopicState};
+use spillway_domain::log::{Position, Record, TopicState};
 
 #[derive(Clone)]
 pub struct Lineage {
@@ -17,11 +18,18 @@ impl Lineage {
         Self { name: name.to_owned(), earlier: table.earlier_reads(topic, name) }
     }
 
-    /// As [`FlowQuery::run`], but a record that has its rows in an earlier lineage makes none.
-    pub async fn run(&self, query: &FlowQuery, records: &[Record], max_rejects: u64) -> LakeResult<Output> {
+    /// As [`FlowQuery::run`], but a repeat makes no rows, nor does a record that has its rows in an earlier lineage.
+    pub async fn run(
+        &self,
+        query: &FlowQuery,
+        records: &[Record],
+        repeats: &HashSet<Position>,
+        max_rejects: u64,
+    ) -> LakeResult<Output> {
+        let is_passed_over = |record: &Record| repeats.contains(&record.position) || self.earlier.contains(record);
         let mut unread = Cow::Borrowed(records);
-        if records.iter().any(|record| self.earlier.contains(record)) {
-            unread.to_mut().retain(|record| !self.earlier.contains(record));
+        if records.iter().any(is_passed_over) {
+            unread.to_mut().retain(|record| !is_passed_over(record));
         }
         let output = query.run(&self.name, &unread, max_rejects).await?;
         let index_of = |index: usize| records.iter().position(|record| record.position == unread[index].position);

@@ -12,6 +12,7 @@ mod replay;
 mod tuning;
 
 use spillway_analytics::{Lake, LakeResult};
+use spillway_domain::log::Topic;
 
 pub use self::apply::{Change, Planned, Sample};
 pub use self::catalog::{Catalog, Flow, State};
@@ -19,10 +20,17 @@ pub use self::file::FlowsFile;
 pub(crate) use self::job::{FlowJob, Orders};
 pub use self::tuning::Tuning;
 
+/// Also gives those of an earlier release their new columns.
 pub(crate) async fn create_built_in_tables(lake: &Lake) -> LakeResult<()> {
     for flow in Catalog::default().flows() {
-        if lake.existing_flow_table(&flow.name).await?.is_none() {
-            lake.flow_table(&flow.name, &flow.plan_built_in().await?, None).await?;
+        // Planning is slow, and every command on the embedded profile comes through here.
+        let is_current = match lake.existing_flow_table(&flow.name).await? {
+            Some(table) => flow.topic == Topic::Pastes || table.has_all_columns_of(flow.topic)?,
+            None => false,
+        };
+        if !is_current {
+            let query = flow.plan_built_in().await?;
+            lake.flow_table(&flow.name, &query, None).await?.widen(&query).await?;
         }
     }
     Ok(())

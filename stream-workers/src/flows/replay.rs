@@ -2,17 +2,20 @@
 //!
 //! The flow's offsets never move, so it goes on landing rows, and wherever a replay stops no row is missing.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use spillway_analytics::flow::{FloodGauge, FlowQuery, FlowTable, Reject, Rows, Span};
+use spillway_analytics::flow::{FloodGauge, FlowQuery, FlowTable, Reject, RejectedRows, Rows, Span};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
-use spillway_domain::log::{Consumer, Offsets, Polled, Record, TopicState};
+use spillway_domain::log::{Consumer, Offsets, Polled, Position, Record, TopicState};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::lineage::Lineage;
 use super::{Catalog, Flow, State, Tuning};
+use crate::deduplication::Deduplicator;
+use crate::deduplication::trimming::earliest_starts;
 use crate::{Pipeline, sweeper};
 
 /// A step ends once it has made this much Parquet, or taken this long. Each step rewrites the old files at its edges.
@@ -43,9 +46,10 @@ async fn replay(pipeline: Pipeline, flow: Flow) -> LakeResult<()> {
     let table = flow.table(&pipeline, &query).await?;
     let topic = log.describe(flow.topic).await?;
     let mut spans = table.spans(&topic.incarnation, &table.stored(&**log, flow.topic, &topic).await?);
+    let starts = earliest_starts(&pipeline.stores, flow.topic, &topic).await?;
     for span in &mut spans {
         span.ranges.retain(|partition, range| {
-            range.start = range.start.max(topic.held[partition].start);
+            range.start = range.start.max(starts[partition]);
             range.start < range.end
         });
     }
@@ -75,6 +79,8 @@ struct Step {
     span: Span,
     lineage: Lineage,
     rows: Rows,
+    rejected_rows: RejectedRows,
+    /// Those that are not in `rejected_rows` yet.
     rejects: Vec<Reject>,
     reject_bytes: usize,
 }
@@ -93,21 +99,23 @@ impl Replay {
     /// Takes what it reads off the front of `left`.
     async fn read_step(&mut self, left: &mut Span) -> LakeResult<Step> {
         let lineage = Lineage::of(&self.table, &self.topic, &left.lineage);
-        let mut step =
-            Step { span: left.clone(), lineage, rows: self.table.new_rows()?, rejects: Vec::new(), reject_bytes: 0 };
+        let (rows, rejected_rows) =
+            (self.table.new_rows()?, self.pipeline.lake.rejected_rows(&self.flow.name, &left.lineage).await?);
+        let mut step = Step { span: left.clone(), lineage, rows, rejected_rows, rejects: Vec::new(), reject_bytes: 0 };
         step.span.ranges.values_mut().for_each(|range| range.end = range.start);
-        self.seek(left).await?;
+        let mut deduplicator = self.seek(left).await?;
         let (begun, mut progressed) = (Instant::now(), Instant::now());
         while !left.ranges.is_empty() && step.rows.flushed_bytes() < STEP_BYTES && begun.elapsed() < STEP_TIME {
             match self.consumer.poll(POLL_WAIT).await? {
-                Polled::Assigned(_) => self.seek(left).await?,
+                Polled::Assigned(_) => deduplicator = self.seek(left).await?,
                 Polled::OutOfRange => return Err(self.stopped("its records left the log")),
                 Polled::Nothing => {}
                 Polled::Records(mut batch) => {
                     batch.records.retain(|Record { position, .. }| {
                         left.ranges.get(&position.partition).is_some_and(|range| range.contains(&position.offset))
                     });
-                    self.transform(&batch.records, &mut step).await?;
+                    let repeats = deduplicator.repeats(&batch.records).await?;
+                    self.transform(&batch.records, &repeats, &mut step).await?;
                     for (partition, reached) in batch.reached {
                         if let (Some(left), Some(read)) =
                             (left.ranges.get_mut(&partition), step.span.ranges.get_mut(&partition))
@@ -126,15 +134,22 @@ impl Replay {
         Ok(step)
     }
 
-    async fn seek(&mut self, left: &Span) -> LakeResult<()> {
+    async fn seek(&mut self, left: &Span) -> LakeResult<Deduplicator> {
         let mut offsets: Offsets = self.topic.held.iter().map(|(&partition, held)| (partition, held.end)).collect();
         offsets.extend(left.ranges.iter().map(|(&partition, range)| (partition, range.start)));
-        Ok(self.consumer.start(&offsets).await?)
+        self.consumer.start(&offsets).await?;
+        let start = offsets.into_iter().map(|(partition, offset)| (partition, offset.into())).collect();
+        Ok(Deduplicator::resume(&self.pipeline, self.flow.topic, &self.topic, &start).await?)
     }
 
-    async fn transform(&mut self, mut records: &[Record], step: &mut Step) -> LakeResult<()> {
+    async fn transform(
+        &mut self,
+        mut records: &[Record],
+        repeats: &HashSet<Position>,
+        step: &mut Step,
+    ) -> LakeResult<()> {
         while !records.is_empty() {
-            let output = step.lineage.run(&self.query, records, self.tuning.max_rejects).await?;
+            let output = step.lineage.run(&self.query, records, repeats, self.tuning.max_rejects).await?;
             let run;
             (run, records) = records.split_at(output.stopped_at.unwrap_or(records.len()));
             self.gauge.measure(run, &output.rejects)?;
@@ -154,14 +169,14 @@ impl Replay {
         step.reject_bytes = 0;
         let rejects = std::mem::take(&mut step.rejects);
         if !rejects.is_empty() {
-            self.pipeline.lake.commit_rejects(&self.flow.name, &step.span.lineage, &rejects).await?;
+            step.rejected_rows.add(&self.pipeline.lake, &self.pipeline.stores, rejects).await?;
         }
         step.rows.flush().await
     }
 
     async fn swap_in(&mut self, mut step: Step) -> LakeResult<()> {
         self.flush(&mut step).await?;
-        let Pipeline { stores, lake, settings } = &self.pipeline;
+        let Pipeline { stores, lake, settings, .. } = &self.pipeline;
         let now = Catalog::load(stores).await?.flow(&self.flow.name)?;
         if (&now.query, &now.parameters) != (&self.flow.query, &self.flow.parameters) {
             return Err(self.stopped("the flow was changed"));
@@ -171,7 +186,8 @@ impl Replay {
         if step.span.ranges.iter().any(|(partition, range)| stored[partition] < range.end) {
             return Err(self.stopped("the log lost its newest records"));
         }
-        self.table.swap(lake, &step.span, step.rows, settings.lake.upkeep_memory).await
+        self.table.swap(lake, &step.span, step.rows, settings.lake.upkeep_memory).await?;
+        step.rejected_rows.swap(lake, &step.span, settings.lake.upkeep_memory).await
     }
 
     fn stopped(&self, cause: &str) -> LakeError {

@@ -8,6 +8,7 @@ use spillway_domain::log::{Backlog, Offsets, Topic, TopicState};
 use spillway_domain::time::{self, Period};
 
 use crate::Pipeline;
+use crate::deduplication::trimming::leave_windows;
 use crate::flows::{Catalog, State};
 use crate::lease::Lease;
 use crate::progress::{Reader, oldest_unstored};
@@ -73,6 +74,7 @@ async fn trim_topic(pipeline: &Pipeline, topic: Topic, state: &TopicState) -> La
                 pipeline.fail_and_skip(name, state, &cut).await?;
             }
         }
+        cut = leave_windows(&pipeline.stores, topic, state, &cut, retention).await?;
     }
     log.describe_same(topic, &state.incarnation).await?;
     Ok(log.trim(topic, &cut).await?)

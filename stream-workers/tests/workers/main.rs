@@ -4,6 +4,7 @@ mod analyst;
 mod applying;
 mod back_pressure;
 mod controlling;
+mod deduplicating;
 mod faulty_blobs;
 mod fencing;
 mod lake;

@@ -1,6 +1,8 @@
 use bytes::Bytes;
 use serde_json::json;
+use spillway_domain::key_service::KeyService;
 use spillway_domain::log::{Offsets, Topic};
+use spillway_schemas::RejectRecord;
 
 use crate::rig::{Rig, event, events, flow, name};
 
@@ -17,8 +19,8 @@ async fn a_poison_record_goes_to_rejected_and_its_neighbours_land() {
         rig.sql("SELECT event_id, log_offset FROM events ORDER BY 2").await,
         json!([["before", 0], ["after", 2]])
     );
-    let rejected = "SELECT flow, CAST(payload AS TEXT), log_offset, cause LIKE 'not Avro%' FROM rejected";
-    assert_eq!(rig.sql(rejected).await, json!([["events", "junk", 1, true]]));
+    let rejected = "SELECT flow, payload, size, log_offset, cause LIKE 'not Avro%' FROM rejected";
+    assert_eq!(rig.sql(rejected).await, json!([["events", null, 4, 1, true]]));
     assert_eq!(rig.status("events").await.rejects, Some(1));
 }
 
@@ -35,6 +37,54 @@ async fn a_row_that_fails_in_a_query_is_rejected_once_and_the_rest_of_its_batch_
     assert_eq!(rig.sql("SELECT event_id, share FROM shares ORDER BY 1").await, json!([["a", 25], ["c", 20]]));
     let rejected = "SELECT flow, log_offset, cause ILIKE '%divide by zero%' FROM rejected";
     assert_eq!(rig.sql(rejected).await, json!([["shares", 1, true]]));
+    let shown = "SELECT json_get_str(payload, 'event_id'), json_get_str(payload, 'properties') FROM rejected";
+    assert_eq!(rig.sql(shown).await, json!([["b", r#"{"n": 0}"#]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replay_removes_the_rejects_that_it_lands_and_no_others() {
+    const STRICT: &str = "SELECT CAST(event_id AS INT) AS n FROM events";
+    let rig = Rig::new().await;
+    rig.apply(&(flow("mended", STRICT) + &flow("other", STRICT))).await;
+    rig.post(["1", "#2", "three"].map(|id| event(id, "{}"))).await;
+    rig.pipeline.maintain().await.unwrap();
+    rig.apply(&flow("mended", "SELECT CAST(replace(event_id, '#', '') AS INT) AS n FROM events")).await;
+    rig.pipeline.replay_flow(&name("mended")).await.unwrap();
+
+    assert_eq!(rig.sql("SELECT n FROM mended ORDER BY 1").await, json!([[1], [2]]));
+    let rejects = rig.sql("SELECT flow, log_offset FROM rejected ORDER BY 1, 2").await;
+    assert_eq!(rejects, json!([["mended", 2], ["other", 1], ["other", 2]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_a_node_rejected_is_noted_once_for_all_flows_and_is_no_flood() {
+    let rig = Rig::with(|settings| settings.flows.max_rejects = 3).await;
+    rig.apply(&flow("copy", "SELECT event_id FROM events")).await;
+    let (payload, producer, batch_id) = (Some("{}".into()), Some("shop".into()), None);
+    let reject = RejectRecord { cause: "no `kind`".into(), payload, size: 3, producer, batch_id, batch_index: 0 };
+    rig.post(vec![reject.encode(); 10]).await;
+    rig.pipeline.maintain().await.unwrap();
+
+    let noted =
+        rig.sql("SELECT flow, cause, payload, size, producer, count(*) FROM rejected GROUP BY 1, 2, 3, 4, 5").await;
+    assert_eq!(noted, json!([["events", "no `kind`", "{}", 3, "shop", 10]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn neither_the_payload_nor_the_cause_of_a_reject_holds_a_pastes_key() {
+    let rig = Rig::new().await;
+    let (_, key) = KeyService::new(&rig.pipeline.stores).take().await.unwrap();
+    rig.apply(&flow("numbers", "SELECT CAST(event_id AS INT) AS n FROM events")).await;
+    rig.post([event(key.as_str(), "{}")]).await;
+    rig.pipeline.stores.log.append(Topic::Logs, format!("GET /{key}").into()).await.unwrap();
+    rig.pipeline.maintain().await.unwrap();
+
+    let rejects = rig.sql("SELECT payload, cause FROM rejected ORDER BY flow").await;
+    assert_eq!(rejects[0][0], "GET /[redacted]");
+    assert!(
+        rejects[1][1].as_str().unwrap().contains("[redacted]") && !rejects.to_string().contains(key.as_str()),
+        "{rejects}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

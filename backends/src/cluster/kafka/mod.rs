@@ -11,6 +11,7 @@ mod reader;
 mod stamp;
 mod topics;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,20 +23,23 @@ use spillway_domain::backoff::Backoff;
 use spillway_domain::install::Install;
 use spillway_domain::key::PasteId;
 use spillway_domain::key_service::SerialMark;
-use spillway_domain::log::{Checkpoints, Consumer, Log, Offsets, Position, Record, Topic, TopicState, Unappended};
+use spillway_domain::log::{
+    Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, Topic, TopicState, Unappended,
+};
 use spillway_domain::settings::{self, Settings};
 
 use self::brokers::Brokers;
 use self::consumer::KafkaConsumer;
 use self::crew::Crew;
 use self::producer::Appender;
-use self::reader::Reader;
+use self::reader::{Prefetch, Reader};
 use self::stamp::StampedTopics;
 use super::is_missing;
 
 /// Fetches by position at once. They have threads of their own, so that a crowd of them holds up no lake commit.
 const FETCHERS: usize = 4;
 const INSPECTORS: usize = 2;
+const SCANNERS: usize = 2;
 const CREATE_ATTEMPTS: usize = 12;
 
 /// Our clients of the brokers.
@@ -44,17 +48,20 @@ pub struct Cluster {
     appender: Appender,
     fetchers: Crew<Reader>,
     inspectors: Crew<Reader>,
+    scanners: Crew<Reader>,
 }
 
 impl Cluster {
     /// Connects to nothing: each client is made when it is first needed.
     pub fn new(settings: &settings::Kafka) -> StoreResult<Self> {
         let brokers = Arc::new(Brokers::new(settings)?);
-        let readers = |count| Crew::start(&brokers, (0..count).map(|_| Reader::new(brokers.clone())));
+        let readers =
+            |count, prefetch| Crew::start(&brokers, (0..count).map(|_| Reader::new(brokers.clone(), prefetch)));
         Ok(Self {
             appender: Appender::new(brokers.clone()),
-            fetchers: readers(FETCHERS)?,
-            inspectors: readers(INSPECTORS)?,
+            fetchers: readers(FETCHERS, Prefetch::ONE_RECORD)?,
+            inspectors: readers(INSPECTORS, Prefetch::ONE_RECORD)?,
+            scanners: readers(SCANNERS, Prefetch::RANGE)?,
             brokers,
         })
     }
@@ -108,6 +115,10 @@ impl Log for KafkaLog {
 
     async fn fetch(&self, topic: Topic, position: Position) -> StoreResult<Option<Record>> {
         self.0.checked().await?.fetchers.call(move |reader| reader.fetch(topic.name(), position)).await
+    }
+
+    async fn read(&self, topic: Topic, partition: Partition, range: Range<Offset>) -> StoreResult<Option<Vec<Record>>> {
+        self.0.checked().await?.scanners.call(move |reader| reader.read(topic.name(), partition, range)).await
     }
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState> {

@@ -10,6 +10,7 @@ use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, T
 use rdkafka::{ClientContext, Message};
 use spillway_domain::StoreResult;
 use spillway_domain::log::{Position, Unappended};
+use spillway_schemas::partition_key;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -81,7 +82,11 @@ impl Appender {
         let (mut failure, mut awaited) = (None, 0);
         for (index, payload) in payloads.iter().enumerate() {
             let ticket = Box::new(Ticket { index, reporter: reporter.clone() });
-            if let Err(error) = client.enqueue(BaseRecord::with_opaque_to(&name, ticket).payload(&payload[..])).await {
+            let record = BaseRecord {
+                key: partition_key(payload),
+                ..BaseRecord::with_opaque_to(&name, ticket).payload(&payload[..])
+            };
+            if let Err(error) = client.enqueue(record).await {
                 failure = Some(error);
                 break;
             }
@@ -127,7 +132,9 @@ impl Client {
             .set("acks", "all")
             .set("delivery.timeout.ms", millis(DELIVERY_TIMEOUT))
             .set("linger.ms", millis(LINGER))
-            // Each record picks its own partition, so that one large append spreads over all of them.
+            // Where a key goes must never change, or a retry would miss its first copy.
+            .set("partitioner", "murmur2_random")
+            // Each record without a key picks its own partition, so that one large append spreads over all of them.
             .set("sticky.partitioning.linger.ms", "0")
             .set("message.max.bytes", MAX_BATCH_BYTES.to_string())
             .set("queue.buffering.max.kbytes", QUEUE_KIB.to_string())
@@ -140,7 +147,7 @@ impl Client {
         self.0.as_ref().expect("it is taken only on drop")
     }
 
-    async fn enqueue(&self, mut record: BaseRecord<'_, (), [u8], Box<Ticket>>) -> Result<(), KafkaError> {
+    async fn enqueue(&self, mut record: BaseRecord<'_, [u8], [u8], Box<Ticket>>) -> Result<(), KafkaError> {
         let mut deadline = None;
         loop {
             let Err((error, returned)) = self.producer().send(record) else { return Ok(()) };

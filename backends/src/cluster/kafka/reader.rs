@@ -1,13 +1,14 @@
-//! A client in no group, which asks about topics and fetches single records. Its calls block.
+//! A client in no group, which asks about topics and fetches records by their offsets. Its calls block.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{Message, TopicPartitionList};
 use spillway_domain::StoreResult;
 use spillway_domain::backoff::Backoff;
 use spillway_domain::log::{Checkpoints, Offset, Partition, Position, Record, TopicState};
@@ -15,11 +16,10 @@ use spillway_domain::log::{Checkpoints, Offset, Partition, Position, Record, Top
 use super::brokers::{Brokers, Noting, code_of, is_about_connection, millis, to_record};
 use super::crew::Hand;
 use super::{commit_metadata, native};
+use crate::record::Allowance;
 
 /// For a question and its retries.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// The broker sends the first batch whole, whatever this says, and that holds the record.
-const FETCH_BYTES: usize = 16 << 10;
 /// A fetch waits behind whatever the client asked for after the last one, so none of its waits may be long.
 const FETCH_WAIT: Duration = Duration::from_millis(2);
 /// librdkafka reads nothing without a group's name, but this group is never joined.
@@ -27,8 +27,22 @@ const UNJOINED_GROUP: &str = "fetch";
 
 type Client = BaseConsumer<Noting>;
 
+/// What a client asks for at once, and holds at most before it stops asking.
+#[derive(Clone, Copy)]
+pub struct Prefetch {
+    bytes: usize,
+    records: usize,
+}
+
+impl Prefetch {
+    /// The broker sends the first batch whole, whatever this says, and that holds the record.
+    pub const ONE_RECORD: Self = Self { bytes: 16 << 10, records: 1 };
+    pub const RANGE: Self = Self { bytes: 1 << 20, records: 8192 };
+}
+
 pub struct Reader {
     pub brokers: Arc<Brokers>,
+    prefetch: Prefetch,
     client: Option<Client>,
 }
 
@@ -39,8 +53,8 @@ impl Hand for Reader {
 }
 
 impl Reader {
-    pub fn new(brokers: Arc<Brokers>) -> Self {
-        Self { brokers, client: None }
+    pub fn new(brokers: Arc<Brokers>, prefetch: Prefetch) -> Self {
+        Self { brokers, prefetch, client: None }
     }
 
     pub fn describe(&mut self, topic: &str) -> StoreResult<TopicState> {
@@ -70,22 +84,30 @@ impl Reader {
         })
     }
 
-    pub fn fetch(&mut self, topic: &str, position: Position) -> StoreResult<Option<Record>> {
-        if position.partition < 0 || position.offset < 0 {
+    pub fn fetch(&mut self, topic: &str, Position { partition, offset }: Position) -> StoreResult<Option<Record>> {
+        Ok(self.read(topic, partition, offset..offset.saturating_add(1))?.and_then(|mut records| records.pop()))
+    }
+
+    pub fn read(
+        &mut self,
+        topic: &str,
+        partition: Partition,
+        range: Range<Offset>,
+    ) -> StoreResult<Option<Vec<Record>>> {
+        if partition < 0 || range.start < 0 {
             return Ok(None);
         }
-        let wanted = self.brokers.partition_list(topic, &[(position.partition, position.offset)].into());
-        let fetched = wanted.and_then(|wanted| fetch_first(self.client()?, &wanted));
-        let error = match fetched {
-            Ok(record) => return Ok(record.filter(|record| record.position == position)),
+        let start = self.brokers.partition_list(topic, &[(partition, range.start)].into());
+        let error = match start.and_then(|start| read_from(self.client()?, &start, &range)) {
+            Ok(records) => return Ok(records),
             Err(error) => error,
         };
         if is_about_connection(&error) {
             return Err(self.brokers.unavailable(error));
         }
         // What the client knows of the topic may be stale, so a broker has the last word.
-        match self.describe(topic)?.held.get(&position.partition) {
-            Some(held) if held.contains(&position.offset) => Err(self.brokers.unavailable(error)),
+        match self.describe(topic)?.held.get(&partition) {
+            Some(held) if held.contains(&range.start) => Err(self.brokers.unavailable(error)),
             _ => Ok(None),
         }
     }
@@ -124,8 +146,9 @@ impl Reader {
             Some(client) => client,
             None => self
                 .brokers
-                .consumer_config(UNJOINED_GROUP, FETCH_BYTES)
-                .set("queued.min.messages", "1")
+                .consumer_config(UNJOINED_GROUP, self.prefetch.bytes)
+                .set("queued.min.messages", self.prefetch.records.to_string())
+                .set("queued.max.messages.kbytes", (self.prefetch.bytes >> 10).to_string())
                 .set("fetch.wait.max.ms", millis(FETCH_WAIT))
                 .set("fetch.queue.backoff.ms", millis(FETCH_WAIT))
                 .set("fetch.error.backoff.ms", millis(10 * FETCH_WAIT))
@@ -140,22 +163,31 @@ impl Reader {
     }
 }
 
-/// The first record from an offset on, if there is one.
-fn fetch_first(client: &Client, wanted: &TopicPartitionList) -> KafkaResult<Option<Record>> {
-    let deadline = Instant::now() + PATIENCE;
-    client.assign(wanted)?;
-    let fetched = loop {
+/// The first records of `range`, which begins at `start`; `None` if the log does not hold that offset.
+fn read_from(client: &Client, start: &TopicPartitionList, range: &Range<Offset>) -> KafkaResult<Option<Vec<Record>>> {
+    let (deadline, mut allowance, mut records) = (Instant::now() + PATIENCE, Allowance::of_range(range), Vec::new());
+    client.assign(start)?;
+    let outcome = loop {
+        if allowance.is_spent() {
+            break Ok(Some(records));
+        }
         match client.poll(remaining(deadline)) {
-            Some(Ok(message)) => break Ok(Some(to_record(&message))),
-            Some(Err(KafkaError::PartitionEOF(_) | KafkaError::MessageConsumption(Code::AutoOffsetReset))) => {
-                break Ok(None);
+            Some(Ok(message)) if message.offset() < range.end => {
+                allowance.take(message.payload_len());
+                records.push(to_record(&message));
+                if message.offset() + 1 == range.end || Instant::now() >= deadline {
+                    break Ok(Some(records));
+                }
             }
+            Some(Ok(_) | Err(KafkaError::PartitionEOF(_))) => break Ok(Some(records)),
+            Some(Err(KafkaError::MessageConsumption(Code::AutoOffsetReset))) => break Ok(None),
             Some(Err(error)) if !is_about_connection(&error) => break Err(error),
-            _ if Instant::now() >= deadline => break Err(KafkaError::MessageConsumption(Code::OperationTimedOut)),
-            _ => {}
+            _ if Instant::now() < deadline => {}
+            _ if records.is_empty() => break Err(KafkaError::MessageConsumption(Code::OperationTimedOut)),
+            _ => break Ok(Some(records)),
         }
     };
-    client.unassign().and(fetched)
+    client.unassign().and(outcome)
 }
 
 fn offsets_at(

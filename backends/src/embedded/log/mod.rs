@@ -4,6 +4,7 @@ mod chunks;
 mod consumer;
 mod mark;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -127,6 +128,11 @@ impl Log for SqliteLog {
     async fn fetch(&self, topic: Topic, position: Position) -> StoreResult<Option<Record>> {
         let found = self.file(topic).db.read(move |db| chunks::read(db, position.offset, Allowance::ONE_RECORD));
         Ok(found.await?.into_iter().flatten().find(|record| record.position == position))
+    }
+
+    async fn read(&self, topic: Topic, partition: Partition, range: Range<Offset>) -> StoreResult<Option<Vec<Record>>> {
+        let found = self.file(topic).db.read(move |db| chunks::read(db, range.start, Allowance::of_range(&range)));
+        Ok(found.await?.filter(|_| partition == PARTITION))
     }
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState> {

@@ -62,7 +62,7 @@ async fn a_worker_that_wakes_from_a_stall_repeats_no_commit_and_undoes_no_erasur
     writer.signal("CONT");
     committer.signal("CONT");
     // Only these two can store the next pastes, so by then they have done with their stale ones.
-    let other_flows = site.start(["worker", "--only", "events"]).await;
+    let other_flows = site.start(["worker", "--only", "events,logs,visits"]).await;
     trial.upload(trial.plan.round).await;
     trial.leave();
     site.drained().await;

@@ -3,6 +3,7 @@
 mod examples;
 mod lookups;
 mod posting;
+mod retrying;
 mod steering;
 
 use serde_json::Value;

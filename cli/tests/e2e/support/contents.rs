@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use futures::TryStreamExt;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{ObjectStore, ObjectStoreExt};
 
 use spillway_domain::log::{Position, Topic};
@@ -61,14 +61,7 @@ impl Contents {
     }
 
     async fn add_bucket(&mut self, s3: &S3, name: &str, place: &str) {
-        let bucket = AmazonS3Builder::new()
-            .with_endpoint(s3.endpoint.as_ref().unwrap())
-            .with_allow_http(true)
-            .with_access_key_id(s3.access_key_id.as_ref().unwrap())
-            .with_secret_access_key(&s3.secret_access_key.as_ref().unwrap().0)
-            .with_bucket_name(name)
-            .build()
-            .unwrap();
+        let bucket = bucket(s3, name);
         for object in bucket.list(None).try_collect::<Vec<_>>().await.unwrap() {
             let bytes = bucket.get(&object.location).await.unwrap().bytes().await.unwrap();
             self.add(format!("{place}/{}", object.location), &bytes);
@@ -90,4 +83,15 @@ impl Contents {
             }
         }
     }
+}
+
+pub fn bucket(s3: &S3, name: &str) -> AmazonS3 {
+    AmazonS3Builder::new()
+        .with_endpoint(s3.endpoint.as_ref().unwrap())
+        .with_allow_http(true)
+        .with_access_key_id(s3.access_key_id.as_ref().unwrap())
+        .with_secret_access_key(&s3.secret_access_key.as_ref().unwrap().0)
+        .with_bucket_name(name)
+        .build()
+        .unwrap()
 }

@@ -15,7 +15,7 @@ mod wait;
 
 pub use self::client::{Client, Reply, Uploaded};
 pub use self::command::{Command, Outcome};
-pub use self::contents::Contents;
+pub use self::contents::{Contents, bucket};
 pub use self::process::Process;
 pub use self::proxy::{Conduct, Fault, S3Proxy};
 pub use self::restore::{SavedIndex, SavedLog, cassandra, lock_database};

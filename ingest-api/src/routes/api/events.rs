@@ -2,7 +2,6 @@
 
 use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
-use spillway_domain::log::Topic;
 use utoipa::ToSchema;
 
 use crate::batch::{self, Report, event::EventReader};
@@ -14,9 +13,9 @@ use crate::problem::Problem;
 struct Event {
     #[schema(pattern = "^(impression|like|share|follow|unfollow|visit)$")]
     kind: String,
-    /// The lake counts each once a day, which makes a retry harmless.
+    /// A repeat by the same producer within an hour does not land again.
     event_id: Option<String>,
-    /// Epoch seconds and milliseconds are taken too.
+    /// Epoch times are taken too.
     #[schema(format = DateTime)]
     occurred_at: Option<String>,
     /// A paste's key.
@@ -29,11 +28,11 @@ struct Event {
 
 /// Post events
 ///
-/// The body may also be one object or JSON Lines, and may be sent with `Content-Encoding: gzip`.
+/// The body may also be one object or JSON Lines, and may be compressed with gzip, deflate or zstd.
 #[utoipa::path(post, path = "/api/v1/events", tag = "lake",
     security(("api_key" = ["producer"]), ("login" = ["producer"])), request_body = Vec<Event>,
+    params(("Idempotency-Key" = Option<String>, Header, description = "Makes the batch safe to retry for an hour")),
     responses((status = 202, description = "The accepted items are durable", body = Report)))]
 pub async fn post_events(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    let mut reader = EventReader::new(node.clone());
-    batch::accept(&node, &request, payload, Topic::Events, move |event| reader.encode(event)).await
+    batch::accept(&node, &request, payload, EventReader::new(node.clone())).await
 }

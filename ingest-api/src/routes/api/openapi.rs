@@ -92,7 +92,7 @@ fn add_shared_answers(path: &str, method: &str, operation: &mut Value) {
         ("405", is_write && path != "/api/v1/sql", "This node serves reads only"),
         ("408", has_body, "The body arrived too slowly"),
         ("413", has_body, "The body is too large"),
-        ("415", has_body, "The `Content-Encoding` is not `gzip`"),
+        ("415", has_body, "The `Content-Encoding` is not `gzip`, `deflate` or `zstd`"),
         ("429", has_body || path.contains("{key}"), "A rate limit is reached"),
         ("503", true, "A store is down, or the node is full"),
     ];

@@ -1,13 +1,16 @@
 //! Checks a site that has stopped against the history of what it acknowledged.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::iter;
 
+use arrow::array::AsArray;
 use futures::{StreamExt, stream};
 use spillway_domain::Stores;
-use spillway_domain::log::Topic;
+use spillway_domain::log::{Position, Topic};
+use spillway_schemas::{EVENTS, decode_batch};
 
 use super::history::{Fate, Finding, History, Paste};
+use super::snapshot;
 use crate::support::{Client, Site};
 
 const READS_AT_ONCE: usize = 32;
@@ -17,10 +20,29 @@ pub async fn run(site: &Site, stores: &Stores, history: &History) -> Vec<Finding
     let mut findings = Vec::new();
     let paste_ids = history.pastes.values().map(|paste| paste.id.to_string());
     findings.extend(once_each(site, "SELECT paste_id FROM pastes", paste_ids).await);
-    findings.extend(once_each(site, "SELECT event_id FROM events", history.events.iter().cloned()).await);
+    findings.extend(once_each(site, "SELECT event_id FROM events", iter::empty()).await);
+    site.run(["snapshot", "create", "audit"]).await;
+    let (events, lines) = (&history.events, &history.lines);
+    for (table, column, posted) in
+        [("events", "target", events), ("visits", "target", events), ("logs", "message", lines)]
+    {
+        let query = format!("SELECT {column} FROM {table} WHERE {column} IS NOT NULL");
+        findings.extend(once_each(site, &query, posted.iter().cloned()).await);
+        let values = snapshot::values(site, "audit", table, column).await;
+        findings.extend(once_each_in(
+            &format!("the snapshot's {table}"),
+            values.iter().map(String::as_str),
+            posted.iter().cloned(),
+        ));
+    }
+    let repeats = repeated_events(stores).await;
+    println!("the log holds {} repeats of events", repeats.len());
     for topic in [Topic::Pastes, Topic::Events] {
         let held = stores.log.describe(topic).await.unwrap().held;
-        let places = held.iter().flat_map(|(partition, held)| (0..held.end).map(move |at| format!("{partition},{at}")));
+        let places =
+            held.iter().flat_map(|(&partition, held)| (0..held.end).map(move |offset| Position { partition, offset }));
+        let places = places.filter(|place| topic == Topic::Pastes || !repeats.contains(place));
+        let places = places.map(|Position { partition, offset }| format!("{partition},{offset}"));
         let landed = format!(
             "SELECT log_incarnation, log_partition, log_offset FROM {topic}
              UNION ALL SELECT log_incarnation, log_partition, log_offset FROM rejected WHERE flow = '{topic}'"
@@ -52,13 +74,37 @@ pub async fn run(site: &Site, stores: &Stores, history: &History) -> Vec<Finding
 /// The query must give each of `expected`, as a line of CSV. It may give more, since a request that was not
 /// acknowledged may have taken effect, but nothing twice.
 async fn once_each(site: &Site, query: &str, expected: impl Iterator<Item = String>) -> Vec<Finding> {
-    let (csv, mut counts) = (site.run(["sql", query, "--format", "csv"]).await, BTreeMap::new());
-    csv.lines().skip(1).for_each(|line| *counts.entry(line).or_insert(0) += 1);
+    once_each_in(query, site.run(["sql", query, "--format", "csv"]).await.lines().skip(1), expected)
+}
+
+fn once_each_in<'a>(
+    place: &str,
+    found: impl Iterator<Item = &'a str>,
+    expected: impl Iterator<Item = String>,
+) -> Vec<Finding> {
+    let mut counts = BTreeMap::new();
+    found.for_each(|line| *counts.entry(line).or_insert(0) += 1);
     let lost = expected.filter(|line| !counts.contains_key(line.as_str()));
-    let lost = lost.map(|line| Finding::Lost(format!("{line} is not in {query}")));
+    let lost = lost.map(|line| Finding::Lost(format!("{line} is not in {place}")));
     let repeated = counts.iter().filter(|(_, count)| **count > 1);
-    lost.chain(repeated.map(|(line, count)| Finding::Duplicated(format!("{line} is {count} times in {query}"))))
+    lost.chain(repeated.map(|(line, count)| Finding::Duplicated(format!("{line} is {count} times in {place}"))))
         .collect()
+}
+
+/// The records whose `event_id` came earlier in their partition. They alone may be in no table.
+async fn repeated_events(stores: &Stores) -> HashSet<Position> {
+    let (mut seen, mut repeats) = (HashSet::new(), HashSet::new());
+    for (partition, held) in stores.log.describe(Topic::Events).await.unwrap().held {
+        let mut scan = stores.log.scan(Topic::Events, partition, held);
+        while let Some(records) = scan.next().await.unwrap() {
+            let decoded = decode_batch(&EVENTS, &records.iter().map(|it| &it.payload[..]).collect::<Vec<_>>());
+            let usable = (0..records.len()).filter(|index| decoded.unusable.iter().all(|(other, _)| other != index));
+            for (index, id) in usable.zip(decoded.rows["event_id"].as_string::<i32>().iter().flatten()) {
+                repeats.extend((!seen.insert((partition, id.to_owned()))).then_some(records[index].position));
+            }
+        }
+    }
+    repeats
 }
 
 async fn read_back(node: &Client, stores: &Stores, key: &str, paste: &Paste) -> Option<Finding> {

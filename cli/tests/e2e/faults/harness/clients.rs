@@ -1,16 +1,17 @@
-//! One seeded client. It uploads small pastes, and now and then reads, deletes or burns one, or posts events.
+//! One seeded client. It uploads small pastes, and now and then reads, deletes or burns one, or posts a batch.
 
 use std::time::Duration;
 
 use rand::prelude::*;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
+use spillway_domain::log::Topic;
 
 use super::Board;
 use super::history::{Fate, Finding, History, Paste};
 use crate::support::{Client, Reply};
 
-const EVENTS_A_BATCH: usize = 20;
+const ITEMS_A_BATCH: usize = 20;
 const REST_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 pub struct Visitor {
@@ -18,6 +19,15 @@ pub struct Visitor {
     rng: StdRng,
     producer_key: String,
     board: Board,
+    last_batch: Option<Batch>,
+}
+
+struct Batch {
+    topic: Topic,
+    idempotency_key: Option<String>,
+    items: Value,
+    /// How often the clients had rested when it was first sent.
+    rests: usize,
 }
 
 struct Made {
@@ -28,7 +38,13 @@ struct Made {
 
 impl Visitor {
     pub fn new(number: usize, seed: u64, producer_key: &str, board: Board) -> Self {
-        Self { number, rng: StdRng::seed_from_u64(seed), producer_key: producer_key.to_owned(), board }
+        Self {
+            number,
+            rng: StdRng::seed_from_u64(seed),
+            producer_key: producer_key.to_owned(),
+            board,
+            last_batch: None,
+        }
     }
 
     pub async fn run(mut self) {
@@ -41,8 +57,10 @@ impl Visitor {
                 0..3 => self.delete(text).await,
                 3..6 => self.burn(text).await,
                 6..11 => self.upload_until_acknowledged(&name, text).await,
-                11..16 => self.post_events(&name).await,
-                16..21 => self.read_back(text).await,
+                11..16 => self.post(Topic::Events, &name, false).await,
+                16..20 => self.post(Topic::Events, &name, true).await,
+                20..23 => self.post(Topic::Logs, &name, true).await,
+                23..28 => self.read_back(text).await,
                 _ => self.upload(text, false).await.map(drop),
             };
             self.board.send_modify(|state| state.busy -= 1);
@@ -88,14 +106,34 @@ impl Visitor {
         self.confirm_gone(&made).await
     }
 
-    async fn post_events(&self, name: &str) -> Option<()> {
-        let ids: Vec<String> = (0..EVENTS_A_BATCH).map(|index| format!("{name}-{index}")).collect();
-        let events: Value = ids.iter().map(|id| json!({ "kind": "visit", "event_id": id })).collect();
-        let request = |node: &Client| node.request(Method::POST, "/api/v1/events").bearer_auth(&self.producer_key);
-        let reply = self.send(202, |node| request(node).json(&events)).await?.json();
-        self.require(reply["accepted"] == EVENTS_A_BATCH, || Finding::WrongAnswer(reply.to_string()))?;
-        self.note(|history| history.events.extend(ids));
-        Some(())
+    /// Posts a batch until it is acknowledged, and once more. Then it repeats the batch before, which may by now lie on
+    /// the other side of a kill or a rebalance.
+    async fn post(&mut self, topic: Topic, name: &str, has_key: bool) -> Option<()> {
+        let names: Vec<String> = (0..ITEMS_A_BATCH).map(|index| format!("{name}-{index}")).collect();
+        let item = |name| match topic {
+            Topic::Logs => json!({ "message": name }),
+            _ => json!({ "kind": "visit", "target": name, "event_id": (!has_key).then_some(name) }),
+        };
+        let (items, rests) = (names.iter().map(item).collect(), self.board.borrow().rests);
+        let batch = Batch { topic, idempotency_key: has_key.then(|| name.to_owned()), items, rests };
+        let reply = loop {
+            if let Some(reply) = self.send_batch(&batch).await {
+                break reply.json();
+            }
+        };
+        self.require(reply["accepted"] == ITEMS_A_BATCH, || Finding::WrongAnswer(reply.to_string()))?;
+        self.note(|history| if topic == Topic::Logs { &mut history.lines } else { &mut history.events }.extend(names));
+        self.send_batch(&batch).await;
+        let earlier = self.last_batch.replace(batch).filter(|earlier| earlier.rests == rests)?;
+        self.send_batch(&earlier).await.map(drop)
+    }
+
+    async fn send_batch(&self, Batch { topic, idempotency_key, items, .. }: &Batch) -> Option<Reply> {
+        let request = |node: &Client| {
+            let request = node.request(Method::POST, &format!("/api/v1/{topic}")).bearer_auth(&self.producer_key);
+            idempotency_key.iter().fold(request.json(items), |request, key| request.header("idempotency-key", key))
+        };
+        self.send(202, request).await
     }
 
     async fn read(&self, Made { key, text, .. }: &Made) -> Option<()> {

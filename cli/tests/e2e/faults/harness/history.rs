@@ -7,8 +7,9 @@ use std::fmt;
 pub struct History {
     /// By key.
     pub pastes: BTreeMap<String, Paste>,
-    /// The `event_id` of each. None is ever sent twice.
+    /// The `target` of each, and the `message` of each log line. All are sent twice or more.
     pub events: Vec<String>,
+    pub lines: Vec<String>,
     /// Requests that got 503, and those that got no reply.
     pub refusals: usize,
     pub silences: usize,
@@ -46,9 +47,10 @@ pub enum Finding {
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { pastes, events, refusals, silences, looks, findings } = self;
+        let Self { pastes, events, lines, refusals, silences, looks, findings } = self;
         let removed = pastes.values().filter(|paste| paste.fate == Fate::Removed).count();
-        write!(f, "acknowledged {} pastes, {removed} removals and {} events; ", pastes.len(), events.len())?;
+        write!(f, "acknowledged {} pastes, {removed} removals, ", pastes.len())?;
+        write!(f, "{} events and {} log lines; ", events.len(), lines.len())?;
         write!(f, "{refusals} requests refused, {silences} unanswered; {looks} SQL reads; {} findings", findings.len())
     }
 }

@@ -7,6 +7,7 @@ mod audit;
 mod clients;
 mod history;
 mod plan;
+mod snapshot;
 mod watcher;
 
 use std::collections::BTreeSet;
@@ -29,6 +30,9 @@ use crate::support::{Client, PATIENCE, Process, Site, until};
 /// A dead worker keeps its partitions this long, and a trial waits that out many times.
 const SESSION_TIMEOUT: &str = "2s";
 
+/// A user's flow, which must hold each posted event once.
+const VISITS: &str = "flows.visits.query = \"SELECT date, target FROM events WHERE kind = 'visit'\"";
+
 pub struct Trial {
     pub site: Site,
     pub stores: Stores,
@@ -50,6 +54,8 @@ struct State {
     quota: usize,
     /// How many clients are in the middle of a step.
     busy: usize,
+    /// How often they have all rested. A story may then move the clock or the log, which ends the window of a retry.
+    rests: usize,
     /// The watcher holds this while it queries.
     sql_turn: Arc<Mutex<()>>,
     history: History,
@@ -62,6 +68,7 @@ impl Trial {
         println!("{plan:?}");
         let mut rng = StdRng::seed_from_u64(plan.seed);
         let producer_key = site.add_user("producer", "producer").await;
+        site.run(["flow", "apply", &site.write("visits.toml", VISITS)]).await;
         let mut tasks = JoinSet::new();
         for number in 0..plan.clients {
             tasks.spawn(Visitor::new(number, rng.random(), &producer_key, board.clone()).run());
@@ -111,6 +118,7 @@ impl Trial {
     pub async fn rest(&self) {
         self.board.send_modify(|state| state.quota = 0);
         until("the clients rest", async || self.board.borrow().busy == 0).await;
+        self.board.send_modify(|state| state.rests += 1);
     }
 
     /// Keeps the SQL reader away until the result is dropped.

@@ -12,7 +12,8 @@ use crate::support::Site;
 
 const QUERY: &str = "
     SELECT 'pastes' AS name, count(*) AS total, count(DISTINCT paste_id) AS unlike FROM pastes
-    UNION ALL SELECT 'events', count(*), count(DISTINCT concat_ws(',', log_incarnation, log_partition, log_offset)) FROM events";
+    UNION ALL SELECT 'events', count(*), count(DISTINCT event_id) FROM events
+    UNION ALL SELECT 'visits', count(*), count(DISTINCT target) FROM visits";
 
 /// It rests this many times as long as a query took, to leave the cores to the site.
 const REST: u32 = 3;

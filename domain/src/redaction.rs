@@ -1,0 +1,127 @@
+//! Takes pastes' keys, credentials and IP addresses out of text that a producer sent, before analysts see it.
+
+use std::borrow::Cow;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::install::Install;
+use crate::key::{self, PasteId, PasteKey, Permutation};
+use crate::key_service::KeyService;
+use crate::{StoreResult, Stores};
+
+pub const REDACTED: &str = "[redacted]";
+
+/// The first group of each is a credential. Quotes may be escaped, since JSON is often nested in a string.
+static CREDENTIALS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
+    [
+        r"(sp[wl]_[A-Za-z0-9_-]+)",
+        r"(?i-u:\b(?:bearer|basic) +)([A-Za-z0-9._~+/=-]{8,})",
+        r#"://([^/@\s"]+)@"#,
+        &format!(r#"{SECRET_NAME}\[?\s*"((?:[^"\\]|\\.)*)"#),
+        &format!(r#"{SECRET_NAME}\[?\s*\\+"((?:[^"\\]|\\[^"])*)"#),
+        &format!(r#"{SECRET_NAME}\[?\s*'([^']*)"#),
+        &format!(r#"{SECRET_NAME}([^\s"'\\&,\[{{}}][^"\\&,}}\n]*)"#),
+    ]
+    .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+});
+const SECRET_NAME: &str = r#"(?i-u:(?:passw|pwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|authorization|cookie|credential)[\w-]*)\\*["']?\s*(?:=>|[:=])\s*"#;
+static LONG_WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[A-Za-z0-9_-]{20,}").expect("a valid pattern"));
+static IPV4: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}").expect("a valid pattern"));
+static IPV6: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[0-9A-Fa-f]{0,4}(?::[0-9A-Fa-f]{0,4}){2,8}").expect("a valid pattern"));
+
+pub struct Redactor {
+    permutation: Permutation,
+    last_leased: PasteId,
+}
+
+impl Redactor {
+    /// It knows every key that has been issued by now.
+    pub async fn load(stores: &Stores) -> StoreResult<Self> {
+        Ok(Self::new(&stores.install, KeyService::new(stores).last_leased().await?))
+    }
+
+    pub fn new(install: &Install, last_leased: PasteId) -> Self {
+        Self { permutation: Permutation::new(install), last_leased }
+    }
+
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut found: Vec<Range<usize>> =
+            self.paste_keys(text).chain(credentials(text)).chain(addresses(text)).collect();
+        if found.is_empty() {
+            return text.into();
+        }
+        found.sort_by_key(|range| range.start);
+        let (mut redacted, mut copied) = (String::with_capacity(text.len()), None);
+        for range in found {
+            if copied.is_none_or(|copied| copied < range.start) {
+                redacted.extend([&text[copied.unwrap_or(0)..range.start], REDACTED]);
+            }
+            copied = copied.max(Some(range.end));
+        }
+        (redacted + &text[copied.unwrap_or(0)..]).into()
+    }
+
+    /// Many words are spelt like a key, but hardly one has a serial number that is leased.
+    fn paste_keys(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        let bytes = text.as_bytes();
+        let words = (0..bytes.len()).map(|start| start..start + key::LENGTH).filter(|word| {
+            ends_word(&bytes[..word.start]) && !bytes.get(word.end).is_some_and(u8::is_ascii_alphanumeric)
+        });
+        words.filter(|word| {
+            let spelt = text.get(word.clone()).filter(|word| word.bytes().all(key::is_in_alphabet));
+            let key = spelt.and_then(|word| word.parse::<PasteKey>().ok()).filter(|key| key.is_fit_to_issue());
+            key.is_some_and(|key| (1..=self.last_leased).contains(&self.permutation.id(key)))
+        })
+    }
+}
+
+/// Whether a word may begin after this, which may end in an escape of a URL or of JSON.
+fn ends_word(before: &[u8]) -> bool {
+    match before {
+        [.., b'%', _, _] | [.., b'\\', _] | [.., b'\\', b'u', _, _, _, _] | [] => true,
+        [.., last] => !last.is_ascii_alphanumeric(),
+    }
+}
+
+fn credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let named = CREDENTIALS.iter().flat_map(|pattern| pattern.captures_iter(text)).filter_map(|found| found.get(1));
+    let random = LONG_WORD.find_iter(text).filter(|word| looks_random(word.as_str()));
+    named.chain(random).map(|found| found.range()).filter(|range| !range.is_empty())
+}
+
+/// As a delete token does, and neither a UUID nor `IllegalArgumentException`.
+fn looks_random(word: &str) -> bool {
+    let count = |class: fn(&u8) -> bool| word.bytes().filter(class).count();
+    let (upper, lower) = (count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase));
+    upper > 0 && lower > 0 && (count(u8::is_ascii_digit) > 0 || upper * 5 >= word.len())
+}
+
+fn addresses(text: &str) -> impl Iterator<Item = Range<usize>> {
+    // Digits before an address may be those of an escape, such as `%20`, so its first number may be too large.
+    let is_v4 = |found: &str| (0..3).any(|skipped| found[skipped..].parse::<Ipv4Addr>().is_ok());
+    // A colon may come before it, and a colon or a port after it. `Vec::add` has too few digits to be one.
+    let is_v6 = |found: &str| {
+        let (after, before) = (found.split_once(':').map(|it| it.1), found.rsplit_once(':').map(|it| it.0));
+        let between = after.and_then(|rest| rest.rsplit_once(':')).map(|it| it.0);
+        found.bytes().any(|byte| byte.is_ascii_digit())
+            && [Some(found), after, before, between].into_iter().flatten().any(|it| it.parse::<Ipv6Addr>().is_ok())
+    };
+    let v4 = IPV4.find_iter(text).filter(move |found| is_v4(found.as_str()));
+    v4.chain(IPV6.find_iter(text).filter(move |found| is_v6(found.as_str()))).map(|found| found.range())
+}
+
+/// At most `bytes` of the text. No word is cut, since part of a key or an address would not be recognised.
+pub fn truncate(text: &str, bytes: usize) -> &str {
+    /// Longer than any of those.
+    const LONGEST_WORD: usize = 64;
+    if text.len() <= bytes {
+        return text;
+    }
+    let head = &text[..text.floor_char_boundary(bytes)];
+    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(byte);
+    &head[..head.len() - head.bytes().rev().take(LONGEST_WORD).take_while(is_in_word).count()]
+}

@@ -1,0 +1,78 @@
+use proptest::prelude::*;
+use spillway_domain::install::Install;
+use spillway_domain::key::Permutation;
+use spillway_domain::redaction::{Redactor, truncate};
+
+fn install() -> Install {
+    serde_json::from_value(serde_json::json!({"id": "test", "secret": vec![7; 32]})).unwrap()
+}
+
+/// `§` in each text stands for the secret.
+#[track_caller]
+fn assert_redacts(secret: &str, texts: &[&str]) {
+    let redactor = Redactor::new(&install(), 1000);
+    for text in texts {
+        assert_eq!(redactor.redact(&text.replace('§', secret)), text.replace('§', "[redacted]"));
+    }
+}
+
+#[test]
+fn every_issued_key_is_redacted_wherever_it_stands() {
+    let permutation = Permutation::new(&install());
+    for key in (1..200).map(|id| permutation.key(id)).filter(|key| key.is_fit_to_issue()) {
+        let places = ["§", "GET /raw/§?x", "/§.rs", "paste_§-1", r#"{"§":"a\n§"}"#, "%2F§%20", r"\u002f§", "é§é"];
+        assert_redacts(key.as_str(), &places);
+    }
+}
+
+#[test]
+fn credentials_are_redacted_by_their_form_or_their_name() {
+    for token in ["spw_abc-DEF_1", "spl_abc", "zzGePL3fbLpVgWWp1pagwIGB", "zzGePLxfbLpVgWWpxpagwIGB"] {
+        assert_redacts(token, &["§", "sent § twice", r#"{"x":"§"}"#]);
+    }
+    let named = [
+        r#"{"password": "§", "n": 1}"#,
+        r#"{"m":"{\"X-Api-Key\":\"§\"}"}"#,
+        r#"{"Cookie": ["§"]}"#,
+        "{'client_secret': '§'}",
+        "?access_token=§&page=2",
+        "Authorization: §\nAccept: */*",
+        "sent Bearer § twice",
+        "postgres://§@db/shop",
+    ];
+    assert_redacts("hunter2.hunter2", &named);
+    assert_redacts(r#"a \"b\" c"#, &[r#"{"secret":"§"}"#]);
+}
+
+#[test]
+fn addresses_are_redacted() {
+    assert_redacts("203.0.113.7", &["§", "from §:443", "ip=§, §.", "/§/"]);
+    for address in ["2001:db8::7", "2001:db8:0:1:2:3:4:5", "::1", "::ffff:203.0.113.7"] {
+        assert_redacts(address, &["§", "[§]:443", r#"{"ip":"§"}"#]);
+    }
+}
+
+#[test]
+fn ordinary_words_times_and_ids_stay() {
+    let texts = [
+        r#"{"user_id": 1234567, "message": "Timeout WARNING", "at": "2031-05-17T09:30:00.25+02:00"}"#,
+        "IllegalArgumentException in Vec::add, version 1.2.3",
+        "9b2e4c1a-7d3f-4e8b-a6c5-0f1e2d3c4b5a",
+    ];
+    assert_redacts("", &texts);
+}
+
+#[test]
+fn a_cut_leaves_no_part_of_a_word() {
+    assert_eq!([truncate("from 203.0.113.77", 16), truncate("aé", 2), truncate("whole", 5)], ["from ", "", "whole"]);
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_key_is_redacted_amid_any_text(before in r#"([:."\\%1aé ]|token=|://|\PC){0,20}"#, after: String) {
+        let text = format!("{before} 1VW03Dd {after}");
+        prop_assert!(!Redactor::new(&install(), 1).redact(&text).contains("1VW03Dd"));
+    }
+}

@@ -1,0 +1,169 @@
+//! What tells a retry from a new record, and which partition both go to.
+//!
+//! Every record of a topic passes through here, so the few fields are read in place. A version that is not named here
+//! has no identity: add each new one.
+
+use bytes::Bytes;
+
+use crate::{Delivery, EVENTS, EventKind, LOGS, READABLE_MICROS, REJECTS};
+
+/// This much of a random id spreads records as well as all of it would.
+const RANDOM_KEY_BYTES: usize = 4;
+
+/// Two records with the same identity are copies of each other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Identity<'a> {
+    Event {
+        producer: Option<&'a str>,
+        event_id: &'a str,
+    },
+    /// A log line or a reject.
+    BatchItem {
+        producer: Option<&'a str>,
+        batch_id: &'a [u8],
+        index: i64,
+    },
+}
+
+impl<'a> Identity<'a> {
+    /// `None` if no producer can repeat the record, or if it does not decode: a broken copy must not hide a good one.
+    pub fn of(record: &'a [u8]) -> Option<Self> {
+        if let Some(datum) = EVENTS.datum_of(2, record) {
+            let event = is_delivered(datum, Delivery::AtLeastOnce).then(|| Event::read(datum))??;
+            return Some(Self::Event { producer: event.producer, event_id: event.id });
+        }
+        let item = BatchItem::read(record)?;
+        item.texts.iter().flatten().all(|text| str::from_utf8(text).is_ok()).then_some(())?;
+        let producer = item.producer.map(str::from_utf8).transpose().ok()?;
+        Some(Self::BatchItem { producer, batch_id: item.batch_id, index: item.index })
+    }
+}
+
+/// An event whose id a node made.
+pub struct ServerEvent<'a> {
+    pub event_id: &'a str,
+    pub occurred_at: i64,
+}
+
+impl<'a> ServerEvent<'a> {
+    /// Either copy.
+    pub fn of(record: &'a [u8]) -> Option<Self> {
+        let datum = EVENTS.datum_of(2, record).filter(|datum| !is_delivered(datum, Delivery::AtLeastOnce))?;
+        Event::read(datum).map(|event| Self { event_id: event.id, occurred_at: event.occurred_at })
+    }
+
+    pub fn resent(record: &'a [u8]) -> Option<Self> {
+        EVENTS.datum_of(2, record).filter(|datum| is_delivered(datum, Delivery::Resent)).and_then(|_| Self::of(record))
+    }
+}
+
+/// The same event as [`Delivery::Resent`], if it was [`Delivery::First`].
+pub fn mark_resent(record: Bytes) -> Bytes {
+    if !EVENTS.datum_of(2, &record).is_some_and(|datum| is_delivered(datum, Delivery::First)) {
+        return record;
+    }
+    [&record[..record.len() - 1], &[byte_of(Delivery::Resent)]].concat().into()
+}
+
+/// The same for all copies of a record. `None` if any partition will do.
+pub fn partition_key(record: &[u8]) -> Option<&[u8]> {
+    let Some(datum) = EVENTS.datum_of(2, record) else { return BatchItem::read(record).map(|item| item.batch_id) };
+    let id = Datum(datum).bytes()?;
+    Some(if is_delivered(datum, Delivery::AtLeastOnce) { id } else { &id[id.len().saturating_sub(RANDOM_KEY_BYTES)..] })
+}
+
+/// `delivery` is an event's last byte, so the server's own events cost one comparison.
+fn is_delivered(datum: &[u8], delivery: Delivery) -> bool {
+    datum.last() == Some(&byte_of(delivery))
+}
+
+fn byte_of(delivery: Delivery) -> u8 {
+    (delivery as u8) << 1
+}
+
+struct Event<'a> {
+    id: &'a str,
+    producer: Option<&'a str>,
+    occurred_at: i64,
+}
+
+impl<'a> Event<'a> {
+    fn read(datum: &'a [u8]) -> Option<Self> {
+        let mut datum = Datum(datum);
+        let id = datum.text()?;
+        datum.symbol(EventKind::Delete as u8)?;
+        datum.nullable(Datum::long)?;
+        // From `user_id` to `properties`.
+        for _ in 0..6 {
+            datum.nullable(Datum::text)?;
+        }
+        let (occurred_at, producer) = (datum.time()?, datum.nullable(Datum::text)?);
+        datum.symbol(Delivery::Resent as u8)?;
+        datum.0.is_empty().then_some(Self { id, producer, occurred_at })
+    }
+}
+
+struct BatchItem<'a> {
+    /// Not checked yet, since most lines have no batch id.
+    texts: [Option<&'a [u8]>; 4],
+    producer: Option<&'a [u8]>,
+    batch_id: &'a [u8],
+    index: i64,
+}
+
+impl<'a> BatchItem<'a> {
+    fn read(record: &'a [u8]) -> Option<Self> {
+        let (mut datum, mut texts) = (Datum(LOGS.datum_of(2, record).or(REJECTS.datum_of(1, record))?), [None; 4]);
+        if LOGS.datum_of(2, record).is_some() {
+            for text in &mut texts {
+                *text = datum.nullable(Datum::bytes)?;
+            }
+            datum.nullable(Datum::time)?;
+        } else {
+            (texts[0], texts[1]) = (Some(datum.bytes()?), datum.nullable(Datum::bytes)?);
+            datum.long()?;
+        }
+        let (producer, batch_id, index) =
+            (datum.nullable(Datum::bytes)?, datum.nullable(Datum::bytes)??, datum.long()?);
+        datum.0.is_empty().then_some(Self { texts, producer, batch_id, index })
+    }
+}
+
+/// What is left of a record in Avro's binary encoding. Each method gives `None` if its value is not valid.
+struct Datum<'a>(&'a [u8]);
+
+impl<'a> Datum<'a> {
+    fn long(&mut self) -> Option<i64> {
+        let mut zigzag = 0u64;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte = *self.0.split_off_first()?;
+            zigzag |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                let overflows = shift == 63 && byte > 1;
+                return (!overflows).then_some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
+            }
+        }
+        None
+    }
+
+    fn symbol(&mut self, last: u8) -> Option<i64> {
+        self.long().filter(|symbol| (0..=last.into()).contains(symbol))
+    }
+
+    fn time(&mut self) -> Option<i64> {
+        self.long().filter(|micros| READABLE_MICROS.contains(micros))
+    }
+
+    fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = usize::try_from(self.long()?).ok()?;
+        self.0.split_off(..length)
+    }
+
+    fn text(&mut self) -> Option<&'a str> {
+        str::from_utf8(self.bytes()?).ok()
+    }
+
+    fn nullable<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Option<T>> {
+        if self.symbol(1)? == 0 { Some(None) } else { read(self).map(Some) }
+    }
+}

@@ -1,0 +1,99 @@
+//! A trim leaves the window before the first record that anyone may yet read, or a repeat there would pass for a first copy.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use spillway_domain::index::Shelf;
+use spillway_domain::log::{Log, Offset, Offsets, Partition, Position, Topic, TopicState};
+use spillway_domain::stores::check_format;
+use spillway_domain::time::{self, Period};
+use spillway_domain::{StoreResult, Stores};
+use spillway_schemas::Identity;
+
+use super::window::{LONGEST_WINDOW, Slice};
+
+const FORMAT: u32 = 1;
+
+/// In each partition, the records that the last trim kept only as the window of those after them.
+#[derive(Default, Serialize, Deserialize)]
+struct Margins {
+    format: u32,
+    #[serde(default)]
+    incarnation: String,
+    #[serde(default)]
+    partitions: BTreeMap<Partition, Range<Offset>>,
+}
+
+impl Margins {
+    fn check_format(&self) -> StoreResult<()> {
+        check_format("the record of the log's last trim", self.format, FORMAT)
+    }
+}
+
+fn document(topic: Topic) -> String {
+    format!("trimmed/{topic}")
+}
+
+/// Where to trim so that a reader can start at `wanted`. It records that for [`earliest_starts`].
+pub async fn leave_windows(
+    stores: &Stores,
+    topic: Topic,
+    state: &TopicState,
+    wanted: &Offsets,
+    retention: Period,
+) -> StoreResult<Offsets> {
+    let (log, mut margins) = (&*stores.log, BTreeMap::new());
+    for (&partition, &end) in wanted.iter().filter(|(partition, end)| **end > state.held[partition].start) {
+        let (held_from, now) = (state.held[&partition].start, time::now());
+        let next_at =
+            log.fetch(topic, Position { partition, offset: end }).await?.map_or(now, |next| next.appended_at.min(now));
+        let mut start = log.end_of_older(topic, partition, held_from..end, Slice::of(next_at).window_start()).await?;
+        if retention.0 < LONGEST_WINDOW {
+            // Whoever asks for so short a retention is short of disk, so only what has an id stays past it.
+            start = first_with_identity(log, topic, partition, start..end).await?;
+        }
+        margins.extend((start > held_from).then_some((partition, start..end)));
+    }
+    if !margins.is_empty() {
+        let record = |stored: &mut Margins| {
+            stored.check_format()?;
+            if stored.incarnation != state.incarnation {
+                *stored = Margins { format: FORMAT, incarnation: state.incarnation.clone(), ..Margins::default() };
+            }
+            stored.partitions.extend(margins.clone());
+            StoreResult::Ok(())
+        };
+        stores.index.update(Shelf::System, &document(topic), record).await?;
+    }
+    Ok(margins.into_iter().map(|(partition, margin)| (partition, margin.start)).collect())
+}
+
+/// In each partition, the first record that still has its window. A replay or a new flow starts there.
+pub async fn earliest_starts(stores: &Stores, topic: Topic, state: &TopicState) -> StoreResult<Offsets> {
+    let margins: Margins = stores.index.read(Shelf::System, &document(topic)).await?.unwrap_or_default();
+    margins.check_format()?;
+    let start = |(&partition, held): (&Partition, &Range<Offset>)| {
+        // Otherwise the log is not the one that was trimmed. It starts before the margin if the trim did not finish.
+        let applies = |margin: &&Range<Offset>| {
+            margins.incarnation == state.incarnation && (1..=margin.end).contains(&held.start) && margin.end <= held.end
+        };
+        (partition, margins.partitions.get(&partition).filter(applies).map_or(held.start, |margin| margin.end))
+    };
+    Ok(state.held.iter().map(start).collect())
+}
+
+async fn first_with_identity(
+    log: &(dyn Log + 'static),
+    topic: Topic,
+    partition: Partition,
+    range: Range<Offset>,
+) -> StoreResult<Offset> {
+    let mut scan = log.scan(topic, partition, range.clone());
+    while let Some(records) = scan.next().await? {
+        if let Some(found) = records.iter().find(|record| Identity::of(&record.payload).is_some()) {
+            return Ok(found.position.offset);
+        }
+    }
+    Ok(range.end)
+}
