@@ -30,6 +30,7 @@ fn start_counters_at_zero(consumer: &ConsumerStatus) {
     counter!("spillway_consumer_pauses_total", "consumer" => consumer.name.clone()).increment(0);
     if consumer.tuning.is_some() {
         counter!("spillway_rejects_total", "flow" => consumer.name.clone()).increment(0);
+        counter!("spillway_repeats_total", "flow" => consumer.name.clone()).increment(0);
     }
 }
 

@@ -19,13 +19,25 @@ impl dyn Log {
 }
 
 impl Scan<'_> {
-    /// The next records, of which there is at least one; `None` at the end. It fails if a trim overtakes it.
+    /// The next records, of which there is at least one; `None` at the end. It fails rather than leave any out.
     pub async fn next(&mut self) -> StoreResult<Option<Vec<Record>>> {
         if self.left.is_empty() {
             return Ok(None);
         }
         let gone = || StoreError::unavailable("the log", format!("`{}` lost records while they were read", self.topic));
         let records = self.log.read(self.topic, self.partition, self.left.clone()).await?.ok_or_else(gone)?;
+        // The rest may hold only the markers of transactions; or the log has gone back, and ends before it.
+        if records.is_empty()
+            && self
+                .log
+                .describe(self.topic)
+                .await?
+                .held
+                .get(&self.partition)
+                .is_none_or(|held| held.end < self.left.end)
+        {
+            return Err(gone());
+        }
         self.left.start = records.last().map_or(self.left.end, |last| last.position.offset + 1);
         Ok((!records.is_empty()).then_some(records))
     }

@@ -18,8 +18,14 @@ pub fn charset(request: &HttpRequest) -> Result<Option<&'static Encoding>, Probl
     Encoding::for_label_no_replacement(label.as_str().as_bytes()).map(Some).ok_or_else(unknown)
 }
 
-/// Whether it is JSON objects all the same, in any layout: `fetch()` and others call every string `text/plain`.
+/// Whether it is JSON all the same, since `fetch()` and others call every string `text/plain`: objects throughout, or
+/// one array that begins with an object.
 pub fn is_json(text: &str) -> bool {
-    let require_object = |item: items::Item| item.is_object().then_some(()).ok_or(Problem::invalid("not an object"));
-    items::for_each(text.as_bytes(), require_object).is_ok()
+    let (is_bracketed, mut has_object) = (text.trim_start().starts_with('['), false);
+    let check = |item: items::Item| {
+        let fits = item.is_object() || (is_bracketed && has_object);
+        has_object = true;
+        fits.then_some(()).ok_or(Problem::invalid("not an object"))
+    };
+    items::for_each(text.as_bytes(), check).is_ok()
 }

@@ -121,7 +121,7 @@ async fn plain_text_is_a_row_for_each_line_in_its_charset_and_json_sent_as_such_
         ),
         (b"caf\xE9\n", "; charset=ISO-8859-1", vec!["café"]),
         (b"\xff\xfea\0\n\0b\0", "", vec!["a", "b"]),
-        (b"[{\"msg\": \"a\"},\n {\"msg\": \"b\"}]", ";charset=UTF-8", vec!["a", "b"]),
+        (b"[{\"msg\": \"a\"}, 7,\n {\"msg\": \"b\"}]", ";charset=UTF-8", vec!["a", "b"]),
         (b"{\n  \"msg\": \"a\"\n}", "", vec!["a"]),
     ] {
         let outcome = producer.post_with(body, "content-type", &format!("text/plain{parameters}")).await;

@@ -6,6 +6,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 use spillway_domain::log::Topic;
+use spillway_domain::settings::Settings;
 use spillway_domain::time;
 use spillway_schemas::{Delivery, EventKind, EventRecord, LogRecord, mark_resent};
 use spillway_stream_workers::Pipeline;
@@ -85,7 +86,8 @@ async fn past_the_memory_bound_every_reader_lands_the_same_repeats_and_the_stati
         run_flows(&rig, &["restarted"]).await;
     }
     // More repeats than the leading window keeps answers for, so the flows behind it must work out their own.
-    rig.post((0..140_000).map(|index| if index % 2 == 0 { posted("shop", 0) } else { own_read(index) })).await;
+    let (repeat, read) = (posted("shop", 0), own_read(0));
+    rig.post((0..70_000).flat_map(|_| [repeat.clone(), read.clone()])).await;
     run_flows(&rig, &["restarted"]).await;
     run_flows(&rig, &["behind", "events"]).await;
 
@@ -117,6 +119,20 @@ async fn an_event_that_a_node_sent_again_lands_only_if_its_first_copy_did_not() 
         rig.sql("SELECT event_id, log_offset FROM events ORDER BY 1").await,
         json!([["read-1", 0], ["read-2", 2]])
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_window_that_a_process_kept_is_dropped_when_the_log_goes_back() {
+    let mut rig = Rig::new().await;
+    let copy = Settings { data_dir: rig.folder.path().join("copy"), ..Settings::default() };
+    spillway_backends::backup(&rig.pipeline.settings.data_dir, &copy.data_dir).await.unwrap();
+    rig.post(["a", "a", "b", "c"].map(|id| posted("shop", id))).await;
+    run_flows(&rig, &["events"]).await;
+
+    rig.pipeline.stores.log = spillway_backends::open(&copy).await.unwrap().log;
+    rig.post(["x", "y", "x"].map(|id| posted("shop", id))).await;
+    run_flows(&rig, &["events"]).await;
+    assert_eq!(rig.sql("SELECT event_id FROM events ORDER BY 1").await, json!([["a"], ["b"], ["c"], ["x"], ["y"]]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
