@@ -91,7 +91,7 @@ async fn drain(site: &Site, events: &[Bytes]) -> Drain {
 
 async fn spark(site: &Site) -> Drain {
     let Settings { kafka, .. } = site.settings();
-    let (topic, schema) = (format!("{}events", kafka.prefix), repository().join("schemas/avro/event.v1.avsc"));
+    let (topic, schema) = (format!("{}events", kafka.prefix), repository().join("schemas/avro/event.v2.avsc"));
     peers::python(site, "stream_with_spark.py", &[&kafka.brokers.join(","), &topic, schema.to_str().unwrap()]).await
 }
 

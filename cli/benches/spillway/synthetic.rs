@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use jiff::Timestamp;
 use rand::prelude::*;
-use spillway_schemas::{EventKind, EventRecord, LogRecord, PasteRecord, Visibility};
+use spillway_schemas::{Delivery, EventKind, EventRecord, LogRecord, PasteRecord, Visibility};
 
 pub const PASTES: u64 = 100_000;
 const PEOPLE: u64 = 500_000;
@@ -45,7 +45,8 @@ impl Synthetic {
         let (user, followed) = (format!("user-{person}"), format!("user-{}", self.popular(PEOPLE)));
         let (media, longest) = self.pick(&[("image", 20), ("audio", 200), ("video", 600)]);
         let properties = format!(r#"{{"media":"{media}","seconds":{}}}"#, self.0.random_range(1..longest));
-        let event = EventRecord { user_id: Some(&user), ..event };
+        let event =
+            EventRecord { user_id: Some(&user), producer: Some("app"), delivery: Delivery::AtLeastOnce, ..event };
         match kind {
             EventKind::Visit => EventRecord { target: Some("detail"), properties: Some(&properties), ..event },
             EventKind::Follow | EventKind::Unfollow => EventRecord { target: Some(&followed), ..event },

@@ -16,7 +16,7 @@ UNIQUE_EVENTS = re.compile(r"unique_events WHERE (.+)")
 FIRST_COPIES = r"""(
     SELECT * FROM events WHERE event_id IN (SELECT event_id FROM events WHERE \1)
     QUALIFY row_number() OVER (
-        PARTITION BY date, event_id ORDER BY received_at, log_partition, log_offset
+        PARTITION BY date, event_id, producer ORDER BY received_at, log_partition, log_offset
     ) = 1
 ) WHERE \1"""
 PERCENTILE = re.compile(r"approx_percentile_cont\((.+?)\) WITHIN GROUP \(ORDER BY (.+)\) AS")

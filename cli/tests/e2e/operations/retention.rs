@@ -17,6 +17,10 @@ async fn records_held(site: &Site) -> i64 {
     site.stores().await.log.describe(Topic::Events).await.unwrap().held.values().map(|it| it.end - it.start).sum()
 }
 
+async fn records_trimmed(site: &Site) -> i64 {
+    site.stores().await.log.describe(Topic::Events).await.unwrap().held.values().map(|it| it.start).sum()
+}
+
 /// What the table's newest metadata tells other tools.
 fn declared_history(site: &Site, table: &str) -> Value {
     let log = std::fs::read_dir(site.settings().data_dir.join("lake").join(table).join("_delta_log")).unwrap();
@@ -46,7 +50,7 @@ async fn a_bare_maintain_or_demo_keeps_what_the_workers_keep() {
     assert_eq!(records_held(&bare).await, 5);
     server.stop().await;
     bare.run(["demo", "--pastes", "1"]).await;
-    assert_eq!(records_held(&bare).await, bare.count("events").await as i64);
+    assert_eq!(records_trimmed(&bare).await, 0);
 
     // Its successor is set otherwise, and that is followed too.
     let server = bare.with("log.retention", "9d").start(["worker", "--only", "logs"]).await;
@@ -58,7 +62,7 @@ async fn a_bare_maintain_or_demo_keeps_what_the_workers_keep() {
     until("it has taken their place", async || disagreements().await == json!([])).await;
     server.stop().await;
     bare.run(["maintain"]).await;
-    assert_eq!(records_held(&bare).await, bare.count("events").await as i64 - 5);
+    assert_eq!(records_trimmed(&bare).await, 5);
 }
 
 #[tokio::test(flavor = "multi_thread")]
