@@ -132,13 +132,14 @@ fn adapt_arguments(name: &str, mut arguments: Vec<Typed>) -> Result<Vec<Typed>> 
         "array_remove" | "array_remove_all" if arguments.iter().any(|argument| argument.kind() == Kind::Null) => {
             return plan_err!("array_remove cannot remove nulls: write array_compact(array)");
         }
-        "array_to_string" if let Some(DataType::List(item)) = arguments.first().map(|array| &array.data_type) => {
-            if !matches!(
-                Kind::of(item.data_type()),
-                Kind::Null | Kind::Text | Kind::Integer | Kind::Bigint | Kind::Date
-            ) {
-                return plan_err!("array_to_string takes text, integers and dates: CAST each value to text first");
-            }
+        "array_to_string"
+            if let Some(DataType::List(item)) = arguments.first().map(|array| &array.data_type)
+                && !matches!(
+                    Kind::of(item.data_type()),
+                    Kind::Null | Kind::Text | Kind::Integer | Kind::Bigint | Kind::Date
+                ) =>
+        {
+            return plan_err!("array_to_string takes text, integers and dates: CAST each value to text first");
         }
         "regexp_count" | "regexp_instr" if arguments.len() > 1 => {
             arguments[1] = patterns::translated(arguments[1].clone(), "")?;
