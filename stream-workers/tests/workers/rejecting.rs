@@ -35,7 +35,7 @@ async fn a_row_that_fails_in_a_query_is_rejected_once_and_the_rest_of_its_batch_
     rig.caught_up("shares").await;
 
     assert_eq!(rig.sql("SELECT event_id, share FROM shares ORDER BY 1").await, json!([["a", 25], ["c", 20]]));
-    let rejected = "SELECT flow, log_offset, cause ILIKE '%divide by zero%' FROM rejected";
+    let rejected = "SELECT flow, log_offset, cause ILIKE '%division by zero%' FROM rejected";
     assert_eq!(rig.sql(rejected).await, json!([["shares", 1, true]]));
     let shown = "SELECT json_get_str(payload, 'event_id'), json_get_str(payload, 'properties') FROM rejected";
     assert_eq!(rig.sql(shown).await, json!([["b", r#"{"n": 0}"#]]));
@@ -129,7 +129,7 @@ async fn a_query_that_fails_on_every_row_stops_its_flow_alone_and_a_mended_one_s
     rig.post(events(0..50)).await;
     let _workers = rig.start_workers();
 
-    assert!(rig.failure_of("numbers").await.contains("Cannot cast string 'u'"));
+    assert!(rig.failure_of("numbers").await.contains("'u' is not an integer"));
     rig.caught_up("events").await;
     assert!(rig.pipeline.replay_flow(&name("numbers")).await.unwrap_err().to_string().contains("is failed"));
 
