@@ -15,19 +15,26 @@ use crate::{StoreResult, Stores};
 pub const REDACTED: &str = "[redacted]";
 
 /// The first group of each is a credential. Quotes may be escaped, since JSON is often nested in a string.
-static CREDENTIALS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
+static CREDENTIALS: LazyLock<[Regex; 11]> = LazyLock::new(|| {
+    let (name, key) = (SECRET_NAME, format!(r#"{SECRET_NAME}\\*["']?\s*"#));
+    let member = format!(r"{key}(?:=>|[:=])\s*");
     [
         r"(sp[wl]_[A-Za-z0-9_-]+)",
-        r"(?i-u:\b(?:bearer|basic) +)([A-Za-z0-9._~+/=-]{8,})",
-        r#"://([^/@\s"]+)@"#,
-        &format!(r#"{SECRET_NAME}\[?\s*"((?:[^"\\]|\\.)*)"#),
-        &format!(r#"{SECRET_NAME}\[?\s*\\+"((?:[^"\\]|\\[^"])*)"#),
-        &format!(r#"{SECRET_NAME}\[?\s*'([^']*)"#),
-        &format!(r#"{SECRET_NAME}([^\s"'\\&,\[{{}}][^"\\&,}}\n]*)"#),
+        r"(?i-u:(?:bearer|basic) +)([A-Za-z0-9._~+/=-]{8,})",
+        r#"://([^/@:\s"]*:[^\s"]+|[^/@\s"]+)@"#,
+        &format!(r#"{member}"((?:[^"\\]|\\.)*)"#),
+        &format!(r#"{member}\\+"((?:[^"\\]|\\[^"])*)"#),
+        &format!(r#"{member}'([^']*)"#),
+        &format!(r"{member}[\[{{]((?:[^\]}}\n])*)"),
+        // A header's value runs to the end of its line, and a parameter's to the next space.
+        &format!(r#"{key}:\s*([^\s"'\\&,\[{{}}][^"\\&,}}\n]*)"#),
+        &format!(r#"{key}=>?\s*([^\s"'\\&>\[{{][^\s"\\&]*)"#),
+        &format!(r#"--[\w-]*{name} +([^\s"\\-][^\s"\\]*)"#),
+        &format!(r"<[\w:-]*{name}>([^<]*)"),
     ]
     .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
 });
-const SECRET_NAME: &str = r#"(?i-u:(?:passw|pwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|authorization|cookie|credential)[\w-]*)\\*["']?\s*(?:=>|[:=])\s*"#;
+const SECRET_NAME: &str = r"(?i-u:(?:passw|pwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|authorization|cookie|credential)[\w-]*)";
 static LONG_WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[A-Za-z0-9_-]{20,}").expect("a valid pattern"));
 static IPV4: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}").expect("a valid pattern"));
 static IPV6: LazyLock<Regex> =
@@ -79,10 +86,11 @@ impl Redactor {
     }
 }
 
-/// Whether a word may begin after this, which may end in an escape of a URL or of JSON.
+/// Whether a word may begin after this, which may end in an escape of a URL, of JSON, of nginx or of a terminal.
 fn ends_word(before: &[u8]) -> bool {
     match before {
         [.., b'%', _, _] | [.., b'\\', _] | [.., b'\\', b'u', _, _, _, _] | [] => true,
+        [.., b'\\', b'x', _, _] | [.., b'%', b'2', b'5', _, _] | [.., b'0'..=b'9' | b'[', b'm' | b'K'] => true,
         [.., last] => !last.is_ascii_alphanumeric(),
     }
 }

@@ -22,6 +22,7 @@ fn every_issued_key_is_redacted_wherever_it_stands() {
     for key in (1..200).map(|id| permutation.key(id)).filter(|key| key.is_fit_to_issue()) {
         let places = ["§", "GET /raw/§?x", "/§.rs", "paste_§-1", r#"{"§":"a\n§"}"#, "%2F§%20", r"\u002f§", "é§é"];
         assert_redacts(key.as_str(), &places);
+        assert_redacts(key.as_str(), &["\x1b[1;32m§\x1b[0m", r"\u001b[m§", r"\x22§\x22", "%252F§"]);
     }
 }
 
@@ -33,7 +34,11 @@ fn credentials_are_redacted_by_their_form_or_their_name() {
     let named = [
         r#"{"password": "§", "n": 1}"#,
         r#"{"m":"{\"X-Api-Key\":\"§\"}"}"#,
-        r#"{"Cookie": ["§"]}"#,
+        r#"{"Cookie": [§], "secret": {§}}"#,
+        "login password=§ user=bob",
+        "run --db-password § --fast",
+        "<password>§</password>",
+        r"first\tBearer §",
         "{'client_secret': '§'}",
         "?access_token=§&page=2",
         "Authorization: §\nAccept: */*",
@@ -41,6 +46,8 @@ fn credentials_are_redacted_by_their_form_or_their_name() {
         "postgres://§@db/shop",
     ];
     assert_redacts("hunter2.hunter2", &named);
+    assert_redacts("bob:p@s/s,", &["postgres://§@db/shop", "pwd=§ n=1"]);
+    assert_redacts(r#""abc", "def""#, &[r#"{"token": [§]}"#]);
     assert_redacts(r#"a \"b\" c"#, &[r#"{"secret":"§"}"#]);
 }
 

@@ -102,7 +102,7 @@ impl Typed {
             }
             _ if let (DataType::List(from), DataType::List(item)) = (&self.data_type, to) => {
                 let example = Self { expr: ident("element"), data_type: from.data_type().clone() };
-                if example.kind() != Text && kernel::contains_call(&example.cast(item.data_type())?.expr) {
+                if example.kind() != Text && kernel::can_fail(&example.cast(item.data_type())?.expr) {
                     return plan_err!("this array cannot be cast as a whole: CAST each value before it is collected");
                 }
                 self.cast_by_arrow(to)

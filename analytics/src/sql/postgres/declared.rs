@@ -4,26 +4,26 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{DFSchema, Result, internal_err, plan_datafusion_err, plan_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, internal_err, plan_err};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
-use datafusion::logical_expr::expr::schema_name_from_exprs;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs,
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use datafusion::prelude::{cast, ident};
+use datafusion::prelude::{cast, coalesce, ident, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::decimal::QUOTIENT;
 use super::syntax::NAMED_CAST;
-use super::typed::{Kind, Typed};
+use super::typed::{Kind, Typed, common_type};
 use super::{arithmetic, functions};
 
-const FUNCTIONS: [&str; 8] =
-    [NAMED_CAST, "age", "convert_from", "date_trunc_in_zone", "div", "mod", "sign", "timezone"];
+/// DataFusion has `coalesce`, but not for a date beside a quoted literal.
+const FUNCTIONS: [&str; 9] =
+    [NAMED_CAST, "age", "coalesce", "convert_from", "date_trunc_in_zone", "div", "mod", "sign", "timezone"];
 /// DataFusion has the first two, but not for intervals.
 const AGGREGATES: [&str; 3] = ["avg", "percentile_cont", "percentile_disc"];
 
@@ -65,7 +65,11 @@ impl ScalarUDFImpl for Declared {
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
         Ok(match arguments {
             [cast] if self.name == NAMED_CAST => cast.to_string(),
-            _ => format!("{}({})", self.name, schema_name_from_exprs(arguments)?),
+            _ => format!(
+                "{}({})",
+                self.name,
+                arguments.iter().map(|it| it.schema_name().to_string()).collect::<Vec<_>>().join(",")
+            ),
         })
     }
 
@@ -78,10 +82,17 @@ impl ScalarUDFImpl for Declared {
             Some(constant) => Ok(Typed::literal((*constant).clone())),
             None => Typed { expr: ident(field.name()), data_type: field.data_type().clone() }.normalized(),
         });
-        let replaced = functions::replace(&self.name, &arguments.collect::<Result<Vec<_>>>()?, &DFSchema::empty())?;
-        let replaced =
-            replaced.ok_or_else(|| plan_datafusion_err!("{} takes another number of arguments", self.name))?;
-        Ok(Arc::new(Field::new(&self.name, replaced.data_type, true)))
+        let (arguments, schema) = (arguments.collect::<Result<Vec<_>>>()?, DFSchema::empty());
+        let data_type = match functions::replace(&self.name, &arguments, &schema)? {
+            Some(replaced) => replaced.data_type,
+            None if self.name == "coalesce" => {
+                let nulls = arguments.iter().map(|it| ScalarValue::try_new_null(&it.data_type).map(lit));
+                let theirs = coalesce(nulls.collect::<Result<_>>()?).get_type(&schema);
+                theirs.or_else(|error| common_type(&arguments)?.ok_or(error))?
+            }
+            None => return plan_err!("{} takes another number of arguments", self.name),
+        };
+        Ok(Arc::new(Field::new(&self.name, data_type, true)))
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {

@@ -23,8 +23,9 @@ pub(super) fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> 
     if let Some(replaced) = replace(name, &arguments, schema)? {
         return Ok(replaced);
     }
-    // PostgreSQL's reach every element that matches, and DataFusion's only the first.
     let function = match name {
+        "coalesce" => datafusion::functions::core::coalesce(),
+        // PostgreSQL's reach every element that matches, and DataFusion's only the first.
         "array_remove" => array_remove_all_udf(),
         "array_replace" => array_replace_all_udf(),
         _ => call.func.clone(),
@@ -118,6 +119,9 @@ pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Res
 /// Makes the arguments such that DataFusion's own function gives the right answer.
 fn adapt_arguments(name: &str, mut arguments: Vec<Typed>) -> Result<Vec<Typed>> {
     match name {
+        "coalesce" | "nvl" | "nullif" if arguments.iter().any(|it| matches!(it.data_type, DataType::Union(..))) => {
+            return plan_err!("{name} does not take what -> gives: write ->>");
+        }
         "coalesce" | "nvl" | "nullif" | "make_array" => return unify(arguments),
         "concat" | "concat_ws" => return arguments.into_iter().map(Typed::printed).collect(),
         "to_hex"

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -17,8 +17,8 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::lit;
 
-use super::kernel::contains_call as can_fail;
-use super::subquery;
+use super::correlation;
+use super::kernel::can_fail;
 
 #[derive(Debug)]
 pub(super) struct GuardingPlanner(pub Arc<dyn QueryPlanner + Send + Sync>);
@@ -28,7 +28,7 @@ impl QueryPlanner for GuardingPlanner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let guarded = plan.clone().transform_up_with_subqueries(|step| match step {
             // The optimiser found no join for it.
-            _ if step.contains_outer_reference() => subquery::refuse(),
+            _ if step.contains_outer_reference() => correlation::refuse(),
             LogicalPlan::Filter(Filter { predicate, input, .. }) if can_fail(&predicate) => {
                 Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(guard_filter(predicate)?, input)?)))
             }
@@ -65,10 +65,24 @@ fn guard_filter(predicate: Expr) -> Result<Expr> {
 fn in_turn(expr: Expr) -> Result<Transformed<Expr>> {
     expr.transform_up(|node| match node {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) if can_fail(&right) => {
-            let (decisive, unknown) = (op == Operator::Or, lit(ScalarValue::Boolean(None)));
-            let mut choice = case(*left).when(lit(decisive), lit(decisive)).when(lit(!decisive), *right.clone());
-            choice.otherwise(binary_expr(*right, op, unknown)).map(Transformed::yes)
+            let decisive = op == Operator::Or;
+            // Either form has one side twice. Taking the smaller keeps nested conditions from doubling at each level.
+            Ok(Transformed::yes(if size(&left)? < size(&right)? {
+                case(*left.clone()).when(lit(decisive), lit(decisive)).otherwise(binary_expr(*left, op, *right))?
+            } else {
+                let if_unknown = binary_expr(*right.clone(), op, lit(ScalarValue::Boolean(None)));
+                case(*left).when(lit(decisive), lit(decisive)).when(lit(!decisive), *right).otherwise(if_unknown)?
+            }))
         }
         other => Ok(Transformed::no(other)),
     })
+}
+
+fn size(expr: &Expr) -> Result<usize> {
+    let mut nodes = 0;
+    expr.apply(|_| {
+        nodes += 1;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(nodes)
 }

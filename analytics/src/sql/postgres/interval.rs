@@ -1,14 +1,18 @@
 //! `INTERVAL` as PostgreSQL has it: months, days and microseconds, each kept apart.
 
 use std::fmt;
+use std::sync::LazyLock;
 
-use arrow::compute::kernels::cast_utils::{IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config};
 use arrow::datatypes::IntervalMonthDayNano;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use regex::Regex;
 
-use super::time::{DAY, HOUR, MINUTE, SECOND, clock_text};
+use super::time::{DAY, Field, HOUR, MINUTE, SECOND, clock_text};
 
 const DAYS_A_MONTH: i64 = 30;
+/// A number or a clock, and its unit if it has one.
+static PART: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^([-+]?[0-9.:]+) *([a-z]*)[ ,]*").expect("a valid pattern"));
 
 /// Its parts are wide enough that no step overflows before [`Interval::stored`] checks them.
 #[derive(Debug, Clone, Copy, Default)]
@@ -36,20 +40,44 @@ impl Interval {
         if text.starts_with('P') {
             return Self::from_iso(text).ok_or_else(unreadable);
         }
-        let (rest, sign) = text.trim().strip_suffix(" ago").map_or((text.trim(), 1), |rest| (rest, -1));
-        let (clocks, words): (Vec<&str>, Vec<&str>) = rest.split_whitespace().partition(|word| word.contains(':'));
-        let clock = match clocks[..] {
-            [] => 0,
-            [clock] => parse_clock(clock).ok_or_else(unreadable)?,
-            _ => return Err(unreadable()),
+        let words = text.trim().to_ascii_lowercase();
+        let (mut rest, sign) = words.strip_suffix(" ago").map_or((&*words, 1), |rest| (rest, -1));
+        let mut total = None;
+        while let Some(part) = PART.captures(rest) {
+            rest = &rest[part.get_match().end()..];
+            let read = match (&part[1], &part[2]) {
+                (clock, "") if clock.contains(':') => parse_clock(clock).map(Self::of_micros),
+                // A bare number is days before a clock, and seconds at the end.
+                (count, "") => Self::of_units(count, if rest.is_empty() { "s" } else { "d" })
+                    .filter(|_| rest.is_empty() || rest.contains(':')),
+                (count, unit) => Self::of_units(count, unit),
+            };
+            total = Some(read.ok_or_else(unreadable)?.plus(total.unwrap_or_default()));
+        }
+        Ok(total.filter(|_| rest.is_empty()).ok_or_else(unreadable)?.times(sign))
+    }
+
+    fn of_units(count: &str, unit: &str) -> Option<Self> {
+        let count: f64 = count.parse().ok().filter(|count: &f64| count.abs() < 1e15)?;
+        let months = |each: f64| Self::from_fractions((count * each).round_ties_even(), 0.0, 0.0).ok();
+        let micros = |each: i64| {
+            Some(Self::of_micros(count as i128 * i128::from(each) + (count.fract() * each as f64).round() as i128))
         };
-        let bare_number =
-            IntervalParseConfig::new(if clocks.is_empty() { IntervalUnit::Second } else { IntervalUnit::Day });
-        let worded = match (words.is_empty(), clocks.is_empty()) {
-            (true, false) => IntervalMonthDayNano::ZERO,
-            _ => parse_interval_month_day_nano_config(&words.join(" "), bare_number).map_err(|_| unreadable())?,
-        };
-        Ok(Self::from(&worded).plus(Self::of_micros(clock)).times(sign))
+        match Field::parse(unit).ok()? {
+            Field::Millennium => months(12_000.0),
+            Field::Century => months(1200.0),
+            Field::Decade => months(120.0),
+            Field::Year => months(12.0),
+            Field::Month => Self::from_fractions(count, 0.0, 0.0).ok(),
+            Field::Week => Self::from_fractions(0.0, count * 7.0, 0.0).ok(),
+            Field::Day => Self::from_fractions(0.0, count, 0.0).ok(),
+            Field::Hour => micros(HOUR),
+            Field::Minute => micros(MINUTE),
+            Field::Second => micros(SECOND),
+            Field::Millisecond => micros(1000),
+            Field::Microsecond => micros(1),
+            _ => None,
+        }
     }
 
     fn from_iso(text: &str) -> Option<Self> {

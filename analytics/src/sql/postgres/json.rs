@@ -50,13 +50,17 @@ fn source_text(value: &Typed, schema: &DFSchema) -> Result<Option<Typed>> {
 
 /// The JSON text of what `->` gives. Any other value stays as it is.
 pub(super) fn as_text_if_json(value: Typed, schema: &DFSchema) -> Result<Typed> {
-    source_text(&value, schema)?.map_or_else(|| scalar_text(value, schema), Ok)
+    source_text(&value, schema)?.map_or_else(|| read_whole("json_get_json", value, schema), Ok)
 }
 
 /// The same as `->>` would give it, to be cast. Any other value stays as it is.
 pub(super) fn scalar_text(value: Typed, schema: &DFSchema) -> Result<Typed> {
+    read_whole("json_as_text", value, schema)
+}
+
+fn read_whole(function: &str, value: Typed, schema: &DFSchema) -> Result<Typed> {
     match value.data_type {
-        DataType::Union(..) => Ok(call("json_as_text", std::slice::from_ref(&value), schema)?.unwrap_or(value)),
+        DataType::Union(..) => Ok(call(function, std::slice::from_ref(&value), schema)?.unwrap_or(value)),
         _ => Ok(value),
     }
 }

@@ -67,10 +67,12 @@ pub(super) fn opaque(value: Typed) -> Typed {
     Kernel::call("opaque".into(), vec![value], returns, |arguments| Ok(arguments[0].values.clone()))
 }
 
-/// Whether `expr` calls one of these functions. Most of them can fail on some value.
-pub(super) fn contains_call(expr: &Expr) -> bool {
-    let is_call = |node: &Expr| matches!(node, Expr::ScalarFunction(call) if call.func.inner().is::<Kernel>());
-    expr.exists(|node| Ok(is_call(node))).unwrap_or(true)
+/// Whether `expr` has a function of ours that fails on some values.
+pub(super) fn can_fail(expr: &Expr) -> bool {
+    const NEVER_FAIL: [&str; 7] =
+        ["comparable", "opaque", "upper", "lower", "json_get_json", "json_as_text", "json_get_str"];
+    let fails = |node: &Expr| matches!(node, Expr::ScalarFunction(call) if call.func.inner().is::<Kernel>() && !NEVER_FAIL.contains(&call.name()));
+    expr.exists(|node| Ok(fails(node))).unwrap_or(true)
 }
 
 /// Each batch gets a copy, which may remember what it has parsed.

@@ -8,6 +8,7 @@
 mod aggregate;
 mod arithmetic;
 mod cast;
+mod correlation;
 mod decimal;
 mod declared;
 mod expression;
@@ -59,7 +60,7 @@ pub(super) fn session(state: SessionState) -> Result<SessionState> {
         // It fails a query when DataFusion's two plans disagree on whether a CASE can be null.
         .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true);
     let planner = Arc::new(guard::GuardingPlanner(state.query_planner().clone()));
-    let rules = pushdown::only_by_unique_names(state.physical_optimizers());
+    let rules = pushdown::only_where_safe(state.physical_optimizers());
     let builder = SessionStateBuilder::new_from_existing(state).with_config(config);
     let mut state = builder.with_query_planner(planner).with_physical_optimizer_rules(rules).build();
     datafusion_functions_json::register_all(&mut state)?;

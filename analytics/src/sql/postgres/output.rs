@@ -4,13 +4,14 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::Result;
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
 use super::interval::Interval;
 use super::kernel::unary;
 use super::plan::map_columns;
+use super::syntax::SET_ASIDE;
 use super::typed::Kind;
 
 /// `declared` is the same query as DataFusion planned it.
@@ -22,6 +23,14 @@ pub(super) fn with_declared_types(
     if matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::DescribeTable(_)) {
         return Ok(plan);
     }
+    let names = plan.schema().columns().into_iter().map(|column| match column.name.strip_suffix(SET_ASIDE) {
+        Some(alias) => Expr::Column(column.clone()).alias(alias),
+        None => Expr::Column(column),
+    });
+    let plan = match plan.schema().fields().iter().any(|field| field.name().ends_with(SET_ASIDE)) {
+        true => LogicalPlan::Projection(Projection::try_new(names.collect(), plan.into())?),
+        false => plan,
+    };
     let roughly = declared.schema().clone();
     // It turns down some of what we answer.
     let declared = TypeCoercion::new().analyze(declared, options).map_or(roughly, |plan| plan.schema().clone());

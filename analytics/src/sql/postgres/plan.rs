@@ -13,8 +13,9 @@ use datafusion::logical_expr::{
     RecursiveQuery, Sort, SortExpr, Unnest, Values,
 };
 
+use super::sort_key::without_repeats;
 use super::typed::{Kind, Typed, comparable_pair, normal_type, unify};
-use super::{aggregate, expression, set_operation, subquery, unique_keys};
+use super::{aggregate, correlation, expression, set_operation, subquery, unique_keys};
 
 /// What a step can see beyond its inputs.
 #[derive(Clone, Default)]
@@ -34,7 +35,7 @@ impl Scope {
     pub fn outer_column(&self, column: Column) -> Result<Expr> {
         match self.outer.iter().rev().find_map(|schema| schema.field_from_column(&column).ok()) {
             Some(field) => Ok(Expr::OuterReferenceColumn(field.clone(), column)),
-            None => subquery::refuse(),
+            None => correlation::refuse(),
         }
     }
 
@@ -47,8 +48,8 @@ pub(super) fn correct(plan: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
     let corrected = plan.transform_down_up(
         |step| match step {
             // The right side of a lateral join needs the corrected types of the left.
-            LogicalPlan::Join(join) if let Some(lateral) = subquery::of_lateral_join(&join) => {
-                subquery::check_lateral(lateral)?;
+            LogicalPlan::Join(join) if let Some(lateral) = correlation::of_lateral_join(&join) => {
+                correlation::check_lateral(lateral)?;
                 let left = correct(Arc::unwrap_or_clone(join.left), scope)?;
                 let right = correct(Arc::unwrap_or_clone(join.right), &scope.within(left.schema()))?;
                 let join = LogicalPlan::Join(Join { left: left.into(), right: right.into(), ..join });
@@ -100,8 +101,9 @@ fn correct_step(step: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
         let key = Typed::of(correct(expr)?, &schema)?.comparable();
         Ok(input_schema.iter().fold(key, |key, input| unique_keys::kept(key, input)).expr)
     };
-    let order =
-        |keys: Vec<SortExpr>| keys.into_iter().map(|it| Ok(it.with_expr(key(it.expr.clone())?))).collect::<Result<_>>();
+    let order = |keys: Vec<SortExpr>| {
+        without_repeats(keys).into_iter().map(|it| Ok(it.with_expr(key(it.expr.clone())?))).collect::<Result<_>>()
+    };
     match step {
         LogicalPlan::TableScan(_) => map_columns(step, |_, column| column.normalized()),
         LogicalPlan::Unnest(unnest) => correct_unnest(unnest),
@@ -111,7 +113,7 @@ fn correct_step(step: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
             Ok(LogicalPlan::Projection(Projection::try_new(named(values, &declared), input)?))
         }
         LogicalPlan::Filter(Filter { predicate, input, .. }) => {
-            Ok(LogicalPlan::Filter(Filter::try_new(correct_condition(predicate, &schema, scope)?, input)?))
+            correlation::filter(input, correct_condition(predicate, &schema, scope)?, scope)
         }
         LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, schema: declared, .. }) => {
             let key_count = group_expr.len();

@@ -1,7 +1,8 @@
-//! For `min`, `max`, `greatest` and `least`, which must compare as PostgreSQL does and then give the value itself.
+//! Keys to sort by. `min`, `max`, `greatest` and `least` must compare as PostgreSQL does and then give the value itself.
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
+use datafusion::logical_expr::SortExpr;
 
 use super::decimal;
 use super::interval::Interval;
@@ -42,4 +43,10 @@ pub(super) fn from_sort_key(key: Typed, original: &DataType) -> Result<Typed> {
 /// A negative double's bits count upward from zero.
 fn flip_negative(bits: i64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+/// A key that an earlier one repeats decides nothing, and makes DataFusion's ordered aggregates fail.
+pub(super) fn without_repeats(keys: Vec<SortExpr>) -> Vec<SortExpr> {
+    let is_first = |(index, key): &(usize, &SortExpr)| !keys[..*index].iter().any(|earlier| earlier.expr == key.expr);
+    keys.iter().enumerate().filter(is_first).map(|(_, key)| key.clone()).collect()
 }

@@ -1,4 +1,4 @@
-//! Subqueries. DataFusion turns them into joins that know only true and false, and that are right only for some shapes.
+//! Subqueries. DataFusion turns them into joins that know only true and false.
 
 use std::sync::Arc;
 
@@ -8,30 +8,25 @@ use datafusion::common::{DFSchema, Result, ScalarValue, Spans, exec_err, plan_er
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr::{Exists, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{
-    Distinct, Expr, FetchType, Filter, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery,
-    when,
+    Expr, FetchType, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery, when,
 };
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 use datafusion::prelude::{ident, lit};
 
+use super::correlation::{check_shape, is_correlated, refuse};
 use super::expression::compare;
 use super::kernel::{opaque, unary};
 use super::plan::{self, Scope};
-use super::typed::{Typed, exactly};
+use super::typed::Typed;
 
 pub(super) fn correct(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
     let negate = |expr: Expr, is_negated: bool| if is_negated { !expr } else { expr };
     match node {
-        Expr::ScalarSubquery(subquery) => {
-            let rows = as_one_row(Arc::unwrap_or_clone(subquery.subquery))?;
-            check_shape(&rows, true)?;
-            let rows = corrected(of_plan(rows), schema, scope)?;
-            // With no rows it is null, whatever its column may hold.
-            let can_be_null = rows.schema().field(0).is_nullable();
-            let value = Typed::of(scalar(rows), schema)?;
-            Ok(if can_be_null { value.expr } else { opaque(value).expr })
+        Expr::ScalarSubquery(Subquery { subquery: rows, .. }) if is_correlated(&rows) && !is_total(&rows) => {
+            by_aggregate(&rows, schema, scope)
         }
+        Expr::ScalarSubquery(subquery) => Ok(value_of(Arc::unwrap_or_clone(subquery.subquery), schema, scope)?.expr),
         Expr::Exists(Exists { subquery, negated }) => {
             let rows = without_order(&subquery.subquery)?;
             check_shape(rows, false)?;
@@ -100,23 +95,6 @@ pub(super) fn of_plan(plan: LogicalPlan) -> Subquery {
     Subquery { outer_ref_columns: plan.all_out_ref_exprs(), subquery: plan.into(), spans: Spans::new() }
 }
 
-pub(super) fn of_lateral_join(join: &Join) -> Option<Arc<LogicalPlan>> {
-    let right = if let LogicalPlan::SubqueryAlias(named) = &*join.right { &named.input } else { &join.right };
-    if let LogicalPlan::Subquery(lateral) = &**right { Some(lateral.subquery.clone()) } else { None }
-}
-
-pub(super) fn check_lateral(lateral: Arc<LogicalPlan>) -> Result<()> {
-    check_shape(&lateral, true)
-}
-
-pub(super) fn refuse<T>() -> Result<T> {
-    plan_err!(
-        "this correlated subquery is not supported. One may name the query just outside it in its WHERE, and have no \
-         window function or OFFSET; one that gives a value must match by `=`. Write a JOIN or a window function, \
-         or move unnest(…) from FROM into SELECT"
-    )
-}
-
 /// A value, and the rows of one column to compare it with.
 struct Candidates {
     value: Typed,
@@ -129,9 +107,11 @@ impl Candidates {
     fn new(value: Expr, subquery: Subquery, schema: &DFSchema, scope: &Scope) -> Result<Self> {
         check_shape(&subquery.subquery, false)?;
         // Once its conditions are lifted, an outer column would be taken for the subquery's own of that name.
-        let is_shadowed =
-            |step: &LogicalPlan| Ok(value.column_refs().iter().any(|column| step.schema().has_column(column)));
-        if is_correlated(&subquery.subquery) && subquery.subquery.exists(is_shadowed)? {
+        let is_shadowed = |step: &LogicalPlan| {
+            Ok(step.contains_outer_reference()
+                && value.column_refs().iter().any(|column| step.schema().has_column(column)))
+        };
+        if subquery.subquery.exists(is_shadowed)? {
             return plan_err!(
                 "a correlated subquery reads a table under the same name as the query around it: give it an alias"
             );
@@ -191,13 +171,19 @@ fn exists(rows: LogicalPlan) -> Result<Expr> {
     Ok(scalar(first.build()?).gt(lit(0_i64)))
 }
 
+fn value_of(rows: LogicalPlan, schema: &DFSchema, scope: &Scope) -> Result<Typed> {
+    check_shape(&rows, true)?;
+    let rows = corrected(of_plan(rows), schema, scope)?;
+    // With no rows it is null, whatever its column may hold.
+    let can_be_null = rows.schema().field(0).is_nullable();
+    let value = Typed::of(scalar(rows), schema)?;
+    Ok(if can_be_null { value } else { opaque(value) })
+}
+
 /// DataFusion joins a correlated subquery for its value only if it aggregates. So one that does not is made to.
-fn as_one_row(plan: LogicalPlan) -> Result<LogicalPlan> {
-    if !is_correlated(&plan) || is_total(&plan) {
-        return Ok(plan);
-    }
+fn by_aggregate(plan: &LogicalPlan, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
     let value = Expr::Column(plan.schema().columns().remove(0));
-    let (rows, takes_first) = match &plan {
+    let (rows, takes_first) = match plan {
         LogicalPlan::Limit(limit)
             if limit.skip.is_none() && matches!(limit.get_fetch_type()?, FetchType::Literal(Some(1))) =>
         {
@@ -212,14 +198,18 @@ fn as_one_row(plan: LogicalPlan) -> Result<LogicalPlan> {
         }
         _ => (rows, Vec::new()),
     };
-    let calls = [first_value(value, order), count(lit(1_i64))];
-    let totals = LogicalPlanBuilder::from(rows.clone()).aggregate(Vec::<Expr>::new(), calls)?;
-    let [first, count] = exactly(Typed::columns(totals.schema()));
-    let is_one = unary("is_one_row", count, DataType::Boolean, |&count: &i64| match count {
+    let total = |call: Expr| {
+        value_of(LogicalPlanBuilder::from(rows.clone()).aggregate(Vec::<Expr>::new(), [call])?.build()?, schema, scope)
+    };
+    let first = total(first_value(value, order))?.expr;
+    if takes_first {
+        return Ok(first);
+    }
+    let is_one = unary("is_one_row", total(count(lit(1_i64)))?, DataType::Boolean, |&count: &i64| match count {
         0 | 1 => Ok(true),
         _ => exec_err!("a subquery that is to give one value has {count} rows: aggregate them, or add LIMIT 1"),
     });
-    totals.project([if takes_first { first.expr } else { when(is_one.expr, first.expr).end()? }])?.build()
+    when(is_one.expr, first).end()
 }
 
 fn is_total(plan: &LogicalPlan) -> bool {
@@ -239,36 +229,5 @@ fn without_order(plan: &LogicalPlan) -> Result<&LogicalPlan> {
         }
         LogicalPlan::Sort(sort) => without_order(&sort.input),
         other => Ok(other),
-    }
-}
-
-fn is_correlated(plan: &LogicalPlan) -> bool {
-    !plan.all_out_ref_exprs().is_empty()
-}
-
-/// DataFusion lifts the conditions that name the outer query up to a join. That is right only past these steps.
-/// It allows for an aggregate of no rows only at the top of a subquery that gives a value.
-fn check_shape(step: &LogicalPlan, may_total: bool) -> Result<()> {
-    if !is_correlated(step) {
-        return Ok(());
-    }
-    match step {
-        LogicalPlan::Filter(filter) => check_shape(&filter.input, false),
-        _ if step.contains_outer_reference() => refuse(),
-        LogicalPlan::Projection(projection) => check_shape(&projection.input, may_total),
-
-        LogicalPlan::Distinct(Distinct::All(input)) => check_shape(input, false),
-        LogicalPlan::Aggregate(aggregate)
-            if aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) =>
-        {
-            refuse()
-        }
-        LogicalPlan::Aggregate(aggregate) if may_total || !aggregate.group_expr.is_empty() => {
-            check_shape(&aggregate.input, false)
-        }
-        LogicalPlan::Join(join) if join.join_type == JoinType::Inner => {
-            check_shape(&join.left, false).and(check_shape(&join.right, false))
-        }
-        _ => refuse(),
     }
 }

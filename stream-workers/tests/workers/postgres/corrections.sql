@@ -31,6 +31,7 @@ SELECT id FROM a WHERE day > 20260101 -- refused: do not match
 -- intervals are read and written as in PostgreSQL
 SELECT interval '1 day 02:30:00', interval '-02:30', interval '2 hours ago', interval 'P1DT2H', '90 min'::interval, interval '1.5 days'
 SELECT interval '2' hour, interval '1 week', interval '1.5 months', interval '61.9 seconds', interval '1 year -1 day', interval '10'
+SELECT interval '1.33 months'::text, interval '1.5 weeks'::text, interval '1.1 years'::text, '1y 2.5m'::interval, '1 2:03'::interval
 SELECT (interval '14 months -3 days 4 hours')::text, (interval '0')::text, (timestamp '2026-01-01' - timestamp '2026-01-03 12:00')::text
 
 -- AT TIME ZONE gives that zone's time
@@ -49,6 +50,7 @@ SELECT t AT TIME ZONE 'Mars/Olympus' FROM a -- refused: is not a time zone
 SELECT timestamp '2026-01-01 10:00:00+09', timestamptz '2026-01-01T10:00:00+0530', timestamptz '2026-07-01 10:00 Europe/Berlin'
 SELECT '2026-1-5'::date, '20260105'::date, '2026-01-05 23:00:00-05'::date, '2026-01-01 10:00:00.9999996'::timestamp
 SELECT '2026-01-01 10:00:00.6'::timestamp(0), timestamp '9999-12-31 23:59:59', date '0001-01-01'::timestamp
+SELECT coalesce(day, '2026-01-01'), coalesce(t, '2026-01-01'), coalesce(ok, 'f'), coalesce(t - day, '1 hour') FROM a
 SELECT '2026-02-30'::date -- refused: is not a date
 
 -- times reach from the year 1 to 9999
@@ -82,6 +84,7 @@ SELECT 0.1 + 0.2 = 0.3, floor(0.29 * 100), 12345678901234567890.12 + 1, 1e3 / 7,
 SELECT sum(n) / count(*), sum(i) / count(*), sum(CASE WHEN ok THEN 1 ELSE 0 END) / count(*), avg(d), sum(d) / 7 FROM a
 SELECT 2::numeric / 3, '1.25'::numeric * 2, 1.0 / 30000, 2.0 / 3 * (1.0 / 7) * (5 / 9.0), row_number() OVER () / 2
 SELECT v / 2 FROM (VALUES (1), (2.5), (NULL)) x(v)
+SELECT 1e-25::numeric > 0, 1e-25::numeric::text
 SELECT 1.0 / 3e15 -- refused: too near zero
 
 -- casts round
@@ -145,9 +148,11 @@ SELECT sum(n) OVER (w ORDER BY id), count(*) OVER v FROM a WINDOW w AS (PARTITIO
 SELECT id FROM a WHERE id < 0 OR g NOT IN (SELECT g FROM b WHERE g > 2)
 SELECT id FROM a o WHERE g NOT IN (SELECT i FROM b i WHERE i.i = o.g)
 SELECT id, g IN (SELECT i FROM b), g NOT IN (SELECT i FROM b WHERE false), g > ALL (SELECT g FROM a WHERE g < 2) FROM a
+SELECT id FROM a WHERE n IN (SELECT n FROM a y WHERE y.id > a.id)
 SELECT id, EXISTS (SELECT 1 FROM b WHERE b.n > a.n) FROM a
 
 -- correlated subqueries of other shapes
+SELECT a.id, l.z FROM a, LATERAL (SELECT DISTINCT z FROM b WHERE b.id > a.id) l -- refused: correlated subquery
 SELECT id FROM a WHERE EXISTS (SELECT count(*) FROM b WHERE b.id = a.id) -- refused: correlated subquery
 SELECT id FROM a WHERE 1 IN (SELECT row_number() OVER (ORDER BY b.id) FROM b WHERE b.id = a.id) -- refused: correlated subquery
 
@@ -176,6 +181,8 @@ SELECT id, count(*) FROM b x FULL JOIN one_each USING (id) FULL JOIN a y USING (
 SELECT id FROM one_each NATURAL FULL JOIN b -- refused: write ON
 
 -- a table's column comes before a selected one
+SELECT id, -g AS g FROM a ORDER BY g + 0, g, id
+SELECT t::date, s FROM a ORDER BY a.t, t, id
 SELECT id, -id AS g FROM a ORDER BY g + 0, id -- refused: under another name
 SELECT g, count(*) AS n FROM a GROUP BY g ORDER BY n + 0, g -- as SELECT g, count(*) FROM a GROUP BY g ORDER BY 2, g
 SELECT g, -g AS n FROM a GROUP BY g HAVING max(n) > 5 ORDER BY min(n), g
@@ -201,6 +208,7 @@ SELECT count(*) FROM a TABLESAMPLE BERNOULLI (50) REPEATABLE (1) -- refused: a r
 
 -- clauses that would be ignored
 SELECT * FROM generate_series(5, 6) WITH ORDINALITY -- refused: WITH ORDINALITY
+SELECT count(b.*) FROM a LEFT JOIN b USING (id) -- refused: count(t.key)
 SELECT abs(i) FILTER (WHERE ok) FROM a -- refused: is not an aggregate
 
 -- SIMILAR TO is not a regular expression
@@ -213,16 +221,24 @@ SELECT 'ab' ~ '\bab' -- refused: write \y
 
 -- JSON is read as in PostgreSQL
 SELECT j->>'n', j->>'s', j->'o'->>'n', j->'l'->>1, j->'l'->>(-1), j#>>'{l,0}', (j->'s')::text, (j->>'n')::float, j->'s' IS NULL FROM a
+SELECT count(j->'s'), max(v::text) FROM (SELECT j, j->'s' AS v FROM a WHERE j->>'s' IS DISTINCT FROM E'é\n') x
+SELECT coalesce(j->'x', j->'s') FROM a -- refused: write ->>
 
 -- a cast is part of an expression's name
 SELECT max(i::text), max(i), i::text, i, i FROM a GROUP BY i
+SELECT x.t::date, x.t, x.g, g FROM a x
+SELECT x.n, g FROM a x UNION SELECT x.g, 1 FROM a x
+SELECT t::date, * FROM (SELECT t FROM b) x
 SELECT i::text FROM a ORDER BY i
 SELECT DISTINCT t::date FROM a ORDER BY t::date
 SELECT i::int, count(*) FROM a GROUP BY i::integer
 
 -- a correlated subquery may give one row's value
 SELECT (SELECT s FROM b WHERE b.id = a.g), (SELECT f FROM b WHERE b.g = a.g ORDER BY t DESC, id LIMIT 1) FROM a
-SELECT (SELECT id FROM b WHERE b.id / 100 = a.id / 100) FROM a -- refused: subquery
+SELECT id, (SELECT y.id FROM b y WHERE y.g = x.g ORDER BY y.id DESC LIMIT 1) FROM a x
+SELECT (SELECT count(*) FROM b WHERE b.t::date = a.t::date), (SELECT max(id) FROM b WHERE a.f = b.f) FROM a
+SELECT (SELECT id FROM b WHERE b.id / 17 = a.id) FROM a WHERE id > 0
+SELECT (SELECT id FROM b WHERE b.id / 100 = a.id / 100) FROM a -- refused: has 18 rows
 
 -- a filter above a join keeps to its table
 SELECT x.id, y.id FROM a x RIGHT JOIN a y ON x.id = y.i WHERE coalesce(x.n, -5) < y.n AND y.id > 0
@@ -295,6 +311,24 @@ SELECT x.i, c FROM b y LEFT JOIN (SELECT i, count(*) AS c FROM a GROUP BY i) x O
 -- a wide frame leaves out the nulls
 SELECT id, count(*) OVER (ORDER BY i RANGE BETWEEN 2147483647 PRECEDING AND 2147483647 FOLLOWING) FROM a
 
+-- collected values are in order
+SELECT id, array_to_string(array_agg(id) OVER (ORDER BY id), ','), count(*) OVER (ORDER BY id DESC) FROM b
+SELECT id, count(*) OVER (ORDER BY id DESC), string_agg(z, ',') OVER (ORDER BY id) FROM b
+SELECT g, string_agg(z, ',') FROM (SELECT g, z FROM a ORDER BY f DESC, id) x WHERE g > 0 GROUP BY g
+SELECT id, row_number() OVER (), lag(id) OVER () FROM (SELECT id FROM a ORDER BY t DESC, id) x
+SELECT g, (array_agg(s ORDER BY t, id))[1] FROM a GROUP BY g
+SELECT (array_agg(DISTINCT g ORDER BY g))[2] FROM a
+SELECT string_agg(DISTINCT s, ',') FROM a
+SELECT string_agg(s, ',' ORDER BY id, id) FROM a
+SELECT DISTINCT ON (g) id FROM a ORDER BY g, id, id
+
+-- a limit filters on the columns of its keys
+SELECT id FROM a WHERE t IS NOT NULL ORDER BY day, day + i, id LIMIT 1
+SELECT id FROM a WHERE n IS NOT NULL ORDER BY n DESC, g - n DESC, id LIMIT 1
+SELECT id FROM a WHERE t IS NOT NULL ORDER BY t DESC, t AT TIME ZONE z DESC, id LIMIT 1
+SELECT id FROM a WHERE id IS NOT NULL ORDER BY id, length(s) + id LIMIT 1
+
 -- recursion keeps its types
 WITH RECURSIVE r(n, v) AS (SELECT 1, 1.0 UNION ALL SELECT n + 1, v * 1.5 FROM r WHERE n < 4) SELECT sum(n) / 4, sum(v) FROM r
+WITH RECURSIVE r(v) AS (SELECT 0.0 UNION ALL SELECT v + 0.1 FROM r WHERE v < 1) SELECT v, round(v * 5) FROM r
 WITH RECURSIVE r(t) AS (SELECT timestamp '2026-01-01' UNION ALL SELECT t + 2 * interval '1 day' FROM r WHERE t < '2026-01-06') SELECT t FROM r

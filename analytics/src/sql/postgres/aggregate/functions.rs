@@ -15,13 +15,14 @@ use datafusion::logical_expr::{AggregateUDF, Expr, Operator, when};
 use datafusion::prelude::array_element;
 
 use super::parts::{Call, Parts};
-use crate::sql::postgres::arithmetic;
+
 use crate::sql::postgres::decimal::{self, Decimal};
 use crate::sql::postgres::functions::without_decimals;
 use crate::sql::postgres::interval::Interval;
 use crate::sql::postgres::kernel::{binary, ternary, unary};
 use crate::sql::postgres::sort_key::{from_sort_key, sort_key};
 use crate::sql::postgres::typed::{INTERVAL, Kind, Typed};
+use crate::sql::postgres::{arithmetic, json};
 
 impl Parts<'_> {
     pub fn aggregate(
@@ -46,8 +47,15 @@ impl Parts<'_> {
             .map(|key| Ok(key.with_expr(guard(key.expr.clone())?)))
             .collect::<Result<Vec<_>>>()?;
         let name = func.name();
-        // DataFusion wants a DISTINCT aggregate to be ordered by its very argument.
-        params.order_by = if params.distinct || name.starts_with("approx_") { order } else { self.order(order)? };
+        params.order_by = match name {
+            // PostgreSQL sorts to find the distinct values, and people count on that.
+            "array_agg" | "string_agg" if params.distinct && order.is_empty() && over.is_none() => {
+                vec![arguments[0].expr.clone().sort(true, false)]
+            }
+            // DataFusion wants these to be ordered by their very argument.
+            _ if params.distinct || name.starts_with("approx_") => order,
+            _ => self.order(order)?,
+        };
         if params.distinct && name != "count" && arguments.iter().any(|argument| argument.kind() == Kind::Interval) {
             return plan_err!("{name}(DISTINCT …) does not take an INTERVAL: use extract(epoch FROM …)");
         }
@@ -71,6 +79,10 @@ impl Parts<'_> {
             ("median", [value]) => self.interpolate(value.clone(), Typed::literal(0.5), &call),
             ("percentile_cont", [value, fraction]) => self.interpolate(value.clone(), fraction.clone(), &call),
             ("percentile_disc", [value, fraction]) => self.pick(value.clone(), fraction.clone(), &call),
+            ("count", [value]) => self.call(func, vec![json::as_text_if_json(value.clone(), self.schema)?], &unordered),
+            ("nth_value", [value, place]) if let Some(place) = place.as_integer() => {
+                self.call(func, vec![value.clone(), Typed::literal(place)], &call)
+            }
             ("count" | "array_agg" | "first_value" | "last_value" | "nth_value" | "any_value" | "grouping", _) => {
                 self.call(func, arguments, &call)?.normalized()
             }

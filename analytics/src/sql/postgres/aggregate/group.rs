@@ -7,6 +7,7 @@ use datafusion::functions_aggregate::min_max::min_udaf;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, when};
 
+use super::input_order;
 use super::parts::{Call, Parts};
 use crate::sql::postgres::plan::project;
 use crate::sql::postgres::typed::{Kind, Typed};
@@ -15,9 +16,10 @@ use crate::sql::postgres::typed::{Kind, Typed};
 pub(in crate::sql::postgres) fn group(
     input: Arc<LogicalPlan>,
     keys: Vec<Expr>,
-    calls: Vec<Expr>,
+    mut calls: Vec<Expr>,
     declared: &DFSchema,
 ) -> Result<LogicalPlan> {
+    let input = input_order::pass_on(input, &mut calls)?;
     let mut parts = Parts::new(input.schema());
     let calls = calls.into_iter().map(|call| match call {
         Expr::AggregateFunction(call) => parts.aggregate(call, None),

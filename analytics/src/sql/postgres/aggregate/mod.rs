@@ -3,6 +3,7 @@
 
 mod functions;
 mod group;
+mod input_order;
 mod parts;
 mod recomputed;
 mod window;

@@ -11,6 +11,7 @@ use datafusion::prelude::ident;
 
 use super::recomputed;
 use crate::sql::postgres::expression::coerce;
+use crate::sql::postgres::sort_key::without_repeats;
 use crate::sql::postgres::typed::Typed;
 use crate::sql::postgres::unique_keys;
 
@@ -85,11 +86,10 @@ impl<'a> Parts<'a> {
         else {
             return internal_err!("coercion keeps an aggregate");
         };
-        let func = if retracts_exactly || over.window_frame.is_ever_expanding() {
-            func
-        } else {
-            recomputed::for_each_frame(func)
-        };
+        // To share a sort with another window, DataFusion would collect these backward.
+        let keeps_order = matches!(func.name(), "array_agg" | "string_agg") && !over.order_by.is_empty();
+        let is_right = !keeps_order && (retracts_exactly || over.window_frame.is_ever_expanding());
+        let func = if is_right { func } else { recomputed::for_each_frame(func) };
         let params = WindowFunctionParams { args: params.args, filter: params.filter, ..over.clone() };
         self.add(WindowFunction { fun: func.into(), params }.into())
     }
@@ -103,7 +103,7 @@ impl<'a> Parts<'a> {
     }
 
     pub fn order(&self, keys: Vec<SortExpr>) -> Result<Vec<SortExpr>> {
-        keys.iter().map(|key| Ok(key.with_expr(self.comparable(key.expr.clone())?))).collect()
+        without_repeats(keys).iter().map(|key| Ok(key.with_expr(self.comparable(key.expr.clone())?))).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Select, SelectItem, Value, VisitMut};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Ident, Select, SelectItem, Value, VisitMut};
 
 use super::names::column_name;
 use super::{each_expr, function_name, normalized};
@@ -14,8 +14,34 @@ use super::{each_expr, function_name, normalized};
 /// No query can spell it. It takes a name to [`InputFirst`], which can see the tables' columns.
 const MARK: &str = "input first";
 
+/// Ends an alias for as long as the query is planned. No query can spell it.
+pub(in crate::sql::postgres) const SET_ASIDE: char = '\0';
+
+/// DataFusion cannot sort by a column while it selects something else under that name. So in the outermost query, whose
+/// names nothing else reads, such an alias is changed.
+pub(super) fn set_aside(select: &mut Select, order: &mut [&mut Expr], state: &SessionState) {
+    let (mut sorted_by, mut columns) = (HashSet::new(), HashSet::new());
+    for key in order.iter_mut().filter(|key| !matches!(key, Expr::Identifier(_))) {
+        each_expr(*key, |expr| {
+            sorted_by.extend(column_name(expr));
+            columns.extend(column_name(expr).filter(|_| matches!(expr, Expr::CompoundIdentifier(_))));
+        });
+    }
+    each_expr(&mut select.projection, |expr| columns.extend(column_name(expr)));
+    for item in &mut select.projection {
+        let SelectItem::ExprWithAlias { expr, alias } = item else { continue };
+        let (name, mut aggregates) = (normalized(alias), false);
+        each_expr(expr, |expr| aggregates |= is_aggregate(expr, state));
+        if sorted_by.contains(&name) && columns.contains(&name) && !aggregates {
+            *alias = Ident::with_quote('"', format!("{name}{SET_ASIDE}"));
+            for key in order.iter_mut().filter(|key| matches!(key, Expr::Identifier(it) if normalized(it) == name)) {
+                **key = Expr::Identifier(alias.clone());
+            }
+        }
+    }
+}
+
 pub(super) fn prefer_inputs(select: &mut Select, order: &mut [&mut Expr], state: &SessionState) {
-    let is_aggregate = |expr: &Expr| matches!(expr, Expr::Function(call) if call.over.is_none() && state.aggregate_functions().contains_key(&function_name(call)));
     let mut grouped = HashSet::new();
     each_expr(&mut select.group_by, |expr| grouped.extend(column_name(expr)));
 
@@ -23,7 +49,7 @@ pub(super) fn prefer_inputs(select: &mut Select, order: &mut [&mut Expr], state:
     for item in &mut select.projection {
         let SelectItem::ExprWithAlias { expr, alias } = item else { continue };
         let (alias, mut aggregates) = (normalized(alias), false);
-        each_expr(expr, |expr| aggregates |= is_aggregate(expr));
+        each_expr(expr, |expr| aggregates |= is_aggregate(expr, state));
         // In `sum(n) AS n … ORDER BY n + 1` the column is out of reach, so the alias is meant.
         if !aggregates || grouped.contains(&alias) {
             of_rows.insert(alias.clone());
@@ -32,12 +58,16 @@ pub(super) fn prefer_inputs(select: &mut Select, order: &mut [&mut Expr], state:
     }
     for key in order.iter_mut().map(|key| &mut **key).filter(|key| !matches!(key, Expr::Identifier(_))) {
         each_expr(key, |expr| {
-            if is_aggregate(expr) {
+            if is_aggregate(expr, state) {
                 mark(expr, &aliases);
             }
         });
         mark(key, &of_rows);
     }
+}
+
+fn is_aggregate(expr: &Expr, state: &SessionState) -> bool {
+    matches!(expr, Expr::Function(call) if call.over.is_none() && state.aggregate_functions().contains_key(&function_name(call)))
 }
 
 fn mark(within: &mut impl VisitMut, names: &HashSet<String>) {

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     ValueWithSpan,
 };
 
-use super::names::show_cast;
+use super::names::{NAMED_CAST, show_cast};
 use super::{function_name, template};
 use crate::sql::postgres::decimal::{Decimal, QUOTIENT_SCALE};
 
@@ -57,9 +57,9 @@ fn replacement(expr: &mut Expr, state: &SessionState) -> Result<Option<Expr>> {
     Ok(match expr {
         Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) => long_number(digits),
         Expr::AtTimeZone { timestamp, time_zone } => Some(template("timezone($1, $2)", [time_zone, timestamp])),
-        // DataFusion's own reading lacks `02:30:00` and `ago`.
+        // DataFusion's own reading lacks `02:30:00` and `ago`, and spreads a fraction otherwise.
         Expr::Interval(Interval { value, leading_field: None, .. })
-            if text_of(value).is_some_and(|it| it.contains([':', 'P']) || it.ends_with("ago")) =>
+            if text_of(value).is_some_and(|it| it.contains([':', 'P', '.']) || it.ends_with("ago")) =>
         {
             Some(template("CAST($1 AS INTERVAL)", [value]))
         }
@@ -106,7 +106,11 @@ fn replacement(expr: &mut Expr, state: &SessionState) -> Result<Option<Expr>> {
         {
             return plan_err!("a row cannot be tested as a whole here: test each of its values");
         }
-        Expr::CompoundFieldAccess { access_chain, .. } => {
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            // DataFusion would turn `array_agg(…)[n]` into another aggregate, which has no DISTINCT.
+            if matches!(&**root, Expr::Nested(inner) if matches!(**inner, Expr::Function(_))) {
+                **root = template(&format!("{NAMED_CAST}($1)"), [root]);
+            }
             access_chain.iter_mut().try_for_each(from_the_start)?;
             None
         }
@@ -127,6 +131,14 @@ fn cast(value: &Expr, to: &DataType, kind: CastKind) -> Result<Option<Expr>> {
     let cast = |data_type| Expr::Cast { kind, expr: value.clone().into(), data_type, format: None, array: false };
     Ok(Some(match to {
         DataType::Float(ExactNumberInfo::None | ExactNumberInfo::Precision(25..)) => cast(DataType::DoublePrecision),
+        DataType::Numeric(ExactNumberInfo::None)
+            if let Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) = value =>
+        {
+            template(
+                &format!("CAST($1 AS NUMERIC(38, {QUOTIENT_SCALE}))"),
+                [&Expr::value(Value::SingleQuotedString(digits.clone()))],
+            )
+        }
         DataType::Numeric(ExactNumberInfo::None) | DataType::Decimal(ExactNumberInfo::None) => {
             cast(DataType::Numeric(ExactNumberInfo::PrecisionAndScale(38, QUOTIENT_SCALE.into())))
         }
@@ -147,6 +159,11 @@ fn function(call: &Function, state: &SessionState) -> Result<Option<Expr>> {
     let is_dressed = call.filter.is_some() || list.duplicate_treatment.is_some();
     if state.scalar_functions().contains_key(&name) && (is_dressed || call.over.is_some() || !list.clauses.is_empty()) {
         return plan_err!("{name} is not an aggregate: it takes no FILTER, OVER, DISTINCT or ORDER BY");
+    }
+    if list.args.iter().any(|it| matches!(it, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)))) {
+        return plan_err!(
+            "{name}(t.*) is not supported: write {name}(*), or to leave out a join's unmatched rows, {name}(t.key)"
+        );
     }
     let renamed = |name: &str| Expr::Function(Function { name: Ident::new(name).into(), ..call.clone() });
     let arguments = list.args.iter().map(|argument| match argument {

@@ -21,24 +21,54 @@ pub(super) fn show_cast(cast: &Expr) -> Option<Expr> {
 
 /// Before the query's expressions are rewritten. A column keeps its name through a cast.
 pub(super) fn name_columns(select: &mut Select) {
-    let mut taken = HashSet::new();
+    let has_wildcard = select
+        .projection
+        .iter()
+        .any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
+    let of_table = |item: &SelectItem| match item {
+        SelectItem::UnnamedExpr(column @ Expr::CompoundIdentifier(_)) => column_name(column),
+        _ => None,
+    };
+    let (of_tables, mut taken): (HashSet<_>, _) =
+        (select.projection.iter().filter_map(of_table).collect(), HashSet::new());
     for item in &mut select.projection {
-        let (expr, alias) = match item {
-            SelectItem::UnnamedExpr(expr) => (expr, None),
-            SelectItem::ExprWithAlias { expr, alias } => (expr, Some(normalized(alias))),
+        let (expr, name, is_implied) = match item {
+            // `x.id` and `y.id` are told apart by their tables.
+            SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(_)) => (expr.clone(), expr.to_string(), false),
+            SelectItem::UnnamedExpr(expr) => match implied_name(expr) {
+                Some(name) => (expr.clone(), name, column_name(expr).is_none()),
+                None => (expr.clone(), without_casts(expr).to_string(), false),
+            },
+            SelectItem::ExprWithAlias { expr, alias } => (expr.clone(), normalized(alias), false),
             _ => continue,
         };
-        let bare = without_casts(expr);
-        let column = column_name(&bare);
-        let name = alias.clone().or(column.clone()).unwrap_or_else(|| bare.to_string());
-        let is_cast_column = alias.is_none() && column.is_some() && column_name(expr).is_none();
-        // `x.id` and `y.id` are told apart by their tables.
-        let of_table = if alias.is_none() && !is_cast_column { bare.to_string() } else { name.clone() };
-        let copies = (1..).find(|copy| taken.insert((of_table.clone(), *copy))).expect("a number is free");
-        if copies > 1 || is_cast_column {
-            let alias = Ident::with_quote('"', if copies > 1 { format!("{name}_{copies}") } else { name });
-            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
+        let first = if of_tables.contains(&name) || (is_implied && has_wildcard) { 2 } else { 1 };
+        let copy = (first..).find(|copy| taken.insert((name.clone(), *copy))).expect("a number is free");
+        if copy > 1 || is_implied {
+            let alias = Ident::with_quote('"', if copy > 1 { format!("{name}_{copy}") } else { name });
+            *item = SelectItem::ExprWithAlias { expr, alias };
         }
+    }
+}
+
+/// For the right side of `UNION` and its kin. DataFusion would give some of its columns the names of the left side's,
+/// which can clash with the rest.
+pub(super) fn number_columns(select: &mut Select) {
+    for (index, item) in select.projection.iter_mut().enumerate() {
+        if let SelectItem::UnnamedExpr(expr) = item {
+            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(format!("__column_{index}")) };
+        }
+    }
+}
+
+fn implied_name(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::Cast { expr, .. } | Expr::Nested(expr) => implied_name(expr),
+        Expr::Subquery(query) => match &query.body.as_select()?.projection[..] {
+            [SelectItem::UnnamedExpr(only)] => implied_name(only),
+            _ => None,
+        },
+        other => column_name(other),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::sql::postgres::kernel::unary;
 use crate::sql::postgres::typed::{Kind, Typed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Field {
+pub(in crate::sql::postgres) enum Field {
     Microsecond,
     Millisecond,
     Second,

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 
-pub(super) use self::fields::extract;
+pub(super) use self::fields::{Field, extract};
 pub(super) use self::pattern::{from_char, is_strftime, to_char};
 pub(super) use self::text::{clock_text, parse_date, parse_instant, parse_timestamp, timestamp_text};
 pub(super) use self::truncate::{date_bin, date_trunc, date_trunc_in_zone};

@@ -1,0 +1,101 @@
+//! Subqueries that name the query around them. DataFusion's joins for those are right only for some shapes.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Filter, Join, JoinType, LogicalPlan, Operator, Projection};
+use datafusion::prelude::ident;
+
+use super::plan::{Scope, project};
+
+/// DataFusion lifts `inner = outer` past an aggregate only if `inner` is a column, so the input is made to have it as one.
+pub(super) fn filter(input: Arc<LogicalPlan>, condition: Expr, scope: &Scope) -> Result<LogicalPlan> {
+    let (schema, mut keys) = (input.schema().clone(), Vec::new());
+    let mut parts = split_conjunction_owned(condition);
+    for part in parts.iter_mut().filter(|part| part.contains_outer()) {
+        let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = part else { continue };
+        let (inner, outer) = if left.contains_outer() { (right, left) } else { (left, right) };
+        if !inner.contains_outer() && !outer.any_column_refs() && inner.try_as_col().is_none() {
+            let name = scope.new_name("key");
+            keys.push(std::mem::replace(&mut **inner, ident(&name)).alias(name));
+        }
+    }
+    let columns = schema.columns().into_iter().map(Expr::Column);
+    let input = match keys.is_empty() {
+        true => input,
+        false => LogicalPlan::Projection(Projection::try_new(columns.clone().chain(keys).collect(), input)?).into(),
+    };
+    project(
+        LogicalPlan::Filter(Filter::try_new(conjunction(parts).expect("a condition has a part"), input)?),
+        columns,
+        &schema,
+    )
+}
+
+pub(super) fn of_lateral_join(join: &Join) -> Option<Arc<LogicalPlan>> {
+    let right = if let LogicalPlan::SubqueryAlias(named) = &*join.right { &named.input } else { &join.right };
+    if let LogicalPlan::Subquery(lateral) = &**right { Some(lateral.subquery.clone()) } else { None }
+}
+
+pub(super) fn check_lateral(lateral: Arc<LogicalPlan>) -> Result<()> {
+    let is_loose = |part: &&Expr| match part {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right })
+            if left.any_column_refs() != right.any_column_refs() =>
+        {
+            false
+        }
+        other => other.contains_outer(),
+    };
+    let matches_loosely = |step: &LogicalPlan| {
+        Ok(matches!(step, LogicalPlan::Filter(it) if split_conjunction(&it.predicate).iter().any(is_loose)))
+    };
+    let merges_rows = |step: &LogicalPlan| {
+        Ok(matches!(step, LogicalPlan::Distinct(_) | LogicalPlan::Aggregate(_)) && is_correlated(step))
+    };
+    if lateral.exists(merges_rows)? && lateral.exists(matches_loosely)? {
+        refuse()
+    } else {
+        check_shape(&lateral, true)
+    }
+}
+
+pub(super) fn refuse<T>() -> Result<T> {
+    plan_err!(
+        "this correlated subquery is not supported. One may name the query just outside it in its WHERE, and have no \
+         window function or OFFSET; one that gives a value must match by `=`. Write a JOIN or a window function, \
+         or move unnest(…) from FROM into SELECT"
+    )
+}
+
+pub(super) fn is_correlated(plan: &LogicalPlan) -> bool {
+    !plan.all_out_ref_exprs().is_empty()
+}
+
+/// DataFusion lifts the conditions that name the outer query up to a join. That is right only past these steps.
+/// It allows for an aggregate of no rows only at the top of a subquery that gives a value.
+pub(super) fn check_shape(step: &LogicalPlan, may_total: bool) -> Result<()> {
+    if !is_correlated(step) {
+        return Ok(());
+    }
+    match step {
+        LogicalPlan::Filter(filter) => check_shape(&filter.input, false),
+        _ if step.contains_outer_reference() => refuse(),
+        LogicalPlan::Projection(projection) => check_shape(&projection.input, may_total),
+
+        LogicalPlan::Distinct(Distinct::All(input)) => check_shape(input, false),
+        LogicalPlan::Aggregate(aggregate)
+            if aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) =>
+        {
+            refuse()
+        }
+        LogicalPlan::Aggregate(aggregate) if may_total || !aggregate.group_expr.is_empty() => {
+            check_shape(&aggregate.input, false)
+        }
+        LogicalPlan::Join(join) if join.join_type == JoinType::Inner => {
+            check_shape(&join.left, false).and(check_shape(&join.right, false))
+        }
+        _ => refuse(),
+    }
+}
