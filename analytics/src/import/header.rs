@@ -84,11 +84,13 @@ fn names_all(records: &[Record]) -> bool {
     records.iter().flat_map(Record::filled).all(|(column, _)| column == 0 || is_named(column) || !is_usual(column))
 }
 
-/// Whether all above `index` is `#` comments, or short lines with two signs of a title. With one, they may be rows.
+/// Whether all above `index` is `#` comments, or short lines with two signs of a title. With one, or with a
+/// single word on each of several lines, they may be rows.
 fn is_title(sample: &[Record], index: usize) -> bool {
     let (above, has_data_below) = (&sample[..index], sample[index + 1..].iter().any(has_data));
     let has_gap = above[index - 1].line + 1 < sample[index].line;
     let is_padded = above.iter().all(|record| record.fields.len() > 1 && record.filled().count() == 1);
-    let is_set_apart = u8::from(has_gap) + u8::from(is_padded) + u8::from(has_data_below) >= 2;
+    let is_word_list = above.len() > 1 && above.iter().all(|record| !record.fields.concat().contains(' '));
+    let is_set_apart = !is_word_list && u8::from(has_gap) + u8::from(is_padded) + u8::from(has_data_below) >= 2;
     above.iter().all(|record| is_comment(record) || (is_set_apart && record.filled().count() <= 2))
 }

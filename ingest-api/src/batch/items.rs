@@ -173,11 +173,20 @@ fn check_limits(value: &[u8]) -> Result<(), Problem> {
     Ok(())
 }
 
+pub fn check_not_compressed(body: &[u8]) -> Result<(), Problem> {
+    let coding = match body {
+        [0x1f, 0x8b, ..] => "gzip",
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "zstd",
+        _ => return Ok(()),
+    };
+    Err(Problem::invalid(format!("the body is {coding}: send `Content-Encoding: {coding}` with it")))
+}
+
 fn not_json(body: &[u8], error: &impl std::fmt::Display) -> Problem {
-    Problem::invalid(match body {
-        [0x1f, 0x8b, ..] => "the body is not JSON but gzip: send `Content-Encoding: gzip` with it".into(),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => "the body is not JSON but zstd: send `Content-Encoding: zstd` with it".into(),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "the body is not JSON: it is UTF-16, and JSON is UTF-8".into(),
-        _ => format!("the body is not JSON: {error}"),
+    check_not_compressed(body).err().unwrap_or_else(|| match body {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            Problem::invalid("the body is not JSON: it is UTF-16, and JSON is UTF-8")
+        }
+        _ => Problem::invalid(format!("the body is not JSON: {error}")),
     })
 }

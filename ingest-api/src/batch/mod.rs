@@ -63,7 +63,7 @@ pub async fn accept<R: ItemReader>(
     let charset = if R::TOPIC == Topic::Logs { plain_text::charset(request)? } else { None };
     let Body { bytes, reservation } = body::receive(node, request, payload, LIMIT).await?;
     let read = move || {
-        let origin = Origin::new(&install, producer, key.as_deref(), &bytes);
+        let origin = Origin::new(&install, producer, key.as_deref(), &bytes, charset);
         let (records, block, report) = Default::default();
         let mut batch = Batch { reader, origin, records, block, report, reservation };
         match charset {
@@ -121,6 +121,7 @@ impl<R: ItemReader> Batch<R> {
     }
 
     fn read_text(&mut self, body: &[u8], charset: &'static Encoding) -> Result<(), Problem> {
+        items::check_not_compressed(body)?;
         let (text, ..) = charset.decode(body);
         self.reservation.grow(text.len())?;
         if plain_text::is_json(&text) {

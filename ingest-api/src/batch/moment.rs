@@ -44,7 +44,10 @@ pub fn parse_if_plausible(member: Member) -> Option<i64> {
 /// Also says whether it was an epoch number.
 fn read(member: Member) -> Option<(i64, bool)> {
     if !member.is_text() {
-        return Some((from_epoch(member.json)?, true));
+        // `20310517` and `20310517093000` are dates, not epoch times in 1970 and 2613.
+        let is_date =
+            matches!(member.json.len(), 8 | 14) && member.json.starts_with("20") && !member.json.contains('.');
+        return Some((from_epoch(member.json).filter(|_| !is_date)?, true));
     }
     let text = member.text().ok()?;
     let text = text.trim();

@@ -1,6 +1,7 @@
 //! Who posted a batch, and the id by which a retry of it is known.
 
 use bytes::Bytes;
+use encoding_rs::Encoding;
 use spillway_domain::accounts::UserName;
 use spillway_domain::index::to_document;
 use spillway_domain::install::Install;
@@ -15,11 +16,18 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// The id covers the body, so a key that is used again for other items hides none of them.
-    pub fn new(install: &Install, producer: UserName, idempotency_key: Option<&[u8]>, body: &[u8]) -> Self {
+    /// The id covers the body, and the charset if it is read as text, so a key that is used again for other items hides
+    /// none of them.
+    pub fn new(
+        install: &Install,
+        producer: UserName,
+        idempotency_key: Option<&[u8]>,
+        body: &[u8],
+        charset: Option<&'static Encoding>,
+    ) -> Self {
         let batch_id = idempotency_key.map(|key| {
             let mut hasher = blake3::Hasher::new_keyed(&install.derive_key("spillway batch id v1"));
-            hasher.update(to_document(&(&producer, key)).as_bytes()).update(body);
+            hasher.update(to_document(&(&producer, key, charset.map(Encoding::name))).as_bytes()).update(body);
             Bytes::copy_from_slice(&hasher.finalize().as_bytes()[..ID_BYTES])
         });
         Self { producer, batch_id }

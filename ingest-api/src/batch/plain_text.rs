@@ -27,5 +27,5 @@ pub fn is_json(text: &str) -> bool {
         has_object = true;
         fits.then_some(()).ok_or(Problem::invalid("not an object"))
     };
-    items::for_each(text.as_bytes(), check).is_ok()
+    items::for_each(text.as_bytes(), check).is_ok() && has_object
 }

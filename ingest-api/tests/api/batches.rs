@@ -345,3 +345,16 @@ async fn any_noise_gets_400_or_a_report_that_matches_the_log() {
         }
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lines_that_were_rejected_as_json_are_no_repeats_when_sent_again_as_text() {
+    let producer = Producer::of(Topic::Logs).await;
+    for media in ["application/json", "text/plain"] {
+        let request = producer.app.post("/api/v1/logs").bearer_auth(&producer.api_key).header("content-type", media);
+        request.header("idempotency-key", "k").body("{}\nplain\n").reply().await.is(202);
+    }
+
+    let records = producer.app.records(Topic::Logs).await;
+    let ids: HashSet<_> = records.iter().map(|record| format!("{:?}", Identity::of(record).unwrap())).collect();
+    assert_eq!(ids.len(), 4);
+}

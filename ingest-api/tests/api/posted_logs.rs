@@ -76,6 +76,7 @@ async fn a_time_that_cannot_be_read_is_null_and_stays_in_fields_and_only_a_line_
         r#"{"time":0.25,"ts":20240131093000,"date":"14 Nov"}"#,
         r#"{"occurred_at":"yesterday"}"#,
         r#"{"occurred_at":"202401310930"}"#,
+        r#"{"occurred_at":20240131093000}"#,
         r#"{"time":"01/02/2026 12:00:00"}"#,
         r#"{"time":"26/01/15 12:00:00"}"#,
         r#"{"time":"2026-01-15 12:00:00 IST"}"#,
@@ -127,6 +128,8 @@ async fn plain_text_is_a_row_for_each_line_in_its_charset_and_json_sent_as_such_
         let outcome = producer.post_with(body, "content-type", &format!("text/plain{parameters}")).await;
         assert_eq!(outcome.column("message"), messages);
     }
+    assert_eq!(producer.post_with("[]", "content-type", "text/plain").await.column("message"), ["[]"]);
+    producer.send_with(&b"\x1f\x8b\x08"[..], "content-type", "text/plain").await.refuses(400, "Content-Encoding: gzip");
     producer.send_with("a", "content-type", "text/plain; charset=klingon").await.refuses(415, "klingon");
     producer.send_with("\n".repeat(1_000_001), "content-type", "text/plain").await.refuses(413, "1000000 items");
 }

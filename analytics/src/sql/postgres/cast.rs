@@ -1,8 +1,9 @@
 //! `CAST` as in PostgreSQL. Arrow's cuts off fractions, and has its own forms of text.
 
 use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err, plan_err};
-use datafusion::logical_expr::{cast, when};
+use datafusion::logical_expr::{Expr, cast, try_cast, when};
 use datafusion::prelude::{ident, lit};
 
 use super::decimal::{self, Decimal, QUOTIENT, QUOTIENT_SCALE};
@@ -25,6 +26,19 @@ impl Typed {
             }
             _ => self.cast(&normal_type(written)?),
         }
+    }
+
+    /// The same cast, with null in place of each error.
+    pub fn try_cast(self, written: &DataType) -> Result<Expr> {
+        let steps = Self { expr: ident("value"), data_type: self.data_type }.cast_as_written(written)?.expr;
+        let lenient = steps.transform_up(|step| {
+            Ok(Transformed::yes(match step {
+                Expr::Column(_) => self.expr.clone(),
+                Expr::Cast(step) => try_cast(*step.expr, step.field.data_type().clone()),
+                other => kernel::with_null_for_errors(other),
+            }))
+        });
+        Ok(lenient?.data)
     }
 
     pub fn decimal(text: &str) -> Result<Self> {
@@ -83,7 +97,6 @@ impl Typed {
             (Text, Timestamp) => unary(name, self, to.clone(), time::parse_timestamp),
             (Text, Timestamptz) => unary("as TIMESTAMPTZ", self, to.clone(), time::parse_instant),
             (Text, Interval) => unary(name, self, to.clone(), |text: &str| self::Interval::parse(text)?.stored()),
-            (Timestamp | Timestamptz, Date) => unary(name, self, to.clone(), |&time: &i64| Ok(time::day_of(time))),
             (_, Timestamp | Timestamptz) if from.is_number() => time::from_seconds(self)?.cast_by_arrow(to),
             (_, Date | Time | Interval) if from.is_number() => {
                 return plan_err!(

@@ -4,13 +4,13 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::{Between, Case, InList, Like};
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator, TryCast, binary_expr};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use super::decimal::{QUOTIENT_SCALE, Rounding};
+use super::decimal::QUOTIENT_SCALE;
 use super::plan::Scope;
-use super::typed::{Kind, Typed, comparable_pair, normal_type, unify, unify_to_compare};
-use super::{arithmetic, functions, json, logic, math, patterns, subquery};
+use super::typed::{Kind, Typed, comparable_pair, unify, unify_to_compare};
+use super::{arithmetic, functions, json, logic, patterns, subquery, time};
 
 /// The result has no aliases. An aggregate or window function at its top is left to `aggregate`.
 pub(super) fn correct(expr: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
@@ -28,6 +28,9 @@ pub(super) fn compare(left: Typed, operator: Operator, right: Typed, schema: &DF
     }
     if left.data_type.is_nested() && matches!(operator, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq) {
         return plan_err!("arrays can only be tested for equality: compare their elements");
+    }
+    if let Some(by_day) = time::compare_by_day(&left, operator, &right)? {
+        return Ok(by_day);
     }
     let [left, right] = comparable_pair(left, right)?;
     coerce(binary_expr(left.expr, operator, right.expr), schema)
@@ -51,17 +54,7 @@ fn correct_node(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
             let value = read(typed(cast.expr)?, schema)?;
             value.cast_as_written(cast.field.data_type())?.expr
         }
-        Expr::TryCast(cast) => {
-            let (mut value, to) = (json::scalar_text(typed(cast.expr)?, schema)?, normal_type(cast.field.data_type())?);
-            match (value.kind(), Kind::of(&to)) {
-                (_, Kind::Text) => return Ok(value.cast(&to)?.expr),
-                (Kind::Numeric | Kind::Real | Kind::Double, Kind::Integer | Kind::Bigint) => {
-                    value = math::to_whole("round", value, Rounding::Nearest)?;
-                }
-                _ => {}
-            }
-            Expr::TryCast(TryCast::new(value.expr.into(), to))
-        }
+        Expr::TryCast(cast) => json::scalar_text(typed(cast.expr)?, schema)?.try_cast(cast.field.data_type())?,
         // JSON's own null is a value.
         Expr::IsNull(value) => json::as_text_if_json(typed(value)?, schema)?.expr.is_null(),
         Expr::IsNotNull(value) => json::as_text_if_json(typed(value)?, schema)?.expr.is_not_null(),
@@ -126,17 +119,17 @@ fn operate(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> 
 }
 
 fn choose(case: Case, schema: &DFSchema) -> Result<Expr> {
-    // `random()` must be drawn once, so that form of CASE stays.
-    let (drawn, subject) =
-        if case.expr.as_ref().is_some_and(|it| it.is_volatile()) { (case.expr, None) } else { (None, case.expr) };
-    let subject = subject.map(|subject| Typed::of(*subject, schema)).transpose()?;
     let (conditions, results): (Vec<_>, Vec<_>) = case.when_then_expr.into_iter().unzip();
     let results = unify(Typed::all(results.into_iter().chain(case.else_expr).map(|result| *result), schema)?)?;
     let mut results = results.into_iter().map(|result| Box::new(result.expr));
-    let conditions = conditions.into_iter().map(|condition| match &subject {
-        Some(subject) => compare(subject.clone(), Operator::Eq, Typed::of(*condition, schema)?, schema).map(Box::new),
-        None => Ok(condition),
-    });
-    let branches = conditions.collect::<Result<Vec<_>>>()?.into_iter().zip(results.by_ref()).collect();
-    coerce(Expr::Case(Case::new(drawn, branches, results.next())), schema)
+    let (subject, conditions) = match case.expr {
+        None => (None, conditions),
+        Some(subject) => {
+            let values = unify_to_compare(Typed::all([subject].into_iter().chain(conditions).map(|it| *it), schema)?)?;
+            let mut values = values.into_iter().map(|value| Box::new(value.comparable().expr));
+            (values.next(), values.collect())
+        }
+    };
+    let branches = conditions.into_iter().zip(results.by_ref()).collect();
+    coerce(Expr::Case(Case::new(subject, branches, results.next())), schema)
 }

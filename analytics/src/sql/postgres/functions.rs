@@ -32,17 +32,20 @@ pub(super) fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> 
     };
     let call_with = |arguments: Vec<Typed>| {
         let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
-        coerce(Expr::ScalarFunction(ScalarFunction::new_udf(function.clone(), arguments)), schema)
+        Typed::of(coerce(Expr::ScalarFunction(ScalarFunction::new_udf(function.clone(), arguments)), schema)?, schema)
     };
     let arguments = adapt_arguments(name, arguments)?;
-    let result = call_with(arguments.clone()).or_else(|_| call_with(without_decimals(arguments)?))?;
+    let of_integers = arguments.iter().all(|argument| argument.kind() == Kind::Integer);
+    let result = call_with(arguments.clone()).or_else(|_| call_with(as_bigint_or_double(arguments)?))?;
     // These are instants, for which DataFusion names no zone.
     let is_instant = name == "now" || name == "from_unixtime" || name.starts_with("to_timestamp");
-    let result = Typed::of(result, schema)?.normalized()?;
+    let result = result.normalized()?;
     Ok(match name {
         "array_length" => Typed { expr: nullif(result.expr, lit(0_i64)), ..result }.cast(&DataType::Int32)?,
+        "generate_series" if of_integers => result.cast_by_arrow(&DataType::new_list(DataType::Int32, true)),
         "factorial" => result.numeric()?,
-        "cardinality" | "array_position" => result.cast(&DataType::Int32)?,
+        "gcd" | "lcm" if of_integers => result.cast(&DataType::Int32)?,
+        "cardinality" | "array_position" | "regexp_count" | "regexp_instr" => result.cast(&DataType::Int32)?,
         _ if is_instant => result.cast_by_arrow(&utc_timestamp()),
         _ => result,
     })
@@ -72,10 +75,11 @@ pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Res
 
         ("greatest", _) => extreme(greatest, arguments, schema)?,
         ("least", _) => extreme(least, arguments, schema)?,
-        ("nullif", 2)
-            if !arguments[0].expr.is_volatile()
-                && arguments.iter().any(|it| it.kind().is_float() || it.kind() == Kind::Interval) =>
-        {
+        ("nullif", 2) if arguments.iter().any(|it| it.kind().is_float()) => {
+            let [value, other] = comparable_pair(argument(0), argument(1))?;
+            Typed { expr: nullif(value.expr, other.expr), ..value }
+        }
+        ("nullif", 2) if arguments.iter().any(|it| it.kind() == Kind::Interval) => {
             let [value, other] = exactly(unify(arguments.to_vec())?);
             let [left, right] = comparable_pair(value.clone(), other)?;
             Typed { expr: when(left.expr.eq(right.expr).is_not_true(), value.expr).end()?, ..value }
@@ -140,10 +144,10 @@ fn adapt_arguments(name: &str, mut arguments: Vec<Typed>) -> Result<Vec<Typed>> 
             if let Some(DataType::List(item)) = arguments.first().map(|array| &array.data_type)
                 && !matches!(
                     Kind::of(item.data_type()),
-                    Kind::Null | Kind::Text | Kind::Integer | Kind::Bigint | Kind::Date
+                    Kind::Null | Kind::Text | Kind::Integer | Kind::Bigint | Kind::Numeric | Kind::Date
                 ) =>
         {
-            return plan_err!("array_to_string takes text, integers and dates: CAST each value to text first");
+            return plan_err!("array_to_string takes text, exact numbers and dates: CAST each value to text first");
         }
         "regexp_count" | "regexp_instr" if arguments.len() > 1 => {
             arguments[1] = patterns::translated(arguments[1].clone(), "")?;
@@ -158,10 +162,10 @@ fn adapt_arguments(name: &str, mut arguments: Vec<Typed>) -> Result<Vec<Typed>> 
     Ok(arguments)
 }
 
-/// For a function that takes no decimals, where DataFusion itself would have had an integer or a double.
-pub(super) fn without_decimals(arguments: Vec<Typed>) -> Result<Vec<Typed>> {
+/// For a function that takes only the numbers which DataFusion itself would have had: a `BIGINT` or a double.
+pub(super) fn as_bigint_or_double(arguments: Vec<Typed>) -> Result<Vec<Typed>> {
     let plain = arguments.into_iter().map(|argument| match (argument.kind(), argument.scale()) {
-        (Kind::Numeric, 0) => argument.cast(&DataType::Int64),
+        (Kind::Integer | Kind::Numeric, 0) => argument.cast(&DataType::Int64),
         (Kind::Numeric, _) => argument.double(),
         _ => Ok(argument),
     });

@@ -35,8 +35,11 @@ impl QueryPlanner for GuardingPlanner {
             // A scan works out its filters by themselves. The same ones stand above it, unless it has promised to apply them.
             LogicalPlan::TableScan(mut scan) if scan.filters.iter().any(can_fail) => {
                 let support = scan.source.supports_filters_pushdown(&scan.filters.iter().collect::<Vec<_>>())?;
-                let mut is_promised = support.into_iter().map(|it| it == TableProviderFilterPushDown::Exact);
-                scan.filters.retain(|filter| is_promised.next() == Some(true) || !can_fail(filter));
+                let filters = scan.filters.into_iter().zip(support).filter_map(|(filter, support)| match support {
+                    TableProviderFilterPushDown::Exact => Some(filter),
+                    _ => safe_part(filter),
+                });
+                scan.filters = filters.collect();
                 Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
             }
             LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) | LogicalPlan::Join(_) => {
@@ -49,6 +52,19 @@ impl QueryPlanner for GuardingPlanner {
             other => Ok(Transformed::no(other)),
         })?;
         self.0.create_physical_plan(&guarded.data, session).await
+    }
+}
+
+/// A condition that cannot fail, and that holds wherever `filter` does.
+fn safe_part(filter: Expr) -> Option<Expr> {
+    match filter {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => {
+            conjunction([*left, *right].into_iter().filter_map(safe_part))
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
+            Some(safe_part(*left)?.or(safe_part(*right)?))
+        }
+        other => (!can_fail(&other)).then_some(other),
     }
 }
 

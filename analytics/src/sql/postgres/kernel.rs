@@ -28,9 +28,9 @@ pub(super) fn unary<A: Input + ?Sized, R: Output>(
     returns: DataType,
     row: impl FnMut(&A) -> Result<R> + Closure,
 ) -> Typed {
-    Kernel::call(name.into(), vec![a], returns, move |arguments| {
+    Kernel::call(name.into(), vec![a], returns, move |arguments, is_lenient| {
         let (a, mut row) = (A::column(&arguments[0].values)?, row.clone());
-        each_row(arguments, &mut |at| row(A::at(&a, arguments[0].index(at))))
+        each_row(arguments, is_lenient, &mut |at| row(A::at(&a, arguments[0].index(at))))
     })
 }
 
@@ -40,9 +40,11 @@ pub(super) fn binary<A: Input + ?Sized, B: Input + ?Sized, R: Output>(
     returns: DataType,
     row: impl FnMut(&A, &B) -> Result<R> + Closure,
 ) -> Typed {
-    Kernel::call(name.into(), vec![a, b], returns, move |arguments| {
+    Kernel::call(name.into(), vec![a, b], returns, move |arguments, is_lenient| {
         let (a, b, mut row) = (A::column(&arguments[0].values)?, B::column(&arguments[1].values)?, row.clone());
-        each_row(arguments, &mut |at| row(A::at(&a, arguments[0].index(at)), B::at(&b, arguments[1].index(at))))
+        each_row(arguments, is_lenient, &mut |at| {
+            row(A::at(&a, arguments[0].index(at)), B::at(&b, arguments[1].index(at)))
+        })
     })
 }
 
@@ -52,10 +54,10 @@ pub(super) fn ternary<A: Input + ?Sized, B: Input + ?Sized, C: Input + ?Sized, R
     returns: DataType,
     row: impl FnMut(&A, &B, &C) -> Result<R> + Closure,
 ) -> Typed {
-    Kernel::call(name.into(), vec![a, b, c], returns, move |arguments| {
+    Kernel::call(name.into(), vec![a, b, c], returns, move |arguments, is_lenient| {
         let [a, b, c] = arguments else { return internal_err!("three arguments were planned") };
         let (columns, mut row) = ((A::column(&a.values)?, B::column(&b.values)?, C::column(&c.values)?), row.clone());
-        each_row(arguments, &mut |at| {
+        each_row(arguments, is_lenient, &mut |at| {
             row(A::at(&columns.0, a.index(at)), B::at(&columns.1, b.index(at)), C::at(&columns.2, c.index(at)))
         })
     })
@@ -64,7 +66,7 @@ pub(super) fn ternary<A: Input + ?Sized, B: Input + ?Sized, C: Input + ?Sized, R
 /// The same value, of which the optimiser knows nothing: not even that it cannot be null.
 pub(super) fn opaque(value: Typed) -> Typed {
     let returns = if let DataType::Dictionary(_, plain) = &value.data_type { plain } else { &value.data_type }.clone();
-    Kernel::call("opaque".into(), vec![value], returns, |arguments| Ok(arguments[0].values.clone()))
+    Kernel::call("opaque".into(), vec![value], returns, |arguments, _| Ok(arguments[0].values.clone()))
 }
 
 /// Whether `expr` has a function of ours that fails on some values.
@@ -73,6 +75,14 @@ pub(super) fn can_fail(expr: &Expr) -> bool {
         ["comparable", "opaque", "upper", "lower", "json_get_json", "json_as_text", "json_get_str"];
     let fails = |node: &Expr| matches!(node, Expr::ScalarFunction(call) if call.func.inner().is::<Kernel>() && !NEVER_FAIL.contains(&call.name()));
     expr.exists(|node| Ok(fails(node))).unwrap_or(true)
+}
+
+/// If `expr` is a call of ours, the same call with null for each row on which it fails.
+pub(super) fn with_null_for_errors(expr: Expr) -> Expr {
+    let Expr::ScalarFunction(call) = &expr else { return expr };
+    let Some(kernel) = call.func.inner().downcast_ref::<Kernel>() else { return expr };
+    let lenient = Kernel { name: format!("try {}", kernel.name), is_lenient: true, ..kernel.clone() };
+    ScalarUDF::from(lenient).call(call.args.clone())
 }
 
 /// Each batch gets a copy, which may remember what it has parsed.
@@ -92,24 +102,31 @@ impl Argument {
     }
 }
 
-fn each_row<R: Output>(arguments: &[Argument], row: &mut dyn FnMut(usize) -> Result<R>) -> Result<ArrayRef> {
+fn each_row<R: Output>(
+    arguments: &[Argument],
+    is_lenient: bool,
+    row: &mut dyn FnMut(usize) -> Result<R>,
+) -> Result<ArrayRef> {
     let rows = arguments.iter().find(|argument| !argument.is_constant).map_or(1, |argument| argument.values.len());
     let nulls: Vec<_> = arguments.iter().filter_map(|it| Some((it, it.values.logical_nulls()?))).collect();
     let is_null = |at| nulls.iter().any(|(argument, nulls)| nulls.is_null(argument.index(at)));
     let mut results = Vec::with_capacity(rows);
     for at in 0..rows {
-        results.push(if is_null(at) { None } else { Some(row(at)?) });
+        let result = (!is_null(at)).then(|| row(at)).transpose();
+        results.push(if is_lenient { result.unwrap_or(None) } else { result? });
     }
     Ok(R::array(results))
 }
 
-type Run = dyn Fn(&[Argument]) -> Result<ArrayRef> + Send + Sync;
+type Run = dyn Fn(&[Argument], bool) -> Result<ArrayRef> + Send + Sync;
 
+#[derive(Clone)]
 struct Kernel {
     name: String,
     returns: DataType,
     signature: Signature,
-    run: Box<Run>,
+    is_lenient: bool,
+    run: Arc<Run>,
 }
 
 impl Kernel {
@@ -117,10 +134,11 @@ impl Kernel {
         name: String,
         arguments: Vec<Typed>,
         returns: DataType,
-        run: impl Fn(&[Argument]) -> Result<ArrayRef> + Send + Sync + 'static,
+        run: impl Fn(&[Argument], bool) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Typed {
         let signature = Signature::any(arguments.len(), Volatility::Immutable);
-        let function = ScalarUDF::from(Self { name, returns: returns.clone(), signature, run: Box::new(run) });
+        let function =
+            ScalarUDF::from(Self { name, returns: returns.clone(), signature, is_lenient: false, run: Arc::new(run) });
         Typed { expr: function.call(arguments.into_iter().map(|it| it.expr).collect()), data_type: returns }
     }
 }
@@ -149,8 +167,13 @@ impl ScalarUDFImpl for Kernel {
         });
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         // An `i64` may be a time, and an `i128` has a scale.
-        let results =
-            make_array((self.run)(&arguments)?.to_data().into_builder().data_type(self.returns.clone()).build()?);
+        let results = make_array(
+            (self.run)(&arguments, self.is_lenient)?
+                .to_data()
+                .into_builder()
+                .data_type(self.returns.clone())
+                .build()?,
+        );
         Ok(match arguments.iter().all(|argument| argument.is_constant) {
             true => ColumnarValue::Scalar(ScalarValue::try_from_array(&results, 0)?),
             false => ColumnarValue::Array(results),

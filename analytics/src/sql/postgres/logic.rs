@@ -12,16 +12,19 @@ use super::typed::Typed;
 
 /// Not for the `AND`s at the top of a condition, where null counts as false and the merging is right.
 pub(super) fn connect(left: Expr, operator: Operator, right: Typed) -> Expr {
+    // A subquery's column may be replaced by whatever it selects.
+    let is_column = |side: &Expr| side.try_as_col().is_some();
     let may_become_list = |side: &Expr| {
         let is_list = |node: &Expr| match node {
             Expr::InList(list) => operator == Operator::And || list.negated,
             Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => operator == Operator::And,
             other => matches!(other, Expr::Not(_)),
         };
-        // A subquery's column may be replaced by what it selects.
-        side.try_as_col().is_some() || side.exists(|node| Ok(is_list(node))).unwrap_or(true)
+        is_column(side) || side.exists(|node| Ok(is_list(node))).unwrap_or(true)
     };
-    let right = if may_become_list(&left) && may_become_list(&right.expr) { opaque(right) } else { right };
+    let sides = [&left, &right.expr];
+    let may_share = sides.into_iter().any(is_column) || !left.column_refs().is_disjoint(&right.expr.column_refs());
+    let right = if may_share && sides.into_iter().all(may_become_list) { opaque(right) } else { right };
     binary_expr(left, operator, right.expr)
 }
 

@@ -228,8 +228,13 @@ fn correct_recursion(query: RecursiveQuery) -> Result<LogicalPlan> {
     let as_declared = |term: Arc<LogicalPlan>| {
         map_columns(Arc::unwrap_or_clone(term), |index, column| {
             let declared = query.schema.field(index);
-            if Kind::of(declared.data_type()).is_integer() && (column.scale() > 0 || column.kind().is_float()) {
-                return plan_err!("`{}` is an integer in the first term only: CAST it there", declared.name());
+            if Kind::of(declared.data_type()).is_integer()
+                && matches!(column.kind(), Kind::Numeric | Kind::Real | Kind::Double)
+            {
+                return plan_err!(
+                    "give `{}` one type in both terms of the recursive query, with CAST",
+                    declared.name()
+                );
             }
             Ok(column.cast(&normal_type(declared.data_type())?)?.cast_by_arrow(declared.data_type()))
         })

@@ -10,6 +10,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast};
 use datafusion::prelude::ident;
 
+use super::interval::Interval;
 use crate::columns::utc_timestamp;
 
 const NAME: &str = "generate_series";
@@ -25,6 +26,13 @@ struct Series(Arc<dyn TableFunctionImpl>);
 
 impl TableFunctionImpl for Series {
     fn call_with_args(&self, call: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
+        let mut arguments = call.exprs().to_vec();
+        if let Some(Expr::Literal(step, _)) = arguments.get_mut(2)
+            && let Some(text) = step.try_as_str().flatten()
+        {
+            *step = ScalarValue::IntervalMonthDayNano(Some(Interval::parse(text)?.stored()?));
+        }
+        let call = TableFunctionArgs::new(&arguments, call.session());
         let bounds: Vec<_> = call.exprs().iter().map(Expr::as_literal).collect();
         let is_small = |bound: &Option<&ScalarValue>| matches!(bound, Some(ScalarValue::Int64(Some(it))) if i32::try_from(*it).is_ok());
         let wanted = match bounds[..] {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue, Spans, exec_err, plan_err};
-use datafusion::functions_aggregate::expr_fn::{count, first_value};
+use datafusion::functions_aggregate::expr_fn::{bool_or, count, first_value};
 use datafusion::logical_expr::expr::{Exists, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{
-    Expr, FetchType, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery, when,
+    Expr, FetchType, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery, case, when,
 };
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::{OptimizerContext, OptimizerRule};
@@ -23,6 +23,9 @@ use super::typed::Typed;
 pub(super) fn correct(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
     let negate = |expr: Expr, is_negated: bool| if is_negated { !expr } else { expr };
     match node {
+        Expr::ScalarSubquery(rows) if rows.subquery.schema().fields().is_empty() => {
+            plan_err!("a subquery that is to give a value must select one")
+        }
         Expr::ScalarSubquery(Subquery { subquery: rows, .. }) if is_correlated(&rows) && !is_total(&rows) => {
             by_aggregate(&rows, schema, scope)
         }
@@ -124,7 +127,10 @@ impl Candidates {
         let outer_value = Typed { expr: from_outside?.data, ..value.clone() };
         // Under a name of its own, since the outer query may read the same table.
         let rows = corrected(subquery, schema, scope)?;
-        let column = Typed::columns(rows.schema()).remove(0).expr.alias(scope.new_name("candidate"));
+        let Some(column) = rows.schema().columns().pop() else {
+            return plan_err!("a subquery to compare with must select a column");
+        };
+        let column = Expr::Column(column).alias(scope.new_name("candidate"));
         let rows = LogicalPlanBuilder::from(rows).project([column])?.build()?;
         Ok(Self { value, outer_value, rows })
     }
@@ -146,11 +152,20 @@ impl Candidates {
         if self.rows.exists(|step| Ok(step.expressions().iter().any(Expr::is_volatile)))? {
             return plan_err!("a subquery that draws at random can only be used as WHERE x IN (…): write a LEFT JOIN");
         }
-        let value_is_null = self.value.expr.clone().is_null().and(exists(self.rows.clone())?);
-        let is_unknown = value_is_null.or(self.has(self.candidate().expr.is_null())?);
-        when(self.has_match(operator)?, lit(true))
-            .when(is_unknown, lit(ScalarValue::Boolean(None)))
-            .otherwise(lit(false))
+        let (unknown, is_null) = (lit(ScalarValue::Boolean(None)), self.candidate().expr.is_null());
+        let unless_null = when(self.value.expr.clone().is_not_null(), lit(false)).end()?;
+        let unmatched = if is_correlated(&self.rows) {
+            when(self.has(is_null)?, unknown).when(exists(self.rows.clone())?, unless_null).otherwise(lit(false))?
+        } else {
+            // One pass tells both, since of no rows it is null.
+            let has_null =
+                LogicalPlanBuilder::from(self.rows.clone()).aggregate(Vec::<Expr>::new(), [bool_or(is_null)])?;
+            case(scalar(has_null.build()?))
+                .when(lit(true), unknown)
+                .when(lit(false), unless_null)
+                .otherwise(lit(false))?
+        };
+        when(self.has_match(operator)?, lit(true)).otherwise(unmatched)
     }
 }
 

@@ -62,3 +62,13 @@ async fn without_a_key_for_a_server_it_waits_out_rate_limits_and_says_what_it_le
 
     assert!(report.contains("2 pastes, 200 reads, no posted events or log lines"), "{report}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_line_that_waits_for_a_paused_flow_keeps_a_demo_out() {
+    let site = Site::embedded();
+    let (key, node) = (site.add_user("app", "producer").await, site.start(["api"]).await);
+    site.run(["flow", "pause", "logs"]).await;
+    node.signed_in(&key).post_json("/api/v1/logs", &json!({"message": "hello"})).await.expect(202);
+
+    assert!(site.refuses(["demo", "--pastes", "1"]).await.contains("`logs` is paused"));
+}

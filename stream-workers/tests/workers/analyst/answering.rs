@@ -5,7 +5,7 @@ use arrow::ipc::reader::StreamReader;
 use serde_json::json;
 use spillway_analytics::sql::Format;
 
-use crate::rig::Rig;
+use crate::rig::{Rig, events};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_json_member_is_given_or_refused_and_null_only_if_there_is_none() {
@@ -26,6 +26,9 @@ async fn a_json_member_is_given_or_refused_and_null_only_if_there_is_none() {
         ("json_get_str('plain text', 'a')", json!(null)),
         ("(j->'big')::numeric::text", json!("9223372036854775808")),
         ("j ? 'on'", json!(true)),
+        ("j->'in'->'list'->0", json!("4")),
+        ("try_cast(j->>'part' AS bigint)", json!(null)),
+        ("try_cast('2031-05-17 09:30' AS timestamp)", json!("2031-05-17T09:30:00")),
         ("json_length(j->'in'->'list')", json!(2)),
     ] {
         assert_eq!(rig.sql(&format!("SELECT {call} FROM (VALUES ({object})) t(j)")).await, json!([[value]]), "{call}");
@@ -96,4 +99,22 @@ async fn what_only_datafusion_has_still_works() {
     ]);
 
     assert_eq!(Rig::new().await.sql(query).await, json!([row]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_filter_on_the_date_or_the_kind_skips_files_however_it_is_written() {
+    let rig = Rig::new().await;
+    rig.post(events(0..1)).await;
+    rig.pipeline.maintain().await.unwrap();
+    for (filter, reads_the_file) in [
+        ("date > now() - INTERVAL '7 days'", true),
+        ("date > now() + INTERVAL '7 days'", false),
+        ("date < current_date - INTERVAL '7 days'", false),
+        ("date BETWEEN current_date - 9 AND current_date - 7", false),
+        ("(kind IN ('a', 'b') AND user_id IN ('u', 'v')) OR kind = 'c'", false),
+        ("kind = 'a' OR (kind = 'b' AND 2 / paste_id > 1)", false),
+    ] {
+        let plan = rig.csv(&format!("EXPLAIN SELECT event_id FROM events WHERE {filter}")).await;
+        assert_eq!(plan.contains(".parquet"), reads_the_file, "{filter}: {plan}");
+    }
 }

@@ -163,6 +163,7 @@ async fn a_doubtful_file_is_refused_with_the_flag_that_settles_it() {
         (b"a,b;c\nx,y;z\n", "--delimiter", |it| it.delimiter = Some(b';'), json!([["x,y", "z"]])),
         (b"tags\na;b\nc;d", "--header-line 1", |it| it.header_line = Some(1), json!([["a;b"], ["c;d"]])),
         (b"tags\n\na|b\nc|d", "--header-line 1", |it| it.header_line = Some(1), json!([["a|b"], ["c|d"]])),
+        (b"city\nRome\n\na,b\n1,2", "--header-line 4", |it| it.header_line = Some(4), json!([[1, 2]])),
         (b"tags\na\tb\n1\t2", "--header-line 2", |it| it.header_line = Some(2), json!([[1, 2]])),
         (b"{\"a\": 1, \"A\": 2}", "called `a`", |it| it.columns = vec!["a".into(), "b".into()], json!([[1, 2]])),
         (b"who,,what\na,b,c\nx,y,z\n", "--header-line 2", |it| it.header_line = Some(2), json!([["x", "y", "z"]])),

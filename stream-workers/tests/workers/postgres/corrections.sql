@@ -26,6 +26,8 @@ SELECT age(timestamp '2026-03-01', timestamp '2025-01-31 12:00')::text, age(date
 SELECT sum(t - timestamptz '2026-01-01'), avg(t - timestamptz '2026-01-01'), avg(g * interval '1 month') FROM a
 SELECT age(current_date - 1)
 SELECT -gap, gap * 2, gap > '1 day', t + gap FROM (SELECT t, t - day AS gap FROM b) x
+SELECT day < v, day <= v, day > v, day >= v, day >= timestamp '2026-01-04', day < timestamp '2026-01-04 00:01' FROM a, (SELECT now() AS v) x WHERE day < '2026-06-01'
+SELECT id FROM a WHERE t::date = '2026-01-01' OR t::date <= '1969-12-31' OR t::date IN ('2026-10-20', '2026-11-01')
 SELECT id FROM a WHERE day > 20260101 -- refused: do not match
 
 -- intervals are read and written as in PostgreSQL
@@ -136,6 +138,7 @@ SELECT CASE WHEN g <> 0 AND 4 / g > 1 THEN 1 END, g <> 0 AND 4 / g > 1, g = 0 OR
 
 -- a sliding window forgets the rows that have left it
 SELECT sum(v) OVER (ORDER BY k ROWS 1 PRECEDING) FROM (VALUES (1, 1e20::float), (2, 1::float), (3, 1::float), (4, 'NaN'::float), (5, 1::float), (6, 1::float)) x(k, v)
+SELECT row_number() OVER (ORDER BY id DESC), sum(f) OVER (ORDER BY id), bool_or(ok) OVER (ORDER BY id), stddev(f) OVER (ORDER BY id) FROM a
 SELECT bool_or(ok) OVER w, string_agg(s, ',') OVER w, stddev(i) OVER w FROM a WINDOW w AS (ORDER BY id ROWS 2 PRECEDING)
 
 -- lag's default keeps its fraction
@@ -186,6 +189,8 @@ SELECT t::date, s FROM a ORDER BY a.t, t, id
 SELECT id, -id AS g FROM a ORDER BY g + 0, id -- refused: under another name
 SELECT g, count(*) AS n FROM a GROUP BY g ORDER BY n + 0, g -- as SELECT g, count(*) FROM a GROUP BY g ORDER BY 2, g
 SELECT g, -g AS n FROM a GROUP BY g HAVING max(n) > 5 ORDER BY min(n), g
+SELECT g, round(avg(n), 1) FROM a GROUP BY g ORDER BY 2, 1
+SELECT upper(z), sum(n) / count(*) FROM a GROUP BY z ORDER BY sum(n) / count(*), upper(z)
 SELECT g, sum(n) AS n FROM a GROUP BY g HAVING sum(n) > 5 ORDER BY max(n), g
 
 -- two projections that read alike are two
@@ -253,6 +258,7 @@ SELECT id FROM a WHERE i NOT IN (1, 2, 3, 4) OR i NOT IN (5, 6, 7, 8)
 SELECT p AND q, i IN (NULL), i NOT IN (NULL) FROM (SELECT i, i IN (1, 2, 3, 4) AS p, i IN (5, 6, 7, 8) AS q FROM a) x
 
 -- a subquery of no rows is null
+SELECT (SELECT FROM b) -- refused: must select one
 SELECT (SELECT 1 WHERE false) IS NULL, coalesce((SELECT 1 WHERE false), 2), count((SELECT 1 WHERE false))
 
 -- a subquery may stand in an aggregate or in ON
@@ -267,6 +273,9 @@ SELECT count(CASE floor(random() * 2) WHEN 0 THEN 0 WHEN 1 THEN 1 END) FROM a
 -- generate_series has PostgreSQL's types
 SELECT sum(v) / 2 FROM generate_series(1, 5) g(v)
 SELECT * FROM generate_series(date '2026-01-03', date '2026-01-01', -interval '1 day')
+SELECT sum(v) / 4 FROM (SELECT generate_series(1, 5) AS v) x
+SELECT * FROM generate_series(timestamp '2026-01-01', timestamp '2026-01-02', '12 hours')
+SELECT generate_series(timestamp '2026-01-01', timestamp '2026-01-03', interval '1 day')::date
 SELECT generate_series(1, 3)
 
 -- a minus negates a whole interval
@@ -331,4 +340,5 @@ SELECT id FROM a WHERE id IS NOT NULL ORDER BY id, length(s) + id LIMIT 1
 -- recursion keeps its types
 WITH RECURSIVE r(n, v) AS (SELECT 1, 1.0 UNION ALL SELECT n + 1, v * 1.5 FROM r WHERE n < 4) SELECT sum(n) / 4, sum(v) FROM r
 WITH RECURSIVE r(v) AS (SELECT 0.0 UNION ALL SELECT v + 0.1 FROM r WHERE v < 1) SELECT v, round(v * 5) FROM r
+WITH RECURSIVE r(k, v) AS (SELECT 1, sum(g) FROM a UNION ALL SELECT k + 1, v / 2 FROM r WHERE k < 3) SELECT v FROM r -- refused: with CAST
 WITH RECURSIVE r(t) AS (SELECT timestamp '2026-01-01' UNION ALL SELECT t + 2 * interval '1 day' FROM r WHERE t < '2026-01-06') SELECT t FROM r

@@ -17,7 +17,7 @@ use datafusion::prelude::array_element;
 use super::parts::{Call, Parts};
 
 use crate::sql::postgres::decimal::{self, Decimal};
-use crate::sql::postgres::functions::without_decimals;
+use crate::sql::postgres::functions::as_bigint_or_double;
 use crate::sql::postgres::interval::Interval;
 use crate::sql::postgres::kernel::{binary, ternary, unary};
 use crate::sql::postgres::sort_key::{from_sort_key, sort_key};
@@ -75,7 +75,7 @@ impl Parts<'_> {
             ("avg", [value]) => self.average(value.clone(), &unordered),
             ("min", [value]) => self.extreme(min_udaf(), value.clone(), &unordered),
             ("max", [value]) => self.extreme(max_udaf(), value.clone(), &unordered),
-            ("corr" | "regr_r2", [_, _]) => self.correlation(name, without_decimals(arguments)?, &unordered),
+            ("corr" | "regr_r2", [_, _]) => self.correlation(name, as_bigint_or_double(arguments)?, &unordered),
             ("median", [value]) => self.interpolate(value.clone(), Typed::literal(0.5), &call),
             ("percentile_cont", [value, fraction]) => self.interpolate(value.clone(), fraction.clone(), &call),
             ("percentile_disc", [value, fraction]) => self.pick(value.clone(), fraction.clone(), &call),
@@ -86,7 +86,7 @@ impl Parts<'_> {
             ("count" | "array_agg" | "first_value" | "last_value" | "nth_value" | "any_value" | "grouping", _) => {
                 self.call(func, arguments, &call)?.normalized()
             }
-            _ => self.call(func, without_decimals(arguments)?, &call)?.normalized(),
+            _ => self.call(func, as_bigint_or_double(arguments)?, &call)?.normalized(),
         }
     }
 

@@ -86,10 +86,7 @@ impl<'a> Parts<'a> {
         else {
             return internal_err!("coercion keeps an aggregate");
         };
-        // To share a sort with another window, DataFusion would collect these backward.
-        let keeps_order = matches!(func.name(), "array_agg" | "string_agg") && !over.order_by.is_empty();
-        let is_right = !keeps_order && (retracts_exactly || over.window_frame.is_ever_expanding());
-        let func = if is_right { func } else { recomputed::for_each_frame(func) };
+        let func = if retracts_exactly { func } else { recomputed::for_each_frame(func) };
         let params = WindowFunctionParams { args: params.args, filter: params.filter, ..over.clone() };
         self.add(WindowFunction { fun: func.into(), params }.into())
     }

@@ -1,5 +1,6 @@
 //! An aggregate over a sliding window, worked out afresh for each frame. DataFusion subtracts the rows that leave, so
-//! that one NaN or one huge value spoils every later frame, and it has no way at all for many aggregates.
+//! that one NaN or one huge value spoils every later frame, and it has no way at all for many aggregates. To share
+//! a sort it also runs a growing window backward, which makes that one slide; it cannot do so with ours.
 
 use std::fmt;
 use std::sync::Arc;
@@ -46,6 +47,10 @@ impl AggregateUDFImpl for Recomputed {
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        self.function.accumulator(call)
+    }
+
+    fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let AccumulatorArgs { return_field, ignore_nulls, is_reversed, is_distinct, .. } = call;
         let (function, schema, name) = (self.function.clone(), call.schema.clone(), call.name.to_owned());
         let (exprs, expr_fields) = (call.exprs.to_vec(), call.expr_fields.to_vec());

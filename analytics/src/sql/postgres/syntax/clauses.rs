@@ -62,7 +62,7 @@ fn rewrite_body(body: &mut SetExpr, order: &mut [&mut Expr], state: &SessionStat
                     "this SELECT has a clause that PostgreSQL does not: use WHERE, ROLLUP (…) or WITH RECURSIVE"
                 );
             }
-            names::order_by_position(select, order);
+            names::respell_order(select, order);
             series_as_rows(select);
             inherit_windows(select, order)?;
             using::rewrite(select, order)?;
@@ -90,11 +90,17 @@ fn rewrite_fetch(query: &mut Query) -> Result<()> {
 
 /// DataFusion would select one array.
 fn series_as_rows(select: &mut Select) {
+    fn as_rows(expr: &mut Expr) {
+        match expr {
+            Expr::Cast { expr, .. } | Expr::Nested(expr) => as_rows(expr),
+            Expr::Function(call) if function_name(call) == "generate_series" => *expr = template("unnest($1)", [expr]),
+            _ => {}
+        }
+    }
+
     for item in &mut select.projection {
-        if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item
-            && matches!(expr, Expr::Function(call) if function_name(call) == "generate_series")
-        {
-            *expr = template("unnest($1)", [expr]);
+        if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item {
+            as_rows(expr);
         }
     }
 }

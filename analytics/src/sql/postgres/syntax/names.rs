@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Distinct, Expr, Ident, Select, SelectItem, Value, visit_expressions};
+use datafusion::sql::sqlparser::ast::{
+    Distinct, Expr, GroupByExpr, Ident, Select, SelectItem, Value, visit_expressions,
+};
 
 use super::{each_expr, normalized, template};
 
@@ -72,20 +74,25 @@ fn implied_name(expr: &Expr) -> Option<String> {
     }
 }
 
-/// A key of `ORDER BY` that repeats a selected expression becomes its position, so that no name in it can be misread.
-pub(super) fn order_by_position(select: &Select, order: &mut [&mut Expr]) {
+/// Spells each key of `ORDER BY` that is also selected in the way that DataFusion gets right. It can misread the names in
+/// an expression that has an alias, and after `GROUP BY` it cannot find one that has none by its position.
+pub(super) fn respell_order(select: &Select, order: &mut [&mut Expr]) {
     let selected = select.projection.iter().map_while(|item| match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+        SelectItem::UnnamedExpr(expr) => Some((expr, false)),
+        SelectItem::ExprWithAlias { expr, .. } => Some((expr, true)),
         _ => None,
     });
-    for key in order.iter_mut().filter(|key| !matches!(key, Expr::Identifier(_) | Expr::Value(_))) {
-        if let Some(index) = selected
-            .clone()
-            .position(|expr| expr == &**key)
-            .filter(|_| !matches!(select.distinct, Some(Distinct::On(_))))
-        {
-            **key = Expr::value(Value::Number((index + 1).to_string(), false));
-        }
+    let is_grouped = !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+    for (index, (expr, has_alias)) in selected.enumerate() {
+        let position = Expr::value(Value::Number((index + 1).to_string(), false));
+        let (from, to) = match expr {
+            Expr::Identifier(_) | Expr::Value(_) => continue,
+            _ if matches!(select.distinct, Some(Distinct::On(_))) => continue,
+            _ if has_alias => (expr, &position),
+            _ if is_grouped => (&position, expr),
+            _ => continue,
+        };
+        order.iter_mut().filter(|key| **key == from).for_each(|key| **key = to.clone());
     }
 }
 

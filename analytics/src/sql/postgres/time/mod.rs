@@ -10,6 +10,7 @@ mod zone;
 use arrow::datatypes::{DataType, TimeUnit};
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
 
 pub(super) use self::fields::{Field, extract};
 pub(super) use self::pattern::{from_char, is_strftime, to_char};
@@ -70,6 +71,23 @@ pub(super) fn age(to: Typed, from: Typed) -> Result<Typed> {
         }
         Interval { months, days, micros: micros.into() }.times(if to < from { -1 } else { 1 }).stored()
     }))
+}
+
+/// A date against a constant time, as a comparison of dates. Cast to a time, a column would let no folder be skipped.
+pub(super) fn compare_by_day(date: &Typed, operator: Operator, time: &Typed) -> Result<Option<Expr>> {
+    let is_constant = time.kind().is_datetime() && time.kind() != Kind::Date && !time.expr.any_column_refs();
+    if date.kind() != Kind::Date || !is_constant || time.expr.contains_outer() {
+        return Ok(None);
+    }
+    let day = |name: &str, offset: i64| {
+        unary(name, time.clone(), DataType::Date32, move |time: &i64| Ok(day_of(time + offset)))
+    };
+    let bound = match operator {
+        Operator::Gt | Operator::LtEq => day("midnight before", 0),
+        Operator::GtEq | Operator::Lt => day("midnight after", DAY - 1),
+        _ => return Ok(None),
+    };
+    Ok(Some(binary_expr(date.clone().cast(&DataType::Date32)?.expr, operator, bound.expr)))
 }
 
 pub(super) fn add(time: i64, interval: Interval) -> Result<i64> {

@@ -18,7 +18,11 @@ const REAL_ROWS: [(&str, &str); 3] = [
 /// Real records may still be in the log, so a lake that has none is filled and asked again.
 pub async fn check_none(pipeline: &Pipeline) -> anyhow::Result<()> {
     check_none_stored(pipeline).await?;
-    pipeline.maintain().await?;
+    let left_behind = pipeline.maintain().await?;
+    let is_checked = |line: &&String| REAL_ROWS.iter().any(|(table, _)| line.starts_with(&format!("`{table}`")));
+    if let Some(line) = left_behind.iter().find(is_checked) {
+        bail!("{line}, so real rows may be waiting for it: resume it, or add the demo's anyway with `--mix`");
+    }
     check_none_stored(pipeline).await
 }
 
