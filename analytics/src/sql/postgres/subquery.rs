@@ -23,9 +23,6 @@ use super::typed::Typed;
 pub(super) fn correct(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
     let negate = |expr: Expr, is_negated: bool| if is_negated { !expr } else { expr };
     match node {
-        Expr::ScalarSubquery(rows) if rows.subquery.schema().fields().is_empty() => {
-            plan_err!("a subquery that is to give a value must select one")
-        }
         Expr::ScalarSubquery(Subquery { subquery: rows, .. }) if is_correlated(&rows) && !is_total(&rows) => {
             by_aggregate(&rows, schema, scope)
         }

@@ -226,7 +226,8 @@ SELECT 'ab' ~ '\bab' -- refused: write \y
 
 -- JSON is read as in PostgreSQL
 SELECT j->>'n', j->>'s', j->'o'->>'n', j->'l'->>1, j->'l'->>(-1), j#>>'{l,0}', (j->'s')::text, (j->>'n')::float, j->'s' IS NULL FROM a
-SELECT count(j->'s'), max(v::text) FROM (SELECT j, j->'s' AS v FROM a WHERE j->>'s' IS DISTINCT FROM E'é\n') x
+SELECT count(j->'s'), count(j->'l'->0) FROM a
+SELECT v::text FROM (SELECT j->'s' AS v FROM a WHERE j->>'s' IN ('a', '42')) x
 SELECT coalesce(j->'x', j->'s') FROM a -- refused: write ->>
 
 -- a cast is part of an expression's name

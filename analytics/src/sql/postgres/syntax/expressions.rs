@@ -56,6 +56,9 @@ fn reassociate(expr: &mut Expr) {
 fn replacement(expr: &mut Expr, state: &SessionState) -> Result<Option<Expr>> {
     Ok(match expr {
         Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) => long_number(digits),
+        Expr::Subquery(rows) if rows.body.as_select().is_some_and(|select| select.projection.is_empty()) => {
+            return plan_err!("a subquery that is to give a value must select one");
+        }
         Expr::AtTimeZone { timestamp, time_zone } => Some(template("timezone($1, $2)", [time_zone, timestamp])),
         // DataFusion's own reading lacks `02:30:00` and `ago`, and spreads a fraction otherwise.
         Expr::Interval(Interval { value, leading_field: None, .. })
