@@ -15,6 +15,11 @@ pub(super) const fn with_scale(scale: i8) -> DataType {
     DataType::Decimal128(DIGITS, scale)
 }
 
+/// 0 for anything but a decimal.
+pub(super) fn scale_of(data_type: &DataType) -> i8 {
+    if let DataType::Decimal128(_, scale) = data_type { *scale } else { 0 }
+}
+
 /// `units` times ten to the power of minus `scale`.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Decimal {

@@ -63,13 +63,11 @@ impl ScalarUDFImpl for Declared {
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        Ok(match arguments {
-            [cast] if self.name == NAMED_CAST => cast.to_string(),
-            _ => format!(
-                "{}({})",
-                self.name,
-                arguments.iter().map(|it| it.schema_name().to_string()).collect::<Vec<_>>().join(",")
-            ),
+        let names: Vec<String> = arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
+        Ok(if self.name == NAMED_CAST {
+            arguments[0].to_string()
+        } else {
+            format!("{}({})", self.name, names.join(","))
         })
     }
 
@@ -96,7 +94,7 @@ impl ScalarUDFImpl for Declared {
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        plan_err!("`{}` cannot be used in LIMIT or in the arguments of a table function: write its value", self.name)
+        plan_err!("`{}` cannot be used in LIMIT or in `range`: write its value", self.name)
     }
 }
 

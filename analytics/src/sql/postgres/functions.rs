@@ -10,7 +10,6 @@ use datafusion::prelude::{encode, greatest, least, lit, nullif};
 
 use super::decimal::Rounding;
 use super::expression::coerce;
-
 use super::kernel::unary;
 use super::sort_key::{from_sort_key, sort_key};
 use super::syntax::NAMED_CAST;
@@ -178,7 +177,7 @@ fn extreme(function: fn(Vec<Expr>) -> Expr, arguments: &[Typed], schema: &DFSche
         return plan_err!("greatest and least need an argument");
     };
     let keys = values.into_iter().map(|value| sort_key(value).expr).collect();
-    from_sort_key(Typed::of(coerce(function(keys), schema)?, schema)?, &original)
+    Ok(from_sort_key(Typed::of(coerce(function(keys), schema)?, schema)?, &original))
 }
 
 fn flags(flags: Option<&Typed>) -> Result<&str> {

@@ -5,16 +5,18 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, ListBuilder, PrimitiveArray, StringArray, StringBuilder,
-    StringViewArray, make_array,
+    Array, ArrayRef, AsArray, BooleanArray, ListBuilder, PrimitiveArray, StringArray, StringBuilder, StringViewArray,
+    make_array,
 };
-use arrow::buffer::ScalarBuffer;
+use arrow::buffer::{OffsetBuffer, ScalarBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{
-    DataType, Decimal128Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, i256,
+    ArrowNativeType, DataType, Decimal128Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNano,
+    IntervalMonthDayNanoType, i256,
 };
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue, internal_err};
+use datafusion::logical_expr::interval_arithmetic::Interval as Bounds;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
@@ -156,6 +158,11 @@ impl ScalarUDFImpl for Kernel {
         Ok(self.returns.clone())
     }
 
+    /// The default has no type, and then a sort by `n + 1 > 2` fails DataFusion's check of its own plan.
+    fn evaluate_bounds(&self, _: &[&Bounds]) -> Result<Bounds> {
+        Bounds::make_unbounded(&self.returns)
+    }
+
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let arguments = call.args.into_iter().map(|argument| {
             let is_constant = matches!(argument, ColumnarValue::Scalar(_));
@@ -242,16 +249,18 @@ impl Input for str {
 }
 
 /// A list with no nulls in it.
-impl Input for [f64] {
-    type Column = ListArray;
+impl<T: Input<Column = ScalarBuffer<T>> + ArrowNativeType> Input for [T] {
+    type Column = (OffsetBuffer<i32>, ScalarBuffer<T>);
 
     fn column(values: &ArrayRef) -> Result<Self::Column> {
-        Ok(cast(values, &DataType::new_list(DataType::Float64, true))?.as_list().clone())
+        let Some(lists) = values.as_list_opt() else {
+            return internal_err!("{} was planned as a list", values.data_type());
+        };
+        Ok((lists.offsets().clone(), T::column(lists.values())?))
     }
 
-    fn at(column: &Self::Column, row: usize) -> &Self {
-        let offsets = column.value_offsets();
-        &column.values().as_primitive::<Float64Type>().values()[offsets[row] as usize..offsets[row + 1] as usize]
+    fn at((offsets, items): &Self::Column, row: usize) -> &Self {
+        &items[offsets[row] as usize..offsets[row + 1] as usize]
     }
 }
 

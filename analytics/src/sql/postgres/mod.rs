@@ -65,7 +65,7 @@ pub(super) fn session(state: SessionState) -> Result<SessionState> {
     let mut state = builder.with_query_planner(planner).with_physical_optimizer_rules(rules).build();
     datafusion_functions_json::register_all(&mut state)?;
     declared::register(&mut state)?;
-    series::register(&mut state);
+    state.register_relation_planner(Arc::new(series::Series))?;
     state.register_expr_planner(Arc::new(syntax::InputFirst))?;
     Ok(state)
 }

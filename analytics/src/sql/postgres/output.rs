@@ -8,6 +8,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
+use super::decimal::scale_of;
 use super::interval::Interval;
 use super::kernel::unary;
 use super::plan::map_columns;
@@ -23,14 +24,7 @@ pub(super) fn with_declared_types(
     if matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) | LogicalPlan::DescribeTable(_)) {
         return Ok(plan);
     }
-    let names = plan.schema().columns().into_iter().map(|column| match column.name.strip_suffix(SET_ASIDE) {
-        Some(alias) => Expr::Column(column.clone()).alias(alias),
-        None => Expr::Column(column),
-    });
-    let plan = match plan.schema().fields().iter().any(|field| field.name().ends_with(SET_ASIDE)) {
-        true => LogicalPlan::Projection(Projection::try_new(names.collect(), plan.into())?),
-        false => plan,
-    };
+    let plan = with_own_names(plan)?;
     let roughly = declared.schema().clone();
     // It turns down some of what we answer.
     let declared = TypeCoercion::new().analyze(declared, options).map_or(roughly, |plan| plan.schema().clone());
@@ -40,9 +34,7 @@ pub(super) fn with_declared_types(
             (Kind::Integer, Kind::Numeric) if column.scale() == 0 => column.cast(declared),
             (Kind::Bigint, Kind::Integer | Kind::Numeric) if column.scale() == 0 => column.cast(&DataType::Int64),
             (Kind::Integer | Kind::Bigint | Kind::Real | Kind::Double, Kind::Numeric) => column.double(),
-            (Kind::Numeric, Kind::Numeric) if matches!(declared, DataType::Decimal128(_, scale) if *scale == column.scale()) => {
-                column.cast(declared)
-            }
+            (Kind::Numeric, Kind::Numeric) if scale_of(declared) == column.scale() => column.cast(declared),
             // The difference of two times has no months, and Parquet and pandas have no type with them.
             (_, Kind::Interval) if matches!(declared, DataType::Duration(_)) => {
                 Ok(unary("as duration", column, DataType::Duration(TimeUnit::Microsecond), |it: &_| {
@@ -60,7 +52,18 @@ pub(super) fn with_declared_types(
     })
 }
 
+fn with_own_names(plan: LogicalPlan) -> Result<LogicalPlan> {
+    if !plan.schema().fields().iter().any(|field| field.name().ends_with(SET_ASIDE)) {
+        return Ok(plan);
+    }
+    let columns = plan.schema().columns().into_iter().map(|column| match column.name.strip_suffix(SET_ASIDE) {
+        Some(alias) => Expr::Column(column.clone()).alias(alias),
+        None => Expr::Column(column),
+    });
+    Ok(LogicalPlan::Projection(Projection::try_new(columns.collect(), plan.into())?))
+}
+
 fn has_fractions_to_lose(list: &DataType, wanted: &DataType) -> bool {
     let DataType::List(item) = list else { return false };
-    wanted.is_integer() && !item.data_type().is_integer() && !matches!(item.data_type(), DataType::Decimal128(_, 0))
+    wanted.is_integer() && (item.data_type().is_floating() || scale_of(item.data_type()) > 0)
 }

@@ -1,46 +1,61 @@
-//! `generate_series` in `FROM`, with PostgreSQL's types. They decide what `sum(n) / 2` and `AT TIME ZONE` give.
+//! `generate_series` in `FROM`. DataFusion works out its arguments while it plans, before any correction, and its types
+//! differ from PostgreSQL's, which decide what `sum(n) / 2` and `AT TIME ZONE` give.
 
-use std::sync::Arc;
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
+use datafusion::sql::sqlparser::ast::{FunctionArg, FunctionArgExpr, TableFactor};
 
-use arrow::datatypes::DataType;
-use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::{Result, ScalarValue};
-use datafusion::datasource::{ViewTable, provider_as_source};
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast};
-use datafusion::prelude::ident;
-
-use super::interval::Interval;
+use super::expression;
+use super::plan::{Scope, map_columns};
+use super::typed::{INTERVAL, Kind, Typed, common_type};
 use crate::columns::utc_timestamp;
 
 const NAME: &str = "generate_series";
-const COLUMN: &str = "value";
-
-pub(super) fn register(state: &mut SessionState) {
-    let theirs = state.table_functions()[NAME].function().clone();
-    state.register_udtf(NAME, Arc::new(Series(theirs)));
-}
 
 #[derive(Debug)]
-struct Series(Arc<dyn TableFunctionImpl>);
+pub(super) struct Series;
 
-impl TableFunctionImpl for Series {
-    fn call_with_args(&self, call: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
-        let mut arguments = call.exprs().to_vec();
-        if let Some(Expr::Literal(step, _)) = arguments.get_mut(2)
-            && let Some(text) = step.try_as_str().flatten()
-        {
-            *step = ScalarValue::IntervalMonthDayNano(Some(Interval::parse(text)?.stored()?));
-        }
-        let call = TableFunctionArgs::new(&arguments, call.session());
-        let bounds: Vec<_> = call.exprs().iter().map(Expr::as_literal).collect();
-        let is_small = |bound: &Option<&ScalarValue>| matches!(bound, Some(ScalarValue::Int64(Some(it))) if i32::try_from(*it).is_ok());
-        let wanted = match bounds[..] {
-            [Some(ScalarValue::Date32(_)), Some(ScalarValue::Date32(_)), ..] => utc_timestamp(),
-            _ if bounds.iter().all(is_small) => DataType::Int32,
-            _ => return self.0.call_with_args(call),
+impl RelationPlanner for Series {
+    fn plan_relation(&self, table: TableFactor, context: &mut dyn RelationPlannerContext) -> Result<RelationPlanning> {
+        let (call, alias) = match table {
+            TableFactor::Table { name, args: Some(call), alias, .. } if name.to_string().eq_ignore_ascii_case(NAME) => {
+                (call, alias)
+            }
+            other => return Ok(RelationPlanning::Original(other.into())),
         };
-        let series = LogicalPlanBuilder::scan(NAME, provider_as_source(self.0.call_with_args(call)?), None)?;
-        Ok(Arc::new(ViewTable::new(series.project([cast(ident(COLUMN), wanted).alias(COLUMN)])?.build()?, None)))
+        let schema = DFSchema::empty();
+        let arguments = call.args.into_iter().map(|argument| match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Typed::of(
+                expression::correct(context.sql_to_expr(value, &schema)?, &schema, &Scope::default())?,
+                &schema,
+            ),
+            _ => plan_err!("{NAME} takes a start, an end and a step"),
+        });
+        let (wanted, arguments) = as_datafusion_takes_them(arguments.collect::<Result<_>>()?)?;
+        let series = context
+            .context_provider()
+            .get_table_function_source(NAME, arguments.into_iter().map(|it| it.expr).collect())?;
+        let series = LogicalPlanBuilder::scan(format!("\"{NAME}()\""), series, None)?.build()?;
+        let plan = map_columns(series, |_, column| Ok(column.cast_by_arrow(&wanted)))?;
+        Ok(RelationPlanning::Planned(PlannedRelation::new(plan, alias).into()))
     }
+}
+
+/// Also returns the type of the series.
+fn as_datafusion_takes_them(arguments: Vec<Typed>) -> Result<(DataType, Vec<Typed>)> {
+    let bounds = common_type(&arguments[..arguments.len().min(2)])?.unwrap_or(DataType::Int64);
+    let kind = Kind::of(&bounds);
+    let wanted = if kind == Kind::Date { utc_timestamp() } else { bounds };
+    let convert = |(index, argument): (usize, Typed)| match (kind.is_datetime(), index) {
+        (true, 0 | 1) => Ok(argument.cast(&wanted)?.cast_by_arrow(&DataType::Timestamp(TimeUnit::Nanosecond, None))),
+        (true, _) => argument.cast(&INTERVAL),
+        _ if argument.scale() > 0 || argument.kind().is_float() => {
+            plan_err!("{NAME} counts in whole numbers: divide them afterwards")
+        }
+        _ => argument.cast(&DataType::Int64),
+    };
+    let arguments = arguments.into_iter().enumerate().map(convert).collect::<Result<_>>()?;
+    Ok((wanted, arguments))
 }

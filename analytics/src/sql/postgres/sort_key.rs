@@ -1,7 +1,7 @@
 //! Keys to sort by. `min`, `max`, `greatest` and `least` must compare as PostgreSQL does and then give the value itself.
 
 use arrow::datatypes::DataType;
-use datafusion::common::Result;
+
 use datafusion::logical_expr::SortExpr;
 
 use super::decimal;
@@ -27,17 +27,22 @@ pub(super) fn sort_key(value: Typed) -> Typed {
     }
 }
 
-pub(super) fn from_sort_key(key: Typed, original: &DataType) -> Result<Typed> {
-    Ok(match Kind::of(original) {
+pub(super) fn from_sort_key(key: Typed, original: &DataType) -> Typed {
+    match Kind::of(original) {
         Kind::Real | Kind::Double => {
-            unary("from_sort_key", key, DataType::Float64, |&key: &i64| Ok(f64::from_bits(flip_negative(key) as u64)))
-                .cast_by_arrow(original)
+            unary("from_sort_key", key, DataType::Float64, |&key: &i64| Ok(double_of_key(key))).cast_by_arrow(original)
         }
-        Kind::Interval => unary("from_sort_key", key, INTERVAL, |&key: &i128| {
-            Interval::with_length(((key >> 32) as i32).into(), (key as i32).into(), (key >> 64) as i64).stored()
-        }),
+        Kind::Interval => unary("from_sort_key", key, INTERVAL, |&key: &i128| interval_of_key(key).stored()),
         _ => key,
-    })
+    }
+}
+
+pub(super) fn double_of_key(key: i64) -> f64 {
+    f64::from_bits(flip_negative(key) as u64)
+}
+
+pub(super) fn interval_of_key(key: i128) -> Interval {
+    Interval::with_length(((key >> 32) as i32).into(), (key as i32).into(), (key >> 64) as i64)
 }
 
 /// A negative double's bits count upward from zero.

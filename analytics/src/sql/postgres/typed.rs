@@ -111,7 +111,7 @@ impl Typed {
     }
 
     pub fn scale(&self) -> i8 {
-        if let DataType::Decimal128(_, scale) = self.data_type { scale } else { 0 }
+        decimal::scale_of(&self.data_type)
     }
 
     pub fn as_text(&self) -> Option<&str> {

@@ -123,6 +123,7 @@ SELECT id FROM a ORDER BY -f DESC NULLS LAST, id LIMIT 4
 -- percentiles are exact
 SELECT percentile_cont(0.95) WITHIN GROUP (ORDER BY v) FROM (VALUES (0), (1), (2), (1000000)) x(v)
 SELECT g, percentile_cont(0.3) WITHIN GROUP (ORDER BY n DESC), percentile_disc(0.5) WITHIN GROUP (ORDER BY s) FROM a GROUP BY g
+SELECT percentile_cont(0.3) WITHIN GROUP (ORDER BY id * interval '30 hours 10 days' DESC)::text FROM a
 SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY t - timestamptz '2026-01-01') FROM a
 
 -- FILTER guards its aggregate
@@ -277,6 +278,9 @@ SELECT * FROM generate_series(date '2026-01-03', date '2026-01-01', -interval '1
 SELECT sum(v) / 4 FROM (SELECT generate_series(1, 5) AS v) x
 SELECT * FROM generate_series(timestamp '2026-01-01', timestamp '2026-01-02', '12 hours')
 SELECT generate_series(timestamp '2026-01-01', timestamp '2026-01-03', interval '1 day')::date
+SELECT * FROM generate_series(date '2026-01-01' + interval '12 hours', date '2026-01-03', '1 day')
+SELECT count(*) FROM generate_series(now() AT TIME ZONE 'Asia/Tokyo' - 2 * interval '1 day', now() AT TIME ZONE 'Asia/Tokyo', '1 day')
+SELECT sum(v) / 2 FROM generate_series(1, 4.6::bigint) g(v)
 SELECT generate_series(1, 3)
 
 -- a minus negates a whole interval
@@ -336,6 +340,7 @@ SELECT DISTINCT ON (g) id FROM a ORDER BY g, id, id
 SELECT id FROM a WHERE t IS NOT NULL ORDER BY day, day + i, id LIMIT 1
 SELECT id FROM a WHERE n IS NOT NULL ORDER BY n DESC, g - n DESC, id LIMIT 1
 SELECT id FROM a WHERE t IS NOT NULL ORDER BY t DESC, t AT TIME ZONE z DESC, id LIMIT 1
+SELECT id FROM a WHERE id > 0 ORDER BY t, id + 1 > 2, abs(f * 2), id LIMIT 3
 SELECT id FROM a WHERE id IS NOT NULL ORDER BY id, length(s) + id LIMIT 1
 
 -- recursion keeps its types

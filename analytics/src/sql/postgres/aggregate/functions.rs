@@ -20,7 +20,7 @@ use crate::sql::postgres::decimal::{self, Decimal};
 use crate::sql::postgres::functions::as_bigint_or_double;
 use crate::sql::postgres::interval::Interval;
 use crate::sql::postgres::kernel::{binary, ternary, unary};
-use crate::sql::postgres::sort_key::{from_sort_key, sort_key};
+use crate::sql::postgres::sort_key::{double_of_key, from_sort_key, interval_of_key, sort_key};
 use crate::sql::postgres::typed::{INTERVAL, Kind, Typed};
 use crate::sql::postgres::{arithmetic, json};
 
@@ -92,7 +92,7 @@ impl Parts<'_> {
 
     pub fn extreme(&mut self, function: Arc<AggregateUDF>, value: Typed, call: &Call) -> Result<Typed> {
         let original = value.data_type.clone();
-        from_sort_key(self.call(function, vec![sort_key(value)], call)?, &original)
+        Ok(from_sort_key(self.call(function, vec![sort_key(value)], call)?, &original))
     }
 
     /// Each sum is taken in a type so wide that it cannot wrap.
@@ -155,27 +155,22 @@ impl Parts<'_> {
         let is_descending = call.aggregate.order_by.first().is_some_and(|key| !key.asc);
         let mut call = call.without_nulls(&value);
         call.aggregate.order_by.clear();
-        let numbers = self.call(array_agg_udaf(), vec![value.clone().comparable().double()?], &call)?;
+        let value = if value.kind() == Kind::Interval { value } else { value.double()? };
+        let keys = self.call(array_agg_udaf(), vec![sort_key(value.clone())], &call)?;
         let name = if is_descending { "percentile_cont desc" } else { "percentile_cont" };
-        let result = binary(
-            name,
-            [numbers, check_fraction(fraction)?],
-            DataType::Float64,
-            move |numbers: &[f64], &fraction: &f64| {
-                let mut numbers = numbers.to_vec();
-                let Some(last) = numbers.len().checked_sub(1) else { return Ok(None) };
-                let order = |a: &f64, b: &f64| if is_descending { b.total_cmp(a) } else { a.total_cmp(b) };
-                let place = fraction * last as f64;
-                let [low, high] =
-                    [place.floor(), place.ceil()].map(|at| *numbers.select_nth_unstable_by(at as usize, order).1);
-                Ok(Some(if place.fract() == 0.0 { low } else { low + place.fract() * (high - low) }))
-            },
-        );
-        Ok(match value.kind() {
-            Kind::Interval => unary("as INTERVAL", result, INTERVAL, |micros: &f64| {
-                Interval::of_micros(micros.round_ties_even() as i128).in_days().stored()
-            }),
-            _ => result,
+        let arguments = [keys, check_fraction(fraction)?];
+        Ok(if value.kind() == Kind::Interval {
+            binary(name, arguments, INTERVAL, move |keys: &[i128], &fraction: &f64| {
+                let Some((keys, share)) = neighbours(keys, fraction, is_descending) else { return Ok(None) };
+                let [low, high] = keys.map(interval_of_key);
+                low.plus(high.plus(low.times(-1)).scaled(|part| part * share)?).stored().map(Some)
+            })
+        } else {
+            binary(name, arguments, DataType::Float64, move |keys: &[i64], &fraction: &f64| {
+                let Some((keys, share)) = neighbours(keys, fraction, is_descending) else { return Ok(None) };
+                let [low, high] = keys.map(double_of_key);
+                Ok(Some(if share == 0.0 { low } else { low + share * (high - low) }))
+            })
         })
     }
 
@@ -195,6 +190,14 @@ impl Parts<'_> {
         );
         Ok(Typed { expr: array_element(sorted.expr, place.expr), ..value })
     }
+}
+
+/// The two keys around that fraction of the way through them all, and how far it lies from the first to the second.
+fn neighbours<K: Ord + Copy>(keys: &[K], fraction: f64, is_descending: bool) -> Option<([K; 2], f64)> {
+    let (mut keys, last) = (keys.to_vec(), keys.len().checked_sub(1)?);
+    let place = fraction * last as f64;
+    let key_at = |at: f64| *keys.select_nth_unstable(if is_descending { last - at as usize } else { at as usize }).1;
+    Some(([place.floor(), place.ceil()].map(key_at), place.fract()))
 }
 
 fn check_fraction(fraction: Typed) -> Result<Typed> {

@@ -14,7 +14,7 @@ pub(in crate::sql::postgres) const NAMED_CAST: &str = "converted";
 
 pub(super) fn show_cast(cast: &Expr) -> Option<Expr> {
     let Expr::Cast { expr, .. } = cast else { return None };
-    // A constant may be the argument of a table function, which is worked out before any call can be replaced.
+    // A constant may be that of LIMIT, which is worked out before any call can be replaced.
     let is_column = |it: &Expr| column_name(it).is_some();
     visit_expressions(expr, |it| if is_column(it) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         .is_break()
