@@ -10,7 +10,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
     BinaryExpr, Expr, Filter, LogicalPlan, Operator, TableProviderFilterPushDown, binary_expr, case,
 };
@@ -29,17 +29,18 @@ impl QueryPlanner for GuardingPlanner {
         let guarded = plan.clone().transform_up_with_subqueries(|step| match step {
             // The optimiser found no join for it.
             _ if step.contains_outer_reference() => correlation::refuse(),
-            LogicalPlan::Filter(Filter { predicate, input, .. }) if can_fail(&predicate) => {
+            LogicalPlan::Filter(Filter { predicate, mut input, .. }) if can_fail(&predicate) => {
+                if let LogicalPlan::TableScan(scan) = Arc::make_mut(&mut input) {
+                    let unsafe_parts = split_conjunction(&predicate).into_iter().filter(|part| can_fail(part));
+                    scan.filters.extend(unsafe_parts.cloned().filter_map(safe_part));
+                }
                 Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(guard_filter(predicate)?, input)?)))
             }
             // A scan works out its filters by themselves. The same ones stand above it, unless it has promised to apply them.
             LogicalPlan::TableScan(mut scan) if scan.filters.iter().any(can_fail) => {
                 let support = scan.source.supports_filters_pushdown(&scan.filters.iter().collect::<Vec<_>>())?;
-                let filters = scan.filters.into_iter().zip(support).filter_map(|(filter, support)| match support {
-                    TableProviderFilterPushDown::Exact => Some(filter),
-                    _ => safe_part(filter),
-                });
-                scan.filters = filters.collect();
+                let mut is_promised = support.into_iter().map(|it| it == TableProviderFilterPushDown::Exact);
+                scan.filters.retain(|filter| is_promised.next() == Some(true) || !can_fail(filter));
                 Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
             }
             LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) | LogicalPlan::Join(_) => {
@@ -55,7 +56,7 @@ impl QueryPlanner for GuardingPlanner {
     }
 }
 
-/// A condition that cannot fail, and that holds wherever `filter` does.
+/// For a scan to skip files by: a condition that cannot fail, and that holds wherever `filter` does.
 fn safe_part(filter: Expr) -> Option<Expr> {
     match filter {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => {
@@ -64,7 +65,7 @@ fn safe_part(filter: Expr) -> Option<Expr> {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
             Some(safe_part(*left)?.or(safe_part(*right)?))
         }
-        other => (!can_fail(&other)).then_some(other),
+        other => (!can_fail(&other) && !other.is_volatile()).then_some(other),
     }
 }
 
