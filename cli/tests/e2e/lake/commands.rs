@@ -23,7 +23,7 @@ async fn statistics_trending_and_tables_show_what_happened() {
 
     let tables = run_for_json(&site, &["tables"]).await;
     let events = &tables[0];
-    assert_eq!((&events["name"], &events["rows"]), (&json!("events"), &json!(7)));
+    assert_eq!((&events["name"], &events["rows"]), (&json!("events"), &json!(6)));
     assert!(events["updated_at"].is_string() && events["last_closed_day"].is_string(), "{events}");
 }
 

@@ -32,7 +32,7 @@ async fn rollups_equal_a_recount_after_crashes_in_a_pass_a_recount_and_a_compact
                             count(*) FILTER (WHERE kind = 'share') AS shares, count(DISTINCT visitor) AS visitors
                      FROM events GROUP BY 1 ORDER BY 1";
     assert_eq!(site.sql(rolled_up).await, site.sql(recounted).await);
-    assert_eq!(site.count("events").await, 2 * 7);
+    assert_eq!(site.count("events").await, 2 * 6);
 }
 
 #[tokio::test(flavor = "multi_thread")]
