@@ -33,6 +33,7 @@ pub(super) fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> 
         let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
         Typed::of(coerce(Expr::ScalarFunction(ScalarFunction::new_udf(function.clone(), arguments)), schema)?, schema)
     };
+    let first = arguments.first().cloned().filter(|first| !first.is_unknown());
     let arguments = adapt_arguments(name, arguments)?;
     let of_integers = arguments.iter().all(|argument| argument.kind() == Kind::Integer);
     let result = call_with(arguments.clone()).or_else(|_| call_with(as_bigint_or_double(arguments)?))?;
@@ -42,6 +43,10 @@ pub(super) fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> 
     Ok(match name {
         "array_length" => Typed { expr: nullif(result.expr, lit(0_i64)), ..result }.cast(&DataType::Int32)?,
         "generate_series" if of_integers => result.cast_by_arrow(&DataType::new_list(DataType::Int32, true)),
+        // PostgreSQL compares two widths of integer, or two kinds of time, without converting either.
+        "nullif" if let Some(first) = first.filter(|_| result.kind().is_integer() || result.kind().is_datetime()) => {
+            result.cast(&first.data_type)?
+        }
         "factorial" => result.numeric()?,
         "gcd" | "lcm" if of_integers => result.cast(&DataType::Int32)?,
         "cardinality" | "array_position" | "regexp_count" | "regexp_instr" => result.cast(&DataType::Int32)?,

@@ -84,6 +84,7 @@ SELECT sum(v) FROM (VALUES (9e37::numeric(38, 0)), (9e37::numeric(38, 0))) x(v) 
 -- a fraction is a NUMERIC, and so is a sum of BIGINTs
 SELECT 0.1 + 0.2 = 0.3, floor(0.29 * 100), 12345678901234567890.12 + 1, 1e3 / 7, 5.5 % 2, 9007199254740993 = 9007199254740992.0
 SELECT sum(n) / count(*), sum(i) / count(*), sum(CASE WHEN ok THEN 1 ELSE 0 END) / count(*), avg(d), sum(d) / 7 FROM a
+SELECT sum(nullif(i, n)) / 7, sum(nullif(n, i)) / 7, max(nullif(day, t)) FROM a
 SELECT 2::numeric / 3, '1.25'::numeric * 2, 1.0 / 30000, 2.0 / 3 * (1.0 / 7) * (5 / 9.0), row_number() OVER () / 2
 SELECT v / 2 FROM (VALUES (1), (2.5), (NULL)) x(v)
 SELECT 1e-25::numeric > 0, 1e-25::numeric::text
