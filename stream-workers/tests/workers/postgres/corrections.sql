@@ -335,6 +335,7 @@ SELECT g, (array_agg(s ORDER BY t, id))[1] FROM a GROUP BY g
 SELECT (array_agg(DISTINCT g ORDER BY g))[2] FROM a
 SELECT string_agg(DISTINCT s, ',') FROM a
 SELECT string_agg(s, ',' ORDER BY id, id) FROM a
+SELECT string_agg(s, ',' ORDER BY 2, id) FROM a
 SELECT DISTINCT ON (g) id FROM a ORDER BY g, id, id
 
 -- a limit filters on the columns of its keys

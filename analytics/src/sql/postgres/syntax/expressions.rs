@@ -4,8 +4,8 @@ use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, CharacterLength, DataType, DateTimeField, ExactNumberInfo, Expr, Function,
-    FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Interval, Subscript, TypedString, UnaryOperator, Value,
-    ValueWithSpan,
+    FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident, Interval, Subscript, TypedString,
+    UnaryOperator, Value, ValueWithSpan,
 };
 
 use super::names::{NAMED_CAST, show_cast};
@@ -91,7 +91,10 @@ fn replacement(expr: &mut Expr, state: &SessionState) -> Result<Option<Expr>> {
         {
             Some(template("array_element(regexp_match($1, $2), 1)", [expr, pattern]))
         }
-        Expr::Function(call) => function(call, state)?,
+        Expr::Function(call) => {
+            keep_constant_keys(call);
+            function(call, state)?
+        }
         Expr::AnyOp { left, compare_op, right, .. } => quantified(left, compare_op, right, BinaryOperator::Or)?,
         Expr::AllOp { left, compare_op, right } => quantified(left, compare_op, right, BinaryOperator::And)?,
         Expr::BinaryOp { left, op: BinaryOperator::HashArrow, right } => Some(follow_path(left, right, "$1->$2")?),
@@ -154,6 +157,17 @@ fn cast(value: &Expr, to: &DataType, kind: CastKind) -> Result<Option<Expr>> {
         }
         _ => return Ok(None),
     }))
+}
+
+/// In `string_agg(s, ',' ORDER BY 2)` DataFusion would take the 2 for a column's position.
+fn keep_constant_keys(call: &mut Function) {
+    let FunctionArguments::List(list) = &mut call.args else { return };
+    for clause in &mut list.clauses {
+        let FunctionArgumentClause::OrderBy(keys) = clause else { continue };
+        for key in keys.iter_mut().filter(|key| matches!(key.expr, Expr::Value(_))) {
+            key.expr = Expr::Nested(key.expr.clone().into());
+        }
+    }
 }
 
 fn function(call: &Function, state: &SessionState) -> Result<Option<Expr>> {
