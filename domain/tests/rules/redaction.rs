@@ -1,3 +1,4 @@
+use base64::prelude::*;
 use proptest::prelude::*;
 use spillway_domain::install::Install;
 use spillway_domain::key::Permutation;
@@ -57,6 +58,37 @@ fn addresses_are_redacted() {
     for address in ["2001:db8::7", "2001:db8:0:1:2:3:4:5", "::1", "::ffff:203.0.113.7"] {
         assert_redacts(address, &["§", "[§]:443", r#"{"ip":"§"}"#]);
     }
+}
+
+#[test]
+fn secrets_are_redacted_through_escapes() {
+    for key in ["%31VW03%44d", r"1V\u005703Dd", r"\x31VW03Dd", "%2531VW03Dd", "1VW&#48;3D&#x64;"] {
+        assert_redacts(key, &["§", "é /raw/§ %20"]);
+    }
+    assert_redacts("203%2E0%2E113%2E7", &["ip=§&n=1"]);
+    assert_redacts("2001%3Adb8%3A%3A7", &["ip=§&n=1"]);
+    let named = [
+        "next=%2Flogin%3Fpassword%3D§%26n%3D1",
+        "%7B%22token%22%3A%22§%22%7D",
+        r#"{"pass\u0077ord": "§"}"#,
+        r#"{"db": "postgres:\/\/§@db"}"#,
+        "Bearer%20§",
+        "a=Bearer+§",
+        "{&quot;secret&quot;:&quot;§&quot;}",
+    ];
+    assert_redacts("hunter2.hunter2", &named);
+}
+
+#[test]
+fn base64_or_hexadecimal_text_that_holds_a_secret_is_redacted_whole() {
+    for secret in ["1VW03Dd", "203.0.113.7", "pwd=a?~>b", "see /raw/%31VW03Dd"] {
+        let hex = hex::encode(secret);
+        for encoded in [BASE64_STANDARD_NO_PAD.encode(secret), BASE64_URL_SAFE_NO_PAD.encode(secret), hex] {
+            assert_redacts(&encoded, &["§", r#"{"state": "§=="}"#]);
+            assert_redacts(&format!("/v/{encoded}"), &["GET § 200"]);
+        }
+    }
+    assert_redacts("", &["aGVsbG8gd29ybGQ= 68656c6c6f20776f726c64 100%25 caf\\u00e9"]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Takes pastes' keys, credentials and IP addresses out of text that a producer sent, before analysts see it.
 
+mod encodings;
+
 use std::borrow::Cow;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
@@ -7,12 +9,15 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use self::encodings::{Unescaped, encoded};
 use crate::install::Install;
 use crate::key::{self, PasteId, PasteKey, Permutation};
 use crate::key_service::KeyService;
 use crate::{StoreResult, Stores};
 
 pub const REDACTED: &str = "[redacted]";
+/// How many layers of escapes and encodings a secret is looked for under.
+const LAYERS: u8 = 3;
 
 /// The first group of each is a credential. Quotes may be escaped, since JSON is often nested in a string.
 static CREDENTIALS: LazyLock<[Regex; 11]> = LazyLock::new(|| {
@@ -20,7 +25,7 @@ static CREDENTIALS: LazyLock<[Regex; 11]> = LazyLock::new(|| {
     let member = format!(r"{key}(?:=>|[:=])\s*");
     [
         r"(sp[wl]_[A-Za-z0-9_-]+)",
-        r"(?i-u:(?:bearer|basic) +)([A-Za-z0-9._~+/=-]{8,})",
+        r"(?i-u:(?:bearer|basic)[ +]+)([A-Za-z0-9._~+/=-]{8,})",
         r#"://([^/@:\s"]*:[^\s"]+|[^/@\s"]+)@"#,
         &format!(r#"{member}"((?:[^"\\]|\\.)*)"#),
         &format!(r#"{member}\\+"((?:[^"\\]|\\[^"])*)"#),
@@ -56,8 +61,7 @@ impl Redactor {
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut found: Vec<Range<usize>> =
-            self.paste_keys(text).chain(credentials(text)).chain(addresses(text)).collect();
+        let mut found = self.secrets(text, LAYERS);
         if found.is_empty() {
             return text.into();
         }
@@ -70,6 +74,17 @@ impl Redactor {
             copied = copied.max(Some(range.end));
         }
         (redacted + &text[copied.unwrap_or(0)..]).into()
+    }
+
+    fn secrets(&self, text: &str, layers: u8) -> Vec<Range<usize>> {
+        let mut found: Vec<_> = self.paste_keys(text).chain(credentials(text)).chain(addresses(text)).collect();
+        let Some(deeper) = layers.checked_sub(1) else { return found };
+        if let Some(unescaped) = Unescaped::of(text) {
+            found.extend(self.secrets(&unescaped.text, deeper).into_iter().map(|range| unescaped.in_original(range)));
+        }
+        let has_secret = |pieces: &[String]| pieces.iter().any(|piece| !self.secrets(piece, deeper).is_empty());
+        found.extend(encoded(text).filter(|(_, pieces)| has_secret(pieces)).map(|(range, _)| range));
+        found
     }
 
     /// Many words are spelt like a key, but hardly one has a serial number that is leased.
@@ -86,11 +101,10 @@ impl Redactor {
     }
 }
 
-/// Whether a word may begin after this, which may end in an escape of a URL, of JSON, of nginx or of a terminal.
+/// Whether a word may begin after this, which may end in an escape such as `\n`, or in one of a terminal.
 fn ends_word(before: &[u8]) -> bool {
     match before {
-        [.., b'%', _, _] | [.., b'\\', _] | [.., b'\\', b'u', _, _, _, _] | [] => true,
-        [.., b'\\', b'x', _, _] | [.., b'%', b'2', b'5', _, _] | [.., b'0'..=b'9' | b'[', b'm' | b'K'] => true,
+        [] | [.., b'\\', _] | [.., b'0'..=b'9' | b'[', b'm' | b'K'] => true,
         [.., last] => !last.is_ascii_alphanumeric(),
     }
 }
@@ -130,6 +144,6 @@ pub fn truncate(text: &str, bytes: usize) -> &str {
         return text;
     }
     let head = &text[..text.floor_char_boundary(bytes)];
-    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(byte);
+    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || br"-_.:%\&#;".contains(byte);
     &head[..head.len() - head.bytes().rev().take(LONGEST_WORD).take_while(is_in_word).count()]
 }
