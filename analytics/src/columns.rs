@@ -7,10 +7,12 @@ use arrow::array::{AsArray, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options, max, min};
 use arrow::datatypes::{DataType, Date32Type, Field, Schema, SchemaRef, TimeUnit, TimestampMicrosecondType};
 use arrow::error::ArrowError;
+use arrow::util::display::FormatOptions;
 use deltalake::DeltaTable;
 use deltalake::kernel::engine::arrow_conversion::{TryIntoArrow, TryIntoKernel};
 use deltalake::kernel::{StructField, StructType};
 
+use crate::sql::postgres::QUOTIENT_SCALE;
 use crate::{LakeError, LakeResult};
 
 pub(crate) fn utc_timestamp() -> DataType {
@@ -53,16 +55,43 @@ pub(crate) fn storable_type(data_type: &DataType) -> Option<DataType> {
     })
 }
 
+const STRICTLY: CastOptions = CastOptions { safe: false, format_options: FormatOptions::new() };
+
 /// Takes each of `schema`'s columns from `rows` by name; one that is missing is null. A value that does not fit its
 /// type is an error, never a null.
 pub(crate) fn fit(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
-    let strictly = CastOptions { safe: false, ..CastOptions::default() };
     let columns = schema.fields().iter().map(|field| match rows.column_by_name(field.name()) {
-        Some(column) => cast_with_options(column, field.data_type(), &strictly),
+        Some(column) => cast_with_options(column, field.data_type(), &STRICTLY),
         None => Ok(new_null_array(field.data_type(), rows.num_rows())),
     });
     let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
     RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)
+}
+
+/// Refuses a value that would change on its way into a table whose column has another type.
+pub(crate) fn check_exact(rows: &RecordBatch, table: &Schema) -> LakeResult<()> {
+    for (field, values) in rows.schema().fields().iter().zip(rows.columns()) {
+        let (name, own, stored) = (field.name(), field.data_type(), table.field_with_name(field.name())?.data_type());
+        if own == stored {
+            continue;
+        }
+        let is_kept = cast_with_options(values, stored, &STRICTLY).is_ok_and(|cast| {
+            may_round(own, stored) || cast_with_options(&cast, own, &STRICTLY).is_ok_and(|back| &back == values)
+        });
+        if !is_kept {
+            return Err(LakeError::Invalid(format!(
+                "the column `{name}` would change this value, since its table has it as {stored} and the query as \
+                 {own}: CAST it, or use a new flow's name"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// A floating column holds no fraction exactly, and no column holds every quotient.
+fn may_round(own: &DataType, stored: &DataType) -> bool {
+    let is_quotient = matches!(own, DataType::Decimal128(_, QUOTIENT_SCALE..));
+    (stored.is_floating() && own.is_numeric() && !own.is_integer()) || (stored.is_decimal() && is_quotient)
 }
 
 /// Refuses a date or time outside the years 1 to 9999. One such value makes Python's readers fail on the whole table.

@@ -7,6 +7,7 @@ use deltalake::DeltaTable;
 use deltalake::kernel::Transaction;
 use deltalake::operations::create::CreateBuilder;
 use object_store::ObjectStore;
+use spillway_domain::Stores;
 use spillway_domain::install::Install;
 use spillway_domain::key::{KEY_SPACE, PasteId};
 use spillway_domain::settings::Settings;
@@ -55,9 +56,9 @@ impl Lake {
     }
 
     /// Stamps the lake and makes the tables that are no flow's. Safe to repeat.
-    pub async fn init(&self) -> LakeResult<()> {
+    pub async fn init(&self, stores: &Stores) -> LakeResult<()> {
         self.0.storage.stamp().await?;
-        self.rejected_table().await?;
+        self.rejected_table(stores).await?;
         self.create_paste_stats().await
     }
 

@@ -43,7 +43,7 @@ impl Pipeline {
 
     /// Stamps the lake and makes the built-in tables, so that SQL works before any worker has run. Safe to repeat.
     pub async fn init_lake(&self) -> LakeResult<()> {
-        self.lake.init().await?;
+        self.lake.init(&self.stores).await?;
         flows::create_built_in_tables(&self.lake).await
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Date32Array, Int32Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+    ArrayRef, AsArray, Date32Array, Int32Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::json::LineDelimitedWriter;
@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use spillway_domain::log::{Record, Topic};
 use spillway_schemas::{DecodeError, decode_batch};
 
-use super::{DATE, INCARNATION, OFFSET, PARTITION};
+use super::{DATE, INCARNATION, OFFSET, PARTITION, Reject};
 use crate::LakeResult;
 use crate::columns::{fit, storable, utc_timestamp};
 
@@ -73,11 +73,13 @@ impl Input {
         })
     }
 
-    /// The fields of one record that was read, as a JSON object.
-    pub fn to_json(&self, row: &RecordBatch) -> LakeResult<String> {
+    /// The reject of a record that was read as `row`. Its payload is its fields, as a JSON object.
+    pub fn reject(&self, record: &Record, row: &RecordBatch, cause: &str) -> LakeResult<Reject> {
         let mut writer = LineDelimitedWriter::new(Vec::new());
         writer.write(&fit(row, &self.payload_schema)?)?;
-        Ok(String::from_utf8_lossy(writer.into_inner().trim_ascii_end()).into_owned())
+        let json = writer.into_inner();
+        let producer = row.column_by_name("producer").and_then(|it| it.as_string::<i32>().iter().next()?);
+        Ok(Reject::failed(self.topic, record, cause, &String::from_utf8_lossy(json.trim_ascii_end()), producer))
     }
 }
 

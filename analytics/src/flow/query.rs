@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, UInt32Array};
+use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytesize::ByteSize;
@@ -23,8 +23,8 @@ use spillway_schemas::{DecodeError, RejectRecord};
 use super::input::Input;
 use super::lookups::Lookups;
 use super::stateless::{SOURCE_ROW, is_scan_of, trace_rows};
-use super::{DATE, FloodGauge, PLACE, Reject};
-use crate::columns::{check_years, fit, storable};
+use super::{DATE, FloodGauge, FlowTable, PLACE, Reject};
+use crate::columns::{check_exact, check_years, fit, of_table, storable};
 use crate::sql::{postgres, session};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
@@ -43,6 +43,8 @@ pub struct FlowQuery {
     traced: SchemaRef,
     /// The columns that the query selects, then the place in the log.
     output: SchemaRef,
+    /// The columns of the flow's table. Their types may be older, as after a lookup was imported anew.
+    stored: SchemaRef,
     lookups: Lookups,
     /// The items that nodes rejected go to `rejected` once, through the topic's built-in flow.
     keeps_posted_rejects: bool,
@@ -101,7 +103,12 @@ impl FlowQuery {
         let plan = trace_rows(postgres::plan(&state, statement).await?, topic, &traced)?;
         // Types are settled, and some faults found, only in the physical plan.
         let output = output_schema(&state.create_physical_plan(&plan).await?.schema(), &input)?;
-        Ok(Self { context, plan, input, traced, output, lookups, keeps_posted_rejects: false })
+        Ok(Self { context, plan, input, traced, stored: output.clone(), output, lookups, keeps_posted_rejects: false })
+    }
+
+    /// From now on it rejects a row that `table` cannot hold as it is.
+    pub fn writing_to(self, table: &FlowTable) -> LakeResult<Self> {
+        Ok(Self { stored: of_table(&table.0.table)?, ..self })
     }
 
     pub fn topic(&self) -> Topic {
@@ -157,10 +164,7 @@ impl FlowQuery {
                     output.rows.extend(rows);
                 }
                 Err(error) if range.len() == 1 => {
-                    let producer =
-                        input.column_by_name("producer").and_then(|it| it.as_string::<i32>().iter().next()?);
-                    let (record, json) = (read.sources[range.start], self.input.to_json(&input)?);
-                    let reject = Reject::failed(self.topic(), record, &error.to_string(), &json, producer);
+                    let reject = self.input.reject(read.sources[range.start], &input, &error.to_string())?;
                     gauge.rejected(&reject.cause)?;
                     output.rejects.push(reject);
                 }
@@ -215,6 +219,7 @@ impl FlowQuery {
     fn with_places(&self, results: &RecordBatch, sources: &RecordBatch) -> LakeResult<RecordBatch> {
         let fitted = fit(results, &self.output)?;
         check_years(&fitted)?;
+        check_exact(&fitted, &self.stored)?;
         let mut columns = fitted.columns().to_vec();
         columns.truncate(columns.len() - PLACE.len());
         for name in PLACE {

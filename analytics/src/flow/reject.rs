@@ -54,7 +54,7 @@ impl Reject {
         Self::of(record, "not a valid record of a paste", None)
     }
 
-    fn of(record: &Record, cause: &str, payload: Option<&str>) -> Self {
+    pub(super) fn of(record: &Record, cause: &str, payload: Option<&str>) -> Self {
         Self {
             position: record.position,
             records: Some(1),

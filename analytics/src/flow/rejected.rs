@@ -24,7 +24,7 @@ use crate::lake::NewTable;
 use crate::table::{Race, append, file_writer};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
-const FLOW: &str = "flow";
+pub(super) const FLOW: &str = "flow";
 const RECORDS: &str = "records";
 pub(super) const PAYLOAD: &str = "payload";
 
@@ -40,7 +40,7 @@ impl RejectedRows {
     /// They also land at once, so that a replay which stops after its swap has dropped nothing in silence.
     pub async fn add(&mut self, lake: &Lake, stores: &Stores, rejects: Vec<Reject>) -> LakeResult<()> {
         let (rejects, rows) = redacted_rows(stores, &self.flow, &self.lineage, rejects).await?;
-        lake.append_rejects(&self.flow, &self.lineage, &rejects, &rows).await?;
+        lake.append_rejects(stores, &self.flow, &self.lineage, &rejects, &rows).await?;
         self.rows.write(&rows).await?;
         self.rows.flush().await
     }
@@ -61,23 +61,24 @@ impl Lake {
         rejects: Vec<Reject>,
     ) -> LakeResult<()> {
         let (rejects, rows) = redacted_rows(stores, flow, lineage, rejects).await?;
-        self.append_rejects(flow, lineage, &rejects, &rows).await
+        self.append_rejects(stores, flow, lineage, &rejects, &rows).await
     }
 
-    pub async fn rejected_rows(&self, flow: &TableName, lineage: &str) -> LakeResult<RejectedRows> {
-        let table = Marked::read(self.rejected_table().await?).await?;
+    pub async fn rejected_rows(&self, stores: &Stores, flow: &TableName, lineage: &str) -> LakeResult<RejectedRows> {
+        let table = Marked::read(self.rejected_table(stores).await?).await?;
         Ok(RejectedRows { rows: Rows::new(&table.table)?, table, flow: flow.clone(), lineage: lineage.to_owned() })
     }
 
     /// `rows` has one for each of `rejects`.
     async fn append_rejects(
         &self,
+        stores: &Stores,
         flow: &TableName,
         lineage: &str,
         rejects: &[Reject],
         rows: &RecordBatch,
     ) -> LakeResult<()> {
-        let mut table = self.rejected_table().await?;
+        let mut table = self.rejected_table(stores).await?;
         let mut race = Race::new();
         loop {
             let landed = self.landed_rejects(&table, flow, lineage, rejects).await?;
@@ -108,11 +109,11 @@ impl Lake {
         Ok(counts)
     }
 
-    pub(crate) async fn rejected_table(&self) -> LakeResult<DeltaTable> {
+    pub(crate) async fn rejected_table(&self, stores: &Stores) -> LakeResult<DeltaTable> {
         let schema = storable_schema(&to_rows("", "", &[])?.schema())?;
         let new = NewTable { schema: &schema, partition_by: &[DATE], properties: Vec::new(), marks: Vec::new() };
         let table = self.load_or_create(&TableName::built_in("rejected"), new).await?;
-        self.upgrade_rejected(table, &schema).await
+        self.upgrade_rejected(stores, table, &schema).await
     }
 
     async fn landed_rejects(

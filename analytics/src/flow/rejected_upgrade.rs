@@ -1,11 +1,12 @@
 //! Rewrites a table `rejected` whose `payload` is bytes, as release `ac89db0` made it. Delta cannot change a column's type.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, SchemaRef};
-use arrow::util::display::array_value_to_string;
+use bytes::Bytes;
 use bytesize::ByteSize;
 use delta_kernel::table_properties::DataSkippingNumIndexedCols;
 use deltalake::DeltaTable;
@@ -13,9 +14,13 @@ use deltalake::datafile::writer::{DeltaWriter, WriterConfig};
 use deltalake::kernel::{Action, Add, MetadataExt, StructType};
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use futures::TryStreamExt;
+use spillway_domain::Stores;
+use spillway_domain::log::{Position, Record, Topic};
+use spillway_domain::redaction::Redactor;
 
-use super::DATE;
-use super::rejected::PAYLOAD;
+use super::input::Input;
+use super::rejected::{FLOW, PAYLOAD};
+use super::{DATE, Reject, topic_of};
 use crate::columns::{fit, of_table, to_delta};
 use crate::files::DataFile;
 use crate::table::{Race, commit, parquet_properties};
@@ -25,16 +30,22 @@ use crate::{Lake, LakeError, LakeResult};
 const MEMORY: ByteSize = ByteSize::mib(64);
 
 impl Lake {
-    /// One commit gives the table the columns of `schema`, and each old payload as its hexadecimal digits.
-    pub(super) async fn upgrade_rejected(&self, mut table: DeltaTable, schema: &SchemaRef) -> LakeResult<DeltaTable> {
+    /// One commit gives the table the columns of `schema`, and shows each old record as a new reject would.
+    pub(super) async fn upgrade_rejected(
+        &self,
+        stores: &Stores,
+        mut table: DeltaTable,
+        schema: &SchemaRef,
+    ) -> LakeResult<DeltaTable> {
         let mut race = Race::new();
         while of_table(&table)?.field_with_name(PAYLOAD)?.data_type() == &DataType::Binary {
+            let upgrade = Upgrade { inputs: self.inputs_of_flows().await?, redactor: Redactor::load(stores).await? };
             let columns = StructType::try_new(to_delta(schema)?).map_err(LakeError::unavailable)?;
             let metadata =
                 table.snapshot()?.metadata().clone().with_schema(&columns).map_err(LakeError::unavailable)?;
             let mut actions = vec![Action::Metadata(metadata)];
             for file in DataFile::all(&table)? {
-                actions.extend(self.rewrite(&table, &file, schema).await?.into_iter().map(Action::Add));
+                actions.extend(self.rewrite(&table, &file, &upgrade, schema).await?.into_iter().map(Action::Add));
                 actions.push(file.removal(true));
             }
             let operation = DeltaOperation::Write { mode: SaveMode::Overwrite, partition_by: None, predicate: None };
@@ -44,25 +55,77 @@ impl Lake {
         Ok(table)
     }
 
-    async fn rewrite(&self, table: &DeltaTable, file: &DataFile, schema: &SchemaRef) -> LakeResult<Vec<Add>> {
+    async fn inputs_of_flows(&self) -> LakeResult<HashMap<String, Input>> {
+        let mut inputs = HashMap::new();
+        for name in self.table_names().await? {
+            let Some(table) = self.load(&name).await? else { continue };
+            let read = topic_of(&table)?;
+            if let Some(topic) = Topic::ALL.into_iter().find(|topic| read == Some(topic.name())) {
+                inputs.insert(name.to_string(), Input::new(topic)?);
+            }
+        }
+        Ok(inputs)
+    }
+
+    async fn rewrite(
+        &self,
+        table: &DeltaTable,
+        file: &DataFile,
+        upgrade: &Upgrade,
+        schema: &SchemaRef,
+    ) -> LakeResult<Vec<Add>> {
         let (properties, statistics) = (Some(parquet_properties()), DataSkippingNumIndexedCols::AllColumns);
         let config = WriterConfig::new(schema.clone(), vec![DATE.into()], properties, None, None, statistics, None);
         let mut writer = DeltaWriter::new(table.object_store(), config);
         let old = self.workbench(MEMORY).await?.read(table, std::slice::from_ref(file)).await?;
         let mut batches = old.execute_stream().await?;
         while let Some(rows) = batches.try_next().await? {
-            writer.write(&fit(&with_hex_payloads(&rows)?, schema)?).await?;
+            writer.write(&fit(&upgrade.rows(&rows)?, schema)?).await?;
         }
         Ok(writer.close().await?)
     }
 }
 
-fn with_hex_payloads(rows: &RecordBatch) -> LakeResult<RecordBatch> {
-    let bytes = cast(&rows[PAYLOAD], &DataType::Binary)?;
-    let hex = |(row, payload): (usize, Option<&[u8]>)| payload.map(|_| array_value_to_string(&bytes, row)).transpose();
-    let payloads: StringArray = bytes.as_binary::<i32>().iter().enumerate().map(hex).collect::<Result<_, _>>()?;
-    let schema = rows.schema();
-    let names = schema.fields().iter().map(|field| field.name().as_str());
-    let others = names.zip(rows.columns().iter().cloned()).filter(|(name, _)| *name != PAYLOAD);
-    Ok(RecordBatch::try_from_iter(others.chain([(PAYLOAD, Arc::new(payloads) as _)]))?)
+struct Upgrade {
+    /// By flow.
+    inputs: HashMap<String, Input>,
+    redactor: Redactor,
+}
+
+impl Upgrade {
+    fn rows(&self, old: &RecordBatch) -> LakeResult<RecordBatch> {
+        let (flows, causes) = (cast(&old[FLOW], &DataType::Utf8)?, cast(&old["cause"], &DataType::Utf8)?);
+        let payloads = cast(&old[PAYLOAD], &DataType::Binary)?;
+        let (flows, causes) = (flows.as_string::<i32>(), causes.as_string::<i32>());
+        let mut rejects = Vec::new();
+        for (row, payload) in payloads.as_binary::<i32>().iter().enumerate() {
+            rejects.push(payload.map(|bytes| self.reject(flows.value(row), causes.value(row), bytes)).transpose()?);
+        }
+        let each = || rejects.iter().map(Option::as_ref);
+        let causes = each().zip(causes).map(|(new, old)| new.map(|it| it.cause.as_str()).or(old));
+        let changed: [(&str, ArrayRef); 3] = [
+            ("cause", Arc::new(StringArray::from_iter(causes))),
+            (PAYLOAD, Arc::new(StringArray::from_iter(each().map(|reject| reject?.payload.as_ref())))),
+            ("size", Arc::new(Int64Array::from_iter(each().map(|reject| reject?.size)))),
+        ];
+        let schema = old.schema();
+        let mut columns: HashMap<_, _> =
+            schema.fields().iter().map(|field| field.name().as_str()).zip(old.columns().iter().cloned()).collect();
+        columns.extend(changed);
+        Ok(RecordBatch::try_from_iter(columns)?)
+    }
+
+    /// Its place and time are not used: the row keeps its own.
+    fn reject(&self, flow: &str, cause: &str, bytes: &[u8]) -> LakeResult<Reject> {
+        let position = Position { partition: 0, offset: 0 };
+        let records = [Record { position, appended_at: Default::default(), payload: Bytes::copy_from_slice(bytes) }];
+        let reject = match self.inputs.get(flow) {
+            Some(input) => match input.read("", &records)? {
+                read if read.unusable.is_empty() => input.reject(&records[0], &read.rows, cause)?,
+                read => Reject::undecodable(input.topic, &records[0], &read.unusable[0].1),
+            },
+            None => Reject::of(&records[0], cause, None),
+        };
+        Ok(reject.redacted(&self.redactor))
+    }
 }

@@ -144,18 +144,16 @@ impl Catalog {
 }
 
 impl Flow {
-    pub(super) async fn plan(&self, pipeline: &Pipeline) -> LakeResult<FlowQuery> {
-        if self.name.is_built_in() {
-            return self.plan_built_in().await;
-        }
-        FlowQuery::plan(&pipeline.lake, &self.query, &self.parameters, pipeline.settings.flows.lookup_bytes).await
-    }
-
-    /// Its table, with every column of `query`.
-    pub(super) async fn table(&self, pipeline: &Pipeline, query: &FlowQuery) -> LakeResult<FlowTable> {
-        let mut table = pipeline.lake.flow_table(&self.name, query, None).await?;
-        table.widen(query).await?;
-        Ok(table)
+    /// Its query, and its table with every column of that query.
+    pub(super) async fn open(&self, pipeline: &Pipeline) -> LakeResult<(FlowQuery, FlowTable)> {
+        let Pipeline { lake, settings, .. } = pipeline;
+        let query = match self.name.is_built_in() {
+            true => self.plan_built_in().await?,
+            false => FlowQuery::plan(lake, &self.query, &self.parameters, settings.flows.lookup_bytes).await?,
+        };
+        let mut table = lake.flow_table(&self.name, &query, None).await?;
+        table.widen(&query).await?;
+        Ok((query.writing_to(&table)?, table))
     }
 
     pub(super) async fn plan_built_in(&self) -> LakeResult<FlowQuery> {

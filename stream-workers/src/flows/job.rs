@@ -90,8 +90,7 @@ impl FlowJob {
     async fn run(&self, flow: &Flow, assignment: Assignment) -> LakeResult<()> {
         let tuning = flow.tuning(&self.pipeline.settings);
         let commit_every = tuning.commit_every.0;
-        let query = Arc::new(flow.plan(&self.pipeline).await?);
-        let table = flow.table(&self.pipeline, &query).await?;
+        let (query, table) = flow.open(&self.pipeline).await?;
         let mut committer =
             Committer::resume(&self.pipeline, flow, table, &assignment.topic, &assignment.partitions).await?;
         let limit = Size { bytes: tuning.queue_bytes as usize, records: tuning.queue_records.get() };
@@ -101,7 +100,7 @@ impl FlowJob {
         let feed = assignment.start(committer.checkpoints().clone(), limit);
 
         let linger = LONGEST_LINGER.min(commit_every / 4);
-        let mut outputs = transform_all(query, deduplicated(&feed, deduplicator, linger), lineage, tuning);
+        let mut outputs = transform_all(Arc::new(query), deduplicated(&feed, deduplicator, linger), lineage, tuning);
         let mut gauge = FloodGauge::new(tuning.max_rejects);
         let ending = loop {
             let next = tokio::select! {

@@ -42,8 +42,7 @@ impl Pipeline {
 }
 
 async fn replay(pipeline: Pipeline, flow: Flow) -> LakeResult<()> {
-    let (log, query) = (&pipeline.stores.log, flow.plan(&pipeline).await?);
-    let table = flow.table(&pipeline, &query).await?;
+    let (log, (query, table)) = (&pipeline.stores.log, flow.open(&pipeline).await?);
     let topic = log.describe(flow.topic).await?;
     let mut spans = table.spans(&topic.incarnation, &table.stored(&**log, flow.topic, &topic).await?);
     let starts = earliest_starts(&pipeline.stores, flow.topic, &topic).await?;
@@ -99,8 +98,9 @@ impl Replay {
     /// Takes what it reads off the front of `left`.
     async fn read_step(&mut self, left: &mut Span) -> LakeResult<Step> {
         let lineage = Lineage::of(&self.table, &self.topic, &left.lineage);
+        let Pipeline { lake, stores, .. } = &self.pipeline;
         let (rows, rejected_rows) =
-            (self.table.new_rows()?, self.pipeline.lake.rejected_rows(&self.flow.name, &left.lineage).await?);
+            (self.table.new_rows()?, lake.rejected_rows(stores, &self.flow.name, &left.lineage).await?);
         let mut step = Step { span: left.clone(), lineage, rows, rejected_rows, rejects: Vec::new(), reject_bytes: 0 };
         step.span.ranges.values_mut().for_each(|range| range.end = range.start);
         let mut deduplicator = self.seek(left).await?;

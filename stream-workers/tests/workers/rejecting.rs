@@ -1,5 +1,6 @@
 use bytes::Bytes;
 use serde_json::json;
+use spillway_analytics::import::{Mode, Options};
 use spillway_domain::key_service::KeyService;
 use spillway_domain::log::{Offsets, Topic};
 use spillway_schemas::RejectRecord;
@@ -96,6 +97,37 @@ async fn a_time_that_other_readers_could_not_show_is_rejected() {
 
     assert_eq!(rig.sql("SELECT t.at FROM times t").await, json!([["1970-01-01T00:01:00Z"]]));
     assert_eq!(rig.sql("SELECT cause FROM rejected").await, json!([["`at` is outside the years 1 to 9999"]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_value_that_its_column_would_change_is_rejected() {
+    let rig = Rig::new().await;
+    let replace = Options { mode: Mode::Replace, ..Options::default() };
+    rig.import("rates", "id,n,day\na,1,2031-05-17\n", &replace).await.unwrap();
+    rig.apply(&flow("priced", "SELECT event_id, n, day FROM events JOIN rates ON id = event_id")).await;
+    let finer = "id,n,day\na,2.0,2031-05-17 00:00:00\nb,2.5,2031-05-17 00:00:00\nc,3,2031-05-17 09:30:00\n";
+    rig.import("rates", finer, &replace).await.unwrap();
+    rig.post(["a", "b", "c"].map(|id| event(id, "{}"))).await;
+    rig.pipeline.maintain().await.unwrap();
+    rig.pipeline.replay_flow(&name("priced")).await.unwrap();
+
+    assert_eq!(rig.sql("SELECT event_id, n, day FROM priced").await, json!([["a", 2, "2031-05-17"]]));
+    let causes = rig.sql("SELECT split_part(cause, ' would', 1) FROM rejected ORDER BY log_offset").await;
+    assert_eq!(causes, json!([["the column `n`"], ["the column `day`"]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fraction_is_rounded_for_a_floating_column_and_a_quotient_for_a_decimal_one() {
+    let rig = Rig::new().await;
+    let (replace, long) = (Options { mode: Mode::Replace, ..Options::default() }, "12345678901234567890.12");
+    rig.import("rates", &format!("id,x,y,n\nz,0.5,{long},1\n"), &replace).await.unwrap();
+    let query = "SELECT x, coalesce(y, n / 3) AS y FROM events JOIN rates ON id = event_id";
+    rig.apply(&flow("priced", query)).await;
+    rig.import("rates", &format!("id,x,y,n\na,{long},,1\nz,1,1,{long}\n"), &replace).await.unwrap();
+    rig.post([event("a", "{}")]).await;
+    rig.pipeline.maintain().await.unwrap();
+
+    assert_eq!(rig.sql("SELECT x, y::text FROM priced").await, json!([[12345678901234567890.12, "0.33"]]));
 }
 
 #[tokio::test(flavor = "multi_thread")]

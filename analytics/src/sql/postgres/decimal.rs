@@ -5,7 +5,7 @@ use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err}
 
 const DIGITS: u8 = 38;
 /// It leaves 19 digits before the point, which hold any `BIGINT`.
-pub(super) const QUOTIENT_SCALE: i8 = 19;
+pub(crate) const QUOTIENT_SCALE: i8 = 19;
 /// The type of a quotient, and of a `NUMERIC` that is given no scale.
 pub(super) const QUOTIENT: DataType = with_scale(QUOTIENT_SCALE);
 /// A rounded quotient or product with fewer digits than this would mislead.

@@ -42,6 +42,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement;
 
+pub(crate) use self::decimal::QUOTIENT_SCALE;
 pub(crate) use self::syntax::unrepeatable_function;
 
 /// Turns off what gives wrong answers. Sessions that plan no user's SQL need this too.

@@ -79,12 +79,11 @@ async fn assert_whole(site: &Site, facts: &toml::Table) {
     }
     assert_eq!(site.count("events WHERE producer = 'producer'").await, 1);
     // The release kept the first one's bytes.
-    let payloads = async || site.sql("SELECT payload FROM rejected ORDER BY payload").await;
-    let old = payloads().await;
-    assert!(old[0]["payload"].as_str().unwrap().starts_with("c301"), "{old}");
-    assert!(old[1]["payload"].as_str().unwrap().starts_with(r#"{"message":"second","#), "{old}");
+    let rejects = async || site.sql("SELECT payload, size FROM rejected ORDER BY payload").await;
+    let upgraded = rejects().await;
+    assert!(upgraded[0]["payload"].as_str().unwrap().starts_with(r#"{"message":"first","#), "{upgraded}");
     site.run(["flow", "replay", "numbers"]).await;
-    assert!(payloads().await[0]["payload"].as_str().unwrap().starts_with(r#"{"message":"first","#));
+    assert_eq!(rejects().await, upgraded);
     assert!(site.count("regions").await > 0);
     assert_eq!(
         site.sql("SELECT sum(reads) AS reads, sum(likes) AS likes FROM paste_stats").await,
