@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options, max, min};
 use arrow::datatypes::{DataType, Date32Type, Field, Schema, SchemaRef, TimeUnit, TimestampMicrosecondType};
 use arrow::error::ArrowError;
@@ -13,6 +13,7 @@ use deltalake::kernel::engine::arrow_conversion::{TryIntoArrow, TryIntoKernel};
 use deltalake::kernel::{StructField, StructType};
 
 use crate::sql::postgres::QUOTIENT_SCALE;
+use crate::sql::sql_type;
 use crate::{LakeError, LakeResult};
 
 pub(crate) fn utc_timestamp() -> DataType {
@@ -75,10 +76,12 @@ pub(crate) fn check_exact(rows: &RecordBatch, table: &Schema) -> LakeResult<()> 
         if own == stored {
             continue;
         }
-        let is_kept = cast_with_options(values, stored, &STRICTLY).is_ok_and(|cast| {
+        let is_kept = |cast: ArrayRef| {
             may_round(own, stored) || cast_with_options(&cast, own, &STRICTLY).is_ok_and(|back| &back == values)
-        });
-        if !is_kept {
+        };
+        let is_possible = are_alike(own, stored) || values.null_count() == values.len();
+        if !(is_possible && cast_with_options(values, stored, &STRICTLY).is_ok_and(is_kept)) {
+            let (own, stored) = (sql_type(own), sql_type(stored));
             return Err(LakeError::Invalid(format!(
                 "the column `{name}` would change this value, since its table has it as {stored} and the query as \
                  {own}: CAST it, or use a new flow's name"
@@ -88,10 +91,18 @@ pub(crate) fn check_exact(rows: &RecordBatch, table: &Schema) -> LakeResult<()> 
     Ok(())
 }
 
-/// A floating column holds no fraction exactly, and no column holds every quotient.
+/// Arrow also casts a number to a time and back, though they are not the same.
+fn are_alike(a: &DataType, b: &DataType) -> bool {
+    match (a, b) {
+        (DataType::List(a), DataType::List(b)) => are_alike(a.data_type(), b.data_type()),
+        (DataType::Utf8, _) | (_, DataType::Utf8) => true,
+        _ => (a.is_numeric() && b.is_numeric()) || (a.is_temporal() && b.is_temporal()),
+    }
+}
+
+/// A floating column takes the nearest value to another floating number, or to a quotient.
 fn may_round(own: &DataType, stored: &DataType) -> bool {
-    let is_quotient = matches!(own, DataType::Decimal128(_, QUOTIENT_SCALE..));
-    (stored.is_floating() && own.is_numeric() && !own.is_integer()) || (stored.is_decimal() && is_quotient)
+    stored.is_floating() && (own.is_floating() || matches!(own, DataType::Decimal128(_, QUOTIENT_SCALE..)))
 }
 
 /// Refuses a date or time outside the years 1 to 9999. One such value makes Python's readers fail on the whole table.

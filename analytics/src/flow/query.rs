@@ -218,8 +218,8 @@ impl FlowQuery {
     /// Fits results to the table, each with the place in the log of the row that it came from.
     fn with_places(&self, results: &RecordBatch, sources: &RecordBatch) -> LakeResult<RecordBatch> {
         let fitted = fit(results, &self.output)?;
-        check_years(&fitted)?;
         check_exact(&fitted, &self.stored)?;
+        check_years(&fit(&fitted, &self.stored)?)?;
         let mut columns = fitted.columns().to_vec();
         columns.truncate(columns.len() - PLACE.len());
         for name in PLACE {

@@ -7,15 +7,32 @@ use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 use regex::{Regex, bytes};
 
+const ENTITIES: [(&str, char); 11] = [
+    ("&quot;", '"'),
+    ("&apos;", '\''),
+    ("&amp;", '&'),
+    ("&lt;", '<'),
+    ("&gt;", '>'),
+    ("&equals;", '='),
+    ("&colon;", ':'),
+    ("&sol;", '/'),
+    ("&period;", '.'),
+    ("&lowbar;", '_'),
+    ("&commat;", '@'),
+];
 /// JSON in a string of JSON has more backslashes.
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-    let numbered = r"%[[:xdigit:]]{2}|\\+u[[:xdigit:]]{4}|\\+x[[:xdigit:]]{2}|&#[xX][[:xdigit:]]{1,6};|&#[0-9]{1,7};";
-    Regex::new(&format!(r"{numbered}|\\+/|&(?:quot|apos|amp|lt|gt);")).expect("a valid pattern")
+    let (url, json) = (r"\+|%[[:xdigit:]]{2}", r"\\+(?:[/tnr]|u[[:xdigit:]]{4}|x[[:xdigit:]]{2})");
+    let entities = ENTITIES.map(|(entity, _)| entity).join("|");
+    Regex::new(&format!("{url}|{json}|&#[xX][[:xdigit:]]{{1,6}};|&#[0-9]{{1,7}};|{entities}")).expect("a valid pattern")
 });
-/// Each is as long as a paste's key at least, which is the shortest secret.
-static BASE64: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[A-Za-z0-9+/_-]{10,}").expect("a valid pattern"));
+/// Each is as long as a paste's key at least, which is the shortest secret. Base64 may be wrapped into lines.
+static BASE64: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?:[A-Za-z0-9+/_-]{60,}\r?\n)+[A-Za-z0-9+/_-]+|[A-Za-z0-9+/_-]{10,}").expect("a valid pattern")
+});
 static HEXADECIMAL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[[:xdigit:]]{14,}").expect("a valid pattern"));
-static PRINTABLE: LazyLock<bytes::Regex> = LazyLock::new(|| bytes::Regex::new(r"[ -~]{7,}").expect("a valid pattern"));
+static PRINTABLE: LazyLock<bytes::Regex> =
+    LazyLock::new(|| bytes::Regex::new(r"[\t\n\r\P{Cc}]{7,}").expect("a valid pattern"));
 
 /// A text with each escape replaced by its character.
 pub(super) struct Unescaped {
@@ -49,12 +66,12 @@ impl Unescaped {
 fn character(escape: &str) -> Option<char> {
     let digits = escape.trim_matches(|it: char| !it.is_ascii_hexdigit());
     match escape.trim_start_matches('\\').as_bytes() {
+        b"+" => Some(' '),
         b"/" => Some('/'),
-        b"&quot;" => Some('"'),
-        b"&apos;" => Some('\''),
-        b"&amp;" => Some('&'),
-        b"&lt;" => Some('<'),
-        b"&gt;" => Some('>'),
+        b"t" => Some('\t'),
+        b"n" => Some('\n'),
+        b"r" => Some('\r'),
+        [b'&', b'a'..=b'z', ..] => ENTITIES.into_iter().find(|(entity, _)| *entity == escape).map(|(_, it)| it),
         [b'&', b'#', b'0'..=b'9', ..] => char::from_u32(digits.parse().ok()?),
         _ => char::from_u32(u32::from_str_radix(digits, 16).ok()?),
     }
@@ -63,9 +80,10 @@ fn character(escape: &str) -> Option<char> {
 /// Each stretch that may be base64 or hexadecimal, with every piece of text that it may stand for.
 pub(super) fn encoded(text: &str) -> impl Iterator<Item = (Range<usize>, Vec<String>)> {
     BASE64.find_iter(text).map(|run| {
-        let hexadecimal = HEXADECIMAL.find_iter(run.as_str()).flat_map(|digits| from_hexadecimal(digits.as_str()));
+        let unwrapped = run.as_str().replace(['\r', '\n'], "");
+        let hexadecimal = HEXADECIMAL.find_iter(&unwrapped).flat_map(|digits| from_hexadecimal(digits.as_str()));
         let mut pieces = Vec::new();
-        for decoded in from_base64(run.as_str()).chain(hexadecimal) {
+        for decoded in from_base64(&unwrapped).chain(hexadecimal) {
             let printable = PRINTABLE.find_iter(&decoded);
             pieces.extend(printable.map(|piece| String::from_utf8_lossy(piece.as_bytes()).into_owned()));
         }

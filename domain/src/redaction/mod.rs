@@ -20,13 +20,15 @@ pub const REDACTED: &str = "[redacted]";
 const LAYERS: u8 = 3;
 
 /// The first group of each is a credential. Quotes may be escaped, since JSON is often nested in a string.
-static CREDENTIALS: LazyLock<[Regex; 11]> = LazyLock::new(|| {
+static CREDENTIALS: LazyLock<[Regex; 12]> = LazyLock::new(|| {
     let (name, key) = (SECRET_NAME, format!(r#"{SECRET_NAME}\\*["']?\s*"#));
     let member = format!(r"{key}(?:=>|[:=])\s*");
     [
         r"(sp[wl]_[A-Za-z0-9_-]+)",
-        r"(?i-u:(?:bearer|basic)[ +]+)([A-Za-z0-9._~+/=-]{8,})",
-        r#"://([^/@:\s"]*:[^\s"]+|[^/@\s"]+)@"#,
+        r"(?i-u:bearer)\s+([A-Za-z0-9._~+/=-]{8,})",
+        // Base64, and not the next word of a sentence.
+        r"(?i-u:basic)\s+([A-Za-z0-9+/]{2,}[A-Z0-9][A-Za-z0-9+/=]*)",
+        r#"://([^/@:\s"]*:[^\s"]+|[^/@?&#\s"]+)@"#,
         &format!(r#"{member}"((?:[^"\\]|\\.)*)"#),
         &format!(r#"{member}\\+"((?:[^"\\]|\\[^"])*)"#),
         &format!(r#"{member}'([^']*)"#),
@@ -67,7 +69,9 @@ impl Redactor {
         }
         found.sort_by_key(|range| range.start);
         let (mut redacted, mut copied) = (String::with_capacity(text.len()), None);
-        for range in found {
+        for mut range in found {
+            // Half an escape would spoil the JSON around it.
+            range.start -= text[..range.start].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2;
             if copied.is_none_or(|copied| copied < range.start) {
                 redacted.extend([&text[copied.unwrap_or(0)..range.start], REDACTED]);
             }

@@ -47,6 +47,7 @@ fn credentials_are_redacted_by_their_form_or_their_name() {
         "postgres://§@db/shop",
     ];
     assert_redacts("hunter2.hunter2", &named);
+    assert_redacts("Ym9iOng", &["sent Basic § twice"]);
     assert_redacts("bob:p@s/s,", &["postgres://§@db/shop", "pwd=§ n=1"]);
     assert_redacts(r#""abc", "def""#, &[r#"{"token": [§]}"#]);
     assert_redacts(r#"a \"b\" c"#, &[r#"{"secret":"§"}"#]);
@@ -74,6 +75,11 @@ fn secrets_are_redacted_through_escapes() {
         r#"{"db": "postgres:\/\/§@db"}"#,
         "Bearer%20§",
         "a=Bearer+§",
+        "d=%7B%22password%22%3A+%22§%22%7D",
+        "d=mysql+--password+§",
+        r#"{"m":"password:\t§"}"#,
+        r#"{"m":"{\"password\":\n\"§\"}, Bearer\t§"}"#,
+        "password&equals;§",
         "{&quot;secret&quot;:&quot;§&quot;}",
     ];
     assert_redacts("hunter2.hunter2", &named);
@@ -81,13 +87,16 @@ fn secrets_are_redacted_through_escapes() {
 
 #[test]
 fn base64_or_hexadecimal_text_that_holds_a_secret_is_redacted_whole() {
-    for secret in ["1VW03Dd", "203.0.113.7", "pwd=a?~>b", "see /raw/%31VW03Dd"] {
+    for secret in ["1VW03Dd", "203.0.113.7", "pwd=a?~>b", "see /raw/%31VW03Dd", "pwd=пароль", "pwd:\tx1"] {
         let hex = hex::encode(secret);
         for encoded in [BASE64_STANDARD_NO_PAD.encode(secret), BASE64_URL_SAFE_NO_PAD.encode(secret), hex] {
             assert_redacts(&encoded, &["§", r#"{"state": "§=="}"#]);
             assert_redacts(&format!("/v/{encoded}"), &["GET § 200"]);
         }
     }
+    let long = BASE64_STANDARD_NO_PAD.encode(format!("{:50}password=hunter2", ""));
+    assert_redacts(&format!("{}\r\n{}", &long[..76], &long[76..]), &["a § b"]);
+    assert_redacts(r"\nMTAuMS4yLjM", &[r#"{"m":"state:§="}"#]);
     assert_redacts("", &["aGVsbG8gd29ybGQ= 68656c6c6f20776f726c64 100%25 caf\\u00e9"]);
 }
 
@@ -96,6 +105,8 @@ fn ordinary_words_times_and_ids_stay() {
     let texts = [
         r#"{"user_id": 1234567, "message": "Timeout WARNING", "at": "2031-05-17T09:30:00.25+02:00"}"#,
         "IllegalArgumentException in Vec::add, version 1.2.3",
+        "GET /search?q=visual+basic+tutorial+for+beginners, Visual Basic Tutorial",
+        "GET /r?u=https%3A%2F%2Fexample.com&email=bob%40example.com",
         "9b2e4c1a-7d3f-4e8b-a6c5-0f1e2d3c4b5a",
     ];
     assert_redacts("", &texts);

@@ -1,9 +1,12 @@
 use bytes::Bytes;
+use datafusion::prelude::SessionContext;
+use deltalake::DeltaTable;
 use serde_json::json;
 use spillway_analytics::import::{Mode, Options};
 use spillway_domain::key_service::KeyService;
 use spillway_domain::log::{Offsets, Topic};
 use spillway_schemas::RejectRecord;
+use spillway_stream_workers::Pipeline;
 
 use crate::rig::{Rig, event, events, flow, name};
 
@@ -89,6 +92,33 @@ async fn neither_the_payload_nor_the_cause_of_a_reject_holds_a_pastes_key() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_rejects_of_the_first_release_are_decoded_and_redacted() {
+    let rig = Rig::new().await;
+    let Pipeline { stores, settings, .. } = &rig.pipeline;
+    let (_, key) = KeyService::new(stores).take().await.unwrap();
+    let record: String = event(key.as_str(), "{}").iter().map(|byte| format!("{byte:02x}")).collect();
+    let old = format!(
+        "SELECT current_date() AS date, 'events' AS flow, cause, decode(hex, 'hex') AS payload, 1 AS records, \
+           'i' AS log_incarnation, 0::INT AS log_partition, log_offset \
+         FROM (VALUES ('bad {key}', '{record}', 0), ('junk', '00ff', 1), ('lost', NULL, 2)) AS t(cause, hex, log_offset)"
+    );
+    let old = SessionContext::new().sql(&old).await.unwrap().collect().await.unwrap();
+    let folder = settings.data_dir.join("lake/rejected");
+    std::fs::remove_dir_all(&folder).unwrap();
+    let table = DeltaTable::try_from_url(deltalake::ensure_table_uri(folder.to_str().unwrap()).unwrap()).await.unwrap();
+    table.write(old).with_partition_columns(["date"]).await.unwrap();
+    let rig = Rig { pipeline: Pipeline::new(stores.clone(), (**settings).clone()).unwrap(), ..rig };
+    rig.pipeline.init_lake().await.unwrap();
+
+    let upgraded = rig.sql("SELECT cause, payload->>'event_id', size FROM rejected ORDER BY log_offset").await;
+    assert_eq!(upgraded[0], json!(["bad [redacted]", "[redacted]", record.len() / 2]));
+    assert_eq!(
+        [&upgraded[1][1], &upgraded[1][2], &upgraded[2]],
+        [&json!(null), &json!(2), &json!(["lost", null, null])]
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_time_that_other_readers_could_not_show_is_rejected() {
     let rig = Rig::new().await;
     rig.apply(&flow("times", "SELECT to_timestamp_seconds(json_get_int(properties, 't')) AS at FROM events")).await;
@@ -117,17 +147,33 @@ async fn a_value_that_its_column_would_change_is_rejected() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_fraction_is_rounded_for_a_floating_column_and_a_quotient_for_a_decimal_one() {
-    let rig = Rig::new().await;
-    let (replace, long) = (Options { mode: Mode::Replace, ..Options::default() }, "12345678901234567890.12");
-    rig.import("rates", &format!("id,x,y,n\nz,0.5,{long},1\n"), &replace).await.unwrap();
-    let query = "SELECT x, coalesce(y, n / 3) AS y FROM events JOIN rates ON id = event_id";
-    rig.apply(&flow("priced", query)).await;
-    rig.import("rates", &format!("id,x,y,n\na,{long},,1\nz,1,1,{long}\n"), &replace).await.unwrap();
+async fn a_value_of_another_type_lands_only_as_itself() {
+    let long = "12345678901234567890.12";
+    let cases = [
+        ("2031-05-17", "20310517", None),
+        ("2031-05-17 09:30:00", "1937000000", None),
+        ("1", "2031-05-17", None),
+        ("true", "1", None),
+        ("0.5", long, None),
+        (long, "0.1234567890123456789012", None),
+        ("0.5", "0.1234567890123456789012", Some("0.12345678901234568")),
+        (long, "0.25", Some("0.25")),
+        ("text", "7", Some("7")),
+    ];
+    let (rig, replace) = (Rig::new().await, Options { mode: Mode::Replace, ..Options::default() });
+    let file = |values: [&str; 9]| format!("id,c0,c1,c2,c3,c4,c5,c6,c7,c8\na,{}\n", values.join(","));
+    rig.import("rates", &file(cases.map(|case| case.0)), &replace).await.unwrap();
+    let flows = (0..cases.len())
+        .map(|n| flow(&format!("f{n}"), &format!("SELECT c{n} FROM events JOIN rates ON id = event_id")));
+    rig.apply(&flows.collect::<Vec<_>>().join("\n")).await;
+    rig.import("rates", &file(cases.map(|case| case.1)), &replace).await.unwrap();
     rig.post([event("a", "{}")]).await;
     rig.pipeline.maintain().await.unwrap();
 
-    assert_eq!(rig.sql("SELECT x, y::text FROM priced").await, json!([[12345678901234567890.12, "0.33"]]));
+    for (n, (old, new, lands)) in cases.into_iter().enumerate() {
+        let sql = format!("SELECT max(c{n}::text), (SELECT count(*) FROM rejected WHERE flow = 'f{n}') FROM f{n}");
+        assert_eq!(rig.sql(&sql).await, json!([[lands, u8::from(lands.is_none())]]), "{new} after {old}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
