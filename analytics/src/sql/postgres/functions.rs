@@ -1,6 +1,6 @@
 //! Which of a query's scalar functions are replaced, and by what.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::functions_nested::remove::array_remove_all_udf;
 use datafusion::functions_nested::replace::array_replace_all_udf;
@@ -10,7 +10,8 @@ use datafusion::prelude::{encode, greatest, least, lit, nullif};
 
 use super::decimal::Rounding;
 use super::expression::coerce;
-use super::kernel::unary;
+use super::interval::Interval;
+use super::kernel::{unary, variadic};
 use super::sort_key::{from_sort_key, sort_key};
 use super::syntax::NAMED_CAST;
 use super::typed::{Kind, Typed, comparable_pair, exactly, unify};
@@ -77,8 +78,8 @@ pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Res
         ("log", 2) => math::checked_pair("log", math::logarithm, argument(0), argument(1))?,
         (_, 1) if let Some(function) = math::partial_function(name) => math::checked(name, function, argument(0))?,
 
-        ("greatest", _) => extreme(greatest, arguments, schema)?,
-        ("least", _) => extreme(least, arguments, schema)?,
+        ("greatest", _) => extreme(Extreme::Greatest, arguments, schema)?,
+        ("least", _) => extreme(Extreme::Least, arguments, schema)?,
         ("nullif", 2) if arguments.iter().any(|it| it.kind().is_float()) => {
             let [value, other] = comparable_pair(argument(0), argument(1))?;
             Typed { expr: nullif(value.expr, other.expr), ..value }
@@ -176,13 +177,32 @@ pub(super) fn as_bigint_or_double(arguments: Vec<Typed>) -> Result<Vec<Typed>> {
     plain.collect()
 }
 
-fn extreme(function: fn(Vec<Expr>) -> Expr, arguments: &[Typed], schema: &DFSchema) -> Result<Typed> {
+enum Extreme {
+    Least,
+    Greatest,
+}
+
+fn extreme(which: Extreme, arguments: &[Typed], schema: &DFSchema) -> Result<Typed> {
     let values = unify(arguments.to_vec())?;
     let Some(original) = values.first().map(|first| first.data_type.clone()) else {
         return plan_err!("greatest and least need an argument");
     };
+    let function = match (Kind::of(&original), which) {
+        (Kind::Interval, Extreme::Least) => return Ok(variadic("least", values, original, |it| shortest(it, 1))),
+        (Kind::Interval, Extreme::Greatest) => {
+            return Ok(variadic("greatest", values, original, |it| shortest(it, -1)));
+        }
+        (_, Extreme::Least) => least,
+        (_, Extreme::Greatest) => greatest,
+    };
     let keys = values.into_iter().map(|value| sort_key(value).expr).collect();
     Ok(from_sort_key(Typed::of(coerce(function(keys), schema)?, schema)?, &original))
+}
+
+/// Of `1 month` and `30 days`, which are as long, the first. A `sign` of -1 gives the longest.
+fn shortest(intervals: Vec<IntervalMonthDayNano>, sign: i64) -> Result<Option<IntervalMonthDayNano>> {
+    let lengths = intervals.iter().map(|it| Interval::from(it).times(sign).length()).collect::<Result<Vec<_>>>()?;
+    Ok(intervals.into_iter().zip(lengths).min_by_key(|(_, length)| *length).map(|(interval, _)| interval))
 }
 
 fn flags(flags: Option<&Typed>) -> Result<&str> {

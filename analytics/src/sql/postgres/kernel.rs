@@ -65,6 +65,23 @@ pub(super) fn ternary<A: Input + ?Sized, B: Input + ?Sized, C: Input + ?Sized, R
     })
 }
 
+/// Here nulls are passed over: `row` gets the other arguments, in order.
+pub(super) fn variadic<A: Input + Copy, R: Output>(
+    name: impl Into<String>,
+    arguments: Vec<Typed>,
+    returns: DataType,
+    row: fn(Vec<A>) -> Result<R>,
+) -> Typed {
+    Kernel::call(name.into(), arguments, returns, move |arguments, _| {
+        let columns = arguments.iter().map(|it| Ok((it, A::column(&it.values)?))).collect::<Result<Vec<_>>>()?;
+        let each = (0..count_rows(arguments)).map(|at| {
+            let present = columns.iter().filter(|(it, _)| it.values.is_valid(it.index(at)));
+            row(present.map(|(it, column)| *A::at(column, it.index(at))).collect()).map(Some)
+        });
+        Ok(R::array(each.collect::<Result<_>>()?))
+    })
+}
+
 /// The same value, of which the optimiser knows nothing: not even that it cannot be null.
 pub(super) fn opaque(value: Typed) -> Typed {
     let returns = if let DataType::Dictionary(_, plain) = &value.data_type { plain } else { &value.data_type }.clone();
@@ -104,12 +121,16 @@ impl Argument {
     }
 }
 
+fn count_rows(arguments: &[Argument]) -> usize {
+    arguments.iter().find(|argument| !argument.is_constant).map_or(1, |argument| argument.values.len())
+}
+
 fn each_row<R: Output>(
     arguments: &[Argument],
     is_lenient: bool,
     row: &mut dyn FnMut(usize) -> Result<R>,
 ) -> Result<ArrayRef> {
-    let rows = arguments.iter().find(|argument| !argument.is_constant).map_or(1, |argument| argument.values.len());
+    let rows = count_rows(arguments);
     let nulls: Vec<_> = arguments.iter().filter_map(|it| Some((it, it.values.logical_nulls()?))).collect();
     let is_null = |at| nulls.iter().any(|(argument, nulls)| nulls.is_null(argument.index(at)));
     let mut results = Vec::with_capacity(rows);

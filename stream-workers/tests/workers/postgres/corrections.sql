@@ -17,6 +17,7 @@ SELECT v FROM (VALUES (interval '1 day'), (interval '25 hours'), (interval '1 mo
 SELECT count(DISTINCT v), min(v), max(v) FROM (VALUES (interval '1 day'), (interval '24 hours'), (interval '50 hours')) x(v)
 SELECT v, count(*) FROM (VALUES (interval '1 day'), (interval '24 hours'), (NULL)) x(v) GROUP BY ROLLUP (v)
 SELECT interval '1 day' UNION SELECT interval '24 hours'
+SELECT least(p, NULL, q)::text, greatest(p, q)::text, least(q, p)::text FROM (VALUES (interval '1 month', interval '30 days'), (NULL, NULL)) x(p, q)
 
 -- arithmetic on times
 SELECT interval '1 hour' * 2.5, 3 * interval '1 month', interval '1 month' / 7, -(timestamp '2026-01-10' - timestamp '2026-01-01')
