@@ -13,7 +13,7 @@ pub enum LakeError {
     #[error("{0}")]
     Invalid(String),
     /// Drop the batch, and start again from the table's offsets.
-    #[error("the batch is stale: it is too old, or the table's offsets have moved")]
+    #[error("the batch is stale: it is too old, or its table has moved on or been rewritten")]
     Fenced,
 }
 

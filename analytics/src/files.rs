@@ -1,6 +1,6 @@
 //! A table's Parquet files, as its log describes them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Add, LogicalFileView};
@@ -31,6 +31,10 @@ impl DataFile {
             view,
         };
         Ok(table.snapshot()?.log_data().iter().map(describe).collect())
+    }
+
+    pub fn paths(table: &DeltaTable) -> LakeResult<HashSet<String>> {
+        Ok(Self::all(table)?.into_iter().map(|file| file.path).collect())
     }
 
     pub fn of_day(table: &DeltaTable, day: Date) -> LakeResult<Vec<Self>> {

@@ -58,6 +58,7 @@ impl Lake {
     /// Stamps the lake and makes the tables that are no flow's. Safe to repeat.
     pub async fn init(&self, stores: &Stores) -> LakeResult<()> {
         self.0.storage.stamp().await?;
+        self.start_record_of_rewrites().await?;
         self.rejected_table(stores).await?;
         self.create_paste_stats().await
     }

@@ -3,12 +3,16 @@
 
 mod columns;
 mod commit_times;
+mod drop_table;
 mod error;
+mod fence;
 mod files;
 pub mod flow;
+pub mod forget;
 pub mod import;
 mod journal;
 mod lake;
+mod log_files;
 pub mod rollup;
 pub mod snapshot;
 pub mod sql;

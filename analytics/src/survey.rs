@@ -58,9 +58,9 @@ impl Lake {
             let Some(table) = self.load(&name).await? else { continue };
             let topic = topic_of(&table)?.and_then(|name| topics.iter().find(|(topic, _)| topic.name() == name));
             let surveyed = if let Some((topic, state)) = topic {
-                let flow = FlowTable(Marked::read(table).await?);
+                let flow = FlowTable::read(table).await?;
                 let stored_through = stored_through(&flow, log, *topic, state, now).await.unwrap_or_else(unknown);
-                Surveyed { table: flow.0.table, stored_through }
+                Surveyed { table: flow.marked.table, stored_through }
             } else if name == stats {
                 survey_stats(Marked::read(table).await?, tables.get(&TableName::built_in(EVENTS)))?
             } else if name == rejected {

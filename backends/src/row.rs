@@ -5,6 +5,7 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use scylla::{DeserializeRow, SerializeRow};
 use spillway_domain::index::{Erasure, Listed};
+use spillway_domain::link_key::LinkKey;
 use spillway_domain::log::Position;
 use spillway_domain::paste::{Paste, PasteRow, parse_visibility, visibility_name};
 use spillway_domain::{StoreError, StoreResult};
@@ -24,6 +25,7 @@ pub struct PasteColumns {
     pub expires_at: Option<i64>,
     pub log_partition: i32,
     pub log_offset: i64,
+    pub long_key: Option<String>,
 }
 
 impl PasteColumns {
@@ -42,13 +44,16 @@ impl PasteColumns {
             expires_at: paste.expires_at.map(Timestamp::as_microsecond),
             log_partition: position.partition,
             log_offset: position.offset,
+            long_key: paste.link.long_key(),
         }
     }
 
     pub fn parse(self) -> StoreResult<Box<PasteRow>> {
+        let key = self.key.parse().map_err(unreadable)?;
         let paste = Paste {
             id: self.id,
-            key: self.key.parse().map_err(unreadable)?,
+            key,
+            link: LinkKey::from_stored(key, self.long_key.as_deref()).ok_or_else(|| unreadable("its long key"))?,
             owner: self.owner.map(|name| name.parse()).transpose().map_err(unreadable)?,
             title: self.title,
             syntax: self.syntax,

@@ -43,6 +43,10 @@ pub fn with_set_flags(command: clap::Command) -> clap::Command {
 }
 
 impl Layers {
+    pub fn names_an_install(&self) -> bool {
+        self.config.is_some() || self.data_dir.is_some()
+    }
+
     /// The warnings are the caller's to log, since the settings say how.
     pub fn settings(&self, matches: &ArgMatches, opens_stores: bool) -> anyhow::Result<(Settings, Vec<String>)> {
         let (mut layers, mut warnings) = (Figment::new(), Vec::new());

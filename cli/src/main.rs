@@ -61,7 +61,10 @@ fn exit(code: i32) -> ! {
 
 /// Reads the command and the settings, and starts logging as they say.
 fn read(matches: &ArgMatches) -> anyhow::Result<(Command, Settings)> {
-    let Arguments { command, layers } = Arguments::from_arg_matches(matches)?;
+    let Arguments { mut command, layers } = Arguments::from_arg_matches(matches)?;
+    if let Command::Sql(sql) = &mut command {
+        sql.choose_server(layers.names_an_install())?;
+    }
     let (settings, warnings) = layers.settings(matches, command.opens_stores())?;
     logs::start(settings.ops.log_format);
     for warning in warnings {

@@ -28,7 +28,7 @@ pub trait Blobs: Send + Sync {
     /// Whether [`Blobs::erase`] has been there, as opposed to a body or nothing.
     async fn is_erased(&self, key: PasteKey) -> StoreResult<bool>;
 
-    /// Leaves an empty object for ever, whether or not there was a body.
+    /// Leaves an empty object for ever, whether or not there was a body, and no older version of it.
     async fn erase(&self, key: PasteKey) -> StoreResult<()>;
 
     /// What [`Blobs::set_serial_mark`] last stored, or 0. It tells a restored index roughly which keys have objects.
@@ -36,6 +36,6 @@ pub trait Blobs: Send + Sync {
 
     async fn set_serial_mark(&self, serial: PasteId) -> StoreResult<()>;
 
-    /// Removes whatever interrupted writes left behind.
+    /// Removes whatever interrupted writes, or earlier erasures, left behind.
     async fn reclaim(&self) -> StoreResult<()>;
 }

@@ -54,6 +54,12 @@ failpoints! {
     CompactFilesWritten = "compact.files_written",
     /// All of a snapshot's files are copied, and it has no manifest.
     SnapshotCopied = "snapshot.copied",
+    /// A table's newest version names nobody, and its history is as it was.
+    ForgetRewritten = "forget.rewritten",
+    /// A table's log is cut, and the files of its earlier versions are still there.
+    ForgetLogCut = "forget.log_cut",
+    /// A snapshot's file is replaced, and its manifest allows either.
+    ForgetSnapshotFile = "forget.snapshot_file",
 }
 
 impl Failpoint {

@@ -65,8 +65,14 @@ pub trait Index: Send + Sync {
     /// Overwrites a document. Only for `Notices` and `Outbox`: Cassandra cannot order this against a `swap`.
     async fn put(&self, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()>;
 
+    /// Deletes a user's document, and every entry that is keyed by their name, for good.
+    async fn erase_user(&self, name: &UserName) -> StoreResult<()>;
+
     /// Wipes and frees the space of erased rows and outlived documents, where that is ours to do.
     async fn reclaim(&self) -> StoreResult<()>;
+
+    /// Also wipes the stray copies that a database makes as it moves rows. Writes may wait for it, so it is done seldom.
+    async fn scrub(&self) -> StoreResult<()>;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -113,7 +119,7 @@ pub enum Shelf {
     Logins,
     /// Pastes that someone has reported, until an admin deals with them.
     Reports,
-    /// Idempotency keys.
+    /// Idempotency keys, and forms that have been sent.
     Claims,
     /// Each day's salt for `visitor`.
     Salts,
@@ -121,6 +127,8 @@ pub enum Shelf {
     Notices,
     /// The events of deletes, until they are in the log.
     Outbox,
+    /// Requests to forget a user, under a keyed hash of the name.
+    Forgotten,
 }
 
 impl Shelf {
@@ -136,6 +144,7 @@ impl Shelf {
             Self::Salts => "salts",
             Self::Notices => "notices",
             Self::Outbox => "outbox",
+            Self::Forgotten => "forgotten",
         }
     }
 }

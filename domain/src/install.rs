@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::index::{Index, Shelf};
-use crate::key::PasteKey;
+use crate::link_key::LinkKey;
 use crate::stores::check_format;
 use crate::{StoreError, StoreResult};
 
@@ -42,12 +42,12 @@ impl Install {
     }
 
     /// Follows from the key, so no store holds it.
-    pub fn delete_token(&self, key: PasteKey) -> String {
+    pub fn delete_token(&self, key: LinkKey) -> String {
         let mac = blake3::keyed_hash(&self.derive_key("spillway delete token v1"), key.as_str().as_bytes());
         BASE64_URL_SAFE_NO_PAD.encode(&mac.as_bytes()[..TOKEN_BYTES])
     }
 
-    pub fn is_delete_token(&self, key: PasteKey, offered: &str) -> bool {
+    pub fn is_delete_token(&self, key: LinkKey, offered: &str) -> bool {
         // Hashes compare in constant time.
         blake3::hash(offered.as_bytes()) == blake3::hash(self.delete_token(key).as_bytes())
     }

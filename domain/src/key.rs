@@ -20,7 +20,7 @@ pub type PasteId = i64;
 /// How many keys there are.
 pub const KEY_SPACE: PasteId = 1 << (DIGIT_BITS * LENGTH);
 
-/// Seven characters of URL-safe Base64. Keys order as their text does.
+/// Seven characters of URL-safe Base64, under which the stores keep a paste. Keys order as their text does.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PasteKey([u8; LENGTH]);
 

@@ -8,6 +8,7 @@ use spillway_schemas::{DecodeError, PasteRecord};
 
 use crate::accounts::UserName;
 use crate::key::{PasteId, PasteKey};
+use crate::link_key::LinkKey;
 use crate::log::Position;
 use crate::{Invalid, Visibility};
 
@@ -25,7 +26,9 @@ pub fn checksum(body: &[u8]) -> Checksum {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Paste {
     pub id: PasteId,
+    /// For the stores. Unless it is also the `link`, no user sees it, and it opens nothing.
     pub key: PasteKey,
+    pub link: LinkKey,
     pub owner: Option<UserName>,
     pub title: Option<String>,
     pub syntax: Option<String>,
@@ -78,6 +81,7 @@ impl Paste {
             created_at: self.created_at.as_microsecond(),
             expires_at: self.expires_at.map(Timestamp::as_microsecond),
             body,
+            long_key: self.link.long_key(),
         }
         .encode()
     }
@@ -87,9 +91,11 @@ impl Paste {
         let record = PasteRecord::decode(payload)?;
         let bad = |field: &str| DecodeError::Malformed(format!("its `{field}` is not valid"));
         let time = |micros| Timestamp::from_microsecond(micros).map_err(|_| bad("created_at` or `expires_at"));
+        let key = record.key.parse().map_err(|_| bad("key"))?;
         let paste = Self {
             id: record.paste_id,
-            key: record.key.parse().map_err(|_| bad("key"))?,
+            key,
+            link: LinkKey::from_stored(key, record.long_key.as_deref()).ok_or_else(|| bad("long_key"))?,
             owner: record.owner.map(|name| name.parse()).transpose().map_err(|_| bad("owner"))?,
             title: record.title,
             syntax: record.syntax,

@@ -168,3 +168,14 @@ fn quote(text: &str) -> String {
     const SHOWN_CHARS: usize = 48;
     format!("{:?}", text.chars().take(SHOWN_CHARS).collect::<String>())
 }
+
+/// A time, a date, or how long ago.
+pub fn parse_past_moment(text: &str) -> Result<Timestamp, Invalid> {
+    let ago = || text.trim_end_matches("ago").parse::<Period>().map(|period| period.before(now()));
+    parse_moment(text).or_else(|_| ago()).map_err(|_| {
+        Invalid(
+            "give a time with an offset (`2031-05-17T09:30:00Z`), a date, which means its 00:00 UTC, or how long ago (`2h`)"
+                .into(),
+        )
+    })
+}

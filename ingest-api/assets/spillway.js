@@ -2,6 +2,7 @@
 // Comforts for pages that are whole without them.
 
 const COPIED_SHOWN_MS = 1500;
+const RESEND_AFTER_MS = 30_000;
 const REFRESH_EVERY_MS = 1500;
 const REFRESH_PATIENCE_MS = 35_000;
 
@@ -51,6 +52,30 @@ function submitOnControlEnter(box) {
   box.form?.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) box.form?.requestSubmit();
   });
+}
+
+/**
+ * A second click would make the browser give up on the first one's reply, which for a burn is the only one.
+ * @param {HTMLFormElement} form
+ */
+function sendOnce(form) {
+  form.querySelector("[data-unscripted]")?.remove();
+  let sentAt = -Infinity;
+  form.addEventListener("submit", (event) => {
+    if (performance.now() - sentAt < RESEND_AFTER_MS) event.preventDefault();
+    else sentAt = performance.now();
+  });
+  // The browser may keep this page for Back, with what was typed into it.
+  addEventListener("pagehide", () => {
+    if (sentAt !== -Infinity) clearPage();
+  });
+}
+
+/** Leaves nothing to see if the browser shows this page again, and has it fetched anew. */
+function clearPage() {
+  document.querySelector("main")?.replaceChildren();
+  document.title = "Spillway";
+  addEventListener("pageshow", () => location.reload());
 }
 
 /**
@@ -163,6 +188,8 @@ async function keepCurrent(live) {
 
 document.querySelectorAll("[data-copy]").forEach(copyOnClick);
 document.querySelectorAll("textarea").forEach(submitOnControlEnter);
+for (const form of document.forms) if (form.querySelector("[name=once], [data-unscripted]")) sendOnce(form);
+if (document.querySelector("[data-burnt]")) addEventListener("pagehide", clearPage);
 const composer = find(".composer", HTMLFormElement);
 if (composer) compose(composer);
 const code = find(".code", HTMLElement);

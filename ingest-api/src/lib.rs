@@ -93,5 +93,6 @@ pub async fn serve(
             node.backlogs.keep_measuring(&*node.stores.log).await;
         }
     });
-    tokio::join!(serving, giving_notice, sending, tidying, measuring).0
+    let publishing = served.run_until_cancelled(node.untrusted_proxy.keep_publishing(&*node.stores.index));
+    tokio::join!(serving, giving_notice, sending, tidying, measuring, publishing).0
 }

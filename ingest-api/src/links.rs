@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use actix_web::HttpRequest;
 use actix_web::http::header::HOST;
-use spillway_domain::key::PasteKey;
+use spillway_domain::link_key::LinkKey;
 use url::{Host, Url};
 
 pub struct Links {
@@ -44,6 +44,10 @@ impl Links {
         })
     }
 
+    pub fn is_https(&self) -> bool {
+        self.origin.starts_with("https:")
+    }
+
     pub fn of(&self, request: &HttpRequest) -> Urls<'_> {
         let asked = self.follows_host.then(|| origin_asked_for(request)).flatten();
         Urls { base: asked.map_or(Cow::Borrowed(&self.base), Cow::Owned) }
@@ -51,11 +55,11 @@ impl Links {
 }
 
 impl Urls<'_> {
-    pub fn paste(&self, key: PasteKey) -> String {
+    pub fn paste(&self, key: LinkKey) -> String {
         format!("{}/{key}", self.base)
     }
 
-    pub fn raw(&self, key: PasteKey) -> String {
+    pub fn raw(&self, key: LinkKey) -> String {
         format!("{}/raw/{key}", self.base)
     }
 }

@@ -8,9 +8,10 @@ use std::sync::atomic::AtomicBool;
 use actix_web::HttpRequest;
 use spillway_domain::Stores;
 use spillway_domain::accounts::UserName;
-use spillway_domain::key::{KEY_SPACE, PasteId, PasteKey, Permutation};
+use spillway_domain::key::{KEY_SPACE, PasteId, Permutation};
 use spillway_domain::key_service::KeyService;
 use spillway_domain::lakeside::Lakeside;
+use spillway_domain::link_key::{LinkCipher, LinkKey};
 use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
 
@@ -19,7 +20,7 @@ use crate::accounts::Hasher;
 use crate::backlog::Backlogs;
 use crate::batch::LeaseMark;
 use crate::budget::Budget;
-use crate::callers::Callers;
+use crate::callers::{Callers, UntrustedProxy};
 use crate::events::EventBuffer;
 use crate::limits::Limits;
 use crate::links::Links;
@@ -42,6 +43,8 @@ pub struct Node {
     pub hasher: Hasher,
     pub limits: Limits,
     pub keys: KeyService,
+    pub link_cipher: LinkCipher,
+    pub untrusted_proxy: UntrustedProxy,
     pub lease_mark: LeaseMark,
     pub reader: Reader,
     pub events: EventBuffer,
@@ -68,6 +71,8 @@ impl Node {
             hasher: Hasher::on_this_runtime(),
             limits: Limits::new(&settings.limits),
             keys: KeyService::new(&stores),
+            link_cipher: LinkCipher::new(&stores.install),
+            untrusted_proxy: UntrustedProxy::default(),
             backlogs: Backlogs::new(settings.log.max_unread),
             lease_mark: LeaseMark::default(),
             reader: Reader::new(&stores, settings, budget.clone()),
@@ -86,15 +91,21 @@ impl Node {
     pub async fn find_readable(
         &self,
         request: &HttpRequest,
-        key: PasteKey,
+        key: LinkKey,
         reader: Option<&UserName>,
     ) -> Result<Arc<PasteRow>, Problem> {
         // Such as `favicon.ico`, which is no guess at anything.
-        if !key.is_fit_to_issue() {
+        if matches!(key, LinkKey::Short(key) if !key.is_fit_to_issue()) {
             return Err(Problem::no_paste());
         }
-        let readable = async || Ok(self.reader.find(key).await?.filter(|row| row.paste.is_readable_by(reader)));
+        let readable = async || Ok(self.find_by_link(key).await?.filter(|row| row.paste.is_readable_by(reader)));
         self.limits.guess(request, reader, readable).await
+    }
+
+    /// The live paste with this link, whoever may read it. Its own key does not find a paste that has a long one.
+    pub async fn find_by_link(&self, link: LinkKey) -> Result<Option<Arc<PasteRow>>, Problem> {
+        let Some(key) = self.link_cipher.resolve(link) else { return Ok(None) };
+        Ok(self.reader.find(key).await?.filter(|row| row.paste.link == link))
     }
 
     /// The live paste that the lake knows by `id`, whoever may read it.

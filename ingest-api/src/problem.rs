@@ -170,6 +170,7 @@ impl From<QueryError> for Problem {
     fn from(error: QueryError) -> Self {
         match error {
             QueryError::Invalid(cause) => Self::invalid(cause),
+            QueryError::Forbidden(cause) => Self::forbidden(cause),
             QueryError::OverLimit(cause) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, cause),
             QueryError::Busy => Self::too_many(error.to_string(), SOON),
             QueryError::Unavailable(details) => Self::outage("the lake is unavailable: try again", details),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use actix_web::HttpRequest;
 use futures::{StreamExt, TryStreamExt, stream};
-use spillway_domain::key::PasteKey;
 use spillway_domain::lakeside::statistics::PasteStats;
+use spillway_domain::link_key::LinkKey;
 use spillway_domain::paste::PasteRow;
 use spillway_schemas::EventKind;
 
@@ -21,10 +21,16 @@ pub struct Trending {
 }
 
 /// For whoever may read the paste. It burns nothing and counts no read.
-pub async fn of_paste(node: &Node, request: &HttpRequest, key: PasteKey) -> Result<PasteStats, Problem> {
+pub async fn of_paste(node: &Node, request: &HttpRequest, key: LinkKey) -> Result<PasteStats, Problem> {
     let reader = node.callers.name(request).await?;
     let row = node.find_readable(request, key, reader.as_ref()).await?;
     Ok(node.lakeside.statistics.paste(row.paste.id).await?)
+}
+
+/// Why `visitors` is too low, if it is known to be. It names no address, since anyone may read it.
+pub async fn warning(node: &Node) -> Result<Option<&'static str>, Problem> {
+    let warning = "`visitors` is too low: this server is behind a proxy that is not in its `trusted_proxies`";
+    Ok(node.untrusted_proxy.find(&*node.stores.index).await?.map(|_| warning))
 }
 
 /// The most read of the pastes that are listed and alive. Each makes an impression.

@@ -39,6 +39,8 @@ pub struct PasteRecord {
     pub created_at: i64,
     pub expires_at: Option<i64>,
     pub body: Bytes,
+    #[serde(default)]
+    pub long_key: Option<String>,
 }
 
 impl PasteRecord {

@@ -10,7 +10,8 @@ use serde::Serialize;
 use crate::DecodeError;
 
 // A released file never changes. A new version goes last, and may only add fields that have defaults, or let one be null.
-pub static PASTES: LazyLock<Family> = LazyLock::new(|| Family::new(&[include_str!("../avro/paste.v1.avsc")]));
+pub static PASTES: LazyLock<Family> =
+    LazyLock::new(|| Family::new(&[include_str!("../avro/paste.v1.avsc"), include_str!("../avro/paste.v2.avsc")]));
 pub static EVENTS: LazyLock<Family> =
     LazyLock::new(|| Family::new(&[include_str!("../avro/event.v1.avsc"), include_str!("../avro/event.v2.avsc")]));
 pub static LOGS: LazyLock<Family> =

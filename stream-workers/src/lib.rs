@@ -6,6 +6,7 @@ mod consumer;
 mod crew;
 mod deduplication;
 pub mod flows;
+mod forgetting;
 mod lease;
 mod maintain;
 mod notices;

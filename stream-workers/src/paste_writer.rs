@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use spillway_domain::failpoint::Failpoint;
+use spillway_domain::forgetting::has_erased_owner;
 use spillway_domain::index::{Erasure, Standing};
 use spillway_domain::key::{PasteId, Permutation};
 use spillway_domain::log::{Batch, Checkpoints, PASTE_WRITER_GROUP, Position, Record, Topic, TopicState};
@@ -153,6 +154,10 @@ async fn store(stores: &Stores, row: &PasteRow, body: Bytes) -> StoreResult<()> 
     Failpoint::PersistChecked.reach();
     stores.index.insert(row).await?;
     Failpoint::PersistIndexed.reach();
+    // The upload crashed before it wrote the row, so erasing its owner may have missed it.
+    if standing == Standing::Unknown && has_erased_owner(stores, &row.paste).await? {
+        return stores.remove(row).await.map(drop);
+    }
     stores.store_body(&row.paste, body).await?;
     Failpoint::PersistStored.reach();
     Ok(())

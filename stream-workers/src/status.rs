@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
 use futures::future::join_all;
+use jiff::Timestamp;
 use spillway_analytics::LakeResult;
 use spillway_domain::StoreResult;
 use spillway_domain::lakeside::console::TopicStatus;
 pub use spillway_domain::lakeside::console::{ConsumerStatus, Status};
 use spillway_domain::log::{Backlog, Topic, TopicState};
-use spillway_domain::time;
+use spillway_domain::{proxy_notice, time};
 
 use crate::flows::{Catalog, State, Tuning};
 use crate::notices::{self, Report, Vitals};
@@ -48,11 +49,17 @@ impl Pipeline {
                 Err(error) => consumer.cause = consumer.cause.take().or_else(|| Some(error.to_string())),
             }
         }
+        // While the lake is down, each consumer's cause says so.
+        let pending = if rejects.is_ok() { self.pending_rewrite().await.ok() } else { None };
+        let overdue_since = self.settings.pastes.erase_within.before(time::now());
+        let overdue_users = pending.as_ref().map_or(0, |pending| pending.made_before(overdue_since));
         Ok(Status {
             topics: topics.iter().map(|(&name, state)| topic_status(name, state.as_ref().ok())).collect(),
             consumers,
             workers: reports.len(),
-            overdue_erasures: sweeper::count_overdue(self).await?,
+            overdue_erasures: sweeper::count_overdue(self).await? + overdue_users,
+            users_to_forget: pending.map(|pending| pending.made_before(Timestamp::MAX)),
+            warnings: proxy_notice::load(&*self.stores.index).await?.into_iter().map(proxy_notice::warning).collect(),
             disagreements: Vec::new(),
         })
     }

@@ -16,7 +16,7 @@ use crate::LakeResult;
 use crate::columns::{fit, storable, utc_timestamp};
 
 /// No query sees these fields of a paste, so none can put them in the lake.
-const WITHHELD: [&str; 3] = ["body", "title", "checksum"];
+const WITHHELD: [&str; 4] = ["body", "title", "checksum", "long_key"];
 /// These serve deduplication alone.
 const INTERNAL: [&str; 3] = ["delivery", "batch_id", "batch_index"];
 

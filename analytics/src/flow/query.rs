@@ -25,6 +25,7 @@ use super::lookups::Lookups;
 use super::stateless::{SOURCE_ROW, is_scan_of, trace_rows};
 use super::{DATE, FloodGauge, FlowTable, PLACE, Reject};
 use crate::columns::{check_exact, check_years, fit, of_table, storable};
+use crate::forget::{Aliases, Mask, Subject};
 use crate::sql::{postgres, session};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
@@ -46,6 +47,7 @@ pub struct FlowQuery {
     /// The columns of the flow's table. Their types may be older, as after a lookup was imported anew.
     stored: SchemaRef,
     lookups: Lookups,
+    mask: Mask,
     /// The items that nodes rejected go to `rejected` once, through the topic's built-in flow.
     keeps_posted_rejects: bool,
 }
@@ -103,12 +105,28 @@ impl FlowQuery {
         let plan = trace_rows(postgres::plan(&state, statement).await?, topic, &traced)?;
         // Types are settled, and some faults found, only in the physical plan.
         let output = output_schema(&state.create_physical_plan(&plan).await?.schema(), &input)?;
-        Ok(Self { context, plan, input, traced, stored: output.clone(), output, lookups, keeps_posted_rejects: false })
+        let (stored, mask) = (output.clone(), Mask::default());
+        Ok(Self { context, plan, input, traced, stored, output, lookups, mask, keeps_posted_rejects: false })
     }
 
     /// From now on it rejects a row that `table` cannot hold as it is.
     pub fn writing_to(self, table: &FlowTable) -> LakeResult<Self> {
-        Ok(Self { stored: of_table(&table.0.table)?, ..self })
+        Ok(Self { stored: of_table(&table.marked.table)?, ..self })
+    }
+
+    /// From now on it sees pseudonyms in place of the names on the list, which must be newer than the table's fence.
+    pub fn masked_by(self, mask: Mask) -> Self {
+        Self { mask, ..self }
+    }
+
+    /// The imported tables that a user's query joins, whether or not they are there.
+    pub fn lookups_of(sql: &str, parameters: &Parameters) -> LakeResult<Vec<TableName>> {
+        let context = session::for_flow()?;
+        Ok(sort_tables(&context, &parse(&context, sql, parameters)?)?.1)
+    }
+
+    pub(super) fn aliases(&self) -> Aliases {
+        Aliases::of_plan(&self.plan, |scan| is_scan_of(scan, self.topic()))
     }
 
     pub fn topic(&self) -> Topic {
@@ -131,7 +149,8 @@ impl FlowQuery {
     /// Every record that is run ends up in the rows, filtered out, or in the rejects. Finding a failing row is slow, so this gives
     /// up once they are a flood.
     pub async fn run(&self, incarnation: &str, records: &[Record], max_rejects: u64) -> LakeResult<Output> {
-        let read = self.input.read(incarnation, records)?;
+        let mut read = self.input.read(incarnation, records)?;
+        read.rows = self.mask.apply(&read.rows, &Subject::of_topic(self.topic()))?.unwrap_or(read.rows);
         let mut output = Output::default();
         for (record, cause) in read.unusable {
             if self.topic() == Topic::Pastes && matches!(cause, DecodeError::UnknownSchema(_)) {

@@ -19,6 +19,8 @@ use super::input::day_of;
 use super::swap::{Replaced, swap};
 use super::{DATE, INCARNATION, OFFSET, PARTITION, Reject, Rows, Span};
 use crate::columns::{fit, of_table, storable_schema};
+use crate::fence::discard;
+use crate::forget::{Mask, Subject};
 use crate::journal::Marked;
 use crate::lake::NewTable;
 use crate::table::{Race, append, file_writer};
@@ -41,7 +43,7 @@ impl RejectedRows {
     pub async fn add(&mut self, lake: &Lake, stores: &Stores, rejects: Vec<Reject>) -> LakeResult<()> {
         let (rejects, rows) = redacted_rows(stores, &self.flow, &self.lineage, rejects).await?;
         lake.append_rejects(stores, &self.flow, &self.lineage, &rejects, &rows).await?;
-        self.rows.write(&rows).await?;
+        self.rows.write(&masked(stores, &rows).await?).await?;
         self.rows.flush().await
     }
 
@@ -88,11 +90,14 @@ impl Lake {
                 return Ok(());
             }
             let mut writer = file_writer(&table)?;
-            writer.write(fit(&filter_record_batch(rows, &is_new)?, &of_table(&table)?)?).await?;
+            // After the version in hand was read: a rewrite that this list misses comes after this commit.
+            let new = masked(stores, &filter_record_batch(rows, &is_new)?).await?;
+            writer.write(fit(&new, &of_table(&table)?)?).await?;
             let files = writer.flush().await?;
             if race.settle(append(&mut table, &files, &[]).await).await?.is_some() {
                 return Ok(());
             }
+            discard(&table, &files).await?;
             table.update_state().await?;
         }
     }
@@ -160,6 +165,10 @@ async fn redacted_rows(
     let rejects = tokio::task::spawn_blocking(redact).await.map_err(LakeError::unavailable)?;
     let rows = to_rows(flow.as_str(), lineage, &rejects)?;
     Ok((rejects, rows))
+}
+
+async fn masked(stores: &Stores, rows: &RecordBatch) -> LakeResult<RecordBatch> {
+    Ok(Mask::load(stores).await?.apply(rows, &Subject::Rejected)?.unwrap_or_else(|| rows.clone()))
 }
 
 fn to_rows(flow: &str, incarnation: &str, rejects: &[Reject]) -> LakeResult<RecordBatch> {

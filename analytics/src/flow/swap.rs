@@ -28,7 +28,7 @@ const ATTEMPTS: usize = 20;
 impl FlowTable {
     /// `span` lies behind the table's offsets, which stay as they are: the flow goes on landing rows meanwhile.
     pub async fn swap(&mut self, lake: &Lake, span: &Span, rows: Rows, memory: ByteSize) -> LakeResult<()> {
-        swap(lake, &mut self.0, Replaced { span, among: lit(true) }, rows, memory).await
+        swap(lake, &mut self.marked, Replaced { span, among: lit(true) }, rows, memory).await
     }
 }
 
@@ -49,10 +49,12 @@ pub(super) async fn swap(
     let is_old = within(span).and(among);
     rows.flush().await?;
     let bench = lake.workbench(memory).await?;
-    let mut remainders = HashMap::new();
+    let mut remainders: HashMap<String, Option<Vec<Add>>> = HashMap::new();
     for _ in 0..ATTEMPTS {
         marked.refresh().await?;
         let table = &marked.table;
+        let written = remainders.values().flatten().flatten().chain(rows.files_unless_stale()?);
+        rows.fence.check(table, &written.cloned().collect::<Vec<_>>()).await?;
         let mut actions = vec![Action::Txn(Transaction::new(SWAP_MARK, marked.version().cast_signed()))];
         let mut replaced = HashSet::new();
         for file in DataFile::all(table)?.into_iter().filter(|file| may_hold(file, span)) {
@@ -75,7 +77,7 @@ pub(super) async fn swap(
         let conflicts = |action: &Action| match action {
             Action::Remove(file) => replaced.contains(&file.path),
             Action::Txn(mark) => mark.app_id == SWAP_MARK,
-            _ => false,
+            other => rows.fence.is_moved_by(other),
         };
         if commit_past_rivals(table, DeltaOperation::Update { predicate: None }, actions, conflicts).await? {
             return marked.refresh().await;

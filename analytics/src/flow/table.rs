@@ -15,6 +15,7 @@ use spillway_domain::time::{self, Period};
 use super::input::Input;
 use super::{DATE, EarlierReads, FlowQuery, Span, marks};
 use crate::columns::{fit, of_table, to_delta};
+use crate::fence::Fence;
 use crate::journal::Marked;
 use crate::lake::NewTable;
 use crate::table::{Race, append, file_writer, single_attempt};
@@ -25,7 +26,11 @@ const TOPIC_PROPERTY: &str = "spillway.topic";
 /// Vacuum takes uncommitted files after a day. Rows older than this are made again rather than committed.
 pub const MAX_ROWS_AGE: Period = Period::seconds(60 * 60);
 
-pub struct FlowTable(pub(crate) Marked);
+pub struct FlowTable {
+    pub(crate) marked: Marked,
+    /// As it was before the flow read the list of forgotten users.
+    fence: Fence,
+}
 
 /// What one commit does to a flow's offsets. `from` and `to` name the same partitions.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,6 +47,7 @@ pub struct Rows {
     schema: SchemaRef,
     /// By the wall clock, which also runs while a machine is suspended.
     begun: Timestamp,
+    pub(super) fence: Fence,
 }
 
 impl Lake {
@@ -62,13 +68,13 @@ impl Lake {
         };
         let table = self.load_or_create(name, new).await?;
         check_topic(&table, name, query.topic())?;
-        Ok(FlowTable(Marked::read(table).await?))
+        FlowTable::read(table).await
     }
 
     /// The table of a flow, if it has been made.
     pub async fn existing_flow_table(&self, name: &TableName) -> LakeResult<Option<FlowTable>> {
         let Some(table) = self.load(name).await? else { return Ok(None) };
-        Ok(Some(FlowTable(Marked::read(table).await?)))
+        Ok(Some(FlowTable::read(table).await?))
     }
 
     /// Refuses a query that does anything to its table's shape but add columns.
@@ -97,35 +103,54 @@ impl Lake {
 }
 
 impl FlowTable {
+    pub(crate) async fn read(table: DeltaTable) -> LakeResult<Self> {
+        let marked = Marked::read(table).await?;
+        Ok(Self { fence: Fence::of(&marked.table)?, marked })
+    }
+
     pub fn has_all_columns_of(&self, topic: Topic) -> LakeResult<bool> {
-        let stored = of_table(&self.0.table)?;
+        let stored = of_table(&self.marked.table)?;
         Ok(Input::new(topic)?.schema.fields().iter().all(|field| stored.column_with_name(field.name()).is_some()))
     }
 
-    /// Adds the columns of `query` that the table lacks. Older rows are null in them.
+    /// Adds the columns of `query` that the table lacks, in which older rows are null, and notes those that copy a name.
     pub async fn widen(&mut self, query: &FlowQuery) -> LakeResult<()> {
+        self.add_columns(query).await?;
+        let mut race = Race::new();
+        while let Some(properties) = query.aliases().missing_from(&self.marked.table)? {
+            let change = self.marked.table.clone().set_tbl_properties().with_properties(properties);
+            race.settle(change.with_raise_if_not_exists(false).with_commit_properties(single_attempt()).await).await?;
+            self.marked.refresh().await?;
+        }
+        Ok(())
+    }
+
+    async fn add_columns(&mut self, query: &FlowQuery) -> LakeResult<()> {
         let mut race = Race::new();
         loop {
-            let stored = of_table(&self.0.table)?;
+            let stored = of_table(&self.marked.table)?;
             let is_new = |name: &str| stored.column_with_name(name).is_none();
             let added: Vec<_> = query.schema().fields().iter().filter(|field| is_new(field.name())).cloned().collect();
             if added.is_empty() {
                 return Ok(());
             }
-            let widening = self.0.table.clone().add_columns().with_fields(to_delta(&Schema::new(added))?);
+            let widening = self.marked.table.clone().add_columns().with_fields(to_delta(&Schema::new(added))?);
             race.settle(widening.with_commit_properties(single_attempt()).await).await?;
-            self.0.refresh().await?;
+            self.marked.refresh().await?;
         }
     }
 
     /// What new rows have as `log_incarnation`. It is the topic's, unless the log has been truncated under this table.
     pub fn lineage(&self, incarnation: &str) -> String {
-        marks::lineages(&self.0, incarnation).pop().expect("there is always the first")
+        marks::lineages(&self.marked, incarnation).pop().expect("there is always the first")
     }
 
     /// Where to resume each partition, as of the version in hand.
     pub fn checkpoints(&self, lineage: &str, partitions: impl IntoIterator<Item = Partition>) -> Checkpoints {
-        partitions.into_iter().map(|partition| (partition, marks::checkpoint(&self.0, lineage, partition))).collect()
+        partitions
+            .into_iter()
+            .map(|partition| (partition, marks::checkpoint(&self.marked, lineage, partition)))
+            .collect()
     }
 
     /// The first record of each partition that the table has not read, even if the log has been truncated under it.
@@ -137,33 +162,33 @@ impl FlowTable {
 
     /// Which lineage has the rows for each of the log's records below `ends`, oldest first.
     pub fn spans(&self, incarnation: &str, ends: &Offsets) -> Vec<Span> {
-        marks::spans(&self.0, incarnation, ends)
+        marks::spans(&self.marked, incarnation, ends)
     }
 
     pub fn earlier_reads(&self, topic: &TopicState, lineage: &str) -> EarlierReads {
-        marks::earlier_reads(&self.0, &topic.incarnation, lineage, &topic.held.keys().copied().collect::<Vec<_>>())
+        marks::earlier_reads(&self.marked, &topic.incarnation, lineage, &topic.held.keys().copied().collect::<Vec<_>>())
     }
 
     /// Whether the last commit came from another incarnation of the topic.
     pub fn last_read_another(&self, lineage: &str) -> bool {
-        marks::last_read_another(&self.0, lineage)
+        marks::last_read_another(&self.marked, lineage)
     }
 
     pub fn new_rows(&self) -> LakeResult<Rows> {
-        Rows::new(&self.0.table)
+        Ok(Rows { fence: self.fence.clone(), ..Rows::new(&self.marked.table)? })
     }
 
     /// Lands `rows` if the table's offsets are still those that they started from.
     ///
     /// An error other than [`LakeError::Fenced`] does not mean that nothing landed: only the table's offsets can tell.
-    /// So the files are never deleted here.
     pub async fn commit(&mut self, mut rows: Rows, advance: Advance) -> LakeResult<()> {
         rows.flush().await?;
         Failpoint::CommitFilesWritten.reach();
         let marks = marks::advancing(&advance.lineage, &advance.to);
         let mut race = Race::new();
         loop {
-            // The fence. The commit below can only be the next version after the one that is checked here.
+            // The commit below can only be the next version after the one that is checked here.
+            rows.fence.check(&self.marked.table, &rows.written).await?;
             if !self.stands_before(&advance) && !failpoint::is_unfenced() {
                 return Err(LakeError::Fenced);
             }
@@ -183,7 +208,7 @@ impl FlowTable {
         while self.stands_before(&rewind) {
             let mut checkpoints = self.checkpoints(&rewind.lineage, partitions.iter().copied());
             checkpoints.extend(&rewind.to);
-            if self.try_append(&mut race, &[], &marks::forking(&self.0, incarnation, &checkpoints)).await? {
+            if self.try_append(&mut race, &[], &marks::forking(&self.marked, incarnation, &checkpoints)).await? {
                 return Ok(());
             }
         }
@@ -191,17 +216,18 @@ impl FlowTable {
     }
 
     fn stands_before(&self, Advance { lineage, from, .. }: &Advance) -> bool {
-        !marks::has_ended(&self.0, lineage) && offsets_of(&self.checkpoints(lineage, from.keys().copied())) == *from
+        !marks::has_ended(&self.marked, lineage)
+            && offsets_of(&self.checkpoints(lineage, from.keys().copied())) == *from
     }
 
     /// Says whether it landed. Either way, the version in hand is then a newer one.
     async fn try_append(&mut self, race: &mut Race, files: &[Add], marks: &[Transaction]) -> LakeResult<bool> {
-        let mut table = self.0.table.clone();
+        let mut table = self.marked.table.clone();
         let has_landed = race.settle(append(&mut table, files, marks).await).await?.is_some();
         if has_landed {
-            self.0.advance(table, marks);
+            self.marked.advance(table, marks);
         } else {
-            self.0.refresh().await?;
+            self.marked.refresh().await?;
         }
         Ok(has_landed)
     }
@@ -209,7 +235,8 @@ impl FlowTable {
 
 impl Rows {
     pub(super) fn new(table: &DeltaTable) -> LakeResult<Self> {
-        Ok(Self { files: file_writer(table)?, written: Vec::new(), schema: of_table(table)?, begun: time::now() })
+        let (files, schema, fence) = (file_writer(table)?, of_table(table)?, Fence::of(table)?);
+        Ok(Self { files, written: Vec::new(), schema, begun: time::now(), fence })
     }
 
     pub async fn write(&mut self, rows: &RecordBatch) -> LakeResult<()> {

@@ -14,10 +14,11 @@ use futures::TryStreamExt;
 use super::batches::Batches;
 use super::{Mode, refuse, unreadable};
 use crate::columns::{check_years, fit, of_table, to_delta};
+use crate::fence::Fence;
 use crate::flow::topic_of;
 use crate::journal::commits;
 use crate::table::{Race, commit, parquet_properties, single_attempt};
-use crate::{Lake, LakeResult, TableName};
+use crate::{Lake, LakeError, LakeResult, TableName};
 
 const FILE_BYTES: Option<NonZeroU64> = NonZeroU64::new(64 * 1024 * 1024);
 /// Delta's own default.
@@ -74,6 +75,7 @@ impl Lake {
 
 pub(super) async fn change(mut table: DeltaTable, mode: SaveMode, schema: &SchemaRef, files: &[Add]) -> LakeResult<()> {
     let (columns, mut race) = (StructType::try_new(to_delta(schema)?).map_err(unreadable)?, Race::new());
+    let fence = Fence::of(&table)?;
     loop {
         let (old, mut actions) = (table.snapshot()?, Vec::from_iter(files.iter().cloned().map(Action::Add)));
         if mode == SaveMode::Overwrite {
@@ -93,6 +95,12 @@ pub(super) async fn change(mut table: DeltaTable, mode: SaveMode, schema: &Schem
             return Ok(());
         }
         outcome?;
+        match fence.check(&table, files).await {
+            Err(LakeError::Fenced) => {
+                return refuse("the table was rewritten meanwhile, to forget a user: import the file again".into());
+            }
+            checked => checked?,
+        }
     }
 }
 

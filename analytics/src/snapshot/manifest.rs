@@ -21,6 +21,9 @@ pub struct Manifest {
     pub format: u32,
     pub name: SnapshotName,
     pub created_at: Timestamp,
+    /// When it was last rewritten to forget a user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewritten_at: Option<Timestamp>,
     pub tables: BTreeMap<TableName, SnapshotTable>,
 }
 
@@ -42,11 +45,24 @@ pub struct SnapshotFile {
     pub rows: u64,
     pub bytes: u64,
     pub sha256: String,
+    /// While it is being rewritten, the file is either as above or as here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Box<SnapshotFile>>,
+}
+
+impl SnapshotFile {
+    pub(super) fn matches(&self, sha256: &str) -> bool {
+        self.sha256 == sha256 || self.replacement.as_ref().is_some_and(|new| new.sha256 == sha256)
+    }
 }
 
 impl Manifest {
     pub fn files(&self) -> impl Iterator<Item = &SnapshotFile> {
         self.tables.values().flat_map(|table| &table.files)
+    }
+
+    pub(super) fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec_pretty(self).expect("a manifest is plain data with text keys")
     }
 
     pub(super) fn parse(name: &SnapshotName, text: &[u8]) -> LakeResult<Self> {
@@ -72,5 +88,13 @@ pub(super) async fn checksum(store: &dyn ObjectStore, file: &Path) -> object_sto
     while let Some(piece) = pieces.try_next().await? {
         hasher.update(&piece);
     }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(in_hex(hasher))
+}
+
+pub(super) fn checksum_of(contents: &[u8]) -> String {
+    in_hex(Sha256::new_with_prefix(contents))
+}
+
+fn in_hex(hasher: Sha256) -> String {
+    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,10 +1,11 @@
-//! Snapshots: folders of plain Hive-partitioned Parquet that never change. One exists once it has its manifest.
+//! Snapshots: folders of plain Hive-partitioned Parquet that change only to forget a user. One exists once it has its manifest.
 //!
 //! Whoever writes or removes one must be the only process at work on that name.
 
 mod conform;
 mod manifest;
 mod name;
+mod rewrite;
 mod verify;
 mod write;
 

@@ -18,7 +18,7 @@ impl Lake {
             checks.push(async move {
                 match checksum(store, &within(name, &file.path)?).await {
                     Err(object_store::Error::NotFound { .. }) => Ok(None),
-                    found => LakeResult::Ok((found? != file.sha256).then(|| format!("{} has changed", file.path))),
+                    found => LakeResult::Ok((!file.matches(&found?)).then(|| format!("{} has changed", file.path))),
                 }
             });
         }

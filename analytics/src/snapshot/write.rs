@@ -30,8 +30,13 @@ impl Lake {
         }
         storage::delete(&store, leftovers).await?;
 
-        let mut manifest =
-            Manifest { format: FORMAT, name: name.clone(), created_at: time::now(), tables: BTreeMap::new() };
+        let mut manifest = Manifest {
+            format: FORMAT,
+            name: name.clone(),
+            created_at: time::now(),
+            rewritten_at: None,
+            tables: BTreeMap::new(),
+        };
         for (table, source) in &survey.0 {
             if name.day().is_none() || has_days(&source.table)? {
                 manifest.tables.insert(table.clone(), copy_table(&store, name, table, source).await?);
@@ -44,8 +49,7 @@ impl Lake {
             storage::delete(&store, ours).await?;
             return Err(LakeError::Invalid(format!("another process changed the snapshot `{name}` while it was made")));
         }
-        let text = serde_json::to_vec_pretty(&manifest).expect("a manifest is plain data with text keys");
-        match store.put_opts(&folder(name).join(MANIFEST), text.into(), PutMode::Create.into()).await {
+        match store.put_opts(&folder(name).join(MANIFEST), manifest.to_json().into(), PutMode::Create.into()).await {
             // A retry of our own request finds the manifest there too.
             Err(object_store::Error::AlreadyExists { .. }) => {
                 (self.manifest(name).await? == Some(manifest)).then_some(()).ok_or_else(taken)
@@ -86,7 +90,7 @@ async fn copy_table(
                 bytes = contents.len() as u64;
                 store.put(&to, contents.into()).await?;
             }
-            LakeResult::Ok(SnapshotFile { path, rows, bytes, sha256: checksum(store, &to).await? })
+            LakeResult::Ok(SnapshotFile { path, rows, bytes, sha256: checksum(store, &to).await?, replacement: None })
         });
     }
     let files: Vec<SnapshotFile> = stream::iter(copies).buffered(FILES_AT_ONCE).try_collect().await?;

@@ -9,12 +9,13 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::SessionContext;
 use deltalake::DeltaTable;
 use jiff::Timestamp;
-use spillway_domain::lakeside::analyst::Table;
+use spillway_domain::lakeside::analyst::{QueryError, Table, TableAccess};
 
 use super::describe;
 use super::unique_events::UniqueEvents;
 use crate::columns::of_table;
 use crate::commit_times::version_at;
+use crate::fence::history_start;
 use crate::{Lake, LakeResult, TableName};
 
 const EVENTS: &str = "events";
@@ -24,18 +25,20 @@ pub(super) struct Tables {
     lake: Lake,
     names: Vec<TableName>,
     as_of: Option<Timestamp>,
+    is_restricted: bool,
 }
 
 impl Tables {
-    pub async fn list(lake: &Lake, as_of: Option<Timestamp>) -> LakeResult<Self> {
+    pub async fn list(lake: &Lake, as_of: Option<Timestamp>, access: &TableAccess) -> LakeResult<Self> {
         let mut names = lake.table_names().await?;
         names.push(TableName::built_in(UNIQUE_EVENTS));
+        names.retain(|name| access.allows(name.as_str()) || (name.as_str() == UNIQUE_EVENTS && access.allows(EVENTS)));
         names.sort();
-        Ok(Self { lake: lake.clone(), names, as_of })
+        Ok(Self { lake: lake.clone(), names, as_of, is_restricted: *access != TableAccess::All })
     }
 
-    pub async fn register(lake: &Lake, as_of: Option<Timestamp>, context: &SessionContext) -> LakeResult<Arc<Self>> {
-        let tables = Arc::new(Self::list(lake, as_of).await?);
+    pub fn register(self, context: &SessionContext) -> LakeResult<Arc<Self>> {
+        let tables = Arc::new(self);
         let catalog = context.catalog("datafusion").expect("every session has the default catalog");
         catalog.register_schema("public", tables.clone())?;
         Ok(tables)
@@ -57,7 +60,14 @@ impl Tables {
         let missing = message.strip_prefix("table 'datafusion.public.").and_then(|it| it.strip_suffix("' not found"));
         DataFusionError::Plan(match (missing, self.as_of) {
             (None, _) => return error,
-            (Some(name), Some(time)) if self.table_exist(name) => format!("`{name}` has no version as old as {time}"),
+            (Some(name), Some(time)) if self.table_exist(name) => {
+                format!("`{name}` has no version as old as {time}: it is newer, or was rewritten to forget a user")
+            }
+            (Some(name), _) if self.is_restricted => {
+                let allowed = if self.names.is_empty() { "none".into() } else { self.table_names().join(", ") };
+                let cause = format!("`{name}` is not among the tables that you may read: {allowed}");
+                return DataFusionError::External(QueryError::Forbidden(cause).into());
+            }
             (Some(name), _) => format!("there is no table `{name}`: the lake has {}", self.table_names().join(", ")),
         })
     }
@@ -72,6 +82,9 @@ impl Tables {
         match (self.lake.load(stored).await?, self.as_of) {
             (Some(mut table), Some(time)) => {
                 let Some(version) = version_at(&table, time).await? else { return Ok(None) };
+                if version < history_start(&table)? {
+                    return Ok(None);
+                }
                 table.load_version(version).await?;
                 Ok(Some(table))
             }

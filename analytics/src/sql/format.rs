@@ -6,12 +6,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use arrow::json::ArrayWriter;
 use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::execution::SendableRecordBatchStream;
-use futures::TryStreamExt;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{TryStreamExt, stream};
 use parquet::arrow::ArrowWriter;
 use spillway_domain::lakeside::analyst::{self, QueryError};
 
@@ -65,6 +67,12 @@ pub async fn write_results(
     }
     out.write_all(&encoder.finish().map_err(failure::of_results)?)?;
     Ok(out.flush()?)
+}
+
+/// Results that a server sent as [`Format::Arrow`].
+pub fn read_arrow(bytes: Vec<u8>) -> Result<SendableRecordBatchStream, ArrowError> {
+    let batches = StreamReader::try_new(io::Cursor::new(bytes), None)?;
+    Ok(Box::pin(RecordBatchStreamAdapter::new(batches.schema(), stream::iter(batches).err_into())))
 }
 
 enum Encoder {

@@ -27,21 +27,22 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
 use jiff::Timestamp;
-use spillway_domain::lakeside::analyst::QueryError;
+use spillway_domain::lakeside::analyst::{Query, QueryError, TableAccess};
 use spillway_domain::settings;
+use spillway_domain::time::{self, Period};
 
 use self::catalog::Tables;
-pub use self::format::{Format, OutputError, write_results};
+pub use self::format::{Format, OutputError, read_arrow, write_results};
 pub use self::statement::{is_blank, take_statement};
 pub use self::threads::QueryThreads;
 pub(crate) use self::types::{describe, sql_type};
 use crate::{Lake, LakeResult};
 
-/// What a query sees, and what it may use.
+pub type Results = SendableRecordBatchStream;
+
+/// What a query may use.
 #[derive(Debug, Clone)]
 pub struct Scope {
-    /// Each table as it was then; by default, as it is.
-    pub as_of: Option<Timestamp>,
     pub limits: settings::Sql,
     pub threads: NonZeroUsize,
 }
@@ -55,12 +56,12 @@ impl Lake {
     /// The same on one core, and spilling to disk to stay within `memory`.
     pub async fn query_within(&self, sql: &str, memory: ByteSize) -> LakeResult<SendableRecordBatchStream> {
         let limits = settings::Sql { memory, ..settings::Sql::default() };
-        let scope = Scope { as_of: None, limits, threads: NonZeroUsize::MIN };
+        let scope = Scope { limits, threads: NonZeroUsize::MIN };
         self.query_in(self.bounded_session(&scope).await?, sql).await
     }
 
     async fn query_in(&self, context: SessionContext, sql: &str) -> LakeResult<SendableRecordBatchStream> {
-        Tables::register(self, None, &context).await?;
+        Tables::list(self, None, &TableAccess::All).await?.register(&context)?;
         let state = context.state();
         let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
         let plan = postgres::plan(&state, statement).await?;
@@ -68,10 +69,11 @@ impl Lake {
     }
 
     /// For a person's query, which is to run on [`QueryThreads`].
-    pub async fn answer(&self, sql: &str, scope: &Scope) -> Result<SendableRecordBatchStream, QueryError> {
+    pub async fn answer(&self, query: &Query, scope: &Scope) -> Result<SendableRecordBatchStream, QueryError> {
         let context = self.bounded_session(scope).await.map_err(failure::of_lake)?;
-        let tables = Tables::register(self, scope.as_of, &context).await.map_err(failure::of_lake)?;
-        let statement = statement::read(&context, sql)?;
+        let tables = Tables::list(self, query.as_of, &query.tables).await.and_then(|tables| tables.register(&context));
+        let tables = tables.map_err(failure::of_lake)?;
+        let statement = statement::read(&context, &query.sql)?;
         let results = async {
             let plan = postgres::plan(&context.state(), statement).await.map_err(|error| tables.explain(error))?;
             // Otherwise `CREATE EXTERNAL TABLE` would read any file, and `COPY` write one.
@@ -84,6 +86,16 @@ impl Lake {
             plain::readable(rows)?.execute_stream().await
         };
         results.await.map_err(failure::of_query)
+    }
+}
+
+/// Refuses a time whose files vacuum may have taken.
+pub fn check_as_of(as_of: Option<Timestamp>, history: Period) -> Result<(), QueryError> {
+    match as_of {
+        Some(as_of) if as_of < history.before(time::now()) => {
+            Err(QueryError::Invalid(format!("{as_of} is longer ago than the {history} of `lake.history`")))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -16,6 +16,7 @@ use spillway_domain::failpoint::Failpoint;
 use spillway_domain::{settings, time};
 
 use crate::columns::{fit, of_table};
+use crate::fence::{Fence, discard};
 use crate::files::{DataFile, are_stale, day_of};
 use crate::rollup::PASTE_STATS;
 use crate::table::{commit_past_rivals, file_writer};
@@ -57,7 +58,8 @@ impl Lake {
             for old in &groups {
                 let new = merge(&bench, &source, old).await?;
                 Failpoint::CompactFilesWritten.reach();
-                if !replace(table, old, new, target).await? {
+                if !replace(table, &Fence::of(&source)?, old, &new, target).await? {
+                    discard(table, &new).await?;
                     // Another process is at work on this table, and the rest of the plan is likely its plan too.
                     break;
                 }
@@ -136,18 +138,26 @@ async fn merge(bench: &Workbench, table: &DeltaTable, files: &[DataFile]) -> Lak
     Ok(writer.flush().await?.into_iter().map(|file| Add { data_change: false, ..file }).collect())
 }
 
-/// Commits `new` in place of `old`, unless a replay, a rollup or another compaction has taken one of those.
-async fn replace(table: &mut DeltaTable, old: &[DataFile], new: Vec<Add>, target: u64) -> LakeResult<bool> {
+/// Commits `new` in place of `old`, unless a replay, a rollup or another compaction has taken one of those, or the
+/// fence has moved.
+async fn replace(
+    table: &mut DeltaTable,
+    fence: &Fence,
+    old: &[DataFile],
+    new: &[Add],
+    target: u64,
+) -> LakeResult<bool> {
     table.update_state().await?;
     let paths: HashSet<&str> = old.iter().map(|file| file.path.as_str()).collect();
     let present = DataFile::all(table)?.iter().filter(|file| paths.contains(file.path.as_str())).count();
-    if present < old.len() || are_stale(&new) {
+    if present < old.len() || are_stale(new) || Fence::of(table)? != *fence {
         return Ok(false);
     }
-    let actions = old.iter().map(|file| file.removal(false)).chain(new.into_iter().map(Action::Add)).collect();
+    let actions = old.iter().map(|file| file.removal(false)).chain(new.iter().cloned().map(Action::Add)).collect();
     let operation = DeltaOperation::Optimize { predicate: None, target_size: target.cast_signed() };
     let takes_ours = |action: &Action| matches!(action, Action::Remove(file) if paths.contains(file.path.as_str()));
-    let has_landed = commit_past_rivals(table, operation, actions, takes_ours).await?;
+    let has_landed =
+        commit_past_rivals(table, operation, actions, |it| takes_ours(it) || fence.is_moved_by(it)).await?;
     table.update_state().await?;
     Ok(has_landed)
 }

@@ -1,9 +1,9 @@
 //! Files that appear whole or not at all, and survive a power cut.
 
 use std::fmt::Display;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -40,6 +40,24 @@ pub fn create_private_folder(folder: &Path) -> io::Result<()> {
     }
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     sync_parent(folder)
+}
+
+/// Makes a private folder, or makes private one that is open to every user. One that its owner has opened to a group alone
+/// stays so, as does one that is meant for all, like `/tmp`.
+pub fn close_to_others(folder: &Path) -> io::Result<()> {
+    const OTHERS: u32 = 0o007;
+    const STICKY: u32 = 0o1000;
+    let Some(found) = unless_missing(fs::metadata(folder))? else { return create_private_folder(folder) };
+    let mode = found.permissions().mode();
+    if found.is_dir()
+        && mode & OTHERS != 0
+        && mode & STICKY == 0
+        && let Err(error) = fs::set_permissions(folder, Permissions::from_mode(0o700))
+    {
+        // Such as a volume that root owns. What we make inside it is private all the same.
+        tracing::debug!("cannot close {} to other users: {error}", folder.display());
+    }
+    Ok(())
 }
 
 pub fn sync_parent(path: &Path) -> io::Result<()> {

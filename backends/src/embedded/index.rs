@@ -6,18 +6,25 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use spillway_domain::StoreResult;
+use spillway_domain::accounts::UserName;
 use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
 use spillway_domain::key::PasteKey;
 use spillway_domain::paste::PasteRow;
 
 use super::files::{create_private_folder, in_folder};
-use super::sqlite::{Database, Layout, PADDING_BYTES};
+use super::sqlite::{Database, Layout, LeftOut, PADDING_BYTES};
 use crate::row::{self, ErasureColumns, ListedColumns, PasteColumns};
 
 pub const FILE: &str = "index.db";
 /// Of every paste that may have an object. One that is removed and not yet erased comes twice.
 pub const EVERY_KEY: &str = "SELECT key FROM pastes UNION ALL SELECT key FROM removals";
-pub const LAYOUT: Layout = Layout { format: 1, schema: include_str!("index.sql"), wipes: true };
+/// A backup leaves these out: with a day's salt, its visitors can be turned back into addresses.
+pub const SALTS: LeftOut = LeftOut { table: "documents", rows: "shelf = 'salts'" };
+pub const LAYOUT: Layout = Layout {
+    schema: include_str!("index.sql"),
+    migrations: &["ALTER TABLE pastes ADD COLUMN long_key TEXT"],
+    wipes: true,
+};
 /// Outlived documents deleted in one transaction.
 const LAPSED_STEP: usize = 2000;
 /// Accesses recorded in one transaction.
@@ -185,6 +192,20 @@ impl Index for SqliteIndex {
         Ok(self.0.write(new.len(), move |db| store_document(db, shelf, &name, &new, keep)).await?)
     }
 
+    async fn erase_user(&self, name: &UserName) -> StoreResult<()> {
+        let name = name.folded();
+        self.write(move |db| {
+            let document = (Shelf::Users.name(), name.as_str());
+            db.prepare_cached("DELETE FROM documents WHERE shelf = ? AND name = ?")?.execute(document).map(drop)
+        })
+        .await
+    }
+
+    async fn scrub(&self) -> StoreResult<()> {
+        self.reclaim().await?;
+        self.0.rebuild().await
+    }
+
     async fn reclaim(&self) -> StoreResult<()> {
         let now = now_micros();
         let delete_lapsed = move |db: &Connection| {
@@ -206,7 +227,7 @@ fn insert_paste(db: &Connection, paste: &PasteColumns, listed: bool) -> rusqlite
     if is_removed(db, &paste.key)? {
         return Ok(());
     }
-    db.prepare_cached("INSERT OR IGNORE INTO pastes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
+    db.prepare_cached("INSERT OR IGNORE INTO pastes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
         params![
             paste.key,
             paste.id,
@@ -221,6 +242,7 @@ fn insert_paste(db: &Connection, paste: &PasteColumns, listed: bool) -> rusqlite
             paste.expires_at,
             paste.log_partition,
             paste.log_offset,
+            paste.long_key,
         ],
     )?;
     if let Some(title) = &paste.title {
@@ -234,7 +256,7 @@ fn insert_paste(db: &Connection, paste: &PasteColumns, listed: bool) -> rusqlite
 fn select_standing(db: &Connection, key: PasteKey) -> rusqlite::Result<(bool, Option<PasteColumns>)> {
     let mut select = db.prepare_cached(
         "SELECT pastes.key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
-                log_partition, log_offset, EXISTS (SELECT 1 FROM removals WHERE key = ?1)
+                log_partition, log_offset, long_key, EXISTS (SELECT 1 FROM removals WHERE key = ?1)
          FROM (SELECT 1) LEFT JOIN pastes ON pastes.key = ?1 LEFT JOIN titles ON titles.key = ?1",
     )?;
     let columns = |row: &Row, key| -> rusqlite::Result<_> {
@@ -252,11 +274,12 @@ fn select_standing(db: &Connection, key: PasteKey) -> rusqlite::Result<(bool, Op
             expires_at: row.get(10)?,
             log_partition: row.get(11)?,
             log_offset: row.get(12)?,
+            long_key: row.get(13)?,
         })
     };
     select.query_row([key.as_str()], |row| {
         let stored: Option<String> = row.get(0)?;
-        Ok((row.get(13)?, stored.map(|key| columns(row, key)).transpose()?))
+        Ok((row.get(14)?, stored.map(|key| columns(row, key)).transpose()?))
     })
 }
 

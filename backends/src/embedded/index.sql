@@ -13,7 +13,8 @@ CREATE TABLE pastes (
     created_at    INTEGER NOT NULL,
     expires_at    INTEGER,
     log_partition INTEGER NOT NULL,
-    log_offset    INTEGER NOT NULL
+    log_offset    INTEGER NOT NULL,
+    long_key      TEXT
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX public_pastes ON pastes (created_at, key) WHERE listed;
 CREATE INDEX owned_pastes ON pastes (owner, created_at, key) WHERE owner IS NOT NULL;

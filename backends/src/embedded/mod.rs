@@ -23,7 +23,7 @@ use spillway_domain::{StoreError, StoreResult, Stores};
 pub use self::backup::backup;
 use self::backup::hold::Hold;
 use self::blobs::FolderBlobs;
-use self::files::{Staging, in_folder, read_if_present};
+use self::files::{Staging, close_to_others, in_folder, read_if_present};
 use self::index::SqliteIndex;
 use self::log::SqliteLog;
 
@@ -32,6 +32,7 @@ const FORMAT: u32 = 1;
 const INDEX: &str = "index";
 const LOG: &str = "log";
 const BLOBS: &str = "blobs";
+const LAKE: &str = "lake";
 /// The folder itself, and its parts. The lake stamps itself.
 const STAMPED: [&str; 3] = ["", LOG, BLOBS];
 
@@ -61,6 +62,9 @@ pub async fn init(folder: &Path) -> StoreResult<Stores> {
         }
     }
 
+    for private in [folder, &folder.join(LAKE)] {
+        in_folder(private, close_to_others).await?;
+    }
     let staging = in_folder(&folder.join("staging"), Staging::create).await?;
     let index = Arc::new(SqliteIndex::open(&folder.join(INDEX)).await?);
     let hold = Hold::of(folder).await?;

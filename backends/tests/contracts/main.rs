@@ -32,3 +32,4 @@ mod security;
 mod shelves;
 mod site;
 mod stamps;
+mod versioning;

@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region};
 use jiff::Timestamp;
+use spillway_domain::install::Install;
 use spillway_domain::key::PasteKey;
+use spillway_domain::link_key::LinkCipher;
 use spillway_domain::log::Position;
 use spillway_domain::paste::{Paste, PasteRow, checksum};
 use spillway_domain::settings::Settings;
@@ -22,6 +25,18 @@ pub struct Site {
 }
 
 impl Site {
+    pub fn s3_client(&self) -> aws_sdk_s3::Client {
+        let s3 = self.settings.s3.clone();
+        let keys =
+            Credentials::new(s3.access_key_id.unwrap(), s3.secret_access_key.unwrap().0, None, None, "the stack");
+        let config = (aws_sdk_s3::Config::builder().behavior_version(BehaviorVersion::latest()))
+            .region(Region::new(s3.region))
+            .endpoint_url(s3.endpoint.unwrap())
+            .force_path_style(true)
+            .credentials_provider(keys);
+        aws_sdk_s3::Client::from_conf(config.build())
+    }
+
     pub fn embedded() -> Self {
         let folder = TempDir::with_prefix("spillway-contract.").unwrap();
         Self { settings: Settings { data_dir: folder.path().into(), ..Default::default() }, _folder: Some(folder) }
@@ -86,9 +101,11 @@ pub fn at(micros: i64) -> Timestamp {
 
 /// An unlisted paste with no owner.
 pub fn plain_row() -> PasteRow {
+    let key = unique_key();
     let paste = Paste {
         id: 1,
-        key: unique_key(),
+        key,
+        link: LinkCipher::new(&Install::random()).lengthen(key),
         owner: None,
         title: None,
         syntax: None,

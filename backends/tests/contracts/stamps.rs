@@ -10,6 +10,7 @@ use crate::site::{Site, assert_says, refusal, unique_key, unique_name};
 
 const NEWER_STAMP: &str = r#"{"format": 2, "more": true}"#;
 const UPGRADE: &str = "has format version 2, and this Spillway knows versions up to 1";
+const UPGRADE_INDEX: &str = "has format version 3, and this Spillway knows versions up to 2";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn racing_inits_of_a_folder_make_one_install() {
@@ -30,12 +31,13 @@ async fn a_newer_folder_is_refused_untouched() {
 
 #[tokio::test]
 async fn a_newer_database_is_refused() {
-    for file in ["index/index.db", "log/events.db"] {
+    for (file, upgrade) in [("index/index.db", UPGRADE_INDEX), ("log/events.db", UPGRADE)] {
         let site = Site::embedded();
         drop(site.init().await);
         let db = rusqlite::Connection::open(site.settings.data_dir.join(file)).unwrap();
-        db.execute_batch("PRAGMA user_version = 2").unwrap();
-        assert_says(&refusal(open(&site.settings).await), &format!("{file} {UPGRADE}"));
+        let format: u32 = db.query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap();
+        db.execute_batch(&format!("PRAGMA user_version = {}", format + 1)).unwrap();
+        assert_says(&refusal(open(&site.settings).await), &format!("{file} {upgrade}"));
     }
 }
 
@@ -72,28 +74,21 @@ async fn a_second_cluster_is_made_once_keeps_apart_and_is_refused_when_newer() {
     let (username, password) = (cassandra.username.as_ref().unwrap(), &cassandra.password.as_ref().unwrap().0);
     let session =
         SessionBuilder::new().known_nodes(&cassandra.nodes).user(username, password).fetch_schema_metadata(false);
-    let upgrade = format!("UPDATE {}.format SET version = 2 WHERE name = 'index'", cassandra.keyspace);
+    let upgrade = format!("UPDATE {}.format SET version = 3 WHERE name = 'index'", cassandra.keyspace);
     session.build().await.unwrap().query_unpaged(upgrade, ()).await.unwrap();
-    assert_says(&refusal(open(&site.settings).await), UPGRADE);
-    assert_says(&refusal(init(&site.settings).await), UPGRADE);
+    assert_says(&refusal(open(&site.settings).await), UPGRADE_INDEX);
+    assert_says(&refusal(init(&site.settings).await), UPGRADE_INDEX);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn a_bucket_that_is_missing_unstamped_or_newer_is_refused() {
-    use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region};
     let mut site = Site::shared().await;
     site.settings.s3.pastes_bucket = unique_name();
-    let (blobs, s3) = (site.open().await.blobs, site.settings.s3);
+    let (blobs, s3) = (site.open().await.blobs, &site.settings.s3);
     assert_says(&refusal(blobs.get(unique_key()).await), "run `spillway init`");
 
-    let keys = Credentials::new(s3.access_key_id.unwrap(), s3.secret_access_key.unwrap().0, None, None, "the stack");
-    let config = (aws_sdk_s3::Config::builder().behavior_version(BehaviorVersion::latest()))
-        .region(Region::new(s3.region))
-        .endpoint_url(s3.endpoint.unwrap())
-        .force_path_style(true)
-        .credentials_provider(keys);
-    let client = aws_sdk_s3::Client::from_conf(config.build());
+    let client = site.s3_client();
     client.create_bucket().bucket(&s3.pastes_bucket).send().await.unwrap();
     assert_says(&refusal(blobs.get(unique_key()).await), "spillway.json in the S3 bucket");
 

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use rand::prelude::*;
 use spillway_domain::key::Permutation;
+use spillway_domain::link_key::LinkCipher;
 use spillway_domain::log::Topic;
 use spillway_domain::paste::{self, MAX_PASTE_BYTES, Paste};
 use spillway_domain::settings::Settings;
@@ -110,9 +111,11 @@ async fn append_events(stores: &Stores, count: u64) {
 async fn append_paste(stores: &Stores, id: i64) {
     let mut body = vec![0; MAX_PASTE_BYTES];
     SmallRng::seed_from_u64(id.cast_unsigned()).fill_bytes(&mut body);
+    let key = Permutation::new(&stores.install).key(id);
     let paste = Paste {
         id,
-        key: Permutation::new(&stores.install).key(id),
+        key,
+        link: LinkCipher::new(&stores.install).lengthen(key),
         owner: None,
         title: None,
         syntax: None,

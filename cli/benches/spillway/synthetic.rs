@@ -69,6 +69,7 @@ impl Synthetic {
             created_at: at.as_microsecond(),
             expires_at: None,
             body: Bytes::new(),
+            long_key: None,
         };
         record.encode()
     }

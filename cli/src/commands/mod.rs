@@ -3,7 +3,9 @@
 mod analyst;
 mod backup;
 mod client;
+mod confirm;
 mod flow;
+mod forget;
 mod lake;
 mod progress;
 mod serve;
@@ -30,7 +32,9 @@ pub enum Command {
     /// Manage users
     #[command(subcommand)]
     User(user::User),
-    /// Run SQL on the lake
+    /// Take a producer's user out of the lake
+    Forget(forget::Forget),
+    /// Run SQL on the lake, or through a server
     Sql(sql::Sql),
     /// Show each consumer's state and lag
     Status(status::Status),
@@ -51,7 +55,11 @@ pub enum Command {
 
 impl Command {
     pub fn opens_stores(&self) -> bool {
-        !matches!(self, Self::Client(_) | Self::Analyst(analyst::Analyst::SqlJob))
+        match self {
+            Self::Client(_) | Self::Analyst(analyst::Analyst::SqlJob) => false,
+            Self::Sql(command) => !command.is_remote(),
+            _ => true,
+        }
     }
 
     pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
@@ -64,7 +72,8 @@ impl Command {
                 command.run(&wiring::open_or_create(&settings).await?).await
             }
             Self::User(command) => command.run(&wiring::open(&settings).await?).await,
-            Self::Sql(command) => command.run(&wiring::open(&settings).await?.following_workers().await?).await,
+            Self::Sql(command) => command.run(settings).await,
+            Self::Forget(command) => command.run(&wiring::open(&settings).await?).await,
             Self::Status(command) => command.run(&wiring::open(&settings).await?).await,
             Self::Flow(command @ flow::Flow::Apply { .. }) => {
                 command.run(&wiring::open_or_create(&settings).await?).await

@@ -45,6 +45,12 @@ impl Status {
         for line in &status.disagreements {
             writeln!(stdout(), "\nRetention: {line}")?;
         }
+        for line in &status.warnings {
+            writeln!(stdout(), "\nWarning: {line}")?;
+        }
+        if let Some(waiting @ 1..) = status.users_to_forget {
+            writeln!(stdout(), "\nUsers whom the lake has yet to forget: {waiting}")?;
+        }
         if status.overdue_erasures > 0 {
             writeln!(stdout(), "\nErasures overdue: {}", status.overdue_erasures)?;
         }

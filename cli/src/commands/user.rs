@@ -3,10 +3,13 @@
 use std::io::{BufRead, IsTerminal, Read};
 
 use anyhow::{Context, ensure};
+use spillway_analytics::TableName;
 use spillway_domain::accounts::{self, AccountError, MAX_PASSWORD_CHARS, Password, Role, UserName};
+use spillway_domain::lakeside::analyst::TableAccess;
 use spillway_stream_workers::Pipeline;
 
-use super::print_columns;
+use super::confirm::Confirm;
+use super::{forget, print_columns, progress};
 
 /// Room for the longest password, in the longest characters, and its line's end.
 const MAX_LINE_BYTES: u64 = 4 * MAX_PASSWORD_CHARS as u64 + 4;
@@ -19,6 +22,18 @@ pub enum User {
         /// user, producer, analyst or admin
         #[arg(long, default_value = "user")]
         role: Role,
+        /// The only tables that an analyst may read [default: all]
+        #[arg(long, value_name = "TABLE,…", value_delimiter = ',')]
+        tables: Vec<TableName>,
+    },
+    /// Change which tables an analyst may read
+    Tables {
+        name: UserName,
+        #[arg(value_name = "TABLE,…", value_delimiter = ',', required_unless_present = "all")]
+        tables: Vec<TableName>,
+        /// Every table, present and future
+        #[arg(long, conflicts_with = "tables")]
+        all: bool,
     },
     /// List the users
     List,
@@ -35,16 +50,28 @@ pub enum User {
     Disable { name: UserName },
     /// Take a disabled user's password and API keys again
     Enable { name: UserName },
+    /// Remove users with their keys, logins and pastes, and take their names out of the lake
+    Erase {
+        #[arg(value_name = "NAME", required = true)]
+        names: Vec<UserName>,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
 }
 
 impl User {
     pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
         let index = pipeline.stores.index.as_ref();
         match self {
-            Self::Add { name, role } => println!("{}", accounts::add_user(index, name, role).await?),
+            Self::Add { name, role, tables } => {
+                println!("{}", accounts::add_user(index, name, role, access(pipeline, &tables).await).await?);
+            }
+            Self::Tables { name, tables, .. } => {
+                accounts::set_tables(index, &name, access(pipeline, &tables).await).await?
+            }
             Self::List => {
                 let rows = accounts::all_users(index).await?.iter().map(cells).collect();
-                print_columns(["NAME", "ROLE", "STATE", "PASSWORD", "KEYS", "CREATED", "ID"], rows)?;
+                print_columns(["NAME", "ROLE", "STATE", "PASSWORD", "KEYS", "CREATED", "ID", "TABLES"], rows)?;
             }
             Self::Passwd { name } => {
                 let user = accounts::find_user(index, &name).await?.ok_or(AccountError::NoUser(name))?;
@@ -54,12 +81,38 @@ impl User {
             Self::Key { name, label } => println!("{}", accounts::add_key(index, &name, &label).await?.secret),
             Self::Disable { name } => accounts::set_disabled(index, &name, true).await?,
             Self::Enable { name } => accounts::set_disabled(index, &name, false).await?,
+            Self::Erase { names, confirm } => erase(pipeline, names, &confirm).await?,
         }
         Ok(())
     }
 }
 
-fn cells(user: &accounts::User) -> [String; 7] {
+async fn erase(pipeline: &Pipeline, names: Vec<UserName>, confirm: &Confirm) -> anyhow::Result<()> {
+    let mut users = Vec::new();
+    for name in names {
+        users.push(accounts::find_user(&*pipeline.stores.index, &name).await?.ok_or(AccountError::NoUser(name))?);
+    }
+    let names: Vec<&str> = users.iter().map(|user| user.name.as_str()).collect();
+    confirm.ask(format!("Erase {}, with their API keys and all their pastes?", names.join(", "))).await?;
+    let removed = progress::during("Erasing", pipeline.erase_users(&users)).await?;
+    eprintln!("Erased. Pastes removed: {removed}.");
+    forget::say_when(pipeline).await
+}
+
+/// No tables means all. One may be named before it is made, but more often the name is mistyped.
+async fn access(pipeline: &Pipeline, tables: &[TableName]) -> TableAccess {
+    if tables.is_empty() {
+        return TableAccess::All;
+    }
+    if let Ok(known) = pipeline.lake.table_names().await {
+        for table in tables.iter().filter(|table| !table.is_built_in() && !known.contains(table)) {
+            tracing::warn!("the lake has no table `{table}` yet");
+        }
+    }
+    TableAccess::Only(tables.iter().map(TableName::to_string).collect())
+}
+
+fn cells(user: &accounts::User) -> [String; 8] {
     [
         user.name.to_string(),
         user.role.name().into(),
@@ -68,6 +121,11 @@ fn cells(user: &accounts::User) -> [String; 7] {
         user.keys.len().to_string(),
         format!("{:.0}", user.created_at),
         user.id.clone(),
+        match &user.tables {
+            _ if !user.role.includes(Role::Analyst) => "-".into(),
+            TableAccess::All => "all".into(),
+            TableAccess::Only(tables) => Vec::from_iter(tables.iter().cloned()).join(","),
+        },
     ]
 }
 

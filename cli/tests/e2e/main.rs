@@ -13,5 +13,6 @@ mod flows;
 mod lake;
 mod operations;
 mod pages;
+mod privacy;
 mod releases;
 mod spine;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::users::change;
 use super::{AccountError, User, UserName, digest, find_user, new_secret};
-use crate::index::{Index, Shelf, to_document};
+use crate::index::{Index, Shelf, parse_document, to_document};
 use crate::{Invalid, StoreResult, time};
 
 pub const MAX_KEYS: usize = 32;
@@ -71,6 +71,16 @@ pub async fn authenticate(index: &(dyn Index + 'static), api_key: &str) -> Store
     let digest = digest(api_key);
     let Some(owner) = index.read::<UserName>(Shelf::ApiKeys, &digest).await? else { return Ok(None) };
     Ok(find_user(index, &owner).await?.filter(|user| !user.disabled && user.has_key(&digest)))
+}
+
+/// Also those that a crash left void.
+pub(super) async fn discard_all_of(index: &dyn Index, owner: &UserName) -> StoreResult<()> {
+    for (name, document) in index.all(Shelf::ApiKeys).await? {
+        if parse_document::<UserName>(Shelf::ApiKeys, &document)?.folded() == owner.folded() {
+            index.delete(Shelf::ApiKeys, &name, &document).await?;
+        }
+    }
+    Ok(())
 }
 
 impl User {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{User, UserName, digest, find_user, new_secret};
 use crate::StoreResult;
-use crate::index::{Index, Shelf, to_document};
+use crate::index::{Index, Shelf, parse_document, to_document};
 
 const PREFIX: &str = "spl_";
 
@@ -44,4 +44,13 @@ pub async fn find_login(index: &(dyn Index + 'static), token: &str) -> StoreResu
 /// Says whether there was such a login.
 pub async fn end_login(index: &(dyn Index + 'static), token: &str) -> StoreResult<bool> {
     index.discard(Shelf::Logins, &digest(token)).await
+}
+
+pub(super) async fn discard_all_of(index: &dyn Index, user: &UserName) -> StoreResult<()> {
+    for (name, document) in index.all(Shelf::Logins).await? {
+        if parse_document::<Login>(Shelf::Logins, &document)?.user.folded() == user.folded() {
+            index.delete(Shelf::Logins, &name, &document).await?;
+        }
+    }
+    Ok(())
 }

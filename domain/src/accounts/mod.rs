@@ -11,6 +11,7 @@ mod users;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
@@ -18,12 +19,16 @@ use serde::{Deserialize, Serialize};
 pub use self::keys::{ApiKey, MAX_KEYS, MAX_LABEL_CHARS, NewKey, add_key, authenticate, revoke_key};
 pub use self::logins::{end_login, find_login, start_login};
 pub use self::password::{MAX_PASSWORD_CHARS, MIN_PASSWORD_CHARS, Password, PasswordHash};
-pub use self::users::{User, add_user, all_users, find_user, set_disabled, set_password, sign_up};
+pub use self::users::{
+    User, add_user, all_users, erase_user, find_user, set_disabled, set_password, set_tables, sign_up,
+};
 use crate::{Invalid, StoreError};
 
 const MAX_NAME_CHARS: usize = 64;
+/// By then every node refuses a user who was disabled, and has written the uploads that it took from them.
+pub const REFUSED_WITHIN: Duration = Duration::from_secs(6);
 
-/// Names a user for ever: it is a paste's `owner`, and the `user_id` of the server's own events.
+/// Names a user until they are erased: it is a paste's `owner`, and the `user_id` of the server's own events.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct UserName(Arc<str>);
 

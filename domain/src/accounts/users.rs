@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AccountError, ApiKey, NewKey, PasswordHash, Role, UserName};
+use super::{AccountError, ApiKey, NewKey, PasswordHash, Role, UserName, keys, logins};
 use crate::index::{Index, Shelf, parse_document};
-use crate::{StoreResult, time};
+use crate::lakeside::analyst::TableAccess;
+use crate::{Invalid, StoreResult, time};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
@@ -17,6 +18,8 @@ pub struct User {
     pub disabled: bool,
     pub password: Option<PasswordHash>,
     pub keys: Vec<ApiKey>,
+    #[serde(default)]
+    pub tables: TableAccess,
     /// A login holds only while this is what it was at its start, so one step ends them all.
     pub(super) generation: u64,
 }
@@ -31,6 +34,7 @@ impl User {
             disabled: false,
             password: None,
             keys: Vec::new(),
+            tables: TableAccess::All,
             generation: 0,
         }
     }
@@ -41,9 +45,15 @@ impl User {
 }
 
 /// Makes a user with no password, and returns their API key, which no store holds.
-pub async fn add_user(index: &(dyn Index + 'static), name: UserName, role: Role) -> Result<String, AccountError> {
+pub async fn add_user(
+    index: &(dyn Index + 'static),
+    name: UserName,
+    role: Role,
+    tables: TableAccess,
+) -> Result<String, AccountError> {
+    check_tables(role, &tables)?;
     let NewKey { key, secret } = NewKey::issue(index, &name, "first key").await?;
-    create(index, User { keys: vec![key], ..User::new(name, role) }).await?;
+    create(index, User { keys: vec![key], tables, ..User::new(name, role) }).await?;
     Ok(secret)
 }
 
@@ -90,6 +100,35 @@ pub async fn set_disabled(index: &(dyn Index + 'static), name: &UserName, disabl
         Ok(())
     })
     .await
+}
+
+pub async fn set_tables(
+    index: &(dyn Index + 'static),
+    name: &UserName,
+    tables: TableAccess,
+) -> Result<(), AccountError> {
+    change(index, name, |user| {
+        check_tables(user.role, &tables)?;
+        user.tables = tables.clone();
+        Ok(())
+    })
+    .await
+}
+
+/// Deletes a disabled user's keys, logins and document. The document goes last, so that this can be repeated.
+pub async fn erase_user(index: &(dyn Index + 'static), name: &UserName) -> StoreResult<()> {
+    keys::discard_all_of(index, name).await?;
+    logins::discard_all_of(index, name).await?;
+    index.erase_user(name).await
+}
+
+fn check_tables(role: Role, tables: &TableAccess) -> Result<(), Invalid> {
+    match tables {
+        TableAccess::Only(_) if role != Role::Analyst => {
+            Err(Invalid(format!("only an `analyst` can be held to some tables, and this role is `{}`", role.name())))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(super) async fn change<R>(

@@ -1,7 +1,10 @@
 //! SQL for remote analysts.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use bytes::Bytes;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// Only reads, and only the lake's tables. A query runs apart from the caller's threads and memory, within the `sql`
@@ -9,13 +12,39 @@ use serde::{Deserialize, Serialize};
 #[async_trait]
 pub trait Analyst: Send + Sync {
     /// The whole result or an error, never a part of it.
-    async fn query(&self, sql: &str, format: Format) -> Result<Bytes, QueryError>;
+    async fn query(&self, query: Query, format: Format) -> Result<Bytes, QueryError>;
 
     /// The first `rows` rows of the result, to show on a page.
-    async fn preview(&self, sql: &str, rows: usize) -> Result<Preview, QueryError>;
+    async fn preview(&self, query: Query, rows: usize) -> Result<Preview, QueryError>;
 
     /// Tables and views, in order of name.
-    async fn tables(&self) -> Result<Vec<Table>, QueryError>;
+    async fn tables(&self, access: &TableAccess) -> Result<Vec<Table>, QueryError>;
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Query {
+    pub sql: String,
+    /// Each table as it was then; by default, as it is.
+    pub as_of: Option<Timestamp>,
+    pub tables: TableAccess,
+}
+
+/// Which tables someone may read.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TableAccess {
+    #[default]
+    All,
+    Only(BTreeSet<String>),
+}
+
+impl TableAccess {
+    pub fn allows(&self, table: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(tables) => tables.contains(table),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +98,9 @@ pub enum QueryError {
     /// Mend the query.
     #[error("{0}")]
     Invalid(String),
+    /// Ask the operator for the table.
+    #[error("{0}")]
+    Forbidden(String),
     /// Ask for less: the text names the limit and its setting.
     #[error("{0}")]
     OverLimit(String),

@@ -41,8 +41,12 @@ pub struct Status {
     pub consumers: Vec<ConsumerStatus>,
     /// How many workers have reported lately.
     pub workers: usize,
-    /// Gone pastes that some store may still hold after `pastes.erase_within`.
+    /// Gone pastes and forgotten users that some store may still hold after `pastes.erase_within`.
     pub overdue_erasures: usize,
+    /// Requests to forget a user that wait for the lake's rewrite; `None` while the lake is down.
+    pub users_to_forget: Option<usize>,
+    /// A line for each setting that the nodes find to be missing.
+    pub warnings: Vec<String>,
     /// A line for each setting that says what to delete, and on which workers disagree.
     pub disagreements: Vec<String>,
 }

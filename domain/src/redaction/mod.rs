@@ -11,8 +11,9 @@ use regex::Regex;
 
 use self::encodings::{Unescaped, encoded};
 use crate::install::Install;
-use crate::key::{self, PasteId, PasteKey, Permutation};
+use crate::key::{self, PasteId, Permutation};
 use crate::key_service::KeyService;
+use crate::link_key::{LONG_LENGTH, LinkCipher};
 use crate::{StoreResult, Stores};
 
 pub const REDACTED: &str = "[redacted]";
@@ -49,6 +50,7 @@ static IPV6: LazyLock<Regex> =
 
 pub struct Redactor {
     permutation: Permutation,
+    links: LinkCipher,
     last_leased: PasteId,
 }
 
@@ -59,7 +61,7 @@ impl Redactor {
     }
 
     pub fn new(install: &Install, last_leased: PasteId) -> Self {
-        Self { permutation: Permutation::new(install), last_leased }
+        Self { permutation: Permutation::new(install), links: LinkCipher::new(install), last_leased }
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -94,12 +96,13 @@ impl Redactor {
     /// Many words are spelt like a key, but hardly one has a serial number that is leased.
     fn paste_keys(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
         let bytes = text.as_bytes();
-        let words = (0..bytes.len()).map(|start| start..start + key::LENGTH).filter(|word| {
+        let words = (0..bytes.len()).flat_map(|start| [key::LENGTH, LONG_LENGTH].map(|length| start..start + length));
+        let words = words.filter(|word| {
             ends_word(&bytes[..word.start]) && !bytes.get(word.end).is_some_and(u8::is_ascii_alphanumeric)
         });
         words.filter(|word| {
             let spelt = text.get(word.clone()).filter(|word| word.bytes().all(key::is_in_alphabet));
-            let key = spelt.and_then(|word| word.parse::<PasteKey>().ok()).filter(|key| key.is_fit_to_issue());
+            let key = spelt.and_then(|word| self.links.resolve(word.parse().ok()?)).filter(|key| key.is_fit_to_issue());
             key.is_some_and(|key| (1..=self.last_leased).contains(&self.permutation.id(key)))
         })
     }

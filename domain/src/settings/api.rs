@@ -67,12 +67,14 @@ sections! {
         queries: Rate = Rate::new(120, MINUTE),
         /// Reports of abuse, for each address.
         reports: Rate = Rate::new(20, HOUR),
+        /// Forms that a browser sends, for each address.
+        forms: Rate = Rate::new(600, MINUTE),
         /// How many addresses and users each limit remembers. Past it, the one that has been quiet longest starts afresh.
         max_clients: NonZeroUsize = count(20_000),
     }
 
     Pastes {
-        /// How soon after a paste is gone no store may hold its text or title.
+        /// How soon after a paste is gone no store may hold its text or title; and after a user is forgotten, their name.
         erase_within: Period = Period::seconds(DAY),
         /// How long a paste lasts whose uploader does not say.
         default_expiry: Lifetime = Lifetime(None),

@@ -4,6 +4,7 @@ use fpe::ff1::{FF1, FlexibleNumeralString};
 use proptest::prelude::*;
 use spillway_domain::install::Install;
 use spillway_domain::key::{KEY_SPACE, PasteKey, Permutation};
+use spillway_domain::link_key::{LinkCipher, LinkKey};
 
 fn install() -> Install {
     serde_json::from_value(serde_json::json!({"id": "test", "secret": vec![7; 32]})).unwrap()
@@ -13,21 +14,43 @@ fn key(text: &str) -> PasteKey {
     text.parse().unwrap()
 }
 
+fn link(text: &str) -> LinkKey {
+    text.parse().unwrap()
+}
+
 /// Were these to change, new pastes could take the keys of stored ones.
 #[test]
 fn the_permutation_and_the_delete_token_never_change() {
     let permutation = Permutation::new(&install());
     assert_eq!([1, 2, KEY_SPACE - 1].map(|id| permutation.key(id).to_string()), ["1VW03Dd", "iZje56y", "gurjOYL"]);
-    assert_eq!(install().delete_token(key("abcdefg")), "zzGePL3fbLpVgWWp1pagwIGB");
+    assert_eq!(install().delete_token(link("abcdefg")), "zzGePL3fbLpVgWWp1pagwIGB");
+}
+
+#[test]
+fn a_long_key_leads_to_its_paste_and_no_near_miss_leads_anywhere() {
+    let (permutation, cipher) = (Permutation::new(&install()), LinkCipher::new(&install()));
+    assert_eq!(cipher.lengthen(permutation.key(1)).as_str(), "PINNED");
+    for key in (1..200).map(|id| permutation.key(id)) {
+        let link = cipher.lengthen(key);
+        let text = link.as_str();
+        assert_eq!((text.len(), cipher.resolve(text.parse().unwrap())), (22, Some(key)));
+        assert!(text.starts_with(char::is_alphanumeric) && text.ends_with(char::is_alphanumeric), "{text}");
+        assert_eq!(LinkCipher::new(&Install::random()).resolve(link), None);
+        for place in 0..text.len() {
+            let other = if &text[place..=place] == "B" { "C" } else { "B" };
+            let near = [&text[..place], other, &text[place + 1..]].concat();
+            assert_eq!(cipher.resolve(near.parse().unwrap()), None, "{near}");
+        }
+    }
 }
 
 #[test]
 fn another_install_has_other_keys_and_tokens() {
     let (ours, theirs) = (install(), Install::random());
     assert_ne!(Permutation::new(&ours).key(1), Permutation::new(&theirs).key(1));
-    assert!(ours.is_delete_token(key("abcdefg"), &ours.delete_token(key("abcdefg"))));
-    assert!(!ours.is_delete_token(key("abcdefg"), &theirs.delete_token(key("abcdefg"))));
-    assert!(!ours.is_delete_token(key("abcdefg"), &ours.delete_token(key("abcdefh"))));
+    assert!(ours.is_delete_token(link("abcdefg"), &ours.delete_token(link("abcdefg"))));
+    assert!(!ours.is_delete_token(link("abcdefg"), &theirs.delete_token(link("abcdefg"))));
+    assert!(!ours.is_delete_token(link("abcdefg"), &ours.delete_token(link("abcdefh"))));
 }
 
 #[test]

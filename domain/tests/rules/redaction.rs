@@ -2,6 +2,7 @@ use base64::prelude::*;
 use proptest::prelude::*;
 use spillway_domain::install::Install;
 use spillway_domain::key::Permutation;
+use spillway_domain::link_key::LinkCipher;
 use spillway_domain::redaction::{Redactor, truncate};
 
 fn install() -> Install {
@@ -15,6 +16,18 @@ fn assert_redacts(secret: &str, texts: &[&str]) {
     for text in texts {
         assert_eq!(redactor.redact(&text.replace('§', secret)), text.replace('§', "[redacted]"));
     }
+}
+
+/// Most look random enough to be taken for a token, but not all.
+#[test]
+fn every_long_key_is_redacted() {
+    let (permutation, cipher, redactor) =
+        (Permutation::new(&install()), LinkCipher::new(&install()), Redactor::new(&install(), 20_000));
+    let links = (1..20_000).map(|id| permutation.key(id)).filter(|key| key.is_fit_to_issue());
+    let is_plain = |link: &String| !link.contains(char::is_numeric) && link.matches(char::is_uppercase).count() < 5;
+    let plain: Vec<_> = links.map(|key| cipher.lengthen(key).to_string()).filter(is_plain).collect();
+    assert!(!plain.is_empty());
+    plain.iter().for_each(|link| assert_eq!(redactor.redact(&format!("GET /{link}")), "GET /[redacted]"));
 }
 
 #[test]

@@ -12,7 +12,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_domain::accounts::Role;
 use spillway_domain::index::{Shelf, parse_document};
-use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::key::PasteId;
+use spillway_domain::link_key::LinkKey;
 use spillway_domain::paste::PasteRow;
 use spillway_domain::time;
 
@@ -44,7 +45,7 @@ pub struct Reported {
 }
 
 /// By anyone who may read the paste.
-pub async fn report(node: &Node, request: &HttpRequest, key: PasteKey, reason: &str) -> Result<(), Problem> {
+pub async fn report(node: &Node, request: &HttpRequest, key: LinkKey, reason: &str) -> Result<(), Problem> {
     refuse_cross_site(node, request)?;
     let reporter = node.callers.name(request).await?;
     let reason = reason.trim();

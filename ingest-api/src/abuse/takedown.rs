@@ -12,7 +12,6 @@ use spillway_domain::key::{PasteId, PasteKey};
 use utoipa::ToSchema;
 
 use super::reports;
-use crate::events::Visit;
 use crate::list::LOOKUPS_AT_ONCE;
 use crate::node::Node;
 use crate::problem::Problem;
@@ -32,7 +31,7 @@ pub struct Purge {
 pub async fn remove_paste(node: &Node, request: &HttpRequest, id: PasteId) -> Result<(), Problem> {
     let admin = node.callers.require(request, Role::Admin).await?.name;
     let row = node.find_by_id(id).await?.ok_or_else(Problem::no_paste)?;
-    remove::carry_out(node, &row, Visit::new(request, Some(admin))).await?;
+    remove::carry_out(node, &row, Some(&admin)).await?;
     reports::discard(node, id).await.map(drop)
 }
 
@@ -41,12 +40,12 @@ pub async fn remove_owned_by(node: &Node, request: &HttpRequest, name: &str) -> 
     let admin = node.callers.require(request, Role::Admin).await?.name;
     let name: UserName = name.parse()?;
     let owner = accounts::find_user(&*node.stores.index, &name).await?.ok_or(AccountError::NoUser(name))?;
-    let (listing, visit) = (Listing::OwnedBy(owner.name), Visit::new(request, Some(admin)));
+    let listing = Listing::OwnedBy(owner.name);
 
     let (began, mut removed, mut after) = (Instant::now(), 0, None);
     loop {
         let entries = node.stores.index.list(&listing, after, ENTRIES_A_ROUND).await?;
-        let removals = stream::iter(&entries).map(|entry| remove_if_alive(node, entry.key, &visit));
+        let removals = stream::iter(&entries).map(|entry| remove_if_alive(node, entry.key, &admin));
         let outcomes: Vec<bool> = removals.buffer_unordered(LOOKUPS_AT_ONCE).try_collect().await?;
         removed += outcomes.into_iter().filter(|was_alive| *was_alive).count();
         let complete = entries.len() < ENTRIES_A_ROUND;
@@ -57,9 +56,9 @@ pub async fn remove_owned_by(node: &Node, request: &HttpRequest, name: &str) -> 
     }
 }
 
-async fn remove_if_alive(node: &Node, key: PasteKey, visit: &Visit) -> Result<bool, Problem> {
+async fn remove_if_alive(node: &Node, key: PasteKey, admin: &UserName) -> Result<bool, Problem> {
     let Some(row) = node.reader.find(key).await? else { return Ok(false) };
-    match remove::carry_out(node, &row, visit.clone()).await {
+    match remove::carry_out(node, &row, Some(admin)).await {
         Err(problem) if problem.status == StatusCode::NOT_FOUND => Ok(false),
         outcome => outcome.map(|()| true),
     }

@@ -10,7 +10,7 @@ use actix_web::cookie::Cookie;
 use spillway_domain::accounts::{self, AccountError, NewKey, Password, Role, User, UserName};
 
 pub use self::hasher::Hasher;
-use crate::callers::{login_cookie, login_token, refuse_cross_site, wrong_key};
+use crate::callers::{refuse_cross_site, wrong_key};
 use crate::limits::Action;
 use crate::node::Node;
 use crate::problem::Problem;
@@ -57,7 +57,7 @@ pub async fn log_out(node: &Node, request: &HttpRequest) -> Result<Cookie<'stati
     refuse_cross_site(node, request)?;
     node.callers.identify(request).await?;
     end(node, request).await?;
-    Ok(login_cookie(&node.links, String::new(), Duration::ZERO))
+    Ok(node.callers.cookie.holding(String::new(), Duration::ZERO))
 }
 
 /// Ends all of the caller's logins, and starts one. A user who has no password yet needs no `current` one.
@@ -101,11 +101,11 @@ async fn start(node: &Node, request: &HttpRequest, user: User, api_key: Option<&
     let lifetime = node.settings.auth.login_lifetime.0;
     let token = accounts::start_login(&*node.stores.index, &user, api_key, lifetime).await?;
     end(node, request).await?;
-    Ok(LoggedIn { user, cookie: login_cookie(&node.links, token, lifetime) })
+    Ok(LoggedIn { user, cookie: node.callers.cookie.holding(token, lifetime) })
 }
 
 async fn end(node: &Node, request: &HttpRequest) -> Result<(), Problem> {
-    if let Some(token) = login_token(request)
+    if let Some(token) = node.callers.cookie.token(request)
         && accounts::end_login(&*node.stores.index, &token).await?
     {
         node.callers.forget(request).await;

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use actix_web::web::Data;
 use bytes::Bytes;
-use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::key::PasteId;
+use spillway_domain::link_key::LinkKey;
 use spillway_domain::log::Topic;
 use spillway_domain::redaction::REDACTED;
 use spillway_domain::time;
@@ -59,7 +60,7 @@ impl ItemReader for EventReader {
         let user_id = user_id.map(Member::text_or_integer).transpose()?;
         let target = target.map(Member::text_or_integer).transpose()?;
         let record = EventRecord {
-            paste_id: paste.map(|paste| self.paste_id(paste)).transpose()?,
+            paste_id: paste.map(|paste| self.paste_id(paste)).transpose()?.flatten(),
             user_id: user_id.as_deref(),
             target: target.as_deref(),
             properties: properties.map(|properties| properties.json),
@@ -84,18 +85,16 @@ impl EventReader {
         Self { node, asked_index: false }
     }
 
-    /// Every key has a serial number, but a mistyped one almost surely has one that no node has leased.
-    fn paste_id(&mut self, paste: Member) -> Result<PasteId, Problem> {
-        let key: PasteKey = paste.text()?.parse().map_err(|_| paste.must_be("a paste's key of 7 characters"))?;
-        let Node { keys, lease_mark: LeaseMark(mark), .. } = &**self.node;
-        let id = keys.id_of(key);
-        if id > mark.load(Relaxed) && !std::mem::replace(&mut self.asked_index, true) {
+    /// Every key has a serial number, but a guess almost surely has one that no node has leased. Its event is accepted
+    /// all the same, or the reply would tell a producer which keys are real.
+    fn paste_id(&mut self, paste: Member) -> Result<Option<PasteId>, Problem> {
+        let link: LinkKey = paste.text()?.parse().map_err(|_| paste.must_be("a paste's key of 7 or 22 characters"))?;
+        let Node { keys, link_cipher, lease_mark: LeaseMark(mark), .. } = &**self.node;
+        let id = link_cipher.resolve(link).filter(|key| key.is_fit_to_issue()).map(|key| keys.id_of(key));
+        if id.is_none_or(|id| id > mark.load(Relaxed)) && !std::mem::replace(&mut self.asked_index, true) {
             mark.fetch_max(Handle::current().block_on(keys.last_leased())?, Relaxed);
         }
-        if key.is_fit_to_issue() && (1..=mark.load(Relaxed)).contains(&id) {
-            return Ok(id);
-        }
-        Err(paste.must_be("the key of a paste that was made here"))
+        Ok(id.filter(|id| (1..=mark.load(Relaxed)).contains(id)))
     }
 }
 

@@ -4,6 +4,7 @@ mod address;
 mod cookie;
 mod logins;
 mod origin;
+mod proxy;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,11 +16,13 @@ use serde::{Deserialize, Serialize};
 use spillway_domain::Stores;
 use spillway_domain::accounts::{self, Role, User, UserName};
 use spillway_domain::index::Index;
+use spillway_domain::lakeside::analyst::TableAccess;
 
 pub use self::address::address;
-pub use self::cookie::{COOKIE_NAME, login_cookie, login_token};
+use self::cookie::LoginCookie;
 use self::logins::Logins;
 pub use self::origin::refuse_cross_site;
+pub use self::proxy::{ProxyWatch, UntrustedProxy};
 use crate::links::Links;
 use crate::problem::Problem;
 
@@ -31,11 +34,12 @@ const MAX_TRUSTED: u64 = 10_000;
 pub struct Caller {
     pub name: UserName,
     pub role: Role,
+    pub tables: TableAccess,
 }
 
 impl From<User> for Caller {
     fn from(user: User) -> Self {
-        Self { name: user.name, role: user.role }
+        Self { name: user.name, role: user.role, tables: user.tables }
     }
 }
 
@@ -46,6 +50,7 @@ enum Proof {
 }
 
 pub struct Callers {
+    pub cookie: LoginCookie,
     index: Arc<dyn Index>,
     logins: Logins,
     origin: String,
@@ -55,6 +60,7 @@ pub struct Callers {
 impl Callers {
     pub fn new(stores: &Stores, links: &Links) -> Self {
         Self {
+            cookie: LoginCookie::new(links),
             index: stores.index.clone(),
             logins: Logins::new(stores),
             origin: links.origin.clone(),
@@ -70,7 +76,7 @@ impl Callers {
             let api_key = bearer_token(header).ok_or(Problem::unauthorized("send `Authorization: Bearer API_KEY`"))?;
             return Box::pin(self.by_key(api_key)).await.map(Some);
         }
-        let Some(token) = login_token(request) else { return Ok(None) };
+        let Some(token) = self.cookie.token(request) else { return Ok(None) };
         if !request.method().is_safe() {
             origin::require_same_site(&self.origin, request)?;
         }
@@ -102,7 +108,7 @@ impl Callers {
 
     /// After a change to the caller's account, so that the node that made it is the first to honour it.
     pub async fn forget(&self, request: &HttpRequest) {
-        if let Some(token) = login_token(request) {
+        if let Some(token) = self.cookie.token(request) {
             self.logins.forget(&token).await;
         }
         self.trusted.invalidate_all();

@@ -20,11 +20,9 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
-use self::salt::Salts;
 pub use self::sender::send;
 pub use self::visit::Visit;
-
-const VISITOR_HEX_DIGITS: usize = 32;
+use self::visit::Visitor;
 
 struct Event {
     kind: EventKind,
@@ -39,12 +37,12 @@ impl Event {
         size_of::<Self>() + self.visit.heap_bytes()
     }
 
-    fn record<'a>(&'a self, id: &'a str, visitor_hash: Option<&'a str>) -> EventRecord<'a> {
+    fn record<'a>(&'a self, id: &'a str, visitor: Option<&'a Visitor>) -> EventRecord<'a> {
         EventRecord {
             paste_id: self.paste_id,
             target: self.target,
             user_id: self.visit.user.as_ref().map(UserName::as_str),
-            visitor: visitor_hash.map(|hex| &hex[..VISITOR_HEX_DIGITS]),
+            visitor: visitor.map(Visitor::as_str),
             referrer_host: self.visit.referrer_host.as_deref(),
             agent: self.visit.agent.as_deref(),
             ..EventRecord::new(id, self.kind, self.at.as_microsecond())
@@ -53,11 +51,11 @@ impl Event {
 }
 
 /// Deletes a paste with its `delete` event. Of all the calls that race for one paste, at most one gets `true`.
-pub async fn delete_with_event(stores: &Stores, row: &PasteRow, visit: Visit) -> StoreResult<bool> {
-    let event =
-        Event { kind: EventKind::Delete, paste_id: Some(row.paste.id), target: None, at: Timestamp::now(), visit };
-    let visitor = Salts::new(stores.index.clone()).at(event.at).await?.map(|salt| event.visit.visitor(&salt).to_hex());
-    stores.delete(row, event.record(&new_event_id(), visitor.as_deref())).await
+/// The event has no `visitor`: whoever holds a paste's token is most likely its owner, and would be known by it.
+pub async fn delete_with_event(stores: &Stores, row: &PasteRow, by: Option<&UserName>) -> StoreResult<bool> {
+    let id = new_event_id();
+    let event = EventRecord::new(&id, EventKind::Delete, Timestamp::now().as_microsecond());
+    stores.delete(row, EventRecord { paste_id: Some(row.paste.id), user_id: by.map(UserName::as_str), ..event }).await
 }
 
 pub struct EventBuffer {

@@ -236,8 +236,8 @@ impl Sender<'_> {
         }
         let (mut records, mut id_text) = (Vec::with_capacity(self.taken.len()), Uuid::encode_buffer());
         for event in &self.taken {
-            let visitor = self.salts.at(event.at).await?.map(|salt| event.visit.visitor(&salt).to_hex());
-            records.push(event.record(random_id().encode_lower(&mut id_text), visitor.as_deref()).encode());
+            let visitor = self.salts.at(event.at).await?.map(|salt| event.visit.visitor(&salt));
+            records.push(event.record(random_id().encode_lower(&mut id_text), visitor.as_ref()).encode());
         }
         let bytes = std::mem::take(&mut self.taken).iter().map(Event::bytes).sum();
         self.encoded.extend((!records.is_empty()).then_some(Batch { records, bytes }));

@@ -1,4 +1,5 @@
-//! What an event may say of the request that caused it.
+//! What an event may say of the request that caused it: either who the user is, or something of their browser. With both,
+//! a join would put a name to what that browser read with no login.
 
 use std::net::{IpAddr, Ipv6Addr};
 
@@ -11,6 +12,7 @@ use crate::callers;
 
 const MAX_AGENT_BYTES: usize = 256;
 const MAX_DOMAIN_BYTES: usize = 253;
+const VISITOR_CHARS: usize = 32;
 
 #[derive(Clone)]
 pub struct Visit {
@@ -23,6 +25,9 @@ pub struct Visit {
 
 impl Visit {
     pub fn new(request: &HttpRequest, user: Option<UserName>) -> Self {
+        if user.is_some() {
+            return Self { user, agent: None, referrer_host: None, address: None };
+        }
         Self {
             user,
             agent: request.headers().get(USER_AGENT).map(agent),
@@ -35,8 +40,13 @@ impl Visit {
         [&self.agent, &self.referrer_host].into_iter().flatten().map(|text| text.len()).sum()
     }
 
-    /// The same for one address and agent on every node, for as long as the salt lasts.
-    pub(super) fn visitor(&self, salt: &[u8; 32]) -> blake3::Hash {
+    /// The same for one user, or for one address and agent, on every node, for as long as the salt lasts.
+    pub(super) fn visitor(&self, salt: &[u8; 32]) -> Visitor {
+        if let Some(user) = &self.user {
+            let mut visitor = Visitor::of(blake3::keyed_hash(salt, user.as_str().as_bytes()));
+            visitor.0[0] = b'u';
+            return visitor;
+        }
         let address = match self.address {
             Some(IpAddr::V4(address)) => address.to_ipv6_mapped(),
             Some(IpAddr::V6(address)) => address,
@@ -44,7 +54,20 @@ impl Visit {
         };
         let mut hasher = blake3::Hasher::new_keyed(salt);
         hasher.update(&address.octets()).update(self.agent.as_deref().unwrap_or_default().as_bytes());
-        hasher.finalize()
+        Visitor::of(hasher.finalize())
+    }
+}
+
+/// Hexadecimal digits. A user's has a `u` in place of the first.
+pub(super) struct Visitor([u8; VISITOR_CHARS]);
+
+impl Visitor {
+    fn of(hash: blake3::Hash) -> Self {
+        Self(*hash.to_hex().as_bytes().first_chunk().expect("a hash has twice as many digits"))
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("it is ASCII")
     }
 }
 

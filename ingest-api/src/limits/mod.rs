@@ -22,6 +22,7 @@ pub enum Action {
     PasswordTry,
     SignUp,
     Report,
+    Form,
 }
 
 /// `None` if `limits.enabled` is off.
@@ -37,6 +38,7 @@ struct Limiters {
     batches: Limiter,
     queries: Limiter,
     reports: Limiter,
+    forms: Limiter,
 }
 
 impl Limits {
@@ -52,6 +54,7 @@ impl Limits {
             batches: limiter("batches", settings.batches),
             queries: limiter("queries", settings.queries),
             reports: limiter("reports", settings.reports),
+            forms: limiter("forms", settings.forms),
         }))
     }
 
@@ -67,6 +70,7 @@ impl Limits {
             Action::PasswordTry => &limiters.password_tries,
             Action::SignUp => &limiters.sign_ups,
             Action::Report => &limiters.reports,
+            Action::Form => &limiters.forms,
         };
         limiter.take(user.cloned().map_or_else(|| Client::at(callers::address(request)), Client::User))
     }

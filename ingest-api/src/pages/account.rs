@@ -1,16 +1,18 @@
 //! One's own account: its API keys and its password.
 
-use actix_web::web::{Data, Payload};
+use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use maud::{Markup, html};
 use spillway_domain::accounts::{MAX_LABEL_CHARS, Role, User};
 
 use super::frame::Frame;
 use super::login::new_password_field;
+use super::once::token_field;
 use super::parts::{Fields, Icon, complaint, copyable, words};
 use crate::accounts;
 use crate::node::Node;
 use crate::problem::Problem;
+use crate::write::form::Form;
 
 pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let frame = Frame::open_for(Role::User, &node, &request).await?;
@@ -23,9 +25,9 @@ pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
 }
 
 /// Answers with the page itself, since no later request could learn the key.
-pub async fn add_key(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+pub async fn add_key(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
     let frame = Frame::open_for(Role::User, &node, &request).await?;
-    let label = Fields::receive(&node, &request, payload).await?.get("label");
+    let label = Fields(form).get("label");
     let news = accounts::add_key(&node, &request, label.trim()).await.map(|made| {
         html! {
             div.notice.good {
@@ -37,9 +39,9 @@ pub async fn add_key(node: Data<Node>, request: HttpRequest, payload: Payload) -
     page(&frame, news).await
 }
 
-pub async fn revoke_key(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+pub async fn revoke_key(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
     let frame = Frame::open_for(Role::User, &node, &request).await?;
-    let id = Fields::receive(&node, &request, payload).await?.get("id");
+    let id = Fields(form).get("id");
     let user = accounts::current(&node, &request).await?;
     if user.keys.len() == 1 && !user.has_password() {
         let cause = "that key is your only way in: first make another, or set a password";
@@ -51,13 +53,9 @@ pub async fn revoke_key(node: Data<Node>, request: HttpRequest, payload: Payload
     }
 }
 
-pub async fn change_password(
-    node: Data<Node>,
-    request: HttpRequest,
-    payload: Payload,
-) -> Result<HttpResponse, Problem> {
+pub async fn change_password(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
     let frame = Frame::open_for(Role::User, &node, &request).await?;
-    let sent = Fields::receive(&node, &request, payload).await?;
+    let sent = Fields(form);
     let current = Some(sent.get("current")).filter(|current| !current.is_empty());
     match accounts::change_password(&node, &request, current.as_deref(), &sent.get("password")).await {
         Ok(login) => Ok(frame.redirect("/account?password").cookie(login.cookie).finish()),
@@ -82,6 +80,7 @@ async fn page(frame: &Frame<'_>, news: Result<Markup, Problem>) -> Result<HttpRe
             section.card.panel {
                 header { h2 { "Password" } }
                 form.row method="post" action=(frame.to("/account/password")) {
+                    (token_field())
                     input hidden autocomplete="username" value=(user.name.as_str());
                     @if user.has_password() {
                         label.field {
@@ -108,12 +107,14 @@ fn keys(frame: &Frame<'_>, user: &User) -> Markup {
                     li {
                         div { bdi.name { (key.label) } ul.facts { li { "made " (words::moment(key.created_at)) } } }
                         form method="post" action=(frame.to("/account/revoke")) {
+                            (token_field())
                             button name="id" value=(key.id) aria-label={ "Revoke " (key.label) } { "Revoke" }
                         }
                     }
                 }
             }
             form.row method="post" action=(frame.to("/account/keys")) {
+                (token_field())
                 label.field {
                     "What is the key for?"
                     input name="label" required maxlength=(MAX_LABEL_CHARS) dir="auto" placeholder="My laptop";

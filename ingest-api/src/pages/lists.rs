@@ -34,7 +34,7 @@ pub async fn own(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse,
     let frame = Frame::open_for(Role::User, &node, &request).await?;
     let found = list::own(&node, &request).await?;
     let controls = |paste: &Paste| {
-        let route = |page: &str| frame.to(format_args!("/{}/{page}", paste.key));
+        let route = |page: &str| frame.to(format_args!("/{}/{page}", paste.link));
         html! {
             (badges(paste))
             a.button.plain href=(route("stats")) title="Statistics" aria-label="Statistics" { (Icon::Chart) }
@@ -49,7 +49,7 @@ fn entry(frame: &Frame<'_>, paste: &Paste, aside: Markup) -> Markup {
     html! {
         li {
             div {
-                a.name href=(frame.to(format_args!("/{}", paste.key))) { bdi { (title(paste)) } }
+                a.name href=(frame.to(format_args!("/{}", paste.link))) { bdi { (title(paste)) } }
                 ul.facts { @if let Some(syntax) = &paste.syntax { li { (syntax) } } (facts(paste)) }
             }
             div.aside { (aside) }

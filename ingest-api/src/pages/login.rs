@@ -1,17 +1,19 @@
 //! Logging in, by password or by API key; signing up; and logging out.
 
 use actix_web::http::StatusCode;
-use actix_web::web::{Data, Payload};
+use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use maud::{Markup, html};
 use spillway_domain::accounts::MIN_PASSWORD_CHARS;
 use url::form_urlencoded::byte_serialize;
 
 use super::frame::Frame;
+use super::once::token_field;
 use super::parts::{Fields, complaint};
 use crate::accounts::{self, LoggedIn};
 use crate::node::Node;
 use crate::problem::Problem;
+use crate::write::form::Form;
 
 /// The login page, which then leads to what `request` asked for.
 pub fn route_back_to(request: &HttpRequest) -> String {
@@ -19,13 +21,13 @@ pub fn route_back_to(request: &HttpRequest) -> String {
     format!("/login?next={}", byte_serialize(asked.as_bytes()).collect::<String>())
 }
 
-pub async fn form(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+pub async fn show_form(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     Ok(login_page(&Frame::open(&node, &request).await?, None, None))
 }
 
-pub async fn log_in(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+pub async fn log_in(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
     let frame = Frame::open(&node, &request).await?;
-    let sent = Fields::receive(&node, &request, payload).await?;
+    let sent = Fields(form);
     let outcome = match sent.get("key").trim() {
         "" => accounts::log_in(&node, &request, sent.get("name").trim(), &sent.get("password")).await,
         api_key => accounts::log_in_with_key(&node, &request, api_key).await,
@@ -41,9 +43,9 @@ pub async fn sign_up_form(node: Data<Node>, request: HttpRequest) -> Result<Http
     Ok(sign_up_page(&frame, "", None))
 }
 
-pub async fn sign_up(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+pub async fn sign_up(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
     let frame = Frame::open(&node, &request).await?;
-    let sent = Fields::receive(&node, &request, payload).await?;
+    let sent = Fields(form);
     let name = sent.get("name");
     let outcome = accounts::sign_up(&node, &request, name.trim(), &sent.get("password")).await;
     Ok(outcome.map_or_else(|problem| sign_up_page(&frame, &name, Some(&problem)), |login| go_on(&frame, login)))
@@ -72,6 +74,7 @@ fn login_page(frame: &Frame<'_>, sent: Option<&Fields>, refusal: Option<&Problem
             h1 { "Log in" }
             (complaint(refusal))
             form method="post" {
+                (token_field())
                 (name_field(&name))
                 label.field {
                     "Password"
@@ -82,6 +85,7 @@ fn login_page(frame: &Frame<'_>, sent: Option<&Fields>, refusal: Option<&Problem
             details open[tried_a_key] {
                 summary { "Use an API key instead" }
                 form method="post" {
+                    (token_field())
                     label.field {
                         "API key"
                         input type="password" name="key" required autocomplete="off" placeholder="spw_…";
@@ -104,6 +108,7 @@ fn login_page(frame: &Frame<'_>, sent: Option<&Fields>, refusal: Option<&Problem
 fn sign_up_page(frame: &Frame<'_>, name: &str, refusal: Option<&Problem>) -> HttpResponse {
     let content = html! {
         form.card.sheet method="post" {
+            (token_field())
             h1 { "Sign up" }
             p.quiet { "An account gives you private pastes, a list of your own, and API keys." }
             (complaint(refusal))

@@ -6,6 +6,7 @@ mod assets;
 mod frame;
 mod lists;
 mod login;
+mod once;
 mod paint;
 mod parts;
 mod paste;
@@ -18,6 +19,7 @@ use actix_web::HttpRequest;
 use actix_web::http::header::ACCEPT;
 use actix_web::web::ServiceConfig;
 
+use self::once::Once;
 use self::paint::Painter;
 pub use self::paint::is_language;
 pub use self::paste::new::home;
@@ -44,28 +46,28 @@ pub fn register(app: &mut ServiceConfig, role: NodeRole) {
     app.service(at("/assets/{name}").get(assets::get))
         .service(at("/favicon.ico").get(assets::favicon))
         .service(at("/robots.txt").get(assets::robots))
-        .service(at("/new").get(paste::new::blank).post(paste::new::create))
+        .service(at("/new").get(paste::new::blank).post(Once::up_to(paste::new::LIMIT).serve(paste::new::create)))
         .service(at("/public").get(lists::public))
         .service(at("/trending").get(lists::trending))
         .service(at("/mine").get(lists::own))
-        .service(at("/login").get(login::form).post(login::log_in))
-        .service(at("/signup").get(login::sign_up_form).post(login::sign_up))
+        .service(at("/login").get(login::show_form).post(Once::LOGIN.serve(login::log_in)))
+        .service(at("/signup").get(login::sign_up_form).post(Once::LOGIN.serve(login::sign_up)))
         .service(at("/logout").post(login::log_out))
         .service(at("/account").get(account::show))
-        .service(at("/account/keys").post(account::add_key))
-        .service(at("/account/revoke").post(account::revoke_key))
-        .service(at("/account/password").post(account::change_password))
-        .service(at("/reports").get(reports::list).post(reports::settle))
+        .service(at("/account/keys").post(Once::FORM.serve(account::add_key)))
+        .service(at("/account/revoke").post(Once::FORM.serve(account::revoke_key)))
+        .service(at("/account/password").post(Once::LOGIN.serve(account::change_password)))
+        .service(at("/reports").get(reports::list).post(Once::FORM.serve(reports::settle)))
         .service(at("/sql").get(sql::open).post_that_reads(sql::submit))
         .service(at("/pipeline").get(pipeline::show))
         .service(at("/pipeline/{flow}/{order}").post(pipeline::steer))
-        .service(at("/{key}/burn").get(paste::view::ask_again).post_that_reads(paste::view::burn))
+        .service(at("/{key}/burn").get(paste::burn::redeem).post_that_reads(paste::burn::confirm))
         .service(at("/{key}/fork").get(paste::new::fork))
         .service(at("/{key}/download").get(paste::files::download))
         .service(at("/{key}/qr").get(paste::files::qr_code))
         .service(at("/{key}/stats").get(paste::stats::show))
-        .service(at("/{key}/report").get(paste::report::form).post(paste::report::send))
-        .service(at("/{key}/delete").get(paste::delete::confirm).post(paste::delete::delete));
+        .service(at("/{key}/report").get(paste::report::show_form).post(Once::FORM.serve(paste::report::send)))
+        .service(at("/{key}/delete").get(paste::delete::confirm).post(Once::FORM.serve(paste::delete::delete)));
 }
 
 pub fn is_browser(request: &HttpRequest) -> bool {

@@ -1,16 +1,18 @@
 //! The pastes that people have reported, for admins to judge.
 
-use actix_web::web::{Data, Payload};
+use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use maud::{Markup, html};
 use spillway_domain::accounts::Role;
 
 use super::frame::Frame;
+use super::once::token_field;
 use super::parts::{Fields, words};
 use super::paste::{badges, facts, title};
 use crate::abuse::{self, Reported};
 use crate::node::Node;
 use crate::problem::Problem;
+use crate::write::form::Form;
 
 pub async fn list(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let frame = Frame::open_for(Role::Admin, &node, &request).await?;
@@ -28,9 +30,9 @@ pub async fn list(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
     frame.large_page("Reports", content)
 }
 
-pub async fn settle(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
+pub async fn settle(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
     let frame = Frame::open_for(Role::Admin, &node, &request).await?;
-    let sent = Fields::receive(&node, &request, payload).await?;
+    let sent = Fields(form);
     match (sent.get("dismiss").parse(), sent.get("remove").parse()) {
         (Ok(paste_id), Err(_)) => abuse::dismiss(&node, &request, paste_id).await?,
         (Err(_), Ok(paste_id)) => abuse::remove_paste(&node, &request, paste_id).await?,
@@ -45,8 +47,8 @@ fn entry(frame: &Frame<'_>, Reported { row, report }: &Reported) -> Markup {
     html! {
         li {
             div {
-                a.name href=(frame.to(format_args!("/{}", paste.key))) {
-                    bdi { (if may_read { title(paste) } else { paste.key.as_str() }) }
+                a.name href=(frame.to(format_args!("/{}", paste.link))) {
+                    bdi { (if may_read { title(paste) } else { paste.link.as_str() }) }
                 }
                 (badges(paste))
                 ul.facts {
@@ -57,6 +59,7 @@ fn entry(frame: &Frame<'_>, Reported { row, report }: &Reported) -> Markup {
                 @for reason in &report.reasons { blockquote dir="auto" { (reason) } }
             }
             form.aside method="post" {
+                (token_field())
                 button name="dismiss" value=(paste.id) { "Dismiss" }
                 button.danger name="remove" value=(paste.id) { "Delete the paste" }
             }

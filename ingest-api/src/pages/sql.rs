@@ -7,7 +7,7 @@ use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use maud::{Markup, html};
 use spillway_domain::accounts::Role;
-use spillway_domain::lakeside::analyst::{Format, Preview, Table};
+use spillway_domain::lakeside::analyst::{Format, Preview, Query, Table, TableAccess};
 use url::form_urlencoded::byte_serialize;
 
 use super::frame::Frame;
@@ -46,11 +46,19 @@ pub async fn submit(node: Data<Node>, request: HttpRequest, payload: Payload) ->
         return page(&frame, &query).await;
     };
     admit(&frame)?;
-    let result = node.lakeside.analyst.query(&query, format).await?;
+    let result = node.lakeside.analyst.query(query_of_viewer(&frame, &query), format).await?;
     Ok(HttpResponse::Ok()
         .content_type(format.media_type())
         .insert_header((CONTENT_DISPOSITION, format!("attachment; filename=result.{extension}")))
         .body(node.budget.reserve(result.len())?.carry(result.into())))
+}
+
+fn access(frame: &Frame<'_>) -> TableAccess {
+    frame.viewer.as_ref().map_or(TableAccess::Only([].into()), |viewer| viewer.tables.clone())
+}
+
+fn query_of_viewer(frame: &Frame<'_>, sql: &str) -> Query {
+    Query { sql: sql.to_owned(), as_of: None, tables: access(frame) }
 }
 
 fn admit(frame: &Frame<'_>) -> Result<(), Problem> {
@@ -60,12 +68,12 @@ fn admit(frame: &Frame<'_>) -> Result<(), Problem> {
 async fn run(frame: &Frame<'_>, query: &str) -> Result<(Preview, Duration), Problem> {
     admit(frame)?;
     let started = Instant::now();
-    Ok((frame.node.lakeside.analyst.preview(query, ROWS_SHOWN).await?, started.elapsed()))
+    Ok((frame.node.lakeside.analyst.preview(query_of_viewer(frame, query), ROWS_SHOWN).await?, started.elapsed()))
 }
 
 async fn page(frame: &Frame<'_>, query: &str) -> Result<HttpResponse, Problem> {
     let outcome = if query.trim().is_empty() { None } else { Some(run(frame, query).await) };
-    let tables = frame.node.lakeside.analyst.tables().await;
+    let tables = frame.node.lakeside.analyst.tables(&access(frame)).await;
     let content = html! {
         h1.unseen { "SQL" }
         div.desk {

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod fetch;
+mod intent;
 mod liveness;
 mod shared;
 mod tally;
@@ -10,16 +11,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::HttpRequest;
-use actix_web::http::Method;
+use actix_web::http::{Method, StatusCode};
 use bytes::Bytes;
 use spillway_domain::accounts::UserName;
 use spillway_domain::key::PasteKey;
+use spillway_domain::link_key::LinkKey;
 use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
 use spillway_domain::{StoreResult, Stores, time};
 use spillway_schemas::EventKind;
 
 use self::bodies::Bodies;
+pub use self::intent::is_speculative;
 use self::liveness::Liveness;
 use crate::budget::Budget;
 use crate::events::Visit;
@@ -83,6 +86,7 @@ pub struct Reading<'a> {
     node: &'a Node,
     request: &'a HttpRequest,
     reader: Option<UserName>,
+    is_confirmed: bool,
     pub row: Arc<PasteRow>,
 }
 
@@ -90,10 +94,28 @@ impl<'a> Reading<'a> {
     pub async fn open(node: &'a Node, request: &'a HttpRequest) -> Result<Self, Problem> {
         let reader = node.callers.name(request).await?;
         let row = node.find_readable(request, key_in_path(request)?, reader.as_ref()).await?;
-        Ok(Self { node, request, reader, row })
+        Ok(Self { node, request, reader, is_confirmed: false, row })
+    }
+
+    /// The person has been asked, and wants to burn it.
+    pub fn confirmed(self) -> Self {
+        Self { is_confirmed: true, ..self }
+    }
+
+    /// Whether it is a burn paste, and the request may have come without anyone meaning to read it.
+    pub fn needs_confirmation(&self) -> bool {
+        self.row.paste.burn && !self.is_confirmed && !intent::is_deliberate(self.request)
     }
 
     pub async fn body(&self) -> Result<Bytes, Problem> {
+        if self.needs_confirmation() {
+            let link = self.node.links.of(self.request).paste(self.row.paste.link);
+            let cause = format!(
+                "this paste can be read only once, so a browser or a link preview is asked first: open {link}, or use \
+                 curl or an API key"
+            );
+            return Err(Problem::new(StatusCode::CONFLICT, cause));
+        }
         let (reader, key) = (&self.node.reader, self.row.paste.key);
         let body = reader.bodies.get(&self.row).await;
         if body.is_err() {
@@ -123,7 +145,7 @@ impl<'a> Reading<'a> {
 }
 
 /// What is no key names no paste.
-pub fn key_in_path(request: &HttpRequest) -> Result<PasteKey, Problem> {
+pub fn key_in_path(request: &HttpRequest) -> Result<LinkKey, Problem> {
     key_and_extension(request).0.parse().map_err(|_| Problem::no_paste())
 }
 

@@ -33,7 +33,7 @@ async fn bytes(node: &Node, request: &HttpRequest) -> Result<HttpResponse, Probl
     let reading = Reading::open(node, request).await?;
     // Chat programs fetch a link to preview it, and that must burn nothing.
     if reading.row.paste.burn {
-        let raw_url = node.links.of(request).raw(reading.row.paste.key);
+        let raw_url = node.links.of(request).raw(reading.row.paste.link);
         return Err(Problem::new(StatusCode::CONFLICT, format!("this paste can be read only once, at {raw_url}")));
     }
     raw::reply(reading, request).await

@@ -10,6 +10,7 @@ use spillway_domain::Visibility;
 use spillway_domain::paste::Paste;
 
 use crate::node::Node;
+use crate::pages;
 use crate::problem::Problem;
 use crate::read::Reading;
 
@@ -24,9 +25,14 @@ const ASK_BEFORE_REUSE: HeaderValue = HeaderValue::from_static("private, no-cach
 #[utoipa::path(get, path = "/raw/{key}", operation_id = "read_raw", tag = "plain", responses(
     (status = 200, description = "The bytes as they came", body = String),
     (status = 304, description = "`If-None-Match` holds their `ETag`"),
+    (status = 409, description = "It is a burn paste, and a browser or a link preview is asked first"),
 ))]
 pub async fn get(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    reply(Reading::open(&node, &request).await?, &request).await
+    let reading = Reading::open(&node, &request).await?;
+    if reading.needs_confirmation() && pages::is_browser(&request) {
+        return Box::pin(pages::paste(&node, &request, None)).await;
+    }
+    reply(reading, &request).await
 }
 
 pub async fn reply(reading: Reading<'_>, request: &HttpRequest) -> Result<HttpResponse, Problem> {

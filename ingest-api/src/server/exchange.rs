@@ -20,6 +20,7 @@ use metrics::Counter;
 
 use super::meter::RouteMeter;
 use super::request_log::{self, RequestId};
+use crate::callers::ProxyWatch;
 use crate::node::Node;
 use crate::pages;
 
@@ -32,12 +33,13 @@ pub struct Exchanges {
     node: Data<Node>,
     unrouted: RouteMeter,
     sent_bytes: Counter,
+    proxies: ProxyWatch,
 }
 
 impl Exchanges {
     pub fn new(node: Data<Node>) -> Self {
         let sent_bytes = metrics::counter!("spillway_http_sent_bytes_total");
-        Self { node, unrouted: RouteMeter::unrouted(), sent_bytes }
+        Self { node, unrouted: RouteMeter::unrouted(), sent_bytes, proxies: ProxyWatch::default() }
     }
 
     pub fn serve<S>(
@@ -49,6 +51,7 @@ impl Exchanges {
         S: Service<ServiceRequest, Response = ServiceResponse, Error = actix_web::Error>,
     {
         let began = Instant::now();
+        self.proxies.observe(request.request(), began, &self.node.untrusted_proxy);
         let chunks = request.headers().contains_key(TRANSFER_ENCODING).then(|| share_payload(&mut request));
         routes.call(request).map_ok(move |reply| {
             let reply = self.finish(reply, began);

@@ -14,10 +14,10 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
 use super::meter::method_name;
 use crate::problem::Problem;
+use crate::read::key_in_path;
 
 /// An outage fails every request, and must not fill the disk as well.
 const WARNINGS_A_SECOND: NonZeroU32 = NonZeroU32::new(20).expect("not zero");
-const KEY_CHARS: usize = 7;
 
 static WARNINGS: LazyLock<DefaultDirectRateLimiter> =
     LazyLock::new(|| RateLimiter::direct(Quota::per_second(WARNINGS_A_SECOND)));
@@ -58,6 +58,6 @@ fn failure(reply: &ServiceResponse) -> Option<String> {
     let Problem { cause, details, .. } = Problem::of(reply)?;
     let failure = details.as_deref().unwrap_or(cause);
     // A store's own error may name the object that it could not fetch.
-    let key = reply.request().match_info().get("key").and_then(|name| name.get(..KEY_CHARS));
-    Some(key.map_or_else(|| failure.to_owned(), |key| failure.replace(key, "KEY")))
+    let link = key_in_path(reply.request()).ok();
+    Some(link.map_or_else(|| failure.to_owned(), |link| failure.replace(link.as_str(), "KEY")))
 }

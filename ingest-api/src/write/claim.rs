@@ -9,7 +9,7 @@ use actix_web::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use spillway_domain::accounts::UserName;
 use spillway_domain::index::{Shelf, to_document};
-use spillway_domain::key::PasteKey;
+use spillway_domain::link_key::LinkKey;
 use spillway_domain::time::Expiry;
 use spillway_domain::{StoreResult, Stores};
 
@@ -62,7 +62,7 @@ impl<'a> Claim<'a> {
 }
 
 impl Standing {
-    pub fn names(&self, key: PasteKey) -> bool {
+    pub fn names(&self, key: LinkKey) -> bool {
         self.receipt.key == key
     }
 

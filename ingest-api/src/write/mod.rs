@@ -5,6 +5,8 @@ pub mod form;
 pub mod options;
 mod parts;
 
+use std::time::{Duration, Instant};
+
 use actix_web::HttpRequest;
 use actix_web::web::Payload;
 use bytes::Bytes;
@@ -12,10 +14,11 @@ use futures::future::OptionFuture;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_domain::Visibility;
-use spillway_domain::accounts::UserName;
+use spillway_domain::accounts::{self, UserName};
 use spillway_domain::failpoint::Failpoint;
 use spillway_domain::index::Erasure;
-use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::key::PasteId;
+use spillway_domain::link_key::LinkKey;
 use spillway_domain::log::Topic;
 use spillway_domain::paste::{self, MAX_PASTE_BYTES, Paste, PasteRow};
 use spillway_domain::time::{self, Expiry};
@@ -33,10 +36,12 @@ pub const PASTE_LIMIT: Limit = Limit { bytes: MAX_PASTE_BYTES, rule: "a paste is
 /// Room for the options and the framing around a paste in a form or in JSON.
 pub const ENVELOPE_BYTES: usize = 64 << 10;
 
+const OWNER_BELIEVED_FOR: Duration = Duration::from_secs(1);
+
 /// All that the reply to an upload follows from. It is stored in claims.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Receipt {
-    pub key: PasteKey,
+    pub key: LinkKey,
     pub paste_id: PasteId,
     pub expires_at: Option<Timestamp>,
 }
@@ -45,6 +50,7 @@ pub struct Receipt {
 pub struct Upload<'a> {
     node: &'a Node,
     owner: Option<UserName>,
+    owner_checked: Instant,
     claim: Option<Claim<'a>>,
     pub options: Options,
 }
@@ -61,7 +67,7 @@ impl<'a> Upload<'a> {
         }
         node.limits.admit(Action::Upload, request, owner.as_ref())?;
         let claim = Claim::of(&node.stores, request, owner.as_ref())?;
-        Ok(Self { node, owner, claim, options: Options::of(request)? })
+        Ok(Self { node, owner, owner_checked: Instant::now(), claim, options: Options::of(request)? })
     }
 
     /// The paste in a multipart form, whose other parts join the options; or else the body, whatever its type.
@@ -93,14 +99,26 @@ impl<'a> Upload<'a> {
         let row = self.write(text.bytes).await?;
         let standing = claim.stake(&digest, Receipt::from(&row)).await?;
         Failpoint::WriteClaimed.reach();
-        if !standing.names(row.paste.key) {
+        if !standing.names(row.paste.link) {
             self.node.reader.remove(&row).await?;
         }
         standing.receipt_for(&digest)
     }
 
+    /// A slow upload may outlast its owner's account.
+    async fn check_owner(&self) -> Result<(), Problem> {
+        let Some(owner) = self.owner.as_ref().filter(|_| self.owner_checked.elapsed() > OWNER_BELIEVED_FOR) else {
+            return Ok(());
+        };
+        match accounts::find_user(&*self.node.stores.index, owner).await? {
+            Some(user) if !user.disabled => Ok(()),
+            _ => Err(Problem::unauthorized("the account was closed during the upload")),
+        }
+    }
+
     async fn write(&self, text: Bytes) -> Result<PasteRow, Problem> {
-        let Node { stores, settings, keys, .. } = self.node;
+        let Node { stores, settings, keys, link_cipher, .. } = self.node;
+        self.check_owner().await?;
         let created_at = time::now();
         let expiry = self.options.expires.unwrap_or(Expiry::After(settings.pastes.usual_expiry()));
         let expires_at = expiry.resolve(created_at, settings.pastes.max_expiry)?;
@@ -108,9 +126,11 @@ impl<'a> Upload<'a> {
         self.node.backlogs.admit(Topic::Pastes)?;
         let (id, key) = keys.take().await?;
         Failpoint::WriteKeyTaken.reach();
+        let is_public = self.options.visibility == Visibility::Public;
         let paste = Paste {
             id,
             key,
+            link: if is_public { LinkKey::Short(key) } else { link_cipher.lengthen(key) },
             owner: self.owner.clone(),
             title: self.options.title.clone(),
             syntax: self.options.syntax.clone(),
@@ -135,6 +155,6 @@ impl<'a> Upload<'a> {
 
 impl From<&PasteRow> for Receipt {
     fn from(PasteRow { paste, .. }: &PasteRow) -> Self {
-        Self { key: paste.key, paste_id: paste.id, expires_at: paste.expires_at }
+        Self { key: paste.link, paste_id: paste.id, expires_at: paste.expires_at }
     }
 }

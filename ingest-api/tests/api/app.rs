@@ -16,8 +16,9 @@ use spillway_domain::accounts::{Role, add_user, find_user, start_login};
 use spillway_domain::cache::Cache;
 use spillway_domain::index::Standing;
 use spillway_domain::lakeside::Lakeside;
-use spillway_domain::lakeside::analyst::Analyst;
+use spillway_domain::lakeside::analyst::{Analyst, TableAccess};
 use spillway_domain::lakeside::console::Console;
+use spillway_domain::link_key::LinkCipher;
 use spillway_domain::log::Topic;
 use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
@@ -135,7 +136,7 @@ impl TestApp {
 
     /// A new user's API key.
     pub async fn user(&self, name: &str, role: Role) -> String {
-        add_user(&*self.stores.index, name.parse().unwrap(), role).await.unwrap()
+        add_user(&*self.stores.index, name.parse().unwrap(), role, TableAccess::All).await.unwrap()
     }
 
     /// The `Cookie` header of a new login, of a user who is made if need be.
@@ -182,7 +183,8 @@ impl TestApp {
     }
 
     pub async fn row(&self, paste: &Pasted) -> PasteRow {
-        match self.stores.index.find(paste.key.parse().unwrap()).await.unwrap() {
+        let key = LinkCipher::new(&self.stores.install).resolve(paste.key.parse().unwrap()).unwrap();
+        match self.stores.index.find(key).await.unwrap() {
             Standing::Stored(row) => *row,
             other => panic!("the paste is {other:?}"),
         }

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use spillway_domain::accounts::UserName;
 use spillway_domain::blobs::{Blobs, Put};
 use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
 use spillway_domain::key::{PasteId, PasteKey};
@@ -134,6 +135,8 @@ pass_on! {
         swap(shelf: Shelf, name: &str, old: Option<&str>, new: &str, keep: Keep) -> bool;
         delete(shelf: Shelf, name: &str, old: &str) -> bool;
         put(shelf: Shelf, name: &str, new: &str, keep: Keep) -> ();
+        erase_user(name: &UserName) -> ();
+        scrub() -> ();
         reclaim() -> ();
     }
 }

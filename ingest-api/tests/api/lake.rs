@@ -5,7 +5,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use spillway_domain::StoreResult;
 use spillway_domain::key::PasteId;
-use spillway_domain::lakeside::analyst::{Analyst, Format, Preview, QueryError, Table};
+use spillway_domain::lakeside::analyst::{Analyst, Format, Preview, Query, QueryError, Table, TableAccess};
 use spillway_domain::lakeside::console::{Console, ConsoleError, Rejected, Status};
 use spillway_domain::lakeside::statistics::{PasteStats, Statistics, Trend};
 
@@ -31,16 +31,16 @@ impl Statistics for FakeLake {
 
 #[async_trait]
 impl Analyst for FakeLake {
-    async fn query(&self, sql: &str, format: Format) -> Result<Bytes, QueryError> {
+    async fn query(&self, Query { sql, .. }: Query, format: Format) -> Result<Bytes, QueryError> {
         let rows = serde_json::json!([{"query": sql, "format": format.media_type()}]);
         self.query_error.lock().clone().map_or(Ok(rows.to_string().into()), Err)
     }
 
-    async fn preview(&self, _: &str, _: usize) -> Result<Preview, QueryError> {
+    async fn preview(&self, _: Query, _: usize) -> Result<Preview, QueryError> {
         self.query_error.lock().clone().map_or(Ok(Preview::default()), Err)
     }
 
-    async fn tables(&self) -> Result<Vec<Table>, QueryError> {
+    async fn tables(&self, _: &TableAccess) -> Result<Vec<Table>, QueryError> {
         Ok(Vec::new())
     }
 }

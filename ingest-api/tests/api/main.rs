@@ -20,5 +20,6 @@ mod posted_logs;
 mod reading;
 mod removing;
 mod roles;
+mod secrets;
 mod served_events;
 mod uploading;

@@ -11,6 +11,7 @@ use spillway_schemas::{
 };
 
 const PASTE_V1: &[u8] = include_bytes!("released/paste.v1.bin");
+const PASTE_V2: &[u8] = include_bytes!("released/paste.v2.bin");
 const EVENT_V1: &[u8] = include_bytes!("released/event.v1.bin");
 const LOG_V1: &[u8] = include_bytes!("released/log.v1.bin");
 const EVENT_V2: &[u8] = include_bytes!("released/event.v2.bin");
@@ -40,13 +41,15 @@ fn released_paste() -> PasteRecord {
         created_at: WHEN,
         expires_at: Some(1_798_765_200_000_000),
         body: Bytes::from_static(b"\xff\x00\n"),
+        long_key: Some("0123456789abcdefghijkA".into()),
     }
 }
 
 #[test]
 fn every_released_version_is_readable() {
-    assert_eq!(PasteRecord::decode(PASTE_V1).unwrap(), released_paste());
-    assert_eq!(column(&decode_batch(&PASTES, &[PASTE_V1]).rows, "visibility"), ["private"]);
+    assert_eq!(PasteRecord::decode(PASTE_V1).unwrap(), PasteRecord { long_key: None, ..released_paste() });
+    assert_eq!(PasteRecord::decode(PASTE_V2).unwrap(), released_paste());
+    assert_eq!(column(&decode_batch(&PASTES, &[PASTE_V1, PASTE_V2]).rows, "visibility"), ["private"; 2]);
     let events = decode_batch(&EVENTS, &[EVENT_V1, EVENT_V2]).rows;
     let lines = decode_batch(&LOGS, &[LOG_V1, LOG_V2]).rows;
     assert_eq!(column(&events, "kind"), ["share"; 2]);
@@ -99,7 +102,7 @@ fn we_write_the_same_bytes_as_fastavro() {
         batch_id: Some(&Bytes::from_static(&[1, 2])),
         batch_index: 70,
     };
-    assert_eq!(released_paste().encode(), PASTE_V1);
+    assert_eq!(released_paste().encode(), PASTE_V2);
     assert_eq!(event.encode(), EVENT_V2);
     assert_eq!(line.encode(), LOG_V2);
 }

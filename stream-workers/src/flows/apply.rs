@@ -3,6 +3,7 @@
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_analytics::flow::{FlowQuery, Parameters, Reject};
+use spillway_analytics::forget::Mask;
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::log::{Position, Record};
 
@@ -141,6 +142,7 @@ impl Pipeline {
         let parameters = parameters_of(contexts, context)?;
         let query = FlowQuery::plan(&self.lake, sql, &parameters, self.settings.flows.lookup_bytes).await?;
         self.lake.check_shape(name, &query).await?;
+        let query = query.masked_by(Mask::load(&self.stores).await?);
         let definition =
             Definition { topic: query.topic(), query: sql.to_owned(), context: context.clone(), parameters };
         Ok((query, definition))

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_analytics::flow::{FlowQuery, FlowTable, Parameters};
+use spillway_analytics::forget::Mask;
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::index::Shelf;
 use spillway_domain::log::Topic;
@@ -146,14 +147,14 @@ impl Catalog {
 impl Flow {
     /// Its query, and its table with every column of that query.
     pub(super) async fn open(&self, pipeline: &Pipeline) -> LakeResult<(FlowQuery, FlowTable)> {
-        let Pipeline { lake, settings, .. } = pipeline;
+        let Pipeline { stores, lake, settings, .. } = pipeline;
         let query = match self.name.is_built_in() {
             true => self.plan_built_in().await?,
             false => FlowQuery::plan(lake, &self.query, &self.parameters, settings.flows.lookup_bytes).await?,
         };
         let mut table = lake.flow_table(&self.name, &query, None).await?;
         table.widen(&query).await?;
-        Ok((query.writing_to(&table)?, table))
+        Ok((query.writing_to(&table)?.masked_by(Mask::load(stores).await?), table))
     }
 
     pub(super) async fn plan_built_in(&self) -> LakeResult<FlowQuery> {

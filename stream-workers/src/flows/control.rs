@@ -1,5 +1,6 @@
-//! Pausing, resuming, retuning, failing and removing one flow.
+//! Pausing, resuming, retuning, failing and removing one flow, and dropping a table that no flow needs.
 
+use spillway_analytics::flow::FlowQuery;
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::log::{Offsets, TopicState};
 
@@ -45,6 +46,32 @@ impl Pipeline {
             Ok(())
         })
         .await
+    }
+
+    /// For an import, or the table of a flow that is removed.
+    pub async fn drop_table(&self, name: &TableName) -> LakeResult<()> {
+        for flow in Catalog::load(&self.stores).await?.flows().filter(|flow| !flow.name.is_built_in()) {
+            let joins_it = FlowQuery::lookups_of(&flow.query, &flow.parameters).is_ok_and(|it| it.contains(name));
+            if flow.name == *name || joins_it {
+                let (user, verb) = (&flow.name, if joins_it { "joins" } else { "writes" });
+                return Err(LakeError::Invalid(format!(
+                    "the flow `{user}` {verb} `{name}`: first remove it, with `spillway flow rm {user}`"
+                )));
+            }
+        }
+        self.lake.drop_table(name).await
+    }
+
+    /// Has each flow's table note which of its columns copy a name, as one that has not run since an upgrade has yet to.
+    pub(crate) async fn record_flows_columns(&self) -> LakeResult<()> {
+        let flows: Vec<_> = Catalog::load(&self.stores).await?.flows().filter(|it| !it.name.is_built_in()).collect();
+        for flow in flows {
+            match flow.open(self).await {
+                Ok(_) | Err(LakeError::Invalid(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     /// Stops a flow on every worker, unless it has been changed since the revision that failed.

@@ -21,6 +21,8 @@ use crate::{Pipeline, sweeper};
 /// A step ends once it has made this much Parquet, or taken this long. Each step rewrites the old files at its edges.
 const STEP_BYTES: u64 = 1 << 30;
 const STEP_TIME: Duration = Duration::from_secs(10 * 60);
+/// One rewrite moves the fences of a table and of `rejected` twice each.
+const STEP_ATTEMPTS: usize = 6;
 const POLL_WAIT: Duration = Duration::from_millis(500);
 /// Longer than a rebalance away from a killed replay takes.
 const GIVE_UP_WITHOUT_PROGRESS: Duration = Duration::from_secs(90);
@@ -88,11 +90,23 @@ impl Replay {
     async fn run(&mut self, spans: Vec<Span>) -> LakeResult<()> {
         for mut left in spans {
             while !left.ranges.is_empty() {
-                let step = self.read_step(&mut left).await?;
-                self.swap_in(step).await?;
+                left = self.take_step(&left).await?;
             }
         }
         Ok(())
+    }
+
+    /// Returns what is left. A rewrite of the table, which forgets a user, makes the step start again.
+    async fn take_step(&mut self, span: &Span) -> LakeResult<Span> {
+        for _ in 0..STEP_ATTEMPTS {
+            let mut left = span.clone();
+            let step = self.read_step(&mut left).await?;
+            match self.swap_in(step).await {
+                Err(LakeError::Fenced) => (self.query, self.table) = self.flow.open(&self.pipeline).await?,
+                outcome => return outcome.map(|()| left),
+            }
+        }
+        Err(self.stopped("its table was rewritten again and again"))
     }
 
     /// Takes what it reads off the front of `left`.

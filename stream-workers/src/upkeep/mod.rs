@@ -1,5 +1,5 @@
-//! The worker that looks after the lake: rollups, compaction, retention, vacuum, the daily snapshot, and reconciling
-//! the index with the lake.
+//! The worker that looks after the lake: rollups, compaction, retention, vacuum, the daily snapshot, forgetting
+//! users, and reconciling the index with the lake.
 //!
 //! Every step is fenced by its own commit, so any number of processes may take it at once. A lease only keeps a fleet
 //! from doing the same work many times.
@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Pipeline;
+use crate::forgetting::Urgency;
 use crate::lease::Lease;
 
 pub const NAME: &str = "upkeep";
@@ -59,6 +60,7 @@ async fn do_chores(pipeline: Pipeline) {
     let recount_rest = |took: Duration| (took * RECOUNT_REST_FACTOR).min(HOUR.saturating_sub(took)).max(every);
     let vacuum_rest = settings.history.0.min(HOUR).max(every);
     let reconcile_rest = (pipeline.settings.pastes.erase_within.0 / 4).min(HOUR).max(every);
+    let forgetting_rest = (pipeline.settings.pastes.erase_within.0 / 8).min(every);
     tokio::join!(
         repeat("rollup", settings.rollup_every.0, |_| settings.rollup_every.0, || rollup.catch_up()),
         repeat("recount", every, recount_rest, || rollup.recount()),
@@ -69,6 +71,7 @@ async fn do_chores(pipeline: Pipeline) {
             || async { pipeline.agreeing_with_workers().await?.tidy(Effort::Routine).await }
         ),
         repeat("vacuum", every, |_| vacuum_rest, || async { pipeline.agreeing_with_workers().await?.vacuum().await }),
+        repeat("forgetting", forgetting_rest, |_| forgetting_rest, || pipeline.forget_users(Urgency::WhenDue)),
         repeat("reconcile", every, |_| reconcile_rest, || pipeline.reconcile()),
         async {
             sleep(every).await;
@@ -110,8 +113,9 @@ impl Pipeline {
     pub async fn keep_up(&self) -> LakeResult<()> {
         self.warn_of_idle_retentions().await?;
         let counted = self.rollup().recount().await;
+        let forgotten = self.forget_users(Urgency::Now).await;
         let tidied = self.tidy(Effort::Thorough).await;
-        counted.and(tidied).and(self.vacuum().await).and(self.reconcile().await)
+        counted.and(forgotten).and(tidied).and(self.vacuum().await).and(self.reconcile().await)
     }
 
     /// In this order, a daily snapshot is made of a few large files.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use spillway_analytics::forget::Mask;
 use spillway_analytics::snapshot::{SnapshotName, no_such_snapshot};
 use spillway_analytics::{LakeError, LakeResult, Survey, TableName, day_of};
 use spillway_domain::index::Shelf;
@@ -38,6 +39,16 @@ impl Pipeline {
     pub async fn remove_snapshot(&self, name: &SnapshotName) -> LakeResult<()> {
         let was_there = self.await_turn(name).await?.during(self.lake.remove_snapshot(name)).await??;
         was_there.then_some(()).ok_or_else(|| no_such_snapshot(name))
+    }
+
+    /// One that fails keeps no other from its turn.
+    pub(crate) async fn mask_snapshots(&self, mask: &Mask) -> LakeResult<()> {
+        let mut outcome = Ok(());
+        for name in self.lake.snapshot_folders().await? {
+            let masked = async { self.await_turn(&name).await?.during(self.lake.mask_snapshot(&name, mask)).await? };
+            outcome = outcome.and(masked.await);
+        }
+        outcome
     }
 
     /// Makes one for each day that has rows and has closed since the last.

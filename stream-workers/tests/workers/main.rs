@@ -7,6 +7,7 @@ mod controlling;
 mod deduplicating;
 mod faulty_blobs;
 mod fencing;
+mod forgetting;
 mod lake;
 mod outages;
 mod postgres;

@@ -8,6 +8,7 @@ use spillway_analytics::sql::{Format, write_results};
 use spillway_analytics::{LakeResult, TableName};
 use spillway_domain::Visibility;
 use spillway_domain::key::Permutation;
+use spillway_domain::link_key::LinkCipher;
 use spillway_domain::log::Topic;
 use spillway_domain::paste::{Paste, PasteRow, checksum};
 use spillway_domain::settings::Settings;
@@ -65,9 +66,12 @@ impl Rig {
 
     /// Appends a paste's record, as an upload that crashed before it wrote the row would leave it.
     pub async fn append_paste(&self, id: i64, body: &[u8], expires_at: Option<jiff::Timestamp>) -> PasteRow {
+        let install = &self.pipeline.stores.install;
+        let key = Permutation::new(install).key(id);
         let paste = Paste {
             id,
-            key: Permutation::new(&self.pipeline.stores.install).key(id),
+            key,
+            link: LinkCipher::new(install).lengthen(key),
             owner: None,
             title: Some("a title".into()),
             syntax: None,

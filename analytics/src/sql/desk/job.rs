@@ -8,7 +8,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, future};
 use serde::{Deserialize, Serialize};
 use spillway_domain::install::Install;
-use spillway_domain::lakeside::analyst::{Format, Preview, QueryError};
+use spillway_domain::lakeside::analyst::{Format, Preview, Query, QueryError};
 use spillway_domain::settings::Settings;
 
 use super::watchdog;
@@ -20,7 +20,7 @@ use crate::sql::{OutputError, QueryThreads, Scope, describe, failure, write_resu
 pub(super) struct Job {
     pub settings: Settings,
     pub install_id: String,
-    pub sql: String,
+    pub query: Query,
     pub answer: Answer,
 }
 
@@ -48,8 +48,8 @@ impl Job {
         let mut install = Install::random();
         install.id = self.install_id;
         let lake = Lake::new(&self.settings, &install).map_err(failure::of_lake)?;
-        let scope = Scope { as_of: None, threads: self.settings.sql.threads, limits: self.settings.sql };
-        let results = lake.answer(&self.sql, &scope).await?;
+        let scope = Scope { threads: self.settings.sql.threads, limits: self.settings.sql };
+        let results = lake.answer(&self.query, &scope).await?;
         let mut out = BufWriter::new(io::stdout());
         match self.answer {
             Answer::Whole(format) => write_results(at_most(scope.limits.max_rows, results), format.into(), out).await,

@@ -12,8 +12,9 @@ use std::process::{ExitStatus, Stdio};
 use async_trait::async_trait;
 use bytes::Bytes;
 use spillway_domain::install::Install;
-use spillway_domain::lakeside::analyst::{Analyst, Format, Preview, QueryError, Table};
+use spillway_domain::lakeside::analyst::{Analyst, Format, Preview, Query, QueryError, Table, TableAccess};
 use spillway_domain::settings::Settings;
+use spillway_domain::time::Period;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::sync::Semaphore;
@@ -21,7 +22,7 @@ use tokio::sync::Semaphore;
 pub use self::job::run_job;
 use self::job::{Answer, Job};
 use super::catalog::Tables;
-use super::{failure, statement};
+use super::{check_as_of, failure, statement};
 use crate::{Lake, LakeResult};
 
 /// The command of this same program that calls [`run_job`].
@@ -32,6 +33,7 @@ pub struct Desk {
     lake: Lake,
     /// Only what a query needs.
     settings: Settings,
+    history: Period,
     install_id: String,
     seats: Semaphore,
 }
@@ -43,14 +45,16 @@ impl Desk {
             lake: Lake::new(settings, install)?,
             seats: Semaphore::new(sql.concurrency.get().min(Semaphore::MAX_PERMITS)),
             settings: Settings { profile, data_dir, s3, sql, ..Settings::default() },
+            history: settings.lake.history,
             install_id: install.id.clone(),
         })
     }
 
-    async fn ask(&self, sql: &str, answer: Answer) -> Result<Vec<u8>, QueryError> {
-        statement::check_size(sql)?;
+    async fn ask(&self, query: Query, answer: Answer) -> Result<Vec<u8>, QueryError> {
+        statement::check_size(&query.sql)?;
+        check_as_of(query.as_of, self.history)?;
         let _seat = self.seats.try_acquire().map_err(|_| QueryError::Busy)?;
-        let job = Job { settings: self.settings.clone(), install_id: self.install_id.clone(), sql: sql.into(), answer };
+        let job = Job { settings: self.settings.clone(), install_id: self.install_id.clone(), query, answer };
         // The folder is ours to remove, since a process that is killed leaves what it spilled.
         let spill_folder = tempfile::Builder::new().prefix("spillway-query.").tempdir().map_err(cannot_run)?;
         let mut process = start(spill_folder.path()).map_err(cannot_run)?;
@@ -62,17 +66,17 @@ impl Desk {
 
 #[async_trait]
 impl Analyst for Desk {
-    async fn query(&self, sql: &str, format: Format) -> Result<Bytes, QueryError> {
-        self.ask(sql, Answer::Whole(format)).await.map(Bytes::from)
+    async fn query(&self, query: Query, format: Format) -> Result<Bytes, QueryError> {
+        self.ask(query, Answer::Whole(format)).await.map(Bytes::from)
     }
 
-    async fn preview(&self, sql: &str, rows: usize) -> Result<Preview, QueryError> {
-        let json = self.ask(sql, Answer::Preview { rows: rows.min(self.settings.sql.max_rows) }).await?;
+    async fn preview(&self, query: Query, rows: usize) -> Result<Preview, QueryError> {
+        let json = self.ask(query, Answer::Preview { rows: rows.min(self.settings.sql.max_rows) }).await?;
         serde_json::from_slice(&json).map_err(cannot_run)
     }
 
-    async fn tables(&self) -> Result<Vec<Table>, QueryError> {
-        async { Tables::list(&self.lake, None).await?.with_columns().await }.await.map_err(failure::of_lake)
+    async fn tables(&self, access: &TableAccess) -> Result<Vec<Table>, QueryError> {
+        async { Tables::list(&self.lake, None, access).await?.with_columns().await }.await.map_err(failure::of_lake)
     }
 }
 

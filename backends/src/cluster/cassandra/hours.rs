@@ -20,6 +20,10 @@ pub async fn mark(cql: &Cql, series: &str, hour: i64) -> StoreResult<()> {
     cql.write("INSERT INTO hours (series, hour, live) VALUES (?, ?, true)", (series, hour)).await
 }
 
+pub async fn erase(cql: &Cql, series: &str) -> StoreResult<()> {
+    cql.write("DELETE FROM hours WHERE series = ?", (series,)).await
+}
+
 /// A walk through a series, from a cursor on.
 pub struct Walk<'a> {
     pub series: &'a str,

@@ -10,10 +10,11 @@ mod shelves;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use spillway_domain::accounts::UserName;
 use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
 use spillway_domain::key::PasteKey;
 use spillway_domain::paste::PasteRow;
-use spillway_domain::{StoreResult, settings};
+use spillway_domain::{StoreError, StoreResult, settings};
 
 use self::address::Address;
 use self::session::Cql;
@@ -26,8 +27,8 @@ impl CassandraIndex {
     pub async fn create(settings: &settings::Cassandra) -> StoreResult<Self> {
         let address = Address::new(settings)?;
         let session = address.connect().await?;
-        if !schema::is_ready(&session, &address).await? {
-            schema::create(&session, &address, settings.replication).await?;
+        if schema::stamped_format(&session, &address).await? != Some(schema::FORMAT) {
+            schema::create_or_migrate(&session, &address, settings.replication).await?;
         }
         Cql::new(address, session).await.map(Self)
     }
@@ -35,10 +36,12 @@ impl CassandraIndex {
     pub async fn open(settings: &settings::Cassandra) -> StoreResult<Self> {
         let address = Address::new(settings)?;
         let session = address.connect().await?;
-        if !schema::is_ready(&session, &address).await? {
-            return Err(missing(format!("the Cassandra keyspace {}", address.keyspace)));
+        let keyspace = format!("the Cassandra keyspace {}", address.keyspace);
+        match schema::stamped_format(&session, &address).await? {
+            Some(schema::FORMAT) => Cql::new(address, session).await.map(Self),
+            Some(_) => Err(StoreError::Refused(format!("{keyspace} is an earlier release's: run `spillway init`"))),
+            None => Err(missing(keyspace)),
         }
-        Cql::new(address, session).await.map(Self)
     }
 }
 
@@ -102,6 +105,15 @@ impl Index for CassandraIndex {
 
     async fn put(&self, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()> {
         shelves::put(&self.0, shelf, name, new, keep).await
+    }
+
+    async fn erase_user(&self, name: &UserName) -> StoreResult<()> {
+        pastes::erase_list(&self.0, &Listing::OwnedBy(name.clone())).await?;
+        self.0.bounded(shelves::erase(&self.0, Shelf::Users, name.folded().as_str())).await
+    }
+
+    async fn scrub(&self) -> StoreResult<()> {
+        Ok(())
     }
 
     /// Cassandra frees space as it compacts.

@@ -20,8 +20,8 @@ const ACCESSES_AT_ONCE: usize = 64;
 pub async fn insert(cql: &Cql, row: &PasteRow) -> StoreResult<()> {
     const INSERT: &str = "INSERT INTO pastes (
             key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
-            log_partition, log_offset
-        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            log_partition, log_offset, long_key
+        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let (key, created_at) = (row.paste.key, row.paste.created_at.as_microsecond());
     // The row goes first, since `erase` finds the entries in lists through it.
     cql.write_at(created_at, INSERT, PasteColumns::new(row)).await?;
@@ -102,9 +102,14 @@ pub async fn list(cql: &Cql, listing: &Listing, after: Option<Listed>, limit: us
     found.await?.into_iter().map(row::parse_listed).collect()
 }
 
+/// The entries in a list go with their pastes.
+pub async fn erase_list(cql: &Cql, listing: &Listing) -> StoreResult<()> {
+    hours::erase(cql, &series_of(listing)).await
+}
+
 async fn select(cql: &Cql, key: PasteKey) -> StoreResult<Option<Box<PasteRow>>> {
     const SELECT: &str = "SELECT key, id, owner, title, syntax, visibility, burn, size, checksum, created_at,
-        expires_at, log_partition, log_offset FROM pastes WHERE key = ?";
+        expires_at, log_partition, log_offset, long_key FROM pastes WHERE key = ?";
     cql.row(Sight::Quorum, SELECT, (key.as_str(),)).await?.map(PasteColumns::parse).transpose()
 }
 

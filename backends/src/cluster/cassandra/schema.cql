@@ -6,7 +6,7 @@
 -- A row's write timestamp is its `created_at`.
 CREATE TABLE IF NOT EXISTS pastes (
     key text PRIMARY KEY, id bigint, owner text, title text, syntax text, visibility text, burn boolean, size bigint,
-    checksum blob, created_at bigint, expires_at bigint, log_partition int, log_offset bigint
+    checksum blob, created_at bigint, expires_at bigint, log_partition int, log_offset bigint, long_key text
 );
 
 -- Written only by compare-and-set.
@@ -31,11 +31,17 @@ CREATE TABLE IF NOT EXISTS hours (
     PRIMARY KEY (series, hour)
 ) WITH gc_grace_seconds = 0;
 
--- No row here is deleted: a deleted document is an empty one. A short grace lets outlived documents go soon.
+-- A deleted document is an empty one, and only an erased user's row goes. A short grace lets outlived documents go soon.
 CREATE TABLE IF NOT EXISTS documents (
     shelf text, shard smallint, name text, document text, writers frozen<list<bigint>>,
     PRIMARY KEY ((shelf, shard), name)
 ) WITH gc_grace_seconds = 10800;
+
+-- The shelf of visitors' salts, apart so that a backup can leave it out.
+CREATE TABLE IF NOT EXISTS salts (
+    shelf text, shard smallint, name text, document text, writers frozen<list<bigint>>,
+    PRIMARY KEY ((shelf, shard), name)
+) WITH gc_grace_seconds = 0;
 
 -- Its one row is written once every table exists.
 CREATE TABLE IF NOT EXISTS format (name text PRIMARY KEY, version int)

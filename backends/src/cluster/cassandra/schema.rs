@@ -1,4 +1,4 @@
-//! Creates the keyspace and its tables, and reads the format that they are in.
+//! Creates or migrates the keyspace and its tables, and reads the format that they are in.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -12,26 +12,30 @@ use spillway_domain::{StoreError, StoreResult};
 use super::address::Address;
 use crate::cluster::replicas;
 
-const FORMAT: i32 = 1;
+pub const FORMAT: i32 = 2;
 /// A change of schema flushes tables, which a busy node is slow to do.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Whether the keyspace is complete. One in a newer format is refused.
-pub async fn is_ready(session: &Session, address: &Address) -> StoreResult<bool> {
+/// `None` until the keyspace is complete. A newer format is refused.
+pub async fn stamped_format(session: &Session, address: &Address) -> StoreResult<Option<i32>> {
     let keyspace = &address.keyspace;
     let table = "SELECT table_name FROM system_schema.tables WHERE keyspace_name = ? AND table_name = 'format'";
     let found = session.query_unpaged(table, (keyspace,)).await.map_err(|error| address.failed(error))?;
     if address.rows::<(String,)>(found)?.is_empty() {
-        return Ok(false);
+        return Ok(None);
     }
     let stamp = format!("SELECT version FROM \"{keyspace}\".format WHERE name = 'index'");
     let found = session.query_unpaged(stamp, ()).await.map_err(|error| address.failed(error))?;
-    let Some((version,)) = address.rows::<(i32,)>(found)?.pop() else { return Ok(false) };
+    let Some((version,)) = address.rows::<(i32,)>(found)?.pop() else { return Ok(None) };
     check_format(format!("the Cassandra keyspace {keyspace}"), version.unsigned_abs(), FORMAT.unsigned_abs())?;
-    Ok(true)
+    Ok(Some(version))
 }
 
-pub async fn create(session: &Session, address: &Address, replication: Option<NonZeroU32>) -> StoreResult<()> {
+pub async fn create_or_migrate(
+    session: &Session,
+    address: &Address,
+    replication: Option<NonZeroU32>,
+) -> StoreResult<()> {
     // Two nodes that create one table at once give it two ids. So every process asks the same node.
     let cluster = session.get_cluster_state();
     let nodes = cluster.get_nodes_info();
@@ -62,7 +66,34 @@ pub async fn create(session: &Session, address: &Address, replication: Option<No
     for table in include_str!("schema.cql").split(';') {
         run(table).await?;
     }
+    if !has_long_keys(session, address).await?
+        && let Err(error) = run("ALTER TABLE pastes ADD long_key text").await
+        // Another `init` may have been first.
+        && !has_long_keys(session, address).await?
+    {
+        return Err(error);
+    }
     session.await_schema_agreement().await.map_err(|error| address.failed(error))?;
+    move_salts(session, address).await?;
     // The version is also the write's timestamp, so an older release that races with us cannot lower it.
     run(&format!("INSERT INTO format (name, version) VALUES ('index', {FORMAT}) USING TIMESTAMP {FORMAT}")).await
+}
+
+async fn has_long_keys(session: &Session, address: &Address) -> StoreResult<bool> {
+    let column = "SELECT column_name FROM system_schema.columns
+        WHERE keyspace_name = ? AND table_name = 'pastes' AND column_name = 'long_key'";
+    let found = session.query_unpaged(column, (&address.keyspace,)).await.map_err(|error| address.failed(error))?;
+    Ok(!address.rows::<(String,)>(found)?.is_empty())
+}
+
+/// Format 1 kept them in `documents`. There they lapse as they would have, since nodes of that release may still run.
+async fn move_salts(session: &Session, address: &Address) -> StoreResult<()> {
+    let select = "SELECT name, document, writers, ttl(document) FROM documents WHERE shelf = 'salts' AND shard = 0";
+    let found = session.query_unpaged(select, ()).await.map_err(|error| address.failed(error))?;
+    for salt in address.rows::<(String, String, Vec<i64>, i32)>(found)? {
+        let insert = "INSERT INTO salts (shelf, shard, name, document, writers) VALUES ('salts', 0, ?, ?, ?)
+            IF NOT EXISTS USING TTL ?";
+        session.query_unpaged(insert, salt).await.map_err(|error| address.failed(error))?;
+    }
+    Ok(())
 }

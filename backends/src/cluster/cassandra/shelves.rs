@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use super::session::{Cql, Sight};
 use crate::shard::shard_of;
 
+const ONE_ROW: &str = "shelf = ? AND shard = ? AND name = ?";
 const SHARDS_A_QUERY: usize = 64;
 const SWAP_ATTEMPTS: usize = 8;
 const ALL_REPLICAS_WAIT: Duration = Duration::from_millis(500);
@@ -21,8 +22,8 @@ const LONGEST_KEEP: Duration = Duration::from_secs(20 * 365 * 24 * 60 * 60);
 /// What a deleted document holds for as long as it would have stayed. A tombstone is purged in time, after which a
 /// replica that missed it would bring a revoked key back.
 const DELETED: &str = "";
-/// That shelf is often read whole, and a report that comes back does no harm.
-const DELETED_REPORT_KEEP: Duration = Duration::from_secs(10 * 24 * 60 * 60);
+/// For the shelves that are often read whole, and where a document that comes back does no harm.
+const BRIEFLY_DELETED: Duration = Duration::from_secs(10 * 24 * 60 * 60);
 
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
@@ -34,10 +35,14 @@ pub enum Change<'a> {
 fn shards(shelf: Shelf) -> u16 {
     match shelf {
         Shelf::System | Shelf::Notices | Shelf::Salts => 1,
-        Shelf::Reports => 16,
+        Shelf::Reports | Shelf::Forgotten => 16,
         Shelf::Users | Shelf::ApiKeys => 256,
         Shelf::Logins | Shelf::Claims | Shelf::Outbox => 4096,
     }
+}
+
+fn table(shelf: Shelf) -> &'static str {
+    if shelf == Shelf::Salts { "salts" } else { "documents" }
 }
 
 fn shard(shelf: Shelf, name: &str) -> i16 {
@@ -57,8 +62,8 @@ struct Standing {
 }
 
 async fn select(cql: &Cql, sight: Sight, shelf: Shelf, name: &str) -> StoreResult<Standing> {
-    let select = "SELECT document, writers, ttl(document) FROM documents WHERE shelf = ? AND shard = ? AND name = ?";
-    let read = |sight| cql.row(sight, select, (shelf.name(), shard(shelf, name), name));
+    let select = format!("SELECT document, writers, ttl(document) FROM {} WHERE {ONE_ROW}", table(shelf));
+    let read = |sight| cql.row(sight, &select, (shelf.name(), shard(shelf, name), name));
     let mut found = read(sight).await?;
     // After replication is raised, and until a repair, a quorum can consist of replicas that never had the row. An absent
     // document of this shelf would be made anew over the real one. With a replica down, the quorum's word must do.
@@ -77,23 +82,22 @@ pub async fn all(cql: &Cql, shelf: Shelf) -> StoreResult<Vec<(String, String)>> 
     let shards: Vec<i16> = (0..shards(shelf).cast_signed()).collect();
     let mut documents = Vec::new();
     for shards in shards.chunks(SHARDS_A_QUERY) {
-        let select = "SELECT name, document FROM documents WHERE shelf = ? AND shard IN ?";
-        let found = cql.paged_rows::<(String, String)>(select, (shelf.name(), shards)).await?;
+        let select = format!("SELECT name, document FROM {} WHERE shelf = ? AND shard IN ?", table(shelf));
+        let found = cql.paged_rows::<(String, String)>(&select, (shelf.name(), shards)).await?;
         documents.extend(found.into_iter().filter(|(_, document)| document != DELETED));
     }
     Ok(documents)
 }
 
 pub async fn put(cql: &Cql, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()> {
-    let update =
-        "UPDATE documents USING TTL ? SET document = ?, writers = ? WHERE shelf = ? AND shard = ? AND name = ?";
+    let update = format!("UPDATE {} USING TTL ? SET document = ?, writers = ? WHERE {ONE_ROW}", table(shelf));
     let writers = vec![rand::random::<i64>()];
-    cql.write(update, (time_to_live(keep), new, writers, shelf.name(), shard(shelf, name), name)).await
+    cql.write(&update, (time_to_live(keep), new, writers, shelf.name(), shard(shelf, name), name)).await
 }
 
 pub async fn swap(cql: &Cql, shelf: Shelf, name: &str, old: Option<&str>, change: Change<'_>) -> StoreResult<bool> {
-    const UPDATE: &str = "UPDATE documents USING TTL ? SET document = ?, writers = ?
-        WHERE shelf = ? AND shard = ? AND name = ? IF writers = ?";
+    let update =
+        format!("UPDATE {} USING TTL ? SET document = ?, writers = ? WHERE {ONE_ROW} IF writers = ?", table(shelf));
     let (nonce, mut backoff) = (rand::random::<i64>(), Backoff::for_races());
     // The first attempt whose outcome is unknown: the writer that it meant to follow, and its error.
     let mut doubt = None;
@@ -112,11 +116,13 @@ pub async fn swap(cql: &Cql, shelf: Shelf, name: &str, old: Option<&str>, change
         let with_ours: Vec<i64> = [nonce].iter().chain(writers).take(REMEMBERED_WRITERS).copied().collect();
         let (seconds, new) = match change {
             Change::Store(new, keep) => (time_to_live(keep), new),
-            Change::Delete if shelf == Shelf::Reports => (time_to_live(Some(DELETED_REPORT_KEEP)), DELETED),
+            Change::Delete if matches!(shelf, Shelf::Reports | Shelf::Forgotten) => {
+                (time_to_live(Some(BRIEFLY_DELETED)), DELETED)
+            }
             Change::Delete => (standing.seconds_left.map_or(0, |left| left.max(1)), DELETED),
         };
         let values = (seconds, new, with_ours, shelf.name(), shard(shelf, name), name, &standing.writers);
-        match cql.compare_and_set(UPDATE, values).await {
+        match cql.compare_and_set(&update, values).await {
             Ok(true) => return Ok(true),
             Ok(false) => {}
             Err(error) => {
@@ -126,6 +132,13 @@ pub async fn swap(cql: &Cql, shelf: Shelf, name: &str, old: Option<&str>, change
         }
     }
     Err(doubt.map_or_else(|| cql.address.unavailable("a document has too many writers"), |(_, error)| error))
+}
+
+/// Deletes the row itself, whose key is the name. A replica that missed this would bring it back, so all must be up.
+pub async fn erase(cql: &Cql, shelf: Shelf, name: &str) -> StoreResult<()> {
+    let row = (shelf.name(), shard(shelf, name), name);
+    cql.row::<(String,)>(Sight::All, &format!("SELECT name FROM {} WHERE {ONE_ROW}", table(shelf)), row).await?;
+    cql.compare_and_set(&format!("DELETE FROM {} WHERE {ONE_ROW} IF EXISTS", table(shelf)), row).await.map(drop)
 }
 
 /// Whether so many swaps came since `followed` that ours, if it was applied, is no longer remembered.

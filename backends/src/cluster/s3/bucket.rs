@@ -8,7 +8,7 @@ use aws_sdk_s3::config::{
     BehaviorVersion, Builder, Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation,
 };
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
-use aws_sdk_s3::types::CreateBucketConfiguration;
+use aws_sdk_s3::types::{CreateBucketConfiguration, ObjectVersion};
 use aws_sdk_s3::{Client, Config};
 use bytes::Bytes;
 use spillway_domain::blobs::Put;
@@ -97,10 +97,12 @@ impl Bucket {
         READING.retry(&self.server, attempt).await
     }
 
-    pub async fn put(&self, object: &str, body: Bytes) -> StoreResult<()> {
+    /// Says whether the bucket keeps versions, as far as the reply tells.
+    pub async fn put(&self, object: &str, body: Bytes) -> StoreResult<bool> {
         let attempt = || async {
             let put = self.client.put_object().bucket(&self.name).key(object).body(body.clone().into());
-            put.send().await.map(drop).map_err(|error| self.failure(&error))
+            let stored = put.send().await.map_err(|error| self.failure(&error))?;
+            Ok(stored.version_id().is_some_and(|id| id != "null"))
         };
         WRITING.retry(&self.server, attempt).await
     }
@@ -113,6 +115,37 @@ impl Bucket {
                 Err(error) if status(&error) == Some(412) => Ok(Put::AlreadyThere),
                 Err(error) => Err(self.failure(&error)),
             }
+        };
+        WRITING.retry(&self.server, attempt).await
+    }
+
+    /// Whether versioning is or ever was on. `None` if the server does not say, or not to us.
+    pub async fn has_versioning(&self) -> StoreResult<Option<bool>> {
+        let attempt = || async {
+            match self.client.get_bucket_versioning().bucket(&self.name).send().await {
+                Ok(found) => Ok(Some(found.status().is_some_and(|status| !status.as_str().is_empty()))),
+                Err(error) if matches!(status(&error), Some(400 | 403 | 405 | 501)) => Ok(None),
+                Err(error) => Err(self.failure(&error)),
+            }
+        };
+        READING.retry(&self.server, attempt).await
+    }
+
+    /// A page of the versions of the objects that start with `prefix` and come after `after`, and whether there are more.
+    pub async fn versions(&self, prefix: &str, after: Option<&str>) -> StoreResult<(Vec<ObjectVersion>, bool)> {
+        let attempt = || async {
+            let list = self.client.list_object_versions().bucket(&self.name).prefix(prefix);
+            let page = list.set_key_marker(after.map(Into::into)).send().await.map_err(|error| self.failure(&error))?;
+            Ok((page.versions.unwrap_or_default(), page.is_truncated == Some(true)))
+        };
+        READING.retry(&self.server, attempt).await
+    }
+
+    pub async fn delete_version(&self, version: &ObjectVersion) -> StoreResult<()> {
+        let attempt = || async {
+            let delete = self.client.delete_object().bucket(&self.name).set_key(version.key.clone());
+            let deleted = delete.version_id(version.version_id().unwrap_or("null")).send().await;
+            deleted.map(drop).map_err(|error| self.failure(&error))
         };
         WRITING.retry(&self.server, attempt).await
     }

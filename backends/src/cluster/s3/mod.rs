@@ -2,6 +2,7 @@
 
 mod bucket;
 mod retry;
+mod versions;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -18,6 +19,7 @@ use super::{in_use, missing};
 use crate::serial_mark;
 
 const FORMAT: u32 = 1;
+const PREFIX: &str = "pastes/";
 
 pub struct S3Blobs {
     bucket: Bucket,
@@ -25,6 +27,9 @@ pub struct S3Blobs {
     // Flags and not locks: during an outage, callers must not wait out each other's timeouts.
     stamp_checked: AtomicBool,
     server_probed: AtomicBool,
+    versioning_checked: AtomicBool,
+    /// Versioning can be suspended, but its versions stay, so this is never unset.
+    has_versions: AtomicBool,
 }
 
 impl S3Blobs {
@@ -34,6 +39,8 @@ impl S3Blobs {
             stamp: Stamp { format: FORMAT, install: install.id.clone() },
             stamp_checked: AtomicBool::new(false),
             server_probed: AtomicBool::new(false),
+            versioning_checked: AtomicBool::new(false),
+            has_versions: AtomicBool::new(false),
         }
     }
 
@@ -44,7 +51,17 @@ impl S3Blobs {
             self.bucket.put_if_absent(Stamp::FILE, to_document(&self.stamp).into()).await?;
         }
         self.check_before_writing().await?;
+        if self.check_versioning().await? {
+            tracing::info!("{} has versioning: erasing a paste deletes its old versions too", self.bucket);
+            versions::delete_erased(&self.bucket, Stamp::FILE).await?;
+        }
         self.bucket.sibling(lake_bucket).create().await
+    }
+
+    async fn check_versioning(&self) -> StoreResult<bool> {
+        let is_on = self.bucket.has_versioning().await? == Some(true);
+        self.versioning_checked.store(true, Ordering::Relaxed);
+        Ok(self.has_versions.fetch_or(is_on, Ordering::Relaxed) || is_on)
     }
 
     async fn read_stamp(&self) -> StoreResult<Bytes> {
@@ -88,7 +105,7 @@ pub async fn check_unused(bucket: &Bucket) -> StoreResult<()> {
 }
 
 fn object(key: PasteKey) -> String {
-    format!("pastes/{key}")
+    format!("{PREFIX}{key}")
 }
 
 #[async_trait]
@@ -100,7 +117,8 @@ impl Blobs for S3Blobs {
 
     async fn replace(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
         self.check_before_writing().await?;
-        self.bucket.put(&object(key), body).await
+        self.has_versions.fetch_or(self.bucket.put(&object(key), body).await?, Ordering::Relaxed);
+        Ok(())
     }
 
     async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
@@ -114,7 +132,14 @@ impl Blobs for S3Blobs {
     }
 
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {
-        self.replace(key, Bytes::new()).await
+        if !self.versioning_checked.load(Ordering::Relaxed) {
+            self.check_versioning().await?;
+        }
+        self.replace(key, Bytes::new()).await?;
+        if self.has_versions.load(Ordering::Relaxed) {
+            versions::delete_erased(&self.bucket, &object(key)).await?;
+        }
+        Ok(())
     }
 
     async fn serial_mark(&self) -> StoreResult<PasteId> {
@@ -125,11 +150,15 @@ impl Blobs for S3Blobs {
 
     async fn set_serial_mark(&self, serial: PasteId) -> StoreResult<()> {
         self.check_before_writing().await?;
-        self.bucket.put(serial_mark::FILE, serial_mark::encode(serial, ()).into()).await
+        self.bucket.put(serial_mark::FILE, serial_mark::encode(serial, ()).into()).await.map(drop)
     }
 
-    /// Each object is one PUT, and an interrupted PUT leaves nothing.
+    /// Each object is one PUT, and an interrupted PUT leaves nothing. Only versioning does.
     async fn reclaim(&self) -> StoreResult<()> {
+        self.check_before_writing().await?;
+        if self.check_versioning().await? {
+            versions::delete_erased_earlier(&self.bucket).await?;
+        }
         Ok(())
     }
 }

@@ -22,11 +22,10 @@ use self::hold::Hold;
 use super::files::{create_private_folder, in_folder, sync_parent, unavailable};
 
 use super::sqlite::{Replica, while_unwritten};
-use super::{BLOBS, INDEX, LOG, STAMPED, blobs, index, log};
+use super::{BLOBS, INDEX, LAKE, LOG, STAMPED, blobs, index, log};
 
 /// While a folder holds this file, it does not open.
 pub const UNFINISHED: &str = "unfinished-backup";
-const LAKE: &str = "lake";
 /// Rollups record how far they have read `events`, and a flow's rejects are committed before its rows. So each of
 /// these must be at least as new as the tables before it.
 const LAST_TABLES: [&str; 2] = ["events", "rejected"];
@@ -93,14 +92,14 @@ impl Folders {
         let topic_file = |topic| log::file_in(Path::new(LOG), topic);
         for topic in [Topic::Events, Topic::Logs] {
             let copy = prepare(&topic_file(topic), log::layout(topic))?;
-            copy.pin().and_then(|()| copy.finish())?;
+            copy.pin().and_then(|()| copy.finish(&[]))?;
         }
         let pastes = prepare(&topic_file(Topic::Pastes), log::layout(Topic::Pastes))?;
         let index = prepare(&Path::new(INDEX).join(index::FILE), index::LAYOUT)?;
         let pin_both = || pastes.pin().and_then(|()| index.pin());
         while_unwritten(&self.source.join(topic_file(Topic::Pastes)), log::layout(Topic::Pastes), pin_both)?;
-        pastes.finish()?;
-        index.finish()?;
+        pastes.finish(&[])?;
+        index.finish(&[index::SALTS])?;
 
         let (from, to) = (self.source.join(BLOBS), self.target.join(BLOBS));
         blobs::create_folders(&to).map_err(failed)?;
@@ -118,6 +117,8 @@ impl Folders {
         create_private_folder(&to)?;
         let mut names = fs::read_dir(&from)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
         names.retain(|name| !LAST_TABLES.iter().any(|last| name == last));
+        // The lake's record of its rewrites starts with `_`, and must be no newer than the tables.
+        names.sort();
         names.extend(LAST_TABLES.map(Into::into));
         names.iter().try_for_each(|name| mirror::tree(&from, &to, Path::new(name)))
     }

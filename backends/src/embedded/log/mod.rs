@@ -28,7 +28,6 @@ use super::files::{Staging, create_private_folder, in_folder};
 use super::sqlite::{Database, Layout, PADDING_BYTES, WriteError};
 use crate::record::{Allowance, check_size};
 
-const FORMAT: u32 = 1;
 const PARTITION: Partition = 0;
 
 pub struct SqliteLog {
@@ -71,7 +70,7 @@ pub fn file_in(folder: &Path, topic: Topic) -> PathBuf {
 }
 
 pub fn layout(topic: Topic) -> Layout {
-    Layout { format: FORMAT, schema: include_str!("topic.sql"), wipes: topic == Topic::Pastes }
+    Layout { schema: include_str!("topic.sql"), migrations: &[], wipes: topic == Topic::Pastes }
 }
 
 impl TopicFile {

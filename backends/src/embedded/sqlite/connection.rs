@@ -1,4 +1,4 @@
-//! How a connection is set up, and how a new file gets its tables.
+//! How a connection is set up, and how a file gets the newest tables.
 
 use std::path::Path;
 use std::thread;
@@ -28,11 +28,19 @@ const WAL_BYTES: i64 = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Layout {
-    /// Stamped as `PRAGMA user_version`.
-    pub format: u32,
+    /// Of the newest format.
     pub schema: &'static str,
+    /// What takes a file from each format to the next, starting from format 1.
+    pub migrations: &'static [&'static str],
     /// Whether deleted rows are overwritten, which doubles their cost.
     pub wipes: bool,
+}
+
+impl Layout {
+    /// Stamped as `PRAGMA user_version`.
+    fn format(&self) -> u32 {
+        self.migrations.len() as u32 + 1
+    }
 }
 
 pub fn open_writer(path: &Path, layout: Layout) -> StoreResult<Connection> {
@@ -40,7 +48,7 @@ pub fn open_writer(path: &Path, layout: Layout) -> StoreResult<Connection> {
     let mut db = Connection::open(path).map_err(failed)?;
     wait_for_locks(&mut db, LOCK_WAIT).map_err(failed)?;
     let found = despite_rivals(|| stamped_format(&db)).map_err(failed)?;
-    check_format(path.display(), found, layout.format)?;
+    check_format(path.display(), found, layout.format())?;
     db.execute_batch(&format!(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
          PRAGMA secure_delete = {}; PRAGMA journal_size_limit = {WAL_BYTES};",
@@ -48,7 +56,10 @@ pub fn open_writer(path: &Path, layout: Layout) -> StoreResult<Connection> {
     ))
     .map_err(failed)?;
     if found == 0 {
-        despite_rivals(|| create(&mut db, layout)).map_err(failed)?;
+        despite_rivals(|| configure_new_file(&db)).map_err(failed)?;
+    }
+    if found < layout.format() {
+        despite_rivals(|| migrate(&mut db, layout)).map_err(failed)?;
     }
     Ok(db)
 }
@@ -69,16 +80,30 @@ pub fn truncate_wal(db: &mut Connection) -> rusqlite::Result<bool> {
     Ok(!blocked?)
 }
 
-fn create(db: &mut Connection, layout: Layout) -> rusqlite::Result<()> {
+/// Writes every page afresh, by way of a temporary file. It holds the write lock throughout.
+pub fn rebuild(path: &Path) -> rusqlite::Result<()> {
+    let mut db = Connection::open(path)?;
+    wait_for_locks(&mut db, LOCK_WAIT)?;
+    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA temp_store = FILE; PRAGMA secure_delete = ON; VACUUM;")
+}
+
+fn configure_new_file(db: &Connection) -> rusqlite::Result<()> {
     // In this order: the first two can be chosen only while the file is empty.
     db.execute_batch(&format!(
         "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-    ))?;
+    ))
+}
+
+fn migrate(db: &mut Connection, layout: Layout) -> rusqlite::Result<()> {
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if stamped_format(&transaction)? == 0 {
-        transaction.execute_batch(layout.schema)?;
-        transaction.execute_batch(&format!("PRAGMA user_version = {}", layout.format))?;
-    }
+    let steps = match stamped_format(&transaction)? {
+        0 => &[layout.schema],
+        found if found < layout.format() => &layout.migrations[found as usize - 1..],
+        // Another process was first.
+        _ => return Ok(()),
+    };
+    steps.iter().try_for_each(|step| transaction.execute_batch(step))?;
+    transaction.execute_batch(&format!("PRAGMA user_version = {}", layout.format()))?;
     transaction.commit()
 }
 

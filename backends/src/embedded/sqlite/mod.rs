@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 
 pub use self::connection::{Layout, PADDING_BYTES};
-pub use self::replica::{Replica, while_unwritten};
+pub use self::replica::{LeftOut, Replica, while_unwritten};
 pub use self::writer::WriteError;
 use self::writer::Writer;
 use super::files::unavailable;
@@ -121,6 +121,13 @@ impl Database {
         let vacuumed = self.vacuum().await;
         // Even if that failed: on a full disk, the WAL's space is what lets the next try succeed.
         self.truncate_wal().await.and(vacuumed)
+    }
+
+    /// Leaves nothing of deleted rows anywhere in the file.
+    pub async fn rebuild(&self) -> StoreResult<()> {
+        let path = self.path.clone();
+        self.outcome(tokio::task::spawn_blocking(move || connection::rebuild(&path)).await)?;
+        self.truncate_wal().await
     }
 
     async fn vacuum(&self) -> StoreResult<()> {

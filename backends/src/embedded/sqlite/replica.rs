@@ -14,6 +14,12 @@ pub struct Replica {
     path: PathBuf,
 }
 
+/// The rows of a table for which a condition holds.
+pub struct LeftOut {
+    pub table: &'static str,
+    pub rows: &'static str,
+}
+
 impl Replica {
     /// Makes an empty database at `target`.
     pub fn prepare(source: &Path, target: &Path, layout: Layout) -> StoreResult<Self> {
@@ -31,9 +37,11 @@ impl Replica {
         self.for_each("SELECT name FROM source.sqlite_schema LIMIT 1", |_| Ok(()))
     }
 
-    pub fn finish(&self) -> StoreResult<()> {
+    pub fn finish(&self, left_out: &[LeftOut]) -> StoreResult<()> {
         self.for_each("SELECT name FROM main.sqlite_schema WHERE type = 'table'", |table| {
-            self.run(&format!("DELETE FROM main.{table}; INSERT INTO main.{table} SELECT * FROM source.{table}"))
+            let unwanted = left_out.iter().find(|it| it.table == table).map_or("FALSE", |it| it.rows);
+            let wanted = format!("SELECT * FROM source.{table} WHERE NOT ({unwanted})");
+            self.run(&format!("DELETE FROM main.{table}; INSERT INTO main.{table} {wanted}"))
         })?;
         self.run("COMMIT; DETACH source; PRAGMA journal_mode = WAL")
     }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use spillway_domain::key::PasteKey;
+use spillway_domain::link_key::LinkKey;
 use url::Url;
 
 /// The routes under which a paste has other URLs than its link.
@@ -35,14 +35,14 @@ impl fmt::Display for Base {
 #[derive(Clone)]
 pub struct Link {
     pub base: Option<Base>,
-    pub key: PasteKey,
+    pub key: LinkKey,
 }
 
 impl FromStr for Link {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
-        let key_in = |name: &str| name.split_once('.').map_or(name, |(key, _)| key).parse::<PasteKey>();
+        let key_in = |name: &str| name.split_once('.').map_or(name, |(key, _)| key).parse::<LinkKey>();
         if !text.contains('/') {
             return Ok(Self { base: None, key: key_in(text.trim())? });
         }

@@ -12,8 +12,9 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use spillway_domain::settings::Settings;
 
-use self::link::{Base, Link};
-use self::server::Server;
+pub use self::link::Base;
+use self::link::Link;
+pub use self::server::Server;
 use self::tokens::{Remembered, Tokens};
 use crate::{Arguments, layers};
 

@@ -1,14 +1,15 @@
-//! The three requests that the client makes, and what their failures mean to its user.
+//! The requests that the client makes, and what their failures mean to its user.
 
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use reqwest::{RequestBuilder, StatusCode};
-use serde_json::Value;
-use spillway_domain::key::PasteKey;
+use serde_json::{Value, json};
+use spillway_domain::lakeside::analyst::Format;
+use spillway_domain::link_key::LinkKey;
 use spillway_domain::paste::MAX_PASTE_BYTES;
 use url::{Url, form_urlencoded};
 
@@ -17,7 +18,10 @@ use super::link::Base;
 const API_KEY_VARIABLE: &str = "SPILLWAY_API_KEY";
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const FINISH_WITHIN: Duration = Duration::from_secs(120);
-const MAX_CAUSE_CHARS: usize = 300;
+/// The server's own `sql` settings are the real limits.
+const QUERY_WITHIN: Duration = Duration::from_secs(60 * 60);
+const MAX_RESULT_BYTES: usize = 2 << 30;
+const MAX_CAUSE_CHARS: usize = 1500;
 
 pub struct Server {
     pub base: Base,
@@ -81,17 +85,33 @@ impl Server {
         })
     }
 
-    pub async fn read(&self, key: PasteKey) -> anyhow::Result<Vec<u8>> {
+    pub async fn read(&self, key: LinkKey) -> anyhow::Result<Vec<u8>> {
         Ok(self.ask(self.http.get(format!("{}/raw/{key}", self.base)), StatusCode::OK).await?.body)
     }
 
-    pub async fn delete(&self, key: PasteKey, token: Option<&str>) -> anyhow::Result<()> {
+    pub async fn delete(&self, key: LinkKey, token: Option<&str>) -> anyhow::Result<()> {
         let request = self.http.delete(format!("{}/api/v1/pastes/{key}", self.base));
         let request = token.iter().fold(request, |request, token| request.header("x-token", *token));
         self.ask(request, StatusCode::NO_CONTENT).await.map(drop)
     }
 
+    /// The result, as Arrow.
+    pub async fn query(&self, sql: &str, as_of: Option<Timestamp>) -> anyhow::Result<Vec<u8>> {
+        let request = self.http.post(format!("{}/api/v1/sql", self.base)).header(ACCEPT, Format::Arrow.media_type());
+        let request = request.json(&json!({ "query": sql, "as_of": as_of })).timeout(QUERY_WITHIN);
+        Ok(self.ask_for_up_to(MAX_RESULT_BYTES, request, StatusCode::OK).await?.body)
+    }
+
     async fn ask(&self, request: RequestBuilder, expected: StatusCode) -> anyhow::Result<Reply> {
+        self.ask_for_up_to(MAX_PASTE_BYTES, request, expected).await
+    }
+
+    async fn ask_for_up_to(
+        &self,
+        bytes: usize,
+        request: RequestBuilder,
+        expected: StatusCode,
+    ) -> anyhow::Result<Reply> {
         let request = self.authorization.iter().fold(request, |request, key| request.header(AUTHORIZATION, key));
         let no_answer = |error: reqwest::Error| {
             let hint = if error.is_connect() { " (is a server running there? SPILLWAY_URL names it)" } else { "" };
@@ -100,7 +120,11 @@ impl Server {
         let mut response = request.send().await.map_err(no_answer)?;
         let mut reply = Reply { status: response.status(), headers: response.headers().clone(), body: Vec::new() };
         while let Some(piece) = response.chunk().await.map_err(no_answer)? {
-            ensure!(reply.body.len() + piece.len() <= MAX_PASTE_BYTES, "{} sent more than a paste holds", self.base);
+            ensure!(
+                reply.body.len() + piece.len() <= bytes,
+                "{} sent more than the {bytes} bytes that a reply may hold",
+                self.base
+            );
             reply.body.extend_from_slice(&piece);
         }
         if reply.status != expected {
@@ -133,7 +157,8 @@ impl Reply {
         match self.header(CONTENT_TYPE.as_str())?.split(';').next()? {
             "text/plain" => Some(one_line(&String::from_utf8_lossy(&self.body))),
             "application/problem+json" => {
-                serde_json::from_slice::<Value>(&self.body).ok()?["detail"].as_str().map(one_line)
+                let document: Value = serde_json::from_slice(&self.body).ok()?;
+                document["detail"].as_str().map(|detail| one_line(&detail.replace('\n', " ")))
             }
             _ => None,
         }

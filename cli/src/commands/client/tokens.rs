@@ -12,12 +12,13 @@ use anyhow::{Context, bail};
 use etcetera::BaseStrategy;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spillway_domain::key::PasteKey;
+use spillway_domain::link_key::LinkKey;
 use spillway_domain::stores::check_format;
 
 use super::link::Base;
 
-const FORMAT: u32 = 1;
+/// Format 1 is the same, but has no long keys.
+const FORMAT: u32 = 2;
 const FILE: &str = "delete-tokens.json";
 /// Past this many, the oldest are forgotten.
 const MAX_PASTES: usize = 10_000;
@@ -26,7 +27,7 @@ const LOCK_RETRY: Duration = Duration::from_millis(10);
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Remembered {
-    pub key: PasteKey,
+    pub key: LinkKey,
     /// Where it was sent.
     pub server: Base,
     /// What its link starts with.
@@ -53,7 +54,7 @@ impl Tokens {
         Ok(Self { folder: folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("spillway") })
     }
 
-    pub fn find(&self, base: &Base, key: PasteKey) -> anyhow::Result<Option<Remembered>> {
+    pub fn find(&self, base: &Base, key: LinkKey) -> anyhow::Result<Option<Remembered>> {
         Ok(self
             .load()?
             .into_iter()

@@ -9,10 +9,10 @@ use crate::wiring;
 
 #[derive(clap::Subcommand)]
 pub enum Lake {
-    /// Manage snapshots: folders of plain Parquet that never change
+    /// Manage snapshots: folders of plain Parquet that change only to forget a user
     #[command(subcommand)]
     Snapshot(snapshot::Snapshot),
-    /// List each table's rows, size, freshness and last closed day
+    /// List each table's rows, size, freshness and last closed day; or drop one
     Tables(tables::Tables),
 }
 

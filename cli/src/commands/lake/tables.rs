@@ -1,24 +1,43 @@
 //! `tables`.
 
-use std::io::{Write, stdout};
+use std::io::{IsTerminal, Write, stdin, stdout};
 
 use bytesize::ByteSize;
 use jiff::Timestamp;
-use spillway_analytics::TableSummary;
+use spillway_analytics::{TableName, TableSummary};
 use spillway_domain::time;
 use spillway_stream_workers::Pipeline;
 
-use crate::commands::print_columns;
+use crate::commands::confirm::Confirm;
+use crate::commands::{print_columns, progress};
 
 #[derive(clap::Args)]
 pub struct Tables {
     /// Print an array of objects
     #[arg(long)]
     json: bool,
+    #[command(subcommand)]
+    change: Option<Change>,
+}
+
+#[derive(clap::Subcommand)]
+enum Change {
+    /// Remove an import, or the table of a removed flow, with its history
+    Drop {
+        name: TableName,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
 }
 
 impl Tables {
     pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
+        if let Some(Change::Drop { name, confirm }) = self.change {
+            if stdin().is_terminal() {
+                confirm.ask(format!("Drop `{name}` with its history?")).await?;
+            }
+            return Ok(progress::during("Dropping it", pipeline.drop_table(&name)).await?);
+        }
         let tables = pipeline.survey().await?.summaries().await?;
         if self.json {
             return Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(&tables)?)?);

@@ -1,21 +1,25 @@
 //! `sql`: one query, a script from standard input, or a prompt.
 
 mod prompt;
+mod source;
 
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use indicatif::ProgressBar;
 use jiff::Timestamp;
-use spillway_analytics::Lake;
-use spillway_analytics::sql::{self, Format, OutputError, QueryThreads, Scope, write_results};
-use spillway_domain::time::{self, Period};
-use spillway_stream_workers::Pipeline;
+use spillway_analytics::sql::{self, Format, OutputError, QueryThreads, write_results};
+use spillway_domain::settings::Settings;
+use spillway_domain::time;
 
+use self::source::Source;
+use super::client::Base;
 use super::progress;
 
+const URL_VARIABLE: &str = "SPILLWAY_URL";
 /// How long an interrupted query has to remove what it spilled.
 const TIDY_WITHIN: Duration = Duration::from_secs(1);
 
@@ -27,23 +31,35 @@ pub struct Sql {
     #[arg(long, default_value = "table")]
     format: Format,
     /// Read the tables as they were then: `2031-05-17T09:30:00Z`, `2031-05-17`, or `2h` for two hours ago
-    #[arg(long, value_name = "TIME", value_parser = past_moment)]
+    #[arg(long, value_name = "TIME", value_parser = time::parse_past_moment)]
     as_of: Option<Timestamp>,
+    /// Ask this server, with the key in SPILLWAY_API_KEY [default: SPILLWAY_URL, unless --config or --data-dir is given]
+    #[arg(long)]
+    url: Option<Base>,
 }
 
 struct Session {
-    lake: Lake,
-    scope: Scope,
+    source: Arc<Source>,
+    as_of: Option<Timestamp>,
     format: Format,
     threads: QueryThreads,
 }
 
 impl Sql {
-    pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
-        let history = pipeline.settings.lake.history;
-        if let Some(as_of) = self.as_of {
-            ensure!(as_of >= history.before(time::now()), "{as_of} is longer ago than the {history} of `lake.history`");
+    /// A flag that names an install wins over the variable.
+    pub fn choose_server(&mut self, names_an_install: bool) -> anyhow::Result<()> {
+        if self.url.is_none() && !names_an_install {
+            let url = std::env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty());
+            self.url = url.map(|url| url.parse()).transpose().context(URL_VARIABLE)?;
         }
+        Ok(())
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.url.is_some()
+    }
+
+    pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
         let is_binary = matches!(self.format, Format::Arrow | Format::Parquet);
         ensure!(
             !(is_binary && io::stdout().is_terminal()),
@@ -51,9 +67,13 @@ impl Sql {
         );
 
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        let source = match self.url {
+            Some(url) => Source::server(url)?,
+            None => Source::lake(&settings, self.as_of, threads).await?,
+        };
         let session = Session {
-            lake: pipeline.lake.clone(),
-            scope: Scope { as_of: self.as_of, limits: pipeline.settings.sql.clone(), threads },
+            source: Arc::new(source),
+            as_of: self.as_of,
             format: self.format,
             threads: QueryThreads::new(threads)?,
         };
@@ -76,20 +96,23 @@ impl Sql {
 impl Session {
     /// Ctrl-C stops the query.
     async fn show(&self, query: String) -> anyhow::Result<()> {
-        let (lake, scope, format) = (self.lake.clone(), self.scope.clone(), self.format);
+        let (source, as_of, format) = (self.source.clone(), self.as_of, self.format);
         let spinner = progress::spinner("Running");
         let out = Results { spinner: spinner.clone() };
-        let mut task =
-            self.threads.spawn(async move { write_results(lake.answer(&query, &scope).await?, format, out).await });
+        let mut task = self.threads.spawn(async move {
+            match write_results(source.answer(query, as_of).await?, format, out).await {
+                Ok(()) => Ok(()),
+                Err(OutputError::Query(refusal)) => Err(refusal.into()),
+                Err(OutputError::Write(error)) => Err(anyhow::Error::new(error).context("cannot write the results")),
+            }
+        });
         let outcome = tokio::select! {
             outcome = &mut task => Some(outcome),
             _ = tokio::signal::ctrl_c() => None,
         };
         spinner.finish_and_clear();
         match outcome.transpose()? {
-            Some(Ok(())) => Ok(()),
-            Some(Err(OutputError::Query(refusal))) => Err(refusal.into()),
-            Some(Err(OutputError::Write(error))) => Err(anyhow::Error::new(error).context("cannot write the results")),
+            Some(outcome) => outcome,
             None => {
                 task.abort();
                 let _cancelled_or_stuck = tokio::time::timeout(TIDY_WITHIN, task).await;
@@ -126,11 +149,4 @@ fn statements(mut script: String) -> Vec<String> {
 /// A query may start with a `--` comment, but a mistyped flag is no query.
 fn query(text: &str) -> Result<String, &'static str> {
     if text.starts_with('-') && !text.contains('\n') { Err("there is no such flag") } else { Ok(text.to_owned()) }
-}
-
-fn past_moment(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = || text.trim_end_matches("ago").parse::<Period>().map(|period| period.before(time::now()));
-    time::parse_moment(text).or_else(|_| ago()).map_err(|_| {
-        "give a time with an offset (`2031-05-17T09:30:00Z`), a date, which means its 00:00 UTC, or how long ago (`2h`)"
-    })
 }

@@ -118,7 +118,10 @@ async fn a_restored_folder_reissues_no_key_that_was_made_after_its_backup() {
 
     let restored = site.with("data_dir", site.path("copy"));
     restored.start(["api"]).await.upload("someone else's").await;
-    assert_eq!(restored.stores().await.index.find(lost.key.parse().unwrap()).await.unwrap(), Standing::Unknown);
+    assert_eq!(
+        restored.stores().await.index.find(restored.stored_key(&lost.key).await).await.unwrap(),
+        Standing::Unknown
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -129,7 +132,7 @@ async fn a_running_backup_holds_off_trims_and_erasures_but_not_uploads() {
     let backup = File::open(site.settings().data_dir.join("backup.lock")).unwrap();
     backup.lock().unwrap();
 
-    let key = node.upload("text").await.key.parse().unwrap();
+    let key = site.stored_key(&node.upload("text").await.key).await;
     let trim_and_erase =
         async || [stores.log.trim(Topic::Pastes, &[(0, 1)].into()).await, stores.blobs.erase(key).await];
     for outcome in trim_and_erase().await {

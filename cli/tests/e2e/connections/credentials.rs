@@ -33,7 +33,7 @@ async fn a_cluster_runs_on_tls_sasl_and_the_aws_chain_and_tells_no_secret() {
     let node = keyless(&["up"]).env("AWS_PROFILE", "ours").env("RUST_LOG", "debug").start().await;
     let paste = node.upload("sealed").await;
     site.drained().await;
-    assert_eq!(site.stores().await.blobs.get(paste.key.parse().unwrap()).await.unwrap().unwrap(), "sealed");
+    assert_eq!(site.stores().await.blobs.get(site.stored_key(&paste.key).await).await.unwrap().unwrap(), "sealed");
 
     let count = || keyless(&["sql", "SELECT count(*) AS n FROM pastes", "--format", "csv"]);
     let by_variables = count().env("AWS_ACCESS_KEY_ID", &id).env("AWS_SECRET_ACCESS_KEY", &secret);

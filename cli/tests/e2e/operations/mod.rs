@@ -10,7 +10,7 @@ mod retention;
 
 use serde_json::json;
 
-use crate::support::{Client, Site, Uploaded};
+use crate::support::{Client, Site, Uploaded, stored_key};
 
 /// A node's client with a producer's key.
 async fn producer(site: &Site, node: &Client) -> Client {
@@ -28,9 +28,9 @@ async fn apply_copy(site: &Site) {
 }
 
 async fn have_objects(site: &Site, pastes: impl IntoIterator<Item = &Uploaded>) -> Vec<bool> {
-    let (blobs, mut found) = (site.stores().await.blobs, Vec::new());
+    let (stores, mut found) = (site.stores().await, Vec::new());
     for paste in pastes {
-        found.push(blobs.get(paste.key.parse().unwrap()).await.unwrap().is_some());
+        found.push(stores.blobs.get(stored_key(&stores, &paste.key)).await.unwrap().is_some());
     }
     found
 }

@@ -78,7 +78,8 @@ async fn of_two_workers_the_one_that_keeps_longer_and_the_one_that_erases_sooner
     let blobs = site.stores().await.blobs;
     for _ in 0..2 {
         let paste = keeper.upload("brief").await;
-        let is_stored = async || blobs.get(paste.key.parse().unwrap()).await.unwrap().is_some();
+        let key = site.stored_key(&paste.key).await;
+        let is_stored = async || blobs.get(key).await.unwrap().is_some();
         until("it is stored", &is_stored).await;
         keeper.delete(&paste).await.expect(204);
         until("it is erased", async || !is_stored().await).await;

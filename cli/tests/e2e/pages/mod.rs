@@ -1,8 +1,11 @@
 //! The pages, in a real browser. Each story is told in `python/browser.py`, and fails on any error in the console.
 
+mod slow_link;
+
 use serde_json::json;
 use spillway_domain::log::Topic;
 
+use self::slow_link::SlowLink;
 use crate::support::Site;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -44,4 +47,21 @@ async fn everything_works_with_javascript_off() {
         node.get(&format!("/raw/{}", seen[gone].as_str().unwrap())).await.expect(404);
     }
     assert_eq!(site.consumer("events").await["state"], "paused");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn on_a_slow_link_double_clicks_reloads_and_back_do_no_harm_with_or_without_javascript() {
+    for story in ["impatient", "impatient_without_scripts"] {
+        let site = Site::embedded();
+        let node = site.start(["api"]).await;
+        let (link, api_key) = (SlowLink::to(&node.url).await, site.add_user("root", "admin").await);
+        let seen = site.python("browser.py", &[story, &link.url, &api_key]).await;
+
+        let reports = node.signed_in(seen["api_key"].as_str().unwrap()).get("/api/v1/admin/reports").await.json();
+        let report = &reports["items"][0];
+        assert_eq!((&report["paste"]["key"], &report["count"]), (&seen["reported"], &json!(1)), "{story}");
+        site.run(["maintain"]).await;
+        assert_eq!(site.count("pastes").await, 2, "{story}");
+    }
 }

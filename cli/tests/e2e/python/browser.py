@@ -4,11 +4,13 @@ import json
 import re
 import shutil
 import sys
+import time
 from pathlib import Path
 
 from playwright.sync_api import Page, expect, sync_playwright
 
 PATIENCE_MS = 90_000
+BETWEEN_CLICKS_S = 0.15
 STAY_OFF_THE_NETWORK = [
     "--disable-gpu",
     "--disable-quic",
@@ -35,7 +37,7 @@ def follow(page: Page, name: str) -> None:
 
 def key_of(page: Page) -> str:
     """Of the paste whose page is loading."""
-    page.wait_for_url(re.compile(r"/[\w-]{7}$"))
+    page.wait_for_url(re.compile(r"/[\w-]{22}$"))
     return page.url.rsplit("/", 1)[1]
 
 
@@ -155,15 +157,70 @@ def without_scripts(page: Page, api_key: str) -> dict[str, str]:
     return seen
 
 
+def double_click(page: Page, name: str) -> None:
+    """With a pause between the clicks, in which the first request is on its way."""
+    box = page.get_by_role("button", name=name, exact=True).bounding_box()
+    assert box
+    for _ in range(2):
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        time.sleep(BETWEEN_CLICKS_S)
+
+
+def impatient(page: Page, api_key: str) -> dict[str, str]:
+    write(page, "the secret")
+    page.get_by_label("Burn after reading").check()
+    double_click(page, "Create paste")
+    burnt = key_of(page)
+    expect(page.get_by_role("link", name="Delete")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_label("Text", exact=True)).to_have_value("")
+    page.goto(f"/raw/{burnt}")
+    double_click(page, "Open and burn")
+    expect(page.locator("#text")).to_have_text("the secret")
+
+    write(page, "to report")
+    double_click(page, "Create paste")
+    reported = key_of(page)
+    follow(page, "Report")
+    page.get_by_label("What is wrong with it?").fill("spam")
+    double_click(page, "Send the report")
+    expect(page.get_by_role("heading")).to_have_text("Thank you")
+    page.reload()
+    expect(page.get_by_role("heading")).to_have_text("Thank you")
+
+    log_in(page, api_key, "/account")
+    page.get_by_label("What is the key for?").fill("laptop")
+    double_click(page, "Make a key")
+    made = page.get_by_label("New API key").input_value()
+    page.reload()
+    expect(page.locator(".entries li .name")).to_have_text(["first key", "laptop"])
+    page.get_by_label("New password").fill("a long password")
+    double_click(page, "Set the password")
+    expect(page.locator("main")).to_contain_text("Your password is set")
+    follow(page, "My pastes")
+    expect(page.get_by_role("heading")).to_have_text("My pastes")
+    return {"reported": reported, "api_key": made}
+
+
 def main(name: str, url: str, *arguments: str) -> None:
-    story = {"visitor": visitor, "admin": admin, "without_scripts": without_scripts}[name]
+    story = {
+        "visitor": visitor,
+        "admin": admin,
+        "without_scripts": without_scripts,
+        "impatient": impatient,
+        "impatient_without_scripts": impatient,
+    }[name]
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         chromium = shutil.which("chromium")
-        browser = playwright.chromium.launch(executable_path=chromium, args=STAY_OFF_THE_NETWORK)
+        browser = playwright.chromium.launch(
+            executable_path=chromium,
+            args=STAY_OFF_THE_NETWORK,
+            ignore_default_args=["--disable-back-forward-cache"],
+        )
         page = browser.new_page(
             base_url=url,
-            java_script_enabled=story is not without_scripts,
+            java_script_enabled=not name.endswith("without_scripts"),
             permissions=["clipboard-read", "clipboard-write"],
             reduced_motion="reduce",
         )

@@ -5,7 +5,7 @@ use std::path::Path;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{Reply, Site, Stack, Uploaded, repository};
+use crate::support::{Contents, Reply, Site, Stack, Uploaded, repository};
 
 const RELEASE: &str = "ac89db0";
 
@@ -64,6 +64,7 @@ async fn assert_whole(site: &Site, facts: &toml::Table) {
     node.delete(&Uploaded { key: fact("expiring", "key"), delete_token: fact("expiring", "token") }).await.expect(204);
     node.signed_in(&fact("producer", "api_key")).post_events([json!({ "kind": "visit" })]).await;
     let new = node.upload("new").await;
+    assert_eq!([fact("logged", "key").len(), new.key.len()], [7, 22]);
     node.stop().await;
 
     assert_eq!(site.consumer("errors").await["state"], "paused");
@@ -90,6 +91,15 @@ async fn assert_whole(site: &Site, facts: &toml::Table) {
         json!([{ "reads": 6, "likes": 2 }])
     );
     assert!(site.run(["snapshot", "verify", "kept"]).await.contains("intact"));
+    // The release gave a user the visitor that they had with no login, and kept rejects unredacted.
+    assert_eq!(site.count("events WHERE (user_id IS NOT NULL OR kind = 'delete') AND agent IS NOT NULL").await, 0);
+    assert_eq!(
+        site.count("events a JOIN events b USING (visitor) WHERE a.kind = 'delete' AND b.kind = 'read'").await,
+        0
+    );
+    let contents = Contents::of(&site).await;
+    assert!(!contents.holding("curl/").iter().any(|place| place.contains("kind=delete")));
+    assert!(!contents.holding("first").iter().any(|place| place.starts_with("lake/snapshots/kept/rejected")));
 
     let node = site.with("memcached.nodes", "").start(["api"]).await;
     assert_eq!(node.read(&fact("logged", "key")).await, "the logged paste");

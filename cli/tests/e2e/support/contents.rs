@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
+use arrow::array::AsArray;
+use arrow::util::pretty::pretty_format_batches;
+use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{ObjectStore, ObjectStoreExt};
-
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use spillway_domain::log::{Position, Topic};
 use spillway_domain::settings::{Cassandra, S3};
 
@@ -47,7 +50,11 @@ impl Contents {
     }
 
     fn add(&mut self, place: String, bytes: &[u8]) {
-        self.0.push(Item { place, text: String::from_utf8_lossy(bytes).into_owned(), bytes: bytes.len() });
+        let mut text = String::from_utf8_lossy(bytes).into_owned();
+        if bytes.starts_with(b"PAR1") {
+            text += &decode_parquet(bytes);
+        }
+        self.0.push(Item { place, text, bytes: bytes.len() });
     }
 
     fn add_folder(&mut self, top: &Path, folder: &Path) {
@@ -83,6 +90,16 @@ impl Contents {
             }
         }
     }
+}
+
+/// Compression hides the values from a search of the bytes.
+fn decode_parquet(bytes: &[u8]) -> String {
+    let batches = ParquetRecordBatchReader::try_new(Bytes::copy_from_slice(bytes), 1024).unwrap();
+    let batches: Vec<_> = batches.map(Result::unwrap).collect();
+    let columns = batches.iter().flat_map(|batch| batch.columns());
+    let binaries = columns.filter_map(|column| column.as_binary_opt::<i32>());
+    let raw: String = binaries.map(|column| String::from_utf8_lossy(column.value_data())).collect();
+    raw + &pretty_format_batches(&batches).unwrap().to_string()
 }
 
 pub fn bucket(s3: &S3, name: &str) -> AmazonS3 {

@@ -19,7 +19,7 @@ pub use self::contents::{Contents, bucket};
 pub use self::process::Process;
 pub use self::proxy::{Conduct, Fault, S3Proxy};
 pub use self::restore::{SavedIndex, SavedLog, cassandra, lock_database};
-pub use self::site::{Site, repository};
+pub use self::site::{Site, repository, stored_key};
 pub use self::stack::{Stack, free_address};
 pub use self::wait::{PATIENCE, eventually, until, within};
 

@@ -9,6 +9,8 @@ use figment::Figment;
 use figment::providers::{Format, Serialized, Toml};
 use serde_json::Value;
 use spillway_domain::Stores;
+use spillway_domain::key::PasteKey;
+use spillway_domain::link_key::LinkCipher;
 use spillway_domain::settings::{Profile, Settings};
 use tempfile::TempDir;
 
@@ -85,6 +87,10 @@ impl Site {
     /// The site's stores, opened in the test's own process.
     pub async fn stores(&self) -> Stores {
         spillway_backends::open(&self.settings()).await.unwrap()
+    }
+
+    pub async fn stored_key(&self, link: &str) -> PasteKey {
+        stored_key(&self.stores().await, link)
     }
 
     /// A place for the story's own files. Commands run in this folder.
@@ -181,6 +187,11 @@ impl Site {
             .env("SITE", serde_json::to_string(&self.settings()).unwrap());
         serde_json::from_str(&command.succeeds().await).unwrap()
     }
+}
+
+/// What the stores keep a paste under, given the key in its link.
+pub fn stored_key(stores: &Stores, link: &str) -> PasteKey {
+    LinkCipher::new(&stores.install).resolve(link.parse().unwrap()).unwrap()
 }
 
 pub fn repository() -> &'static Path {

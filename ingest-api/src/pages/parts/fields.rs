@@ -9,13 +9,13 @@ use crate::problem::Problem;
 use crate::write::form::Form;
 
 /// Room for the longest query, with each byte spelt as three.
-const LIMIT: Limit = Limit { bytes: 256 << 10, rule: "this form is at most 256 KiB" };
+pub const FIELDS_LIMIT: Limit = Limit { bytes: 256 << 10, rule: "this form is at most 256 KiB" };
 
-pub struct Fields(Form);
+pub struct Fields(pub Form);
 
 impl Fields {
     pub async fn receive(node: &Node, request: &HttpRequest, payload: Payload) -> Result<Self, Problem> {
-        Form::receive(node, request, payload, LIMIT).await.map(Self)
+        Form::receive(node, request, payload, FIELDS_LIMIT).await.map(Self)
     }
 
     /// Empty if it was not sent.

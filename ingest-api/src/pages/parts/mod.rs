@@ -7,7 +7,7 @@ pub mod words;
 
 use maud::{Markup, html};
 
-pub use self::fields::Fields;
+pub use self::fields::{FIELDS_LIMIT, Fields};
 pub use self::icon::Icon;
 use crate::problem::Problem;
 

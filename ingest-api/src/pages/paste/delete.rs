@@ -3,7 +3,7 @@
 use actix_web::cookie::time::Duration;
 use actix_web::cookie::{Cookie, SameSite};
 use actix_web::http::StatusCode;
-use actix_web::web::{Data, Payload};
+use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use maud::html;
 use spillway_domain::accounts::Role;
@@ -12,11 +12,13 @@ use spillway_domain::time;
 
 use crate::node::Node;
 use crate::pages::frame::Frame;
+use crate::pages::once::token_field;
 use crate::pages::parts::{Fields, Icon, complaint};
 use crate::problem::Problem;
 use crate::read::Reading;
+use crate::remove;
 use crate::write::Receipt;
-use crate::{callers, remove};
+use crate::write::form::Form;
 
 const COOKIE: &str = "spillway_token";
 const LONGEST_KEEP: Duration = Duration::days(365);
@@ -27,7 +29,7 @@ pub fn keepsake(frame: &Frame<'_>, receipt: &Receipt) -> Cookie<'static> {
     Cookie::build(COOKIE, frame.node.stores.install.delete_token(receipt.key))
         .path(frame.to(format_args!("/{}", receipt.key)))
         .max_age(left.map_or(LONGEST_KEEP, |left| left.min(LONGEST_KEEP)))
-        .secure(frame.node.links.origin.starts_with("https:"))
+        .secure(frame.node.links.is_https())
         .http_only(true)
         .same_site(SameSite::Lax)
         .finish()
@@ -35,7 +37,7 @@ pub fn keepsake(frame: &Frame<'_>, receipt: &Receipt) -> Cookie<'static> {
 
 pub fn is_author(frame: &Frame<'_>, paste: &Paste) -> bool {
     let is_owner = frame.viewer.as_ref().is_some_and(|viewer| paste.owner.as_ref() == Some(&viewer.name));
-    is_owner || kept_token(frame).is_some_and(|token| frame.node.stores.install.is_delete_token(paste.key, &token))
+    is_owner || kept_token(frame).is_some_and(|token| frame.node.stores.install.is_delete_token(paste.link, &token))
 }
 
 fn kept_token(frame: &Frame<'_>) -> Option<String> {
@@ -47,13 +49,12 @@ pub async fn confirm(node: Data<Node>, request: HttpRequest) -> Result<HttpRespo
     Ok(question(&frame, &Reading::open(&node, &request).await?.row.paste, None))
 }
 
-pub async fn delete(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    callers::refuse_cross_site(&node, &request)?;
+pub async fn delete(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
     let frame = Frame::open(&node, &request).await?;
-    let typed = Fields::receive(&node, &request, payload).await?.get("token");
+    let typed = Fields(form).get("token");
     let token = if typed.is_empty() { kept_token(&frame).unwrap_or_default() } else { typed };
     let row = Reading::open(&node, &request).await?.row;
-    match remove::delete(&node, &request, row.paste.key, Some(token.trim())).await {
+    match remove::delete(&node, &request, row.paste.link, Some(token.trim())).await {
         Err(problem) if problem.status == StatusCode::FORBIDDEN => {
             let problem = Problem::new(problem.status, "that is not this paste's delete token");
             return Ok(question(&frame, &row.paste, Some(&problem)));
@@ -73,9 +74,10 @@ pub async fn delete(node: Data<Node>, request: HttpRequest, payload: Payload) ->
 
 fn question(frame: &Frame<'_>, paste: &Paste, refusal: Option<&Problem>) -> HttpResponse {
     let content = html! {
-        form.card.sheet method="post" action=(frame.to(format_args!("/{}/delete", paste.key))) {
+        form.card.sheet method="post" action=(frame.to(format_args!("/{}/delete", paste.link))) {
+            (token_field())
             h1 { "Delete this paste?" }
-            p.quiet { code { (paste.key.as_str()) } " will be gone for everyone, and cannot be brought back." }
+            p.quiet { code { (paste.link.as_str()) } " will be gone for everyone, and cannot be brought back." }
             (complaint(refusal))
             @if !is_author(frame, paste) && !frame.viewer_is(Role::Admin) {
                 label.field { "Delete token" input name="token" required autofocus autocomplete="off"; }
@@ -85,7 +87,7 @@ fn question(frame: &Frame<'_>, paste: &Paste, refusal: Option<&Problem>) -> Http
             }
             div.actions {
                 button.danger { "Delete" }
-                a.button href=(frame.to(format_args!("/{}", paste.key))) { "Keep it" }
+                a.button href=(frame.to(format_args!("/{}", paste.link))) { "Keep it" }
             }
         }
     };

@@ -17,14 +17,14 @@ use crate::read::{Reading, key_in_path};
 const ESCAPED_IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 pub fn name(paste: &Paste) -> String {
-    file_name(paste).map_or_else(|| format!("{}.txt", paste.key), str::to_owned)
+    file_name(paste).map_or_else(|| format!("{}.txt", paste.link), str::to_owned)
 }
 
 pub async fn download(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let reading = Reading::open(&node, &request).await?;
     let paste = &reading.row.paste;
     if paste.burn {
-        return Ok(Frame::reopen(&node, &request).redirect(format_args!("/{}", paste.key)).finish());
+        return Ok(Frame::reopen(&node, &request).redirect(format_args!("/{}", paste.link)).finish());
     }
     let disposition = format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(&name(paste), ESCAPED_IN_A_NAME));
     let body = reading.body().await?;

@@ -1,5 +1,6 @@
 //! The pages of one paste, from its making to its end.
 
+pub mod burn;
 pub mod delete;
 pub mod files;
 pub mod new;

@@ -1,6 +1,6 @@
 //! The form for a new paste: blank, filled from another paste, or handed back with a complaint.
 
-use actix_web::web::{Data, Payload};
+use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use maud::{Markup, html};
@@ -10,9 +10,9 @@ use spillway_domain::time::{Lifetime, Period};
 
 use super::delete;
 use crate::body::{Body, Limit};
-use crate::callers;
 use crate::node::Node;
 use crate::pages::frame::Frame;
+use crate::pages::once::token_field;
 use crate::pages::parts::{Icon, complaint, words};
 use crate::problem::Problem;
 use crate::read::Reading;
@@ -20,7 +20,7 @@ use crate::write::form::Form;
 use crate::write::{ENVELOPE_BYTES, PASTE_LIMIT, Receipt, Upload};
 
 /// A browser sends each line end of a text box as two bytes.
-const LIMIT: Limit = Limit { bytes: 2 * PASTE_LIMIT.bytes + ENVELOPE_BYTES, ..PASTE_LIMIT };
+pub const LIMIT: Limit = Limit { bytes: 2 * PASTE_LIMIT.bytes + ENVELOPE_BYTES, ..PASTE_LIMIT };
 
 const DAY: u64 = 24 * 60 * 60;
 const LIFETIME_SECONDS: [u64; 6] = [600, 3600, DAY, 7 * DAY, 30 * DAY, 365 * DAY];
@@ -56,7 +56,7 @@ pub async fn fork(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
     let reading = Reading::open(&node, &request).await?;
     let paste = &reading.row.paste;
     if paste.burn {
-        return Ok(frame.redirect(format_args!("/{}", paste.key)).finish());
+        return Ok(frame.redirect(format_args!("/{}", paste.link)).finish());
     }
     let draft = Draft {
         text: String::from_utf8_lossy(&reading.body().await?).into_owned(),
@@ -71,11 +71,8 @@ pub async fn fork(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
     Ok(page)
 }
 
-pub async fn create(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    callers::refuse_cross_site(&node, &request)?;
+pub async fn create(node: Data<Node>, request: HttpRequest, sent: Form) -> Result<HttpResponse, Problem> {
     let frame = Frame::open(&node, &request).await?;
-    // Received before any other check, so that a refusal can hand the text back.
-    let sent = Form::receive(&node, &request, payload, LIMIT).await?;
     let draft = Draft::from(&sent);
     Ok(match store(&frame, sent, &draft).await {
         Ok(receipt) => {
@@ -134,9 +131,11 @@ fn form(frame: &Frame<'_>, draft: &Draft, refusal: Option<&Problem>) -> Markup {
         } @else {
             (complaint(refusal))
         }
+        // With `autocomplete`, a browser would keep the text in its history, and Back would show it.
         form.card.composer method="post" action=(frame.to("/new")) enctype="multipart/form-data"
-            data-max-bytes=(MAX_PASTE_BYTES) {
-            input.title name="title" value=(draft.title) maxlength=(MAX_TITLE_CHARS) dir="auto" autocomplete="off"
+            autocomplete="off" data-max-bytes=(MAX_PASTE_BYTES) {
+            (token_field())
+            input.title name="title" value=(draft.title) maxlength=(MAX_TITLE_CHARS) dir="auto"
                 placeholder="Title (optional)" aria-label="Title";
             // A browser drops a line end that comes straight after the tag.
             textarea name="text" dir="auto" spellcheck="false" autocapitalize="off" autofocus aria-label="Text"

@@ -1,27 +1,27 @@
 //! Reporting a paste to the admins.
 
-use actix_web::web::{Data, Payload};
+use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use maud::html;
-use spillway_domain::key::PasteKey;
+use spillway_domain::link_key::LinkKey;
 
 use crate::abuse::{self, MAX_REASON_CHARS};
-use crate::callers;
 use crate::node::Node;
 use crate::pages::frame::Frame;
+use crate::pages::once::token_field;
 use crate::pages::parts::{Fields, Icon, complaint};
 use crate::problem::Problem;
 use crate::read::{Reading, key_in_path};
+use crate::write::form::Form;
 
-pub async fn form(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+pub async fn show_form(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let frame = Frame::open(&node, &request).await?;
-    Ok(question(&frame, Reading::open(&node, &request).await?.row.paste.key, "", None))
+    Ok(question(&frame, Reading::open(&node, &request).await?.row.paste.link, "", None))
 }
 
-pub async fn send(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    callers::refuse_cross_site(&node, &request)?;
+pub async fn send(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
     let (frame, key) = (Frame::open(&node, &request).await?, key_in_path(&request)?);
-    let reason = Fields::receive(&node, &request, payload).await?.get("reason").replace("\r\n", "\n");
+    let reason = Fields(form).get("reason").replace("\r\n", "\n");
     if let Err(problem) = abuse::report(&node, &request, key, &reason).await {
         return Ok(question(&frame, key, &reason, Some(&problem)));
     }
@@ -36,9 +36,10 @@ pub async fn send(node: Data<Node>, request: HttpRequest, payload: Payload) -> R
     Ok(frame.page("Reported", content))
 }
 
-fn question(frame: &Frame<'_>, key: PasteKey, reason: &str, refusal: Option<&Problem>) -> HttpResponse {
+fn question(frame: &Frame<'_>, key: LinkKey, reason: &str, refusal: Option<&Problem>) -> HttpResponse {
     let content = html! {
         form.card.sheet method="post" action=(frame.to(format_args!("/{key}/report"))) {
+            (token_field())
             h1 { "Report this paste" }
             p.quiet {
                 "Tell this server's admins about spam, leaked secrets, or anything else that should not be here."

@@ -10,7 +10,7 @@ use spillway_domain::time;
 use super::title;
 use crate::node::Node;
 use crate::pages::frame::Frame;
-use crate::pages::parts::{chart, words};
+use crate::pages::parts::{Icon, chart, words};
 use crate::problem::Problem;
 use crate::read::Reading;
 use crate::stats;
@@ -48,25 +48,27 @@ pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
     let frame = Frame::open(&node, &request).await?;
     let row = Reading::open(&node, &request).await?.row;
     let paste = &row.paste;
-    let stats = stats::of_paste(&node, &request, paste.key).await?;
+    let stats = stats::of_paste(&node, &request, paste.link).await?;
+    let warning = stats::warning(&node).await?;
 
     let (asked_measure, asked_window) = (frame.query("of"), frame.query("over"));
     let measure = MEASURES.iter().find(|it| asked_measure.as_deref() == Some(it.name)).unwrap_or(&MEASURES[0]);
     let window = WINDOWS.iter().find(|it| asked_window.as_deref() == Some(it.name)).unwrap_or(&WINDOWS[0]);
-    let link = |of: &str, over: &str| frame.to(format_args!("/{}/stats?of={of}&over={over}", paste.key));
+    let link = |of: &str, over: &str| frame.to(format_args!("/{}/stats?of={of}&over={over}", paste.link));
     let plotted = format!("{} by {}, UTC", measure.name, window.bar_name);
     let bars = bars(&stats.hours, measure, window);
     // The title of a burn paste is for its one reader.
-    let name = if paste.burn { paste.key.as_str() } else { title(paste) };
+    let name = if paste.burn { paste.link.as_str() } else { title(paste) };
 
     let content = html! {
         header.heading {
-            h1 { a href=(frame.to(format_args!("/{}", paste.key))) dir="auto" { (name) } }
+            h1 { a href=(frame.to(format_args!("/{}", paste.link))) dir="auto" { (name) } }
             ul.facts {
                 li { "Made " (words::moment(paste.created_at)) }
                 @if let Some(read) = stats.last_accessed { li { "last read " (words::moment(read)) } }
             }
         }
+        @if let Some(warning) = warning { p.notice.warn { (Icon::Warning) span { (words::sentence(warning)) } } }
         nav.tiles aria-label="Totals" {
             @for Measure { name, of } in &MEASURES {
                 a.card.tile href=(link(name, window.name)) aria-current=[(*name == measure.name).then_some("true")] {

@@ -1,22 +1,20 @@
-//! A paste's own page, and the question that comes before a burn.
+//! A paste's own page.
 
 use std::time::Duration;
 
-use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{Markup, html};
 use spillway_domain::paste::Paste;
 use spillway_domain::time::{self, Period};
 
-use super::{badges, delete, facts, file_name, files, title};
-use crate::callers;
+use super::{badges, burn, delete, facts, file_name, files, title};
 use crate::node::Node;
 use crate::pages::frame::Frame;
 use crate::pages::paint::{MAX_NUMBERED_LINES, Painting};
 use crate::pages::parts::{Icon, copyable, words};
 use crate::problem::Problem;
-use crate::read::{Reading, key_in_path};
+use crate::read::Reading;
 
 /// For this long, its author is shown the link to pass on.
 const FRESH_FOR: Period = Period(Duration::from_secs(60));
@@ -26,22 +24,16 @@ pub async fn show(node: &Node, request: &HttpRequest, extension: Option<&str>) -
     let frame = Frame::open(node, request).await?;
     let reading = Reading::open(node, request).await?;
     if reading.row.paste.burn {
-        return Ok(frame.page("Burn after reading", ask(&frame, &reading.row.paste)));
+        return Ok(burn::ask(&frame, &reading.row.paste));
     }
     serve(&frame, reading, extension).await
 }
 
-/// The answer to the question. Link previews send no POST.
-pub async fn burn(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    callers::refuse_cross_site(&node, &request)?;
-    serve(&Frame::open(&node, &request).await?, Reading::open(&node, &request).await?, None).await
-}
-
-pub async fn ask_again(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    Ok(Frame::reopen(&node, &request).redirect(format_args!("/{}", key_in_path(&request)?)).finish())
-}
-
-async fn serve(frame: &Frame<'_>, reading: Reading<'_>, extension: Option<&str>) -> Result<HttpResponse, Problem> {
+pub(super) async fn serve(
+    frame: &Frame<'_>,
+    reading: Reading<'_>,
+    extension: Option<&str>,
+) -> Result<HttpResponse, Problem> {
     let (node, paste) = (frame.node, &reading.row.paste);
     let (paste_id, body) = (paste.id, reading.body().await?);
     let is_binary = body.contains(&0) && str::from_utf8(&body).is_err();
@@ -56,38 +48,17 @@ async fn serve(frame: &Frame<'_>, reading: Reading<'_>, extension: Option<&str>)
     Ok(page)
 }
 
-/// It shows nothing that the author wrote, not even the title.
-fn ask(frame: &Frame<'_>, paste: &Paste) -> Markup {
-    let (key, is_author) = (paste.key, delete::is_author(frame, paste));
-    html! {
-        section.card.message.fiery {
-            (Icon::Flame)
-            h1 { "This paste can be read only once" }
-            @if is_author {
-                p { "Pass this link on. The first person to open the paste destroys it, and that includes you." }
-                (copyable("link", "Link", &frame.node.links.of(frame.request).paste(key)))
-            } @else {
-                p { "Opening it destroys it. Be ready to copy what you need." }
-            }
-            form.actions method="post" action=(frame.to(format_args!("/{key}/burn"))) {
-                button.primary[!is_author] { "Open and burn" }
-                @if is_author { a.button href=(frame.to(format_args!("/{key}/delete"))) { "Delete" } }
-            }
-        }
-    }
-}
-
 /// There is no `painting` of what is not text.
 fn content(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Painting>) -> Markup {
-    let route = |page: &str| frame.to(format_args!("/{}/{page}", paste.key));
+    let route = |page: &str| frame.to(format_args!("/{}/{page}", paste.link));
     html! {
         @if paste.burn {
-            p.notice.warn {
+            p.notice.warn data-burnt {
                 (Icon::Flame) span { "This paste is burnt. Once you leave this page, it is gone for good." }
             }
         } @else if paste.created_at > FRESH_FOR.before(time::now()) && delete::is_author(frame, paste) {
             div.notice.good {
-                (Icon::Tick) span { "Pasted." } (copyable("fresh", "Link", &frame.node.links.of(frame.request).paste(paste.key)))
+                (Icon::Tick) span { "Pasted." } (copyable("fresh", "Link", &frame.node.links.of(frame.request).paste(paste.link)))
             }
         }
         header.heading {
@@ -122,7 +93,7 @@ fn content(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Pain
 
 /// Its switches are check boxes that the style sheet reads, so they need no script and no second request.
 fn toolbar(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Painting>) -> Markup {
-    let key = paste.key;
+    let key = paste.link;
     let route = |page: &str| frame.to(format_args!("/{key}/{page}"));
     // The server no longer has a burnt paste, so its link carries the bytes.
     let download = match paste.burn {

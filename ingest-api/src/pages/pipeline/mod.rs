@@ -84,6 +84,7 @@ fn alarms(status: &Status) -> Markup {
                 span { "No worker is running, so records wait in the log. Start " code { "spillway worker" } "." }
             }
         }
+        @for warning in &status.warnings { p.notice.warn { (Icon::Warning) span { (words::sentence(warning)) } } }
         @if status.overdue_erasures > 0 {
             p.notice.bad { (Icon::Warning) span { (words::count(status.overdue_erasures, "erasure")) " overdue." } }
         }

@@ -9,7 +9,6 @@ use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
 use super::{account, admin, events, keys, logs, pastes, public, sql, trending};
-use crate::callers::COOKIE_NAME;
 use crate::node::Node;
 use crate::problem::{DOCUMENT_TYPE, Document};
 use crate::routes::{health, link, raw, upload};
@@ -57,14 +56,14 @@ static DESCRIPTION: LazyLock<Value> = LazyLock::new(|| {
     let mut description = json!(Api::openapi());
     description["components"]["securitySchemes"] = json!({
         "api_key": {"type": "http", "scheme": "bearer"},
-        "login": {"type": "apiKey", "in": "cookie", "name": COOKIE_NAME},
+        "login": {"type": "apiKey", "in": "cookie"},
     });
     for (path, operations) in members(&mut description["paths"]) {
         for (method, operation) in members(operations).filter(|(_, operation)| operation["tags"][0] != "node") {
             add_shared_answers(path, method, operation);
         }
         if path.contains("{key}") {
-            let schema = json!({"type": "string", "pattern": "^[A-Za-z0-9_-]{7}$"});
+            let schema = json!({"type": "string", "pattern": "^[A-Za-z0-9_-]{7}([A-Za-z0-9_-]{15})?$"});
             operations["parameters"] = json!([{"name": "key", "in": "path", "required": true, "schema": schema}]);
         }
     }
@@ -76,6 +75,7 @@ static DESCRIPTION: LazyLock<Value> = LazyLock::new(|| {
     responses((status = 200, description = "This document", body = Object)))]
 pub async fn describe(node: Data<Node>, request: HttpRequest) -> HttpResponse {
     let mut description = DESCRIPTION.clone();
+    description["components"]["securitySchemes"]["login"]["name"] = node.callers.cookie.name().into();
     description["servers"] = json!([{"url": node.links.of(&request).base}]);
     HttpResponse::Ok().json(description)
 }

@@ -7,7 +7,8 @@ use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use serde::Deserialize;
 use spillway_domain::accounts::Role;
-use spillway_domain::lakeside::analyst::Format;
+use spillway_domain::lakeside::analyst::{Format, Query};
+use spillway_domain::time;
 use utoipa::ToSchema;
 
 use crate::body::{self, Limit};
@@ -24,6 +25,9 @@ const FORMATS: [Format; 4] = [Format::Json, Format::Csv, Format::Arrow, Format::
 struct SqlQuery {
     #[schema(example = "SELECT kind, count(*) AS n FROM events GROUP BY kind")]
     query: String,
+    /// Reads the tables as they were then: an RFC 3339 time, a date, or how long ago.
+    #[schema(example = "2h")]
+    as_of: Option<String>,
 }
 
 #[derive(ToSchema)]
@@ -43,6 +47,7 @@ struct Rows {
             ("application/vnd.apache.arrow.stream"),
             ("application/vnd.apache.parquet"),
         )),
+        (status = 403, description = "The user lacks the role, or may not read that table"),
         (status = 406, description = "`Accept` names none of the formats"),
         (status = 422, description = "The query needs more than the `sql` settings allow"),
         (status = 429, description = "Too many queries, by this user or at once"),
@@ -51,8 +56,10 @@ pub async fn run_sql(node: Data<Node>, request: HttpRequest, payload: Payload) -
     let analyst = node.callers.require(&request, Role::Analyst).await?;
     node.limits.admit(Action::Sql, &request, Some(&analyst.name))?;
     let format = accepted_format(&request)?;
-    let SqlQuery { query } = body::json(&node, &request, payload, LIMIT).await?;
-    let result = node.lakeside.analyst.query(&query, format).await?;
+    let SqlQuery { query: sql, as_of } = body::json(&node, &request, payload, LIMIT).await?;
+    let as_of = as_of.as_deref().map(time::parse_past_moment).transpose();
+    let as_of = as_of.map_err(|rule| Problem::invalid(format!("`as_of` is not valid: {rule}")))?;
+    let result = node.lakeside.analyst.query(Query { sql, as_of, tables: analyst.tables }, format).await?;
 
     let reservation = node.budget.reserve(result.len())?;
     let (media_type, reply) = match format {

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use spillway_domain::Visibility;
-use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::key::PasteId;
+use spillway_domain::link_key::LinkKey;
 use spillway_domain::paste::Paste;
 use utoipa::{IntoParams, ToSchema};
 
@@ -13,7 +14,7 @@ use crate::list::Page;
 #[derive(Serialize, ToSchema)]
 pub struct Summary<'a> {
     #[schema(value_type = String)]
-    key: PasteKey,
+    key: LinkKey,
     #[schema(value_type = i64)]
     paste_id: PasteId,
     url: String,
@@ -35,10 +36,10 @@ pub struct Summary<'a> {
 impl<'a> Summary<'a> {
     pub fn new(paste: &'a Paste, links: &Urls) -> Self {
         Self {
-            key: paste.key,
+            key: paste.link,
             paste_id: paste.id,
-            url: links.paste(paste.key),
-            raw_url: links.raw(paste.key),
+            url: links.paste(paste.link),
+            raw_url: links.raw(paste.link),
             title: paste.title.as_deref(),
             syntax: paste.syntax.as_deref(),
             visibility: paste.visibility,

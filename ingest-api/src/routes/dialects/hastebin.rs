@@ -23,7 +23,7 @@ pub async fn create(node: Data<Node>, request: HttpRequest, payload: Payload) ->
 
 pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let reading = Reading::open(&node, &request).await?;
-    let (key, body) = (reading.row.paste.key, reading.body().await?);
+    let (key, body) = (reading.row.paste.link, reading.body().await?);
     let Ok(text) = str::from_utf8(&body) else {
         let cause =
             format!("this paste is not UTF-8, so JSON cannot hold it: read {}", node.links.of(&request).raw(key));

@@ -4,7 +4,7 @@ use std::time::Instant;
 use async_trait::async_trait;
 use bytes::Bytes;
 use spillway_domain::accounts::Role;
-use spillway_domain::lakeside::analyst::{Analyst, Column, Format, Preview, QueryError, Table};
+use spillway_domain::lakeside::analyst::{Analyst, Column, Format, Preview, Query, QueryError, Table, TableAccess};
 use spillway_domain::lakeside::console::{Console, ConsoleError, ConsumerStatus, Rejected, Status, TopicStatus};
 use spillway_domain::log::Topic;
 
@@ -20,16 +20,16 @@ fn column(is_number: bool) -> Column {
 
 #[async_trait]
 impl Analyst for Results {
-    async fn query(&self, _: &str, _: Format) -> Result<Bytes, QueryError> {
+    async fn query(&self, _: Query, _: Format) -> Result<Bytes, QueryError> {
         Err(QueryError::Busy)
     }
 
-    async fn preview(&self, _: &str, _: usize) -> Result<Preview, QueryError> {
+    async fn preview(&self, _: Query, _: usize) -> Result<Preview, QueryError> {
         let rows = self.0.iter().map(|number| vec![Some(MARKUP.to_owned()), number.map(str::to_owned)]).collect();
         Ok(Preview { columns: vec![column(false), column(true)], rows, more: true })
     }
 
-    async fn tables(&self) -> Result<Vec<Table>, QueryError> {
+    async fn tables(&self, _: &TableAccess) -> Result<Vec<Table>, QueryError> {
         Ok(vec![Table { name: MARKUP.into(), columns: vec![column(false)] }])
     }
 }
@@ -108,7 +108,7 @@ impl Console for Spike {
             tuning: None,
         };
         let topics = vec![TopicStatus { name: Topic::Events, partitions: Some(1), appended }];
-        Ok(Status { topics, consumers: vec![flow], workers: 2, disagreements: Vec::new(), overdue_erasures: 0 })
+        Ok(Status { topics, consumers: vec![flow], workers: 2, ..Status::default() })
     }
 
     async fn recent_rejects(&self, _: usize) -> Result<Vec<Rejected>, ConsoleError> {

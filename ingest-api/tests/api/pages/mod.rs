@@ -5,6 +5,7 @@ mod admin;
 mod composing;
 mod framing;
 mod painting;
+mod repeating;
 mod viewing;
 
 use reqwest::RequestBuilder;

@@ -11,6 +11,7 @@ use std::num::NonZeroUsize;
 
 use spillway_analytics::import::{Imported, Options};
 use spillway_analytics::sql::{Format, QueryThreads, Scope, write_results};
+use spillway_domain::lakeside::analyst::Query;
 
 use crate::rig::{Rig, name};
 
@@ -25,11 +26,13 @@ impl Rig {
     }
 
     async fn answer(&self, query: &str, format: Format) -> Result<Vec<u8>, String> {
-        let scope = Scope { as_of: None, limits: self.pipeline.settings.sql.clone(), threads: THREADS };
+        let scope = Scope { limits: self.pipeline.settings.sql.clone(), threads: THREADS };
         let (lake, query, threads) = (self.pipeline.lake.clone(), query.to_owned(), QueryThreads::new(scope.threads));
         let work = async move {
             let mut bytes = Vec::new();
-            write_results(lake.answer(&query, &scope).await?, format, &mut bytes).await.map(|()| bytes)
+            write_results(lake.answer(&Query { sql: query, ..Query::default() }, &scope).await?, format, &mut bytes)
+                .await
+                .map(|()| bytes)
         };
         threads.as_ref().unwrap().spawn(work).await.unwrap().map_err(|error| error.to_string())
     }

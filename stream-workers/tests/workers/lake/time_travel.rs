@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use spillway_analytics::import::{Mode, Options};
 use spillway_analytics::sql::{Format, Scope, write_results};
+use spillway_domain::lakeside::analyst::Query;
 use spillway_domain::time::{self, Period};
 
 use super::past::{HOUR, data_files, files_under, in_lake, redate_commit, set_modified};
@@ -34,7 +35,15 @@ async fn with_commits(hours: &[f64]) -> Rig {
 
 async fn version_as_of(rig: &Rig, hours: f64) -> Option<u64> {
     let (as_of, limits) = (Some(hours_ago(hours)), rig.pipeline.settings.sql.clone());
-    match rig.pipeline.lake.answer("SELECT * FROM t", &Scope { as_of, limits, threads: NonZeroUsize::MIN }).await {
+    match rig
+        .pipeline
+        .lake
+        .answer(
+            &Query { sql: "SELECT * FROM t".into(), as_of, ..Query::default() },
+            &Scope { limits, threads: NonZeroUsize::MIN },
+        )
+        .await
+    {
         Ok(rows) => {
             let mut json = Vec::new();
             write_results(rows, Format::Json, &mut json).await.unwrap();

@@ -15,6 +15,8 @@ use spillway_analytics::sql::{QueryThreads, Scope};
 
 use self::server::Postgres;
 use self::verdict::Verdict;
+use spillway_domain::lakeside::analyst::Query;
+
 use crate::rig::Rig;
 
 /// More than one, so that a query is planned in parts.
@@ -35,10 +37,13 @@ impl Pair {
     }
 
     async fn ours(&self, query: &str) -> Result<Vec<RecordBatch>, String> {
-        let scope = Scope { as_of: None, limits: self.rig.pipeline.settings.sql.clone(), threads: THREADS };
+        let scope = Scope { limits: self.rig.pipeline.settings.sql.clone(), threads: THREADS };
         let (lake, query) = (self.rig.pipeline.lake.clone(), query.to_owned());
         let work = async move {
-            let results = lake.answer(&query, &scope).await.map_err(|error| error.to_string())?;
+            let results = lake
+                .answer(&Query { sql: query, ..Query::default() }, &scope)
+                .await
+                .map_err(|error| error.to_string())?;
             results.try_collect().await.map_err(|error| error.to_string())
         };
         self.threads.spawn(work).await.unwrap_or_else(|panic| Err(panic.to_string()))

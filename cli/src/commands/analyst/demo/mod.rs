@@ -9,6 +9,7 @@ use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use anyhow::ensure;
 use spillway_domain::accounts::{self, Role};
 use spillway_domain::install::Stamp;
+use spillway_domain::lakeside::analyst::TableAccess;
 use spillway_domain::settings::{Profile, Settings};
 use spillway_domain::time::Lifetime;
 use spillway_ingest_api::NodeRole;
@@ -105,7 +106,7 @@ impl Demo {
 /// Returns their API key, which lives only as long as this process.
 async fn new_producer(pipeline: &Pipeline) -> anyhow::Result<String> {
     let name = format!("demo-{:08x}", rand::random::<u32>()).parse()?;
-    Ok(accounts::add_user(pipeline.stores.index.as_ref(), name, Role::Producer).await?)
+    Ok(accounts::add_user(pipeline.stores.index.as_ref(), name, Role::Producer, TableAccess::All).await?)
 }
 
 async fn store(pipeline: &Pipeline) -> anyhow::Result<()> {

@@ -11,7 +11,7 @@ use spillway_schemas::{EVENTS, decode_batch};
 
 use super::history::{Fate, Finding, History, Paste};
 use super::snapshot;
-use crate::support::{Client, Site};
+use crate::support::{Client, Site, stored_key};
 
 const READS_AT_ONCE: usize = 32;
 
@@ -113,7 +113,7 @@ async fn read_back(node: &Client, stores: &Stores, key: &str, paste: &Paste) -> 
         (Fate::Kept | Fate::InDoubt | Fate::RolledBack, 200) if reply.body == paste.text => None,
         (Fate::RolledBack, 404) => None,
         (Fate::Removed | Fate::InDoubt, 404) => {
-            let object = stores.blobs.get(key.parse().unwrap()).await.unwrap();
+            let object = stores.blobs.get(stored_key(stores, key)).await.unwrap();
             object.map(|_| Finding::NotGone(format!("the object of {key} is not erased")))
         }
         (Fate::Removed, _) => Some(Finding::NotGone(format!("{key} gets {reply:?}"))),

@@ -6,7 +6,8 @@ use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Serialize;
-use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::key::PasteId;
+use spillway_domain::link_key::LinkKey;
 use utoipa::ToSchema;
 
 use crate::body::{self, Body, Limit};
@@ -43,7 +44,7 @@ struct NewPaste {
 #[derive(Serialize, ToSchema)]
 struct PasteMade {
     #[schema(value_type = String)]
-    key: PasteKey,
+    key: LinkKey,
     #[schema(value_type = i64)]
     paste_id: PasteId,
     url: String,

@@ -26,7 +26,10 @@ struct Shown<'a> {
 
 /// Read a paste, which burns a burn paste
 #[utoipa::path(get, path = "/api/v1/pastes/{key}", tag = "pastes",
-    responses((status = 200, description = "The paste with its text", body = Shown)))]
+    responses(
+        (status = 200, description = "The paste with its text", body = Shown),
+        (status = 409, description = "It is a burn paste, and a browser or a link preview is asked first"),
+    ))]
 pub async fn show_paste(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let reading = Reading::open(&node, &request).await?;
     let json = {

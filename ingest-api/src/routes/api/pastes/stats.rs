@@ -21,6 +21,9 @@ struct Stats {
     last_accessed: Option<Timestamp>,
     /// The newest hours in which anything happened, oldest first.
     hours: Vec<Hour>,
+    /// Only if a figure is known to be off, and then why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<&'static str>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -53,5 +56,10 @@ impl From<statistics::Counts> for Counts {
 pub async fn paste_stats(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let PasteStats { total, last_accessed, hours } = stats::of_paste(&node, &request, key_in_path(&request)?).await?;
     let hours = hours.into_iter().map(|HourStats { hour, counts }| Hour { hour, counts: counts.into() }).collect();
-    Ok(HttpResponse::Ok().json(Stats { total: total.into(), last_accessed, hours }))
+    Ok(HttpResponse::Ok().json(Stats {
+        total: total.into(),
+        last_accessed,
+        hours,
+        warning: stats::warning(&node).await?,
+    }))
 }

@@ -1,0 +1,136 @@
+//! What a table keeps of its earlier versions: their files, and the least and greatest values of each in the log.
+//!
+//! Both functions take the table at a version that names nobody.
+
+use std::collections::HashSet;
+
+use deltalake::DeltaTable;
+use deltalake::checkpoints::create_checkpoint;
+use deltalake::kernel::{Action, Version};
+use deltalake::logstore::commit_uri_from_version;
+use futures::TryStreamExt;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde_json::{Value, json};
+use spillway_domain::failpoint::Failpoint;
+
+use super::{Mask, ParquetFile, Subject};
+use crate::fence::{history_start, move_fence};
+use crate::files::DataFile;
+use crate::journal::{commits, last_checkpoint};
+use crate::log_files::LogFiles;
+use crate::storage::{self, DRAFT_PREFIX, LOG_FOLDER};
+use crate::{LakeError, LakeResult};
+
+pub(super) async fn names_anyone(table: &DeltaTable, mask: &Mask, subject: &Subject) -> LakeResult<bool> {
+    let current = DataFile::paths(table)?;
+    for path in stored_files(table).await?.into_iter().filter(|path| !current.contains(path.as_ref())) {
+        // What cannot be read, such as a draft, may hold anything.
+        let check = async {
+            match ParquetFile::open(table.object_store(), path).await? {
+                Some(file) => file.names_anyone(mask, subject).await,
+                None => Ok(false),
+            }
+        };
+        if check.await.unwrap_or(true) {
+            return Ok(true);
+        }
+    }
+    // Statistics can outlive their file.
+    let is_named = |stats: Value| {
+        let extremes = ["minValues", "maxValues"].into_iter().filter_map(|it| stats[it].as_object()).flatten();
+        extremes.filter_map(|(column, value)| Some((subject.holds(column)?, value))).any(|(holds, value)| {
+            let name = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            mask.pseudonym(&name, holds, || i64::MIN).is_some()
+        })
+    };
+    let log = LogFiles::list(table).await?;
+    if let Some(&first) = log.checkpoints.first() {
+        let mut oldest = DeltaTable::new(table.log_store());
+        oldest.load_version(first).await?;
+        if DataFile::all(&oldest)?.iter().any(|file| !current.contains(&file.path) && is_named(file.stats())) {
+            return Ok(true);
+        }
+    }
+    let mut logged = commits(table, log.commits.into_keys().collect());
+    while let Some(actions) = logged.try_next().await? {
+        for action in actions.into_iter().flatten() {
+            if let Action::Add(file) = action
+                && !current.contains(&file.path)
+                && file.stats.and_then(|text| serde_json::from_str(&text).ok()).is_some_and(is_named)
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// Makes the version in hand the first. The files go last, so that after a crash they show that there is work left.
+pub(super) async fn cut(first: &DeltaTable) -> LakeResult<()> {
+    let (start, store) = (first.snapshot()?.version(), first.object_store());
+    // Listed before the fence moves, so that none of these can be committed later.
+    let mut unneeded = stored_files(first).await?;
+    let mut newest = first.clone();
+    move_fence(&mut newest, Some(start.max(history_start(first)?))).await?;
+    let needed = needed_since(first, newest.snapshot()?.version()).await?;
+
+    create_checkpoint(first, None).await?;
+    if last_checkpoint(first).await? < Some(start) {
+        return Err(LakeError::unavailable("another writer put back an older checkpoint"));
+    }
+    let log = LogFiles::list(first).await?;
+    let (mut old, last_deletable) = (Vec::new(), log.last_deletable());
+    for (version, path) in log.all.into_iter().filter(|(version, _)| *version < start) {
+        if Some(version) > last_deletable && path == commit_uri_from_version(Some(version)) {
+            strip_statistics(store.as_ref(), &path, &needed).await?;
+        } else {
+            old.push(path);
+        }
+    }
+    storage::delete(store.as_ref(), old).await?;
+    Failpoint::ForgetLogCut.reach();
+    unneeded.retain(|path| !needed.contains(path.as_ref()));
+    storage::delete(store.as_ref(), unneeded).await
+}
+
+/// The data files in the table's folder, committed or not.
+async fn stored_files(table: &DeltaTable) -> LakeResult<Vec<Path>> {
+    let mut files: Vec<Path> = table.object_store().list(None).map_ok(|file| file.location).try_collect().await?;
+    let is_data = |name: &str| name.ends_with(".parquet") || name.starts_with(DRAFT_PREFIX);
+    files.retain(|path| !path.as_ref().starts_with(LOG_FOLDER) && path.filename().is_some_and(is_data));
+    Ok(files)
+}
+
+async fn needed_since(first: &DeltaTable, last: Version) -> LakeResult<HashSet<String>> {
+    let (mut needed, mut later) =
+        (DataFile::paths(first)?, commits(first, (first.snapshot()?.version() + 1..=last).collect()));
+    while let Some(actions) = later.try_next().await? {
+        for action in actions.ok_or_else(|| LakeError::unavailable("a commit left the log while it was read"))? {
+            if let Action::Add(file) = action {
+                needed.insert(file.path);
+            }
+        }
+    }
+    Ok(needed)
+}
+
+/// For a commit that is too young to delete.
+async fn strip_statistics(store: &dyn ObjectStore, commit: &Path, needed: &HashSet<String>) -> LakeResult<()> {
+    let Some(text) = storage::read(store, commit).await? else { return Ok(()) };
+    let (mut lines, mut is_changed) = (Vec::new(), false);
+    for action in serde_json::Deserializer::from_slice(&text).into_iter::<Value>() {
+        let mut action = action.map_err(LakeError::unavailable)?;
+        let is_gone = action["add"]["path"].as_str().is_some_and(|path| !needed.contains(path));
+        let stats = action["add"]["stats"].as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+        if let Some(stats) = stats.filter(|stats| is_gone && stats.get("minValues").is_some()) {
+            action["add"]["stats"] = json!({ "numRecords": stats["numRecords"] }).to_string().into();
+            is_changed = true;
+        }
+        lines.push(action.to_string());
+    }
+    if is_changed {
+        store.put(commit, lines.join("\n").into()).await?;
+    }
+    Ok(())
+}

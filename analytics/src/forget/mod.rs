@@ -1,0 +1,19 @@
+//! Takes forgotten users' names out of the lake. `mask` changes rows, for flows and rewrites alike; `table` rewrites a
+//! table's files, `history` cuts off its earlier versions, and `record` says which requests are carried out.
+
+mod aliases;
+mod file;
+mod history;
+mod mask;
+mod readers;
+mod record;
+mod rejects;
+mod rows;
+mod subject;
+mod table;
+
+pub(crate) use self::aliases::Aliases;
+pub(crate) use self::file::ParquetFile;
+pub use self::mask::Mask;
+pub use self::record::Rewrites;
+pub(crate) use self::subject::Subject;

@@ -1,0 +1,51 @@
+//! The lake's record of the requests that it has carried out. It is in the lake, so a lake that is put back goes back
+//! with it, and is rewritten again.
+
+use std::collections::BTreeSet;
+
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use serde::{Deserialize, Serialize};
+use spillway_domain::StoreError;
+use spillway_domain::index::to_document;
+use spillway_domain::stores::check_format;
+
+use crate::{Lake, LakeResult, TableName, storage};
+
+const FILE: &str = "_rewrites.json";
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Rewrites {
+    format: u32,
+    /// The requests' ids.
+    #[serde(default)]
+    pub done: BTreeSet<String>,
+}
+
+impl Lake {
+    /// `None` for a lake that release `ac89db0` made, until its first rewrite.
+    pub async fn rewrites(&self) -> LakeResult<Option<Rewrites>> {
+        let Some(text) = storage::read(&self.storage().await?.files(), &FILE.into()).await? else { return Ok(None) };
+        let damaged = |error| StoreError::Refused(format!("the lake's {FILE} is damaged ({error}): delete it"));
+        let rewrites: Rewrites = serde_json::from_slice(&text).map_err(damaged)?;
+        check_format(format_args!("the lake's {FILE}"), rewrites.format, FORMAT)?;
+        Ok(Some(rewrites))
+    }
+
+    pub async fn record_rewrites(&self, done: BTreeSet<String>) -> LakeResult<()> {
+        let text = to_document(&Rewrites { format: FORMAT, done });
+        Ok(self.storage_to_write().await?.files().put(&FILE.into(), text.into()).await.map(drop)?)
+    }
+
+    /// A lake that has no tables yet needs no first rewrite.
+    pub(crate) async fn start_record_of_rewrites(&self) -> LakeResult<()> {
+        if self.table_names().await?.contains(&TableName::built_in("events")) {
+            return Ok(());
+        }
+        let text = to_document(&Rewrites { format: FORMAT, done: BTreeSet::new() });
+        match self.storage_to_write().await?.files().put_opts(&FILE.into(), text.into(), PutMode::Create.into()).await {
+            Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Rewrites the files of a table that name anyone, while flows and compaction go on.
+
+use std::collections::HashSet;
+
+use deltalake::DeltaTable;
+use deltalake::kernel::{Action, Add};
+use deltalake::protocol::DeltaOperation;
+use deltalake::writer::DeltaWriter;
+use futures::{StreamExt, TryStreamExt, stream};
+use spillway_domain::failpoint::Failpoint;
+
+use super::{Mask, ParquetFile, Subject, history};
+use crate::columns::{fit, of_table};
+use crate::fence::{discard, move_fence};
+use crate::files::DataFile;
+use crate::table::{commit_past_rivals, file_writer};
+use crate::{Lake, LakeError, LakeResult};
+
+/// After the first, a round reads only what was committed during the last.
+const MAX_ROUNDS: usize = 20;
+const FILES_READ_AT_ONCE: usize = 8;
+const FILES_A_COMMIT: usize = 16;
+
+impl Lake {
+    /// Afterwards no table, nor its history, has a row that the mask would change. One that fails keeps no other from its turn.
+    pub async fn mask_tables(&self, mask: &Mask) -> LakeResult<()> {
+        self.storage_to_write().await?;
+        let mut tables = Vec::new();
+        for name in self.table_names().await? {
+            let Some(table) = self.load(&name).await? else { continue };
+            tables.push((Subject::of_table(&name, &table)?, table));
+        }
+        // Lookups first, since flows copy from them.
+        tables.sort_by_key(|(subject, _)| !matches!(subject, Subject::Lookup));
+        let mut outcome = Ok(());
+        for (subject, table) in tables {
+            outcome = outcome.and(Rewrite { table, mask, subject: &subject }.run().await);
+        }
+        outcome
+    }
+}
+
+struct Rewrite<'a> {
+    table: DeltaTable,
+    mask: &'a Mask,
+    subject: &'a Subject,
+}
+
+impl Rewrite<'_> {
+    async fn run(mut self) -> LakeResult<()> {
+        // A lookup may have had other columns before it was last replaced.
+        if !matches!(self.subject, Subject::Lookup) {
+            let columns = of_table(&self.table)?;
+            if !columns.fields().iter().any(|field| self.mask.looks_for_names_in(field.name(), self.subject)) {
+                return Ok(());
+            }
+            // From here on, flows commit only what they have masked.
+            move_fence(&mut self.table, None).await?;
+        }
+        let was_named = self.until_clean().await?;
+        Failpoint::ForgetRewritten.reach();
+        if was_named || history::names_anyone(&self.table, self.mask, self.subject).await? {
+            history::cut(&self.table).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends with a version in hand that names nobody. Says whether an earlier one did.
+    async fn until_clean(&mut self) -> LakeResult<bool> {
+        let mut clean = HashSet::new();
+        for round in 0..MAX_ROUNDS {
+            self.table.update_state().await?;
+            let mut unread = DataFile::all(&self.table)?;
+            unread.retain(|file| !clean.contains(&file.path));
+            let checks: Vec<_> = unread.iter().map(|file| self.names_anyone(file)).collect();
+            let verdicts: Vec<bool> = stream::iter(checks).buffered(FILES_READ_AT_ONCE).try_collect().await?;
+            let (named, unnamed): (Vec<_>, Vec<_>) = unread.into_iter().zip(verdicts).partition(|(_, named)| *named);
+            clean.extend(unnamed.into_iter().map(|(file, _)| file.path));
+            if named.is_empty() {
+                return Ok(round > 0);
+            }
+            let named: Vec<DataFile> = named.into_iter().map(|(file, _)| file).collect();
+            for old in named.chunks(FILES_A_COMMIT) {
+                let new = self.write_masked(old).await?;
+                clean.extend(new.iter().map(|file| file.path.clone()));
+                if !self.replace(old, &new).await? {
+                    discard(&self.table, &new).await?;
+                }
+            }
+        }
+        Err(LakeError::unavailable(format!(
+            "other writers changed the files to be rewritten {MAX_ROUNDS} times in a row"
+        )))
+    }
+
+    async fn names_anyone(&self, file: &DataFile) -> LakeResult<bool> {
+        self.open(file).await?.names_anyone(self.mask, self.subject).await
+    }
+
+    async fn open(&self, file: &DataFile) -> LakeResult<ParquetFile> {
+        let found = ParquetFile::open(self.table.object_store(), file.view.object_store_path()).await?;
+        found.ok_or_else(|| LakeError::unavailable(format!("{} is missing from its table", file.path)))
+    }
+
+    async fn write_masked(&self, files: &[DataFile]) -> LakeResult<Vec<Add>> {
+        let (schema, mut writer, mut written) = (of_table(&self.table)?, file_writer(&self.table)?, Vec::new());
+        for file in files {
+            let mut batches = self.open(file).await?.masked(self.mask, self.subject)?;
+            while let Some(rows) = batches.try_next().await? {
+                if rows.num_rows() > 0 {
+                    writer.write(fit(&rows, &schema)?).await?;
+                }
+            }
+            written.extend(writer.flush().await?);
+        }
+        Ok(written)
+    }
+
+    /// Says whether it did: another writer may have taken one of `old`.
+    async fn replace(&mut self, old: &[DataFile], new: &[Add]) -> LakeResult<bool> {
+        self.table.update_state().await?;
+        let current = DataFile::paths(&self.table)?;
+        if !old.iter().all(|file| current.contains(&file.path)) {
+            return Ok(false);
+        }
+        let actions = old.iter().map(|file| file.removal(true)).chain(new.iter().cloned().map(Action::Add)).collect();
+        let takes_ours =
+            |it: &Action| matches!(it, Action::Remove(gone) if old.iter().any(|file| file.path == gone.path));
+        commit_past_rivals(&self.table, DeltaOperation::Update { predicate: None }, actions, takes_ours).await
+    }
+}

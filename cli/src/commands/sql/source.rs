@@ -1,0 +1,39 @@
+//! Who runs a query: this process, on the lake's own files, or a server.
+
+use std::num::NonZeroUsize;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use spillway_analytics::Lake;
+use spillway_analytics::sql::{Results, Scope, check_as_of, read_arrow};
+use spillway_domain::lakeside::analyst::{Query, TableAccess};
+use spillway_domain::settings::Settings;
+
+use crate::commands::client::{Base, Server};
+use crate::wiring;
+
+pub enum Source {
+    Lake(Lake, Scope),
+    Server(Server),
+}
+
+impl Source {
+    pub async fn lake(settings: &Settings, as_of: Option<Timestamp>, threads: NonZeroUsize) -> anyhow::Result<Self> {
+        let pipeline = wiring::open(settings).await?.following_workers().await?;
+        check_as_of(as_of, pipeline.settings.lake.history)?;
+        Ok(Self::Lake(pipeline.lake, Scope { limits: pipeline.settings.sql.clone(), threads }))
+    }
+
+    pub fn server(url: Base) -> anyhow::Result<Self> {
+        Server::home(url).map(Self::Server)
+    }
+
+    pub async fn answer(&self, sql: String, as_of: Option<Timestamp>) -> anyhow::Result<Results> {
+        match self {
+            Self::Lake(lake, scope) => Ok(lake.answer(&Query { sql, as_of, tables: TableAccess::All }, scope).await?),
+            Self::Server(server) => {
+                read_arrow(server.query(&sql, as_of).await?).with_context(|| format!("{} sent no result", server.base))
+            }
+        }
+    }
+}

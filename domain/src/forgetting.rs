@@ -1,0 +1,149 @@
+//! Requests to forget a user. The index holds each under a keyed hash, so that the list names nobody, until the lake is
+//! rewritten and the log holds no record that is old enough to name them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::accounts::User;
+use crate::index::{Shelf, parse_document, to_document};
+use crate::install::Install;
+use crate::paste::Paste;
+use crate::stores::check_format;
+use crate::{StoreError, StoreResult, Stores, time};
+
+const FORMAT: u32 = 1;
+/// A producer may have events of its user on their way.
+const IN_FLIGHT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    /// Random. By it the lake records that the request is carried out.
+    pub id: String,
+    pub pseudonym: String,
+    pub made_at: Timestamp,
+    /// Later rows are left alone: the name may be someone else's by then.
+    pub until: Timestamp,
+    /// The id of the account that was erased; `None` for a producer's user.
+    pub account: Option<String>,
+}
+
+/// The requests for one name, oldest first.
+#[derive(Default, Serialize, Deserialize)]
+struct Entry {
+    format: u32,
+    #[serde(default)]
+    requests: Vec<Request>,
+}
+
+/// The whole list, as of one moment.
+#[derive(Default)]
+pub struct Forgotten {
+    hash_key: [u8; 32],
+    by_hash: HashMap<blake3::Hash, Vec<Request>>,
+}
+
+impl Forgotten {
+    pub async fn load(stores: &Stores) -> StoreResult<Self> {
+        let mut by_hash = HashMap::new();
+        for (name, document) in stores.index.all(Shelf::Forgotten).await? {
+            let hash =
+                name.parse().map_err(|_| StoreError::Refused("the list of forgotten users is damaged".into()))?;
+            by_hash.insert(hash, Entry::parse(&document)?.requests);
+        }
+        Ok(Self { hash_key: hash_key(&stores.install), by_hash })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_hash.is_empty()
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.by_hash.values().flatten()
+    }
+
+    pub fn retain(&mut self, is_wanted: impl Fn(&Request) -> bool) {
+        self.by_hash.values_mut().for_each(|requests| requests.retain(&is_wanted));
+        self.by_hash.retain(|_, requests| !requests.is_empty());
+    }
+
+    /// Oldest first.
+    pub fn requests_for(&self, name: &str) -> &[Request] {
+        self.by_hash.get(&blake3::keyed_hash(&self.hash_key, name.as_bytes())).map_or(&[], Vec::as_slice)
+    }
+}
+
+pub async fn forget_user_id(stores: &Stores, user_id: &str) -> StoreResult<()> {
+    record(stores, user_id, None, time::now() + IN_FLIGHT).await
+}
+
+pub async fn forget_account(stores: &Stores, user: &User) -> StoreResult<()> {
+    record(stores, user.name.as_str(), Some(&user.id), time::now()).await
+}
+
+/// Whether the account that made a paste has been erased since.
+pub async fn has_erased_owner(stores: &Stores, paste: &Paste) -> StoreResult<bool> {
+    let Some(owner) = &paste.owner else { return Ok(false) };
+    let Some(document) = stores.index.get(Shelf::Forgotten, &entry_name(stores, owner.as_str())).await? else {
+        return Ok(false);
+    };
+    Ok(Entry::parse(&document)?.requests.iter().any(|it| it.account.is_some() && paste.created_at <= it.until))
+}
+
+/// Takes requests off the list, after which nothing ties a name to its pseudonym. An entry that changes meanwhile stays.
+pub async fn discard_requests(stores: &Stores, is_spent: impl Fn(&Request) -> bool) -> StoreResult<()> {
+    for (name, old) in stores.index.all(Shelf::Forgotten).await? {
+        let mut entry = Entry::parse(&old)?;
+        let spent = entry.requests.extract_if(.., |request| is_spent(request)).count();
+        if entry.requests.is_empty() {
+            stores.index.delete(Shelf::Forgotten, &name, &old).await?;
+        } else if spent > 0 {
+            stores.index.swap(Shelf::Forgotten, &name, Some(&old), &to_document(&entry), None).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A second request for the same person keeps their pseudonym.
+async fn record(stores: &Stores, name: &str, account: Option<&str>, until: Timestamp) -> StoreResult<()> {
+    let add = |entry: &mut Entry| {
+        entry.check_format()?;
+        let earlier = entry.requests.iter().find(|request| request.account.as_deref() == account);
+        let pseudonym = earlier.map_or_else(|| new_pseudonym(name), |request| request.pseudonym.clone());
+        let (id, account) = (format!("{:016x}", rand::random::<u64>()), account.map(str::to_owned));
+        entry.requests.push(Request { id, pseudonym, made_at: time::now(), until, account });
+        entry.format = FORMAT;
+        Ok(())
+    };
+    stores.index.update(Shelf::Forgotten, &entry_name(stores, name), add).await
+}
+
+/// A number's is a negative number that is no wider, since a flow or a lookup may hold it as one.
+fn new_pseudonym(name: &str) -> String {
+    match name.parse::<i64>().map(i32::try_from) {
+        Ok(Ok(_)) => rand::random_range(i32::MIN..-1_000_000).to_string(),
+        Ok(Err(_)) => rand::random_range(-999_999_999_999_999_i64..i32::MIN.into()).to_string(),
+        Err(_) => format!("forgotten-{:016x}", rand::random::<u64>()),
+    }
+}
+
+impl Entry {
+    fn parse(document: &str) -> StoreResult<Self> {
+        let entry: Self = parse_document(Shelf::Forgotten, document)?;
+        entry.check_format().map(|()| entry)
+    }
+
+    fn check_format(&self) -> StoreResult<()> {
+        check_format("the list of forgotten users", self.format, FORMAT)
+    }
+}
+
+fn entry_name(stores: &Stores, name: &str) -> String {
+    blake3::keyed_hash(&hash_key(&stores.install), name.as_bytes()).to_string()
+}
+
+fn hash_key(install: &Install) -> [u8; 32] {
+    install.derive_key("spillway forgotten user v1")
+}

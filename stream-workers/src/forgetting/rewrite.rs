@@ -1,0 +1,116 @@
+//! Carries out all the requests that wait, in one rewrite of the lake, and later takes them off the list.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use spillway_analytics::forget::Mask;
+use spillway_analytics::{LakeError, LakeResult};
+use spillway_domain::forgetting::{self, Forgotten};
+use spillway_domain::log::Topic;
+use spillway_domain::time::{self, Period};
+use spillway_domain::{StoreError, StoreResult};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::Pipeline;
+use crate::lease::Lease;
+use crate::progress::oldest_unstored;
+
+const LEASE: &str = "forgetting";
+const LEASE_TERM: Duration = Duration::from_secs(15);
+/// An event may wait this long on a node's disk before it reaches the log.
+const LATE_EVENTS: Period = Period::seconds(24 * 60 * 60);
+/// `maintain` waits so many terms of the lease, about an hour, for a worker's rewrite to end.
+const MAX_WAITS: usize = 200;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    /// Once a request has waited for half of `pastes.erase_within`, which leaves the other half for the rewrite.
+    WhenDue,
+    Now,
+}
+
+/// What the lake has yet to do.
+pub(crate) struct Pending {
+    requests: Forgotten,
+    /// The ids of all requests on the list, done or not.
+    listed: BTreeSet<String>,
+    is_first_after_upgrade: bool,
+}
+
+impl Pending {
+    /// How many requests were made before this time.
+    pub fn made_before(&self, time: Timestamp) -> usize {
+        self.requests.requests().filter(|request| request.made_at < time).count()
+    }
+
+    fn is_due(&self, urgency: Urgency, erase_within: Period) -> bool {
+        let (gathered_since, now) = (Period(erase_within.0 / 2).before(time::now()), time::now());
+        // One that is dated ahead of now was made by a clock that has since been put right.
+        let has_waited = |at: Timestamp| urgency == Urgency::Now || at < gathered_since || at > now;
+        self.is_first_after_upgrade || self.requests.requests().any(|request| has_waited(request.made_at))
+    }
+}
+
+impl Pipeline {
+    pub(crate) async fn pending_rewrite(&self) -> LakeResult<Pending> {
+        let rewrites = self.lake.rewrites().await?;
+        let mut requests = Forgotten::load(&self.stores).await?;
+        let listed = requests.requests().map(|request| request.id.clone()).collect();
+        requests.retain(|request| rewrites.as_ref().is_none_or(|rewrites| !rewrites.done.contains(&request.id)));
+        Ok(Pending { requests, listed, is_first_after_upgrade: rewrites.is_none() })
+    }
+
+    pub(crate) async fn forget_users(&self, urgency: Urgency) -> LakeResult<()> {
+        for _ in 0..MAX_WAITS {
+            let pending = self.pending_rewrite().await?;
+            if !pending.is_due(urgency, self.settings.pastes.erase_within) {
+                return self.discard_spent_requests(&pending).await;
+            }
+            if let Some(lease) = Lease::await_turn(&self.stores.index, LEASE, LEASE_TERM).await? {
+                // A task of its own, so that a long stretch of computing does not hold up the lease's renewal.
+                let rewrite = AbortOnDropHandle::new(tokio::spawn(self.clone().rewrite(urgency)));
+                return lease.during(rewrite).await?.map_err(|panic| StoreError::Refused(panic.to_string()))?;
+            }
+        }
+        Err(LakeError::Invalid("another process has been rewriting the lake for an hour: try again later".into()))
+    }
+
+    async fn rewrite(self, urgency: Urgency) -> LakeResult<()> {
+        // Afresh, since whoever had the lease may have done it.
+        let pending = self.pending_rewrite().await?;
+        if !pending.is_due(urgency, self.settings.pastes.erase_within) {
+            return Ok(());
+        }
+        let has_account = pending.requests.requests().any(|request| request.account.is_some());
+        let mask = Mask::new(&self.stores, pending.requests, pending.is_first_after_upgrade);
+        self.record_flows_columns().await?;
+        self.lake.mask_tables(&mask).await?;
+        // After the tables, so that a snapshot which is begun from here on has nothing to copy but masked files.
+        self.mask_snapshots(&mask).await?;
+        if has_account {
+            self.stores.index.scrub().await?;
+        }
+        self.lake.record_rewrites(pending.listed).await
+    }
+
+    async fn discard_spent_requests(&self, pending: &Pending) -> LakeResult<()> {
+        if pending.listed.is_empty() {
+            return Ok(());
+        }
+        let spent_before = LATE_EVENTS.before(self.oldest_in_log().await?);
+        let is_done = |id: &String| pending.listed.contains(id) && pending.requests.requests().all(|it| it.id != *id);
+        Ok(forgetting::discard_requests(&self.stores, |it| it.until < spent_before && is_done(&it.id)).await?)
+    }
+
+    /// Now, if the log is empty.
+    async fn oldest_in_log(&self) -> StoreResult<Timestamp> {
+        let (log, mut oldest) = (&*self.stores.log, time::now());
+        for topic in Topic::ALL {
+            let state = log.describe(topic).await?;
+            let starts = state.held.iter().map(|(&partition, held)| (partition, held.start)).collect();
+            oldest = oldest.min(oldest_unstored(log, topic, &state, &starts).await?.unwrap_or(oldest));
+        }
+        Ok(oldest)
+    }
+}

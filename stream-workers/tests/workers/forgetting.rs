@@ -1,0 +1,195 @@
+//! Forgetting a user beside writers, in odd tables, and after a restore; and dropping a table.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::json;
+use spillway_analytics::import::{Mode, Options};
+use spillway_domain::accounts::{Role, add_user, find_user};
+use spillway_domain::forgetting::{Forgotten, forget_user_id};
+use spillway_domain::index::{Shelf, Standing};
+use spillway_domain::lakeside::analyst::TableAccess;
+use spillway_domain::log::Topic;
+use spillway_domain::paste::Paste;
+use spillway_domain::time::{self, Period};
+use spillway_schemas::{EventKind, EventRecord};
+
+use crate::rig::{Rig, flow, name};
+
+fn by(user_id: &str) -> Bytes {
+    let id = format!("{:x}", rand::random::<u64>());
+    EventRecord { user_id: Some(user_id), ..EventRecord::new(&id, EventKind::Like, time::now().as_microsecond()) }
+        .encode()
+}
+
+impl Rig {
+    async fn forget(&self, user_id: &str) {
+        forget_user_id(&self.pipeline.stores, user_id).await.unwrap();
+        self.pipeline.keep_up().await.unwrap();
+    }
+
+    fn lake_files(&self, table: &str) -> Vec<std::path::PathBuf> {
+        let (mut folders, mut files) = (vec![self.folder.path().join("data/lake").join(table)], Vec::new());
+        while let Some(folder) = folders.pop() {
+            for path in folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()) {
+                if path.is_dir() { &mut folders } else { &mut files }.push(path);
+            }
+        }
+        files
+    }
+
+    /// A name that sorts last is in a file's statistics, which are not compressed.
+    fn files_naming(&self, name: &str) -> Vec<std::path::PathBuf> {
+        let holds = |file: &_| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains(name);
+        self.lake_files("").into_iter().filter(holds).collect()
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flow_that_holds_unmasked_rows_during_a_rewrite_lands_them_masked_and_once() {
+    let rig = Rig::with(|settings| settings.lake.commit_every = Period(Duration::from_secs(3600))).await;
+    rig.post([by("zz-ada"), by("bob")]).await;
+    let workers = rig.start_only(&["events"]);
+    rig.until("events", |status| status.workers == 1 && status.queue_records == 0).await;
+    // Nothing tells when the query has run, and it is right whether or not it has.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    rig.forget("zz-ada").await;
+    workers.stop().await;
+    rig.pipeline.maintain().await.unwrap();
+
+    assert_eq!(rig.sql("SELECT left(user_id, 10) FROM events ORDER BY 1").await, json!([["bob"], ["forgotten-"]]));
+    assert_eq!(rig.files_naming("zz-ada"), [] as [std::path::PathBuf; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_thousand_requests_cost_one_rewrite_under_live_traffic_and_no_count_changes() {
+    let rig = Rig::new().await;
+    let (users, workers) = (Vec::from_iter((0..1000).map(|n| format!("zz-{n}"))), rig.start_workers());
+    rig.post(users.iter().map(|user| by(user))).await;
+    rig.caught_up("events").await;
+    for user in &users {
+        forget_user_id(&rig.pipeline.stores, user).await.unwrap();
+    }
+    let traffic = async {
+        for user in &users[..40] {
+            rig.post([by(user), by("bob")]).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::join!(rig.pipeline.keep_up(), traffic).0.unwrap();
+    rig.caught_up("events").await;
+    workers.stop().await;
+
+    assert_eq!(rig.sql("SELECT count(*), count(DISTINCT user_id) FROM events").await, json!([[1080, 1001]]));
+    assert_eq!(rig.files_naming("zz-"), [] as [std::path::PathBuf; 0]);
+    let is_rewrite =
+        |file: &&_| std::fs::read_to_string(file).is_ok_and(|text| text.contains(r#""operation":"UPDATE""#));
+    assert!(rig.lake_files("events").iter().filter(is_rewrite).count() <= 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_number_is_forgotten_under_any_type_or_alias_and_other_columns_keep_that_value() {
+    let rig = Rig::new().await;
+    let query = "WITH e AS (SELECT user_id AS who FROM events) \
+                 SELECT CAST(who AS INT) AS n, coalesce(who, '') AS text, 40 + length(who) AS other FROM e";
+    rig.apply(&flow("copies", query)).await;
+    let replace = Options { mode: Mode::Replace, ..Options::default() };
+    rig.import("whole", "user_id,age\n42,7\n7,42\n", &replace).await.unwrap();
+    rig.import("floating", "user_id\n42.0\n42.5\n", &replace).await.unwrap();
+    rig.import("emptied", "user_id\n42\n", &replace).await.unwrap();
+    rig.import("earlier", "user_id\n42\n", &replace).await.unwrap();
+    rig.import("earlier", "age\n42\n", &replace).await.unwrap();
+    rig.post([by("42")]).await;
+    rig.pipeline.maintain().await.unwrap();
+    rig.pipeline.remove_flow(&name("copies")).await.unwrap();
+    rig.forget("42").await;
+
+    let same = "SELECT n < 0, n::text = text, text = user_id, other FROM copies, events";
+    assert_eq!(rig.sql(same).await, json!([[true, true, true, 42]]));
+    assert_eq!(rig.sql("SELECT * FROM whole").await, json!([[7, 42]]));
+    assert_eq!(rig.sql("SELECT * FROM floating").await, json!([[42.5]]));
+    assert_eq!(rig.sql("SELECT * FROM emptied").await, json!([]));
+    assert_eq!(rig.sql("SELECT * FROM earlier").await, json!([[42]]));
+    let is_data = |file: &&std::path::PathBuf| !file.to_str().unwrap().contains("_delta_log");
+    assert_eq!(rig.lake_files("earlier").iter().filter(is_data).count(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_name_that_only_the_statistics_of_a_vacuumed_file_hold_goes_too() {
+    let (rig, replace) = (Rig::new().await, Options { mode: Mode::Replace, ..Options::default() });
+    rig.import("t", "user_id\nzz-ada\n", &replace).await.unwrap();
+    rig.import("t", "user_id\nbob\n", &replace).await.unwrap();
+    rig.pipeline.lake.vacuum(Period(Duration::from_nanos(1))).await.unwrap();
+    assert_eq!(rig.files_naming("zz-ada").len(), 1);
+    rig.forget("zz-ada").await;
+    assert_eq!(rig.files_naming("zz-ada").len(), 0);
+
+    rig.import("t", "user_id\neve\n", &Options { mode: Mode::Append, ..Options::default() }).await.unwrap();
+    rig.pipeline.lake.vacuum(Period(Duration::from_nanos(1))).await.unwrap();
+    assert_eq!(rig.sql("SELECT * FROM t ORDER BY 1").await, json!([["bob"], ["eve"]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lake_that_is_put_back_is_rewritten_again() {
+    let rig = Rig::new().await;
+    rig.post([by("zz-ada")]).await;
+    rig.pipeline.maintain().await.unwrap();
+    let shell = |line| std::process::Command::new("sh").args(["-c", line]).current_dir(&rig.folder).status().unwrap();
+    assert!(shell("cp -a data/lake saved").success());
+    rig.forget("zz-ada").await;
+    assert!(shell("rm -r data/lake && mv saved data/lake").success());
+
+    assert_eq!(rig.pipeline.status().await.unwrap().users_to_forget, Some(1));
+    rig.pipeline.keep_up().await.unwrap();
+    assert_eq!(rig.files_naming("zz-ada").len(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_request_leaves_the_list_once_it_is_done_and_the_log_is_a_day_past_it() {
+    let rig = Rig::new().await;
+    let (stores, index) = (&rig.pipeline.stores, &rig.pipeline.stores.index);
+    rig.forget("old").await;
+    let (entry, document) = index.all(Shelf::Forgotten).await.unwrap().pop().unwrap();
+    let mut older: serde_json::Value = serde_json::from_str(&document).unwrap();
+    older["requests"][0]["until"] = json!(Period::seconds(25 * 3600).before(time::now()));
+    assert!(index.swap(Shelf::Forgotten, &entry, Some(&document), &older.to_string(), None).await.unwrap());
+    rig.forget("new").await;
+    rig.pipeline.keep_up().await.unwrap();
+
+    let list = Forgotten::load(stores).await.unwrap();
+    assert_eq!(["old", "new"].map(|name| list.requests_for(name).len()), [0, 1]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_paste_whose_upload_crashed_does_not_outlive_its_erased_owner() {
+    let rig = Rig::new().await;
+    let (stores, ada) = (&rig.pipeline.stores, "ada".parse().unwrap());
+    add_user(&*stores.index, Clone::clone(&ada), Role::User, TableAccess::All).await.unwrap();
+    let anonymous = rig.append_paste(1, b"text", None).await.paste;
+    let owned = Paste { id: 2, key: "Own3dK3".parse().unwrap(), owner: Some(Clone::clone(&ada)), ..anonymous.clone() };
+    stores.log.append(Topic::Pastes, owned.encode(Bytes::from_static(b"text"))).await.unwrap();
+    rig.pipeline.erase_users(&[find_user(&*stores.index, &ada).await.unwrap().unwrap()]).await.unwrap();
+    rig.pipeline.maintain().await.unwrap();
+
+    assert_eq!(stores.index.find(owned.key).await.unwrap(), Standing::Removed);
+    assert!(matches!(stores.index.find(anonymous.key).await.unwrap(), Standing::Stored(_)));
+    assert_eq!(rig.sql("SELECT left(owner, 10) FROM pastes ORDER BY paste_id").await, json!([[null], ["forgotten-"]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_is_dropped_with_its_history_unless_a_flow_needs_it() {
+    let rig = Rig::new().await;
+    rig.import("regions", "user_id,region\nada,north\n", &Options::default()).await.unwrap();
+    rig.apply(&flow("joined", "SELECT region FROM events JOIN regions USING (user_id)")).await;
+    let drop = async |table| rig.pipeline.drop_table(&name(table)).await.map_err(|error| error.to_string());
+    for (table, cause) in [("events", "own tables"), ("joined", "writes"), ("regions", "joins"), ("region", "no table")]
+    {
+        assert!(drop(table).await.unwrap_err().contains(cause), "{table}");
+    }
+    rig.pipeline.remove_flow(&name("joined")).await.unwrap();
+    for table in ["joined", "regions"] {
+        drop(table).await.unwrap();
+        assert!(!rig.folder.path().join("data/lake").join(table).exists());
+    }
+    rig.import("joined", "n\n1\n", &Options::default()).await.unwrap();
+}
