@@ -29,7 +29,7 @@ fn the_permutation_and_the_delete_token_never_change() {
 #[test]
 fn a_long_key_leads_to_its_paste_and_no_near_miss_leads_anywhere() {
     let (permutation, cipher) = (Permutation::new(&install()), LinkCipher::new(&install()));
-    assert_eq!(cipher.lengthen(permutation.key(1)).as_str(), "PINNED");
+    assert_eq!(cipher.lengthen(permutation.key(1)).as_str(), "HkGAUOvYBdcBsSji2ARViQ");
     for key in (1..200).map(|id| permutation.key(id)) {
         let link = cipher.lengthen(key);
         let text = link.as_str();

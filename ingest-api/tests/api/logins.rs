@@ -111,7 +111,8 @@ async fn a_failed_login_does_not_say_what_was_wrong() {
 async fn the_cookie_is_hidden_from_scripts_and_other_sites_and_follows_the_public_url() {
     for (public_url, attributes) in [
         (None, "HttpOnly; SameSite=Lax; Path=/; Max-Age=2592000"),
-        (Some("https://example.org/paste/"), "HttpOnly; SameSite=Lax; Secure; Path=/paste; Max-Age=2592000"),
+        (Some("http://example.org/paste/"), "HttpOnly; SameSite=Lax; Path=/paste; Max-Age=2592000"),
+        (Some("https://example.org/paste/"), "HttpOnly; SameSite=Lax; Secure; Path=/; Max-Age=2592000"),
     ] {
         let app = TestApp::with(|it| (it.auth.sign_up, it.public_url) = (true, public_url.map(Into::into))).await;
         let reply = sign_up(&app, "ada", PASSWORD).await;

@@ -91,7 +91,7 @@ async fn a_bad_event_is_rejected_with_its_cause() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_pastes_key_becomes_its_id_and_a_key_never_issued_is_rejected() {
+async fn a_pastes_key_becomes_its_id_and_guesses_cost_one_read_of_the_index() {
     let producer = Producer::of(Topic::Events).await;
     let app = &producer.app;
     let like = |key: &str| format!("{}\n", json!({"kind": "like", "paste": key}));
@@ -106,7 +106,8 @@ async fn a_pastes_key_becomes_its_id_and_a_key_never_issued_is_rejected() {
     other.stop().await;
 
     let lookups = app.faults.calls("index.get");
-    assert_eq!(producer.post(like("AAAAAAA").repeat(50)).await.rejected.len(), 50);
+    let guessed = producer.post(like("AAAAAAA").repeat(50)).await.rows;
+    assert_eq!(guessed.iter().filter(|row| row["paste_id"].is_null()).count(), 50);
     assert!(app.faults.calls("index.get") - lookups <= 3, "two for the API key, and one for the leases");
 
     app.faults.set("index.get", Fault::Down);

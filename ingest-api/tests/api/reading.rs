@@ -141,7 +141,7 @@ async fn bytes_that_are_not_the_pastes_are_never_served() {
     assert_eq!(app.read(&paste).await.is(200).text(), "right");
 
     // A row that points at another paste's record, as after the topic was made anew.
-    twin.paste.key = "AAAAAAA".parse().unwrap();
+    (twin.paste.key, twin.paste.link) = ("AAAAAAA".parse().unwrap(), "AAAAAAA".parse().unwrap());
     app.stores.index.insert(&twin).await.unwrap();
     app.get("/raw/AAAAAAA").reply().await.is(503);
 }

@@ -39,15 +39,12 @@ async fn an_event_names_the_reader_and_no_key_title_or_address() {
     let mut app = TestApp::start().await;
     let (ada, paste) = (app.user("ada", Role::User).await, app.paste("title=secret", "secret").await);
     let referrer = format!("https://me:secret@News.Example.org:8443/{}?secret", paste.key);
-    let read = app
-        .get(&paste.api())
-        .bearer_auth(&ada)
-        .header("referer", referrer)
-        .header("user-agent", "é".repeat(999).into_bytes());
+    let read = app.get(&paste.api()).header("referer", referrer).header("user-agent", "é".repeat(999).into_bytes());
     let paste_id = read.reply().await.json()["paste_id"].clone();
     for by_address in ["http://127.0.0.1/", "http://[::1]/", "http://2130706433/", "app://127.0.0.1/", "nonsense"] {
         app.get(&paste.raw()).header("referer", by_address).reply().await.is(200);
     }
+    app.get(&paste.raw()).bearer_auth(&ada).reply().await.is(200);
     app.delete(&paste).header("x-token", &paste.token).reply().await.is(204);
     app.stop().await;
 
@@ -55,9 +52,10 @@ async fn an_event_names_the_reader_and_no_key_title_or_address() {
     let mut events = app.rows(Topic::Events).await;
     events.sort_by_key(|event| event["kind"] == "delete");
     let named = ["paste_id", "user_id", "referrer_host", "agent"].map(|column| events[0][column].clone());
-    assert_eq!(named, [paste_id.clone(), json!("ada"), json!("news.example.org"), json!("é".repeat(128))]);
-    assert!(events[1..].iter().all(|event| event["referrer_host"].is_null() && event["user_id"].is_null()));
-    assert_eq!((&events[6]["kind"], &events[6]["paste_id"]), (&json!("delete"), &paste_id));
+    assert_eq!(named, [paste_id.clone(), json!(null), json!("news.example.org"), json!("é".repeat(128))]);
+    assert!(events[1..].iter().all(|event| event["referrer_host"].is_null()));
+    assert_eq!(events[6]["user_id"], "ada");
+    assert_eq!((&events[7]["kind"], &events[7]["paste_id"]), (&json!("delete"), &paste_id));
     for private in ["secret", "127.0.0.1", &paste.key, &paste.token, &ada] {
         assert!(!json!(events).to_string().contains(private));
     }

@@ -33,6 +33,7 @@ impl Cache for Shared {
 }
 
 impl Shared {
+    /// Of a public paste, whose link has the key that the stores use.
     fn entry(&self, paste: &Pasted) -> Option<(Bytes, Duration)> {
         self.0.lock().iter().find(|(name, _)| name.contains(&paste.key)).map(|(_, entry)| entry.clone())
     }
@@ -49,7 +50,7 @@ async fn install() -> (TestApp, Arc<Shared>) {
 #[tokio::test(flavor = "multi_thread")]
 async fn what_one_node_fetched_spares_the_others_the_stores() {
     let (app, _) = install().await;
-    let paste = app.paste("", "shared").await;
+    let paste = app.paste("visibility=public", "shared").await;
     let count = |outcome| counter(&format!(r#"spillway_cache_requests_total{{cache="shared",outcome="{outcome}"}}"#));
     let (hits, misses) = (count("hit"), count("miss"));
     app.sibling(NodeRole::Read).read(&paste).await.is(200);
@@ -63,7 +64,7 @@ async fn what_one_node_fetched_spares_the_others_the_stores() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_entry_that_is_not_the_paste_is_never_served_and_is_replaced() {
     let (app, shared) = install().await;
-    let paste = app.paste("", "right").await;
+    let paste = app.paste("visibility=public", "right").await;
     app.sibling(NodeRole::Read).read(&paste).await.is(200);
     shared.0.lock().values_mut().for_each(|(value, _)| *value = "wrong".into());
 
@@ -79,7 +80,8 @@ async fn an_entry_that_is_not_the_paste_is_never_served_and_is_replaced() {
 async fn an_entry_outlives_neither_its_paste_nor_erase_within() {
     let (app, shared) = install().await;
     let node = app.sibling(NodeRole::All);
-    let (lasting, brief) = (app.paste("", "x").await, app.paste("expires=5m", "x").await);
+    let (lasting, brief) =
+        (app.paste("visibility=public", "x").await, app.paste("visibility=public&expires=5m", "x").await);
     for (paste, longest) in [(&lasting, 3600 / 4), (&brief, 300)] {
         node.read(paste).await.is(200);
         assert!(shared.entry(paste).unwrap().1 <= Duration::from_secs(longest));
@@ -91,7 +93,7 @@ async fn an_entry_outlives_neither_its_paste_nor_erase_within() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_entry_does_not_bring_a_deleted_paste_back() {
     let (app, shared) = install().await;
-    let paste = app.paste("", "x").await;
+    let paste = app.paste("visibility=public", "x").await;
     app.sibling(NodeRole::Read).read(&paste).await.is(200);
     app.delete(&paste).header("x-token", &paste.token).reply().await.is(204);
     assert!(shared.entry(&paste).is_some(), "the node that deleted it cannot reach the cache");
@@ -101,7 +103,7 @@ async fn an_entry_does_not_bring_a_deleted_paste_back() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_burn_paste_never_enters_it() {
     let (app, shared) = install().await;
-    let (node, paste) = (app.sibling(NodeRole::Read), app.paste("burn=1", "once").await);
+    let (node, paste) = (app.sibling(NodeRole::Read), app.paste("visibility=public&burn=1", "once").await);
     node.request(reqwest::Method::HEAD, &paste.raw()).reply().await.is(200);
     assert_eq!(shared.entry(&paste), None);
     node.read(&paste).await.is(200);
