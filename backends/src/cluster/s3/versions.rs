@@ -25,12 +25,13 @@ struct Progress {
     is_done: bool,
 }
 
-/// Deletes every version of an object but the newest, if that is an erasure. Anything else is the operator's to keep.
+/// Deletes an object's versions that hold text, if it is erased. Any others are the operator's to keep.
 pub async fn delete_erased(bucket: &Bucket, object: &str) -> StoreResult<()> {
     let (mut versions, _) = bucket.versions(object, None).await.map_err(explain)?;
-    versions.retain(|version| version.key() == Some(object));
-    if versions.iter().any(is_erasure) {
-        for old in versions.iter().filter(|version| version.is_latest() == Some(false)) {
+    versions.retain(|version| version.key() == Some(object) && !is_empty(version));
+    // The list cannot tell: SeaweedFS also calls a version the latest if it is from before versioning.
+    if !versions.is_empty() && bucket.get(object).await?.is_some_and(|body| body.is_empty()) {
+        for old in &versions {
             bucket.delete_version(old).await.map_err(explain)?;
         }
     }
@@ -50,9 +51,9 @@ pub async fn delete_erased_earlier(bucket: &Bucket) -> StoreResult<()> {
         let (versions, has_more) = bucket.versions(PREFIX, progress.after.as_deref()).await.map_err(explain)?;
         // The last object's old versions may be on the next page.
         let last = versions.iter().filter_map(ObjectVersion::key).max();
-        let old = versions.iter().filter(|version| version.is_latest() == Some(false));
-        let with_old: BTreeSet<&str> = old.filter_map(ObjectVersion::key).chain(last).collect();
-        for object in versions.iter().filter(|version| is_erasure(version)).filter_map(ObjectVersion::key) {
+        let with_text = versions.iter().filter(|version| !is_empty(version));
+        let with_old: BTreeSet<&str> = with_text.filter_map(ObjectVersion::key).chain(last).collect();
+        for object in versions.iter().filter(|version| is_empty(version)).filter_map(ObjectVersion::key) {
             if with_old.contains(object) {
                 delete_erased(bucket, object).await?;
             }
@@ -67,8 +68,8 @@ pub async fn delete_erased_earlier(bucket: &Bucket) -> StoreResult<()> {
     bucket.put(PROGRESS_FILE, to_document(&progress).into()).await.map(drop)
 }
 
-fn is_erasure(version: &ObjectVersion) -> bool {
-    version.is_latest() == Some(true) && version.size() == Some(0)
+fn is_empty(version: &ObjectVersion) -> bool {
+    version.size() == Some(0)
 }
 
 fn explain(error: StoreError) -> StoreError {

@@ -172,7 +172,7 @@ def impatient(page: Page, api_key: str) -> dict[str, str]:
     double_click(page, "Create paste")
     burnt = key_of(page)
     expect(page.get_by_role("link", name="Delete")).to_be_visible()
-    page.go_back()
+    page.go_back(wait_until="commit")
     expect(page.get_by_label("Text", exact=True)).to_have_value("")
     page.goto(f"/raw/{burnt}")
     double_click(page, "Open and burn")
