@@ -22,7 +22,7 @@ impl Lake {
         }
         let (mut log, data): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|path| path.parts().any(|folder| folder.as_ref() == LOG_FOLDER));
-        // From the newest down, so that what a crash leaves is an earlier version, and not a table that fails to load.
+        // From the newest down, so that what a crash leaves is as a rule an earlier version, which still loads.
         log.sort_by_key(|path| Reverse((path.filename() == Some(LAST_CHECKPOINT), path.clone())));
         for file in log {
             storage::delete(&store, vec![file]).await?;

@@ -28,6 +28,8 @@ pub struct Request {
     pub until: Timestamp,
     /// The id of the account that was erased; `None` for a producer's user.
     pub account: Option<String>,
+    /// The keyed hash of the name in lower case and trimmed, for a flow that changes it so.
+    folded: String,
 }
 
 /// The requests for one name, oldest first.
@@ -43,17 +45,22 @@ struct Entry {
 pub struct Forgotten {
     hash_key: [u8; 32],
     by_hash: HashMap<blake3::Hash, Vec<Request>>,
+    by_folded_hash: HashMap<String, Vec<Request>>,
 }
 
 impl Forgotten {
     pub async fn load(stores: &Stores) -> StoreResult<Self> {
-        let mut by_hash = HashMap::new();
+        let mut by_hash: HashMap<_, Vec<Request>> = HashMap::new();
         for (name, document) in stores.index.all(Shelf::Forgotten).await? {
             let hash =
                 name.parse().map_err(|_| StoreError::Refused("the list of forgotten users is damaged".into()))?;
             by_hash.insert(hash, Entry::parse(&document)?.requests);
         }
-        Ok(Self { hash_key: hash_key(&stores.install), by_hash })
+        let mut by_folded_hash: HashMap<_, Vec<Request>> = HashMap::new();
+        for request in by_hash.values().flatten() {
+            by_folded_hash.entry(request.folded.clone()).or_default().push(request.clone());
+        }
+        Ok(Self { hash_key: hash_key(&stores.install), by_hash, by_folded_hash })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -65,13 +72,21 @@ impl Forgotten {
     }
 
     pub fn retain(&mut self, is_wanted: impl Fn(&Request) -> bool) {
-        self.by_hash.values_mut().for_each(|requests| requests.retain(&is_wanted));
+        self.by_hash
+            .values_mut()
+            .chain(self.by_folded_hash.values_mut())
+            .for_each(|requests| requests.retain(&is_wanted));
         self.by_hash.retain(|_, requests| !requests.is_empty());
     }
 
     /// Oldest first.
     pub fn requests_for(&self, name: &str) -> &[Request] {
         self.by_hash.get(&blake3::keyed_hash(&self.hash_key, name.as_bytes())).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whatever the name's case and outer spaces.
+    pub fn requests_for_any_case(&self, name: &str) -> &[Request] {
+        self.by_folded_hash.get(&folded_hash(&self.hash_key, name)).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -113,7 +128,8 @@ async fn record(stores: &Stores, name: &str, account: Option<&str>, until: Times
         let earlier = entry.requests.iter().find(|request| request.account.as_deref() == account);
         let pseudonym = earlier.map_or_else(|| new_pseudonym(name), |request| request.pseudonym.clone());
         let (id, account) = (format!("{:016x}", rand::random::<u64>()), account.map(str::to_owned));
-        entry.requests.push(Request { id, pseudonym, made_at: time::now(), until, account });
+        let folded = folded_hash(&hash_key(&stores.install), name);
+        entry.requests.push(Request { id, pseudonym, made_at: time::now(), until, account, folded });
         entry.format = FORMAT;
         Ok(())
     };
@@ -142,6 +158,10 @@ impl Entry {
 
 fn entry_name(stores: &Stores, name: &str) -> String {
     blake3::keyed_hash(&hash_key(&stores.install), name.as_bytes()).to_string()
+}
+
+fn folded_hash(hash_key: &[u8; 32], name: &str) -> String {
+    blake3::keyed_hash(hash_key, name.trim().to_lowercase().as_bytes()).to_string()
 }
 
 fn hash_key(install: &Install) -> [u8; 32] {

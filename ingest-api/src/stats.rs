@@ -35,7 +35,7 @@ pub async fn warning(node: &Node) -> Result<Option<&'static str>, Problem> {
 
 /// The most read of the pastes that are listed and alive. Each makes an impression.
 pub async fn trending(node: &Node, request: &HttpRequest, limit: usize) -> Result<Vec<Trending>, Problem> {
-    let visit = Visit::new(request, node.callers.name(request).await?);
+    let visit = Visit::new(request, node.callers.identify(request).await?.as_ref());
     let shown = stream::iter(node.lakeside.statistics.trending().await?)
         .map(async |trend| {
             let row = node.find_by_id(trend.paste_id).await?.filter(|row| row.paste.is_listed());

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::take;
+use arrow::compute::{take, take_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytesize::ByteSize;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -48,6 +48,7 @@ pub struct FlowQuery {
     stored: SchemaRef,
     lookups: Lookups,
     mask: Mask,
+    pub(super) aliases: Aliases,
     /// The items that nodes rejected go to `rejected` once, through the topic's built-in flow.
     keeps_posted_rejects: bool,
 }
@@ -105,8 +106,9 @@ impl FlowQuery {
         let plan = trace_rows(postgres::plan(&state, statement).await?, topic, &traced)?;
         // Types are settled, and some faults found, only in the physical plan.
         let output = output_schema(&state.create_physical_plan(&plan).await?.schema(), &input)?;
+        let aliases = Aliases::of_plan(&plan, |scan| is_scan_of(scan, topic));
         let (stored, mask) = (output.clone(), Mask::default());
-        Ok(Self { context, plan, input, traced, stored, output, lookups, mask, keeps_posted_rejects: false })
+        Ok(Self { context, plan, input, traced, stored, output, lookups, mask, aliases, keeps_posted_rejects: false })
     }
 
     /// From now on it rejects a row that `table` cannot hold as it is.
@@ -123,10 +125,6 @@ impl FlowQuery {
     pub fn lookups_of(sql: &str, parameters: &Parameters) -> LakeResult<Vec<TableName>> {
         let context = session::for_flow()?;
         Ok(sort_tables(&context, &parse(&context, sql, parameters)?)?.1)
-    }
-
-    pub(super) fn aliases(&self) -> Aliases {
-        Aliases::of_plan(&self.plan, |scan| is_scan_of(scan, self.topic()))
     }
 
     pub fn topic(&self) -> Topic {
@@ -236,7 +234,9 @@ impl FlowQuery {
 
     /// Fits results to the table, each with the place in the log of the row that it came from.
     fn with_places(&self, results: &RecordBatch, sources: &RecordBatch) -> LakeResult<RecordBatch> {
-        let fitted = fit(results, &self.output)?;
+        let (fitted, subject) = (fit(results, &self.output)?, Subject::Records(self.aliases.clone()));
+        let fitted =
+            self.mask.apply_to_output(fitted, &subject, || take_record_batch(sources, &results[SOURCE_ROW]))?;
         check_exact(&fitted, &self.stored)?;
         check_years(&fit(&fitted, &self.stored)?)?;
         let mut columns = fitted.columns().to_vec();

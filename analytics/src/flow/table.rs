@@ -117,7 +117,7 @@ impl FlowTable {
     pub async fn widen(&mut self, query: &FlowQuery) -> LakeResult<()> {
         self.add_columns(query).await?;
         let mut race = Race::new();
-        while let Some(properties) = query.aliases().missing_from(&self.marked.table)? {
+        while let Some(properties) = query.aliases.missing_from(&self.marked.table)? {
             let change = self.marked.table.clone().set_tbl_properties().with_properties(properties);
             race.settle(change.with_raise_if_not_exists(false).with_commit_properties(single_attempt()).await).await?;
             self.marked.refresh().await?;

@@ -1,84 +1,123 @@
 //! The columns of a flow that copy a user's name under another heading. The table records them, since it outlives the query.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Cast, Expr, LogicalPlan, TryCast};
 use deltalake::DeltaTable;
+use serde::{Deserialize, Serialize};
 
 use super::subject::{PRODUCER, TARGET, USER_ID};
 use crate::LakeResult;
 
-/// Followed by the column's name. The property's value is the topic's column.
+/// Followed by the column's name. The property's value is its origins, with commas between them.
 const PROPERTY_PREFIX: &str = "spillway.copy_of.";
-const SOURCES: [&str; 3] = [USER_ID, TARGET, PRODUCER];
-/// Their result can be one of their arguments.
-const PASS_THROUGH: [&str; 9] = ["coalesce", "nvl", "ifnull", "nullif", "lower", "upper", "btrim", "ltrim", "rtrim"];
+/// Among a column's origins, it says that the name's case or outer spaces may have changed.
+pub(super) const FOLDED: &str = "folded";
+/// And this, that it may be a part of the value: of a longer text, or of a list.
+pub(super) const EMBEDDED: &str = "embedded";
+/// Their result is one of their arguments.
+const CHOOSING: [&str; 4] = ["coalesce", "nvl", "ifnull", "nullif"];
+const FOLDING: [&str; 6] = ["lower", "upper", "initcap", "btrim", "ltrim", "rtrim"];
 /// What the names of our own casts start with.
 const CAST_PREFIX: &str = "as ";
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Aliases(BTreeMap<String, String>);
+/// The columns of names that one column copies.
+pub(super) type Origins = BTreeSet<String>;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Aliases(BTreeMap<String, Origins>);
 
 impl Aliases {
-    pub fn of_plan(plan: &LogicalPlan, is_topic: impl Fn(&LogicalPlan) -> bool) -> Self {
-        let columns = plan.schema().fields().iter().map(|field| field.name()).zip(sources(plan, &is_topic));
-        let renamed = columns.filter_map(|(name, source)| Some((name, source.filter(|source| source != name)?)));
-        Self(renamed.map(|(name, source)| (name.clone(), source.to_owned())).collect())
+    pub(crate) fn of_plan(plan: &LogicalPlan, is_topic: impl Fn(&LogicalPlan) -> bool) -> Self {
+        let columns = plan.schema().fields().iter().map(|field| field.name().clone()).zip(origins(plan, &is_topic));
+        Self(columns.filter(|(name, origins)| origins.iter().any(|origin| origin != name)).collect())
     }
 
-    pub fn of_table(table: &DeltaTable) -> LakeResult<Self> {
-        let properties = table.snapshot()?.metadata().configuration().iter();
-        let ours =
-            properties.filter_map(|(name, value)| Some((name.strip_prefix(PROPERTY_PREFIX)?.into(), value.clone())));
-        Ok(Self(ours.collect()))
+    pub(crate) fn of_table(table: &DeltaTable) -> LakeResult<Self> {
+        let parse = |(name, value): (&String, &String)| {
+            Some((name.strip_prefix(PROPERTY_PREFIX)?.to_owned(), value.split(',').map(str::to_owned).collect()))
+        };
+        Ok(Self(table.snapshot()?.metadata().configuration().iter().filter_map(parse).collect()))
     }
 
-    /// The properties to give a table, if it lacks any.
-    pub fn missing_from(&self, table: &DeltaTable) -> LakeResult<Option<HashMap<String, String>>> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn and(mut self, other: &Self) -> Self {
+        for (name, origins) in &other.0 {
+            self.0.entry(name.clone()).or_default().extend(origins.iter().cloned());
+        }
+        self
+    }
+
+    /// The properties to give a table, if it lacks any. Its older rows keep the origins that they had.
+    pub(crate) fn missing_from(&self, table: &DeltaTable) -> LakeResult<Option<HashMap<String, String>>> {
         let recorded = Self::of_table(table)?;
-        let missing = self.0.iter().filter(|(name, _)| recorded.source_of(name).is_none());
-        let properties: HashMap<_, _> =
-            missing.map(|(name, source)| (format!("{PROPERTY_PREFIX}{name}"), source.clone())).collect();
-        Ok((!properties.is_empty()).then_some(properties))
+        let all = recorded.clone().and(self);
+        let property = |(name, origins): (&String, &Origins)| {
+            (format!("{PROPERTY_PREFIX}{name}"), Vec::from_iter(origins.iter().cloned()).join(","))
+        };
+        Ok((all != recorded).then(|| all.0.iter().map(property).collect()))
     }
 
-    pub(super) fn source_of(&self, column: &str) -> Option<&str> {
-        self.0.get(column).map(String::as_str)
+    pub(super) fn has(&self, column: &str, origin: &str) -> bool {
+        self.0.get(column).is_some_and(|origins| origins.contains(origin))
     }
 }
 
-/// For each column of a step, the topic's column that it copies.
-type Sources = Vec<Option<&'static str>>;
-
-fn sources(step: &LogicalPlan, is_topic: &impl Fn(&LogicalPlan) -> bool) -> Sources {
-    let inputs: Vec<(&DFSchema, Sources)> =
-        step.inputs().into_iter().map(|input| (input.schema().as_ref(), sources(input, is_topic))).collect();
-    let by_name =
-        |column: &Column| inputs.iter().find_map(|(schema, found)| found[schema.maybe_index_of_column(column)?]);
+/// For each column of a step.
+fn origins(step: &LogicalPlan, is_topic: &impl Fn(&LogicalPlan) -> bool) -> Vec<Origins> {
+    let inputs: Vec<(&DFSchema, Vec<Origins>)> =
+        step.inputs().into_iter().map(|input| (input.schema().as_ref(), origins(input, is_topic))).collect();
+    let by_name = |column: &Column| {
+        let found = inputs.iter().find_map(|(schema, origins)| Some(&origins[schema.maybe_index_of_column(column)?]));
+        found.cloned().unwrap_or_default()
+    };
+    let by_place = |place| inputs.iter().filter_map(|(_, origins)| origins.get(place)).flatten().cloned().collect();
     let columns = step.schema().columns();
     match step {
-        _ if is_topic(step) => columns.iter().map(|it| SOURCES.into_iter().find(|name| *name == it.name)).collect(),
-        LogicalPlan::Projection(projection) => projection.expr.iter().map(|it| copied_by(it, &by_name)).collect(),
-        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
-            (0..columns.len()).map(|place| inputs.iter().find_map(|(_, found)| *found.get(place)?)).collect()
+        LogicalPlan::TableScan(_) => {
+            let names: &[&str] = if is_topic(step) { &[USER_ID, TARGET, PRODUCER] } else { &[USER_ID] };
+            let own =
+                |column: Column| names.contains(&column.name.as_str()).then_some(column.name).into_iter().collect();
+            columns.into_iter().map(own).collect()
         }
+        LogicalPlan::Projection(projection) => projection.expr.iter().map(|it| copied_by(it, &by_name)).collect(),
+        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => (0..columns.len()).map(by_place).collect(),
         _ => columns.iter().map(by_name).collect(),
     }
 }
 
-fn copied_by(value: &Expr, by_name: &impl Fn(&Column) -> Option<&'static str>) -> Option<&'static str> {
+fn copied_by(value: &Expr, by_name: &impl Fn(&Column) -> Origins) -> Origins {
     match value {
         Expr::Column(column) => by_name(column),
         Expr::Alias(alias) => copied_by(&alias.expr, by_name),
         Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => copied_by(expr, by_name),
         Expr::Case(case) => {
-            let mut results = case.when_then_expr.iter().map(|(_, then)| then).chain(&case.else_expr);
-            results.find_map(|result| copied_by(result, by_name))
+            let results = case.when_then_expr.iter().map(|(_, then)| then).chain(&case.else_expr);
+            results.flat_map(|result| copied_by(result, by_name)).collect()
         }
-        Expr::ScalarFunction(call) if PASS_THROUGH.contains(&call.name()) || call.name().starts_with(CAST_PREFIX) => {
-            call.args.iter().find_map(|argument| copied_by(argument, by_name))
+        _ => {
+            let mut origins = Origins::new();
+            let mut gather = |part: &Expr| {
+                origins.extend(copied_by(part, by_name));
+                Ok(TreeNodeRecursion::Continue)
+            };
+            value.apply_children(&mut gather).expect("gathering does not fail");
+            let change = match value {
+                Expr::ScalarFunction(call)
+                    if CHOOSING.contains(&call.name()) || call.name().starts_with(CAST_PREFIX) =>
+                {
+                    None
+                }
+                Expr::ScalarFunction(call) if FOLDING.contains(&call.name()) => Some(FOLDED),
+                _ => Some(EMBEDDED),
+            };
+            origins.extend(change.filter(|_| !origins.is_empty()).map(str::to_owned));
+            origins
         }
-        _ => None,
     }
 }

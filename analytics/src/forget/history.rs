@@ -1,6 +1,6 @@
 //! What a table keeps of its earlier versions: their files, and the least and greatest values of each in the log.
 //!
-//! Both functions take the table at a version that names nobody.
+//! `names_anyone` and `cut` take the table at a version that names nobody.
 
 use std::collections::HashSet;
 
@@ -10,34 +10,31 @@ use deltalake::kernel::{Action, Version};
 use deltalake::logstore::commit_uri_from_version;
 use futures::TryStreamExt;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use serde_json::{Value, json};
 use spillway_domain::failpoint::Failpoint;
+use spillway_domain::time::{self, Period};
 
 use super::{Mask, ParquetFile, Subject};
 use crate::fence::{history_start, move_fence};
 use crate::files::DataFile;
 use crate::journal::{commits, last_checkpoint};
-use crate::log_files::LogFiles;
+use crate::log_files::{LogFiles, written_at};
 use crate::storage::{self, DRAFT_PREFIX, LOG_FOLDER};
 use crate::{LakeError, LakeResult};
 
+/// A draft is written in one go.
+const DRAFT_ABANDONED_AFTER: Period = Period::seconds(60);
+
 pub(super) async fn names_anyone(table: &DeltaTable, mask: &Mask, subject: &Subject) -> LakeResult<bool> {
     let current = DataFile::paths(table)?;
-    for path in stored_files(table).await?.into_iter().filter(|path| !current.contains(path.as_ref())) {
-        // What cannot be read, such as a draft, may hold anything.
-        let check = async {
-            match ParquetFile::open(table.object_store(), path).await? {
-                Some(file) => file.names_anyone(mask, subject).await,
-                None => Ok(false),
-            }
-        };
-        if check.await.unwrap_or(true) {
+    for file in stored_files(table).await? {
+        if !current.contains(file.location.as_ref()) && is_named(table, &file, mask, subject).await? {
             return Ok(true);
         }
     }
     // Statistics can outlive their file.
-    let is_named = |stats: Value| {
+    let has_name = |stats: Value| {
         let extremes = ["minValues", "maxValues"].into_iter().filter_map(|it| stats[it].as_object()).flatten();
         extremes.filter_map(|(column, value)| Some((subject.holds(column)?, value))).any(|(holds, value)| {
             let name = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -48,7 +45,7 @@ pub(super) async fn names_anyone(table: &DeltaTable, mask: &Mask, subject: &Subj
     if let Some(&first) = log.checkpoints.first() {
         let mut oldest = DeltaTable::new(table.log_store());
         oldest.load_version(first).await?;
-        if DataFile::all(&oldest)?.iter().any(|file| !current.contains(&file.path) && is_named(file.stats())) {
+        if DataFile::all(&oldest)?.iter().any(|file| !current.contains(&file.path) && has_name(file.stats())) {
             return Ok(true);
         }
     }
@@ -57,7 +54,7 @@ pub(super) async fn names_anyone(table: &DeltaTable, mask: &Mask, subject: &Subj
         for action in actions.into_iter().flatten() {
             if let Action::Add(file) = action
                 && !current.contains(&file.path)
-                && file.stats.and_then(|text| serde_json::from_str(&text).ok()).is_some_and(is_named)
+                && file.stats.and_then(|text| serde_json::from_str(&text).ok()).is_some_and(has_name)
             {
                 return Ok(true);
             }
@@ -70,7 +67,7 @@ pub(super) async fn names_anyone(table: &DeltaTable, mask: &Mask, subject: &Subj
 pub(super) async fn cut(first: &DeltaTable) -> LakeResult<()> {
     let (start, store) = (first.snapshot()?.version(), first.object_store());
     // Listed before the fence moves, so that none of these can be committed later.
-    let mut unneeded = stored_files(first).await?;
+    let stored = stored_files(first).await?;
     let mut newest = first.clone();
     move_fence(&mut newest, Some(start.max(history_start(first)?))).await?;
     let needed = needed_since(first, newest.snapshot()?.version()).await?;
@@ -90,16 +87,40 @@ pub(super) async fn cut(first: &DeltaTable) -> LakeResult<()> {
     }
     storage::delete(store.as_ref(), old).await?;
     Failpoint::ForgetLogCut.reach();
-    unneeded.retain(|path| !needed.contains(path.as_ref()));
-    storage::delete(store.as_ref(), unneeded).await
+    let unneeded = stored.into_iter().map(|file| file.location).filter(|path| !needed.contains(path.as_ref()));
+    storage::delete(store.as_ref(), unneeded.collect()).await
 }
 
 /// The data files in the table's folder, committed or not.
-async fn stored_files(table: &DeltaTable) -> LakeResult<Vec<Path>> {
-    let mut files: Vec<Path> = table.object_store().list(None).map_ok(|file| file.location).try_collect().await?;
-    let is_data = |name: &str| name.ends_with(".parquet") || name.starts_with(DRAFT_PREFIX);
-    files.retain(|path| !path.as_ref().starts_with(LOG_FOLDER) && path.filename().is_some_and(is_data));
+pub(super) async fn stored_files(table: &DeltaTable) -> LakeResult<Vec<ObjectMeta>> {
+    let mut files: Vec<ObjectMeta> = table.object_store().list(None).try_collect().await?;
+    let is_data = |path: &Path| path.extension() == Some("parquet") || is_draft(path);
+    files.retain(|file| !file.location.as_ref().starts_with(LOG_FOLDER) && is_data(&file.location));
     Ok(files)
+}
+
+/// For a file that is not the table's now. A draft may be unreadable, so one that a crash left is deleted unread.
+pub(super) async fn is_named(
+    table: &DeltaTable,
+    file: &ObjectMeta,
+    mask: &Mask,
+    subject: &Subject,
+) -> LakeResult<bool> {
+    let (store, path) = (table.object_store(), file.location.clone());
+    if is_draft(&path) {
+        let is_abandoned = written_at(file) < DRAFT_ABANDONED_AFTER.before(time::now());
+        return storage::delete(store.as_ref(), is_abandoned.then_some(path).into_iter().collect())
+            .await
+            .map(|()| false);
+    }
+    match ParquetFile::open(store, path).await? {
+        Some(file) => file.names_anyone(mask, subject).await,
+        None => Ok(false),
+    }
+}
+
+fn is_draft(path: &Path) -> bool {
+    path.filename().is_some_and(|name| name.starts_with(DRAFT_PREFIX))
 }
 
 async fn needed_since(first: &DeltaTable, last: Version) -> LakeResult<HashSet<String>> {

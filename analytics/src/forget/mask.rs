@@ -1,13 +1,14 @@
 //! Puts each forgotten user's pseudonym in place of their name.
 
 use arrow::array::RecordBatch;
+use arrow::error::ArrowError;
 use spillway_domain::forgetting::{Forgotten, Request};
 use spillway_domain::{StoreResult, Stores};
 
 use super::readers::{self, Unlinker};
-use super::rejects;
 use super::rows::{Changes, Rows, TIME_COLUMNS};
 use super::subject::{Holds, OWNER, Subject};
+use super::{embedded, rejects};
 use crate::LakeResult;
 
 /// What the server's own visits have as their `target`.
@@ -41,11 +42,36 @@ impl Mask {
             (Subject::Rejected, Some(_)) => rejects::clear_bytes(&mut rows)?,
             _ => {}
         }
+        self.mask_names(rows, subject)
+    }
+
+    /// For what a flow's query made, which may have a name that it took from elsewhere than the topic's columns of names.
+    /// `sources` gives each row's record.
+    pub(crate) fn apply_to_output(
+        &self,
+        output: RecordBatch,
+        subject: &Subject,
+        sources: impl FnOnce() -> Result<RecordBatch, ArrowError>,
+    ) -> LakeResult<RecordBatch> {
+        if self.forgotten.is_empty() {
+            return Ok(output);
+        }
+        Ok(self.mask_names(Rows::new(&output).dated_by(sources()?), subject)?.unwrap_or(output))
+    }
+
+    fn mask_names(&self, mut rows: Rows, subject: &Subject) -> LakeResult<Option<RecordBatch>> {
         if self.forgotten.is_empty() {
             return Ok(rows.if_changed());
         }
         for column in rows.column_names() {
             let Some(holds) = subject.holds(&column) else { continue };
+            if holds.embedded {
+                let pseudonym = |row, name: &str| self.pseudonym(name, holds, || rows.earliest_micros(row));
+                if let Some(masked) = rows.column(&column).and_then(|it| embedded::mask_column(it, &pseudonym)) {
+                    rows.replace(&column, masked)?;
+                }
+                continue;
+            }
             let pseudonyms = self.pseudonyms(&rows, &column, holds, subject);
             match subject {
                 Subject::Lookup => rows.remove(&pseudonyms)?,
@@ -81,10 +107,12 @@ impl Mask {
 
     /// `since` gives the earliest time that the name's row may date from.
     pub(super) fn pseudonym(&self, name: &str, holds: Holds, since: impl Fn() -> i64) -> Option<&str> {
-        if holds == Holds::Target && KINDS_OF_PAGE.contains(&name) {
+        if holds.kinds_of_page && KINDS_OF_PAGE.contains(&name) {
             return None;
         }
-        let mut requests = self.forgotten.requests_for(name).iter();
+        let mut requests =
+            if holds.folded { self.forgotten.requests_for_any_case(name) } else { self.forgotten.requests_for(name) }
+                .iter();
         let request = requests.find(|request| covers(request, holds) && since() <= request.until.as_microsecond())?;
         Some(&request.pseudonym)
     }
@@ -100,7 +128,7 @@ impl Mask {
     }
 }
 
-/// A producer's user may have the name of an account, and is not that account.
+/// Forgetting a producer's user leaves an account of that name its pastes. Events cannot tell the two apart.
 fn covers(request: &Request, holds: Holds) -> bool {
-    holds != Holds::Account || request.account.is_some()
+    !holds.only_accounts || request.account.is_some()
 }

@@ -2,6 +2,7 @@
 //! table's files, `history` cuts off its earlier versions, and `record` says which requests are carried out.
 
 mod aliases;
+mod embedded;
 mod file;
 mod history;
 mod mask;
@@ -12,7 +13,7 @@ mod rows;
 mod subject;
 mod table;
 
-pub(crate) use self::aliases::Aliases;
+pub use self::aliases::Aliases;
 pub(crate) use self::file::ParquetFile;
 pub use self::mask::Mask;
 pub use self::record::Rewrites;

@@ -28,10 +28,10 @@ pub(super) fn mask_payloads(rows: &mut Rows, mask: &Mask) -> Result<(), ArrowErr
         let mut replaced = Vec::new();
         let masked = MEMBER.replace_all(payload, |member: &Captures<'_>| {
             let name = serde_json::from_str(&member[3]).unwrap_or_else(|_| member[3].to_owned());
-            let holds = match &member[2] {
-                PRODUCER => Holds::Account,
-                TARGET => Holds::Target,
-                _ => Holds::AnyUser,
+            let holds = Holds {
+                only_accounts: &member[2] == PRODUCER,
+                kinds_of_page: &member[2] == TARGET,
+                ..Holds::default()
             };
             let Some(pseudonym) = mask.pseudonym(&name, holds, || rows.earliest_micros(row)) else {
                 return member[0].to_owned();

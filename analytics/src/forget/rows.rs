@@ -22,12 +22,18 @@ pub(super) type Changes = BTreeMap<usize, Option<String>>;
 
 pub(super) struct Rows {
     batch: RecordBatch,
+    /// Has the times of each row.
+    times: RecordBatch,
     is_changed: bool,
 }
 
 impl Rows {
     pub fn new(batch: &RecordBatch) -> Self {
-        Self { batch: batch.clone(), is_changed: false }
+        Self { batch: batch.clone(), times: batch.clone(), is_changed: false }
+    }
+
+    pub fn dated_by(self, times: RecordBatch) -> Self {
+        Self { times, ..self }
     }
 
     pub fn column_names(&self) -> Vec<String> {
@@ -50,9 +56,15 @@ impl Rows {
 
     /// The earliest time that a row may date from.
     pub fn earliest_micros(&self, row: usize) -> i64 {
-        let time =
-            |name| self.column(name)?.as_primitive_opt::<TimestampMicrosecondType>()?.slice(row, 1).iter().next()?;
-        let day = || self.column(DATE)?.as_primitive_opt::<Date32Type>()?.slice(row, 1).iter().next()?;
+        let time = |name| {
+            self.times
+                .column_by_name(name)?
+                .as_primitive_opt::<TimestampMicrosecondType>()?
+                .slice(row, 1)
+                .iter()
+                .next()?
+        };
+        let day = || self.times.column_by_name(DATE)?.as_primitive_opt::<Date32Type>()?.slice(row, 1).iter().next()?;
         let arrival = ARRIVAL_TIMES.into_iter().filter_map(time).min();
         let arrival = arrival.or_else(|| Some(i64::from(day()?) * DAY_MICROS)).unwrap_or(i64::MIN);
         arrival.min(time(OCCURRED_AT).unwrap_or(i64::MAX))
@@ -60,15 +72,16 @@ impl Rows {
 
     /// Does nothing if there is no such column. A value that its type cannot hold becomes null.
     pub fn change(&mut self, name: &str, changes: &Changes) -> Result<(), ArrowError> {
-        let Some((place, field)) = self.batch.schema_ref().column_with_name(name).filter(|_| !changes.is_empty())
-        else {
-            return Ok(());
-        };
+        let Some(old) = self.column(name).filter(|_| !changes.is_empty()) else { return Ok(()) };
         let each_row = || (0..self.batch.num_rows()).map(|row| changes.get(&row));
         let is_changed: BooleanArray = each_row().map(|change| Some(change.is_some())).collect();
         let values: StringArray = each_row().map(|change| change?.as_deref()).collect();
+        self.replace(name, zip(&is_changed, &cast(&values, old.data_type())?, old)?)
+    }
+
+    pub fn replace(&mut self, name: &str, column: ArrayRef) -> Result<(), ArrowError> {
         let mut columns = self.batch.columns().to_vec();
-        columns[place] = zip(&is_changed, &cast(&values, field.data_type())?, &columns[place])?;
+        columns[self.batch.schema().index_of(name)?] = column;
         (self.batch, self.is_changed) = (RecordBatch::try_new(self.batch.schema(), columns)?, true);
         Ok(())
     }
@@ -77,6 +90,7 @@ impl Rows {
         self.change(name, &rows.keys().map(|&row| (row, None)).collect())
     }
 
+    /// For a lookup, whose rows have no times.
     pub fn remove(&mut self, rows: &Changes) -> Result<(), ArrowError> {
         if !rows.is_empty() {
             let is_kept: BooleanArray = (0..self.batch.num_rows()).map(|row| Some(!rows.contains_key(&row))).collect();

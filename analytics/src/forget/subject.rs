@@ -3,7 +3,7 @@
 use deltalake::DeltaTable;
 use spillway_domain::log::Topic;
 
-use super::Aliases;
+use super::aliases::{Aliases, EMBEDDED, FOLDED};
 use crate::flow::topic_of;
 use crate::{LakeResult, TableName};
 
@@ -23,13 +23,17 @@ pub(crate) enum Subject {
     Lookup,
 }
 
-/// Whose name a column may hold.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Holds {
-    AnyUser,
-    /// Any user, or a kind of page.
-    Target,
-    Account,
+/// What a column may hold.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Holds {
+    /// The names of accounts alone, and not those of producers' users.
+    pub only_accounts: bool,
+    /// Also the kinds of page that the server's own visits have as their `target`.
+    pub kinds_of_page: bool,
+    /// Names whose case or outer spaces a flow has changed.
+    pub folded: bool,
+    /// Names that a flow has put into a longer text or a list.
+    pub embedded: bool,
 }
 
 impl Subject {
@@ -47,15 +51,21 @@ impl Subject {
     }
 
     pub(super) fn holds(&self, column: &str) -> Option<Holds> {
-        let source = match self {
-            Self::Records(aliases) => aliases.source_of(column).unwrap_or(column),
-            _ => column,
+        let has_origin = |origin| matches!(self, Self::Records(aliases) if aliases.has(column, origin));
+        let copies = |origin| column.eq_ignore_ascii_case(origin) || has_origin(origin);
+        let has_targets = matches!(self, Self::Records(_)) && copies(TARGET);
+        let has_users = has_targets || copies(USER_ID);
+        let has_accounts = match self {
+            Self::Records(_) | Self::Rejected => copies(PRODUCER),
+            Self::Pastes => column == OWNER,
+            Self::Lookup => false,
         };
-        match (self, source.to_ascii_lowercase().as_str()) {
-            (_, USER_ID) => Some(Holds::AnyUser),
-            (Self::Records(_), TARGET) => Some(Holds::Target),
-            (Self::Records(_) | Self::Rejected, PRODUCER) | (Self::Pastes, OWNER) => Some(Holds::Account),
-            _ => None,
-        }
+        let holds = Holds {
+            only_accounts: !has_users,
+            kinds_of_page: has_targets,
+            folded: has_origin(FOLDED),
+            embedded: has_origin(EMBEDDED),
+        };
+        (has_users || has_accounts).then_some(holds)
     }
 }

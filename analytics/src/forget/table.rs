@@ -7,14 +7,15 @@ use deltalake::kernel::{Action, Add};
 use deltalake::protocol::DeltaOperation;
 use deltalake::writer::DeltaWriter;
 use futures::{StreamExt, TryStreamExt, stream};
+use spillway_domain::StoreError;
 use spillway_domain::failpoint::Failpoint;
 
-use super::{Mask, ParquetFile, Subject, history};
+use super::{Aliases, Mask, ParquetFile, Subject, history};
 use crate::columns::{fit, of_table};
 use crate::fence::{discard, move_fence};
 use crate::files::DataFile;
 use crate::table::{commit_past_rivals, file_writer};
-use crate::{Lake, LakeError, LakeResult};
+use crate::{Lake, LakeError, LakeResult, TableName, storage};
 
 /// After the first, a round reads only what was committed during the last.
 const MAX_ROUNDS: usize = 20;
@@ -25,18 +26,44 @@ impl Lake {
     /// Afterwards no table, nor its history, has a row that the mask would change. One that fails keeps no other from its turn.
     pub async fn mask_tables(&self, mask: &Mask) -> LakeResult<()> {
         self.storage_to_write().await?;
-        let mut tables = Vec::new();
+        let (mut tables, mut outcome) = (Vec::new(), Ok(()));
         for name in self.table_names().await? {
-            let Some(table) = self.load(&name).await? else { continue };
-            tables.push((Subject::of_table(&name, &table)?, table));
+            let found = async {
+                match self.load(&name).await? {
+                    Some(table) => tables.push((name.clone(), Subject::of_table(&name, &table)?, table)),
+                    None => self.delete_uncommitted(&name, mask).await?,
+                }
+                Ok(())
+            };
+            outcome = outcome.and(found.await.map_err(about(&name)));
         }
         // Lookups first, since flows copy from them.
-        tables.sort_by_key(|(subject, _)| !matches!(subject, Subject::Lookup));
-        let mut outcome = Ok(());
-        for (subject, table) in tables {
-            outcome = outcome.and(Rewrite { table, mask, subject: &subject }.run().await);
+        tables.sort_by_key(|(_, subject, _)| !matches!(subject, Subject::Lookup));
+        for (name, subject, table) in tables {
+            outcome = outcome.and(Rewrite { table, mask, subject: &subject }.run().await.map_err(about(&name)));
         }
         outcome
+    }
+
+    /// In a folder that is no table: what a first import or a drop left when it was killed.
+    async fn delete_uncommitted(&self, name: &TableName, mask: &Mask) -> LakeResult<()> {
+        let folder = DeltaTable::new(self.storage().await?.delta_log(name.as_str()));
+        let subject = Subject::Records(Aliases::default());
+        for file in history::stored_files(&folder).await? {
+            if history::is_named(&folder, &file, mask, &subject).await? && self.load(name).await?.is_none() {
+                storage::delete(folder.object_store().as_ref(), vec![file.location]).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn about(table: &TableName) -> impl FnOnce(LakeError) -> LakeError {
+    move |error| match error {
+        LakeError::Store(StoreError::Unavailable { cause, .. }) => {
+            LakeError::unavailable(format!("`{table}`: {cause}"))
+        }
+        other => LakeError::Invalid(format!("`{table}` cannot be rewritten: {other}")),
     }
 }
 

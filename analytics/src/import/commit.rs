@@ -10,6 +10,7 @@ use deltalake::kernel::{Action, Add, MetadataExt, StructType, Version};
 use deltalake::operations::create::CreateBuilder;
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use futures::TryStreamExt;
+use object_store::ObjectStoreExt;
 
 use super::batches::Batches;
 use super::{Mode, refuse, unreadable};
@@ -23,6 +24,7 @@ use crate::{Lake, LakeError, LakeResult, TableName};
 const FILE_BYTES: Option<NonZeroU64> = NonZeroU64::new(64 * 1024 * 1024);
 /// Delta's own default.
 const COLUMNS_WITH_STATISTICS: DataSkippingNumIndexedCols = DataSkippingNumIndexedCols::NumColumns(32);
+const REWRITTEN: &str = "the lake was rewritten meanwhile, to forget a user: import the file again";
 
 impl Lake {
     /// The table, if it exists.
@@ -59,6 +61,13 @@ impl Lake {
 
     pub(super) async fn create_imported(&self, name: &TableName, schema: &SchemaRef, files: &[Add]) -> LakeResult<()> {
         let log = self.storage().await?.delta_log(name.as_str());
+        for file in files {
+            if let Err(object_store::Error::NotFound { .. }) =
+                log.object_store(None).head(&file.path.as_str().into()).await
+            {
+                return refuse(REWRITTEN.into());
+            }
+        }
         let created = CreateBuilder::new()
             .with_log_store(log.clone())
             .with_table_name(name.as_str())
@@ -97,7 +106,7 @@ pub(super) async fn change(mut table: DeltaTable, mode: SaveMode, schema: &Schem
         outcome?;
         match fence.check(&table, files).await {
             Err(LakeError::Fenced) => {
-                return refuse("the table was rewritten meanwhile, to forget a user: import the file again".into());
+                return refuse(REWRITTEN.into());
             }
             checked => checked?,
         }

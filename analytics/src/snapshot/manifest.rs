@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use spillway_domain::stores::check_format;
 
 use super::SnapshotName;
+use crate::forget::Aliases;
 use crate::{LakeError, LakeResult, TableName};
 
 pub(super) const FORMAT: u32 = 1;
@@ -35,6 +36,11 @@ pub struct SnapshotTable {
     /// Later days are here as far as they had come.
     pub last_closed_day: Option<Date>,
     pub columns: Vec<String>,
+    /// This and `copies` say where it names people, once the table itself is dropped. Release `ac89db0` wrote neither.
+    #[serde(default)]
+    pub imported: Option<bool>,
+    #[serde(default, skip_serializing_if = "Aliases::is_empty")]
+    pub copies: Aliases,
     pub files: Vec<SnapshotFile>,
 }
 

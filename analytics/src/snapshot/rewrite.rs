@@ -12,7 +12,7 @@ use spillway_domain::time;
 use super::manifest::{checksum, checksum_of};
 use super::{MANIFEST, Manifest, SnapshotFile, SnapshotName, SnapshotTable, folder, within};
 use crate::columns::fit;
-use crate::forget::{Aliases, Mask, ParquetFile, Subject};
+use crate::forget::{Mask, ParquetFile, Subject};
 use crate::table::parquet_properties;
 use crate::{Lake, LakeResult, TableName};
 
@@ -22,9 +22,9 @@ impl Lake {
         let Some(manifest) = self.manifest(name).await? else { return self.remove_snapshot(name).await.map(drop) };
         let store = Arc::new(self.storage_to_write().await?.files());
         let mut rewrite = Rewrite { store, manifest: manifest.clone(), mask };
-        for (table, SnapshotTable { columns, files, .. }) in &manifest.tables {
-            let subject = self.subject_in_snapshot(table, columns).await?;
-            for place in 0..files.len() {
+        for (table, entry) in &manifest.tables {
+            let subject = self.subject_in_snapshot(table, entry).await?;
+            for place in 0..entry.files.len() {
                 rewrite.mask_file(table, place, &subject).await?;
             }
         }
@@ -32,12 +32,15 @@ impl Lake {
     }
 
     /// The table may have been dropped since, and its name given to another.
-    async fn subject_in_snapshot(&self, name: &TableName, columns: &[String]) -> LakeResult<Subject> {
-        let was_imported = !name.is_built_in() && !columns.iter().any(|column| column == "log_offset");
-        Ok(match self.load(name).await? {
-            _ if was_imported => Subject::Lookup,
-            Some(table) => Subject::of_table(name, &table)?,
-            None => Subject::Records(Aliases::default()),
+    async fn subject_in_snapshot(&self, name: &TableName, entry: &SnapshotTable) -> LakeResult<Subject> {
+        let has_offsets = entry.columns.iter().any(|column| column == "log_offset");
+        if entry.imported.unwrap_or(!name.is_built_in() && !has_offsets) {
+            return Ok(Subject::Lookup);
+        }
+        Ok(match self.load(name).await?.map(|table| Subject::of_table(name, &table)).transpose()? {
+            Some(Subject::Records(recorded)) => Subject::Records(recorded.and(&entry.copies)),
+            Some(Subject::Lookup) | None => Subject::Records(entry.copies.clone()),
+            Some(built_in) => built_in,
         })
     }
 }

@@ -15,6 +15,7 @@ use super::manifest::{FORMAT, checksum};
 use super::{FILES_AT_ONCE, MANIFEST, Manifest, SnapshotFile, SnapshotName, SnapshotTable, folder, within};
 use crate::columns::of_table;
 use crate::files::{DataFile, has_days};
+use crate::forget::{Aliases, Subject};
 use crate::storage::StoredFile;
 use crate::survey::Surveyed;
 use crate::{Lake, LakeError, LakeResult, Survey, TableName, storage};
@@ -99,6 +100,8 @@ async fn copy_table(
         rows: files.iter().map(|file| file.rows).sum(),
         last_closed_day: source.last_closed_day()?,
         columns: of_table(&source.table)?.fields().iter().map(|field| field.name().clone()).collect(),
+        imported: Some(matches!(Subject::of_table(table, &source.table)?, Subject::Lookup)),
+        copies: Aliases::of_table(&source.table)?,
         files,
     })
 }

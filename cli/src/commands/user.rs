@@ -93,7 +93,12 @@ async fn erase(pipeline: &Pipeline, names: Vec<UserName>, confirm: &Confirm) -> 
         users.push(accounts::find_user(&*pipeline.stores.index, &name).await?.ok_or(AccountError::NoUser(name))?);
     }
     let names: Vec<&str> = users.iter().map(|user| user.name.as_str()).collect();
-    confirm.ask(format!("Erase {}, with their API keys and all their pastes?", names.join(", "))).await?;
+    confirm
+        .ask(format!(
+            "Erase {}, with their API keys, their pastes and their rows in imported tables?",
+            names.join(", ")
+        ))
+        .await?;
     let removed = progress::during("Erasing", pipeline.erase_users(&users)).await?;
     eprintln!("Erased. Pastes removed: {removed}.");
     forget::say_when(pipeline).await

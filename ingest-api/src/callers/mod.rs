@@ -32,6 +32,8 @@ const MAX_TRUSTED: u64 = 10_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Caller {
+    /// Unlike the name, it is never given to another.
+    pub id: Arc<str>,
     pub name: UserName,
     pub role: Role,
     pub tables: TableAccess,
@@ -39,7 +41,7 @@ pub struct Caller {
 
 impl From<User> for Caller {
     fn from(user: User) -> Self {
-        Self { name: user.name, role: user.role, tables: user.tables }
+        Self { id: user.id.into(), name: user.name, role: user.role, tables: user.tables }
     }
 }
 

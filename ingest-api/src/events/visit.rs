@@ -2,13 +2,14 @@
 //! a join would put a name to what that browser read with no login.
 
 use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
 
 use actix_web::HttpRequest;
 use actix_web::http::header::{HeaderValue, REFERER, USER_AGENT};
 use spillway_domain::accounts::UserName;
 use url::Url;
 
-use crate::callers;
+use crate::callers::{self, Caller};
 
 const MAX_AGENT_BYTES: usize = 256;
 const MAX_DOMAIN_BYTES: usize = 253;
@@ -17,6 +18,7 @@ const VISITOR_CHARS: usize = 32;
 #[derive(Clone)]
 pub struct Visit {
     pub(super) user: Option<UserName>,
+    account_id: Option<Arc<str>>,
     pub(super) agent: Option<Box<str>>,
     pub(super) referrer_host: Option<Box<str>>,
     /// Leaves this file only as a hash.
@@ -24,12 +26,19 @@ pub struct Visit {
 }
 
 impl Visit {
-    pub fn new(request: &HttpRequest, user: Option<UserName>) -> Self {
-        if user.is_some() {
-            return Self { user, agent: None, referrer_host: None, address: None };
+    pub fn new(request: &HttpRequest, caller: Option<&Caller>) -> Self {
+        if let Some(Caller { id, name, .. }) = caller {
+            return Self {
+                user: Some(name.clone()),
+                account_id: Some(id.clone()),
+                agent: None,
+                referrer_host: None,
+                address: None,
+            };
         }
         Self {
-            user,
+            user: None,
+            account_id: None,
             agent: request.headers().get(USER_AGENT).map(agent),
             referrer_host: request.headers().get(REFERER).and_then(domain_name),
             address: callers::address(request),
@@ -42,8 +51,8 @@ impl Visit {
 
     /// The same for one user, or for one address and agent, on every node, for as long as the salt lasts.
     pub(super) fn visitor(&self, salt: &[u8; 32]) -> Visitor {
-        if let Some(user) = &self.user {
-            let mut visitor = Visitor::of(blake3::keyed_hash(salt, user.as_str().as_bytes()));
+        if let Some(id) = &self.account_id {
+            let mut visitor = Visitor::of(blake3::keyed_hash(salt, id.as_bytes()));
             visitor.0[0] = b'u';
             return visitor;
         }

@@ -30,7 +30,7 @@ pub struct Page {
 
 /// A page of the public pastes, each of which makes an impression.
 pub async fn public(node: &Node, request: &HttpRequest) -> Result<Page, Problem> {
-    let visit = Visit::new(request, node.callers.name(request).await?);
+    let visit = Visit::new(request, node.callers.identify(request).await?.as_ref());
     let page = page(node, request, &Listing::Public).await?;
     for row in &page.rows {
         node.events.record(EventKind::Impression, row.paste.id, visit.clone());

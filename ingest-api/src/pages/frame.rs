@@ -81,7 +81,7 @@ impl<'a> Frame<'a> {
     /// `target` is `detail` for a paste's own page, and `screen` for any other.
     pub fn count_visit(&self, target: &'static str, paste: Option<PasteId>) {
         if self.request.method() != Method::HEAD {
-            let visit = Visit::new(self.request, self.viewer.as_ref().map(|viewer| viewer.name.clone()));
+            let visit = Visit::new(self.request, self.viewer.as_ref());
             self.node.events.record_visit(target, paste, visit);
         }
     }

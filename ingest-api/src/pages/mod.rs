@@ -62,6 +62,7 @@ pub fn register(app: &mut ServiceConfig, role: NodeRole) {
         .service(at("/pipeline").get(pipeline::show))
         .service(at("/pipeline/{flow}/{order}").post(pipeline::steer))
         .service(at("/{key}/burn").get(paste::burn::redeem).post_that_reads(paste::burn::confirm))
+        .service(at("/{key}/burnt").get(paste::burn::shown))
         .service(at("/{key}/fork").get(paste::new::fork))
         .service(at("/{key}/download").get(paste::files::download))
         .service(at("/{key}/qr").get(paste::files::qr_code))

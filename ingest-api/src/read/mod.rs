@@ -13,7 +13,6 @@ use std::time::Duration;
 use actix_web::HttpRequest;
 use actix_web::http::{Method, StatusCode};
 use bytes::Bytes;
-use spillway_domain::accounts::UserName;
 use spillway_domain::key::PasteKey;
 use spillway_domain::link_key::LinkKey;
 use spillway_domain::paste::PasteRow;
@@ -25,6 +24,7 @@ use self::bodies::Bodies;
 pub use self::intent::is_speculative;
 use self::liveness::Liveness;
 use crate::budget::Budget;
+use crate::callers::Caller;
 use crate::events::Visit;
 use crate::node::Node;
 use crate::problem::Problem;
@@ -85,15 +85,15 @@ impl Reader {
 pub struct Reading<'a> {
     node: &'a Node,
     request: &'a HttpRequest,
-    reader: Option<UserName>,
+    reader: Option<Caller>,
     is_confirmed: bool,
     pub row: Arc<PasteRow>,
 }
 
 impl<'a> Reading<'a> {
     pub async fn open(node: &'a Node, request: &'a HttpRequest) -> Result<Self, Problem> {
-        let reader = node.callers.name(request).await?;
-        let row = node.find_readable(request, key_in_path(request)?, reader.as_ref()).await?;
+        let reader = node.callers.identify(request).await?;
+        let row = node.find_readable(request, key_in_path(request)?, reader.as_ref().map(|it| &it.name)).await?;
         Ok(Self { node, request, reader, is_confirmed: false, row })
     }
 
@@ -139,7 +139,7 @@ impl<'a> Reading<'a> {
                 return Err(Problem::no_paste());
             }
         }
-        self.node.events.record(EventKind::Read, paste.id, Visit::new(self.request, self.reader));
+        self.node.events.record(EventKind::Read, paste.id, Visit::new(self.request, self.reader.as_ref()));
         Ok(())
     }
 }

@@ -84,13 +84,14 @@ impl Pipeline {
         }
         let has_account = pending.requests.requests().any(|request| request.account.is_some());
         let mask = Mask::new(&self.stores, pending.requests, pending.is_first_after_upgrade);
-        self.record_flows_columns().await?;
-        self.lake.mask_tables(&mask).await?;
+        // A step that fails keeps no other from its turn, but leaves the requests waiting.
+        let mut outcome = self.record_flows_columns().await.and(self.lake.mask_tables(&mask).await);
         // After the tables, so that a snapshot which is begun from here on has nothing to copy but masked files.
-        self.mask_snapshots(&mask).await?;
+        outcome = outcome.and(self.mask_snapshots(&mask).await);
         if has_account {
             self.stores.index.scrub().await?;
         }
+        outcome?;
         self.lake.record_rewrites(pending.listed).await
     }
 

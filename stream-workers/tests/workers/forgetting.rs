@@ -115,6 +115,61 @@ async fn a_number_is_forgotten_under_any_type_or_alias_and_other_columns_keep_th
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn every_copy_that_a_flow_made_is_masked_and_stays_so_after_a_replay_or_a_drop() {
+    let rig = Rig::new().await;
+    rig.import("members", "user_id\nZz-Ada\n", &Options::default()).await.unwrap();
+    let query = |who| {
+        format!(
+            "SELECT properties->>'id' AS user_id, m.user_id AS member, lower(e.user_id) AS lowered, \
+             coalesce(producer, e.user_id) AS either, {who} AS who, 'u:' || e.user_id || ':x' AS within, \
+             ARRAY['x', e.user_id] AS listed FROM events e JOIN members m ON true"
+        )
+    };
+    rig.apply(&flow("copies", &query("producer"))).await;
+    rig.apply(&flow("copies", &query("e.user_id"))).await;
+    rig.apply(&flow("parsed", "SELECT properties->>'id' AS user_id FROM events")).await;
+    let like = EventRecord::new("1", EventKind::Like, time::now().as_microsecond());
+    rig.post([EventRecord { user_id: Some("Zz-Ada"), properties: Some(r#"{"id": "Zz-Ada"}"#), ..like }.encode()]).await;
+    rig.pipeline.maintain().await.unwrap();
+    rig.pipeline.create_snapshot(&"kept".parse().unwrap()).await.unwrap();
+    rig.pipeline.remove_flow(&name("copies")).await.unwrap();
+    rig.pipeline.drop_table(&name("copies")).await.unwrap();
+    rig.import("copies", "n\n1\n", &Options::default()).await.unwrap();
+    rig.forget("Zz-Ada").await;
+    rig.pipeline.replay_flow(&name("parsed")).await.unwrap();
+
+    let pseudonym = rig.sql("SELECT user_id FROM events").await[0][0].clone();
+    assert_eq!(rig.sql("SELECT user_id FROM parsed").await[0][0], pseudonym);
+    let file = std::fs::read(&rig.lake_files("snapshots/kept/copies")[0]).unwrap();
+    rig.import("kept", file, &Options::default()).await.unwrap();
+    assert_eq!(rig.sql("SELECT user_id, member, lowered, either, who FROM kept").await, json!([vec![&pseudonym; 5]]));
+    let within = format!("u:{}:x", pseudonym.as_str().unwrap());
+    assert_eq!(rig.sql("SELECT within, listed FROM kept").await, json!([[within, ["x", pseudonym]]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_table_is_named_and_holds_up_no_other_and_a_killed_import_keeps_no_name() {
+    let (rig, options) = (Rig::new().await, Options::default());
+    for table in ["damaged", "killed", "whole", "unnamed"] {
+        rig.import(table, if table == "unnamed" { "user_id\nbob\n" } else { "user_id\nzz-ada\n" }, &options)
+            .await
+            .unwrap();
+    }
+    let lake = rig.folder.path().join("data/lake");
+    std::fs::write(lake.join("damaged/_delta_log/00000000000000000000.json"), "{").unwrap();
+    std::fs::remove_dir_all(lake.join("killed/_delta_log")).unwrap();
+    std::fs::write(lake.join("unnamed/.draft-being-written"), "PAR1").unwrap();
+    forget_user_id(&rig.pipeline.stores, "zz-ada").await.unwrap();
+
+    assert!(rig.pipeline.keep_up().await.unwrap_err().to_string().contains("`damaged`"));
+    assert!(rig.files_naming("zz-ada").iter().all(|file| file.starts_with(lake.join("damaged"))));
+    assert_eq!(rig.lake_files("unnamed/_delta_log").len(), 1, "its history is as it was");
+    rig.pipeline.drop_table(&name("damaged")).await.unwrap();
+    rig.pipeline.keep_up().await.unwrap();
+    assert_eq!(rig.pipeline.status().await.unwrap().users_to_forget, Some(0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_name_that_only_the_statistics_of_a_vacuumed_file_hold_goes_too() {
     let (rig, replace) = (Rig::new().await, Options { mode: Mode::Replace, ..Options::default() });
     rig.import("t", "user_id\nzz-ada\n", &replace).await.unwrap();

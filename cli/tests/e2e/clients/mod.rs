@@ -60,7 +60,7 @@ async fn a_body_is_in_memcached_from_its_first_read_until_its_delete() {
     // A busy machine may make the node give up on the cache, which costs only speed.
     crate::support::until("a body was cached and then forgotten", async || {
         let paste = desk.api.upload(text.clone()).await;
-        let name = format!("body:{}", paste.key);
+        let name = format!("body:{}", desk.site.stored_key(&paste.key).await);
         assert!(desk.api.read(&paste.key).await == text);
         let was_cached = cache.get(&name).await.is_some_and(|body| body == text);
         desk.api.delete(&paste).await.expect(204);

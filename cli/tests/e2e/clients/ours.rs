@@ -85,7 +85,7 @@ async fn parallel_runs_lose_no_token() {
 async fn a_file_of_tokens_that_cannot_be_read_is_left_alone_and_the_token_shown() {
     let desk = Desk::new().await;
     std::fs::create_dir_all(desk.tokens_file().parent().unwrap()).unwrap();
-    for (contents, cause) in [(r#"{"format": 2, "pastes": 7}"#, "upgrade Spillway"), (r#"{"format": 1, "#, "damaged")] {
+    for (contents, cause) in [(r#"{"format": 3, "pastes": 7}"#, "upgrade Spillway"), (r#"{"format": 1, "#, "damaged")] {
         std::fs::write(desk.tokens_file(), contents).unwrap();
         let pasted = desk.spillway(&["paste"]).stdin(TEXT).finish().await;
         assert!(pasted.status.success() && pasted.stderr.contains(cause), "{pasted:?}");

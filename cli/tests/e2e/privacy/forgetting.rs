@@ -85,6 +85,7 @@ async fn no_byte_of_the_index_the_blobs_or_the_lake_names_an_erased_user_or_hold
     node.stop().await;
     site.run(["maintain"]).await;
     assert_eq!(site.count(&format!("events WHERE user_id = '{NAME}'")).await, 1);
+    assert_eq!(site.count("events a JOIN events b USING (visitor) WHERE a.user_id <> b.user_id").await, 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -177,6 +177,12 @@ def impatient(page: Page, api_key: str) -> dict[str, str]:
     page.goto(f"/raw/{burnt}")
     double_click(page, "Open and burn")
     expect(page.locator("#text")).to_have_text("the secret")
+    page.wait_for_load_state()
+    if "ticket" in page.url:
+        page.goto("/public")
+        with page.expect_response(re.compile("ticket")) as again:
+            page.go_back(wait_until="commit")
+        assert again.value.status == 404
 
     write(page, "to report")
     double_click(page, "Create paste")
@@ -229,7 +235,7 @@ def main(name: str, url: str, *arguments: str) -> None:
         page.on("console", lambda said: errors.append(said.text) if said.type == "error" else None)
         page.on("pageerror", lambda error: errors.append(str(error)))
         seen = story(page, *arguments)
-        assert not errors, errors
+        assert not [error for error in errors if story is not impatient or "404" not in error], errors
         browser.close()
     print(json.dumps(seen))
 

@@ -25,7 +25,6 @@ use crate::problem::Problem;
 use crate::write::form::Form;
 
 const FIELD: &str = "once";
-const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 /// If the first request's node dies, the form can be sent again after this.
 const CLAIMED_FOR: Duration = Duration::from_secs(45);
 const WAIT_FOR_FIRST: Duration = Duration::from_secs(15);
@@ -40,6 +39,7 @@ pub struct Once {
     limit: Limit,
     /// Whether a repeat must come with the same login, so that a reply is not shown again after a logout.
     same_login: bool,
+    kept_for: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,9 +51,10 @@ enum Claim {
 }
 
 impl Once {
-    pub const FORM: Self = Self { limit: FIELDS_LIMIT, same_login: true };
-    /// For a form that replaces the login's cookie. Its fields hold a secret of their own.
-    pub const LOGIN: Self = Self { same_login: false, ..Self::FORM };
+    pub const FORM: Self = Self { limit: FIELDS_LIMIT, same_login: true, kept_for: Duration::from_secs(24 * 60 * 60) };
+    /// For a form that replaces the login's cookie. Its fields hold a secret of their own. Its reply is a redirect, so
+    /// no reload repeats it, and later the cookie may be that of a login which has ended.
+    pub const LOGIN: Self = Self { same_login: false, kept_for: Duration::from_secs(20), ..Self::FORM };
 
     pub const fn up_to(limit: Limit) -> Self {
         Self { limit, ..Self::FORM }
@@ -105,7 +106,7 @@ impl Once {
             Ok(response) if response.status().is_success() || response.status().is_redirection() => {
                 let reply = Reply::of(response).await?;
                 let answered = to_document(&Claim::Answered(reply.seal(&secret)));
-                (Ok(reply.into()), index.swap(Shelf::Claims, &name, Some(&ours), &answered, Some(KEPT_FOR)).await)
+                (Ok(reply.into()), index.swap(Shelf::Claims, &name, Some(&ours), &answered, Some(self.kept_for)).await)
             }
             // It may be sent again.
             refusal => (refusal, index.delete(Shelf::Claims, &name, &ours).await),

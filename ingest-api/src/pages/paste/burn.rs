@@ -3,6 +3,8 @@
 //! The text is sent once and kept nowhere, so the browser must not give up on that reply, as it would at a second click.
 //! The script ignores a second click. Without scripts the first leads to a page with no button, which fetches the text.
 
+use actix_web::cookie::time::Duration;
+use actix_web::cookie::{Cookie, SameSite};
 use actix_web::http::header::REFRESH;
 use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
@@ -81,6 +83,17 @@ pub async fn redeem(node: Data<Node>, request: HttpRequest) -> Result<HttpRespon
         return Ok(frame.redirect(format_args!("/{key}")).finish());
     }
     view::serve(&frame, Reading::open(&node, &request).await?.confirmed(), None).await
+}
+
+/// A page that shows a burnt paste loads this as an image, where there is no script to clear it.
+pub async fn shown(node: Data<Node>, request: HttpRequest) -> HttpResponse {
+    HttpResponse::NoContent().cookie(cookie_against_back(&Frame::reopen(&node, &request))).finish()
+}
+
+/// Chromium keeps a page for Back, text and all, unless a cookie that the page can see has changed since it came.
+pub fn cookie_against_back(frame: &Frame<'_>) -> Cookie<'static> {
+    let cookie = Cookie::build("spillway_sent", rand::random::<u32>().to_string()).path(frame.to("/"));
+    cookie.max_age(Duration::minutes(1)).http_only(true).same_site(SameSite::Lax).finish()
 }
 
 fn signature(node: &Node, key: LinkKey, until: i64) -> blake3::Hash {

@@ -1,7 +1,5 @@
 //! The form for a new paste: blank, filled from another paste, or handed back with a complaint.
 
-use actix_web::cookie::time::Duration;
-use actix_web::cookie::{Cookie, SameSite};
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
@@ -10,7 +8,7 @@ use spillway_domain::paste::{MAX_PASTE_BYTES, MAX_TITLE_CHARS, visibility_name};
 use spillway_domain::settings::Pastes;
 use spillway_domain::time::{Lifetime, Period};
 
-use super::delete;
+use super::{burn, delete};
 use crate::body::{Body, Limit};
 use crate::node::Node;
 use crate::pages::frame::Frame;
@@ -81,18 +79,12 @@ pub async fn create(node: Data<Node>, request: HttpRequest, sent: Form) -> Resul
             let mut reply = frame.redirect(format_args!("/{}", receipt.key));
             reply.cookie(delete::keepsake(&frame, &receipt));
             if draft.burn {
-                reply.cookie(cookie_against_back(&frame));
+                reply.cookie(burn::cookie_against_back(&frame));
             }
             reply.finish()
         }
         Err(problem) => frame.form_page("New paste", form(&frame, &draft, Some(&problem)), Some(&problem)),
     })
-}
-
-/// Chromium keeps the form for Back, text and all, unless a cookie that the form's page can see has changed.
-fn cookie_against_back(frame: &Frame<'_>) -> Cookie<'static> {
-    let cookie = Cookie::build("spillway_sent", rand::random::<u32>().to_string()).path(frame.to("/"));
-    cookie.max_age(Duration::minutes(1)).http_only(true).same_site(SameSite::Lax).finish()
 }
 
 async fn store(frame: &Frame<'_>, sent: Form, draft: &Draft) -> Result<Receipt, Problem> {

@@ -56,6 +56,7 @@ fn content(frame: &Frame<'_>, paste: &Paste, body: &[u8], painting: Option<&Pain
             p.notice.warn data-burnt {
                 (Icon::Flame) span { "This paste is burnt. Once you leave this page, it is gone for good." }
             }
+            noscript { img hidden src=(route("burnt")) alt=""; }
         } @else if paste.created_at > FRESH_FOR.before(time::now()) && delete::is_author(frame, paste) {
             div.notice.good {
                 (Icon::Tick) span { "Pasted." } (copyable("fresh", "Link", &frame.node.links.of(frame.request).paste(paste.link)))
