@@ -146,7 +146,11 @@ impl TestApp {
             self.user(name, role).await;
         }
         let token = start_login(&*self.stores.index, &find().await.unwrap(), None, 10 * DEADLINE).await.unwrap();
-        format!("spillway_login={token}")
+        if self.settings.public_url.is_none() {
+            return format!("spillway_login={token}");
+        }
+        let description = self.get("/api/v1/openapi.json").reply().await.json();
+        format!("{}={token}", description["components"]["securitySchemes"]["login"]["name"].as_str().unwrap())
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {

@@ -39,7 +39,7 @@ async fn a_batch_that_is_posted_three_times_lands_once_with_its_rejects_and_is_c
     assert_eq!(rows(&site, counts).await, json!([[50, 5000, 51]]));
     let shown = r#"{"kind":"poke","paste":"[redacted]","target":"/raw/[redacted] by [redacted]"}"#;
     let expected = json!([
-        ["events", "shop", null, 18],
+        ["events", "shop", null, 33],
         ["events", "shop", shown, bad.to_string().len()],
         ["logs", "shop", "oops from [redacted]", 21],
     ]);

@@ -25,7 +25,7 @@ async fn so_does_a_clusters_and_fastavro_reads_its_topics() {
     let visits = Visits::make(&site).await;
 
     for (topic, schema, field, value) in
-        [("pastes", "paste.v1.avsc", "body", TEXT), ("events", "event.v2.avsc", "kind", "read")]
+        [("pastes", "paste.v2.avsc", "body", TEXT), ("events", "event.v2.avsc", "kind", "read")]
     {
         let read = site.python("read_topic.py", &[topic, schema]).await;
         assert_eq!(read["record"][field], value);

@@ -9,7 +9,7 @@ const ROUTES: [&str; 10] =
 #[tokio::test(flavor = "multi_thread")]
 async fn every_page_has_a_strict_policy_and_links_only_within_the_public_urls_path() {
     let app = TestApp::with(|settings| {
-        settings.public_url = Some("http://example.org/paste".into());
+        settings.public_url = Some("https://example.org/paste".into());
         settings.auth.sign_up = true;
     })
     .await;
