@@ -235,7 +235,9 @@ def main(name: str, url: str, *arguments: str) -> None:
         page.on("console", lambda said: errors.append(said.text) if said.type == "error" else None)
         page.on("pageerror", lambda error: errors.append(str(error)))
         seen = story(page, *arguments)
-        assert not [error for error in errors if story is not impatient or "404" not in error], errors
+        if story is impatient:  # It goes back to a paste that is burnt.
+            errors = [error for error in errors if "404" not in error]
+        assert not errors, errors
         browser.close()
     print(json.dumps(seen))
 
