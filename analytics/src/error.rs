@@ -5,6 +5,8 @@ use datafusion::error::DataFusionError;
 use deltalake::DeltaTableError;
 use spillway_domain::{Invalid, StoreError};
 
+use crate::TableName;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum LakeError {
     #[error(transparent)]
@@ -22,6 +24,17 @@ pub type LakeResult<T> = Result<T, LakeError>;
 impl LakeError {
     pub(crate) fn unavailable(cause: impl std::fmt::Display) -> Self {
         Self::Store(StoreError::unavailable("the lake", cause))
+    }
+
+    /// Names the table whose upkeep failed.
+    pub(crate) fn in_upkeep_of(self, table: &TableName) -> Self {
+        match self {
+            Self::Invalid(cause) => Self::Invalid(format!("the upkeep of `{table}` failed: {cause}")),
+            Self::Store(StoreError::Unavailable { store, cause }) => {
+                StoreError::unavailable(store, format!("`{table}`: {cause}")).into()
+            }
+            other => other,
+        }
     }
 }
 

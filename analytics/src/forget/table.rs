@@ -7,7 +7,6 @@ use deltalake::kernel::{Action, Add};
 use deltalake::protocol::DeltaOperation;
 use deltalake::writer::DeltaWriter;
 use futures::{StreamExt, TryStreamExt, stream};
-use spillway_domain::StoreError;
 use spillway_domain::failpoint::Failpoint;
 
 use super::{Aliases, Mask, ParquetFile, Subject, history};
@@ -33,14 +32,15 @@ impl Lake {
                     Some(table) => tables.push((name.clone(), Subject::of_table(&name, &table)?, table)),
                     None => self.delete_uncommitted(&name, mask).await?,
                 }
-                Ok(())
+                LakeResult::Ok(())
             };
-            outcome = outcome.and(found.await.map_err(about(&name)));
+            outcome = outcome.and(found.await.map_err(|error| error.in_upkeep_of(&name)));
         }
         // Lookups first, since flows copy from them.
         tables.sort_by_key(|(_, subject, _)| !matches!(subject, Subject::Lookup));
         for (name, subject, table) in tables {
-            outcome = outcome.and(Rewrite { table, mask, subject: &subject }.run().await.map_err(about(&name)));
+            outcome = outcome
+                .and(Rewrite { table, mask, subject: &subject }.run().await.map_err(|error| error.in_upkeep_of(&name)));
         }
         outcome
     }
@@ -55,15 +55,6 @@ impl Lake {
             }
         }
         Ok(())
-    }
-}
-
-fn about(table: &TableName) -> impl FnOnce(LakeError) -> LakeError {
-    move |error| match error {
-        LakeError::Store(StoreError::Unavailable { cause, .. }) => {
-            LakeError::unavailable(format!("`{table}`: {cause}"))
-        }
-        other => LakeError::Invalid(format!("`{table}` cannot be rewritten: {other}")),
     }
 }
 

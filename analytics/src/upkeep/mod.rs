@@ -11,7 +11,7 @@ use spillway_domain::time::Period;
 pub use self::compact::Effort;
 pub(crate) use self::history::history_properties;
 use crate::files::has_days;
-use crate::{Lake, LakeError, LakeResult, TableName};
+use crate::{Lake, LakeResult, TableName};
 
 impl Lake {
     /// Drops each table's expired days and merges its small files. A table that fails keeps no other from its turn.
@@ -19,7 +19,8 @@ impl Lake {
         self.storage_to_write().await?;
         let mut outcome = Ok(());
         for name in self.table_names().await? {
-            outcome = outcome.and(self.tidy_table(&name, settings, effort).await.map_err(about(&name)));
+            outcome =
+                outcome.and(self.tidy_table(&name, settings, effort).await.map_err(|error| error.in_upkeep_of(&name)));
         }
         outcome
     }
@@ -29,7 +30,7 @@ impl Lake {
         let mut outcome = Ok(());
         for name in self.table_names().await? {
             if let Some(table) = self.load(&name).await? {
-                outcome = outcome.and(vacuum::run(&table, history).await.map_err(about(&name)));
+                outcome = outcome.and(vacuum::run(&table, history).await.map_err(|error| error.in_upkeep_of(&name)));
             }
         }
         outcome
@@ -63,12 +64,5 @@ impl Lake {
             self.drop_expired_days(name, &mut table, period).await?;
         }
         declared.and(self.compact(name, &mut table, settings, effort).await)
-    }
-}
-
-fn about(table: &TableName) -> impl FnOnce(LakeError) -> LakeError {
-    move |error| match error {
-        LakeError::Invalid(cause) => LakeError::Invalid(format!("the upkeep of `{table}` failed: {cause}")),
-        other => other,
     }
 }

@@ -185,6 +185,22 @@ async fn a_name_that_only_the_statistics_of_a_vacuumed_file_hold_goes_too() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_named_read_that_the_last_release_logged_lands_unlinked_from_its_browser() {
+    let (rig, visitor) = (Rig::new().await, "0123456789abcdef".repeat(2));
+    let read = |(id, user_id)| {
+        let read = EventRecord::new(id, EventKind::Read, time::now().as_microsecond());
+        EventRecord { user_id, visitor: Some(&visitor), agent: Some("rare"), referrer_host: Some("a.example"), ..read }
+            .encode()
+    };
+    rig.post([("1", None), ("2", Some("ada")), ("3", Some("ada"))].map(read)).await;
+    rig.pipeline.maintain().await.unwrap();
+
+    let query = "SELECT user_id, count(DISTINCT visitor), min(left(visitor, 1)), count(agent), count(referrer_host) \
+                 FROM events GROUP BY 1 ORDER BY 1";
+    assert_eq!(rig.sql(query).await, json!([["ada", 1, "u", 0, 0], [null, 1, "0", 1, 1]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_lake_that_is_put_back_is_rewritten_again() {
     let rig = Rig::new().await;
     rig.post([by("zz-ada")]).await;

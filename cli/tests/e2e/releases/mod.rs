@@ -4,8 +4,9 @@ use std::path::Path;
 
 use reqwest::Method;
 use serde_json::json;
+use spillway_domain::index::Shelf;
 
-use crate::support::{Contents, Reply, Site, Stack, Uploaded, repository};
+use crate::support::{Contents, Reply, Site, Stack, Uploaded, cassandra, repository};
 
 const RELEASE: &str = "ac89db0";
 
@@ -34,7 +35,16 @@ async fn a_released_cluster_opens_whole() {
     let site = Site::with_usual_names(&stack).with("log.retention", "100y");
     let stranger = Site::on(&stack).with("kafka.prefix", "");
     assert!(stranger.refuses(["init"]).await.contains("`kafka.prefix` of its own"));
+    assert!(site.refuses(["status"]).await.contains("run `spillway init`"));
+    // The fixture's own salt has lapsed.
+    let settings = site.settings().cassandra;
+    let salt = format!(
+        "INSERT INTO {}.documents (shelf, shard, name, document, writers) VALUES ('salts', 0, 'day', '[1]', [7]) USING TTL 600",
+        settings.keyspace
+    );
+    cassandra(&settings).await.query_unpaged(salt, ()).await.unwrap();
     site.run(["init"]).await;
+    assert_eq!(site.stores().await.index.get(Shelf::Salts, "day").await.unwrap().unwrap(), "[1]");
     assert_whole(&site, &facts).await;
 }
 
