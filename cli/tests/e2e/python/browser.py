@@ -35,9 +35,15 @@ def follow(page: Page, name: str) -> None:
     page.get_by_role("link", name=name, exact=True).click()
 
 
+def arrive_at(page: Page, url: str | re.Pattern[str]) -> None:
+    """Not by `wait_for_url`, which fails when a second click cancels the first one's request."""
+    expect(page).to_have_url(url)
+    page.wait_for_load_state()
+
+
 def key_of(page: Page) -> str:
     """Of the paste whose page is loading."""
-    page.wait_for_url(re.compile(r"/[\w-]{22}$"))
+    arrive_at(page, re.compile(r"/[\w-]{22}$"))
     return page.url.rsplit("/", 1)[1]
 
 
@@ -75,7 +81,7 @@ def log_in(page: Page, api_key: str, route: str) -> None:
     page.get_by_text("Use an API key instead").click()
     page.get_by_label("API key").fill(api_key)
     press(page, "Log in with the key")
-    page.wait_for_url(route)
+    arrive_at(page, route)
 
 
 def visitor(page: Page) -> dict[str, str]:
