@@ -14,6 +14,9 @@ pub enum LakeError {
     /// A query, a name or a file is at fault, and the text says how.
     #[error("{0}")]
     Invalid(String),
+    /// One table, or the lake's stamp, needs repair. The rest works.
+    #[error("{0}")]
+    Damaged(String),
     /// Drop the batch, and start again from the table's offsets.
     #[error("the batch is stale: it is too old, or its table has moved on or been rewritten")]
     Fenced,
@@ -24,6 +27,21 @@ pub type LakeResult<T> = Result<T, LakeError>;
 impl LakeError {
     pub(crate) fn unavailable(cause: impl std::fmt::Display) -> Self {
         Self::Store(StoreError::unavailable("the lake", cause))
+    }
+
+    /// Tells a store that says no from one that is down. By its words, since object_store gives the error of a listing no
+    /// kind, and deltalake flattens some into text.
+    pub(crate) fn of_store(cause: impl std::fmt::Display) -> Self {
+        let cause = cause.to_string();
+        if ["status code: 401", "status code: 403", "NoSuchBucket"].iter().any(|words| cause.contains(words)) {
+            return StoreError::Refused(format!("the lake's bucket refused a request: {cause}")).into();
+        }
+        Self::unavailable(cause)
+    }
+
+    /// Whether it may pass by itself.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Unavailable { .. }) | Self::Fenced)
     }
 
     /// Names the table whose upkeep failed.
@@ -46,13 +64,13 @@ impl From<Invalid> for LakeError {
 
 impl From<DeltaTableError> for LakeError {
     fn from(error: DeltaTableError) -> Self {
-        Self::unavailable(error)
+        Self::of_store(error)
     }
 }
 
 impl From<object_store::Error> for LakeError {
     fn from(error: object_store::Error) -> Self {
-        Self::unavailable(error)
+        Self::of_store(error)
     }
 }
 
@@ -66,10 +84,10 @@ impl From<DataFusionError> for LakeError {
     fn from(error: DataFusionError) -> Self {
         match error.find_root() {
             DataFusionError::External(cause) => {
-                cause.downcast_ref::<Self>().cloned().unwrap_or_else(|| Self::unavailable(cause))
+                cause.downcast_ref::<Self>().cloned().unwrap_or_else(|| Self::of_store(cause))
             }
             DataFusionError::ObjectStore(_) | DataFusionError::IoError(_) | DataFusionError::ParquetError(_) => {
-                Self::unavailable(error.strip_backtrace())
+                Self::of_store(error.strip_backtrace())
             }
             root => Self::Invalid(root.strip_backtrace()),
         }

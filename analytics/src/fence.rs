@@ -1,5 +1,5 @@
-//! A table property that changes whenever the table is rewritten to forget someone. Whoever began to write before that
-//! may hold the name, and may have had their files deleted, so they must start again.
+//! A table property that changes whenever the table is repaired, or rewritten to forget someone. Whoever began to write
+//! before that may hold the name, or a version that is no more, so they must start again.
 
 use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Add, MetadataExt, Version};
@@ -40,7 +40,17 @@ impl Fence {
 
 /// Afterwards the version in hand is the newest.
 pub(crate) async fn move_fence(table: &mut DeltaTable, history_start: Option<Version>) -> LakeResult<()> {
-    let mut properties = vec![(FENCE.to_owned(), Uuid::new_v4().to_string())];
+    move_fence_with(table, history_start, Vec::new(), Vec::new()).await
+}
+
+/// The same, with these properties and actions in its commit.
+pub(crate) async fn move_fence_with(
+    table: &mut DeltaTable,
+    history_start: Option<Version>,
+    mut properties: Vec<(String, String)>,
+    actions: Vec<Action>,
+) -> LakeResult<()> {
+    properties.push((FENCE.to_owned(), Uuid::new_v4().to_string()));
     properties.extend(history_start.map(|version| (HISTORY_START.to_owned(), version.to_string())));
     for _ in 0..ATTEMPTS {
         table.update_state().await?;
@@ -49,11 +59,25 @@ pub(crate) async fn move_fence(table: &mut DeltaTable, history_start: Option<Ver
         let new = new.map_err(LakeError::unavailable)?;
         let operation = DeltaOperation::SetTableProperties { properties: properties.iter().cloned().collect() };
         let conflicts = |action: &Action| matches!(action, Action::Metadata(_));
-        if commit_past_rivals(table, operation, vec![Action::Metadata(new)], conflicts).await? {
+        if commit_past_rivals(table, operation, [vec![Action::Metadata(new)], actions.clone()].concat(), conflicts)
+            .await?
+        {
             return Ok(table.update_state().await?);
         }
     }
     Err(LakeError::unavailable(format!("other writers changed a table's properties {ATTEMPTS} times in a row")))
+}
+
+/// Brings a table to its newest version. If the fence has moved it is read afresh, since a repair changes old commits.
+pub(crate) async fn update(table: &mut DeltaTable) -> LakeResult<()> {
+    let fence = Fence::of(table)?;
+    table.update_state().await?;
+    if Fence::of(table)? != fence {
+        let mut afresh = DeltaTable::new(table.log_store());
+        afresh.load().await?;
+        *table = afresh;
+    }
+    Ok(())
 }
 
 pub(crate) fn history_start(table: &DeltaTable) -> LakeResult<Version> {
@@ -70,6 +94,6 @@ pub(crate) async fn discard(table: &DeltaTable, files: &[Add]) -> LakeResult<()>
     storage::delete(table.object_store().as_ref(), unused.collect()).await
 }
 
-fn property<'a>(table: &'a DeltaTable, name: &str) -> LakeResult<Option<&'a String>> {
+pub(crate) fn property<'a>(table: &'a DeltaTable, name: &str) -> LakeResult<Option<&'a String>> {
     Ok(table.snapshot()?.metadata().configuration().get(name))
 }

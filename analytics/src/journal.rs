@@ -17,6 +17,7 @@ use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use spillway_domain::StoreError;
 use spillway_domain::log::Offsets;
 
+use crate::fence::{self, Fence};
 use crate::storage::{self, LAST_CHECKPOINT, LOG_FOLDER, StoredFile, checkpoint_name, parse_last_checkpoint};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
@@ -46,6 +47,11 @@ impl Marked {
     pub async fn read(mut table: DeltaTable) -> LakeResult<Self> {
         let checkpoint = last_checkpoint(&table).await?;
         table.update_state().await?;
+        Self::from_checkpoint(table, checkpoint).await
+    }
+
+    /// At the version in hand, which is that of `checkpoint` or later.
+    pub async fn from_checkpoint(table: DeltaTable, checkpoint: Option<Version>) -> LakeResult<Self> {
         let mut marks = BTreeMap::new();
         if let Some(version) = checkpoint {
             let path = format!("{LOG_FOLDER}/{}", checkpoint_name(version));
@@ -56,10 +62,13 @@ impl Marked {
 
     pub async fn refresh(&mut self) -> LakeResult<()> {
         let mut table = self.table.clone();
-        table.update_state().await?;
+        fence::update(&mut table).await?;
+        let is_same_history = Fence::of(&table)? == Fence::of(&self.table)?;
         *self = match table.snapshot()?.version().saturating_sub(self.version()) {
             0 => return Ok(()),
-            1..=MAX_COMMITS_FOLLOWED => Self::follow(table, self.marks.clone(), self.version() + 1).await?,
+            1..=MAX_COMMITS_FOLLOWED if is_same_history => {
+                Self::follow(table, self.marks.clone(), self.version() + 1).await?
+            }
             _ => Self::read(table).await?,
         };
         Ok(())

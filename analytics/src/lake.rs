@@ -14,6 +14,7 @@ use spillway_domain::settings::Settings;
 use spillway_domain::time::Period;
 use tokio::sync::OnceCell;
 
+use crate::damage::{Damage, Depth, Extent, broken_log_files};
 use crate::files::DataFile;
 use crate::storage::Storage;
 use crate::table::{TableName, single_attempt};
@@ -59,8 +60,12 @@ impl Lake {
     pub async fn init(&self, stores: &Stores) -> LakeResult<()> {
         self.0.storage.stamp().await?;
         self.start_record_of_rewrites().await?;
-        self.rejected_table(stores).await?;
-        self.create_paste_stats().await
+        self.rejected_table(stores).await.and(self.create_paste_stats().await)
+    }
+
+    /// Asks the store now, where other calls go by what it said first.
+    pub async fn probe(&self) -> LakeResult<()> {
+        self.0.storage.check_stamp().await
     }
 
     /// In order of name. One that is being made may not load yet.
@@ -104,7 +109,18 @@ impl Lake {
         if !table.verify_deltatable_existence().await? {
             return Ok(None);
         }
-        table.load().await?;
+        if let Err(error) = table.load().await {
+            // deltalake names no file, and reports a damaged one much as it does an outage.
+            let broken = broken_log_files(&table, Depth::Sizes).await?;
+            return Damage::of(name, broken).into_result().and(Err(error.into()));
+        }
+        Ok(Some(table))
+    }
+
+    /// The same for one who would take its rows for all that there are.
+    pub(crate) async fn load_whole(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
+        let Some(table) = self.load(name).await? else { return Ok(None) };
+        Damage { unbuilt: Extent::unbuilt_in(&table)?, ..Damage::of(name, Vec::new()) }.into_result()?;
         Ok(Some(table))
     }
 

@@ -1,8 +1,10 @@
 //! The lake: Delta tables, the fenced commits that land each log record once, flows' queries, rollups, upkeep,
 //! snapshots and SQL. It is handed records and offsets, and knows nothing of how the log is consumed or of HTTP.
 
+mod child_process;
 mod columns;
 mod commit_times;
+pub mod damage;
 mod drop_table;
 mod error;
 mod fence;

@@ -17,14 +17,18 @@ use crate::flow::{FlowTable, topic_of};
 use crate::journal::Marked;
 use crate::rollup::{EVENTS, PASTE_STATS, days_to_recount};
 use crate::snapshot::Manifest;
-use crate::{Lake, LakeResult, TableName};
+use crate::{Lake, LakeError, LakeResult, TableName};
 
 /// How far the log's clock may be behind ours, and a record's append behind its time.
 const CLOCK_MARGIN: Period = Period::seconds(60);
 /// How many commits are searched for one that changed a table's rows.
 const MAX_COMMITS_SEARCHED: usize = 20;
 
-pub struct Survey(pub(crate) BTreeMap<TableName, Surveyed>);
+pub struct Survey {
+    pub(crate) tables: BTreeMap<TableName, Surveyed>,
+    /// Why some are left out.
+    damage: Vec<String>,
+}
 
 pub(crate) struct Surveyed {
     pub table: DeltaTable,
@@ -54,8 +58,17 @@ impl Lake {
         names.sort_by_key(|name| *name == rejected || *name == stats);
 
         let mut tables: BTreeMap<TableName, Surveyed> = BTreeMap::new();
+        let mut damage = Vec::new();
         for name in names {
-            let Some(table) = self.load(&name).await? else { continue };
+            let table = match self.load_whole(&name).await {
+                Ok(Some(table)) => table,
+                Ok(None) => continue,
+                Err(LakeError::Damaged(cause)) => {
+                    damage.push(cause);
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
             let topic = topic_of(&table)?.and_then(|name| topics.iter().find(|(topic, _)| topic.name() == name));
             let surveyed = if let Some((topic, state)) = topic {
                 let flow = FlowTable::read(table).await?;
@@ -71,14 +84,18 @@ impl Lake {
             };
             tables.insert(name, surveyed);
         }
-        Ok(Survey(tables))
+        Ok(Survey { tables, damage })
     }
 }
 
 impl Survey {
+    pub fn check_complete(&self) -> LakeResult<()> {
+        if self.damage.is_empty() { Ok(()) } else { Err(LakeError::Damaged(self.damage.join("; "))) }
+    }
+
     pub async fn summaries(&self) -> LakeResult<Vec<TableSummary>> {
         let mut summaries = Vec::new();
-        for (name, surveyed) in &self.0 {
+        for (name, surveyed) in &self.tables {
             let files = DataFile::all(&surveyed.table)?;
             summaries.push(TableSummary {
                 name: name.clone(),
@@ -96,12 +113,12 @@ impl Survey {
     /// The last day that is closed in `paste_stats` and in the tables of all these flows.
     pub fn closed_in(&self, flows: &[TableName]) -> Option<Date> {
         let stats = TableName::built_in(PASTE_STATS);
-        flows.iter().chain([&stats]).map(|name| self.0.get(name)?.stored_through).min().flatten()
+        flows.iter().chain([&stats]).map(|name| self.tables.get(name)?.stored_through).min().flatten()
     }
 
     /// Whether a daily snapshot has fewer rows of some table than that table has for its day.
     pub fn has_more_than(&self, snapshot: &Manifest) -> LakeResult<bool> {
-        for (name, surveyed) in &self.0 {
+        for (name, surveyed) in &self.tables {
             let days = rows_by_day(&surveyed.table)?;
             if snapshot.name.day().and_then(|day| days.get(&day)) > snapshot.tables.get(name).map(|table| &table.rows) {
                 return Ok(true);
@@ -113,7 +130,7 @@ impl Survey {
     /// The days on which some table has rows.
     pub fn days(&self) -> LakeResult<BTreeSet<Date>> {
         let mut days = BTreeSet::new();
-        for surveyed in self.0.values() {
+        for surveyed in self.tables.values() {
             days.extend(rows_by_day(&surveyed.table)?.into_keys());
         }
         Ok(days)

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use scylla::{DeserializeRow, SerializeRow};
 use spillway_domain::index::{Erasure, Listed};
+use spillway_domain::key::PasteKey;
 use spillway_domain::link_key::LinkKey;
 use spillway_domain::log::Position;
 use spillway_domain::paste::{Paste, PasteRow, parse_visibility, visibility_name};
@@ -71,8 +72,12 @@ impl PasteColumns {
 /// `created_at`, `key`.
 pub type ListedColumns = (i64, String);
 
+pub fn parse_key(key: &str) -> StoreResult<PasteKey> {
+    key.parse().map_err(unreadable)
+}
+
 pub fn parse_listed((created_at, key): ListedColumns) -> StoreResult<Listed> {
-    Ok(Listed { created_at: parse_time(created_at)?, key: key.parse().map_err(unreadable)? })
+    Ok(Listed { created_at: parse_time(created_at)?, key: parse_key(&key)? })
 }
 
 /// `due`, `key`, `log_partition`, `log_offset`.
@@ -80,7 +85,7 @@ pub type ErasureColumns = (i64, String, i32, i64);
 
 pub fn parse_erasure((due, key, partition, offset): ErasureColumns) -> StoreResult<Erasure> {
     let position = Position { partition, offset };
-    Ok(Erasure { due: parse_time(due)?, key: key.parse().map_err(unreadable)?, position })
+    Ok(Erasure { due: parse_time(due)?, key: parse_key(&key)?, position })
 }
 
 /// A place in the order by time, then key.

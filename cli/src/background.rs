@@ -6,21 +6,17 @@ use std::io;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use nix::libc::{self, PRIO_PROCESS};
+use spillway_domain::priority;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::context::TokioContext;
-
-/// Beside a thread that never rests, this leaves a tenth of its core.
-const NICER_BY: i32 = 10;
 
 /// They outlive their work, since requests may still use connections that they opened.
 static RUNTIMES: Mutex<Vec<Runtime>> = Mutex::new(Vec::new());
 
 /// Runs `work`, and puts the tasks that it spawns on such threads.
 pub async fn run<T>(work: impl Future<Output = T>) -> io::Result<T> {
-    let niceness = own_niceness() + NICER_BY;
     let mut builder = Builder::new_multi_thread();
-    builder.thread_name("background").on_thread_start(move || set_own_niceness(niceness)).enable_all();
+    builder.thread_name("background").on_thread_start(priority::give_way).enable_all();
     let runtime = builder.build()?;
     let work = TokioContext::new(work, runtime.handle().clone());
     RUNTIMES.lock().unwrap().push(runtime);
@@ -31,19 +27,5 @@ pub async fn run<T>(work: impl Future<Output = T>) -> io::Result<T> {
 pub fn shut_down(longest: Duration) {
     for runtime in RUNTIMES.lock().unwrap().drain(..) {
         runtime.shutdown_timeout(longest);
-    }
-}
-
-#[allow(unsafe_code)]
-fn own_niceness() -> i32 {
-    // SAFETY: it takes no pointer. On Linux, 0 names the calling thread.
-    unsafe { libc::getpriority(PRIO_PROCESS, 0) }
-}
-
-#[allow(unsafe_code)]
-fn set_own_niceness(niceness: i32) {
-    // SAFETY: as above.
-    if unsafe { libc::setpriority(PRIO_PROCESS, 0, niceness) } != 0 {
-        tracing::debug!("a background thread keeps its priority: {}", io::Error::last_os_error());
     }
 }

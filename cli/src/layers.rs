@@ -1,5 +1,6 @@
 //! Lays the settings over each other: defaults, then the file, then `SPILLWAY_*` variables, then flags.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use clap::{Arg, ArgAction, ArgMatches};
 use figment::Figment;
 use figment::error::Kind;
 use figment::providers::{Format, Serialized, Toml};
+use serde_json::Value;
 use spillway_domain::failpoint;
 use spillway_domain::settings::Settings;
 
@@ -21,6 +23,18 @@ const CLUSTER_SECTIONS: [&str; 4] = ["kafka", "s3", "cassandra", "memcached"];
 /// How the names of settings end whose values no error may repeat.
 const SECRETS: [&str; 2] = ["password", "secret_access_key"];
 const MAX_TEXT_FILE_BYTES: u64 = 1 << 20;
+
+pub const HIDDEN: &str = "(secret)";
+
+/// Where each setting came from that is not at its default.
+pub type Sources = BTreeMap<String, String>;
+
+pub struct Effective {
+    pub settings: Settings,
+    pub sources: Sources,
+    /// They are the caller's to log, since the settings say how.
+    pub warnings: Vec<String>,
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings")]
@@ -47,20 +61,23 @@ impl Layers {
         self.config.is_some() || self.data_dir.is_some()
     }
 
-    /// The warnings are the caller's to log, since the settings say how.
-    pub fn settings(&self, matches: &ArgMatches, opens_stores: bool) -> anyhow::Result<(Settings, Vec<String>)> {
-        let (mut layers, mut warnings) = (Figment::new(), Vec::new());
+    pub fn settings(&self, matches: &ArgMatches, opens_stores: bool) -> anyhow::Result<Effective> {
+        let (mut layers, mut sources, mut warnings) = (Figment::new(), Sources::new(), Vec::new());
         if let Some(file) = &self.config {
             let text = read_text(file)?;
             check_syntax(&text).with_context(|| file.display().to_string())?;
             layers = layers.merge(Toml::string(&text));
             extract(&layers).with_context(|| file.display().to_string())?;
+            sources.extend(flatten(layers.extract()?).into_iter().map(|(key, _)| (key, file.display().to_string())));
         }
         for (variable, value) in variables()? {
             let key = variable[PREFIX.len()..].to_lowercase().replace("__", ".");
             let with_it = layers.clone().merge(Serialized::default(&key, value));
             match with_it.extract_lossy::<Settings>() {
-                Ok(_) => layers = with_it,
+                Ok(_) => {
+                    layers = with_it;
+                    sources.insert(key, variable);
+                }
                 Err(error) if matches!(error.kind, Kind::UnknownField(..)) && is_from_kubernetes(&variable) => {
                     warnings.push(format!("ignoring the variable {variable}, since there is no setting `{key}`"));
                 }
@@ -74,17 +91,43 @@ impl Layers {
         for (key, value) in levels.flat_map(|level| level.get_many::<(String, String)>(SET)).flatten() {
             layers = layers.merge(Serialized::default(key, value));
             extract(&layers).with_context(|| format!("--set {key}"))?;
+            sources.insert(key.clone(), "--set".into());
         }
         let mut settings = extract(&layers)?;
         settings.data_dir = self.data_dir.clone().unwrap_or(settings.data_dir);
+        sources.extend(self.data_dir.iter().map(|_| ("data_dir".into(), "--data-dir".into())));
         if opens_stores {
             check_profile(&layers)?;
         }
         // As a setting it reaches both buckets, whose clients would each look for it in a way of their own.
-        settings.s3.endpoint = settings.s3.endpoint.or_else(aws_endpoint);
+        if let (None, Some((variable, url))) = (&settings.s3.endpoint, aws_endpoint()) {
+            settings.s3.endpoint = Some(url);
+            sources.insert("s3.endpoint".into(), variable.into());
+        }
         check(&settings)?;
-        Ok((settings, warnings))
+        Ok(Effective { settings, sources, warnings })
     }
+}
+
+/// Nested tables as dotted keys, in their order.
+pub fn flatten(settings: Value) -> Vec<(String, Value)> {
+    let Value::Object(table) = settings else { return Vec::new() };
+    let entries = |(key, value): (String, Value)| match value {
+        Value::Object(_) => {
+            flatten(value).into_iter().map(|(inner, value)| (format!("{key}.{inner}"), value)).collect()
+        }
+        value => vec![(key, value)],
+    };
+    table.into_iter().flat_map(entries).collect()
+}
+
+pub fn is_secret(key: &str) -> bool {
+    SECRETS.iter().any(|name| key.ends_with(name))
+}
+
+/// An address with a password in it is refused, but only once its store is opened.
+pub fn without_passwords(address: &str) -> String {
+    if address.rsplit_once('@').is_some_and(|(before, _)| before.contains(':')) { HIDDEN } else { address }.to_owned()
 }
 
 pub fn key_and_value(text: &str) -> anyhow::Result<(String, String)> {
@@ -137,8 +180,9 @@ fn is_from_kubernetes(variable: &str) -> bool {
             || variable.rsplit_once("_PORT_").is_some_and(names_a_port))
 }
 
-fn aws_endpoint() -> Option<String> {
-    let read = |name| std::env::var(name).ok().filter(|url| !url.is_empty());
+/// With its variable.
+fn aws_endpoint() -> Option<(&'static str, String)> {
+    let read = |name| Some((name, std::env::var(name).ok().filter(|url| !url.is_empty())?));
     read("AWS_ENDPOINT_URL_S3").or_else(|| read("AWS_ENDPOINT_URL"))
 }
 
@@ -162,7 +206,7 @@ fn explain(error: figment::Error) -> anyhow::Error {
     let key = error.path.join(".");
     match error.kind {
         Kind::UnknownField(_, known) => anyhow!("unknown setting `{key}`; beside it there are {}", known.join(", ")),
-        _ if SECRETS.iter().any(|name| key.ends_with(name)) => anyhow!("setting `{key}`: expected text, in quotes"),
+        _ if is_secret(&key) => anyhow!("setting `{key}`: expected text, in quotes"),
         kind if key.is_empty() => anyhow!("{kind}"),
         kind => anyhow!("setting `{key}`: {kind}"),
     }

@@ -11,10 +11,10 @@ use std::io::{ErrorKind, Write};
 use std::time::Duration;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
-use spillway_domain::settings::{LogFormat, Settings};
+use spillway_domain::settings::LogFormat;
 
 use crate::commands::Command;
-use crate::layers::Layers;
+use crate::layers::{Effective, Layers};
 use crate::ops::logs;
 
 #[global_allocator]
@@ -36,7 +36,7 @@ struct Arguments {
 fn main() {
     let matches = layers::with_set_flags(Arguments::command()).get_matches();
     let (log_format, outcome) = match read(&matches) {
-        Ok((command, settings)) => (settings.ops.log_format, run(command, settings)),
+        Ok((command, effective)) => (effective.settings.ops.log_format, run(command, effective)),
         Err(error) => (LogFormat::Text, Err(error)),
     };
     exit(match outcome {
@@ -60,22 +60,22 @@ fn exit(code: i32) -> ! {
 }
 
 /// Reads the command and the settings, and starts logging as they say.
-fn read(matches: &ArgMatches) -> anyhow::Result<(Command, Settings)> {
+fn read(matches: &ArgMatches) -> anyhow::Result<(Command, Effective)> {
     let Arguments { mut command, layers } = Arguments::from_arg_matches(matches)?;
     if let Command::Sql(sql) = &mut command {
         sql.choose_server(layers.names_an_install())?;
     }
-    let (settings, warnings) = layers.settings(matches, command.opens_stores())?;
-    logs::start(settings.ops.log_format);
-    for warning in warnings {
+    let effective = layers.settings(matches, command.opens_stores())?;
+    logs::start(effective.settings.ops.log_format);
+    for warning in &effective.warnings {
         tracing::warn!("{warning}");
     }
-    Ok((command, settings))
+    Ok((command, effective))
 }
 
-fn run(command: Command, settings: Settings) -> anyhow::Result<()> {
+fn run(command: Command, effective: Effective) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(command.run(settings));
+    let outcome = runtime.block_on(command.run(effective));
     // An abandoned read of a Delta log panics when the runtime goes, and nobody is waiting for its result.
     std::panic::set_hook(Box::new(|_| {}));
     background::shut_down(LAST_WAIT);

@@ -5,25 +5,28 @@ use std::time::Duration;
 
 use spillway_analytics::sql::desk::Desk;
 use spillway_analytics::{LakeError, LakeResult};
-use spillway_domain::StoreError;
+use spillway_domain::Stores;
 use spillway_domain::lakeside::Lakeside;
 use spillway_domain::settings::{Profile, Settings};
-use spillway_stream_workers::Pipeline;
+use spillway_stream_workers::{Pipeline, Role};
+use tokio::time::timeout;
+
+/// How long a store may hold up a start. Each lease of keys is checked against the log's own mark in any case.
+const START_WITHIN: Duration = Duration::from_secs(4);
 
 /// Creates whatever is missing.
 pub async fn init(settings: &Settings) -> LakeResult<Pipeline> {
-    let pipeline = Pipeline::new(spillway_backends::init(settings).await?, settings.clone())?;
-    pipeline.init_lake().await?;
-    pipeline.recover_serials().await?;
+    let pipeline = join(spillway_backends::init(settings).await?, settings)?;
+    pipeline.init_lake().await.and(pipeline.recover_serials().await)?;
     Ok(pipeline)
 }
 
 /// For a command that only reads or tidies. There must be an install; of a cluster, only the index needs to be up.
 pub async fn open(settings: &Settings) -> LakeResult<Pipeline> {
-    let pipeline = Pipeline::new(spillway_backends::open(settings).await?, settings.clone())?;
+    let pipeline = join(spillway_backends::open(settings).await?, settings)?;
     if settings.profile == Profile::Embedded {
-        // The process that is making the folder may not have come this far.
-        pipeline.init_lake().await?;
+        // The process that is making the folder may not have come this far. What needs the lake finds its troubles itself.
+        unless_refused(pipeline.init_lake().await)?;
     }
     Ok(pipeline)
 }
@@ -36,30 +39,51 @@ pub async fn open_or_create(settings: &Settings) -> LakeResult<Pipeline> {
     if !settings.data_dir.exists() {
         tracing::info!("making a new, empty data folder: {}", settings.data_dir.display());
     }
-    init(settings).await
+    init_despite_lake(settings).await
 }
 
-/// For `up`, which sets a cluster up but must also restart while Kafka or S3 is down.
-pub async fn init_or_open(settings: &Settings) -> LakeResult<Pipeline> {
-    match init(settings).await {
-        Err(outage @ LakeError::Store(StoreError::Unavailable { .. })) if settings.profile == Profile::Cluster => {
-            let pipeline = open(settings).await.map_err(|_| outage.clone())?;
-            tracing::warn!("starting although {outage}");
-            Ok(pipeline)
-        }
-        outcome => outcome,
+/// A service starts while Kafka or S3 is down, or the lake is damaged. It does not if a store says no.
+pub async fn start(role: Role, settings: &Settings) -> LakeResult<Pipeline> {
+    let pipeline = match (role, settings.profile) {
+        (_, Profile::Embedded) => return open_or_create(settings).await,
+        // `up` sets a cluster up.
+        (Role::Up, _) => match init_despite_lake(settings).await {
+            Err(outage) if outage.is_outage() => open(settings).await.map_err(|_| outage)?,
+            outcome => return outcome,
+        },
+        _ => open(settings).await?,
+    };
+    // It may follow a restore without `init`.
+    let recovering =
+        async { role == Role::Worker || matches!(timeout(START_WITHIN, pipeline.recover_serials()).await, Ok(Ok(()))) };
+    let (answers, has_recovered) = tokio::join!(pipeline.check_no_store_refuses(START_WITHIN), recovering);
+    answers?;
+    if !has_recovered {
+        tracing::warn!("starting without having checked the serial numbers against every store");
+    }
+    Ok(pipeline)
+}
+
+async fn init_despite_lake(settings: &Settings) -> LakeResult<Pipeline> {
+    let pipeline = join(spillway_backends::init(settings).await?, settings)?;
+    let (made, recovered) =
+        (unless_refused(pipeline.init_lake().await)?, unless_refused(pipeline.recover_serials().await)?);
+    if let Some(trouble) = made.or(recovered) {
+        tracing::warn!("going on although {trouble}");
+    }
+    Ok(pipeline)
+}
+
+/// Hands back an outage or damage, and fails with anything else.
+fn unless_refused(outcome: LakeResult<()>) -> LakeResult<Option<LakeError>> {
+    match outcome {
+        Err(trouble) if trouble.is_outage() || matches!(trouble, LakeError::Damaged(_)) => Ok(Some(trouble)),
+        outcome => outcome.map(|()| None),
     }
 }
 
-/// For a cluster's node, which may follow a restore without `init`, but must also start while Kafka or S3 is down. Each
-/// lease is checked against the log's own mark in any case.
-pub async fn recover_serials_if_reachable(pipeline: &Pipeline) {
-    const PATIENCE: Duration = Duration::from_secs(3);
-    if pipeline.settings.profile == Profile::Cluster
-        && !matches!(tokio::time::timeout(PATIENCE, pipeline.recover_serials()).await, Ok(Ok(())))
-    {
-        tracing::warn!("starting without having checked the serial numbers against S3");
-    }
+fn join(stores: Stores, settings: &Settings) -> LakeResult<Pipeline> {
+    Ok(Pipeline::new(stores, settings.clone())?.isolating_flows())
 }
 
 pub fn lakeside(pipeline: &Pipeline) -> LakeResult<Lakeside> {

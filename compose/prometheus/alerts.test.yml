@@ -36,6 +36,32 @@ tests:
           - exp_labels: { severity: critical, consumer: plays }
             exp_annotations: { summary: The backlog of plays is past half of log.max_unread }
 
+  - name: a viral paste is named by its id, and a busy one is not
+    interval: 1m
+    input_series:
+      - { series: 'spillway_hot_paste_reads_per_second{paste_id="7", instance="a"}', values: 5000x5 }
+      - { series: 'spillway_hot_paste_reads_per_second{paste_id="7", instance="b"}', values: 4900x5 }
+      - { series: 'spillway_hot_paste_reads_per_second{paste_id="8", instance="a"}', values: 200x5 }
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: SpillwayPasteViral
+        exp_alerts:
+          - exp_labels: { severity: warning, paste_id: "7" }
+            exp_annotations: { summary: Paste 7 is read 5k times a second }
+
+  - name: a lake that answers and is not up is damaged
+    interval: 1m
+    input_series:
+      - { series: 'spillway_store_up{store="lake"}', values: 0x10 }
+      - { series: spillway_status_up, values: 0x4 1x5 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: SpillwayLakeDamaged }
+      - eval_time: 9m
+        alertname: SpillwayLakeDamaged
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: A table of the lake is damaged; spillway check names the files }
+
   - name: the loss of the last worker is noticed
     interval: 1m
     input_series:

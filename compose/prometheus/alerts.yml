@@ -41,7 +41,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} refuses requests to stay within its memory"
+          summary: "{{ $labels.instance }} refuses {{ $labels.class }} to stay within its memory"
 
       - alert: SpillwayEventsDropped
         expr: increase(spillway_events_dropped_total[15m]) > 0
@@ -77,6 +77,27 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The workers cannot reach Kafka, S3 or Cassandra
+
+      - alert: SpillwayLakeDamaged
+        expr: max(spillway_store_up{store="lake"}) == 0 and max(spillway_status_up) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: A table of the lake is damaged; spillway check names the files
+
+      - alert: SpillwayPasteViral
+        expr: max by (paste_id) (spillway_hot_paste_reads_per_second) > 1000
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "Paste {{ $labels.paste_id }} is read {{ $value | humanize }} times a second"
+
+      - alert: SpillwayConsumerStalled
+        expr: max by (consumer) (spillway_consumer_stalled) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.consumer }} stores nothing; spillway status gives the cause"
 
       - alert: SpillwayConsumerFailed
         expr: max by (consumer) (spillway_consumer_failed) == 1

@@ -24,6 +24,9 @@ pub trait Index: Send + Sync {
     /// Says nothing of expiry, which is the caller's to check.
     async fn find(&self, key: PasteKey) -> StoreResult<Standing>;
 
+    /// At most `limit` keys that have a row and come after `after`, in an order of the index's own. Fewer means the end.
+    async fn keys(&self, after: Option<PasteKey>, limit: usize) -> StoreResult<Vec<PasteKey>>;
+
     /// Records for ever that a paste is removed, unless that is recorded already. Returns whether the record holds
     /// this `nonce`; if the write's outcome is unknown, it finds out before it answers.
     async fn remove(&self, key: PasteKey, nonce: i64) -> StoreResult<bool>;
@@ -97,7 +100,7 @@ pub struct Listed {
 }
 
 /// A paste to look at, and to erase if it is gone. `due` and `key` identify the entry.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Erasure {
     pub due: Timestamp,
     pub key: PasteKey,

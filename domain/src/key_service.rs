@@ -29,8 +29,8 @@ const SKIPPED_A_SECOND: PasteId = 400;
 const LONGEST_SKIP_SECONDS: i64 = 365 * 24 * 60 * 60;
 /// An install's first paste gets the first serial number, if it comes this soon.
 const NEW_FOR_SECONDS: i64 = 60 * 60;
-/// In an outage, callers must not wait out each other's tries at a lease.
-const LEASE_WAIT: Duration = Duration::from_secs(10);
+/// For a lease and the wait behind others' tries at one.
+const LEASE_WAIT: Duration = Duration::from_secs(12);
 const DOCUMENT: &str = "leased_serials";
 
 /// The last serial number of the newest lease, and when that was taken.
@@ -94,14 +94,17 @@ impl KeyService {
     }
 
     async fn next_serial(&self) -> StoreResult<PasteId> {
-        let waited = timeout(LEASE_WAIT, self.lease.lock()).await;
-        let mut lease = waited.map_err(|_| StoreError::unavailable("the key service", "no lease came in time"))?;
-        if lease.is_empty() {
-            *lease = self.lease_after(lease.end - 1).await?;
-        }
-        let id = lease.start;
-        lease.start += 1;
-        Ok(id)
+        let taking = async {
+            let mut lease = self.lease.lock().await;
+            if lease.is_empty() {
+                *lease = self.lease_after(lease.end - 1).await?;
+            }
+            lease.start += 1;
+            Ok(lease.start - 1)
+        };
+        timeout(LEASE_WAIT, taking)
+            .await
+            .map_err(|_| StoreError::unavailable("the key service", "no lease came in time"))?
     }
 
     /// `own_last` is negative for a process's first lease.

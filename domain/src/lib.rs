@@ -17,11 +17,14 @@ pub mod link_key;
 pub mod log;
 pub mod outbox;
 pub mod paste;
+pub mod priority;
 pub mod proxy_notice;
 pub mod redaction;
 pub mod settings;
 pub mod stores;
+pub mod supervisor;
 pub mod time;
+pub mod traffic_notice;
 
 pub use spillway_schemas::Visibility;
 pub use stores::{StoreError, StoreResult, Stores};

@@ -12,7 +12,7 @@ use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 
-use crate::budget::Reservation;
+use crate::budget::{Class, LARGE_BODY_BYTES, Reservation};
 use crate::json::BYTE_ORDER_MARK;
 use crate::node::Node;
 use crate::problem::Problem;
@@ -27,11 +27,14 @@ pub struct Limit {
     pub bytes: usize,
     /// What a client is told that sends more.
     pub rule: &'static str,
+    /// Whose share of the budget it takes.
+    pub class: Class,
 }
 
 impl Limit {
     /// For the few short members of a login, a key or a report.
-    pub const SMALL: Self = Self { bytes: 16 << 10, rule: "this route's body is at most 16 KiB" };
+    pub const SMALL: Self =
+        Self { bytes: 16 << 10, rule: "this route's body is at most 16 KiB", class: Class::Uploads };
 
     pub fn check(self, bytes: usize) -> Result<(), Problem> {
         if bytes <= self.bytes { Ok(()) } else { Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, self.rule)) }
@@ -56,7 +59,7 @@ pub async fn receive(node: &Node, request: &HttpRequest, payload: Payload, limit
     }
     let Some(coding) = Coding::of(request)? else { return read_wire(node, request, payload, limit).await };
     let compressed = read_wire(node, request, payload, limit.before_inflating()).await?;
-    node.offload.run(move || inflate(compressed, coding, limit)).await
+    node.offloads.of(limit.class).run(move || inflate(compressed, coding, limit)).await
 }
 
 /// A small JSON body, whatever its content type.
@@ -120,15 +123,21 @@ async fn read_wire(node: &Node, request: &HttpRequest, mut payload: Payload, lim
     limit.check(declared.unwrap_or(0))?;
     let limit = Limit { bytes: declared.unwrap_or(limit.bytes), ..limit };
 
-    let mut buffer = Buffer { bytes: Vec::new(), reservation: node.budget.reserve(0)?, limit };
+    let mut buffer = Buffer { bytes: Vec::new(), reservation: node.budget.reserve(limit.class, request, 0)?, limit };
     let patience = &node.settings.api;
     let deadline = Instant::now() + patience.body_timeout.0;
+    // When the client last showed progress, and with how many bytes.
+    let (mut since, mut bytes_then) = (Instant::now(), 0);
     loop {
-        match timeout_at(deadline.min(Instant::now() + patience.idle_timeout.0), payload.next()).await {
+        match timeout_at(deadline.min(since + patience.idle_timeout.0), payload.next()).await {
             Ok(Some(Ok(piece))) => buffer.push(&piece)?,
             Ok(Some(Err(error))) => return Err(Problem::invalid(format!("the body did not arrive whole: {error}"))),
             Ok(None) => return Ok(buffer.into()),
             Err(_) => return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body arrived too slowly")),
+        }
+        let bytes = buffer.bytes.len();
+        if bytes_then < LARGE_BODY_BYTES || (bytes - bytes_then) as u64 >= patience.least_bytes_a_window() {
+            (since, bytes_then) = (Instant::now(), bytes);
         }
     }
 }

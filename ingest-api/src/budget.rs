@@ -1,26 +1,99 @@
-//! The bound on the bytes that requests and replies hold at once. Nobody waits for room: past it they get 503.
+//! The bound on the bytes that requests and replies hold at once. Nobody waits for room: past their share they get 503.
+//!
+//! Each class has an eighth of the budget to itself. The other half is a pool, which is closed to the lesser classes as
+//! it fills. A client may hold as much of its class's room as it leaves free, so there is always some for a newcomer.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use actix_web::HttpRequest;
 use bytes::Bytes;
 use bytesize::ByteSize;
+use parking_lot::Mutex;
 
+use crate::limits::Client;
 use crate::problem::Problem;
 
+/// actix copies a smaller reply into its connection's own buffer at once. No smaller body is worth guarding.
+pub const LARGE_BODY_BYTES: usize = 32 << 10;
+/// A large reservation grows by this much, so that a batch does not take the lock for each item.
+const STEP_BYTES: usize = 64 << 10;
+/// For a request of one step, a client may hold this many times what it leaves: others may share its address.
+const SMALL_REQUESTS_FAVOUR: usize = 3;
+
+/// In the order in which they are shed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Class {
+    LogsAndSql,
+    EventsAndLists,
+    /// And the small bodies of other writes.
+    Uploads,
+    Reads,
+}
+
+impl Class {
+    pub const ALL: [Self; 4] = [Self::LogsAndSql, Self::EventsAndLists, Self::Uploads, Self::Reads];
+
+    /// How full the pool may be, in eighths, for this class to take from it.
+    fn ceiling(self) -> usize {
+        [4, 5, 7, 8][self as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        ["logs_and_sql", "events_and_lists", "uploads", "reads"][self as usize]
+    }
+}
+
 #[derive(Clone)]
-pub struct Budget {
+pub struct Budget(Arc<Mutex<Usage>>);
+
+struct Usage {
     limit: usize,
-    used: Arc<AtomicUsize>,
+    by_class: [usize; Class::ALL.len()],
+    by_client: HashMap<Holder, usize>,
+    /// One request of each class may be outside the budget, so that no setting refuses a lawful request for ever.
+    is_overdrawn: [bool; Class::ALL.len()],
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Holder {
+    class: Class,
+    client: Client,
+}
+
+impl Usage {
+    /// What is free for a class.
+    fn room(&self, class: Class) -> usize {
+        let (own_part, eighth_of_pool) = (self.limit / 8, self.limit / 16);
+        let from_pool = |other: Class| self.by_class[other as usize].saturating_sub(own_part);
+        let taken: usize = Class::ALL.into_iter().filter(|&other| other != class).map(from_pool).sum();
+        let open_to_it = (class.ceiling() * eighth_of_pool).saturating_sub(taken);
+        (own_part + open_to_it).saturating_sub(self.by_class[class as usize])
+    }
+
+    fn resize(&mut self, holder: &Holder, from: usize, to: usize) {
+        let of_class = &mut self.by_class[holder.class as usize];
+        *of_class = *of_class + to - from;
+        match self.by_client.get(holder).unwrap_or(&0) + to - from {
+            0 => self.by_client.remove(holder),
+            held => self.by_client.insert(holder.clone(), held),
+        };
+    }
 }
 
 impl Budget {
     pub fn new(limit: ByteSize) -> Self {
-        Self { limit: limit.as_u64().try_into().unwrap_or(usize::MAX), used: Arc::default() }
+        let (by_class, by_client, is_overdrawn) = Default::default();
+        let limit = limit.as_u64().try_into().unwrap_or(usize::MAX);
+        Self(Arc::new(Mutex::new(Usage { limit, by_class, by_client, is_overdrawn })))
     }
 
-    pub fn reserve(&self, bytes: usize) -> Result<Reservation, Problem> {
-        let mut reservation = Reservation { budget: self.clone(), bytes: 0 };
+    pub fn reserve(&self, class: Class, request: &HttpRequest, bytes: usize) -> Result<Reservation, Problem> {
+        self.reserve_for(Holder { class, client: Client::of(request) }, bytes)
+    }
+
+    fn reserve_for(&self, holder: Holder, bytes: usize) -> Result<Reservation, Problem> {
+        let mut reservation = Reservation { budget: self.clone(), holder, used: 0, held: Some(0) };
         reservation.grow(bytes)?;
         Ok(reservation)
     }
@@ -29,48 +102,137 @@ impl Budget {
 /// One request's share, given back when it is dropped.
 pub struct Reservation {
     budget: Budget,
-    bytes: usize,
+    holder: Holder,
+    used: usize,
+    /// What the budget counts for it; `None` if it is its class's overdraft.
+    held: Option<usize>,
 }
 
 impl Reservation {
-    /// The only holder may pass the limit, so that no setting refuses a lawful request for ever.
     pub fn grow(&mut self, more: usize) -> Result<(), Problem> {
-        let fits = |used: usize| more == 0 || used == self.bytes || used + more <= self.budget.limit;
-        if self.budget.used.fetch_update(Relaxed, Relaxed, |used| fits(used).then_some(used + more)).is_err() {
-            metrics::counter!("spillway_requests_shed_total").increment(1);
-            return Err(Problem::unavailable("the server holds as many bytes in flight as it may: try again"));
+        self.make_room(more)?;
+        self.used += more;
+        Ok(())
+    }
+
+    /// Makes sure that it can grow by this much later.
+    pub fn make_room(&mut self, more: usize) -> Result<(), Problem> {
+        let needed = self.used + more;
+        let Some(held) = self.held.filter(|&held| held < needed) else { return Ok(()) };
+        let (wanted, favour) = match needed <= STEP_BYTES {
+            true => (needed, SMALL_REQUESTS_FAVOUR),
+            false => (needed.next_multiple_of(STEP_BYTES), 1),
+        };
+        let (class, mut usage) = (self.holder.class, self.budget.0.lock());
+        let clients_total = usage.by_client.get(&self.holder).unwrap_or(&0) + wanted - held;
+        let left = usage.room(class).checked_sub(wanted - held);
+        if left.is_some_and(|left| clients_total <= left.saturating_mul(favour)) {
+            usage.resize(&self.holder, held, wanted);
+            self.held = Some(wanted);
+        } else if 2 * wanted >= clients_total && !std::mem::replace(&mut usage.is_overdrawn[class as usize], true) {
+            // It is for one large request, and not for one of a client's many.
+            usage.resize(&self.holder, held, 0);
+            self.held = None;
+        } else {
+            drop(usage);
+            metrics::counter!("spillway_requests_shed_total", "class" => class.name()).increment(1);
+            return Err(Problem::unavailable(match left {
+                Some(_) => "your address has as many bytes in flight as it may: try again",
+                None => "the server holds as many bytes in flight as it may: try again",
+            }));
         }
-        self.bytes += more;
         Ok(())
     }
 
     /// Trades the share for a reply's bytes, which count until the last of them is sent. It cannot fail.
     pub fn carry(mut self, reply: Vec<u8>) -> Bytes {
-        self.budget.used.fetch_add(reply.len(), Relaxed);
-        self.budget.used.fetch_sub(self.bytes, Relaxed);
-        self.bytes = reply.len();
-        counted(reply.into_boxed_slice().into(), Arc::new(self))
+        if let Some(held) = &mut self.held {
+            self.budget.0.lock().resize(&self.holder, std::mem::replace(held, reply.len()), reply.len());
+        }
+        holding(reply.into_boxed_slice().into(), self)
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.budget.used.fetch_sub(self.bytes, Relaxed);
+        let mut usage = self.budget.0.lock();
+        match self.held {
+            Some(held) => usage.resize(&self.holder, held, 0),
+            None => usage.is_overdrawn[self.holder.class as usize] = false,
+        }
     }
 }
 
-/// The same bytes, keeping `reservation` for as long as anything refers to them.
-pub fn counted(bytes: Bytes, reservation: Arc<Reservation>) -> Bytes {
-    struct Counted {
+/// The same bytes, keeping `guard` for as long as anything refers to them.
+pub fn holding(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
+    struct Guarded<G> {
         bytes: Bytes,
-        _reservation: Arc<Reservation>,
+        _guard: G,
     }
 
-    impl AsRef<[u8]> for Counted {
+    impl<G> AsRef<[u8]> for Guarded<G> {
         fn as_ref(&self) -> &[u8] {
             &self.bytes
         }
     }
 
-    Bytes::from_owner(Counted { bytes, _reservation: reservation })
+    Bytes::from_owner(Guarded { bytes, _guard: guard })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn holder(class: Class, client: u32) -> Holder {
+        Holder { class, client: Client::at(Some(Ipv4Addr::from_bits(client).into())) }
+    }
+
+    /// Each of `clients` takes a mebibyte at a time, until it is refused.
+    fn fill(budget: &Budget, class: Class, clients: u32) -> Vec<Reservation> {
+        let all_of = |client| std::iter::from_fn(move || budget.reserve_for(holder(class, client), MIB).ok());
+        (0..clients).flat_map(all_of).collect()
+    }
+
+    #[test]
+    fn a_client_gets_half_of_what_is_free_for_its_class() {
+        let budget = Budget::new(ByteSize::mib(128));
+        assert_eq!(Class::ALL.map(|class| fill(&budget, class, 1).len()), [24, 28, 36, 40]);
+    }
+
+    #[test]
+    fn a_filling_pool_closes_to_the_lesser_classes_first_and_each_keeps_its_own_part() {
+        let budget = Budget::new(ByteSize::mib(128));
+        let rooms_beside = |reads: usize| {
+            let read = |client| budget.reserve_for(holder(Class::Reads, client as u32), MIB).unwrap();
+            let _reads: Vec<_> = (0..reads).map(read).collect();
+            Class::ALL.map(|class| budget.0.lock().room(class) / MIB)
+        };
+        assert_eq!(rooms_beside(16), [48, 56, 72, 64]);
+        assert_eq!(rooms_beside(48), [16, 24, 40, 32]);
+        assert_eq!(rooms_beside(56), [16, 16, 32, 24]);
+        assert_eq!(rooms_beside(72), [16, 16, 16, 8]);
+    }
+
+    #[test]
+    fn crowds_of_every_class_stay_within_the_limit_and_one_request_each_and_give_it_all_back() {
+        let budget = Budget::new(ByteSize::mib(128));
+        let held = Class::ALL.map(|class| fill(&budget, class, 200));
+        assert!(held.iter().all(|of_class| of_class.len() >= 16));
+        assert!(held.iter().map(Vec::len).sum::<usize>() <= 128 + Class::ALL.len());
+        drop(held);
+        let usage = budget.0.lock();
+        assert_eq!((usage.by_class, usage.by_client.len(), usage.is_overdrawn), ([0; 4], 0, [false; 4]));
+    }
+
+    #[test]
+    fn one_request_larger_than_the_budget_passes_beside_small_ones_and_a_second_does_not() {
+        let budget = Budget::new(ByteSize::mib(128));
+        let reserve = |bytes| budget.reserve_for(holder(Class::LogsAndSql, 1), bytes);
+        let (_before, _huge) = (reserve(MIB).unwrap(), reserve(200 * MIB).unwrap());
+        assert!(reserve(MIB).is_ok() && reserve(200 * MIB).is_err());
+    }
 }

@@ -36,6 +36,7 @@ use spillway_domain::lakeside::Lakeside;
 use spillway_domain::settings::Settings;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::budget::Class;
 pub use crate::links::reachable;
 use crate::node::Node;
 
@@ -93,6 +94,9 @@ pub async fn serve(
             node.backlogs.keep_measuring(&*node.stores.log).await;
         }
     });
-    let publishing = served.run_until_cancelled(node.untrusted_proxy.keep_publishing(&*node.stores.index));
+    let publishing = served.run_until_cancelled(async {
+        let index = &*node.stores.index;
+        tokio::join!(node.untrusted_proxy.keep_publishing(index), node.events.traffic.keep_publishing(index))
+    });
     tokio::join!(serving, giving_notice, sending, tidying, measuring, publishing).0
 }

@@ -11,6 +11,7 @@ use spillway_domain::accounts::UserName;
 use spillway_domain::key::{KEY_SPACE, PasteId, Permutation};
 use spillway_domain::key_service::KeyService;
 use spillway_domain::lakeside::Lakeside;
+use spillway_domain::lakeside::analyst::QueryError;
 use spillway_domain::link_key::{LinkCipher, LinkKey};
 use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
@@ -22,9 +23,9 @@ use crate::batch::LeaseMark;
 use crate::budget::Budget;
 use crate::callers::{Callers, UntrustedProxy};
 use crate::events::EventBuffer;
-use crate::limits::Limits;
+use crate::limits::{Client, Limits, Place, Places};
 use crate::links::Links;
-use crate::offload::Offload;
+use crate::offload::Offloads;
 use crate::pages::Pages;
 use crate::problem::Problem;
 use crate::read::Reader;
@@ -38,7 +39,7 @@ pub struct Node {
     pub links: Links,
     pub backlogs: Backlogs,
     pub budget: Budget,
-    pub offload: Offload,
+    pub offloads: Offloads,
     pub callers: Callers,
     pub hasher: Hasher,
     pub limits: Limits,
@@ -51,6 +52,8 @@ pub struct Node {
     /// Set once the node has been told to stop.
     pub is_draining: AtomicBool,
     permutation: Permutation,
+    /// For the queries that run or wait.
+    queries: Places,
 }
 
 impl Node {
@@ -66,7 +69,7 @@ impl Node {
         Ok(Self {
             role,
             settings: settings.clone(),
-            offload: Offload::on_this_runtime(),
+            offloads: Offloads::new()?,
             callers: Callers::new(&stores, &links),
             hasher: Hasher::on_this_runtime(),
             limits: Limits::new(&settings.limits),
@@ -80,11 +83,16 @@ impl Node {
             pages: Pages::new(),
             is_draining: AtomicBool::new(false),
             permutation: Permutation::new(&stores.install),
+            queries: Places::new(settings.sql.concurrency.get().saturating_add(settings.sql.queue)),
             links,
             lakeside,
             budget,
             stores,
         })
+    }
+
+    pub fn place_for_query(&self, analyst: &UserName) -> Result<Place, Problem> {
+        Ok(self.queries.take(Some(Client::User(analyst.clone()))).ok_or(QueryError::Busy)?)
     }
 
     /// The live paste that a client names, if `reader` may read it. Anything else counts as a miss.

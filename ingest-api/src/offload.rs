@@ -1,13 +1,48 @@
 //! Work that would hold up a request thread: inflating bodies, parsing batches and hashing passwords.
 
+use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use actix_web::http::StatusCode;
-use tokio::runtime::Handle;
+use spillway_domain::priority;
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::Semaphore;
 
+use crate::budget::Class;
 use crate::problem::Problem;
+
+/// One for each class of request, so that none waits behind another's. Batches get the CPU after uploads and reads.
+pub struct Offloads {
+    by_class: [Offload; Class::ALL.len()],
+    /// Only its blocking threads are used. `None` once it is dropped.
+    background: Option<Runtime>,
+}
+
+impl Offloads {
+    pub fn new() -> io::Result<Self> {
+        let background =
+            Builder::new_current_thread().thread_name("batches").on_thread_start(priority::give_way).build()?;
+        let by_class = Class::ALL.map(|class| match class {
+            Class::LogsAndSql | Class::EventsAndLists => Offload::on(background.handle().clone(), cores()),
+            Class::Uploads | Class::Reads => Offload::on(Handle::current(), cores()),
+        });
+        Ok(Self { by_class, background: Some(background) })
+    }
+
+    pub fn of(&self, class: Class) -> &Offload {
+        &self.by_class[class as usize]
+    }
+}
+
+impl Drop for Offloads {
+    /// A runtime's own `drop` would block, which is not allowed within another runtime.
+    fn drop(&mut self) {
+        if let Some(runtime) = self.background.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
 
 /// Runs a few jobs at a time. Its callers bound those that wait: by the bytes of their bodies, or by their number.
 pub struct Offload {
@@ -16,13 +51,8 @@ pub struct Offload {
 }
 
 impl Offload {
-    /// One job a core.
-    pub fn on_this_runtime() -> Self {
-        Self::at_most(cores())
-    }
-
-    pub fn at_most(jobs: usize) -> Self {
-        Self { runtime: Handle::current(), cores: Arc::new(Semaphore::new(jobs)) }
+    pub fn on(runtime: Handle, jobs_at_once: usize) -> Self {
+        Self { runtime, cores: Arc::new(Semaphore::new(jobs_at_once)) }
     }
 
     pub async fn run<T: Send + 'static>(

@@ -174,6 +174,8 @@ impl From<QueryError> for Problem {
             QueryError::OverLimit(cause) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, cause),
             QueryError::Busy => Self::too_many(error.to_string(), SOON),
             QueryError::Unavailable(details) => Self::outage("the lake is unavailable: try again", details),
+            QueryError::Refused(details) => StoreError::Refused(details).into(),
+            QueryError::Damaged(cause) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, cause),
         }
     }
 }

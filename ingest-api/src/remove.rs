@@ -9,6 +9,15 @@ use crate::events;
 use crate::node::Node;
 use crate::problem::Problem;
 
+/// By what right a paste is deleted.
+#[derive(Clone, Copy)]
+pub enum Remover<'a> {
+    /// Its owner, or someone with its token.
+    Holder(Option<&'a UserName>),
+    /// That is a takedown.
+    Admin(&'a UserName),
+}
+
 pub async fn delete(node: &Node, request: &HttpRequest, key: LinkKey, token: Option<&str>) -> Result<(), Problem> {
     let caller = node.callers.identify(request).await?;
     if caller.is_none() && token.is_none() {
@@ -17,7 +26,8 @@ pub async fn delete(node: &Node, request: &HttpRequest, key: LinkKey, token: Opt
     let is_admin = caller.as_ref().is_some_and(|caller| caller.role == Role::Admin);
     let has_token = token.is_some_and(|token| node.stores.install.is_delete_token(key, token));
     let name = caller.map(|caller| caller.name);
-    let may_delete = |paste: &Paste| is_admin || has_token || (name.is_some() && name == paste.owner);
+    let holds = |paste: &Paste| has_token || (name.is_some() && name == paste.owner);
+    let may_delete = |paste: &Paste| is_admin || holds(paste);
 
     // A 403 would tell a stranger that a private paste exists.
     let may_know = |paste: &Paste| may_delete(paste) || paste.is_readable_by(name.as_ref());
@@ -27,10 +37,18 @@ pub async fn delete(node: &Node, request: &HttpRequest, key: LinkKey, token: Opt
         let cause = if token.is_some() { "the `X-Token` is not this paste's" } else { "this paste is not yours" };
         return Err(Problem::forbidden(cause));
     }
-    carry_out(node, &row, name.as_ref()).await
+    let by = match &name {
+        Some(admin) if !holds(&row.paste) => Remover::Admin(admin),
+        user => Remover::Holder(user.as_ref()),
+    };
+    carry_out(node, &row, by).await
 }
 
 /// For a caller whose right to it has been checked.
-pub async fn carry_out(node: &Node, row: &PasteRow, by: Option<&UserName>) -> Result<(), Problem> {
-    node.reader.after_removal(row, events::delete_with_event(&node.stores, row, by).await).await
+pub async fn carry_out(node: &Node, row: &PasteRow, by: Remover<'_>) -> Result<(), Problem> {
+    node.reader.after_removal(row, events::delete_with_event(&node.stores, row, by).await).await?;
+    if let Remover::Admin(admin) = by {
+        tracing::info!(paste_id = row.paste.id, admin = admin.as_str(), "a paste was taken down");
+    }
+    Ok(())
 }

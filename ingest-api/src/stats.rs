@@ -9,8 +9,9 @@ use spillway_domain::link_key::LinkKey;
 use spillway_domain::paste::PasteRow;
 use spillway_schemas::EventKind;
 
+use crate::budget::Class;
 use crate::events::Visit;
-use crate::list::LOOKUPS_AT_ONCE;
+use crate::list::{LIST_BYTES, LOOKUPS_AT_ONCE};
 use crate::node::Node;
 use crate::problem::Problem;
 
@@ -36,6 +37,7 @@ pub async fn warning(node: &Node) -> Result<Option<&'static str>, Problem> {
 /// The most read of the pastes that are listed and alive. Each makes an impression.
 pub async fn trending(node: &Node, request: &HttpRequest, limit: usize) -> Result<Vec<Trending>, Problem> {
     let visit = Visit::new(request, node.callers.identify(request).await?.as_ref());
+    let _room = node.budget.reserve(Class::EventsAndLists, request, LIST_BYTES)?;
     let shown = stream::iter(node.lakeside.statistics.trending().await?)
         .map(async |trend| {
             let row = node.find_by_id(trend.paste_id).await?.filter(|row| row.paste.is_listed());

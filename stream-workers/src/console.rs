@@ -38,6 +38,7 @@ fn restate(error: LakeError) -> ConsoleError {
     match error {
         LakeError::Invalid(cause) => ConsoleError::Invalid(cause),
         LakeError::Store(error) => error.into(),
+        LakeError::Damaged(cause) => StoreError::Refused(cause).into(),
         other => StoreError::unavailable("the lake", other).into(),
     }
 }

@@ -1,11 +1,13 @@
 //! One process's workers: starts a consumer for each flow as flows come and go, and stops them all.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::StoreResult;
+use spillway_domain::supervisor::supervise;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -48,7 +50,7 @@ impl Pipeline {
             orders: watch::Sender::new(Orders { catalog, hurry: false, read_at: Instant::now() }),
             members: BTreeMap::new(),
             tasks: TaskTracker::new(),
-            reporter: Reporter::new(),
+            reporter: Reporter::new(&self.id),
             policy,
             stop,
         };
@@ -77,10 +79,13 @@ impl Crew<'_> {
     async fn work(&mut self) {
         let stop = self.stop.clone();
         if self.runs(sweeper::NAME) {
-            self.tasks.spawn(stop.clone().run_until_cancelled_owned(sweeper::run(self.pipeline.clone())));
+            let pipeline = self.pipeline.clone();
+            let sweeping = supervise(sweeper::NAME, move || sweeper::run(pipeline.clone()));
+            self.tasks.spawn(stop.clone().run_until_cancelled_owned(sweeping));
         }
         if self.runs(upkeep::NAME) {
-            self.tasks.spawn(upkeep::run(self.pipeline.clone(), stop.clone()));
+            let (pipeline, stop) = (self.pipeline.clone(), stop.clone());
+            self.tasks.spawn(supervise(upkeep::NAME, move || upkeep::run(pipeline.clone(), stop.clone())));
         }
         self.hire(PasteWriter(self.pipeline.clone()));
         stop.run_until_cancelled(self.follow_orders()).await;
@@ -104,8 +109,10 @@ impl Crew<'_> {
         self.staff_flows();
         loop {
             let exchange = self.exchange_notices().await;
-            if let (Err(error), true) = (&exchange, was_reachable) {
-                tracing::warn!("going on with the flows as they were: {error}");
+            match (&exchange, was_reachable) {
+                (Err(error), true) => tracing::warn!("going on with the flows as they were: {error}"),
+                (Ok(()), false) => tracing::info!("following changes to the flows again"),
+                _ => {}
             }
             was_reachable = exchange.is_ok();
             self.staff_flows();
@@ -142,7 +149,9 @@ impl Crew<'_> {
             let (vitals_sender, vitals) = watch::channel(Vitals::default());
             let dismissal = self.stop.child_token();
             self.members.insert(job.name().to_owned(), Member { vitals, dismissal: dismissal.clone() });
-            self.tasks.spawn(consumer::run(job, self.pipeline.clone(), vitals_sender, dismissal));
+            let (job, pipeline) = (Arc::new(job), self.pipeline.clone());
+            let start = move || consumer::run(job.clone(), pipeline.clone(), vitals_sender.clone(), dismissal.clone());
+            self.tasks.spawn(supervise("a consumer", start));
         }
     }
 

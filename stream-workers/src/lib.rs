@@ -1,6 +1,8 @@
 //! The workers: consumers with bounded queues that store pastes and run flows, the sweeper that erases, and the
 //! lake's upkeep. They know the seams' traits and the lake, never a backend.
 
+mod check;
+mod chores;
 mod console;
 mod consumer;
 mod crew;
@@ -11,6 +13,8 @@ mod lease;
 mod maintain;
 mod notices;
 mod paste_writer;
+mod presence;
+mod probe;
 mod progress;
 mod retention;
 mod statistics;
@@ -20,11 +24,14 @@ mod upkeep;
 
 use std::sync::Arc;
 
-use spillway_analytics::{Lake, LakeResult};
+use spillway_analytics::flow::runners::Runners;
+use spillway_analytics::{Lake, LakeError, LakeResult};
 use spillway_domain::Stores;
 use spillway_domain::key_service::KeyService;
 use spillway_domain::settings::Settings;
 
+pub use self::check::{CheckOptions, Finding, Findings};
+pub use self::presence::{Presence, Role};
 pub use self::status::{ConsumerStatus, Status};
 
 /// Everything that the workers work on. Cheap to clone.
@@ -33,24 +40,44 @@ pub struct Pipeline {
     pub stores: Stores,
     pub lake: Lake,
     pub settings: Arc<Settings>,
+    /// What this process's notices go by.
+    id: Arc<str>,
+    runners: Option<Runners>,
     windows: Arc<deduplication::Windows>,
+    turns: Arc<flows::Turns>,
+    chores: Arc<chores::Failures>,
+    erasing: Arc<sweeper::Memory>,
+    examined: Arc<status::Examined>,
 }
 
 impl Pipeline {
+    /// It runs users' flows in its own process, until [`Self::isolating_flows`].
     pub fn new(stores: Stores, settings: Settings) -> LakeResult<Self> {
         let lake = Lake::new(&settings, &stores.install)?;
-        Ok(Self { stores, lake, settings: Arc::new(settings), windows: Arc::default() })
+        let (runners, windows, turns, chores, erasing, examined) = Default::default();
+        let (settings, id) = (Arc::new(settings), format!("{:016x}", rand::random::<u64>()).into());
+        Ok(Self { stores, lake, settings, id, runners, windows, turns, chores, erasing, examined })
     }
 
-    /// Stamps the lake and makes the built-in tables, so that SQL works before any worker has run. Safe to repeat.
+    /// Runs users' flows in child processes, within their limits. This program must have the runners' command.
+    pub fn isolating_flows(self) -> Self {
+        Self { runners: Some(Runners::new(&self.settings, &self.stores.install)), ..self }
+    }
+
+    /// Stamps the lake and makes the built-in tables, so that SQL works before any worker has run. Safe to repeat. A table
+    /// that is damaged keeps no other from being made.
     pub async fn init_lake(&self) -> LakeResult<()> {
-        self.lake.init(&self.stores).await?;
-        flows::create_built_in_tables(&self.lake).await
+        match self.lake.init(&self.stores).await {
+            own @ (Ok(()) | Err(LakeError::Damaged(_))) => flows::create_built_in_tables(&self.lake).await.and(own),
+            failure => failure,
+        }
     }
 
     /// Moves the serial numbers past every one that a store knows of, if any store was restored.
     pub async fn recover_serials(&self) -> LakeResult<()> {
-        let known = self.lake.highest_paste_id().await?.max(self.stores.blobs.serial_mark().await?);
-        Ok(KeyService::new(&self.stores).recover(known).await.map(drop)?)
+        let in_lake = self.lake.highest_paste_id().await;
+        let known = self.stores.blobs.serial_mark().await?.max(*in_lake.as_ref().unwrap_or(&0));
+        KeyService::new(&self.stores).recover(known).await?;
+        in_lake.map(drop)
     }
 }

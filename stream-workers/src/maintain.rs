@@ -82,7 +82,7 @@ impl Pipeline {
             sleep(LOOK_EVERY).await;
             notices::ask_to_hurry(index).await?;
             let readers = Reader::all(&Catalog::load(&self.stores).await?);
-            let reports = notices::reports(index).await?;
+            let reports = notices::Notices::load(index).await?.reports()?;
             let mut total_lag = 0;
             for (goal, topic) in std::mem::take(&mut goals) {
                 let Some(mut reader) = readers.iter().find(|now| now.name() == goal.name()).cloned() else { continue };

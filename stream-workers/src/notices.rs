@@ -1,8 +1,10 @@
-//! What running processes tell each other through the index: a worker's vitals, and a request to hurry.
+//! What running processes tell each other through the index: that they live, a worker's vitals, and a request to hurry.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spillway_domain::StoreResult;
 use spillway_domain::index::{Index, Shelf, parse_document, to_document};
@@ -10,12 +12,13 @@ use spillway_domain::log::Partition;
 use tokio::time::Instant;
 
 use crate::consumer::Queue;
+use crate::presence;
 
 const WORKER_PREFIX: &str = "worker/";
 const HURRY: &str = "hurry";
 
-/// A killed worker's report stands this long.
-const REPORT_KEEP: Duration = Duration::from_secs(30);
+/// A killed worker's report stands this long, unless it was on this machine.
+const REPORT_KEEP: Duration = Duration::from_secs(16);
 const HURRY_KEEP: Duration = Duration::from_secs(3);
 
 /// How one consumer of one worker is doing.
@@ -30,7 +33,10 @@ pub struct Vitals {
     /// How often a full queue has paused it.
     pub pauses: u64,
     pub trouble: Option<String>,
+    pub trouble_since: Option<Timestamp>,
     pub has_failed: bool,
+    /// When it last stored something, or was given its partitions.
+    pub progressed_at: Option<Timestamp>,
 }
 
 impl Vitals {
@@ -47,8 +53,11 @@ impl Vitals {
         self.is_held_back = is_full;
     }
 
-    pub fn recover(&mut self) {
-        (self.trouble, self.has_failed) = (None, false);
+    pub fn recover(&mut self, consumer: &str) {
+        if self.trouble.take().is_some() {
+            tracing::info!(consumer, "works again");
+        }
+        (self.trouble_since, self.has_failed) = (None, false);
     }
 }
 
@@ -62,12 +71,12 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new() -> Self {
-        Self { name: format!("{WORKER_PREFIX}{:016x}", rand::random::<u64>()), last: None }
+    pub fn new(process: &str) -> Self {
+        Self { name: format!("{WORKER_PREFIX}{process}/{:08x}", rand::random::<u32>()), last: None }
     }
 
     pub async fn publish(&mut self, index: &dyn Index, report: Report) -> StoreResult<()> {
-        if self.last.as_ref().is_none_or(|(last, at)| *last != report || at.elapsed() > REPORT_KEEP / 3) {
+        if self.last.as_ref().is_none_or(|(last, at)| *last != report || at.elapsed() > REPORT_KEEP / 4) {
             index.put(Shelf::Notices, &self.name, &to_document(&report), Some(REPORT_KEEP)).await?;
             self.last = Some((report, Instant::now()));
         }
@@ -75,10 +84,42 @@ impl Reporter {
     }
 }
 
-pub async fn reports(index: &dyn Index) -> StoreResult<Vec<Report>> {
-    let notices = index.all(Shelf::Notices).await?;
-    let of_workers = notices.iter().filter(|(name, _)| name.starts_with(WORKER_PREFIX));
-    of_workers.map(|(_, text)| parse_document(Shelf::Notices, text)).collect()
+/// All of them, as of one moment.
+pub struct Notices(BTreeMap<String, String>);
+
+impl Notices {
+    pub async fn load(index: &dyn Index) -> StoreResult<Self> {
+        Ok(Self(index.all(Shelf::Notices).await?.into_iter().collect()))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// Each with the rest of its name. A null stands for one that was withdrawn.
+    pub fn under<T: DeserializeOwned>(&self, prefix: &str) -> StoreResult<Vec<(&str, T)>> {
+        let mut found = Vec::new();
+        for (name, text) in &self.0 {
+            if let Some(rest) = name.strip_prefix(prefix) {
+                found.extend(parse_document::<Option<T>>(Shelf::Notices, text)?.map(|notice| (rest, notice)));
+            }
+        }
+        Ok(found)
+    }
+
+    pub async fn withdraw_reports(&self, index: &dyn Index, process: &str) -> StoreResult<()> {
+        for name in self.0.keys().filter(|name| name.starts_with(&format!("{WORKER_PREFIX}{process}"))) {
+            index.put(Shelf::Notices, name, &to_document(&Report::new()), Some(REPORT_KEEP)).await?;
+        }
+        Ok(())
+    }
+
+    /// Of the workers that are not known to have ended.
+    pub fn reports(&self) -> StoreResult<Vec<Report>> {
+        let lost = presence::lost(self)?;
+        let reports = self.under::<Report>(WORKER_PREFIX)?.into_iter();
+        Ok(reports.filter(|(name, _)| !lost.iter().any(|(id, _)| name.starts_with(id))).map(|(_, it)| it).collect())
+    }
 }
 
 /// Asks every flow, for the next few seconds, to commit without waiting for its interval.

@@ -1,9 +1,12 @@
 //! How far each consumer has come, by the stores' own account.
 
+use std::collections::BTreeMap;
+
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use spillway_analytics::{LakeResult, TableName};
-use spillway_domain::log::{Log, Offsets, Position, Topic, TopicState, offsets_of};
+use spillway_domain::lakeside::console::Store;
+use spillway_domain::log::{Log, Offsets, Partition, Position, Topic, TopicState, offsets_of};
 use spillway_domain::{StoreResult, time};
 
 use crate::flows::{Catalog, State};
@@ -32,6 +35,11 @@ impl Reader {
     /// Its name, if it is a user's flow.
     pub fn users_flow(&self) -> Option<&TableName> {
         self.flow.as_ref().filter(|name| !name.is_built_in())
+    }
+
+    /// Where it stores.
+    pub fn sink(&self) -> Store {
+        if self.flow.is_some() { Store::Lake } else { Store::Blobs }
     }
 
     pub fn name(&self) -> &str {
@@ -71,11 +79,21 @@ pub async fn oldest_unstored(
     state: &TopicState,
     stored: &Offsets,
 ) -> StoreResult<Option<Timestamp>> {
+    Ok(oldest_unstored_by_partition(log, topic, state, stored).await?.into_values().min())
+}
+
+/// The same for each partition that has such a record.
+pub async fn oldest_unstored_by_partition(
+    log: &dyn Log,
+    topic: Topic,
+    state: &TopicState,
+    stored: &Offsets,
+) -> StoreResult<BTreeMap<Partition, Timestamp>> {
     let next =
         stored.iter().map(|(&partition, &at)| Position { partition, offset: at.max(state.held[&partition].start) });
     let held: Vec<_> = next.filter(|next| state.held[&next.partition].contains(&next.offset)).collect();
     let records = try_join_all(held.into_iter().map(|position| log.fetch(topic, position))).await?;
-    Ok(records.into_iter().flatten().map(|record| record.appended_at).min())
+    Ok(records.into_iter().flatten().map(|record| (record.position.partition, record.appended_at)).collect())
 }
 
 /// The topic's built-in table has every record that was appended before this.

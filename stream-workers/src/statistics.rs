@@ -94,6 +94,7 @@ impl Reception {
         match timeout(ANSWER_WITHIN, AbortOnDropHandle::new(self.runtime.spawn(answer))).await {
             Ok(Ok(Ok(answer))) => Ok(answer),
             Ok(Ok(Err(LakeError::Store(error)))) => Err(error),
+            Ok(Ok(Err(LakeError::Damaged(cause)))) => Err(StoreError::Refused(cause)),
             Ok(Ok(Err(error))) => Err(unavailable(error.to_string())),
             Ok(Err(panic)) => Err(unavailable(panic.to_string())),
             Err(_) => Err(unavailable(format!("it gave no statistics within {ANSWER_WITHIN:?}"))),

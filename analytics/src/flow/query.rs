@@ -1,65 +1,75 @@
-//! A flow's query: planned once, then run on each batch of records.
+//! A flow's query: turns each batch of records into rows and rejects.
 
-use std::collections::{BTreeMap, HashSet};
-use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
-use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::{take, take_record_batch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::compute::take_record_batch;
+use arrow::datatypes::SchemaRef;
 use bytesize::ByteSize;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::datasource::empty::EmptyTable;
-use datafusion::datasource::{MemTable, provider_as_source};
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::SessionContext;
-use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast;
-use futures::TryStreamExt;
 use spillway_domain::StoreError;
 use spillway_domain::log::{Record, Topic};
 use spillway_schemas::{DecodeError, RejectRecord};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::input::Input;
-use super::lookups::Lookups;
-use super::stateless::{SOURCE_ROW, is_scan_of, trace_rows};
-use super::{DATE, FloodGauge, FlowTable, PLACE, Reject};
-use crate::columns::{check_exact, check_years, fit, of_table, storable};
+use super::lookups::{LookupCache, LookupTables};
+use super::plan::{Plan, Refusal, Selection, Source, size_of_rows};
+use super::runners::{RemotePlan, Runners};
+use super::slices::{Slices, Stride};
+use super::stateless::SOURCE_ROW;
+use super::statement::{Parameters, tables_of};
+use super::{DATE, FloodGauge, FlowTable, MAX_OUTPUT_BYTES, Reject};
+use crate::columns::{check_exact, check_years, fit, of_table};
 use crate::forget::{Aliases, Mask, Subject};
-use crate::sql::{postgres, session};
-use crate::{Lake, LakeError, LakeResult, TableName};
+use crate::{Lake, LakeResult, TableName};
 
-/// A batch whose rows take more, as after a join that multiplies them, is run again in halves. It is then cut
-/// short once it has made half as much.
-const MAX_OUTPUT_BYTES: usize = 64 << 20;
-
-/// The values of a query's `$names`: text, numbers and booleans.
-pub type Parameters = BTreeMap<String, serde_json::Value>;
+/// A batch is cut short after this long, so that a slow query still commits.
+const LONGEST_RUN: Duration = Duration::from_secs(5);
+/// A slice that takes less than this can be twice as long.
+const QUICK_SLICE: Duration = Duration::from_millis(250);
 
 pub struct FlowQuery {
-    context: SessionContext,
-    plan: LogicalPlan,
+    engine: Engine,
     input: Input,
-    /// The input's columns, then [`SOURCE_ROW`].
-    traced: SchemaRef,
     /// The columns that the query selects, then the place in the log.
     output: SchemaRef,
     /// The columns of the flow's table. Their types may be older, as after a lookup was imported anew.
     stored: SchemaRef,
-    lookups: Lookups,
+    lookups: LookupTables,
     mask: Mask,
     pub(super) aliases: Aliases,
     /// The items that nodes rejected go to `rejected` once, through the topic's built-in flow.
     keeps_posted_rejects: bool,
+    stride: Stride,
+    share: Option<Share>,
+}
+
+enum Engine {
+    InProcess(Box<Plan>),
+    InRunners(RemotePlan),
+}
+
+/// A flow's part of the memory that all flows' results may take.
+struct Share {
+    bytes: usize,
+    turns: Arc<Semaphore>,
+    /// One serves all of this flow's batches, or a later batch could keep an earlier one waiting for ever.
+    turn: Mutex<Weak<OwnedSemaphorePermit>>,
 }
 
 #[derive(Default)]
 pub struct Output {
     pub rows: Vec<RecordBatch>,
+    /// The size of `rows`.
+    pub bytes: usize,
     /// In order of partition and offset.
     pub rejects: Vec<Reject>,
     /// The records from this index on have yet to be run.
     pub stopped_at: Option<usize>,
+    /// One record's rows passed the flow's share. Other flows wait for this, so hold it only until they are stored.
+    pub oversize_turn: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 impl Output {
@@ -72,43 +82,42 @@ impl Output {
 }
 
 impl FlowQuery {
-    /// Plans a user's flow over `events` or `logs`, and reads its lookups.
-    pub async fn plan(lake: &Lake, sql: &str, parameters: &Parameters, lookup_budget: ByteSize) -> LakeResult<Self> {
-        let context = session::for_flow()?;
-        let statement = parse(&context, sql, parameters)?;
-        let (topic, lookup_names) = sort_tables(&context, &statement)?;
-        let lookups = Lookups::load(lake, &lookup_names, lookup_budget, &context).await?;
-        // A join makes all the rows of one batch before we can weigh any.
-        session::limit_batch_rows(&context, MAX_OUTPUT_BYTES / lookups.widest_row.max(1))?;
-        Self::new(context, statement, topic, lookups).await
+    /// Plans a user's flow over `events` or `logs`, to run within the limits of `runners`.
+    pub async fn plan(lake: &Lake, sql: &str, parameters: &Parameters, runners: &Runners) -> LakeResult<Self> {
+        let (source, lookups) = source_of(lake, sql, parameters).await?;
+        let input = Input::new(source.topic)?;
+        let (plan, output, aliases) = runners.plan(source).await?;
+        Ok(Self { lookups, ..Self::new(Engine::InRunners(plan), input, output, aliases) })
+    }
+
+    /// The same, to run in this process with no limit on memory or time.
+    pub async fn plan_trusted(
+        lake: &Lake,
+        sql: &str,
+        parameters: &Parameters,
+        lookup_budget: ByteSize,
+    ) -> LakeResult<Self> {
+        let (source, lookups) = source_of(lake, sql, parameters).await?;
+        let loaded = LookupCache::default().load(lake, &source.lookups, lookup_budget).await?;
+        Ok(Self { lookups, ..Self::in_process(source.topic, Plan::new(&source, &loaded).await?)? })
     }
 
     /// Plans one of Spillway's own flows, which alone may read `pastes`.
     pub async fn plan_built_in(topic: Topic, sql: &str) -> LakeResult<Self> {
-        let context = session::for_flow()?;
-        let statement = parse(&context, sql, &Parameters::new())?;
-        let query = Self::new(context, statement, topic, Lookups::default()).await?;
+        let source = Source { topic, sql: sql.to_owned(), parameters: Parameters::new(), lookups: Vec::new() };
+        let query = Self::in_process(topic, Plan::new(&source, &[]).await?)?;
         Ok(Self { keeps_posted_rejects: topic != Topic::Pastes, ..query })
     }
 
-    async fn new(context: SessionContext, statement: Statement, topic: Topic, lookups: Lookups) -> LakeResult<Self> {
-        let input = Input::new(topic)?;
-        context.register_table(topic.name(), Arc::new(EmptyTable::new(input.schema.clone())))?;
-        let source_row = Arc::new(Field::new(SOURCE_ROW, DataType::UInt32, false));
-        let traced = Arc::new(Schema::new([input.schema.fields().to_vec(), vec![source_row]].concat()));
+    fn in_process(topic: Topic, plan: Plan) -> LakeResult<Self> {
+        let (output, aliases) = (plan.output.clone(), plan.aliases.clone());
+        Ok(Self::new(Engine::InProcess(Box::new(plan)), Input::new(topic)?, output, aliases))
+    }
 
-        let state = context.state();
-        if let Some(function) = postgres::unrepeatable_function(&statement, &state)? {
-            return Err(LakeError::Invalid(format!(
-                "{function}() would make a replay differ: use `received_at` for the time, and md5 of an id for a sample"
-            )));
-        }
-        let plan = trace_rows(postgres::plan(&state, statement).await?, topic, &traced)?;
-        // Types are settled, and some faults found, only in the physical plan.
-        let output = output_schema(&state.create_physical_plan(&plan).await?.schema(), &input)?;
-        let aliases = Aliases::of_plan(&plan, |scan| is_scan_of(scan, topic));
-        let (stored, mask) = (output.clone(), Mask::default());
-        Ok(Self { context, plan, input, traced, stored, output, lookups, mask, aliases, keeps_posted_rejects: false })
+    fn new(engine: Engine, input: Input, output: SchemaRef, aliases: Aliases) -> Self {
+        let (lookups, mask, stride, share, keeps_posted_rejects) = Default::default();
+        let stored = output.clone();
+        Self { engine, input, output, stored, lookups, mask, aliases, keeps_posted_rejects, stride, share }
     }
 
     /// From now on it rejects a row that `table` cannot hold as it is.
@@ -121,10 +130,14 @@ impl FlowQuery {
         Self { mask, ..self }
     }
 
+    /// From now on a batch makes about this many bytes of rows at most. A record that alone makes more takes one of `turns`.
+    pub fn sharing_memory(self, bytes: usize, turns: Arc<Semaphore>) -> Self {
+        Self { share: (bytes < MAX_OUTPUT_BYTES).then(|| Share { bytes, turns, turn: Mutex::default() }), ..self }
+    }
+
     /// The imported tables that a user's query joins, whether or not they are there.
     pub fn lookups_of(sql: &str, parameters: &Parameters) -> LakeResult<Vec<TableName>> {
-        let context = session::for_flow()?;
-        Ok(sort_tables(&context, &parse(&context, sql, parameters)?)?.1)
+        Ok(tables_of(sql, parameters)?.1)
     }
 
     pub fn topic(&self) -> Topic {
@@ -164,159 +177,84 @@ impl FlowQuery {
             }
         }
 
-        // A failure does not say which row caused it, so halve until each culprit is alone.
-        let mut gauge = FloodGauge::new(max_rejects);
-        let mut to_run = vec![Range { start: 0, end: read.rows.num_rows() }];
-        let mut bytes = 0;
-        while let Some(range) = to_run.pop() {
-            if bytes >= MAX_OUTPUT_BYTES / 2 {
-                output.stop_at(read.sources[range.start], records);
+        let max_bytes = self.share.as_ref().map_or(MAX_OUTPUT_BYTES, |share| share.bytes);
+        let (mut gauge, begun) = (FloodGauge::new(max_rejects), Instant::now());
+        let mut slices = Slices::of(read.rows.num_rows(), &self.stride);
+        while let Some(slice) = slices.next() {
+            if output.bytes >= max_bytes / 2 || (slice.start > 0 && begun.elapsed() > LONGEST_RUN) {
+                output.stop_at(read.sources[slice.start], records);
                 break;
             }
-            let input = read.rows.slice(range.start, range.len());
-            match self.select(&input).await {
-                Ok((rows, size)) => {
-                    gauge.passed(range.len());
-                    bytes += size;
+            let (input, started) = (read.rows.slice(slice.start, slice.len()), Instant::now());
+            let mut selection = self.select(&input, max_bytes).await?;
+            if let (Err(Refusal::TooLarge), 1, Some(share)) = (&selection, slice.len(), &self.share) {
+                output.oversize_turn = Some(share.await_turn().await);
+                selection = self.select(&input, MAX_OUTPUT_BYTES).await?;
+            }
+            match selection {
+                Ok(rows) => {
+                    gauge.passed(slice.len());
+                    output.bytes += rows.iter().map(size_of_rows).sum::<LakeResult<usize>>()?;
                     output.rows.extend(rows);
+                    if started.elapsed() < QUICK_SLICE {
+                        slices.after_quick_run(&slice);
+                    }
                 }
-                Err(error) if range.len() == 1 => {
-                    let reject = self.input.reject(read.sources[range.start], &input, &error.to_string())?;
+                Err(refusal) if slice.len() == 1 => {
+                    let reject = self.input.reject(read.sources[slice.start], &input, &cause_of(refusal))?;
                     gauge.rejected(&reject.cause)?;
                     output.rejects.push(reject);
                 }
-                Err(_) => {
-                    let middle = range.start + range.len() / 2;
-                    to_run.extend([middle..range.end, range.start..middle]);
-                }
+                Err(Refusal::OverLimit(_)) => slices.after_overrun(slice),
+                Err(_) => slices.after_failure(slice),
             }
         }
         output.rejects.sort_by_key(|reject| reject.position);
         Ok(output)
     }
 
-    /// The results, and their size in bytes.
-    async fn select(&self, rows: &RecordBatch) -> LakeResult<(Vec<RecordBatch>, usize)> {
-        if rows.num_rows() == 0 {
-            return Ok((Vec::new(), 0));
-        }
-        let mut stream = self.context.execute_logical_plan(self.plan_over(rows)?).await?.execute_stream().await?;
-        let (mut selected, mut bytes) = (Vec::new(), 0);
-        while let Some(results) = stream.try_next().await? {
-            let results = self.with_places(&results, rows)?;
-            for column in results.columns() {
-                bytes += column.to_data().get_slice_memory_size()?;
-            }
-            if bytes > MAX_OUTPUT_BYTES {
-                let limit = ByteSize(MAX_OUTPUT_BYTES as u64);
-                return Err(LakeError::Invalid(format!("the query makes more than {limit} of rows from it")));
-            }
-            selected.push(results);
-        }
-        Ok((selected, bytes))
+    /// An error is no fault of these rows.
+    async fn select(&self, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
+        let selection = match &self.engine {
+            Engine::InProcess(plan) => plan.select(rows, max_bytes).await,
+            Engine::InRunners(plan) => plan.select(rows, max_bytes).await?,
+        };
+        let fit_to_table =
+            |results: &RecordBatch| self.fit_to_table(results, rows).map_err(|it| Refusal::Failed(it.to_string()));
+        Ok(selection.and_then(|selected| selected.iter().map(fit_to_table).collect()))
     }
 
-    fn plan_over(&self, rows: &RecordBatch) -> LakeResult<LogicalPlan> {
-        let mut columns = rows.columns().to_vec();
-        columns.push(Arc::new(UInt32Array::from_iter_values(0..rows.num_rows() as u32)));
-        let batch = RecordBatch::try_new(self.traced.clone(), columns)?;
-        let source = provider_as_source(Arc::new(MemTable::try_new(self.traced.clone(), vec![vec![batch]])?));
-        let plan = self.plan.clone().transform_up(|mut step| {
-            let is_topic = is_scan_of(&step, self.topic());
-            match &mut step {
-                LogicalPlan::TableScan(scan) if is_topic => scan.source = source.clone(),
-                _ => return Ok(Transformed::no(step)),
-            }
-            Ok(Transformed::yes(step))
-        })?;
-        Ok(plan.data)
-    }
-
-    /// Fits results to the table, each with the place in the log of the row that it came from.
-    fn with_places(&self, results: &RecordBatch, sources: &RecordBatch) -> LakeResult<RecordBatch> {
+    fn fit_to_table(&self, results: &RecordBatch, sources: &RecordBatch) -> LakeResult<RecordBatch> {
         let (fitted, subject) = (fit(results, &self.output)?, Subject::Records(self.aliases.clone()));
         let fitted =
             self.mask.apply_to_output(fitted, &subject, || take_record_batch(sources, &results[SOURCE_ROW]))?;
         check_exact(&fitted, &self.stored)?;
         check_years(&fit(&fitted, &self.stored)?)?;
-        let mut columns = fitted.columns().to_vec();
-        columns.truncate(columns.len() - PLACE.len());
-        for name in PLACE {
-            columns.push(take(&sources[name], &results[SOURCE_ROW], None)?);
-        }
-        Ok(RecordBatch::try_new(self.output.clone(), columns)?)
+        Ok(fitted)
     }
 }
 
-/// Parses one SELECT and binds its parameters. Each becomes a literal in the syntax tree, so no value is read as SQL.
-fn parse(context: &SessionContext, sql: &str, parameters: &Parameters) -> LakeResult<Statement> {
-    let mut select = match session::parse_flow(context, sql)? {
-        Statement::Statement(select) if matches!(*select, ast::Statement::Query(_)) => select,
-        _ => return Err(LakeError::Invalid("a flow is one SELECT".into())),
-    };
-    let unbound = ast::visit_expressions_mut(select.as_mut(), |expression| {
-        if let ast::Expr::Value(ast::ValueWithSpan { value, .. }) = expression
-            && let ast::Value::Placeholder(name) = value
-        {
-            *value = match parameters.get(name.trim_start_matches('$')) {
-                Some(serde_json::Value::String(text)) => ast::Value::SingleQuotedString(text.clone()),
-                Some(serde_json::Value::Number(number)) => ast::Value::Number(number.to_string(), false),
-                Some(serde_json::Value::Bool(flag)) => ast::Value::Boolean(*flag),
-                _ => return ControlFlow::Break(name.clone()),
-            };
-        }
-        ControlFlow::Continue(())
-    });
-    match unbound {
-        ControlFlow::Break(name) => Err(LakeError::Invalid(format!("its context has no parameter `{name}`"))),
-        ControlFlow::Continue(()) => Ok(Statement::Statement(select)),
+impl Share {
+    async fn await_turn(&self) -> Arc<OwnedSemaphorePermit> {
+        let mut held = self.turn.lock().await;
+        let turn = match held.upgrade() {
+            Some(turn) => turn,
+            None => Arc::new(self.turns.clone().acquire_owned().await.expect("the semaphore is never closed")),
+        };
+        *held = Arc::downgrade(&turn);
+        turn
     }
 }
 
-/// The topic that a user's query reads, and its lookups.
-fn sort_tables(context: &SessionContext, statement: &Statement) -> LakeResult<(Topic, Vec<TableName>)> {
-    let state = context.state();
-    let (mut topics, mut lookups) = (Vec::new(), Vec::new());
-    for reference in state.resolve_table_references(statement)? {
-        match Topic::ALL.into_iter().find(|topic| topic.name() == reference.table()) {
-            Some(topic) => topics.push(topic),
-            None if state.table_functions().contains_key(reference.table()) => {}
-            None => lookups.push(reference.table().parse()?),
-        }
-    }
-    match topics[..] {
-        [topic @ (Topic::Events | Topic::Logs)] => Ok((topic, lookups)),
-        _ if topics.contains(&Topic::Pastes) => {
-            Err(LakeError::Invalid("a flow cannot read `pastes`, since that topic holds their text".into()))
-        }
-        _ => Err(LakeError::Invalid("a flow reads exactly one topic: `events` or `logs`".into())),
-    }
+async fn source_of(lake: &Lake, sql: &str, parameters: &Parameters) -> LakeResult<(Source, LookupTables)> {
+    let (topic, names) = tables_of(sql, parameters)?;
+    let (tables, lookups) = LookupTables::open(lake, names).await?;
+    Ok((Source { topic, sql: sql.to_owned(), parameters: parameters.clone(), lookups }, tables))
 }
 
-fn output_schema(selected: &Schema, input: &Input) -> LakeResult<SchemaRef> {
-    if selected.column_with_name(SOURCE_ROW).is_none() {
-        return Err(LakeError::Invalid(format!("the query's result does not come from `{}`", input.topic)));
+fn cause_of(refusal: Refusal) -> String {
+    match refusal {
+        Refusal::Failed(cause) | Refusal::OverLimit(cause) => cause,
+        Refusal::TooLarge => format!("the query makes more than {} of rows from it", ByteSize(MAX_OUTPUT_BYTES as u64)),
     }
-    let (mut fields, mut names) = (Vec::new(), HashSet::new());
-    for field in selected.fields() {
-        let name = field.name().as_str();
-        if name == SOURCE_ROW || PLACE.contains(&name) {
-            continue;
-        }
-        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
-            return Err(LakeError::Invalid(format!("name the column `{name}` with AS, in letters, digits and `_`")));
-        }
-        if !names.insert(name.to_lowercase()) {
-            return Err(LakeError::Invalid(format!("two columns are named `{name}`: rename one with AS")));
-        }
-        let field = storable(field)?;
-        if name == DATE && field.data_type() != &DataType::Date32 {
-            return Err(LakeError::Invalid(format!("the column `{DATE}` partitions the table, so it must be a DATE")));
-        }
-        fields.push(field);
-    }
-    for name in PLACE {
-        fields.push(input.schema.field_with_name(name)?.clone());
-    }
-    Ok(Arc::new(Schema::new(fields)))
 }

@@ -88,6 +88,12 @@ impl Reject {
         Self::note(Position { partition, offset: -1 }, cause)
     }
 
+    /// A note that a repair gave up a file of the table, whose rows the log may no longer hold.
+    pub fn lost_file(path: &str) -> Self {
+        let cause = format!("lost: {path} was missing or damaged, with whichever of its rows the log no longer held");
+        Self::note(Position { partition: -1, offset: -1 }, cause)
+    }
+
     fn note(position: Position, cause: String) -> Self {
         let (records, payload, size, producer) = Default::default();
         Self { position, records, at: time::now(), cause, payload, size, producer, was_posted: false }

@@ -104,7 +104,10 @@ impl Lake {
 
 impl FlowTable {
     pub(crate) async fn read(table: DeltaTable) -> LakeResult<Self> {
-        let marked = Marked::read(table).await?;
+        Self::of(Marked::read(table).await?)
+    }
+
+    pub(crate) fn of(marked: Marked) -> LakeResult<Self> {
         Ok(Self { fence: Fence::of(&marked.table)?, marked })
     }
 

@@ -25,14 +25,14 @@ pub(super) fn open<'a>(source: &Source, layout: &mut Layout<'a>) -> LakeResult<R
 
     let mut records = Records::new(source, delimiter, options)?;
     (0..index + usize::from(!options.no_header)).try_for_each(|_| records.read().map(drop))?;
-    records.csv.get_mut().blank_rows = 0;
+    records.take_blank_rows();
     // Read ahead, so as to know the last row.
     let mut next = records.read()?;
     Ok(by_rows(move |layout| match std::mem::replace(&mut next, records.read()?) {
         Some(last) if next.is_none() && drops_as_totals(&last, options)? => Ok(None),
         Some(record) => row(record, layout.columns.len(), options).map(Some),
         None => {
-            let blank = Some(std::mem::take(&mut records.csv.get_mut().blank_rows)).filter(|&rows| rows > 0);
+            let blank = Some(records.take_blank_rows()).filter(|&rows| rows > 0);
             layout.notes.extend(blank.map(|rows| format!("left out blank rows, {rows} in all")));
             Ok(None)
         }

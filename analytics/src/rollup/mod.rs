@@ -23,7 +23,7 @@ use spillway_domain::key::Permutation;
 use tokio::sync::Mutex;
 
 pub use self::reader::{StatsReader, StatsView};
-pub(crate) use self::recount::days_to_recount;
+pub(crate) use self::recount::{days_to_recount, mark_for_recount};
 use self::seen::Seen;
 use crate::columns::utc_timestamp;
 use crate::files::DATE;

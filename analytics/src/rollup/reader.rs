@@ -22,7 +22,7 @@ use tokio::time::Instant;
 use super::{COUNTS, HOUR, HOUR_MICROS, PASTE_ID, PASTE_STATS, counts_schema};
 use crate::columns::fit;
 use crate::workbench::Workbench;
-use crate::{Lake, LakeError, LakeResult};
+use crate::{Lake, LakeError, LakeResult, fence};
 
 /// How long a version of the table is taken to be the newest.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -51,7 +51,7 @@ impl StatsReader {
         let (view, looked_at) = match last.take() {
             Some((view, looked_at)) if looked_at.elapsed() < LOOK_EVERY => (view, looked_at),
             Some((mut view, _)) => {
-                view.table.update_state().await?;
+                fence::update(&mut view.table).await?;
                 (view, Instant::now())
             }
             None => {

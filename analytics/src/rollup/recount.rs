@@ -104,6 +104,11 @@ pub(crate) fn days_to_recount(events: &DeltaTable, stats: &Marked) -> LakeResult
     Ok(rows_by_day(events)?.into_iter().filter(|&(day, rows)| rows > rows_recounted(stats, day)).collect())
 }
 
+/// Has the next recount work this day out again.
+pub(crate) fn mark_for_recount(day: Date) -> Transaction {
+    Transaction::new(day_mark(day), 0)
+}
+
 fn rows_recounted(stats: &Marked, day: Date) -> u64 {
     stats.mark(&day_mark(day)).unwrap_or(0).cast_unsigned()
 }

@@ -23,6 +23,7 @@ use crate::{Lake, LakeError, LakeResult, Survey, TableName, storage};
 impl Lake {
     /// Takes all of every table; or, if the name is a daily one, that day of each table that has days.
     pub async fn write_snapshot(&self, name: &SnapshotName, survey: &Survey) -> LakeResult<()> {
+        survey.check_complete()?;
         let store = self.storage_to_write().await?.files();
         let taken = || LakeError::Invalid(format!("the snapshot `{name}` exists, and never changes: use a new name"));
         let leftovers = self.snapshot_contents(name).await?;
@@ -38,7 +39,7 @@ impl Lake {
             rewritten_at: None,
             tables: BTreeMap::new(),
         };
-        for (table, source) in &survey.0 {
+        for (table, source) in &survey.tables {
             if name.day().is_none() || has_days(&source.table)? {
                 manifest.tables.insert(table.clone(), copy_table(&store, name, table, source).await?);
             }

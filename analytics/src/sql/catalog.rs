@@ -16,7 +16,7 @@ use super::unique_events::UniqueEvents;
 use crate::columns::of_table;
 use crate::commit_times::version_at;
 use crate::fence::history_start;
-use crate::{Lake, LakeResult, TableName};
+use crate::{Lake, LakeError, LakeResult, TableName};
 
 const EVENTS: &str = "events";
 const UNIQUE_EVENTS: &str = "unique_events";
@@ -47,9 +47,14 @@ impl Tables {
     pub async fn with_columns(&self) -> LakeResult<Vec<Table>> {
         let mut tables = Vec::new();
         for name in &self.names {
-            if let Some(table) = self.load(name).await? {
-                tables.push(Table { name: name.to_string(), columns: describe(&*of_table(&table)?) });
-            }
+            let columns = match self.load(name).await {
+                Ok(Some(table)) => describe(&*of_table(&table)?),
+                Ok(None) => continue,
+                // A query on it says why.
+                Err(LakeError::Damaged(_)) => Vec::new(),
+                Err(error) => return Err(error),
+            };
+            tables.push(Table { name: name.to_string(), columns });
         }
         Ok(tables)
     }
@@ -79,7 +84,7 @@ impl Tables {
     /// For the view, the table under it.
     async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
         let stored = if name.as_str() == UNIQUE_EVENTS { &TableName::built_in(EVENTS) } else { name };
-        match (self.lake.load(stored).await?, self.as_of) {
+        match (self.lake.load_whole(stored).await?, self.as_of) {
             (Some(mut table), Some(time)) => {
                 let Some(version) = version_at(&table, time).await? else { return Ok(None) };
                 if version < history_start(&table)? {

@@ -5,6 +5,8 @@ use datafusion::common::SchemaError as SchemaFault;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 use deltalake::DeltaTableError;
+use parquet::errors::ParquetError as ParquetFault;
+use spillway_domain::StoreError;
 use spillway_domain::lakeside::analyst::QueryError;
 
 use crate::LakeError;
@@ -12,9 +14,13 @@ use crate::LakeError;
 /// Some errors quote the whole query, or a value of any size.
 const MAX_CAUSE_CHARS: usize = 1500;
 
+pub(super) const NOT_PARQUET: &str = "a file of the lake is not valid Parquet: `spillway check` finds it";
+
 pub(super) fn of_lake(error: LakeError) -> QueryError {
     match error {
         LakeError::Invalid(cause) => invalid(&cause),
+        LakeError::Damaged(cause) => QueryError::Damaged(cause),
+        LakeError::Store(StoreError::Refused(cause)) => QueryError::Refused(cause),
         outage => QueryError::Unavailable(outage.to_string()),
     }
 }
@@ -36,6 +42,9 @@ pub(super) fn of_query(error: DataFusionError) -> QueryError {
         External(cause) if let Some(refusal) = cause.downcast_ref::<QueryError>() => refusal.clone(),
         External(cause) if let Some(error) = cause.downcast_ref::<LakeError>() => of_lake(error.clone()),
         External(cause) if cause.is::<DeltaTableError>() || cause.is::<object_store::Error>() => unavailable(cause),
+        ParquetError(cause) if !matches!(&**cause, ParquetFault::External(it) if it.is::<object_store::Error>()) => {
+            QueryError::Damaged(NOT_PARQUET.into())
+        }
         root @ (ObjectStore(_) | IoError(_) | ParquetError(_)) => unavailable(root.message()),
         root @ SchemaError(cause, _) if matches!(**cause, SchemaFault::AmbiguousReference { .. }) => invalid(&format!(
             "{}: put its table's name before a column, or select it under another name",
@@ -63,7 +72,7 @@ pub(super) fn out_of_memory() -> QueryError {
 }
 
 fn unavailable(cause: impl std::fmt::Display) -> QueryError {
-    of_lake(LakeError::unavailable(cause))
+    of_lake(LakeError::of_store(cause))
 }
 
 fn invalid(cause: &str) -> QueryError {

@@ -18,6 +18,7 @@ mod unique_events;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::Schema;
@@ -30,13 +31,17 @@ use jiff::Timestamp;
 use spillway_domain::lakeside::analyst::{Query, QueryError, TableAccess};
 use spillway_domain::settings;
 use spillway_domain::time::{self, Period};
+use tokio::time::timeout;
 
 use self::catalog::Tables;
 pub use self::format::{Format, OutputError, read_arrow, write_results};
 pub use self::statement::{is_blank, take_statement};
 pub use self::threads::QueryThreads;
 pub(crate) use self::types::{describe, sql_type};
-use crate::{Lake, LakeResult};
+use crate::damage::Depth;
+use crate::{Lake, LakeError, LakeResult};
+
+const EXPLAIN_WITHIN: Duration = Duration::from_secs(3);
 
 pub type Results = SendableRecordBatchStream;
 
@@ -86,6 +91,28 @@ impl Lake {
             plain::readable(rows)?.execute_stream().await
         };
         results.await.map_err(failure::of_query)
+    }
+
+    /// A file that is missing or cut short fails a query as an outage does. This names it, if a short look finds one.
+    pub async fn explain(&self, query: &Query, error: QueryError) -> QueryError {
+        let depth = match error {
+            QueryError::Unavailable(_) => Depth::Sizes,
+            QueryError::Damaged(ref cause) if cause == failure::NOT_PARQUET => Depth::Contents,
+            other => return other,
+        };
+        let sql = query.sql.to_lowercase();
+        let looking = async {
+            for name in self.table_names().await? {
+                if sql.contains(name.as_str()) && query.tables.allows(name.as_str()) {
+                    self.examine(&name, depth, None).await?.into_result()?;
+                }
+            }
+            LakeResult::Ok(())
+        };
+        match timeout(EXPLAIN_WITHIN, looking).await {
+            Ok(Err(LakeError::Damaged(cause))) => QueryError::Damaged(cause),
+            _ => error,
+        }
     }
 }
 

@@ -13,6 +13,8 @@ use object_store::path::Path;
 
 pub const LOG_FOLDER: &str = "_delta_log";
 pub const LAST_CHECKPOINT: &str = "_last_checkpoint";
+/// As many as there are between two checkpoints.
+const COMMITS_SOUGHT_PAST_A_GAP: Version = 20;
 
 pub fn commit_name(version: Version) -> String {
     format!("{version:020}.json")
@@ -41,6 +43,10 @@ pub(super) fn list_from(folder: &DiskPath, prefix: &Path, mut version: Version) 
         files.extend(describe(checkpoint_name(version))?);
         files.push(commit);
         version += 1;
+    }
+    // Taken for the end, a commit that is lost would be written again, and those after it would repeat its rows.
+    if (1..=COMMITS_SOUGHT_PAST_A_GAP).any(|ahead| folder.join(commit_name(version + ahead)).exists()) {
+        return Ok(None);
     }
     // Vacuum takes nothing from the last checkpoint on, so a gap beyond that is the log's end.
     let checkpoint = fs::read(folder.join(LAST_CHECKPOINT)).ok().and_then(|text| parse_last_checkpoint(&text));

@@ -62,7 +62,12 @@ impl ObjectStore for DurableFolder {
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        self.0.get_opts(location, options).await
+        let found = self.0.get_opts(location, options).await?;
+        // What a disk most often makes of a file that it loses. deltalake would take it for a commit that did nothing.
+        if found.meta.size == 0 && location.extension() == Some("json") && location.as_ref().contains(LOG_FOLDER) {
+            return Err(Error::Generic { store: "the lake's folder", source: format!("{location} is empty").into() });
+        }
+        Ok(found)
     }
 
     async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {

@@ -87,7 +87,14 @@ impl Storage {
     pub async fn check_stamp(&self) -> LakeResult<()> {
         let place = format!("the lake at {}", self.url);
         let missing = || StoreError::Refused(format!("{place} is not set up: run `spillway init`"));
-        Ok(self.stamp.check(&place, &self.read_stamp().await?.ok_or_else(missing)?)?)
+        let found = self.read_stamp().await?.ok_or_else(missing)?;
+        if serde_json::from_slice::<serde_json::Value>(&found).is_err() {
+            let file = Stamp::FILE;
+            return Err(LakeError::Damaged(format!(
+                "the lake's {file} is damaged: delete it, and run `spillway init`"
+            )));
+        }
+        Ok(self.stamp.check(&place, &found)?)
     }
 
     /// Commits rest on `If-None-Match`, which some S3 servers ignore without a word.

@@ -29,9 +29,11 @@ impl Lake {
     pub async fn vacuum(&self, history: Period) -> LakeResult<()> {
         let mut outcome = Ok(());
         for name in self.table_names().await? {
-            if let Some(table) = self.load(&name).await? {
-                outcome = outcome.and(vacuum::run(&table, history).await.map_err(|error| error.in_upkeep_of(&name)));
-            }
+            let vacuumed = async {
+                let Some(table) = self.load(&name).await? else { return Ok(()) };
+                vacuum::run(&table, history).await
+            };
+            outcome = outcome.and(vacuumed.await.map_err(|error| error.in_upkeep_of(&name)));
         }
         outcome
     }

@@ -10,8 +10,7 @@ use spillway_domain::blobs::{Blobs, Put};
 use spillway_domain::key::{PasteId, PasteKey};
 
 use super::backup::hold::Hold;
-use super::files::{Staging, create_private_folder, in_folder, read_if_present, sync_parent, unavailable};
-use super::pace::Pace;
+use super::files::{Staging, create_private_folder, in_folder, read_if_cached, read_if_present, sync_parent};
 use super::porter::Porter;
 use crate::serial_mark;
 use crate::shard::shard_of;
@@ -23,20 +22,22 @@ pub struct FolderBlobs {
     staging: Staging,
     porter: Porter,
     hold: Hold,
-    reads: Pace,
 }
 
 impl FolderBlobs {
     pub async fn open(folder: &Path, staging: Staging, hold: Hold) -> StoreResult<Self> {
         in_folder(folder, create_folders).await?;
         let porter = Porter::start(staging.clone());
-        Ok(Self { folder: folder.to_owned(), staging, porter, hold, reads: Pace::default() })
+        Ok(Self { folder: folder.to_owned(), staging, porter, hold })
     }
 
     async fn read(&self, key: PasteKey) -> StoreResult<Option<Vec<u8>>> {
         let file = file_in(&self.folder, key);
-        let read = self.reads.run(move || read_if_present(&file).map_err(|error| unavailable(&file, error)));
-        read.await.map_err(|error| unavailable(&self.folder, error))?
+        // Out of the page cache, a read takes less time than handing it to another thread does.
+        match read_if_cached(&file) {
+            Some(body) => Ok(Some(body)),
+            None => in_folder(&file, read_if_present).await,
+        }
     }
 }
 

@@ -2,18 +2,22 @@
 
 use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IoSliceMut, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use nix::unistd::syncfs;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, openat2};
+use rustix::io::{ReadWriteFlags, preadv2};
 use spillway_domain::blobs::Put;
 use spillway_domain::{StoreError, StoreResult};
 use tempfile::TempPath;
 
 /// How often a write starts over because [`Staging::clear`] took its file.
 const STAGING_ATTEMPTS: usize = 5;
+/// Even copying more would hold up a thread's other tasks.
+const MAX_CACHED_READ_BYTES: usize = 128 << 10;
 
 pub fn unavailable(path: &Path, cause: impl Display) -> StoreError {
     StoreError::unavailable("the data folder", format!("{}: {cause}", path.display()))
@@ -31,6 +35,15 @@ pub async fn in_folder<T: Send + 'static>(
 
 pub fn read_if_present(file: &Path) -> io::Result<Option<Vec<u8>>> {
     unless_missing(fs::read(file))
+}
+
+/// A small file, if the kernel has its name and all of its bytes in memory. It never waits for the disk.
+pub fn read_if_cached(file: &Path) -> Option<Vec<u8>> {
+    let opened = openat2(CWD, file, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::CACHED).ok()?;
+    let size = usize::try_from(fstat(&opened).ok()?.st_size).ok().filter(|&size| size <= MAX_CACHED_READ_BYTES)?;
+    let mut bytes = vec![0; size];
+    let read = preadv2(&opened, &mut [IoSliceMut::new(&mut bytes)], 0, ReadWriteFlags::NOWAIT).ok()?;
+    (read == size).then_some(bytes)
 }
 
 /// Makes a folder for this user alone, since pastes may be private. Its parents are made as usual.

@@ -24,6 +24,7 @@ pub const LAYOUT: Layout = Layout {
     schema: include_str!("index.sql"),
     migrations: &["ALTER TABLE pastes ADD COLUMN long_key TEXT"],
     wipes: true,
+    gives_way: false,
 };
 /// Outlived documents deleted in one transaction.
 const LAPSED_STEP: usize = 2000;
@@ -64,6 +65,15 @@ impl Index for SqliteIndex {
             (false, Some(columns)) => Standing::Stored(columns.parse()?),
             (false, None) => Standing::Unknown,
         })
+    }
+
+    async fn keys(&self, after: Option<PasteKey>, limit: usize) -> StoreResult<Vec<PasteKey>> {
+        let found = self.0.read(move |db| {
+            let page = (after.as_ref().map_or("", PasteKey::as_str), sql_limit(limit));
+            let mut select = db.prepare_cached("SELECT key FROM pastes WHERE key > ? ORDER BY key LIMIT ?")?;
+            select.query_map(page, |row| row.get(0))?.collect::<Result<Vec<String>, _>>()
+        });
+        found.await?.iter().map(|key| row::parse_key(key)).collect()
     }
 
     async fn remove(&self, key: PasteKey, nonce: i64) -> StoreResult<bool> {

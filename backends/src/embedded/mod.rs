@@ -5,7 +5,6 @@ mod blobs;
 mod files;
 mod index;
 mod log;
-mod pace;
 mod porter;
 mod sqlite;
 

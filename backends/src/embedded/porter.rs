@@ -1,8 +1,10 @@
 //! Group commit for new files: those that are waiting go to the disk together.
 
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::join_all;
 use spillway_domain::StoreResult;
 use spillway_domain::blobs::Put;
@@ -28,7 +30,8 @@ impl Porter {
         tokio::spawn(async move {
             let mut group = Vec::new();
             while waiting.recv_many(&mut group, LARGEST_GROUP).await > 0 {
-                store(&staging, std::mem::take(&mut group)).await;
+                // A panic fails this group alone.
+                AssertUnwindSafe(store(&staging, std::mem::take(&mut group))).catch_unwind().await.ok();
             }
         });
         Self(sender)

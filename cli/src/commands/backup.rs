@@ -4,7 +4,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use spillway_analytics::damage::Depth;
 use spillway_domain::settings::{Profile, Settings};
+use spillway_stream_workers::CheckOptions;
+
+use crate::wiring;
+
+const FAULTS_NAMED: usize = 10;
 
 #[derive(clap::Subcommand)]
 pub enum Backup {
@@ -23,6 +29,18 @@ impl Backup {
             "`backup` is for the embedded profile: back up a cluster with Cassandra's and S3's own tools"
         );
         spillway_backends::backup(&settings.data_dir, &dir).await?;
-        Ok(writeln!(std::io::stdout(), "{}", dir.display())?)
+        writeln!(std::io::stdout(), "{}", dir.display())?;
+
+        // The copy is kept in any case: it is as good as the original.
+        let options = CheckOptions { only: Vec::new(), depth: Depth::Sizes, repair: false, accept_loss: false };
+        let findings = wiring::open(&settings).await?.check(&options).await?;
+        let named: Vec<&str> = findings.faults.iter().take(FAULTS_NAMED).map(|it| it.fault.as_str()).collect();
+        ensure!(
+            findings.unrepaired == 0,
+            "the backup is made, but has the data folder's faults, {} in all, which `spillway check` lists:\n- {}",
+            findings.unrepaired,
+            named.join("\n- ")
+        );
+        Ok(())
     }
 }

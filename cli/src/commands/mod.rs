@@ -2,7 +2,9 @@
 
 mod analyst;
 mod backup;
+mod check;
 mod client;
+mod config;
 mod confirm;
 mod flow;
 mod forget;
@@ -15,8 +17,10 @@ mod user;
 
 use std::io::Write;
 
-use spillway_domain::settings::Settings;
+use jiff::Timestamp;
+use spillway_domain::time;
 
+use crate::layers::Effective;
 use crate::wiring;
 
 #[derive(clap::Subcommand)]
@@ -36,8 +40,12 @@ pub enum Command {
     Forget(forget::Forget),
     /// Run SQL on the lake, or through a server
     Sql(sql::Sql),
-    /// Show each consumer's state and lag
+    /// Show each store's and consumer's state, and the hottest pastes; fails if someone must act
     Status(status::Status),
+    /// Show every setting as it stands, and where it came from
+    Config(config::Config),
+    /// Find the lake's files and the pastes' bodies that are missing or damaged
+    Check(check::Check),
     /// Manage flows while the workers run
     #[command(subcommand)]
     Flow(flow::Flow),
@@ -56,13 +64,13 @@ pub enum Command {
 impl Command {
     pub fn opens_stores(&self) -> bool {
         match self {
-            Self::Client(_) | Self::Analyst(analyst::Analyst::SqlJob) => false,
+            Self::Client(_) | Self::Analyst(analyst::Analyst::SqlJob | analyst::Analyst::FlowRunner) => false,
             Self::Sql(command) => !command.is_remote(),
             _ => true,
         }
     }
 
-    pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
+    pub async fn run(self, Effective { settings, sources, .. }: Effective) -> anyhow::Result<()> {
         match self {
             Self::Up(command) => command.run(settings).await,
             Self::Api(command) => command.run(settings).await,
@@ -74,7 +82,9 @@ impl Command {
             Self::User(command) => command.run(&wiring::open(&settings).await?).await,
             Self::Sql(command) => command.run(settings).await,
             Self::Forget(command) => command.run(&wiring::open(&settings).await?).await,
-            Self::Status(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::Status(command) => command.run(settings).await,
+            Self::Config(command) => command.run(&settings, &sources),
+            Self::Check(command) => command.run(&wiring::open(&settings).await?).await,
             Self::Flow(command @ flow::Flow::Apply { .. }) => {
                 command.run(&wiring::open_or_create(&settings).await?).await
             }
@@ -103,4 +113,12 @@ fn print_columns<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> s
         writeln!(std::io::stdout(), "{}", cells.join("  ").trim_end())?;
     }
     Ok(())
+}
+
+/// In the largest unit of which it is at least two.
+fn age(time: Timestamp) -> String {
+    let seconds = time::now().duration_since(time).as_secs().max(0);
+    let units = [(24 * 60 * 60, "d"), (60 * 60, "h"), (60, "m")];
+    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, "s"));
+    format!("{}{unit} ago", seconds / length)
 }

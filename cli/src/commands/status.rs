@@ -1,14 +1,17 @@
 //! `status`.
 
-use std::io::{Write, stdout};
+use std::io::{self, Write, stdout};
 
-use spillway_analytics::TableName;
-use spillway_stream_workers::{ConsumerStatus, Pipeline};
+use anyhow::ensure;
+use bytesize::ByteSize;
+use spillway_analytics::LakeError;
+use spillway_domain::StoreError;
+use spillway_domain::lakeside::console::{self, ConsumerStatus, HotPaste, StoreStatus};
+use spillway_domain::settings::Settings;
+use spillway_stream_workers::Pipeline;
 
-use super::print_columns;
-
-/// As in the alert `SpillwayBacklogLarge`.
-const WORTH_A_WARNING: f64 = 0.5;
+use super::{age, print_columns};
+use crate::wiring;
 
 #[derive(clap::Args)]
 pub struct Status {
@@ -17,48 +20,48 @@ pub struct Status {
 }
 
 impl Status {
-    pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
-        let status = pipeline.status().await?;
+    pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
+        let status = match async { wiring::open(&settings).await?.status().await }.await {
+            Err(outage @ LakeError::Store(StoreError::Unavailable { .. })) => Pipeline::status_without_index(outage),
+            status => status?,
+        };
         if self.json {
-            return Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(&status)?)?);
+            writeln!(stdout(), "{}", serde_json::to_string_pretty(&status)?)?;
+        } else {
+            print(&status)?;
         }
-        let header = ["CONSUMER", "TOPIC", "STATE", "WORKERS", "LAG", "BEHIND", "QUEUE", "PAUSES", "REJECTS"];
-        print_columns(header, status.consumers.iter().map(row).collect())?;
-        for consumer in &status.consumers {
-            if let Some(cause) = &consumer.cause {
-                writeln!(stdout(), "\n{}: {cause}", consumer.name)?;
-            }
-        }
-        for consumer in &status.consumers {
-            if let Some(fill) = consumer.unread_fill.filter(|&fill| fill >= WORTH_A_WARNING) {
-                let (name, topic, percent) = (&consumer.name, consumer.topic, fill * 100.0);
-                let past_it = match name.parse::<TableName>() {
-                    Ok(flow) if !flow.is_built_in() => "it fails, and loses what is older than `log.retention`".into(),
-                    _ => format!("producers of `{topic}` get 503"),
-                };
-                writeln!(
-                    stdout(),
-                    "\n{name}: its backlog is about {percent:.0}% of `log.max_unread`, past which {past_it}"
-                )?;
-            }
-        }
-        for line in &status.disagreements {
-            writeln!(stdout(), "\nRetention: {line}")?;
-        }
-        for line in &status.warnings {
-            writeln!(stdout(), "\nWarning: {line}")?;
-        }
-        if let Some(waiting @ 1..) = status.users_to_forget {
-            writeln!(stdout(), "\nUsers whom the lake has yet to forget: {waiting}")?;
-        }
-        if status.overdue_erasures > 0 {
-            writeln!(stdout(), "\nErasures overdue: {}", status.overdue_erasures)?;
-        }
+        ensure!(status.problems.is_empty(), "someone must act:\n- {}", status.problems.join("\n- "));
         Ok(())
     }
 }
 
-fn row(consumer: &ConsumerStatus) -> [String; 9] {
+fn print(status: &console::Status) -> io::Result<()> {
+    if !status.consumers.is_empty() {
+        let header = ["CONSUMER", "TOPIC", "STATE", "WORKERS", "LAG", "BEHIND", "QUEUE", "PAUSES", "REJECTS", "SINCE"];
+        print_columns(header, status.consumers.iter().map(consumer_row).collect())?;
+        writeln!(stdout())?;
+    }
+    print_columns(["STORE", "STATE", "SINCE"], status.stores.iter().map(store_row).collect())?;
+    if !status.hottest.is_empty() {
+        writeln!(stdout())?;
+        let header = ["HOT PASTE", "KEY", "READS/S", "SIZE", "CREATED", "OWNER"];
+        print_columns(header, status.hottest.iter().map(paste_row).collect())?;
+    }
+    // The others' causes are among the problems.
+    let waiting = status.consumers.iter().filter(|it| it.state == "waiting" && status.problems.is_empty());
+    let notes = (waiting.filter_map(|it| Some(format!("{}: {}", it.name, it.cause.as_ref()?))))
+        .chain(status.disagreements.iter().map(|line| format!("Retention: {line}")))
+        .chain(status.warnings.iter().map(|line| format!("Warning: {line}")))
+        .chain(
+            status
+                .users_to_forget
+                .filter(|&it| it > 0)
+                .map(|it| format!("Users whom the lake has yet to forget: {it}")),
+        );
+    notes.into_iter().try_for_each(|note| writeln!(stdout(), "\n{note}"))
+}
+
+fn consumer_row(consumer: &ConsumerStatus) -> [String; 10] {
     let known = |figure: Option<String>| figure.unwrap_or_else(|| "?".into());
     [
         consumer.name.clone(),
@@ -70,5 +73,21 @@ fn row(consumer: &ConsumerStatus) -> [String; 9] {
         format!("{:.0}%", consumer.queue_fill * 100.0),
         consumer.pauses.to_string(),
         known(consumer.rejects.map(|rejects| rejects.to_string())),
+        consumer.since.map(age).unwrap_or_default(),
+    ]
+}
+
+fn store_row(store: &StoreStatus) -> [String; 3] {
+    [store.name.name().into(), store.state.name().into(), store.since.map(age).unwrap_or_default()]
+}
+
+fn paste_row(paste: &HotPaste) -> [String; 6] {
+    [
+        paste.paste_id.to_string(),
+        paste.key.clone().unwrap_or_else(|| "-".into()),
+        format!("{:.1}", paste.reads_per_second),
+        ByteSize(paste.size.into()).to_string(),
+        age(paste.created_at),
+        paste.owner.clone().unwrap_or_else(|| "-".into()),
     ]
 }

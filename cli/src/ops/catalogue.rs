@@ -2,8 +2,10 @@
 
 use metrics::{Recorder, counter, gauge};
 use metrics_exporter_prometheus::{BuildError, PrometheusBuilder, PrometheusRecorder};
+use spillway_ingest_api::Class;
 
 pub const SENT_BYTES: &str = "spillway_http_sent_bytes_total";
+const SHED: &str = "spillway_requests_shed_total";
 const BUILD_INFO: &str = "spillway_build_info";
 
 /// From a read out of the process cache to a slow SQL query.
@@ -11,7 +13,7 @@ const SECONDS: [f64; 14] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1
 
 const PLAIN_COUNTERS: &[(&str, &str)] = &[
     (SENT_BYTES, "Bytes in the bodies of replies."),
-    ("spillway_requests_shed_total", "Requests refused because api.inflight_bytes was used up."),
+    ("spillway_connections_refused_total", "Connections refused because their address had its share."),
     ("spillway_events_dropped_total", "The node's own events that were lost because the log did not take them."),
     ("spillway_events_spilled_total", "The node's own events that waited on disk for the log."),
     ("spillway_events_resent_total", "The node's own events that were appended again after a failure."),
@@ -21,6 +23,7 @@ const PLAIN_COUNTERS: &[(&str, &str)] = &[
 
 const LABELLED_COUNTERS: &[(&str, &str)] = &[
     ("spillway_http_requests_total", "Requests answered."),
+    (SHED, "Requests refused because their share of api.inflight_bytes was used up."),
     ("spillway_rate_limited_total", "Requests that a rate limit refused."),
     ("spillway_cache_requests_total", "Reads of a cache, by outcome."),
     ("spillway_cache_writes_total", "Writes to a cache, by outcome."),
@@ -56,6 +59,9 @@ pub fn recorder() -> Result<PrometheusRecorder, BuildError> {
 pub fn start_at_zero() {
     for &(name, _) in PLAIN_COUNTERS {
         counter!(name).increment(0);
+    }
+    for class in Class::ALL {
+        counter!(SHED, "class" => class.name()).increment(0);
     }
     gauge!(BUILD_INFO, "version" => env!("CARGO_PKG_VERSION")).set(1.0);
 }

@@ -1,5 +1,5 @@
-//! What operators and load balancers see of a process: logs, `/metrics`, and HAProxy's agent check. The last two have
-//! addresses of their own, so that they need not face the public.
+//! What operators and load balancers see of a process: logs, `/metrics`, `/healthz`, `/readyz` and HAProxy's agent check.
+//! They have addresses of their own, so that they need not face the public.
 
 mod agent;
 mod catalogue;
@@ -9,8 +9,8 @@ mod tap;
 
 use std::convert::Infallible;
 use std::net::{SocketAddr, TcpListener};
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use actix_web::{App, HttpResponse, HttpServer, web};
@@ -27,6 +27,9 @@ use self::tap::Tap;
 const BUCKET_EVERY: Duration = Duration::from_secs(1);
 const MAX_SCRAPERS: usize = 64;
 
+/// Why the process is not ready, if it is not.
+type Readiness = Box<dyn Fn() -> Option<String> + Send + Sync>;
+
 pub struct Ops {
     settings: settings::Ops,
     scrapes: Option<TcpListener>,
@@ -35,6 +38,7 @@ pub struct Ops {
     sent_bytes: Arc<AtomicU64>,
     /// The pipeline's figures, already rendered.
     measured: watch::Sender<String>,
+    readiness: Arc<OnceLock<Readiness>>,
 }
 
 impl Ops {
@@ -55,7 +59,13 @@ impl Ops {
             recorded,
             sent_bytes,
             measured: watch::Sender::default(),
+            readiness: Arc::default(),
         })
+    }
+
+    /// Until this is called, the process is starting.
+    pub fn set_readiness(&self, readiness: impl Fn() -> Option<String> + Send + Sync + 'static) {
+        self.readiness.get_or_init(|| Box::new(readiness));
     }
 
     pub async fn serve(&self, stop: &CancellationToken) -> anyhow::Result<()> {
@@ -95,7 +105,20 @@ impl Ops {
             let text = recorded.render() + measured.borrow().as_str();
             std::future::ready(HttpResponse::Ok().content_type("text/plain; version=0.0.4").body(text))
         };
-        HttpServer::new(move || App::new().route("/metrics", web::get().to(scrape.clone())))
+        let readiness = self.readiness.clone();
+        let ready = move || {
+            std::future::ready(match readiness.get().map_or(Some("this process is starting".into()), |ask| ask()) {
+                Some(cause) => HttpResponse::ServiceUnavailable().body(cause + "\n"),
+                None => HttpResponse::Ok().body("ready\n"),
+            })
+        };
+        let app = move || {
+            App::new()
+                .route("/metrics", web::get().to(scrape.clone()))
+                .route("/healthz", web::route().to(async || "ok\n"))
+                .route("/readyz", web::route().to(ready.clone()))
+        };
+        HttpServer::new(app)
             .workers(1)
             .max_connections(MAX_SCRAPERS)
             .shutdown_signal(stop.cancelled_owned())

@@ -5,10 +5,13 @@ use std::time::Duration;
 use anyhow::Context;
 use metrics::{Label, counter, describe_gauge, gauge};
 use metrics_exporter_prometheus::PrometheusBuilder;
+use spillway_domain::lakeside::console::{StoreState, StoreStatus};
 use spillway_stream_workers::{ConsumerStatus, Pipeline, Status};
 
 /// Above the time that a store which is down takes to fail, so that the others' figures still come through.
 const MEASURE_WITHIN: Duration = Duration::from_secs(60);
+/// Reads a second. Below it the hottest pastes change all the time, and each would leave a series behind.
+const WORTH_A_SERIES: f64 = 10.0;
 
 /// Rendered afresh each time, so that a removed flow, or a figure that is unknown, leaves no stale series.
 pub async fn measure(pipeline: &Pipeline) -> String {
@@ -19,7 +22,8 @@ pub async fn measure(pipeline: &Pipeline) -> String {
 
     let recorder = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&recorder, || {
-        let is_whole = status.as_ref().is_some_and(|status| status.consumers.iter().all(|it| it.lag.is_some()));
+        let answers = |store: &StoreStatus| matches!(store.state, StoreState::Up | StoreState::Damaged);
+        let is_whole = status.as_ref().is_some_and(|status| status.stores.iter().all(answers));
         set("spillway_status_up", "1 if every store answered the last measurement.", &[], is_whole);
         status.iter().for_each(export);
     });
@@ -37,12 +41,37 @@ fn start_counters_at_zero(consumer: &ConsumerStatus) {
 fn export(status: &Status) {
     let overdue = status.overdue_erasures as f64;
     set("spillway_erasures_overdue", "Gone pastes that a store may still hold after erase_within.", &[], overdue);
+    set("spillway_problems", "Things on which status says that someone must act.", &[], status.problems.len() as f64);
+    for store in &status.stores {
+        let of = &[Label::new("store", store.name.name())];
+        set(
+            "spillway_store_up",
+            "1 if it answers every process, and is not damaged.",
+            of,
+            store.state == StoreState::Up,
+        );
+    }
+    for paste in status.hottest.iter().filter(|paste| paste.reads_per_second >= WORTH_A_SERIES) {
+        let of = &[Label::new("paste_id", paste.paste_id.to_string())];
+        set(
+            "spillway_hot_paste_reads_per_second",
+            "Reads of one of the hottest pastes, on all nodes.",
+            of,
+            paste.reads_per_second,
+        );
+    }
     status.consumers.iter().for_each(export_consumer);
 }
 
 fn export_consumer(it: &ConsumerStatus) {
     let of = &[Label::new("consumer", it.name.clone()), Label::new("topic", it.topic.to_string())];
     set("spillway_consumer_failed", "1 if it has stopped and needs an operator.", of, it.state == "failed");
+    set(
+        "spillway_consumer_stalled",
+        "1 if it has no worker, or stores none of its backlog.",
+        of,
+        it.state == "stalled",
+    );
     set("spillway_consumer_paused", "1 if an operator has paused it.", of, it.state == "paused");
     set("spillway_consumer_workers", "Workers that run it.", of, it.workers as f64);
     set("spillway_consumer_queue_bytes", "Bytes in its queues, on all workers.", of, it.queue_bytes as f64);

@@ -105,9 +105,15 @@ pub enum QueryError {
     #[error("{0}")]
     OverLimit(String),
     /// Try again in a moment.
-    #[error("this node is running as many queries as `sql.concurrency` allows")]
+    #[error("too many queries are running or waiting on this node: see `sql.concurrency` and `sql.queue`")]
     Busy,
     /// Try again later: the lake cannot be reached.
     #[error("{0}")]
     Unavailable(String),
+    /// Tell the operator: the lake's store says no. The text may name hosts, and is for them alone.
+    #[error("{0}")]
+    Refused(String),
+    /// Tell the operator: a table needs repair.
+    #[error("{0}")]
+    Damaged(String),
 }

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use serde::Serialize;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::StoreError;
+use crate::key::PasteId;
 use crate::log::{Offset, Partition, Topic};
+use crate::settings::Profile;
 
 /// What it tells and what it changes hold for all workers, wherever they run.
 #[async_trait]
@@ -37,6 +40,11 @@ pub enum ConsoleError {
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Status {
+    /// A line for each thing on which someone must act.
+    pub problems: Vec<String>,
+    pub stores: Vec<StoreStatus>,
+    /// The live pastes that nodes have served most in the last ten seconds, the hottest first.
+    pub hottest: Vec<HotPaste>,
     pub topics: Vec<TopicStatus>,
     pub consumers: Vec<ConsumerStatus>,
     /// How many workers have reported lately.
@@ -45,10 +53,73 @@ pub struct Status {
     pub overdue_erasures: usize,
     /// Requests to forget a user that wait for the lake's rewrite; `None` while the lake is down.
     pub users_to_forget: Option<usize>,
-    /// A line for each setting that the nodes find to be missing.
+    /// A line for each process that is lost, each chore that fails, and each setting that the nodes find to be missing.
     pub warnings: Vec<String>,
     /// A line for each setting that says what to delete, and on which workers disagree.
     pub disagreements: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Store {
+    Log,
+    Blobs,
+    Index,
+    Lake,
+}
+
+impl Store {
+    pub const ALL: [Self; 4] = [Self::Log, Self::Blobs, Self::Index, Self::Lake];
+
+    pub fn name(self) -> &'static str {
+        ["log", "blobs", "index", "lake"][self as usize]
+    }
+
+    /// As a sentence names it.
+    pub fn title(self, profile: Profile) -> &'static str {
+        match profile {
+            Profile::Embedded => ["the log", "the folder of blobs", "the index", "the lake"][self as usize],
+            Profile::Cluster => ["Kafka", "S3", "Cassandra", "the lake"][self as usize],
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StoreState {
+    Up,
+    /// It works in part, or for some processes only.
+    Degraded,
+    Down,
+    /// It answers, and says no.
+    Refusing,
+    Damaged,
+}
+
+impl StoreState {
+    pub fn name(self) -> &'static str {
+        ["up", "degraded", "down", "refusing", "damaged"][self as usize]
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct StoreStatus {
+    pub name: Store,
+    pub state: StoreState,
+    /// When a process first found it in trouble.
+    pub since: Option<Timestamp>,
+    pub cause: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct HotPaste {
+    pub paste_id: PasteId,
+    /// Only of a paste that is listed.
+    pub key: Option<String>,
+    pub reads_per_second: f64,
+    pub size: u32,
+    pub created_at: Timestamp,
+    pub owner: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -64,8 +135,10 @@ pub struct TopicStatus {
 pub struct ConsumerStatus {
     pub name: String,
     pub topic: Topic,
-    /// `running`, `paused` or `failed`.
+    /// `running`, `paused`, `waiting` (for a store), `stalled`, `failed`, or `unknown` if a store refuses whoever asks.
     pub state: &'static str,
+    /// Since when it has not been running, if that is known.
+    pub since: Option<Timestamp>,
     /// Records in the log that are not yet stored and queryable.
     pub lag: Option<i64>,
     /// The age of the oldest of them.

@@ -115,6 +115,10 @@ pub trait Log: Send + Sync {
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState>;
 
+    /// Whether the topic can take records now, in one partition at least. Those that may go to any partition then keep to
+    /// the ones that can, so call it every few seconds.
+    async fn check_appendable(&self, topic: Topic) -> StoreResult<()>;
+
     /// Joins a group, whose members share the topic's partitions. It succeeds while the server is down.
     async fn subscribe(&self, topic: Topic, group: &str) -> StoreResult<Box<dyn Consumer>>;
 

@@ -16,7 +16,7 @@ const LONGEST_RATE_PERIOD: Period = Period::seconds(365 * DAY);
 
 sections! {
     Api {
-        /// Request bodies held at once, inflated ones included. Past it a request gets 503.
+        /// Bodies held at once, inflated ones included. Each class of request and each address has a share, past which it gets 503.
         inflight_bytes: ByteSize = ByteSize::mib(128),
         /// The process cache of bodies.
         cache_bytes: ByteSize = ByteSize::mib(64),
@@ -26,12 +26,14 @@ sections! {
         event_spill_bytes: ByteSize = ByteSize::gib(4),
         /// Where they wait. By default, in the data folder; for a cluster, in the temporary folder.
         event_spill_dir: Option<PathBuf> = None,
-        /// Open connections. More wait to be accepted.
+        /// Open connections, but no more than half of the process's file descriptors. More wait to be accepted.
         max_connections: NonZeroUsize = count(10_000),
         /// How long a client may stay idle, or take over a request's head or between two pieces of its body.
         idle_timeout: Period = Period::seconds(10),
         /// How long a client may take over a whole body.
         body_timeout: Period = Period::seconds(60),
+        /// The bytes a second that a client must send or take, over each `idle_timeout`, once a body is past 32 KiB.
+        min_rate: ByteSize = ByteSize::kib(4),
         /// How long after SIGTERM a node keeps serving while `/readyz` fails, so that a load balancer stops sending
         /// before it stops listening. It comes before `drain_within`. By default it stops listening at once.
         drain_notice: Option<Period> = None,
@@ -80,6 +82,13 @@ sections! {
         default_expiry: Lifetime = Lifetime(None),
         /// The longest that an uploader may ask for.
         max_expiry: Lifetime = Lifetime(None),
+    }
+}
+
+impl Api {
+    /// What `min_rate` comes to in one `idle_timeout`.
+    pub fn least_bytes_a_window(&self) -> u64 {
+        (self.min_rate.as_u64() as f64 * self.idle_timeout.0.as_secs_f64()) as u64
     }
 }
 

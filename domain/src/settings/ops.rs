@@ -9,7 +9,7 @@ use crate::time::Period;
 
 sections! {
     Ops {
-        /// Where to serve Prometheus `/metrics`.
+        /// Where to serve Prometheus `/metrics`, `/healthz` and `/readyz`.
         listen: Option<SocketAddr> = None,
         /// How often a worker that serves `/metrics` measures lag and the rest of `status`.
         status_every: Period = Period::seconds(15),

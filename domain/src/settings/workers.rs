@@ -30,6 +30,14 @@ sections! {
         max_rejects: u64 = 1000,
         /// All of one flow's lookup tables, in memory.
         lookup_bytes: ByteSize = ByteSize::mib(64),
+        /// The queues, results and files of all users' flows together. Each gets an equal share.
+        total_bytes: ByteSize = ByteSize::mib(512),
+        /// The processes in which a worker runs users' queries, at most.
+        processes: NonZeroUsize = count(4),
+        /// What each of them may take, beside `lookup_bytes`. A record that needs more is rejected.
+        memory: ByteSize = ByteSize::mib(256),
+        /// The CPU time that a query may spend on one record. A record that needs more is rejected.
+        timeout: Period = Period::seconds(10),
         /// The ids that a topic's deduplication window holds, over all its partitions and for all flows together.
         deduplication_ids: NonZeroUsize = count(4_000_000),
     }

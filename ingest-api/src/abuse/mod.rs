@@ -4,4 +4,4 @@ mod reports;
 mod takedown;
 
 pub use self::reports::{MAX_REASON_CHARS, Report, Reported, dismiss, report, reports};
-pub use self::takedown::{Purge, remove_owned_by, remove_paste};
+pub use self::takedown::{Purge, find_paste, remove_owned_by, remove_paste};

@@ -1,5 +1,6 @@
 //! An admin's removal of pastes that they may not have the keys of.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::HttpRequest;
@@ -9,13 +10,14 @@ use serde::Serialize;
 use spillway_domain::accounts::{self, AccountError, Role, UserName};
 use spillway_domain::index::Listing;
 use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::paste::PasteRow;
 use utoipa::ToSchema;
 
 use super::reports;
 use crate::list::LOOKUPS_AT_ONCE;
 use crate::node::Node;
 use crate::problem::Problem;
-use crate::remove;
+use crate::remove::{self, Remover};
 
 const ENTRIES_A_ROUND: usize = 200;
 /// No further round begins after this, so that the reply comes before a proxy gives up on it.
@@ -28,10 +30,16 @@ pub struct Purge {
     pub complete: bool,
 }
 
+/// For an admin who has only its id.
+pub async fn find_paste(node: &Node, request: &HttpRequest, id: PasteId) -> Result<Arc<PasteRow>, Problem> {
+    node.callers.require(request, Role::Admin).await?;
+    node.find_by_id(id).await?.ok_or_else(Problem::no_paste)
+}
+
 pub async fn remove_paste(node: &Node, request: &HttpRequest, id: PasteId) -> Result<(), Problem> {
     let admin = node.callers.require(request, Role::Admin).await?.name;
     let row = node.find_by_id(id).await?.ok_or_else(Problem::no_paste)?;
-    remove::carry_out(node, &row, Some(&admin)).await?;
+    remove::carry_out(node, &row, Remover::Admin(&admin)).await?;
     reports::discard(node, id).await.map(drop)
 }
 
@@ -58,7 +66,7 @@ pub async fn remove_owned_by(node: &Node, request: &HttpRequest, name: &str) -> 
 
 async fn remove_if_alive(node: &Node, key: PasteKey, admin: &UserName) -> Result<bool, Problem> {
     let Some(row) = node.reader.find(key).await? else { return Ok(false) };
-    match remove::carry_out(node, &row, Some(admin)).await {
+    match remove::carry_out(node, &row, Remover::Admin(admin)).await {
         Err(problem) if problem.status == StatusCode::NOT_FOUND => Ok(false),
         outcome => outcome.map(|()| true),
     }

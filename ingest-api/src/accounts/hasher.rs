@@ -1,6 +1,7 @@
 //! Hashes and checks passwords off the request threads, so few at a time that a flood of logins cannot starve reads.
 
 use spillway_domain::accounts::{Password, PasswordHash};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use crate::offload::{self, Offload};
@@ -18,7 +19,7 @@ pub struct Hasher {
 impl Hasher {
     pub fn on_this_runtime() -> Self {
         let at_once = (offload::cores() / 2).clamp(1, MAX_AT_ONCE);
-        Self { offload: Offload::at_most(at_once), places: Semaphore::new(at_once + MAX_WAITING) }
+        Self { offload: Offload::on(Handle::current(), at_once), places: Semaphore::new(at_once + MAX_WAITING) }
     }
 
     pub(super) async fn hash(&self, password: Password) -> Result<PasswordHash, Problem> {

@@ -24,13 +24,13 @@ pub use self::event::LeaseMark;
 use self::items::Item;
 use self::origin::Origin;
 use crate::body::{self, Body, Limit};
-use crate::budget::Reservation;
+use crate::budget::{Class, Reservation};
 use crate::idempotency;
 use crate::limits::Action;
 use crate::node::Node;
 use crate::problem::Problem;
 
-const LIMIT: Limit = Limit { bytes: 16 << 20, rule: "a batch is at most 16 MiB, once decompressed" };
+const MAX_BYTES: usize = 16 << 20;
 /// An empty line is one byte, and its record is a hundred.
 const MAX_ITEMS: usize = 1_000_000;
 /// The reply names this many rejected items, and counts the rest.
@@ -61,7 +61,11 @@ pub async fn accept<R: ItemReader>(
     node.backlogs.admit(R::TOPIC)?;
     let (key, install) = (idempotency::key(request)?.map(<[u8]>::to_vec), node.stores.install.clone());
     let charset = if R::TOPIC == Topic::Logs { plain_text::charset(request)? } else { None };
-    let Body { bytes, reservation } = body::receive(node, request, payload, LIMIT).await?;
+    let class = if R::TOPIC == Topic::Logs { Class::LogsAndSql } else { Class::EventsAndLists };
+    let limit = Limit { bytes: MAX_BYTES, rule: "a batch is at most 16 MiB, once decompressed", class };
+    let Body { bytes, mut reservation } = body::receive(node, request, payload, limit).await?;
+    // For its records, so that the batches which wait behind it cannot take the room while it is half read.
+    reservation.make_room(bytes.len() + bytes.len() / 2)?;
     let read = move || {
         let origin = Origin::new(&install, producer, key.as_deref(), &bytes, charset);
         let (records, block, report) = Default::default();
@@ -72,7 +76,7 @@ pub async fn accept<R: ItemReader>(
         }
         .map(|()| batch)
     };
-    let Batch { records, report, reservation, .. } = node.offload.run(read).await?;
+    let Batch { records, report, reservation, .. } = node.offloads.of(class).run(read).await?;
     let rejected = records.len() - report.accepted;
     metrics::counter!("spillway_posted_rejects_total", "topic" => R::TOPIC.name()).increment(rejected as u64);
     if !records.is_empty() {

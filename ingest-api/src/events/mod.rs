@@ -4,6 +4,7 @@
 mod salt;
 mod sender;
 mod spill;
+mod traffic;
 mod visit;
 
 use std::collections::VecDeque;
@@ -21,8 +22,10 @@ use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
 pub use self::sender::send;
+use self::traffic::TrafficMeter;
 pub use self::visit::Visit;
 use self::visit::Visitor;
+use crate::remove::Remover;
 
 struct Event {
     kind: EventKind,
@@ -52,13 +55,23 @@ impl Event {
 
 /// Deletes a paste with its `delete` event. Of all the calls that race for one paste, at most one gets `true`.
 /// The event has no `visitor`: whoever holds a paste's token is most likely its owner, and would be known by it.
-pub async fn delete_with_event(stores: &Stores, row: &PasteRow, by: Option<&UserName>) -> StoreResult<bool> {
+pub async fn delete_with_event(stores: &Stores, row: &PasteRow, by: Remover<'_>) -> StoreResult<bool> {
+    let (user, properties) = match by {
+        Remover::Holder(user) => (user, None),
+        Remover::Admin(admin) => (Some(admin), Some(r#"{"takedown":true}"#)),
+    };
     let id = new_event_id();
     let event = EventRecord::new(&id, EventKind::Delete, Timestamp::now().as_microsecond());
-    stores.delete(row, EventRecord { paste_id: Some(row.paste.id), user_id: by.map(UserName::as_str), ..event }).await
+    stores
+        .delete(
+            row,
+            EventRecord { paste_id: Some(row.paste.id), user_id: user.map(UserName::as_str), properties, ..event },
+        )
+        .await
 }
 
 pub struct EventBuffer {
+    pub traffic: TrafficMeter,
     limit_bytes: u64,
     queue: Mutex<Queue>,
     changed: Notify,
@@ -73,7 +86,12 @@ struct Queue {
 
 impl EventBuffer {
     pub fn new(limit: ByteSize) -> Self {
-        Self { limit_bytes: limit.as_u64(), queue: Mutex::default(), changed: Notify::new() }
+        Self {
+            traffic: TrafficMeter::default(),
+            limit_bytes: limit.as_u64(),
+            queue: Mutex::default(),
+            changed: Notify::new(),
+        }
     }
 
     /// Never waits. An event that does not fit is dropped and counted.
@@ -91,7 +109,7 @@ impl EventBuffer {
         let bytes = queue.bytes + event.bytes();
         if queue.closed || bytes as u64 > self.limit_bytes {
             drop(queue);
-            return count_dropped(1);
+            return self.traffic.count_dropped(1);
         }
         queue.bytes = bytes;
         queue.events.push_back(event);
@@ -146,10 +164,6 @@ impl EventBuffer {
     fn release(&self, bytes: usize) {
         self.queue.lock().bytes -= bytes;
     }
-}
-
-fn count_dropped(events: usize) {
-    metrics::counter!("spillway_events_dropped_total").increment(events as u64);
 }
 
 pub fn new_event_id() -> String {

@@ -11,14 +11,14 @@ use spillway_domain::backoff::Backoff;
 use spillway_domain::log::Topic;
 use spillway_domain::settings::Settings;
 use spillway_domain::{StoreResult, Stores};
-use spillway_schemas::mark_resent;
+use spillway_schemas::{EventKind, mark_resent};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::salt::Salts;
 use super::spill::SpillFolder;
-use super::{Event, EventBuffer, count_dropped, random_id};
+use super::{Event, EventBuffer, random_id};
 
 /// How long an event waits for company. One append for many is what keeps reads cheap.
 const GATHER_FOR: Duration = Duration::from_millis(10);
@@ -31,7 +31,7 @@ const CHECK_BUFFER_EVERY: Duration = Duration::from_millis(50);
 
 /// Runs until the buffer is closed and every event is in the log or on disk, or until `give_up`.
 pub async fn send(buffer: &EventBuffer, stores: &Stores, settings: &Settings, give_up: impl Future<Output = ()>) {
-    count_dropped(0);
+    buffer.traffic.count_dropped(0);
     let mut sender = Sender {
         buffer,
         stores,
@@ -43,6 +43,7 @@ pub async fn send(buffer: &EventBuffer, stores: &Stores, settings: &Settings, gi
         in_flight: None,
         backoff: Backoff::for_outages(),
         has_warned: false,
+        is_log_down: false,
     };
     tokio::select! {
         biased;
@@ -65,6 +66,7 @@ struct Sender<'a> {
     backoff: Backoff,
     /// That the disk takes no events.
     has_warned: bool,
+    is_log_down: bool,
 }
 
 #[derive(Clone)]
@@ -137,8 +139,12 @@ impl Sender<'_> {
     async fn append(&mut self, records: Vec<Bytes>) -> Vec<Bytes> {
         let Err(unappended) = self.spilling_during(self.stores.log.append_all(Topic::Events, records)).await else {
             self.backoff.reset();
+            if std::mem::take(&mut self.is_log_down) {
+                tracing::info!("the log takes events again");
+            }
             return Vec::new();
         };
+        self.is_log_down = true;
         let events = unappended.payloads.len();
         tracing::warn!(error = %unappended.error, events, "events wait for the log");
         if !unappended.in_doubt {
@@ -221,7 +227,7 @@ impl Sender<'_> {
         timeout(SPILL_AFTER, self.spill()).await.ok();
         let encoded: usize = self.encoded.iter().map(|batch| batch.records.len()).sum();
         let lost = self.buffer.len() + self.taken.len() + encoded;
-        count_dropped(lost);
+        self.buffer.traffic.count_dropped(lost);
         tracing::warn!(lost, "the log did not take the last events within `drain_within`; the rest wait on disk");
     }
 
@@ -233,6 +239,8 @@ impl Sender<'_> {
     async fn encode(&mut self) -> StoreResult<()> {
         if self.taken.is_empty() {
             self.taken = self.buffer.take(BATCH_EVENTS);
+            let reads = self.taken.iter().filter(|event| event.kind == EventKind::Read);
+            self.buffer.traffic.count_reads(reads.filter_map(|read| read.paste_id));
         }
         let (mut records, mut id_text) = (Vec::with_capacity(self.taken.len()), Uuid::encode_buffer());
         for event in &self.taken {

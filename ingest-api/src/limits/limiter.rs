@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use actix_web::HttpRequest;
 use governor::clock::MonotonicClock;
 use governor::middleware::StateInformationMiddleware;
 use governor::state::{InMemoryState, NotKeyed};
@@ -14,6 +15,7 @@ use moka::sync::Cache;
 use spillway_domain::accounts::UserName;
 use spillway_domain::settings::Rate;
 
+use crate::callers;
 use crate::problem::Problem;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -23,6 +25,10 @@ pub enum Client {
 }
 
 impl Client {
+    pub fn of(request: &HttpRequest) -> Self {
+        Self::at(callers::address(request))
+    }
+
     /// Whoever has one IPv6 address has the whole of its /64.
     pub fn at(address: Option<IpAddr>) -> Self {
         Self::Network(address.map(|address| match address {

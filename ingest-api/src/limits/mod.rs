@@ -1,6 +1,7 @@
 //! Rate limits, which each node keeps for itself. A user's limit covers all of their keys and logins together.
 
 mod limiter;
+mod places;
 
 use std::iter::once;
 
@@ -8,8 +9,9 @@ use actix_web::HttpRequest;
 use spillway_domain::accounts::UserName;
 use spillway_domain::settings;
 
-use self::limiter::{Client, Limiter};
-use crate::callers;
+pub use self::limiter::Client;
+use self::limiter::Limiter;
+pub use self::places::{Place, Places};
 use crate::problem::Problem;
 
 #[derive(Clone, Copy)]
@@ -72,7 +74,7 @@ impl Limits {
             Action::Report => &limiters.reports,
             Action::Form => &limiters.forms,
         };
-        limiter.take(user.cloned().map_or_else(|| Client::at(callers::address(request)), Client::User))
+        limiter.take(user.cloned().map_or_else(|| Client::of(request), Client::User))
     }
 
     /// Looks for a paste by a key that may be a guess. A miss counts against the address and the user, and whoever has
@@ -84,7 +86,7 @@ impl Limits {
         look: impl AsyncFnOnce() -> Result<Option<T>, Problem>,
     ) -> Result<T, Problem> {
         let misses = self.0.as_ref().map(|limiters| &limiters.misses);
-        let clients = || once(Client::at(callers::address(request))).chain(user.cloned().map(Client::User));
+        let clients = || once(Client::of(request)).chain(user.cloned().map(Client::User));
         let has_misses_left = || misses.map_or(Ok(()), |misses| misses.peek(clients));
 
         has_misses_left()?;

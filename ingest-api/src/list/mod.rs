@@ -12,6 +12,7 @@ use spillway_domain::paste::PasteRow;
 use spillway_schemas::EventKind;
 
 use self::cursor::Cursors;
+use crate::budget::Class;
 use crate::events::Visit;
 use crate::node::Node;
 use crate::problem::{Problem, quote};
@@ -22,6 +23,8 @@ const MAX_ITEMS: usize = 200;
 const MAX_ROUNDS: usize = 4;
 const ENTRIES_A_ROUND: usize = MAX_ITEMS + 1;
 pub const LOOKUPS_AT_ONCE: usize = 16;
+/// What making a list counts as in the budget.
+pub const LIST_BYTES: usize = 128 << 10;
 
 pub struct Page {
     pub rows: Vec<Arc<PasteRow>>,
@@ -48,6 +51,7 @@ pub async fn own(node: &Node, request: &HttpRequest) -> Result<Page, Problem> {
 async fn page(node: &Node, request: &HttpRequest, listing: &Listing) -> Result<Page, Problem> {
     let cursors = Cursors::new(&node.stores.install, listing);
     let (limit, mut after) = parse_query(request.query_string(), &cursors)?;
+    let _room = node.budget.reserve(Class::EventsAndLists, request, LIST_BYTES)?;
     let mut rows = Vec::new();
     for _ in 0..MAX_ROUNDS {
         let entries = node.stores.index.list(listing, after, ENTRIES_A_ROUND).await?;

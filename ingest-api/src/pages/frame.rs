@@ -12,6 +12,7 @@ use spillway_domain::key::PasteId;
 
 use super::assets;
 use super::parts::Icon;
+use crate::budget::Class;
 use crate::callers::Caller;
 use crate::events::Visit;
 use crate::node::Node;
@@ -97,9 +98,10 @@ impl<'a> Frame<'a> {
     }
 
     /// For a page of users' data, whose bytes count toward the node's budget until they are sent.
-    pub fn large_page(&self, title: &str, content: Markup) -> Result<HttpResponse, Problem> {
+    pub fn large_page(&self, class: Class, title: &str, content: Markup) -> Result<HttpResponse, Problem> {
         let document = self.document(title, content).0.into_bytes();
-        Ok(as_page(HttpResponse::Ok().finish(), self.node.budget.reserve(document.len())?.carry(document)))
+        let reservation = self.node.budget.reserve(class, self.request, document.len())?;
+        Ok(as_page(HttpResponse::Ok().finish(), reservation.carry(document)))
     }
 
     fn document(&self, title: &str, content: Markup) -> Markup {

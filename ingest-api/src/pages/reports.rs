@@ -10,6 +10,7 @@ use super::once::token_field;
 use super::parts::{Fields, words};
 use super::paste::{badges, facts, title};
 use crate::abuse::{self, Reported};
+use crate::budget::Class;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::write::form::Form;
@@ -27,7 +28,7 @@ pub async fn list(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
             }
         }
     };
-    frame.large_page("Reports", content)
+    frame.large_page(Class::EventsAndLists, "Reports", content)
 }
 
 pub async fn settle(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {

@@ -13,7 +13,8 @@ use url::form_urlencoded::byte_serialize;
 use super::frame::Frame;
 use super::parts::chart::{self, MAX_SERIES, Series};
 use super::parts::{Fields, Icon, words};
-use crate::limits::Action;
+use crate::budget::Class;
+use crate::limits::{Action, Place};
 use crate::node::Node;
 use crate::problem::Problem;
 
@@ -45,12 +46,12 @@ pub async fn submit(node: Data<Node>, request: HttpRequest, payload: Payload) ->
     let Some((extension, _, format)) = DOWNLOADS.into_iter().find(|(extension, ..)| *extension == download) else {
         return page(&frame, &query).await;
     };
-    admit(&frame)?;
+    let _place = admit(&frame)?;
     let result = node.lakeside.analyst.query(query_of_viewer(&frame, &query), format).await?;
     Ok(HttpResponse::Ok()
         .content_type(format.media_type())
         .insert_header((CONTENT_DISPOSITION, format!("attachment; filename=result.{extension}")))
-        .body(node.budget.reserve(result.len())?.carry(result.into())))
+        .body(node.budget.reserve(Class::LogsAndSql, &request, result.len())?.carry(result.into())))
 }
 
 fn access(frame: &Frame<'_>) -> TableAccess {
@@ -61,12 +62,14 @@ fn query_of_viewer(frame: &Frame<'_>, sql: &str) -> Query {
     Query { sql: sql.to_owned(), as_of: None, tables: access(frame) }
 }
 
-fn admit(frame: &Frame<'_>) -> Result<(), Problem> {
-    frame.node.limits.admit(Action::Sql, frame.request, frame.viewer.as_ref().map(|viewer| &viewer.name))
+fn admit(frame: &Frame<'_>) -> Result<Option<Place>, Problem> {
+    let analyst = frame.viewer.as_ref().map(|viewer| &viewer.name);
+    frame.node.limits.admit(Action::Sql, frame.request, analyst)?;
+    analyst.map(|name| frame.node.place_for_query(name)).transpose()
 }
 
 async fn run(frame: &Frame<'_>, query: &str) -> Result<(Preview, Duration), Problem> {
-    admit(frame)?;
+    let _place = admit(frame)?;
     let started = Instant::now();
     Ok((frame.node.lakeside.analyst.preview(query_of_viewer(frame, query), ROWS_SHOWN).await?, started.elapsed()))
 }
@@ -104,7 +107,7 @@ async fn page(frame: &Frame<'_>, query: &str) -> Result<HttpResponse, Problem> {
     };
     match &outcome {
         Some(Err(problem)) => Ok(frame.form_page("SQL", content, Some(problem))),
-        _ => frame.large_page("SQL", content),
+        _ => frame.large_page(Class::LogsAndSql, "SQL", content),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use actix_web::HttpRequest;
 use bytes::Bytes;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
@@ -15,14 +16,12 @@ use spillway_domain::settings::Settings;
 use super::fetch::fetch;
 use super::shared::SharedBodies;
 use super::tally::Tally;
-use crate::budget::{Budget, Reservation, counted};
+use crate::budget::{Budget, Class, LARGE_BODY_BYTES, Reservation, holding};
 use crate::problem::Problem;
 
 /// An entry lives this long at most, and at most a quarter of `pastes.erase_within`.
 const LONGEST_STAY: Duration = Duration::from_secs(10 * 60);
 const ENTRY_OVERHEAD_BYTES: usize = 320;
-/// actix copies a smaller reply into its connection's own buffer at once.
-const COPIED_BELOW_BYTES: usize = 32 << 10;
 
 pub struct Bodies {
     stores: Stores,
@@ -44,13 +43,13 @@ impl Bodies {
         Self { shared: SharedBodies::new(&stores, settings), stores, budget, cache, tally: Tally::new("process") }
     }
 
-    pub async fn get(&self, row: &PasteRow) -> Result<Bytes, Problem> {
+    pub async fn get(&self, row: &PasteRow, request: &HttpRequest) -> Result<Bytes, Problem> {
         let entry = match self.tally.count(self.cache.get(&row.paste.key).await) {
             Some(entry) => entry,
             // Boxed, so that a hit does not carry the state of a fetch.
-            None => Box::pin(self.fill(row)).await?,
+            None => Box::pin(self.fill(row, request)).await?,
         };
-        entry.lend(&self.budget)
+        entry.lend(&self.budget, request)
     }
 
     pub async fn evict(&self, key: PasteKey) {
@@ -70,9 +69,9 @@ impl Bodies {
     }
 
     /// A crowd makes one fetch. A burn paste is never cached.
-    async fn fill(&self, row: &PasteRow) -> Result<Arc<Entry>, Problem> {
+    async fn fill(&self, row: &PasteRow, request: &HttpRequest) -> Result<Arc<Entry>, Problem> {
         let fetched = async {
-            let _room = self.budget.reserve(row.paste.size as usize)?;
+            let _room = self.budget.reserve(Class::Reads, request, row.paste.size as usize)?;
             let body = if row.paste.burn { fetch(&self.stores, row).await? } else { self.through_shared(row).await? };
             // A store's bytes may be a slice of a larger buffer, which the cache would keep without weighing it.
             Ok(Arc::new(Entry { body: Bytes::copy_from_slice(&body), lent: Mutex::default() }))
@@ -101,16 +100,16 @@ struct Entry {
 impl Entry {
     /// A slow reader keeps a body in memory after the cache has dropped it, so it counts as in flight while any
     /// reply holds it. It counts once: a viral paste costs its size, not its size for each reader.
-    fn lend(&self, budget: &Budget) -> Result<Bytes, Problem> {
-        if self.body.len() < COPIED_BELOW_BYTES {
+    fn lend(&self, budget: &Budget, request: &HttpRequest) -> Result<Bytes, Problem> {
+        if self.body.len() < LARGE_BODY_BYTES {
             return Ok(self.body.clone());
         }
         let mut lent = self.lent.lock();
         let reservation = match lent.upgrade() {
             Some(reservation) => reservation,
-            None => Arc::new(budget.reserve(self.body.len())?),
+            None => Arc::new(budget.reserve(Class::Reads, request, self.body.len())?),
         };
         *lent = Arc::downgrade(&reservation);
-        Ok(counted(self.body.clone(), reservation))
+        Ok(holding(self.body.clone(), reservation))
     }
 }

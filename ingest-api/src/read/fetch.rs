@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use actix_web::http::StatusCode;
 use bytes::Bytes;
 use futures::future::{Either, select};
 use spillway_domain::log::Topic;
@@ -24,7 +25,7 @@ enum Miss {
     Store(#[from] StoreError),
 }
 
-/// The body of a paste that the index holds. Failing to find it is an outage, unless it is known to be erased.
+/// The body of a paste that the index holds. Failing to find it is never a 404, unless it is known to be erased.
 pub async fn fetch(stores: &Stores, row: &PasteRow) -> Result<Bytes, Problem> {
     let mut blob = pin!(from_blobs(stores, row));
     let log = pin!(from_log(stores, row));
@@ -53,6 +54,10 @@ pub async fn fetch(stores: &Stores, row: &PasteRow) -> Result<Bytes, Problem> {
         return Err(Problem::no_paste());
     }
     let details = format!("paste {}: in the blobs, {in_blobs}; in the log, {in_log}", row.paste.id);
+    if !matches!(in_blobs, Miss::Store(_)) && !matches!(in_log, Miss::Store(_)) {
+        let cause = "this paste's text is missing or damaged on the server: `spillway check` tells its operator more";
+        return Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause).because(details));
+    }
     Err(Problem::outage("the store that holds this paste's text is unavailable: try again", details))
 }
 

@@ -117,7 +117,7 @@ impl<'a> Reading<'a> {
             return Err(Problem::new(StatusCode::CONFLICT, cause));
         }
         let (reader, key) = (&self.node.reader, self.row.paste.key);
-        let body = reader.bodies.get(&self.row).await;
+        let body = reader.bodies.get(&self.row, self.request).await;
         if body.is_err() {
             // Perhaps it was erased within the last second, and then 404 is the truth.
             reader.liveness.forget(key);

@@ -35,7 +35,7 @@ pub async fn ready(node: Data<Node>) -> Result<&'static str, Problem> {
     }
     probe("the index", Install::load(&*node.stores.index)).await?;
     if node.role == NodeRole::Write {
-        probe("the log", node.stores.log.describe(Topic::Pastes)).await?;
+        probe("the log", node.stores.log.check_appendable(Topic::Pastes)).await?;
     }
     Ok("ready\n")
 }

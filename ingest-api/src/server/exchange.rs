@@ -18,8 +18,10 @@ use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt, stream};
 use metrics::Counter;
 
+use super::connection::Peer;
 use super::meter::RouteMeter;
 use super::request_log::{self, RequestId};
+use crate::budget::LARGE_BODY_BYTES;
 use crate::callers::ProxyWatch;
 use crate::node::Node;
 use crate::pages;
@@ -56,7 +58,10 @@ impl Exchanges {
         routes.call(request).map_ok(move |reply| {
             let reply = self.finish(reply, began);
             let counted_by = (reply.request().method() != Method::HEAD).then_some(self);
-            reply.map_body(|_, body| Outgoing { body, counted_by, _chunks: chunks })
+            let is_large =
+                matches!(reply.response().body().size(), BodySize::Sized(bytes) if bytes >= LARGE_BODY_BYTES as u64);
+            let paced = is_large.then(|| reply.request().conn_data().copied()).flatten();
+            reply.map_body(|_, body| Outgoing { body, counted_by, paced, _chunks: chunks })
         })
     }
 
@@ -95,6 +100,8 @@ pub struct Outgoing {
     body: BoxBody,
     /// `None` for HEAD, whose body actix takes and drops.
     counted_by: Option<Rc<Exchanges>>,
+    /// For a body that is large enough to be worth a timer.
+    paced: Option<Peer>,
     /// Keeps the request's chunked body alive. actix drains a dropped one with no limit on size or time, but closes
     /// the connection on one that is merely unread.
     _chunks: Option<Rc<RefCell<Payload>>>,
@@ -108,9 +115,12 @@ impl MessageBody for Outgoing {
     }
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, Self::Error>>> {
-        let next = Pin::new(&mut self.body).poll_next(context);
-        if let (Poll::Ready(Some(Ok(piece))), Some(exchanges)) = (&next, &self.counted_by) {
+        let mut next = Pin::new(&mut self.body).poll_next(context);
+        if let (Poll::Ready(Some(Ok(piece))), Some(exchanges)) = (&mut next, &self.counted_by) {
             exchanges.sent_bytes.increment(piece.len() as u64);
+            if let Some(peer) = self.paced {
+                *piece = peer.keep_to_pace(std::mem::take(piece), &exchanges.node.settings.api);
+            }
         }
         next
     }

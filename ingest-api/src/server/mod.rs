@@ -1,5 +1,6 @@
 //! Connections: how many, how patient, and how they end.
 
+mod connection;
 mod exchange;
 pub mod meter;
 mod request_log;
@@ -39,7 +40,8 @@ pub fn start(
     // actix waits for ever on a client that stops reading its reply. Accepted sockets inherit this limit.
     socket.set_tcp_user_timeout(Some(idle))?;
 
-    let threads = offload::cores().min(limits.max_connections.get());
+    let most = connection::most_connections(limits)?;
+    let (threads, admission) = (offload::cores().min(most), connection::admission(&node.settings, most));
     let app = move || {
         let (role, exchanges) = (node.role, Rc::new(Exchanges::new(node.clone())));
         App::new()
@@ -49,7 +51,8 @@ pub fn start(
     };
     let running = HttpServer::new(app)
         .workers(threads)
-        .max_connections(limits.max_connections.get() / threads)
+        .max_connections(most / threads)
+        .on_connect(admission)
         .keep_alive(idle)
         .client_request_timeout(idle)
         // After an early refusal the rest of the body is discarded for this long. Closing at once would reset the

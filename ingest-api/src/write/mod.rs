@@ -27,11 +27,13 @@ use self::claim::Claim;
 use self::form::Form;
 use self::options::Options;
 use crate::body::{self, Body, Limit};
+use crate::budget::Class;
 use crate::limits::Action;
 use crate::node::Node;
 use crate::problem::Problem;
 
-pub const PASTE_LIMIT: Limit = Limit { bytes: MAX_PASTE_BYTES, rule: "a paste is at most 1,048,576 bytes" };
+pub const PASTE_LIMIT: Limit =
+    Limit { bytes: MAX_PASTE_BYTES, rule: "a paste is at most 1,048,576 bytes", class: Class::Uploads };
 
 /// Room for the options and the framing around a paste in a form or in JSON.
 pub const ENVELOPE_BYTES: usize = 64 << 10;

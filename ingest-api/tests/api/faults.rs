@@ -122,6 +122,7 @@ pass_on! {
     Index as index {
         insert(row: &PasteRow) -> ();
         find(key: PasteKey) -> Standing;
+        keys(after: Option<PasteKey>, limit: usize) -> Vec<PasteKey>;
         remove(key: PasteKey, nonce: i64) -> bool;
         erase(key: PasteKey) -> ();
         record_accesses(accesses: &[(PasteKey, Timestamp)]) -> ();
@@ -147,6 +148,7 @@ pass_on! {
         fetch(topic: Topic, position: Position) -> Option<Record>;
         read(topic: Topic, partition: Partition, range: Range<Offset>) -> Option<Vec<Record>>;
         describe(topic: Topic) -> TopicState;
+        check_appendable(topic: Topic) -> ();
         subscribe(topic: Topic, group: &str) -> Box<dyn Consumer>;
         committed(topic: Topic, group: &str) -> Checkpoints;
         trim(topic: Topic, below: &Offsets) -> ();

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use spillway_domain::backoff::Backoff;
 use spillway_domain::log::{Consumer, Log, Partition, Polled};
+use spillway_domain::time;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -30,11 +31,11 @@ const RETRY_FAILURE_EVERY: Duration = Duration::from_secs(15);
 const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 
 /// Feeds `job` until `stop`; then stores what has arrived, within `drain_within`.
-pub async fn run<J: Job>(job: J, pipeline: Pipeline, vitals: watch::Sender<Vitals>, stop: CancellationToken) {
+pub async fn run<J: Job>(job: Arc<J>, pipeline: Pipeline, vitals: watch::Sender<Vitals>, stop: CancellationToken) {
     let log = pipeline.stores.log;
-    let Some(consumer) = stop.run_until_cancelled(subscribe(&job, log.as_ref(), &vitals)).await else { return };
+    let Some(consumer) = stop.run_until_cancelled(subscribe(&*job, log.as_ref(), &vitals)).await else { return };
     let mut pump = Pump {
-        job: Arc::new(job),
+        job,
         log,
         consumer,
         partitions: Vec::new(),
@@ -130,6 +131,7 @@ impl<J: Job> Pump<J> {
             Polled::Assigned(partitions) => {
                 self.end_stint().await;
                 self.partitions = partitions;
+                self.note_progress();
             }
             Polled::OutOfRange if queue.is_some() => {
                 return Err(Halt::Outage("the next offset is no longer in the log".into()));
@@ -145,9 +147,15 @@ impl<J: Job> Pump<J> {
 
     async fn tend_stint(&mut self) -> Result<(), Halt> {
         let Some(stint) = &mut self.stint else {
-            if !self.partitions.is_empty() && Instant::now() >= self.next_stint {
+            if Instant::now() < self.next_stint {
+                return Ok(());
+            }
+            if !self.partitions.is_empty() {
                 let topic = self.log.describe(self.job.topic()).await?;
                 self.stint = Some(Stint::begin(self.job.clone(), topic, self.partitions.clone()));
+            } else if self.next_stint.elapsed() > HEALTHY_AFTER {
+                // With no partitions, it has no other way to show that its trouble is over.
+                self.vitals.send_modify(|vitals| vitals.recover(self.job.name()));
             }
             return Ok(());
         };
@@ -161,9 +169,16 @@ impl<J: Job> Pump<J> {
         }
         if made_progress || stint.age() > HEALTHY_AFTER {
             self.backoff.reset();
-            self.vitals.send_modify(Vitals::recover);
+            self.vitals.send_modify(|vitals| vitals.recover(self.job.name()));
+        }
+        if made_progress {
+            self.note_progress();
         }
         Ok(())
+    }
+
+    fn note_progress(&self) {
+        self.vitals.send_modify(|vitals| vitals.progressed_at = Some(time::now()));
     }
 
     /// Reads what is already in the log until `deadline`, then lets the job store it.
@@ -197,5 +212,6 @@ fn report(name: &str, vitals: &watch::Sender<Vitals>, halt: &Halt) {
     vitals.send_modify(|vitals| {
         vitals.has_failed = matches!(halt, Halt::Failure(_));
         vitals.trouble = Some(cause);
+        vitals.trouble_since.get_or_insert_with(time::now);
     });
 }

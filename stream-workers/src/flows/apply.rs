@@ -140,7 +140,7 @@ impl Pipeline {
         contexts: &Contexts,
     ) -> LakeResult<(FlowQuery, Definition)> {
         let parameters = parameters_of(contexts, context)?;
-        let query = FlowQuery::plan(&self.lake, sql, &parameters, self.settings.flows.lookup_bytes).await?;
+        let query = self.plan_query(sql, &parameters).await?;
         self.lake.check_shape(name, &query).await?;
         let query = query.masked_by(Mask::load(&self.stores).await?);
         let definition =

@@ -90,6 +90,8 @@ pub struct Flow {
     pub state: State,
     pub(super) overrides: Overrides,
     pub(super) revision: u64,
+    /// How many flows share `flows.total_bytes` with it, itself included.
+    pub(super) sharers: usize,
 }
 
 impl Catalog {
@@ -116,8 +118,9 @@ impl Catalog {
             (TableName::built_in(topic.name()), definition)
         });
         built_in.chain(self.definitions.clone()).map(|(name, Definition { topic, query, context, parameters })| {
+            let sharers = self.definitions.len();
             let Control { revision, state, overrides, .. } = self.controls.get(&name).cloned().unwrap_or_default();
-            Flow { name, topic, query, context, parameters, state, overrides, revision }
+            Flow { name, topic, query, context, parameters, state, overrides, revision, sharers }
         })
     }
 
@@ -144,17 +147,30 @@ impl Catalog {
     }
 }
 
+impl Pipeline {
+    pub(super) async fn plan_query(&self, sql: &str, parameters: &Parameters) -> LakeResult<FlowQuery> {
+        match &self.runners {
+            Some(runners) => FlowQuery::plan(&self.lake, sql, parameters, runners).await,
+            None => FlowQuery::plan_trusted(&self.lake, sql, parameters, self.settings.flows.lookup_bytes).await,
+        }
+    }
+}
+
 impl Flow {
     /// Its query, and its table with every column of that query.
     pub(super) async fn open(&self, pipeline: &Pipeline) -> LakeResult<(FlowQuery, FlowTable)> {
-        let Pipeline { stores, lake, settings, .. } = pipeline;
-        let query = match self.name.is_built_in() {
-            true => self.plan_built_in().await?,
-            false => FlowQuery::plan(lake, &self.query, &self.parameters, settings.flows.lookup_bytes).await?,
-        };
+        let Pipeline { stores, lake, .. } = pipeline;
+        let query = self.plan(pipeline).await?;
         let mut table = lake.flow_table(&self.name, &query, None).await?;
         table.widen(&query).await?;
         Ok((query.writing_to(&table)?.masked_by(Mask::load(stores).await?), table))
+    }
+
+    pub(crate) async fn plan(&self, pipeline: &Pipeline) -> LakeResult<FlowQuery> {
+        match self.name.is_built_in() {
+            true => self.plan_built_in().await,
+            false => pipeline.plan_query(&self.query, &self.parameters).await,
+        }
     }
 
     pub(super) async fn plan_built_in(&self) -> LakeResult<FlowQuery> {

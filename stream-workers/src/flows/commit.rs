@@ -1,19 +1,42 @@
 //! Gathers a flow's output and lands it: first the rejects, then the rows and their offsets in one fenced commit.
 
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
 use spillway_analytics::flow::{Advance, FlowTable, Output, Reject, Rows};
 use spillway_analytics::{LakeError, LakeResult};
 
 use spillway_domain::failpoint::Failpoint;
 use spillway_domain::log::{Batch, Checkpoints, Partition, Position, TopicState, offsets_of};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use super::lineage::Lineage;
-use super::{Catalog, Flow};
+use super::{Catalog, Flow, Tuning};
 use crate::Pipeline;
+
+/// What a batch of Arrow takes beside its values, roughly.
+const BATCH_OVERHEAD_BYTES: usize = 4 << 10;
+const OVERSIZE_RESULTS_AT_ONCE: usize = 2;
+const ENCODERS_AT_ONCE: usize = 4;
+
+/// A flow takes one of a worker's few turns for what does not fit in its share of memory.
+pub struct Turns {
+    pub oversize_results: Arc<Semaphore>,
+    encoding: Semaphore,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        let oversize_results = Arc::new(Semaphore::new(OVERSIZE_RESULTS_AT_ONCE));
+        Self { oversize_results, encoding: Semaphore::new(ENCODERS_AT_ONCE) }
+    }
+}
 
 pub struct Committer<'a> {
     pipeline: &'a Pipeline,
     flow: &'a Flow,
+    tuning: Tuning,
     table: FlowTable,
     incarnation: String,
     lineage: String,
@@ -25,8 +48,12 @@ pub struct Committer<'a> {
 struct Pending {
     since: Instant,
     rows: Rows,
+    /// Those that have yet to go into `rows`.
+    unencoded: Vec<RecordBatch>,
     rejects: Vec<Reject>,
-    reject_bytes: usize,
+    /// Of `unencoded` and `rejects`.
+    bytes: usize,
+    oversize_turn: Option<Arc<OwnedSemaphorePermit>>,
     repeats: usize,
     reached: Checkpoints,
 }
@@ -43,7 +70,8 @@ impl<'a> Committer<'a> {
         fork_if_truncated(pipeline, flow, &mut table, topic).await?;
         let (incarnation, lineage) = (topic.incarnation.clone(), table.lineage(&topic.incarnation));
         let checkpoints = table.checkpoints(&lineage, partitions.iter().copied());
-        let mut committer = Self { pipeline, flow, table, incarnation, lineage, checkpoints, pending: None };
+        let tuning = flow.tuning(&pipeline.settings);
+        let mut committer = Self { pipeline, flow, tuning, table, incarnation, lineage, checkpoints, pending: None };
         committer.note_losses(topic).await?;
         Ok(committer)
     }
@@ -60,8 +88,10 @@ impl<'a> Committer<'a> {
         self.pending.as_ref().map(|pending| pending.since)
     }
 
-    pub fn bytes(&self) -> usize {
-        self.pending.as_ref().map_or(0, |pending| pending.rows.bytes() + pending.reject_bytes)
+    pub fn is_full(&self) -> bool {
+        let is_full =
+            |it: &Pending| it.oversize_turn.is_some() || (it.rows.bytes() + it.bytes) as u64 >= self.tuning.file_size;
+        self.pending.as_ref().is_some_and(is_full)
     }
 
     pub async fn add(&mut self, output: Output, batch: &Batch, repeats: usize) -> LakeResult<()> {
@@ -76,16 +106,24 @@ impl<'a> Committer<'a> {
             empty => empty.insert(Pending {
                 since: Instant::now(),
                 rows: self.table.new_rows()?,
+                unencoded: Vec::new(),
                 rejects: Vec::new(),
-                reject_bytes: 0,
+                bytes: 0,
+                oversize_turn: None,
                 repeats: 0,
                 reached: Checkpoints::new(),
             }),
         };
-        for rows in &output.rows {
-            pending.rows.write(rows).await?;
+        if self.tuning.encodes_at_commit {
+            pending.bytes += output.bytes + output.rows.len() * BATCH_OVERHEAD_BYTES;
+            pending.unencoded.extend(output.rows);
+        } else {
+            for rows in &output.rows {
+                pending.rows.write(rows).await?;
+            }
         }
-        pending.reject_bytes += output.rejects.iter().map(Reject::bytes).sum::<usize>();
+        pending.oversize_turn = output.oversize_turn;
+        pending.bytes += output.rejects.iter().map(Reject::bytes).sum::<usize>();
         pending.rejects.extend(output.rejects);
         pending.repeats += repeats;
         pending.reached.extend(reached);
@@ -94,8 +132,16 @@ impl<'a> Committer<'a> {
 
     /// After an error this committer is of no more use: only the table knows what landed.
     pub async fn commit(&mut self) -> LakeResult<()> {
-        let Some(Pending { rows, rejects, repeats, reached, .. }) = self.pending.take() else { return Ok(()) };
-        let Pipeline { stores, lake, .. } = self.pipeline;
+        let Some(pending) = self.pending.take() else { return Ok(()) };
+        let Pending { mut rows, unencoded, rejects, repeats, reached, oversize_turn: _turn, .. } = pending;
+        let Pipeline { stores, lake, turns, .. } = self.pipeline;
+        if !unencoded.is_empty() {
+            let _turn = turns.encoding.acquire().await;
+            for batch in unencoded {
+                rows.write(&batch).await?;
+            }
+            rows.flush().await?;
+        }
         // Records of a topic that was made again must not land under the old one's offsets.
         stores.log.describe_same(self.flow.topic, &self.incarnation).await?;
         // So a pause or a new query holds from when its command returns, not from when this worker hears of it.

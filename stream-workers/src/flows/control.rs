@@ -67,7 +67,7 @@ impl Pipeline {
         let flows: Vec<_> = Catalog::load(&self.stores).await?.flows().filter(|it| !it.name.is_built_in()).collect();
         for flow in flows {
             match flow.open(self).await {
-                Ok(_) | Err(LakeError::Invalid(_)) => {}
+                Ok(_) | Err(LakeError::Invalid(_) | LakeError::Damaged(_)) => {}
                 Err(error) => return Err(error),
             }
         }

@@ -21,8 +21,7 @@ use crate::Pipeline;
 use crate::consumer::{Assignment, Feed, Halt, Job, Queue, Size};
 use crate::deduplication::Deduplicator;
 
-/// What a query is given at once.
-const BATCH: Size = Size { bytes: 4 << 20, records: 8192 };
+const BATCH_RECORDS: usize = 8192;
 /// How long a trickle is gathered, since each run of a query has a fixed cost.
 const LONGEST_LINGER: Duration = Duration::from_millis(250);
 /// The commit interval while `spillway maintain` is waiting.
@@ -62,20 +61,26 @@ impl Job for FlowJob {
         let revision = catalog.revision_of(&self.name);
         // Not merely a higher revision: a restored index has a lower one.
         let read_at = Instant::now();
-        let changed =
-            self.until(|orders| orders.read_at > read_at && orders.catalog.revision_of(&self.name) != revision);
-        let Some(flow) = catalog.flow(&self.name).ok().filter(|flow| flow.state == State::Running) else {
+        let flow = catalog.flow(&self.name).ok().filter(|flow| flow.state == State::Running);
+        let tuning_among = |sharers| flow.as_ref().map(|flow| flow.tuning_among(sharers, &self.pipeline.settings));
+        let tuning = tuning_among(catalog.definitions.len());
+        drop(catalog);
+        let changed = self.until(|Orders { catalog, read_at: orders_read_at, .. }| {
+            *orders_read_at > read_at
+                && (catalog.revision_of(&self.name) != revision || tuning_among(catalog.definitions.len()) != tuning)
+        });
+        let Some(flow) = &flow else {
             changed.await;
             return Ok(());
         };
         let outcome = tokio::select! {
             () = changed => Ok(()),
-            outcome = self.run(&flow, assignment) => outcome,
+            outcome = self.run(flow, assignment) => outcome,
         };
         match outcome {
             Err(LakeError::Invalid(cause)) => {
                 tracing::error!(flow = self.name(), "failed: {cause}");
-                Ok(self.pipeline.fail_flow(&flow, &cause).await?)
+                Ok(self.pipeline.fail_flow(flow, &cause).await?)
             }
             other => Ok(other?),
         }
@@ -91,6 +96,7 @@ impl FlowJob {
         let tuning = flow.tuning(&self.pipeline.settings);
         let commit_every = tuning.commit_every.0;
         let (query, table) = flow.open(&self.pipeline).await?;
+        let query = query.sharing_memory(tuning.result_bytes, self.pipeline.turns.oversize_results.clone());
         let mut committer =
             Committer::resume(&self.pipeline, flow, table, &assignment.topic, &assignment.partitions).await?;
         let limit = Size { bytes: tuning.queue_bytes as usize, records: tuning.queue_records.get() };
@@ -100,7 +106,9 @@ impl FlowJob {
         let feed = assignment.start(committer.checkpoints().clone(), limit);
 
         let linger = LONGEST_LINGER.min(commit_every / 4);
-        let mut outputs = transform_all(Arc::new(query), deduplicated(&feed, deduplicator, linger), lineage, tuning);
+        let batches =
+            deduplicated(&feed, deduplicator, Size { bytes: tuning.batch_bytes, records: BATCH_RECORDS }, linger);
+        let mut outputs = transform_all(Arc::new(query), batches, lineage, tuning);
         let mut gauge = FloodGauge::new(tuning.max_rejects);
         let ending = loop {
             let next = tokio::select! {
@@ -117,7 +125,7 @@ impl FlowJob {
                 Ok(Some(done)) => committer.add(done.output, &done.batch, done.repeats).await?,
                 ending => break ending.map(drop),
             }
-            if committer.bytes() as u64 >= tuning.file_size {
+            if committer.is_full() {
                 committer.commit().await?;
                 feed.commit_to_log(committer.checkpoints().clone());
             }
@@ -166,10 +174,11 @@ type Outcome = LakeResult<Option<Transformed>>;
 fn deduplicated(
     feed: &Feed,
     deduplicator: Deduplicator,
+    size: Size,
     linger: Duration,
 ) -> BoxStream<'static, LakeResult<Deduplicated>> {
     let next = move |(queue, mut deduplicator): (Queue, Deduplicator)| async move {
-        let Some(batch) = queue.take(BATCH, linger).await else { return Ok(None) };
+        let Some(batch) = queue.take(size, linger).await else { return Ok(None) };
         // As a task, so that a commit of this flow does not keep a shared window from the others.
         let work = async move {
             let repeats = deduplicator.repeats(&batch.records).await?;

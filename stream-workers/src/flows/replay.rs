@@ -5,10 +5,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use spillway_analytics::damage::{Depth, Extent};
 use spillway_analytics::flow::{FloodGauge, FlowQuery, FlowTable, Reject, RejectedRows, Rows, Span};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
-use spillway_domain::log::{Consumer, Offsets, Polled, Position, Record, TopicState};
+use spillway_domain::log::{Consumer, Offsets, Polled, Position, Record, Topic, TopicState};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -35,26 +36,41 @@ impl Pipeline {
             return Err(LakeError::Invalid(format!("`{name}` is {}: resume it first", flow.state.name())));
         }
         let (topic, pipeline) = (flow.topic, self.clone());
+        let work = async move {
+            // A broken file can be replaced only as a whole.
+            pipeline.repair_table(&flow.name, Some(&flow), Depth::Sizes, false, &mut Vec::new()).await?;
+            replay(pipeline, flow, None).await
+        };
+        self.keeping_from_trims(topic, work).await
+    }
+
+    pub(crate) async fn keeping_from_trims<T: Send + 'static>(
+        &self,
+        topic: Topic,
+        work: impl Future<Output = LakeResult<T>> + Send + 'static,
+    ) -> LakeResult<T> {
         // A task of its own, so that a long stretch of computing does not hold up the lease's renewal.
-        let work = async { AbortOnDropHandle::new(tokio::spawn(replay(pipeline, flow))).await };
+        let work = async { AbortOnDropHandle::new(tokio::spawn(work)).await };
         let busy = || StoreError::unavailable("the log", format!("another replay of `{topic}` is under way"));
         let outcome = sweeper::holding_start(self, topic, work).await?.ok_or_else(busy)?;
         outcome.map_err(|panic| StoreError::Refused(panic.to_string()))?
     }
 }
 
-async fn replay(pipeline: Pipeline, flow: Flow) -> LakeResult<()> {
+/// By default, of all that the log holds. The caller keeps the topic from trims.
+pub async fn replay(pipeline: Pipeline, flow: Flow, only: Option<Extent>) -> LakeResult<()> {
     let (log, (query, table)) = (&pipeline.stores.log, flow.open(&pipeline).await?);
     let topic = log.describe(flow.topic).await?;
     let mut spans = table.spans(&topic.incarnation, &table.stored(&**log, flow.topic, &topic).await?);
     let starts = earliest_starts(&pipeline.stores, flow.topic, &topic).await?;
     for span in &mut spans {
         span.ranges.retain(|partition, range| {
-            range.start = range.start.max(starts[partition]);
+            let wanted = only.as_ref().map_or(0..range.end, |only| only.0.get(partition).cloned().unwrap_or_default());
+            *range = range.start.max(starts[partition]).max(wanted.start)..range.end.min(wanted.end);
             range.start < range.end
         });
     }
-    let tuning = flow.tuning(&pipeline.settings);
+    let tuning = flow.tuning_among(1, &pipeline.settings);
     let consumer = log.subscribe(flow.topic, &format!("replay-{}", flow.topic)).await?;
     let gauge = FloodGauge::new(tuning.max_rejects);
     let mut replay = Replay { pipeline, flow, query, table, topic, tuning, consumer, gauge };

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
-use spillway_analytics::flow::MAX_ROWS_AGE;
+use spillway_analytics::flow::{MAX_OUTPUT_BYTES, MAX_ROWS_AGE};
 use spillway_domain::Invalid;
 use spillway_domain::settings::Settings;
 use spillway_domain::time::Period;
@@ -21,7 +21,12 @@ const COMMIT_EVERY: RangeInclusive<Period> =
     Period(Duration::from_millis(1))..=Period::seconds(MAX_ROWS_AGE.0.as_secs() / 2);
 const MAX_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 
-#[derive(Debug, Clone, Copy, Serialize)]
+/// What a query is given at once.
+const BATCH_BYTES: u64 = 4 << 20;
+/// An open Parquet file takes some megabytes, however few its rows. With a smaller share, a flow keeps none open.
+const LEAST_SHARE_FOR_OPEN_FILES: u64 = 32 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Tuning {
     pub queue_bytes: u64,
     pub queue_records: NonZeroUsize,
@@ -29,6 +34,13 @@ pub struct Tuning {
     pub file_size: u64,
     pub commit_every: Period,
     pub max_rejects: u64,
+    #[serde(skip)]
+    pub(super) batch_bytes: usize,
+    #[serde(skip)]
+    pub(super) result_bytes: usize,
+    /// Rows stay in Arrow until their commit, and `file_size` counts them so.
+    #[serde(skip)]
+    pub(super) encodes_at_commit: bool,
 }
 
 /// What `flow set` has put in place of the settings.
@@ -45,12 +57,23 @@ pub(super) struct Overrides {
 
 impl Flow {
     pub fn tuning(&self, settings: &Settings) -> Tuning {
+        self.tuning_among(self.sharers, settings)
+    }
+
+    /// Of a flow's share, half is for its file, a quarter for its queue, and an eighth each for the batch in its query
+    /// and that batch's results. What `flow set` gives stands, whatever the share.
+    pub(super) fn tuning_among(&self, sharers: usize, settings: &Settings) -> Tuning {
         let (own, usual) = (&self.overrides, &settings.flows);
+        let share = if self.name.is_built_in() { u64::MAX } else { usual.total_bytes.as_u64() / sharers.max(1) as u64 };
+        let part = |parts: u64| (share / parts).max(BYTES.start().as_u64());
         Tuning {
-            queue_bytes: own.queue_bytes.unwrap_or(usual.queue_bytes.as_u64()),
+            queue_bytes: own.queue_bytes.unwrap_or(usual.queue_bytes.as_u64().min(part(4))),
             queue_records: own.queue_records.unwrap_or(usual.queue_records),
             concurrency: own.concurrency.unwrap_or(usual.concurrency),
-            file_size: own.file_size.unwrap_or(usual.file_size.as_u64()),
+            file_size: own.file_size.unwrap_or(usual.file_size.as_u64().min(part(2))),
+            batch_bytes: BATCH_BYTES.min(part(8)) as usize,
+            result_bytes: MAX_OUTPUT_BYTES.min(part(8) as usize),
+            encodes_at_commit: share < LEAST_SHARE_FOR_OPEN_FILES && own.file_size.is_none(),
             commit_every: own.commit_every.unwrap_or(settings.lake.commit_every).min(*COMMIT_EVERY.end()),
             max_rejects: own.max_rejects.unwrap_or(usual.max_rejects),
         }

@@ -1,14 +1,17 @@
 //! Works through the queue of erasures: the object and the row of each paste that is removed or expired.
 
+use std::collections::HashSet;
+
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use spillway_domain::failpoint::Failpoint;
 use spillway_domain::index::{Erasure, Standing};
 use spillway_domain::key::PasteKey;
 use spillway_domain::log::{Topic, TopicState};
 use spillway_domain::outbox::PendingEvent;
 use spillway_domain::paste::Paste;
-use spillway_domain::{StoreResult, Stores, time};
+use spillway_domain::{StoreError, StoreResult, Stores, time};
 
 use crate::Pipeline;
 
@@ -17,6 +20,18 @@ const ERASURES_AT_ONCE: usize = 16;
 /// Counting what is overdue stops here, so that it stays quick when much is.
 const MAX_OVERDUE_COUNTED: usize = 10_000;
 const MAX_EVENTS_A_PASS: usize = 2000;
+/// So many in a row end a pass: in an outage, each further entry would wait out a timeout of its own.
+const MAX_FAILURES_IN_A_ROW: usize = ERASURES_AT_ONCE;
+const MAX_REMEMBERED: usize = 1_000_000;
+
+/// What one pass leaves to this process's next.
+#[derive(Default)]
+pub struct Memory {
+    /// Where the last pass gave up. The next starts there, so that no run of bad entries blocks those after it.
+    gave_up_at: Mutex<Option<Erasure>>,
+    /// Entries that are erased, and only wait for the log to be trimmed.
+    erased: Mutex<HashSet<Erasure>>,
+}
 
 /// The entries that a pass could not finish, though their objects and rows are erased.
 #[derive(Default)]
@@ -33,31 +48,33 @@ pub async fn count_overdue(pipeline: &Pipeline) -> StoreResult<usize> {
     Ok(pipeline.stores.index.due_erasures(due_by, None, MAX_OVERDUE_COUNTED).await?.len())
 }
 
-pub async fn erase_due(pipeline: &Pipeline) -> StoreResult<Leftovers> {
-    let stores = &pipeline.stores;
+/// An entry that fails keeps no other from its turn.
+pub async fn erase_due(pipeline: &Pipeline, leftovers: &mut Leftovers) -> StoreResult<()> {
+    let (stores, memory) = (&pipeline.stores, &*pipeline.erasing);
     let now = time::now();
     let topic = stores.log.describe(Topic::Pastes).await;
-    let pass = Pass { stores, now, abandoned_before: pipeline.settings.pastes.erase_within.before(now), topic };
-    let (mut after, mut leftovers) = (None, Leftovers::default());
-    loop {
-        let page = stores.index.due_erasures(now, after, PAGE).await?;
-        let mut outcomes =
-            stream::iter(page.clone()).map(|entry| pass.settle(entry)).buffer_unordered(ERASURES_AT_ONCE);
-        // The first failure ends the pass: in an outage, each further entry would wait out a timeout of its own.
-        while let Some(outcome) = outcomes.next().await {
-            let Outcome { is_still_logged, with_event } = outcome?;
-            leftovers.still_logged += usize::from(is_still_logged);
-            leftovers.with_events.extend(with_event.filter(|_| leftovers.with_events.len() < MAX_EVENTS_A_PASS));
-        }
-        if page.len() < PAGE {
-            return pass.topic.clone().map(|_| leftovers);
-        }
-        after = page.last().copied();
+    let abandoned_before = pipeline.settings.pastes.erase_within.before(now);
+    let (known, start) = (std::mem::take(&mut *memory.erased.lock()), memory.gave_up_at.lock().take());
+    let pass = Pass { stores, memory, known, now, abandoned_before, topic };
+    let mut tally = Tally { leftovers, first_failure: None, failures_in_a_row: 0 };
+    pass.settle_between(start, None, &mut tally).await?;
+    if start.is_some() {
+        pass.settle_between(None, start, &mut tally).await?;
     }
+    tally.first_failure.map_or(pass.topic.map(drop), Err)
+}
+
+struct Tally<'a> {
+    leftovers: &'a mut Leftovers,
+    first_failure: Option<StoreError>,
+    failures_in_a_row: usize,
 }
 
 struct Pass<'a> {
     stores: &'a Stores,
+    memory: &'a Memory,
+    /// What the last pass left in `memory.erased`.
+    known: HashSet<Erasure>,
     now: Timestamp,
     /// An entry this old whose paste is alive was left by a removal that crashed.
     abandoned_before: Timestamp,
@@ -71,8 +88,47 @@ struct Outcome {
 }
 
 impl Pass<'_> {
+    async fn settle_between(
+        &self,
+        mut after: Option<Erasure>,
+        last: Option<Erasure>,
+        tally: &mut Tally<'_>,
+    ) -> StoreResult<()> {
+        loop {
+            let mut page = self.stores.index.due_erasures(self.now, after, PAGE).await?;
+            page.retain(|entry| last.is_none_or(|last| *entry <= last));
+            let settle = |entry| async move { (entry, self.settle(entry).await) };
+            let mut outcomes = stream::iter(page.clone()).map(settle).buffered(ERASURES_AT_ONCE);
+            while let Some((entry, outcome)) = outcomes.next().await {
+                match outcome {
+                    Ok(Outcome { is_still_logged, with_event }) => {
+                        let Leftovers { still_logged, with_events } = &mut *tally.leftovers;
+                        *still_logged += usize::from(is_still_logged);
+                        with_events.extend(with_event.filter(|_| with_events.len() < MAX_EVENTS_A_PASS));
+                        tally.failures_in_a_row = 0;
+                    }
+                    Err(error) if tally.failures_in_a_row + 1 == MAX_FAILURES_IN_A_ROW => {
+                        *self.memory.gave_up_at.lock() = Some(entry);
+                        return Err(error);
+                    }
+                    Err(error) => {
+                        tally.first_failure.get_or_insert(error);
+                        tally.failures_in_a_row += 1;
+                    }
+                }
+            }
+            if page.len() < PAGE {
+                return Ok(());
+            }
+            after = page.last().copied();
+        }
+    }
+
     async fn settle(&self, entry: Erasure) -> StoreResult<Outcome> {
         let index = &self.stores.index;
+        if self.known.contains(&entry) && self.may_be_in_log(entry) {
+            return Ok(self.remember(entry));
+        }
         if let Standing::Stored(row) = index.find(entry.key).await?
             && !row.paste.is_expired(self.now)
         {
@@ -88,14 +144,31 @@ impl Pass<'_> {
         erase(self.stores, entry.key).await?;
         let is_still_logged = self.is_in_log(entry).await?;
         let with_event = PendingEvent::find(&**index, entry).await?.map(|_| entry);
-        if !is_still_logged && with_event.is_none() {
-            index.finish_erasure(entry).await?;
+        match (is_still_logged, with_event) {
+            (true, None) => return Ok(self.remember(entry)),
+            (false, None) => index.finish_erasure(entry).await?,
+            _ => {}
         }
         Ok(Outcome { is_still_logged, with_event })
     }
 
+    fn remember(&self, entry: Erasure) -> Outcome {
+        let mut erased = self.memory.erased.lock();
+        if erased.len() < MAX_REMEMBERED {
+            erased.insert(entry);
+        }
+        Outcome { is_still_logged: true, with_event: None }
+    }
+
+    /// While the log is down every entry stays queued, and objects and rows are erased all the same.
+    fn may_be_in_log(&self, Erasure { position, .. }: Erasure) -> bool {
+        let holds = |topic: &TopicState| {
+            topic.held.get(&position.partition).is_some_and(|held| held.contains(&position.offset))
+        };
+        self.topic.as_ref().map_or(true, holds)
+    }
+
     async fn is_in_log(&self, entry: Erasure) -> StoreResult<bool> {
-        // While the log is down every entry stays queued, and objects and rows are erased all the same.
         let Ok(topic) = &self.topic else { return Ok(true) };
         if topic.held.get(&entry.position.partition).is_none_or(|held| entry.position.offset < held.start) {
             return Ok(false);

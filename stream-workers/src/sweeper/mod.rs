@@ -11,7 +11,7 @@ use spillway_analytics::LakeResult;
 use spillway_domain::StoreResult;
 use spillway_domain::failpoint::Failpoint;
 
-pub use self::erase::{Leftovers, count_overdue, erase};
+pub use self::erase::{Leftovers, Memory, count_overdue, erase};
 pub use self::trim::holding_start;
 use crate::Pipeline;
 
@@ -27,9 +27,7 @@ pub async fn run(own: Pipeline) {
             erase_within = pipeline.settings.pastes.erase_within;
             sweep(&pipeline).await
         };
-        if let Err(error) = pass.await {
-            tracing::warn!("the sweeper will try again: {error}");
-        }
+        own.chores.note("the sweeper", pass.await.map(drop));
         // Several passes fit in `erase_within`, so one that fails makes nothing overdue.
         tokio::time::sleep((erase_within.0 / 4).min(LONGEST_REST).mul_f64(rand::random_range(0.5..=1.0))).await;
     }
@@ -40,10 +38,11 @@ pub async fn sweep(pipeline: &Pipeline) -> LakeResult<Leftovers> {
     let stores = &pipeline.stores;
     let trimmed = trim::trim_log(pipeline).await;
     Failpoint::EraseTrimmed.reach();
-    let leftovers = erase::erase_due(pipeline).await;
-    let relayed = relay::relay(pipeline, leftovers.as_ref().map_or(&[], |it| &it.with_events)).await;
+    let mut leftovers = Leftovers::default();
+    let erased = erase::erase_due(pipeline, &mut leftovers).await;
+    let relayed = relay::relay(pipeline, &leftovers.with_events).await;
     let reclaimed = [stores.log.reclaim().await, stores.index.reclaim().await, stores.blobs.reclaim().await];
     trimmed.and(relayed)?;
     reclaimed.into_iter().collect::<StoreResult<()>>()?;
-    Ok(leftovers?)
+    Ok(erased.map(|()| leftovers)?)
 }

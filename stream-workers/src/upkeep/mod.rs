@@ -9,6 +9,7 @@ mod snapshots;
 
 use std::time::Duration;
 
+use spillway_analytics::damage::Depth;
 use spillway_analytics::rollup::Rollup;
 use spillway_analytics::{Effort, LakeResult};
 use tokio::time::{Instant, sleep};
@@ -38,6 +39,7 @@ pub async fn run(pipeline: Pipeline, stop: CancellationToken) {
             Ok(Some(ended)) => tracing::error!("upkeep will start again: {ended:?}"),
             Err(lapse) => tracing::warn!("upkeep will start again: {lapse}"),
         }
+        pipeline.chores.forget(NAME);
     }
 }
 
@@ -62,26 +64,41 @@ async fn do_chores(pipeline: Pipeline) {
     let reconcile_rest = (pipeline.settings.pastes.erase_within.0 / 4).min(HOUR).max(every);
     let forgetting_rest = (pipeline.settings.pastes.erase_within.0 / 8).min(every);
     tokio::join!(
-        repeat("rollup", settings.rollup_every.0, |_| settings.rollup_every.0, || rollup.catch_up()),
-        repeat("recount", every, recount_rest, || rollup.recount()),
+        repeat(&pipeline, "rollup", settings.rollup_every.0, |_| settings.rollup_every.0, || rollup.catch_up()),
+        repeat(&pipeline, "recount", every, recount_rest, || rollup.recount()),
         repeat(
+            &pipeline,
             "compaction",
             every,
             |_| every,
             || async { pipeline.agreeing_with_workers().await?.tidy(Effort::Routine).await }
         ),
-        repeat("vacuum", every, |_| vacuum_rest, || async { pipeline.agreeing_with_workers().await?.vacuum().await }),
-        repeat("forgetting", forgetting_rest, |_| forgetting_rest, || pipeline.forget_users(Urgency::WhenDue)),
-        repeat("reconcile", every, |_| reconcile_rest, || pipeline.reconcile()),
+        repeat(
+            &pipeline,
+            "vacuum",
+            every,
+            |_| vacuum_rest,
+            || async { pipeline.agreeing_with_workers().await?.vacuum().await }
+        ),
+        repeat(
+            &pipeline,
+            "forgetting",
+            forgetting_rest,
+            |_| forgetting_rest,
+            || pipeline.forget_users(Urgency::WhenDue)
+        ),
+        repeat(&pipeline, "reconcile", every, |_| reconcile_rest, || pipeline.reconcile()),
+        repeat(&pipeline, "check", every, recount_rest, || pipeline.look_for_damage()),
         async {
             sleep(every).await;
-            report("retention", pipeline.warn_of_idle_retentions().await);
+            report(&pipeline, "retention", pipeline.warn_of_idle_retentions().await);
         },
     );
 }
 
 /// `rest` is given how long the chore took.
 async fn repeat<Work: Future<Output = LakeResult<()>>>(
+    pipeline: &Pipeline,
     name: &'static str,
     mut wait: Duration,
     rest: impl Fn(Duration) -> Duration,
@@ -91,17 +108,15 @@ async fn repeat<Work: Future<Output = LakeResult<()>>>(
     loop {
         sleep(wait).await;
         let began = Instant::now();
-        report(name, chore().await);
+        report(pipeline, name, chore().await);
         metrics::gauge!("spillway_upkeep_seconds", "chore" => name).set(began.elapsed().as_secs_f64());
         wait = rest(began.elapsed());
     }
 }
 
-fn report(chore: &'static str, outcome: LakeResult<()>) {
-    if let Err(error) = outcome {
-        metrics::counter!("spillway_upkeep_failures_total", "chore" => chore).increment(1);
-        tracing::warn!(chore, "upkeep will try again: {error}");
-    }
+fn report(pipeline: &Pipeline, chore: &'static str, outcome: LakeResult<()>) {
+    metrics::counter!("spillway_upkeep_failures_total", "chore" => chore).increment(outcome.is_err().into());
+    pipeline.chores.note(&format!("{NAME}'s {chore}"), outcome);
 }
 
 impl Pipeline {
@@ -111,8 +126,7 @@ impl Pipeline {
 
     /// Does every chore now, whoever holds the lease. One that fails keeps no other from its turn.
     pub async fn keep_up(&self) -> LakeResult<()> {
-        self.warn_of_idle_retentions().await?;
-        let counted = self.rollup().recount().await;
+        let counted = self.warn_of_idle_retentions().await.and(self.rollup().recount().await);
         let forgotten = self.forget_users(Urgency::Now).await;
         let tidied = self.tidy(Effort::Thorough).await;
         counted.and(forgotten).and(tidied).and(self.vacuum().await).and(self.reconcile().await)
@@ -128,6 +142,14 @@ impl Pipeline {
         } else {
             outcome
         }
+    }
+
+    /// At every file, where `status` has time only for the newest of a large table.
+    async fn look_for_damage(&self) -> LakeResult<()> {
+        for name in self.lake.table_names().await? {
+            self.lake.examine(&name, Depth::Sizes, None).await?.into_result()?;
+        }
+        Ok(())
     }
 
     async fn vacuum(&self) -> LakeResult<()> {

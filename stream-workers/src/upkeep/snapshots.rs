@@ -60,6 +60,7 @@ impl Pipeline {
         // A flow that is paused or has failed is waited for too, since a snapshot never gains rows.
         let awaited = self.flow_names().await?;
         let survey = self.survey().await?;
+        survey.check_complete()?;
         let Some(closed) = survey.closed_in(&awaited).filter(|&day| Some(day) > through) else { return Ok(()) };
         for day in survey.days()? {
             if Some(day) > through && day <= closed && !self.has_expired(day) {

@@ -71,7 +71,7 @@ async fn a_batch_with_large_results_is_run_a_part_at_a_time_and_lands_whole() {
     let payloads = [events(0..70), vec!["junk".into()], events(70..130)].concat();
 
     let (lake, budget) = (&rig.pipeline.lake, rig.pipeline.settings.flows.lookup_bytes);
-    let query = FlowQuery::plan(lake, WIDENED, &Parameters::new(), budget).await.unwrap();
+    let query = FlowQuery::plan_trusted(lake, WIDENED, &Parameters::new(), budget).await.unwrap();
     let record =
         |(payload, offset)| Record { position: Position { partition: 0, offset }, appended_at: time::now(), payload };
     let records: Vec<Record> = payloads.iter().cloned().zip(0..).map(record).collect();

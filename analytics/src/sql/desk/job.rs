@@ -7,19 +7,17 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, future};
 use serde::{Deserialize, Serialize};
-use spillway_domain::install::Install;
 use spillway_domain::lakeside::analyst::{Format, Preview, Query, QueryError};
-use spillway_domain::settings::Settings;
 
 use super::watchdog;
 use crate::Lake;
+use crate::child_process::{self, Briefing};
 use crate::sql::plain::as_text;
 use crate::sql::{OutputError, QueryThreads, Scope, describe, failure, write_results};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
-    pub settings: Settings,
-    pub install_id: String,
+    pub briefing: Briefing,
     pub query: Query,
     pub answer: Answer,
 }
@@ -33,8 +31,9 @@ pub(super) enum Answer {
 /// Answers the job that is on standard input. If the query is refused, it ends the process.
 pub async fn run_job() -> io::Result<()> {
     let job: Job = serde_json::from_reader(io::stdin().lock())?;
-    watchdog::start(job.settings.sql.clone())?;
-    let threads = QueryThreads::new(job.settings.sql.threads)?;
+    watchdog::start(job.briefing.settings.sql.clone())?;
+    child_process::give_way_to_parent();
+    let threads = QueryThreads::new(job.briefing.settings.sql.threads)?;
     match threads.spawn(job.run()).await? {
         Ok(()) => Ok(()),
         Err(OutputError::Query(refusal)) => watchdog::exit_with(&refusal),
@@ -44,11 +43,16 @@ pub async fn run_job() -> io::Result<()> {
 
 impl Job {
     async fn run(self) -> Result<(), OutputError> {
-        // Reading the lake takes the install's id, and not its secret.
-        let mut install = Install::random();
-        install.id = self.install_id;
-        let lake = Lake::new(&self.settings, &install).map_err(failure::of_lake)?;
-        let scope = Scope { threads: self.settings.sql.threads, limits: self.settings.sql };
+        let lake = self.briefing.lake().map_err(failure::of_lake)?;
+        match self.answer(&lake).await {
+            Err(OutputError::Query(refusal)) => Err(lake.explain(&self.query, refusal).await.into()),
+            outcome => outcome,
+        }
+    }
+
+    async fn answer(&self, lake: &Lake) -> Result<(), OutputError> {
+        let limits = self.briefing.settings.sql.clone();
+        let scope = Scope { threads: limits.threads, limits };
         let results = lake.answer(&self.query, &scope).await?;
         let mut out = BufWriter::new(io::stdout());
         match self.answer {

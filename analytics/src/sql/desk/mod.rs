@@ -1,6 +1,4 @@
-//! Queries from remote analysts, each in a process of its own. DataFusion counts little of the memory that a query can
-//! take (none of `repeat` or `||`), and cannot be interrupted while it plans. A process can be measured and ended, and
-//! takes nothing with it when it aborts.
+//! Queries from remote analysts, each in a child process of its own.
 
 mod job;
 mod watchdog;
@@ -16,13 +14,15 @@ use spillway_domain::lakeside::analyst::{Analyst, Format, Preview, Query, QueryE
 use spillway_domain::settings::Settings;
 use spillway_domain::time::Period;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 pub use self::job::run_job;
 use self::job::{Answer, Job};
 use super::catalog::Tables;
 use super::{check_as_of, failure, statement};
+use crate::child_process::{self, Briefing};
 use crate::{Lake, LakeResult};
 
 /// The command of this same program that calls [`run_job`].
@@ -31,36 +31,33 @@ const MAX_REPORT_BYTES: u64 = 64 * 1024;
 
 pub struct Desk {
     lake: Lake,
-    /// Only what a query needs.
-    settings: Settings,
+    briefing: Briefing,
     history: Period,
-    install_id: String,
     seats: Semaphore,
 }
 
 impl Desk {
     pub fn new(settings: &Settings, install: &Install) -> LakeResult<Self> {
-        let Settings { profile, data_dir, s3, sql, .. } = settings.clone();
         Ok(Self {
             lake: Lake::new(settings, install)?,
-            seats: Semaphore::new(sql.concurrency.get().min(Semaphore::MAX_PERMITS)),
-            settings: Settings { profile, data_dir, s3, sql, ..Settings::default() },
+            briefing: Briefing::new(settings, install),
             history: settings.lake.history,
-            install_id: install.id.clone(),
+            seats: Semaphore::new(settings.sql.concurrency.get().min(Semaphore::MAX_PERMITS)),
         })
     }
 
     async fn ask(&self, query: Query, answer: Answer) -> Result<Vec<u8>, QueryError> {
         statement::check_size(&query.sql)?;
         check_as_of(query.as_of, self.history)?;
-        let _seat = self.seats.try_acquire().map_err(|_| QueryError::Busy)?;
-        let job = Job { settings: self.settings.clone(), install_id: self.install_id.clone(), query, answer };
+        let limits = &self.briefing.settings.sql;
+        let _seat = timeout(limits.queue_wait.0, self.seats.acquire()).await.map_err(|_| QueryError::Busy)?;
+        let job = Job { briefing: self.briefing.clone(), query, answer };
         // The folder is ours to remove, since a process that is killed leaves what it spilled.
         let spill_folder = tempfile::Builder::new().prefix("spillway-query.").tempdir().map_err(cannot_run)?;
         let mut process = start(spill_folder.path()).map_err(cannot_run)?;
-        let outcome = tokio::time::timeout(self.settings.sql.timeout.0, attend(&mut process, &job)).await;
+        let outcome = timeout(limits.timeout.0, attend(&mut process, &job)).await;
         process.kill().await.map_err(cannot_run)?;
-        outcome.unwrap_or_else(|_| Err(watchdog::out_of_time(&self.settings.sql)))
+        outcome.unwrap_or_else(|_| Err(watchdog::out_of_time(limits)))
     }
 }
 
@@ -71,7 +68,7 @@ impl Analyst for Desk {
     }
 
     async fn preview(&self, query: Query, rows: usize) -> Result<Preview, QueryError> {
-        let json = self.ask(query, Answer::Preview { rows: rows.min(self.settings.sql.max_rows) }).await?;
+        let json = self.ask(query, Answer::Preview { rows: rows.min(self.briefing.settings.sql.max_rows) }).await?;
         serde_json::from_slice(&json).map_err(cannot_run)
     }
 
@@ -81,11 +78,8 @@ impl Analyst for Desk {
 }
 
 fn start(spill_folder: &Path) -> io::Result<Child> {
-    // This names the running program even once an upgrade has replaced its file.
-    let mut command = Command::new("/proc/self/exe");
-    command.arg(JOB_COMMAND).env("TMPDIR", spill_folder).env("RUST_LOG", "off").env("TOKIO_WORKER_THREADS", "1");
-    // In a group of its own it misses the Ctrl-C on which this node drains.
-    command.process_group(0).kill_on_drop(true);
+    let mut command = child_process::command(JOB_COMMAND);
+    command.env("TMPDIR", spill_folder);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
 }
 
@@ -96,7 +90,7 @@ async fn attend(process: &mut Child, job: &Job) -> Result<Vec<u8>, QueryError> {
     input.write_all(&serde_json::to_vec(job).map_err(cannot_run)?).await.map_err(cannot_run)?;
     drop(input);
 
-    let limit = job.settings.sql.result_bytes;
+    let limit = job.briefing.settings.sql.result_bytes;
     let answer = async {
         let answer = read(output, limit.as_u64().saturating_add(1)).await?;
         if answer.len() as u64 > limit.as_u64() {

@@ -14,6 +14,7 @@ use scylla::errors::{
     ConnectionError, ConnectionPoolError, ConnectionSetupRequestErrorKind as Setup, DbError, MetadataError,
     NewSessionError,
 };
+use scylla::policies::speculative_execution::SimpleSpeculativeExecutionPolicy;
 use scylla::response::query_result::QueryResult;
 use scylla::statement::{Consistency, SerialConsistency};
 use spillway_domain::{StoreError, StoreResult, settings};
@@ -25,6 +26,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
 /// How soon a node that died without closing its connections is noticed.
 const KEEPALIVE: Duration = Duration::from_secs(10);
+/// Until then it keeps its share of requests. One that is safe to repeat goes to other nodes as well if it gets no answer.
+const ASK_OTHER_NODES: SimpleSpeculativeExecutionPolicy =
+    SimpleSpeculativeExecutionPolicy { max_retry_count: 2, retry_interval: Duration::from_millis(200) };
 const MAX_KEYSPACE_CHARS: usize = 48;
 
 /// A row that borrows nothing from its response.
@@ -62,6 +66,7 @@ impl Address {
         let profile = ExecutionProfile::builder()
             .consistency(Consistency::Quorum)
             .serial_consistency(Some(SerialConsistency::Serial))
+            .speculative_execution_policy(Some(Arc::new(ASK_OTHER_NODES)))
             .request_timeout(Some(REQUEST_TIMEOUT));
         let mut builder = SessionBuilder::new()
             .tls_context(self.tls.clone())

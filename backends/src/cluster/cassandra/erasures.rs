@@ -26,12 +26,15 @@ pub async fn queue(cql: &Cql, Erasure { due, key, position }: Erasure) -> StoreR
 }
 
 pub async fn due(cql: &Cql, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>> {
+    // To sort several partitions, Cassandra first reads each up to its own limit, or else whole.
     const SELECT: &str = "SELECT due, key, log_partition, log_offset FROM erasures
-        WHERE hour = ? AND shard IN ? AND (due, key) > (?, ?) AND (due) <= (?) ORDER BY due, key LIMIT ?";
+        WHERE hour = ? AND shard IN ? AND (due, key) > (?, ?) AND (due) <= (?)
+        ORDER BY due, key PER PARTITION LIMIT ? LIMIT ?";
     let (until, after) = (until.as_microsecond(), row::erasure_cursor(after));
     let shards: Vec<i16> = (0..SHARDS.cast_signed()).collect();
     let walk = Walk { series: SERIES, after: &after, direction: Direction::Forward { until }, limit };
-    let found = walk.gather(cql, |hour, at_most| cql.rows(SELECT, (hour, &shards, after.0, &after.1, until, at_most)));
+    let found =
+        walk.gather(cql, |hour, at_most| cql.rows(SELECT, (hour, &shards, after.0, &after.1, until, at_most, at_most)));
     found.await?.into_iter().map(row::parse_erasure).collect()
 }
 

@@ -55,6 +55,10 @@ impl Index for CassandraIndex {
         pastes::find(&self.0, key).await
     }
 
+    async fn keys(&self, after: Option<PasteKey>, limit: usize) -> StoreResult<Vec<PasteKey>> {
+        pastes::keys(&self.0, after, limit).await
+    }
+
     async fn remove(&self, key: PasteKey, nonce: i64) -> StoreResult<bool> {
         self.0.bounded(pastes::remove(&self.0, key, nonce)).await
     }

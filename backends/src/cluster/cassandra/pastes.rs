@@ -41,6 +41,17 @@ pub async fn find(cql: &Cql, key: PasteKey) -> StoreResult<Standing> {
     })
 }
 
+pub async fn keys(cql: &Cql, after: Option<PasteKey>, limit: usize) -> StoreResult<Vec<PasteKey>> {
+    let limit = i32::try_from(limit).unwrap_or(i32::MAX);
+    let found: Vec<(String,)> = match after {
+        Some(key) => {
+            cql.rows("SELECT key FROM pastes WHERE token(key) > token(?) LIMIT ?", (key.as_str(), limit)).await?
+        }
+        None => cql.rows("SELECT key FROM pastes LIMIT ?", (limit,)).await?,
+    };
+    found.iter().map(|(key,)| row::parse_key(key)).collect()
+}
+
 pub async fn remove(cql: &Cql, key: PasteKey, nonce: i64) -> StoreResult<bool> {
     const INSERT: &str = "INSERT INTO removals (key, nonce) VALUES (?, ?) IF NOT EXISTS";
     let (mut backoff, mut failure) = (Backoff::for_races(), cql.address.unavailable("a removal is undecided"));

@@ -12,6 +12,7 @@ use scylla::serialize::row::SerializeRow;
 use scylla::statement::{Consistency, Statement};
 use scylla::value::{CqlValue, Row};
 use spillway_domain::StoreResult;
+use spillway_domain::supervisor::supervise;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::{Address, OwnedRow};
@@ -42,7 +43,9 @@ pub struct Cql {
 impl Cql {
     pub async fn new(address: Address, session: Session) -> StoreResult<Self> {
         let session = Arc::new(RwLock::new(enter_keyspace(&address, session).await?));
-        let reconnector = tokio::spawn(reconnect(address.clone(), session.clone()));
+        let (target, current) = (address.clone(), session.clone());
+        let reconnector =
+            tokio::spawn(supervise("reconnecting to Cassandra", move || reconnect(target.clone(), current.clone())));
         Ok(Self { address, session, _reconnector: AbortOnDropHandle::new(reconnector) })
     }
 

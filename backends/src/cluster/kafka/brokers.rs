@@ -25,6 +25,8 @@ const LONGEST_RECONNECT_GAP: Duration = Duration::from_secs(1);
 const SOCKET_TIMEOUT: Duration = Duration::from_secs(10);
 /// librdkafka repeats a standing error every 30 s, so one that is older has passed.
 const TROUBLE_LASTS: Duration = Duration::from_secs(35);
+/// A broker that goes down in mid-handshake gives the same codes as these, so only the words tell them apart.
+const REFUSALS: [&str; 3] = ["Authentication failed", "Unsupported SASL mechanism", "certificate verify failed"];
 /// Leaves room in Kafka's 249 for the topic's own name.
 const MAX_PREFIX_CHARS: usize = 200;
 
@@ -33,6 +35,7 @@ pub struct Brokers {
     security: Vec<(&'static str, String)>,
     /// A request fails with a bare "timed out". The reason, such as a refused connection, arrives apart from it.
     last_trouble: Mutex<Option<(Instant, String)>>,
+    last_refusal: Mutex<Option<(Instant, String)>>,
 }
 
 impl Brokers {
@@ -45,7 +48,12 @@ impl Brokers {
             )));
         }
         check_addresses("kafka.brokers", &settings.brokers)?;
-        Ok(Self { settings: settings.clone(), security: security_of(settings)?, last_trouble: Mutex::new(None) })
+        Ok(Self {
+            settings: settings.clone(),
+            security: security_of(settings)?,
+            last_trouble: Mutex::new(None),
+            last_refusal: Mutex::new(None),
+        })
     }
 
     pub fn topic(&self, topic: impl Display) -> String {
@@ -86,6 +94,8 @@ impl Brokers {
         let mut config = self.config();
         config
             .set("group.id", self.group(group))
+            // The newer protocol takes its timeouts and its assignor from the broker, and will become the default.
+            .set("group.protocol", "classic")
             .set("enable.auto.commit", "false")
             .set("enable.auto.offset.store", "false")
             .set("auto.offset.reset", "error")
@@ -110,11 +120,32 @@ impl Brokers {
             Some(Code::UnknownTopic | Code::UnknownTopicOrPartition) => {
                 missing(format!("the Kafka topic {}", self.topic(topic)))
             }
+            _ if is_denial(&error) => StoreError::Refused(format!(
+                "Kafka denies this user a request on the topic {} (`docs/connections.md` lists the ACLs): {error}",
+                self.topic(topic)
+            )),
             _ => self.unavailable(error),
         }
     }
 
+    /// Whether a broker has just said no to our login or we to its certificate, which no retry will change.
+    pub fn refusal(&self) -> Option<StoreError> {
+        let (_, reason) = self.last_refusal.lock().clone().filter(|(when, _)| when.elapsed() < TROUBLE_LASTS)?;
+        Some(StoreError::Refused(format!(
+            "Kafka at {} refuses the connection: {reason}",
+            self.settings.brokers.join(",")
+        )))
+    }
+
+    pub fn note_answer(&self) {
+        *self.last_refusal.lock() = None;
+    }
+
+    /// Unless the reason is a [`Self::refusal`].
     pub fn unavailable(&self, cause: impl Display) -> StoreError {
+        if let Some(refusal) = self.refusal() {
+            return refusal;
+        }
         let trouble = self.last_trouble.lock().clone().filter(|(when, _)| when.elapsed() < TROUBLE_LASTS);
         let trouble = trouble.map(|(_, reason)| format!("; lately: {reason}")).unwrap_or_default();
         StoreError::unavailable("Kafka", format!("{}: {cause}{trouble}", self.settings.brokers.join(",")))
@@ -134,6 +165,9 @@ impl Brokers {
             Some(Code::SSL) => format!("{reason} (see `kafka.tls` and `kafka.ca_file`)"),
             _ => reason.to_owned(),
         };
+        if REFUSALS.iter().any(|words| reason.contains(words)) {
+            *self.last_refusal.lock() = Some((Instant::now(), reason.clone()));
+        }
         let before = self.last_trouble.lock().replace((Instant::now(), reason.clone()));
         if before.is_none_or(|(when, _)| when.elapsed() >= TROUBLE_LASTS) {
             tracing::warn!(reason, "trouble with Kafka");
@@ -187,6 +221,13 @@ pub fn code_of(error: &KafkaError) -> Option<Code> {
         KafkaError::AdminOp(code) => Some(*code),
         other => other.rdkafka_error_code(),
     }
+}
+
+pub fn is_denial(error: &KafkaError) -> bool {
+    matches!(
+        code_of(error),
+        Some(Code::TopicAuthorizationFailed | Code::GroupAuthorizationFailed | Code::ClusterAuthorizationFailed)
+    )
 }
 
 /// Whether an error is about a connection, which librdkafka mends by itself.

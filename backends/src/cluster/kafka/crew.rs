@@ -4,6 +4,7 @@
 //! that must not keep a process from ending. They stop when their [`Crew`] is dropped.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -91,7 +92,8 @@ impl<H> Drop for Crew<H> {
 impl<H: Hand> Queue<H> {
     fn serve(&self, mut hand: H) {
         while let Some(job) = self.next_job() {
-            job(&mut hand);
+            // A panic fails this call alone.
+            catch_unwind(AssertUnwindSafe(|| job(&mut hand))).ok();
         }
     }
 

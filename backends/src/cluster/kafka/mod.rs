@@ -2,6 +2,7 @@
 
 mod brokers;
 mod commit_metadata;
+mod configs;
 mod consumer;
 mod crew;
 mod member;
@@ -39,6 +40,8 @@ use super::is_missing;
 /// Fetches by position at once. They have threads of their own, so that a crowd of them holds up no lake commit.
 const FETCHERS: usize = 4;
 const INSPECTORS: usize = 2;
+/// For readiness and leases of keys, which must not wait behind questions about a partition that has no leader.
+const PROBERS: usize = 2;
 const SCANNERS: usize = 2;
 const CREATE_ATTEMPTS: usize = 12;
 
@@ -48,6 +51,7 @@ pub struct Cluster {
     appender: Appender,
     fetchers: Crew<Reader>,
     inspectors: Crew<Reader>,
+    probers: Crew<Reader>,
     scanners: Crew<Reader>,
 }
 
@@ -61,9 +65,23 @@ impl Cluster {
             appender: Appender::new(brokers.clone()),
             fetchers: readers(FETCHERS, Prefetch::ONE_RECORD)?,
             inspectors: readers(INSPECTORS, Prefetch::ONE_RECORD)?,
+            probers: readers(PROBERS, Prefetch::ONE_RECORD)?,
             scanners: readers(SCANNERS, Prefetch::RANGE)?,
             brokers,
         })
+    }
+
+    async fn check_appendable(&self, topic: &'static str) -> StoreResult<()> {
+        let leaders = self.probers.call(move |reader| reader.leaders(topic)).await?;
+        let led: Vec<Partition> =
+            leaders.iter().filter(|(_, has_one)| **has_one).map(|(&partition, _)| partition).collect();
+        if led.is_empty() {
+            return Err(self
+                .brokers
+                .unavailable(format!("no partition of {} has a leader", self.brokers.topic(topic))));
+        }
+        self.appender.keep_to(topic, (led.len() < leaders.len()).then_some(led));
+        Ok(())
     }
 
     /// Each step of `work` is bounded, but together they may take longer than one call.
@@ -125,6 +143,10 @@ impl Log for KafkaLog {
         self.0.checked().await?.inspectors.call(move |reader| reader.describe(topic.name())).await
     }
 
+    async fn check_appendable(&self, topic: Topic) -> StoreResult<()> {
+        self.0.checked().await?.check_appendable(topic.name()).await
+    }
+
     async fn subscribe(&self, topic: Topic, group: &str) -> StoreResult<Box<dyn Consumer>> {
         Ok(Box::new(KafkaConsumer::join(self.0.unchecked().brokers.clone(), self.0.clone(), topic, group)?))
     }
@@ -154,5 +176,31 @@ impl Log for KafkaLog {
     /// Kafka deletes a segment by itself, once all of it is trimmed.
     async fn reclaim(&self) -> StoreResult<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::mocking::MockCluster;
+
+    use super::*;
+
+    /// A single broker leads every partition, so this takes librdkafka's mock of a cluster.
+    #[tokio::test]
+    async fn a_topic_takes_records_until_its_last_partition_loses_its_leader() {
+        let brokers = MockCluster::new(1).unwrap();
+        brokers.create_topic("pastes", 4, 1).unwrap();
+        let settings = settings::Kafka { brokers: vec![brokers.bootstrap_servers()], ..Default::default() };
+        let cluster = Cluster::new(&settings).unwrap();
+
+        (0..3).for_each(|partition| brokers.partition_leader("pastes", partition, None).unwrap());
+        cluster.check_appendable("pastes").await.unwrap();
+        for _ in 0..20 {
+            assert_eq!(cluster.appender.append("pastes", "text".into()).await.unwrap().partition, 3);
+        }
+
+        brokers.partition_leader("pastes", 3, None).unwrap();
+        let outage = cluster.check_appendable("pastes").await.unwrap_err().to_string();
+        assert!(outage.contains("no partition of pastes has a leader"), "{outage}");
     }
 }

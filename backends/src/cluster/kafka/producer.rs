@@ -1,5 +1,6 @@
 //! Appending: one idempotent producer, replaced if it ever fails for good.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message};
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Position, Unappended};
+use spillway_domain::log::{Partition, Position, Unappended};
 use spillway_schemas::partition_key;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -33,6 +34,8 @@ const LINGER: Duration = Duration::from_millis(2);
 pub struct Appender {
     brokers: Arc<Brokers>,
     current: Mutex<Option<Arc<Client>>>,
+    /// For each topic in which some partition has no leader, those that have one.
+    led: parking_lot::Mutex<HashMap<&'static str, Vec<Partition>>>,
 }
 
 /// What is known of one record.
@@ -51,7 +54,15 @@ struct Report {
 
 impl Appender {
     pub fn new(brokers: Arc<Brokers>) -> Self {
-        Self { brokers, current: Mutex::new(None) }
+        Self { brokers, current: Mutex::new(None), led: Default::default() }
+    }
+
+    /// Where records without a key go from now on; with `None`, anywhere. librdkafka would pick again only once.
+    pub fn keep_to(&self, topic: &'static str, partitions: Option<Vec<Partition>>) {
+        match partitions {
+            Some(partitions) => self.led.lock().insert(topic, partitions),
+            None => self.led.lock().remove(topic),
+        };
     }
 
     pub async fn append(&self, topic: &str, payload: Bytes) -> StoreResult<Position> {
@@ -80,10 +91,13 @@ impl Appender {
         // Bounded by `payloads`: each has one report.
         let (reporter, mut reports) = mpsc::unbounded_channel();
         let (mut failure, mut awaited) = (None, 0);
+        let led = self.led.lock().get(topic).cloned();
         for (index, payload) in payloads.iter().enumerate() {
             let ticket = Box::new(Ticket { index, reporter: reporter.clone() });
+            let key = partition_key(payload);
             let record = BaseRecord {
-                key: partition_key(payload),
+                key,
+                partition: led.as_ref().filter(|_| key.is_none()).map(|led| led[rand::random_range(0..led.len())]),
                 ..BaseRecord::with_opaque_to(&name, ticket).payload(&payload[..])
             };
             if let Err(error) = client.enqueue(record).await {

@@ -13,7 +13,7 @@ use spillway_domain::StoreResult;
 use spillway_domain::backoff::Backoff;
 use spillway_domain::log::{Checkpoints, Offset, Partition, Position, Record, TopicState};
 
-use super::brokers::{Brokers, Noting, code_of, is_about_connection, millis, to_record};
+use super::brokers::{Brokers, Noting, code_of, is_about_connection, is_denial, millis, to_record};
 use super::crew::Hand;
 use super::{commit_metadata, native};
 use crate::record::Allowance;
@@ -121,6 +121,18 @@ impl Reader {
         })
     }
 
+    /// Whether each partition has a leader. Unlike [`Self::describe`], it waits for none.
+    pub fn leaders(&mut self, topic: &str) -> StoreResult<BTreeMap<Partition, bool>> {
+        let name = self.brokers.topic(topic);
+        self.ask(topic, |client, deadline| {
+            let metadata = client.fetch_metadata(Some(&name), remaining(deadline))?;
+            let topic = metadata.topics().first().ok_or(KafkaError::MetadataFetch(Code::UnknownTopic))?;
+            // As a broker's own word, which it is.
+            topic.error().map_or(Ok(()), |code| Err(KafkaError::AdminOp(code.into())))?;
+            Ok(topic.partitions().iter().map(|partition| (partition.id(), partition.leader() >= 0)).collect())
+        })
+    }
+
     pub fn count_brokers(&mut self, topic: &str) -> StoreResult<usize> {
         self.ask(topic, |client, deadline| Ok(client.fetch_metadata(None, remaining(deadline))?.brokers().len()))
     }
@@ -133,8 +145,13 @@ impl Reader {
             self.drain_events();
             let delay = backoff.next_delay();
             match answer {
-                Ok(answer) => return Ok(answer),
-                Err(error) if is_missing_topic(&error) => return Err(self.brokers.failed(topic, error)),
+                Ok(answer) => {
+                    self.brokers.note_answer();
+                    return Ok(answer);
+                }
+                Err(error) if is_missing_topic(&error) || is_denial(&error) => {
+                    return Err(self.brokers.failed(topic, error));
+                }
                 Err(error) if remaining(deadline) <= delay => return Err(self.brokers.unavailable(error)),
                 Err(_) => thread::sleep(delay),
             }

@@ -101,6 +101,6 @@ impl StampedTopics {
             let offset = reader.describe(TOPIC)?.held.get_mut(&0).and_then(pick);
             offset.map_or(Ok(None), |offset| reader.fetch(TOPIC, Position { partition: 0, offset }))
         };
-        self.cluster.inspectors.call(fetch).await
+        self.cluster.probers.call(fetch).await
     }
 }

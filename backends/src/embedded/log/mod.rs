@@ -4,6 +4,7 @@ mod chunks;
 mod consumer;
 mod mark;
 
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use rusqlite::OptionalExtension;
+use rustix::fs::statvfs;
 use spillway_domain::StoreResult;
 use spillway_domain::key::PasteId;
 use spillway_domain::key_service::SerialMark;
@@ -29,6 +31,10 @@ use super::sqlite::{Database, Layout, PADDING_BYTES, WriteError};
 use crate::record::{Allowance, check_size};
 
 const PARTITION: Partition = 0;
+/// For each page that it gives back, SQLite searches the list of free ones. So a trim keeps that list short.
+const TRIM_STEPS_A_VACUUM: u64 = 8;
+/// With less than this free, the disk is as good as full.
+const LEAST_FREE_BYTES: u64 = 1 << 20;
 
 pub struct SqliteLog {
     locks: PathBuf,
@@ -70,7 +76,12 @@ pub fn file_in(folder: &Path, topic: Topic) -> PathBuf {
 }
 
 pub fn layout(topic: Topic) -> Layout {
-    Layout { schema: include_str!("topic.sql"), migrations: &[], wipes: topic == Topic::Pastes }
+    Layout {
+        schema: include_str!("topic.sql"),
+        migrations: &[],
+        wipes: topic == Topic::Pastes,
+        gives_way: topic == Topic::Logs,
+    }
 }
 
 impl TopicFile {
@@ -94,7 +105,14 @@ impl TopicFile {
         let below = below.min(held.end);
         if below > held.start {
             self.hold.check_free().await?;
-            while !self.db.write(0, move |db| chunks::trim_step(db, below)).await? {}
+            for step in 1_u64.. {
+                if self.db.write(0, move |db| chunks::trim_step(db, below)).await? {
+                    break;
+                }
+                if step % TRIM_STEPS_A_VACUUM == 0 {
+                    self.db.vacuum().await?;
+                }
+            }
         }
         Ok(())
     }
@@ -140,6 +158,17 @@ impl Log for SqliteLog {
             Ok(TopicState { incarnation, held: [(PARTITION, chunks::held(db)?)].into() })
         });
         state.await
+    }
+
+    async fn check_appendable(&self, topic: Topic) -> StoreResult<()> {
+        let has_room = |file: &Path| match statvfs(file)? {
+            disk if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_FREE_BYTES => {
+                Err(io::Error::other("its disk is full"))
+            }
+            _ => Ok(()),
+        };
+        in_folder(self.file(topic).db.path(), has_room).await?;
+        self.describe(topic).await.map(drop)
     }
 
     async fn subscribe(&self, topic: Topic, group: &str) -> StoreResult<Box<dyn Consumer>> {

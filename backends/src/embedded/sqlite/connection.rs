@@ -34,6 +34,8 @@ pub struct Layout {
     pub migrations: &'static [&'static str],
     /// Whether deleted rows are overwritten, which doubles their cost.
     pub wipes: bool,
+    /// Its writes get the CPU after those of uploads.
+    pub gives_way: bool,
 }
 
 impl Layout {

@@ -20,7 +20,6 @@ pub use self::replica::{LeftOut, Replica, while_unwritten};
 pub use self::writer::WriteError;
 use self::writer::Writer;
 use super::files::unavailable;
-use super::pace::Pace;
 
 const READERS: usize = 4;
 const READER_WAIT: Duration = Duration::from_secs(10);
@@ -33,7 +32,6 @@ pub struct Database {
     path: PathBuf,
     idle_readers: Arc<Mutex<Vec<Connection>>>,
     reading: Arc<Semaphore>,
-    lookups: Pace,
     writer: Writer,
 }
 
@@ -51,8 +49,7 @@ impl Database {
         Ok(Self {
             idle_readers: Arc::new(Mutex::new(readers)),
             reading: Arc::new(Semaphore::new(READERS)),
-            lookups: Pace::default(),
-            writer: Writer::start(writer, path.clone())?,
+            writer: Writer::start(writer, path.clone(), layout.gives_way)?,
             path,
         })
     }
@@ -74,12 +71,12 @@ impl Database {
         self.outcome(tokio::task::spawn_blocking(self.on_reader(on_one_snapshot).await?).await)
     }
 
-    /// Runs one statement that finds a row by its key, and so is seldom worth another thread.
+    /// Runs one statement that finds a row by its key, and so needs no transaction.
     pub async fn look_up<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> StoreResult<T> {
-        self.outcome(self.lookups.run(self.on_reader(query).await?).await)
+        self.outcome(tokio::task::spawn_blocking(self.on_reader(query).await?).await)
     }
 
     /// Waits for a reader, and returns the blocking call that uses it.
@@ -130,7 +127,7 @@ impl Database {
         self.truncate_wal().await
     }
 
-    async fn vacuum(&self) -> StoreResult<()> {
+    pub async fn vacuum(&self) -> StoreResult<()> {
         let free: i64 = self.read(|db| db.query_row("PRAGMA freelist_count", [], |row| row.get(0))).await?;
         for _ in (0..free).step_by(VACUUM_STEP_PAGES as usize) {
             // The pragma frees one page for each row that is fetched from it.

@@ -1,12 +1,13 @@
 //! Group commit: one thread takes every write that is waiting, and makes them durable with one fsync.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior, ffi};
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::{StoreError, StoreResult, priority};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
@@ -60,10 +61,15 @@ impl<T> Reply<T> {
 }
 
 impl Writer {
-    pub fn start(db: Connection, path: PathBuf) -> StoreResult<Self> {
+    pub fn start(db: Connection, path: PathBuf, gives_way: bool) -> StoreResult<Self> {
         let (queue, messages) = mpsc::channel();
         let file = path.clone();
-        let thread = thread::Builder::new().name("sqlite-writer".into()).spawn(move || serve(db, &file, &messages));
+        let thread = thread::Builder::new().name("sqlite-writer".into()).spawn(move || {
+            if gives_way {
+                priority::give_way();
+            }
+            serve(db, &file, &messages);
+        });
         let thread = Some(thread.map_err(|error| unavailable(&path, error))?);
         Ok(Self { path, room: Arc::new(Semaphore::new(QUEUE_BYTES)), queue, thread })
     }
@@ -144,7 +150,10 @@ fn serve(mut db: Connection, path: &Path, messages: &mpsc::Receiver<Message>) {
             }
         }
         if !group.is_empty() {
-            let outcome = commit(&mut db, path, &mut group);
+            // A panic rolls this group back, and fails no other.
+            let outcome = catch_unwind(AssertUnwindSafe(|| commit(&mut db, path, &mut group)));
+            let outcome = outcome
+                .unwrap_or_else(|_| Err(WriteError { error: unavailable(path, "a write panicked"), in_doubt: true }));
             group.into_iter().for_each(|job| job.settle(outcome.clone()));
         }
         for reply in truncations {

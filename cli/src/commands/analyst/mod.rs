@@ -3,6 +3,7 @@
 mod demo;
 mod import;
 
+use spillway_analytics::flow::runners;
 use spillway_analytics::sql::desk;
 use spillway_domain::settings::Settings;
 
@@ -17,6 +18,9 @@ pub enum Analyst {
     /// Answer one query for the node that started this process
     #[command(name = desk::JOB_COMMAND, hide = true)]
     SqlJob,
+    /// Run flows' queries for the worker that started this process
+    #[command(name = runners::COMMAND, hide = true)]
+    FlowRunner,
 }
 
 impl Analyst {
@@ -25,6 +29,7 @@ impl Analyst {
             Self::Import(command) => command.run(&wiring::open_or_create(&settings).await?).await,
             Self::Demo(command) => command.run(settings).await,
             Self::SqlJob => Ok(desk::run_job().await?),
+            Self::FlowRunner => Ok(runners::serve().await?),
         }
     }
 }

@@ -3,13 +3,11 @@
 use std::io::{IsTerminal, Write, stdin, stdout};
 
 use bytesize::ByteSize;
-use jiff::Timestamp;
 use spillway_analytics::{TableName, TableSummary};
-use spillway_domain::time;
 use spillway_stream_workers::Pipeline;
 
 use crate::commands::confirm::Confirm;
-use crate::commands::{print_columns, progress};
+use crate::commands::{age, print_columns, progress};
 
 #[derive(clap::Args)]
 pub struct Tables {
@@ -38,12 +36,15 @@ impl Tables {
             }
             return Ok(progress::during("Dropping it", pipeline.drop_table(&name)).await?);
         }
-        let tables = pipeline.survey().await?.summaries().await?;
+        let survey = pipeline.survey().await?;
+        let tables = survey.summaries().await?;
         if self.json {
-            return Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(&tables)?)?);
+            writeln!(stdout(), "{}", serde_json::to_string_pretty(&tables)?)?;
+        } else {
+            let header = ["TABLE", "ROWS", "SIZE", "FILES", "UPDATED", "LAST CLOSED DAY"];
+            print_columns(header, tables.iter().map(row).collect())?;
         }
-        let header = ["TABLE", "ROWS", "SIZE", "FILES", "UPDATED", "LAST CLOSED DAY"];
-        Ok(print_columns(header, tables.iter().map(row).collect())?)
+        Ok(survey.check_complete()?)
     }
 }
 
@@ -56,12 +57,4 @@ fn row(table: &TableSummary) -> [String; 6] {
         table.updated_at.map_or_else(|| "-".into(), age),
         table.last_closed_day.map_or_else(|| "-".into(), |day| day.to_string()),
     ]
-}
-
-/// In the largest unit of which it is at least two.
-fn age(time: Timestamp) -> String {
-    let seconds = time::now().duration_since(time).as_secs().max(0);
-    let units = [(24 * 60 * 60, "d"), (60 * 60, "h"), (60, "m")];
-    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, "s"));
-    format!("{}{unit} ago", seconds / length)
 }

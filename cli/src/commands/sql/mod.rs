@@ -100,9 +100,9 @@ impl Session {
         let spinner = progress::spinner("Running");
         let out = Results { spinner: spinner.clone() };
         let mut task = self.threads.spawn(async move {
-            match write_results(source.answer(query, as_of).await?, format, out).await {
+            match write_results(source.answer(query.clone(), as_of).await?, format, out).await {
                 Ok(()) => Ok(()),
-                Err(OutputError::Query(refusal)) => Err(refusal.into()),
+                Err(OutputError::Query(refusal)) => Err(source.explain(query, refusal).await.into()),
                 Err(OutputError::Write(error)) => Err(anyhow::Error::new(error).context("cannot write the results")),
             }
         });

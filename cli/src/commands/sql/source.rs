@@ -6,7 +6,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use spillway_analytics::Lake;
 use spillway_analytics::sql::{Results, Scope, check_as_of, read_arrow};
-use spillway_domain::lakeside::analyst::{Query, TableAccess};
+use spillway_domain::lakeside::analyst::{Query, QueryError, TableAccess};
 use spillway_domain::settings::Settings;
 
 use crate::commands::client::{Base, Server};
@@ -26,6 +26,14 @@ impl Source {
 
     pub fn server(url: Base) -> anyhow::Result<Self> {
         Server::home(url).map(Self::Server)
+    }
+
+    /// A server has done so already.
+    pub async fn explain(&self, sql: String, refusal: QueryError) -> QueryError {
+        match self {
+            Self::Lake(lake, _) => lake.explain(&Query { sql, ..Query::default() }, refusal).await,
+            Self::Server(_) => refusal,
+        }
     }
 
     pub async fn answer(&self, sql: String, as_of: Option<Timestamp>) -> anyhow::Result<Results> {

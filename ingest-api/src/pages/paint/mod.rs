@@ -19,7 +19,8 @@ pub use self::lines::MAX_NUMBERED_LINES;
 pub use self::syntax::is_language;
 use self::syntax::{Highlighter, Highlights, Token};
 use self::terminal::Pen;
-use crate::node::Node;
+use super::frame::Frame;
+use crate::budget::Class;
 use crate::problem::Problem;
 
 /// How long a page waits for a thread, and how long that thread then works.
@@ -80,7 +81,7 @@ impl Painter {
     }
 
     /// `hint` is a language's name or a file's.
-    pub async fn paint(&self, node: &Node, body: Bytes, hint: Option<&str>) -> Result<Painting, Problem> {
+    pub async fn paint(&self, frame: &Frame<'_>, body: Bytes, hint: Option<&str>) -> Result<Painting, Problem> {
         let is_terminal = terminal::is_captured(&body, hint);
         let is_code = !is_terminal && (hint.is_some() || syntax::names_itself(&body));
         let coloured = match is_code {
@@ -90,7 +91,7 @@ impl Painter {
         let is_unfinished = coloured.as_ref().is_none_or(|(highlights, _)| highlights.is_unfinished);
         let (highlights, document) = coloured.unwrap_or_default();
 
-        let reservation = node.budget.reserve(body.len() * HTML_BYTES_A_BYTE)?;
+        let reservation = frame.node.budget.reserve(Class::Reads, frame.request, body.len() * HTML_BYTES_A_BYTE)?;
         let lay_out = move || {
             let _reservation = reservation;
             let text = String::from_utf8_lossy(&body);
@@ -101,7 +102,7 @@ impl Painter {
             let (lines, line_count) = (lines::numbered(&text, &runs), text.lines().count());
             Ok(Painting { language, lines, line_count, document, is_unfinished, is_terminal })
         };
-        node.offload.run(lay_out).await
+        frame.node.offloads.of(Class::Reads).run(lay_out).await
     }
 
     /// `None` if the budget ran out with nothing to show.

@@ -9,7 +9,7 @@ use crate::problem::Problem;
 use crate::write::form::Form;
 
 /// Room for the longest query, with each byte spelt as three.
-pub const FIELDS_LIMIT: Limit = Limit { bytes: 256 << 10, rule: "this form is at most 256 KiB" };
+pub const FIELDS_LIMIT: Limit = Limit { bytes: 256 << 10, rule: "this form is at most 256 KiB", ..Limit::SMALL };
 
 pub struct Fields(pub Form);
 

@@ -10,6 +10,7 @@ use spillway_domain::time::{Lifetime, Period};
 
 use super::{burn, delete};
 use crate::body::{Body, Limit};
+use crate::budget::Class;
 use crate::node::Node;
 use crate::pages::frame::Frame;
 use crate::pages::once::token_field;
@@ -66,7 +67,7 @@ pub async fn fork(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
         visibility: if paste.is_listed() { String::new() } else { visibility_name(paste.visibility).into() },
         ..Draft::default()
     };
-    let page = frame.large_page("New paste", form(&frame, &draft, None))?;
+    let page = frame.large_page(Class::Reads, "New paste", form(&frame, &draft, None))?;
     reading.complete().await?;
     Ok(page)
 }

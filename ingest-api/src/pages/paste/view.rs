@@ -9,6 +9,7 @@ use spillway_domain::paste::Paste;
 use spillway_domain::time::{self, Period};
 
 use super::{badges, burn, delete, facts, file_name, files, title};
+use crate::budget::Class;
 use crate::node::Node;
 use crate::pages::frame::Frame;
 use crate::pages::paint::{MAX_NUMBERED_LINES, Painting};
@@ -38,8 +39,8 @@ pub(super) async fn serve(
     let (paste_id, body) = (paste.id, reading.body().await?);
     let is_binary = body.contains(&0) && str::from_utf8(&body).is_err();
     let hint = extension.or(paste.syntax.as_deref()).or(file_name(paste));
-    let painting = if is_binary { None } else { Some(node.pages.painter.paint(node, body.clone(), hint).await?) };
-    let page = frame.large_page(title(paste), content(frame, paste, &body, painting.as_ref()))?;
+    let painting = if is_binary { None } else { Some(node.pages.painter.paint(frame, body.clone(), hint).await?) };
+    let page = frame.large_page(Class::Reads, title(paste), content(frame, paste, &body, painting.as_ref()))?;
 
     // Painting takes time, in which the paste may have gone.
     node.reader.find(paste.key).await?.ok_or_else(Problem::no_paste)?;

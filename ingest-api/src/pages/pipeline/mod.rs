@@ -8,9 +8,10 @@ use std::time::Duration;
 use actix_web::http::StatusCode;
 use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
+use bytesize::ByteSize;
 use maud::{Markup, html};
 use spillway_domain::accounts::Role;
-use spillway_domain::lakeside::console::{Rejected, Status};
+use spillway_domain::lakeside::console::{HotPaste, Rejected, Status, StoreState};
 use spillway_domain::log::Topic;
 
 pub use self::watch::Watch;
@@ -59,10 +60,14 @@ async fn page(frame: &Frame<'_>, refusal: Option<&Problem>) -> Result<HttpRespon
             header.heading.split {
                 h1 { "Pipeline" }
                 ul.facts {
+                    @for store in &status.stores {
+                        @let is_up = store.state == StoreState::Up;
+                        li { (store.name.name()) " " span.badge.good[is_up].bad[!is_up] { (store.state.name()) } }
+                    }
                     li { (words::count(status.workers, "worker")) }
                     li {
                         span.scripted.pulse { "live" }
-                        span.stalled role="status" { "no answer: these figures are old" }
+                        span.outdated role="status" { "no answer: these figures are old" }
                         a.unscripted href=(frame.to("/pipeline")) { "Refresh" }
                     }
                 }
@@ -70,6 +75,7 @@ async fn page(frame: &Frame<'_>, refusal: Option<&Problem>) -> Result<HttpRespon
             div { (alarms(status)) }
             (plots(&history))
             (picture::draw(frame, &history))
+            (hottest(frame, &status.hottest))
             (rejects(&history.rejects))
         }
     };
@@ -78,15 +84,46 @@ async fn page(frame: &Frame<'_>, refusal: Option<&Problem>) -> Result<HttpRespon
 
 fn alarms(status: &Status) -> Markup {
     html! {
-        @if status.workers == 0 {
-            p.notice.warn {
-                (Icon::Warning)
-                span { "No worker is running, so records wait in the log. Start " code { "spillway worker" } "." }
-            }
-        }
+        @for problem in &status.problems { p.notice.bad { (Icon::Warning) span { (words::sentence(problem)) } } }
         @for warning in &status.warnings { p.notice.warn { (Icon::Warning) span { (words::sentence(warning)) } } }
-        @if status.overdue_erasures > 0 {
-            p.notice.bad { (Icon::Warning) span { (words::count(status.overdue_erasures, "erasure")) " overdue." } }
+    }
+}
+
+fn hottest(frame: &Frame<'_>, pastes: &[HotPaste]) -> Markup {
+    html! {
+        section.card.panel #hottest {
+            header { h2 { "Hottest pastes" } }
+            @if pastes.is_empty() {
+                p.quiet { "None was read in the last ten seconds." }
+            } @else {
+                div.grid tabindex="0" role="region" aria-label="Hottest pastes" {
+                    table {
+                        thead {
+                            tr {
+                                th.number { "Id" } th { "Link" } th.number { "Reads a second" } th.number { "Size" }
+                                th { "Made" } th { "Owner" }
+                            }
+                        }
+                        tbody {
+                            @for paste in pastes {
+                                tr {
+                                    td.number { (paste.paste_id) }
+                                    td {
+                                        @match &paste.key {
+                                            Some(key) => a href=(frame.to(format_args!("/{key}"))) { (key) },
+                                            None => i.quiet { "not public" },
+                                        }
+                                    }
+                                    td.number { (words::rough(paste.reads_per_second)) }
+                                    td.number { (ByteSize(paste.size.into()).to_string()) }
+                                    td { (words::moment(paste.created_at)) }
+                                    td { @if let Some(owner) = &paste.owner { (owner) } @else { i.quiet { "anonymous" } } }
+                                }
+                            }
+                        }
+                    }
+                }
+            }
         }
     }
 }

@@ -84,12 +84,13 @@ fn queue(consumer: &ConsumerStatus) -> Markup {
 fn stage(frame: &Frame<'_>, consumer: &ConsumerStatus) -> Markup {
     let (name, state) = (&consumer.name, consumer.state);
     let (order, label, icon) = match state {
-        "running" => ("pause", "Pause", Icon::Pause),
-        _ => ("resume", "Resume", Icon::Play),
+        "paused" | "failed" => ("resume", "Resume", Icon::Play),
+        _ => ("pause", "Pause", Icon::Pause),
     };
+    let is_bad = matches!(state, "failed" | "stalled");
     html! {
         div.node.stage {
-            h3 { (name) span.badge.good[state == "running"].warn[state == "paused"].bad[state == "failed"] { (state) } }
+            h3 { (name) span.badge.good[state == "running"].warn[state != "running" && !is_bad].bad[is_bad] { (state) } }
             form method="post" action=(frame.to(format_args!("/pipeline/{name}/{order}"))) {
                 p { (words::count(consumer.workers, "worker")) }
                 @if consumer.tuning.is_some() {

@@ -63,7 +63,10 @@ impl History {
         let (at, status) = (Instant::now(), console.status().await?);
         let rejects: i64 = status.consumers.iter().filter_map(|consumer| consumer.rejects).sum();
         if rejects != self.rejects_counted && rejects > 0 {
-            (self.rejects, self.rejects_counted) = (console.recent_rejects(REJECTS_SHOWN).await?, rejects);
+            // If the lake fails meanwhile, the next reading says so.
+            if let Ok(recent) = console.recent_rejects(REJECTS_SHOWN).await {
+                (self.rejects, self.rejects_counted) = (recent, rejects);
+            }
         }
         // A reading that was taken early replaces the last, so that there is never more than one a second.
         self.readings.retain(|old| (FRESH_FOR..=KEPT_FOR).contains(&at.duration_since(old.at)));

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use spillway_domain::accounts::UserName;
 use spillway_domain::key::PasteId;
+use spillway_domain::paste::visibility_name;
 use utoipa::ToSchema;
 
 use super::summary::Summary;
@@ -62,6 +63,46 @@ pub async fn list_reports(node: Data<Node>, request: HttpRequest) -> Result<Http
 pub async fn dismiss_reports(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
     abuse::dismiss(&node, &request, id_in_path(&request)?).await?;
     Ok(HttpResponse::NoContent().finish())
+}
+
+/// What an admin may know of a paste without its link.
+#[derive(Serialize, ToSchema)]
+struct PasteFacts<'a> {
+    paste_id: i64,
+    /// Null unless the paste is listed.
+    #[schema(required)]
+    key: Option<&'a str>,
+    size: u32,
+    visibility: &'a str,
+    burn: bool,
+    #[schema(required)]
+    owner: Option<&'a str>,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Timestamp,
+    #[schema(required, value_type = Option<String>, format = DateTime)]
+    expires_at: Option<Timestamp>,
+}
+
+/// Describe a paste by the id that the lake and `status` know it by
+#[utoipa::path(get, path = "/api/v1/admin/pastes/{paste_id}", tag = "abuse",
+    security(("api_key" = ["admin"]), ("login" = ["admin"])), params(("paste_id" = i64, Path)),
+    responses(
+        (status = 200, description = "It is alive", body = PasteFacts),
+        (status = 400, description = "That is no number"),
+        (status = 404, description = "No such paste is alive"),
+    ))]
+pub async fn describe_paste(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    let paste = &abuse::find_paste(&node, &request, id_in_path(&request)?).await?.paste;
+    Ok(HttpResponse::Ok().json(PasteFacts {
+        paste_id: paste.id,
+        key: paste.is_listed().then(|| paste.link.as_str()),
+        size: paste.size,
+        visibility: visibility_name(paste.visibility),
+        burn: paste.burn,
+        owner: paste.owner.as_ref().map(UserName::as_str),
+        created_at: paste.created_at,
+        expires_at: paste.expires_at,
+    }))
 }
 
 /// Remove a paste by the id that the lake knows it by

@@ -44,7 +44,7 @@ pub fn scope(role: NodeRole) -> impl HttpServiceFactory {
         .service(at("/keys/{id}").delete(keys::revoke_key))
         .service(at("/admin/reports").get(admin::list_reports))
         .service(at("/admin/reports/{paste_id}").delete(admin::dismiss_reports))
-        .service(at("/admin/pastes/{paste_id}").delete(admin::remove_paste))
+        .service(at("/admin/pastes/{paste_id}").get(admin::describe_paste).delete(admin::remove_paste))
         .service(at("/admin/users/{name}/pastes").delete(admin::remove_users_pastes))
         .service(at("/openapi.json").get(openapi::describe))
         .default_service(web::to(no_route))

@@ -41,6 +41,7 @@ use crate::routes::{health, link, raw, upload};
         keys::revoke_key,
         admin::list_reports,
         admin::dismiss_reports,
+        admin::describe_paste,
         admin::remove_paste,
         admin::remove_users_pastes,
         health::live,

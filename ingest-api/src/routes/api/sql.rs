@@ -12,11 +12,12 @@ use spillway_domain::time;
 use utoipa::ToSchema;
 
 use crate::body::{self, Limit};
+use crate::budget::Class;
 use crate::limits::Action;
 use crate::node::Node;
 use crate::problem::Problem;
 
-const LIMIT: Limit = Limit { bytes: 512 << 10, rule: "a query's JSON is at most 512 KiB" };
+const LIMIT: Limit = Limit { bytes: 512 << 10, rule: "a query's JSON is at most 512 KiB", class: Class::LogsAndSql };
 /// A wildcard picks the first that it fits.
 const FORMATS: [Format; 4] = [Format::Json, Format::Csv, Format::Arrow, Format::Parquet];
 
@@ -51,6 +52,7 @@ struct Rows {
         (status = 406, description = "`Accept` names none of the formats"),
         (status = 422, description = "The query needs more than the `sql` settings allow"),
         (status = 429, description = "Too many queries, by this user or at once"),
+        (status = 500, description = "A table that it reads is damaged"),
     ))]
 pub async fn run_sql(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
     let analyst = node.callers.require(&request, Role::Analyst).await?;
@@ -59,9 +61,10 @@ pub async fn run_sql(node: Data<Node>, request: HttpRequest, payload: Payload) -
     let SqlQuery { query: sql, as_of } = body::json(&node, &request, payload, LIMIT).await?;
     let as_of = as_of.as_deref().map(time::parse_past_moment).transpose();
     let as_of = as_of.map_err(|rule| Problem::invalid(format!("`as_of` is not valid: {rule}")))?;
+    let _place = node.place_for_query(&analyst.name)?;
     let result = node.lakeside.analyst.query(Query { sql, as_of, tables: analyst.tables }, format).await?;
 
-    let reservation = node.budget.reserve(result.len())?;
+    let reservation = node.budget.reserve(Class::LogsAndSql, &request, result.len())?;
     let (media_type, reply) = match format {
         Format::Json => (format.media_type(), [br#"{"rows":"#.as_slice(), result.trim_ascii_end(), b"}\n"].concat()),
         Format::Csv => ("text/csv; charset=utf-8", result.into()),

@@ -7,6 +7,7 @@ use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use serde_json::json;
 
+use crate::budget::Class;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::read::Reading;
@@ -30,7 +31,7 @@ pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
         return Err(Problem::new(StatusCode::NOT_ACCEPTABLE, cause));
     };
     let json = json!({ "data": text, "key": key }).to_string().into_bytes();
-    let reply = node.budget.reserve(json.len())?.carry(json);
+    let reply = node.budget.reserve(Class::Reads, &request, json.len())?.carry(json);
     reading.complete().await?;
     Ok(HttpResponse::Ok().insert_header(ContentType::json()).body(reply))
 }

@@ -10,7 +10,8 @@ use crate::read::key_in_path;
 use crate::remove;
 use crate::write::form::Form;
 
-const LIMIT: Limit = Limit { bytes: 4 << 10, rule: "a form that deletes a paste is at most 4 KiB: upload to `/`" };
+const LIMIT: Limit =
+    Limit { bytes: 4 << 10, rule: "a form that deletes a paste is at most 4 KiB: upload to `/`", ..Limit::SMALL };
 
 pub async fn delete(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<&'static str, Problem> {
     let mut form = Form::receive(&node, &request, payload, LIMIT).await?;

@@ -90,6 +90,7 @@ impl Console for Spike {
     async fn status(&self) -> Result<Status, ConsoleError> {
         let appended = Some(self.0.elapsed().as_millis() as i64);
         let flow = ConsumerStatus {
+            since: None,
             name: "events".into(),
             topic: Topic::Events,
             state: "running",

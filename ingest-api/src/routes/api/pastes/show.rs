@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::budget::Class;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::read::Reading;
@@ -39,7 +40,7 @@ pub async fn show_paste(node: Data<Node>, request: HttpRequest) -> Result<HttpRe
         let shown = Shown { summary: Summary::new(&reading.row.paste, &node.links.of(&request)), text, text_base64 };
         serde_json::to_vec(&shown).expect("a paste is plain data")
     };
-    let reply = node.budget.reserve(json.len())?.carry(json);
+    let reply = node.budget.reserve(Class::Reads, &request, json.len())?.carry(json);
     reading.complete().await?;
     Ok(HttpResponse::Ok().insert_header(ContentType::json()).body(reply))
 }

@@ -1,0 +1,109 @@
+//! A runner from the inside: it answers requests until its worker goes, and ends itself once it passes a limit.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::os::fd::AsFd;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+use std::{io, process, thread};
+
+use arrow::array::RecordBatch;
+use spillway_domain::StoreError;
+use tokio::net::UnixStream;
+
+use super::protocol::{OUT_OF_MEMORY, OUT_OF_TIME, Outcome, PANICKED, PlanKey, Reply, Request, receive, send};
+use crate::child_process::{self, Briefing, LOOK_EVERY, cpu_time, memory_in_use};
+use crate::flow::lookups::LookupCache;
+use crate::flow::plan::{Plan, Refusal, Source};
+use crate::sql::QueryThreads;
+use crate::{LakeError, LakeResult};
+
+/// What the process may have used by the end of a request.
+#[derive(Clone, Copy)]
+struct Limits {
+    bytes: u64,
+    cpu_time: Duration,
+}
+
+/// Serves the socket that is its standard input.
+pub async fn serve() -> io::Result<()> {
+    let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    socket.set_nonblocking(true)?;
+    let (limits, watched) = mpsc::channel();
+    thread::Builder::new().name("watchdog".into()).spawn(move || enforce(&watched))?;
+    child_process::give_way_to_parent();
+    let threads = QueryThreads::new(NonZeroUsize::MIN)?;
+    threads
+        .spawn(async move { answer_all(UnixStream::from_std(socket)?, limits).await })
+        .await
+        .unwrap_or_else(|_| process::exit(PANICKED))
+}
+
+async fn answer_all(mut socket: UnixStream, watchdog: mpsc::Sender<Option<Limits>>) -> io::Result<()> {
+    let (briefing, _) = receive::<Briefing>(&mut socket).await?;
+    let settings = briefing.settings.flows.clone();
+    let bytes = settings.memory.as_u64().saturating_add(settings.lookup_bytes.as_u64());
+    let mut plans = Plans { briefing, planned: HashMap::new(), lookups: LookupCache::default() };
+    loop {
+        let (request, rows) = receive(&mut socket).await?;
+        let allowed = if let Request::Select { cpu_time, .. } = request { cpu_time } else { settings.timeout.0 };
+        watchdog
+            .send(Some(Limits { bytes, cpu_time: cpu_time().saturating_add(allowed) }))
+            .map_err(io::Error::other)?;
+        let (outcome, batches) = match request {
+            Request::Plan { key, source } => {
+                plans.add(key, &source).await.unwrap_or_else(|it| (restate(it), Vec::new()))
+            }
+            Request::Select { key, max_bytes, .. } => match plans.planned[&key].select(&rows[0], max_bytes).await {
+                Ok(selected) => (Outcome::Selected, selected),
+                Err(refusal) => (Outcome::Refused(refusal), Vec::new()),
+            },
+        };
+        let is_spent = memory_in_use() > bytes - settings.memory.as_u64() / 2;
+        send(&mut socket, &Reply { outcome, is_spent }, batches).await?;
+        watchdog.send(None).map_err(io::Error::other)?;
+    }
+}
+
+/// Nothing is dropped: a runner that holds too much is replaced.
+struct Plans {
+    briefing: Briefing,
+    planned: HashMap<PlanKey, Plan>,
+    lookups: LookupCache,
+}
+
+impl Plans {
+    async fn add(&mut self, key: PlanKey, source: &Source) -> LakeResult<(Outcome, Vec<RecordBatch>)> {
+        let budget = self.briefing.settings.flows.lookup_bytes;
+        let lookups = match source.lookups.is_empty() {
+            true => Vec::new(),
+            false => self.lookups.load(&self.briefing.lake()?, &source.lookups, budget).await?,
+        };
+        let plan = Plan::new(source, &lookups).await?;
+        let reply = (Outcome::Planned(plan.aliases.clone()), vec![RecordBatch::new_empty(plan.output.clone())]);
+        self.planned.insert(key, plan);
+        Ok(reply)
+    }
+}
+
+fn restate(error: LakeError) -> Outcome {
+    match error {
+        LakeError::Invalid(cause) => Outcome::Refused(Refusal::Failed(cause)),
+        LakeError::Store(StoreError::Unavailable { cause, .. }) => Outcome::Outage(cause),
+        lasting => Outcome::Unreadable(lasting.to_string()),
+    }
+}
+
+/// Sleeps between requests.
+fn enforce(orders: &Receiver<Option<Limits>>) {
+    let mut current = None;
+    loop {
+        match (orders.recv_timeout(if current.is_some() { LOOK_EVERY } else { Duration::MAX }), current) {
+            (Ok(next), _) => current = next,
+            (Err(RecvTimeoutError::Disconnected), _) => return,
+            (_, Some(limits)) if memory_in_use() > limits.bytes => process::exit(OUT_OF_MEMORY),
+            (_, Some(limits)) if cpu_time() > limits.cpu_time => process::exit(OUT_OF_TIME),
+            _ => {}
+        }
+    }
+}

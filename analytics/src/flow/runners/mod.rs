@@ -1,0 +1,154 @@
+//! Runners: the few child processes in which all users' flows of one worker plan and run their queries.
+//!
+//! A run gets a small part of `flows.timeout`, so that a costly record is soon found and holds up no other flow. Only a
+//! record that is alone, in a fresh runner and with all of that time, is judged to be over a limit.
+
+mod child;
+mod process;
+mod protocol;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use spillway_domain::index::to_document;
+use spillway_domain::install::Install;
+use spillway_domain::settings::Settings;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+pub use self::child::serve;
+use self::process::Runner;
+use self::protocol::{Outcome, PlanKey, Request};
+use super::plan::{Refusal, Selection, Source};
+use crate::child_process::Briefing;
+use crate::forget::Aliases;
+use crate::{LakeError, LakeResult};
+
+/// The command of this same program that calls [`serve`].
+pub const COMMAND: &str = "flow-runner";
+const USUAL_RUNS_A_TIMEOUT: u32 = 10;
+
+/// Cheap to clone. It starts no process until one is needed.
+#[derive(Clone)]
+pub struct Runners(Arc<Pool>);
+
+struct Pool {
+    briefing: Briefing,
+    idle: Mutex<Vec<Runner>>,
+    slots: Semaphore,
+    /// Half of the slots at most are spent on last tries.
+    last_tries: Semaphore,
+}
+
+/// A query that any runner can plan.
+pub(super) struct RemotePlan {
+    pool: Arc<Pool>,
+    key: PlanKey,
+    source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Try {
+    Usual,
+    Last,
+}
+
+/// A runner that is out of the pool. If it is dropped in mid-request, the process is killed.
+struct Loan<'a> {
+    runner: Runner,
+    _slots: (SemaphorePermit<'a>, Option<SemaphorePermit<'a>>),
+}
+
+impl Runners {
+    pub fn new(settings: &Settings, install: &Install) -> Self {
+        let processes = settings.flows.processes.get().min(Semaphore::MAX_PERMITS);
+        let (slots, last_tries) = (Semaphore::new(processes), Semaphore::new(processes.div_ceil(2)));
+        Self(Arc::new(Pool { briefing: Briefing::new(settings, install), idle: Mutex::default(), slots, last_tries }))
+    }
+
+    /// With the query's columns, and those of them that copy a name.
+    pub(super) async fn plan(&self, source: Source) -> LakeResult<(RemotePlan, SchemaRef, Aliases)> {
+        let key = blake3::hash(to_document(&source).as_bytes()).into();
+        let plan = RemotePlan { pool: self.0.clone(), key, source };
+        let mut attempt = Try::Usual;
+        loop {
+            let mut loan = self.0.borrow(attempt, &key).await?;
+            let planned = plan.teach(&mut loan.runner, attempt).await;
+            self.0.give_back(loan);
+            match planned? {
+                Ok((schema, aliases)) => return Ok((plan, schema, aliases)),
+                Err(_) => attempt = Try::Last,
+            }
+        }
+    }
+}
+
+impl RemotePlan {
+    pub async fn select(&self, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
+        match self.try_select(Try::Usual, rows, max_bytes).await? {
+            Err(Refusal::OverLimit(_)) if rows.num_rows() == 1 => self.try_select(Try::Last, rows, max_bytes).await,
+            selection => Ok(selection),
+        }
+    }
+
+    async fn try_select(&self, attempt: Try, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
+        let mut loan = self.pool.borrow(attempt, &self.key).await?;
+        if !loan.runner.planned.contains(&self.key)
+            && let Err(refusal) = self.teach(&mut loan.runner, attempt).await?
+        {
+            return Ok(Err(refusal));
+        }
+        let request = Request::Select { key: self.key, max_bytes, cpu_time: self.pool.cpu_time(attempt) };
+        let (outcome, selected) = loan.runner.ask(&request, vec![rows.clone()]).await?;
+        self.pool.give_back(loan);
+        Ok(if let Outcome::Refused(refusal) = outcome { Err(refusal) } else { Ok(selected) })
+    }
+
+    /// Has a runner plan the query. It is refused only if a fresh runner might do better.
+    async fn teach(&self, runner: &mut Runner, attempt: Try) -> LakeResult<Result<(SchemaRef, Aliases), Refusal>> {
+        match runner.ask(&Request::Plan { key: self.key, source: self.source.clone() }, Vec::new()).await? {
+            (Outcome::Planned(aliases), empty) => {
+                runner.planned.insert(self.key);
+                Ok(Ok((empty[0].schema(), aliases)))
+            }
+            (Outcome::Refused(refusal @ Refusal::OverLimit(_)), _) if attempt == Try::Usual => Ok(Err(refusal)),
+            (Outcome::Refused(Refusal::OverLimit(cause)), _) => {
+                Err(LakeError::Invalid(format!("before it has read any record, {cause}")))
+            }
+            (Outcome::Refused(Refusal::Failed(cause)), _) => Err(LakeError::Invalid(cause)),
+            _ => unreachable!("a plan has no other outcome"),
+        }
+    }
+}
+
+impl Pool {
+    /// If it can, it lends a runner that has the plan and its lookups already.
+    async fn borrow(&self, attempt: Try, key: &PlanKey) -> LakeResult<Loan<'_>> {
+        const OPEN: &str = "the semaphore is never closed";
+        let last_try = if attempt == Try::Last { Some(self.last_tries.acquire().await.expect(OPEN)) } else { None };
+        let slot = self.slots.acquire().await.expect(OPEN);
+        let idle = {
+            let mut idle = self.idle.lock().expect("nothing panics under this lock");
+            idle.retain_mut(Runner::is_usable);
+            idle.sort_by_key(|runner| runner.planned.contains(key));
+            idle.pop()
+        };
+        let runner = match idle.filter(|_| attempt == Try::Usual) {
+            Some(runner) => runner,
+            None => Runner::start(&self.briefing).await?,
+        };
+        Ok(Loan { runner, _slots: (slot, last_try) })
+    }
+
+    fn give_back(&self, mut loan: Loan<'_>) {
+        if loan.runner.is_usable() {
+            self.idle.lock().expect("nothing panics under this lock").push(loan.runner);
+        }
+    }
+
+    fn cpu_time(&self, attempt: Try) -> Duration {
+        let timeout = self.briefing.settings.flows.timeout.0;
+        if attempt == Try::Last { timeout } else { timeout / USUAL_RUNS_A_TIMEOUT }
+    }
+}

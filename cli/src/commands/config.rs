@@ -1,0 +1,43 @@
+//! `config`.
+
+use std::io::{Write, stdout};
+
+use serde_json::{Map, Value, json};
+use spillway_domain::settings::Settings;
+
+use crate::layers::{HIDDEN, Sources, flatten, is_secret, without_passwords};
+
+#[derive(clap::Args)]
+pub struct Config {
+    /// Print an object, with each setting's value and source
+    #[arg(long)]
+    json: bool,
+}
+
+impl Config {
+    /// The text is TOML, with each source in a comment.
+    pub fn run(self, settings: &Settings, sources: &Sources) -> anyhow::Result<()> {
+        let shown = flatten(json!(settings)).into_iter().map(|(key, value)| {
+            let source = sources.get(&key).map_or("default", String::as_str);
+            (hide_secrets(&key, value), key, source)
+        });
+        if self.json {
+            let entry = |(value, key, source)| (key, json!({ "value": value, "source": source }));
+            return Ok(writeln!(stdout(), "{:#}", Value::from(shown.map(entry).collect::<Map<_, _>>()))?);
+        }
+        for (value, key, source) in shown {
+            let setting = if value.is_null() { format!("# {key} is not set") } else { format!("{key} = {value}") };
+            writeln!(stdout(), "{setting:56}  # {source}")?;
+        }
+        Ok(())
+    }
+}
+
+fn hide_secrets(key: &str, value: Value) -> Value {
+    match value {
+        Value::String(_) if is_secret(key) => HIDDEN.into(),
+        Value::String(text) if !key.ends_with("username") => without_passwords(&text).into(),
+        Value::Array(items) => items.into_iter().map(|item| hide_secrets(key, item)).collect(),
+        other => other,
+    }
+}

@@ -1,0 +1,100 @@
+//! What one client may do with connections: how many it holds, and how slowly it takes a reply.
+
+use std::any::Any;
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::time::Duration;
+
+use actix_web::dev::Extensions;
+use actix_web::rt::net::TcpStream;
+use bytes::Bytes;
+use nix::libc;
+use nix::sys::resource::{Resource, getrlimit};
+use socket2::{SockRef, Socket};
+use spillway_domain::settings::{self, Settings};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::budget::holding;
+use crate::limits::{Client, Places};
+
+const TOO_MANY: &str = "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\
+                        content-type: text/plain; charset=utf-8\r\n\r\nyour address has as many connections as it may\n";
+
+/// The other half of the file descriptors is kept for the stores.
+pub fn most_connections(settings: &settings::Api) -> io::Result<usize> {
+    let (descriptors, wanted) = (getrlimit(Resource::RLIMIT_NOFILE)?.0, settings.max_connections.get());
+    let most = wanted.min(usize::try_from(descriptors / 2).unwrap_or(usize::MAX));
+    if most < wanted {
+        tracing::info!("taking {most} connections at most, since `ulimit -n` is {descriptors}");
+    }
+    Ok(most)
+}
+
+/// Gives each new connection a place and a [`Peer`], or refuses it at once: an idle one would otherwise keep its descriptor.
+pub fn admission(settings: &Settings, most: usize) -> impl Fn(&dyn Any, &mut Extensions) + Send + Sync + use<> {
+    let (places, proxies) = (Places::new(most + 1), settings.trusted_proxies.clone());
+    move |connection, data| {
+        let Some(stream) = connection.downcast_ref::<TcpStream>() else { return };
+        let address = stream.peer_addr().ok().map(|peer| peer.ip().to_canonical());
+        let is_proxy = address.is_some_and(|address| proxies.iter().any(|network| network.contains(&address)));
+        match places.take((!is_proxy).then(|| Client::at(address))) {
+            Some(place) => {
+                data.insert(place);
+                data.insert(Peer(stream.as_raw_fd()));
+            }
+            None => refuse(&SockRef::from(stream)),
+        }
+    }
+}
+
+/// Any step fails only if the client has gone.
+fn refuse(mut socket: &Socket) {
+    metrics::counter!("spillway_connections_refused_total").increment(1);
+    socket.send(TOO_MANY.as_bytes()).ok();
+    socket.shutdown(Shutdown::Both).ok();
+    // A request that has come already must not be carried out with no one to answer. No more can come.
+    io::copy(&mut socket, &mut io::sink()).ok();
+}
+
+/// A connection's socket.
+#[derive(Clone, Copy)]
+pub struct Peer(RawFd);
+
+impl Peer {
+    /// The same bytes, for this connection to send. While it holds them, it is reset unless it keeps to `api.min_rate`.
+    pub fn keep_to_pace(self, reply: Bytes, settings: &settings::Api) -> Bytes {
+        let (window, least) = (settings.idle_timeout.0, settings.least_bytes_a_window());
+        holding(reply, AbortOnDropHandle::new(actix_web::rt::spawn(self.enforce(window, least))))
+    }
+
+    #[allow(unsafe_code)]
+    async fn enforce(self, window: Duration, least_bytes: u64) {
+        // SAFETY: this task is on the connection's thread, and is aborted when the connection drops the reply.
+        let socket = unsafe { BorrowedFd::borrow_raw(self.0) };
+        let Some(mut before) = bytes_acknowledged(socket) else { return };
+        loop {
+            tokio::time::sleep(window).await;
+            match bytes_acknowledged(socket) {
+                Some(now) if now - before >= least_bytes => before = now,
+                _ => break,
+            }
+        }
+        let socket = SockRef::from(&socket);
+        socket.set_linger(Some(Duration::ZERO)).and(socket.shutdown(Shutdown::Both)).ok();
+    }
+}
+
+/// `None` on a kernel that does not count them.
+#[allow(unsafe_code)]
+fn bytes_acknowledged(socket: BorrowedFd) -> Option<u64> {
+    // SAFETY: the structure is all numbers, and the kernel writes no more of it than `length`.
+    let info = unsafe {
+        let (mut info, mut length) =
+            (std::mem::zeroed::<libc::tcp_info>(), size_of::<libc::tcp_info>() as libc::socklen_t);
+        let target = (&raw mut info).cast();
+        (libc::getsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, target, &raw mut length) == 0)
+            .then_some(info)
+    };
+    info.filter(|info| info.tcpi_segs_out > 0).map(|info| info.tcpi_bytes_acked)
+}

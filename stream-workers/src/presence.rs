@@ -1,0 +1,203 @@
+//! Each node and worker keeps a notice of itself and of how it finds the stores. The notice outlives its heartbeat, so
+//! `status` can name a process that has died or hangs.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::unistd::{Pid, gethostname, getpgid};
+use serde::{Deserialize, Serialize};
+use spillway_domain::StoreResult;
+use spillway_domain::index::{Shelf, to_document};
+use spillway_domain::lakeside::console::{Store, StoreState};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::Pipeline;
+use crate::notices::Notices;
+use crate::probe::{PROBE_WITHIN, Troubles};
+
+const PROCESS_PREFIX: &str = "process/";
+const PROCESS_KEEP: Duration = Duration::from_secs(60);
+const HEARTBEAT_PREFIX: &str = "heartbeat/";
+const HEARTBEAT_KEEP: Duration = Duration::from_secs(16);
+const RENEWALS_A_KEEP: u32 = 4;
+const PROBE_EVERY: Duration = Duration::from_secs(5);
+/// How long the index may hold up a start or a stop.
+const ANNOUNCE_WITHIN: Duration = Duration::from_secs(1);
+
+/// The same for all processes that see each other's ids.
+static MACHINE: LazyLock<Option<String>> = LazyLock::new(|| {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    Some(format!("{} {}", boot.trim(), std::fs::read_link("/proc/self/ns/pid").ok()?.display()))
+});
+
+/// The command that a process runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Up,
+    Api,
+    Worker,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub role: Role,
+    host: String,
+    pid: i32,
+    machine: Option<String>,
+    pub troubles: Troubles,
+    pub failed_chores: Vec<String>,
+}
+
+pub struct Presence {
+    pipeline: Pipeline,
+    role: Role,
+    troubles: watch::Sender<Troubles>,
+}
+
+impl Presence {
+    /// It takes the place of one lost process of its role.
+    pub async fn announce(pipeline: &Pipeline, role: Role) -> Self {
+        let presence = Self { pipeline: pipeline.clone(), role, troubles: watch::Sender::default() };
+        let announcing = async {
+            presence.beat().await?;
+            presence.publish(&pipeline.id, Some(&presence.process())).await?;
+            let notices = Notices::load(&*pipeline.stores.index).await?;
+            match lost(&notices)?.into_iter().find(|(_, process)| process.role == role) {
+                Some((id, _)) => presence.replace(id, &notices).await,
+                None => Ok(()),
+            }
+        };
+        // It is published again soon.
+        timeout(ANNOUNCE_WITHIN, announcing).await.ok();
+        presence
+    }
+
+    /// Keeps the notice current, and logs each store's troubles and recoveries.
+    pub async fn keep_up(&self) -> Infallible {
+        tokio::select! {
+            never = self.keep_probing() => never,
+            never = self.keep_publishing() => never,
+        }
+    }
+
+    /// Why this process cannot work, if waiting will not help or it cannot even say so.
+    pub fn unreadiness(&self) -> impl Fn() -> Option<String> + Send + Sync + use<> {
+        let troubles = self.troubles.subscribe();
+        move || {
+            let troubles = troubles.borrow();
+            let grave = troubles.iter().find(|(store, it)| **store == Store::Index || it.state == StoreState::Refusing);
+            grave.map(|(_, trouble)| trouble.cause.clone())
+        }
+    }
+
+    pub async fn withdraw(self) {
+        if !matches!(timeout(ANNOUNCE_WITHIN, self.publish(&self.pipeline.id, None)).await, Ok(Ok(()))) {
+            tracing::warn!("the index is unavailable, so `status` will take this process for lost, for a minute");
+        }
+    }
+
+    async fn keep_probing(&self) -> Infallible {
+        loop {
+            let mut found = self.pipeline.probe_stores(PROBE_WITHIN).await;
+            let before = self.troubles.borrow().clone();
+            for store in Store::ALL {
+                match (before.get(&store), found.get_mut(&store)) {
+                    (None, Some(new)) => tracing::warn!(store = store.name(), "{}", new.cause),
+                    (Some(old), Some(new)) => new.since = old.since,
+                    (Some(old), None) => tracing::info!(store = store.name(), since = %old.since, "a store is back"),
+                    (None, None) => {}
+                }
+            }
+            self.troubles.send_if_modified(|troubles| std::mem::replace(troubles, found) != *troubles);
+            sleep(PROBE_EVERY).await;
+        }
+    }
+
+    async fn keep_publishing(&self) -> Infallible {
+        let (mut last, mut changes): (Option<(Process, Instant)>, _) = (None, self.troubles.subscribe());
+        loop {
+            timeout(HEARTBEAT_KEEP / RENEWALS_A_KEEP, changes.changed()).await.ok();
+            let process = self.process();
+            let is_current =
+                |(old, at): &(Process, Instant)| *old == process && at.elapsed() < PROCESS_KEEP / RENEWALS_A_KEEP;
+            // The probes say so if the index is down.
+            if self.beat().await.is_ok()
+                && !last.as_ref().is_some_and(is_current)
+                && self.publish(&self.pipeline.id, Some(&process)).await.is_ok()
+            {
+                last = Some((process, Instant::now()));
+            }
+        }
+    }
+
+    fn process(&self) -> Process {
+        Process {
+            role: self.role,
+            host: gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+            pid: Pid::this().as_raw(),
+            machine: MACHINE.clone(),
+            troubles: self.troubles.borrow().clone(),
+            failed_chores: self.pipeline.chores.lines(),
+        }
+    }
+
+    async fn beat(&self) -> StoreResult<()> {
+        let name = format!("{HEARTBEAT_PREFIX}{}", self.pipeline.id);
+        self.pipeline.stores.index.put(Shelf::Notices, &name, "true", Some(HEARTBEAT_KEEP)).await
+    }
+
+    async fn publish(&self, id: &str, process: Option<&Process>) -> StoreResult<()> {
+        let name = format!("{PROCESS_PREFIX}{id}");
+        self.pipeline.stores.index.put(Shelf::Notices, &name, &to_document(&process), Some(PROCESS_KEEP)).await
+    }
+
+    /// Its reports go first: without its notice, they would pass for a live worker's.
+    async fn replace(&self, id: &str, notices: &Notices) -> StoreResult<()> {
+        notices.withdraw_reports(&*self.pipeline.stores.index, id).await?;
+        self.publish(id, None).await
+    }
+}
+
+/// The processes that have ended without stopping, or have no heartbeat, with their ids.
+pub fn lost(notices: &Notices) -> StoreResult<Vec<(&str, Process)>> {
+    Ok(notices.under(PROCESS_PREFIX)?.into_iter().filter(|(id, process)| !is_alive(notices, id, process)).collect())
+}
+
+pub fn alive(notices: &Notices) -> StoreResult<Vec<Process>> {
+    let all = notices.under(PROCESS_PREFIX)?.into_iter();
+    Ok(all.filter(|(id, process)| is_alive(notices, id, process)).map(|(_, process)| process).collect())
+}
+
+fn is_alive(notices: &Notices, id: &str, process: &Process) -> bool {
+    notices.has(&format!("{HEARTBEAT_PREFIX}{id}")) && !process.has_ended_here()
+}
+
+impl Process {
+    /// On this machine that is known at once.
+    pub fn has_ended_here(&self) -> bool {
+        self.machine.is_some()
+            && self.machine == *MACHINE
+            && getpgid(Some(Pid::from_raw(self.pid))) == Err(Errno::ESRCH)
+    }
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Up => "up",
+            Self::Api => "api",
+            Self::Worker => "worker",
+        }
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`spillway {}` (process {} on {})", self.role.name(), self.pid, self.host)
+    }
+}

@@ -1,0 +1,78 @@
+//! Asks each store a harmless question.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use spillway_analytics::{LakeError, LakeResult};
+use spillway_domain::install::Install;
+use spillway_domain::lakeside::console::{Store, StoreState};
+use spillway_domain::log::Topic;
+use spillway_domain::{StoreError, time};
+use tokio::time::timeout;
+
+use crate::Pipeline;
+
+/// Longer than a store that is down takes to fail with a cause of its own, as a rule.
+pub const PROBE_WITHIN: Duration = Duration::from_secs(8);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub state: StoreState,
+    pub cause: String,
+    pub since: Timestamp,
+}
+
+/// Of the stores that are not up.
+pub type Troubles = BTreeMap<Store, Trouble>;
+
+impl From<LakeError> for Trouble {
+    fn from(error: LakeError) -> Self {
+        let state = match &error {
+            LakeError::Damaged(_) => StoreState::Damaged,
+            outage if outage.is_outage() => StoreState::Down,
+            _ => StoreState::Refusing,
+        };
+        Self { state, cause: error.to_string(), since: time::now() }
+    }
+}
+
+impl Pipeline {
+    pub(crate) async fn probe_stores(&self, within: Duration) -> Troubles {
+        let outcomes = join_all(Store::ALL.map(|store| self.answer_of(store, within, self.probe(store)))).await;
+        Store::ALL
+            .into_iter()
+            .zip(outcomes)
+            .filter_map(|(store, outcome)| Some((store, outcome.err()?.into())))
+            .collect()
+    }
+
+    /// Fails if a store says no, as to a wrong secret or bucket. One that is down, or slower than `within`, passes.
+    pub async fn check_no_store_refuses(&self, within: Duration) -> Result<(), StoreError> {
+        let refusal = self.probe_stores(within).await.into_values().find(|it| it.state == StoreState::Refusing);
+        refusal.map_or(Ok(()), |refusal| Err(StoreError::Refused(refusal.cause)))
+    }
+
+    pub(crate) async fn answer_of<T>(
+        &self,
+        store: Store,
+        within: Duration,
+        question: impl Future<Output = LakeResult<T>>,
+    ) -> LakeResult<T> {
+        let silent = |_| StoreError::unavailable(store.title(self.settings.profile), "it does not answer");
+        timeout(within, question).await.map_err(silent)?
+    }
+
+    async fn probe(&self, store: Store) -> LakeResult<()> {
+        let stores = &self.stores;
+        match store {
+            Store::Log => drop(try_join_all(Topic::ALL.map(|topic| stores.log.check_appendable(topic))).await?),
+            Store::Blobs => drop(stores.blobs.serial_mark().await?),
+            Store::Index => drop(Install::load(&*stores.index).await?),
+            Store::Lake => self.lake.probe().await?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! Each store's state, from this process's probes and those of the nodes and workers.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use spillway_analytics::damage::Depth;
+use spillway_analytics::{LakeError, LakeResult};
+use spillway_domain::lakeside::console::{Store, StoreState, StoreStatus};
+use tokio::time::Instant;
+
+use super::Facts;
+use crate::Pipeline;
+use crate::probe::Trouble;
+
+/// The rest of a large lake is left to upkeep and `spillway check`.
+const EXAMINE_FOR: Duration = Duration::from_secs(3);
+const TABLES_AT_ONCE: usize = 8;
+/// A page asks each second, so a look at the lake stands for this many times as long as it took.
+const EXAMINATION_STANDS: u32 = 10;
+
+/// The last look at the lake's tables, and until when it stands.
+#[derive(Default)]
+pub struct Examined(Mutex<Option<(Vec<String>, Instant)>>);
+
+impl Pipeline {
+    /// A line for each table that is damaged.
+    pub(super) async fn damage(&self) -> LakeResult<Vec<String>> {
+        let begun = Instant::now();
+        if let Some((lines, _)) = self.examined.0.lock().as_ref().filter(|(_, until)| begun < *until) {
+            return Ok(lines.clone());
+        }
+        let examine = |name| async move { self.lake.examine(&name, Depth::Sizes, Some(begun + EXAMINE_FOR)).await };
+        let each = stream::iter(self.lake.table_names().await?).map(examine).buffered(TABLES_AT_ONCE);
+        let found: Vec<_> = each.map_ok(|damage| damage.into_result().err()).try_collect().await?;
+        let lines: Vec<String> = found.iter().flatten().map(ToString::to_string).collect();
+        *self.examined.0.lock() = Some((lines.clone(), begun + begun.elapsed() * EXAMINATION_STANDS));
+        Ok(lines)
+    }
+}
+
+pub(super) fn judge(facts: &Facts, damage: LakeResult<Vec<String>>) -> Vec<StoreStatus> {
+    let partly = |trouble: Trouble| Trouble { state: StoreState::Degraded, ..trouble };
+    let judge_one = |store| {
+        let theirs = facts.processes.iter().filter_map(|process| Some((process, process.troubles.get(&store)?)));
+        let first = theirs.min_by_key(|(_, trouble)| trouble.since);
+        let ours = facts.troubles.get(&store).cloned().or_else(|| match (store, &damage) {
+            (Store::Log, _) => facts.topics.values().find_map(|topic| topic.clone().err()).map(|it| partly(it.into())),
+            (Store::Lake, Ok(lines)) if !lines.is_empty() => Some(LakeError::Damaged(lines.join("; ")).into()),
+            (Store::Lake, Err(error)) => Some(partly(error.clone().into())),
+            _ => None,
+        });
+        let elsewhere =
+            first.map(|(process, it)| partly(Trouble { cause: format!("for {process}, {}", it.cause), ..it.clone() }));
+        status_of(store, ours.or(elsewhere), first.map(|(_, trouble)| trouble.since))
+    };
+    Store::ALL.map(judge_one).into()
+}
+
+pub(super) fn status_of(name: Store, trouble: Option<Trouble>, since: Option<Timestamp>) -> StoreStatus {
+    let (state, cause) = trouble.map_or((StoreState::Up, None), |trouble| (trouble.state, Some(trouble.cause)));
+    StoreStatus { name, state, since, cause }
+}
