@@ -8,6 +8,7 @@ pub mod cache;
 mod digits;
 pub mod failpoint;
 pub mod forgetting;
+pub mod incidents;
 pub mod index;
 pub mod install;
 pub mod key;

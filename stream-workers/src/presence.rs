@@ -9,9 +9,9 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::unistd::{Pid, gethostname, getpgid};
 use serde::{Deserialize, Serialize};
-use spillway_domain::StoreResult;
 use spillway_domain::index::{Shelf, to_document};
 use spillway_domain::lakeside::console::{Store, StoreState};
+use spillway_domain::{StoreResult, incidents};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -26,7 +26,7 @@ const HEARTBEAT_KEEP: Duration = Duration::from_secs(16);
 const RENEWALS_A_KEEP: u32 = 4;
 const PROBE_EVERY: Duration = Duration::from_secs(5);
 /// How long the index may hold up a start or a stop.
-const ANNOUNCE_WITHIN: Duration = Duration::from_secs(1);
+const ANNOUNCE_WITHIN: Duration = Duration::from_secs(3);
 
 /// The same for all processes that see each other's ids.
 static MACHINE: LazyLock<Option<String>> = LazyLock::new(|| {
@@ -50,7 +50,8 @@ pub struct Process {
     pid: i32,
     machine: Option<String>,
     pub troubles: Troubles,
-    pub failed_chores: Vec<String>,
+    /// Chores that fail, and incidents.
+    pub warnings: Vec<String>,
 }
 
 pub struct Presence {
@@ -142,7 +143,7 @@ impl Presence {
             pid: Pid::this().as_raw(),
             machine: MACHINE.clone(),
             troubles: self.troubles.borrow().clone(),
-            failed_chores: self.pipeline.chores.lines(),
+            warnings: [self.pipeline.chores.lines(), incidents::recent()].concat(),
         }
     }
 

@@ -14,6 +14,7 @@ const SOME_DAY: i64 = 1_700_000_000_000_001;
 
 on_both_profiles!(
     shared: a_row_reads_back_as_it_was_written,
+    every_rows_key_comes_once_in_pages,
     one_of_racing_removals_wins,
     no_late_write_undoes_an_erasure,
     an_owners_list_pages_newest_first_across_hours,
@@ -38,6 +39,19 @@ async fn a_row_reads_back_as_it_was_written(Stores { index, .. }: Stores) {
         index.insert(&row).await.unwrap();
         index.insert(&row).await.unwrap();
         assert_eq!(index.find(row.paste.key).await.unwrap(), Standing::Stored(row.into()));
+    }
+}
+
+async fn every_rows_key_comes_once_in_pages(Stores { index, .. }: Stores) {
+    let rows = [(); 25].map(|()| plain_row());
+    try_join_all(rows.iter().map(|row| index.insert(row))).await.unwrap();
+    let mut keys = Vec::new();
+    while let page @ [_, ..] = &index.keys(keys.last().copied(), 10).await.unwrap()[..] {
+        assert!(page.len() <= 10);
+        keys.extend(page);
+    }
+    for row in rows {
+        assert_eq!(keys.iter().filter(|&&key| key == row.paste.key).count(), 1);
     }
 }
 

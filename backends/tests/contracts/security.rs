@@ -74,6 +74,17 @@ async fn a_wrong_password_names_its_setting_and_not_itself() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
+async fn a_wrong_password_is_a_refusal_and_no_outage() {
+    let mut settings = secured(Site::shared().await).settings;
+    open(&settings).await.unwrap().log.check_appendable(Topic::Events).await.unwrap();
+    (settings.kafka.password, settings.s3.secret_access_key) = (Some(Secret(WRONG.into())), Some(Secret(WRONG.into())));
+    let stores = open(&settings).await.unwrap();
+    refusal(stores.log.check_appendable(Topic::Events).await);
+    refusal(stores.blobs.get(unique_key()).await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
 async fn a_certificate_from_an_unknown_authority_is_not_trusted() {
     assert_failures(&[
         (|it| (it.kafka.tls, it.kafka.ca_file) = (true, None), "`kafka.ca_file`"),

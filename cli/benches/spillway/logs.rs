@@ -53,7 +53,7 @@ async fn round(batches: &[String]) -> Round {
 }
 
 /// An access log of about 260 bytes a line.
-fn batch(seed: u64) -> String {
+pub fn batch(seed: u64) -> String {
     let mut random = StdRng::seed_from_u64(seed);
     let line = |_| {
         let (order, millis) = (random.random_range(0..1_000_000), random.random_range(1..900));

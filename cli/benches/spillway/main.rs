@@ -19,6 +19,7 @@ mod queries;
 mod reads;
 mod report;
 mod scale;
+mod shedding;
 mod spike;
 mod synthetic;
 mod uploads;
@@ -46,7 +47,7 @@ macro_rules! benchmarks {
 
 /// `uploads` is ahead of `reads`, which fills wastebin's database.
 const BENCHMARKS: &[(&str, Benchmark)] =
-    benchmarks![uploads, reads, events, logs, queries, spike, overload, scale, idle, pages, lake, memory];
+    benchmarks![uploads, reads, events, logs, queries, spike, overload, shedding, scale, idle, pages, lake, memory];
 
 /// Measures the release binary beside its peers
 #[derive(Parser)]

@@ -90,7 +90,8 @@ pub struct Load {
     pub replies: u64,
     pub seconds: f64,
     pub p99_millis: f64,
-    failures: u64,
+    /// Refusals, and requests that had no reply.
+    pub failures: u64,
     /// Of the server's core.
     #[serde(skip)]
     pub cpu_seconds: f64,
@@ -141,6 +142,13 @@ impl<'a> Wrk<'a> {
 
     /// Every request must succeed.
     pub async fn run(self) -> Load {
+        let url = self.url.clone();
+        let load = self.run_counting_failures().await;
+        assert_eq!(load.failures, 0, "of {} requests to {url}", load.replies);
+        load
+    }
+
+    pub async fn run_counting_failures(self) -> Load {
         let Self { site, url, connections, seconds, niceness, script } = &self;
         let wrk =
             site.program("nice").behind(&ON_THE_OTHER_CORE).args(["-n", niceness, "wrk", "-t1", "--timeout", "30s"]);
@@ -148,7 +156,6 @@ impl<'a> Wrk<'a> {
         let busy_before = busy_seconds(SERVERS_CORE);
         let printed = wrk.succeeds().await;
         let load: Load = serde_json::from_str(printed.lines().next_back().unwrap()).unwrap();
-        assert_eq!(load.failures, 0, "{printed}");
         Load { cpu_seconds: busy_seconds(SERVERS_CORE) - busy_before, connections: *connections, ..load }
     }
 

@@ -53,7 +53,7 @@ pub struct Status {
     pub overdue_erasures: usize,
     /// Requests to forget a user that wait for the lake's rewrite; `None` while the lake is down.
     pub users_to_forget: Option<usize>,
-    /// A line for each process that is lost, each chore that fails, and each setting that the nodes find to be missing.
+    /// A line for each lost process, failing chore, fault that was just ridden out, and setting that is missing.
     pub warnings: Vec<String>,
     /// A line for each setting that says what to delete, and on which workers disagree.
     pub disagreements: Vec<String>,

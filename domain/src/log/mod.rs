@@ -19,6 +19,7 @@ use spillway_schemas::Family;
 pub use self::backlog::Backlog;
 pub use self::checkpoint::{Checkpoint, Checkpoints, offsets_of};
 pub use self::scan::Scan;
+pub use self::search::is_in_future;
 use crate::key::PasteId;
 use crate::key_service::SerialMark;
 use crate::{StoreError, StoreResult};

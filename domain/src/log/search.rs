@@ -69,6 +69,6 @@ impl dyn Log {
 }
 
 /// Whether a clock that has since been put right gave a record this time.
-pub(super) fn is_in_future(appended_at: Timestamp) -> bool {
+pub fn is_in_future(appended_at: Timestamp) -> bool {
     CLOCK_SKEW.before(appended_at) > time::now()
 }

@@ -3,6 +3,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use spillway_domain::accounts::Role;
 use spillway_domain::index::Shelf;
+use spillway_domain::log::Topic;
 
 use crate::app::{Ask, Pasted, Reply, TestApp};
 
@@ -80,6 +81,37 @@ async fn a_report_goes_when_it_is_dismissed_or_its_paste_is_gone() {
     admin.delete(&format!("pastes/{}", harmless + (1 << 42))).await.is(404);
     admin.delete("pastes/one").await.refuses(400, "whole number");
     app.read(&pastes[0]).await.is(200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_admin_learns_a_pastes_size_age_and_owner_but_not_its_link() {
+    let admin = Admin::new().await;
+    let (app, owner) = (&admin.app, admin.app.user("bo", Role::User).await);
+    let paste = app.paste_as(&owner, "visibility=unlisted", "five!").await;
+    let path = format!("/api/v1/admin/pastes/{}", app.row(&paste).await.paste.id);
+
+    let facts = app.get(&path).bearer_auth(&admin.api_key).reply().await.is(200).json();
+    assert_eq!((&facts["size"], &facts["owner"], &facts["key"]), (&json!(5), &json!("bo"), &Value::Null));
+    assert_eq!(facts["created_at"], app.describe(&paste).await["created_at"]);
+    app.get(&path).bearer_auth(&owner).reply().await.is(403);
+    app.get("/api/v1/admin/pastes/99").bearer_auth(&admin.api_key).reply().await.is(404);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_kind_of_takedown_records_its_admin_and_a_holders_delete_is_none() {
+    let mut admin = Admin::new().await;
+    let (app, owner) = (&admin.app, admin.app.user("bo", Role::User).await);
+    let pastes = join_all((0..4).map(|_| app.paste_as(&owner, "", "x"))).await;
+    app.delete(&pastes[0]).bearer_auth(&owner).reply().await.is(204);
+    app.delete(&pastes[1]).bearer_auth(&admin.api_key).reply().await.is(204);
+    admin.delete(&format!("pastes/{}", app.row(&pastes[2]).await.paste.id)).await.is(204);
+    admin.delete("users/bo/pastes").await.is(200);
+    admin.app.stop().await;
+
+    let rows = admin.app.rows(Topic::Events).await;
+    let recorded: Vec<Value> = rows.iter().map(|row| json!([row["user_id"], row["properties"]])).collect();
+    let takedown = json!(["root", r#"{"takedown":true}"#]);
+    assert_eq!(recorded, [json!(["bo", null]), takedown.clone(), takedown.clone(), takedown]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -26,7 +26,7 @@ async fn uploads_past_the_bytes_in_flight_are_shed_until_there_is_room() {
     app.faults.set("log.append", Fault::AnswerHeld);
     tokio::join!(app.paste("", vec![b'x'; MIB]), async {
         app.faults.wait_for_calls("log.append", 1).await;
-        app.post("/").body("x").reply().await.refuses(503, "in flight");
+        app.post("/").body(vec![b'x'; MIB]).reply().await.refuses(503, "in flight");
         app.get("/healthz").reply().await.is(200);
         app.faults.mend_all();
     });
@@ -94,6 +94,40 @@ async fn idle_and_stalled_clients_are_hung_up_on() {
     }))
     .await;
     app.assert_nothing_stored().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_large_body_that_falls_below_the_minimum_rate_is_cut_off_long_before_its_time_is_up() {
+    let app = TestApp::with(|settings| {
+        (settings.api.idle_timeout, settings.api.body_timeout) = (Period::seconds(1), Period::seconds(600));
+    })
+    .await;
+    let trickle = futures::stream::unfold(100_000, async |bytes| {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        Some((std::io::Result::Ok(vec![b'x'; bytes]), 1))
+    });
+    app.post("/").body(reqwest::Body::wrap_stream(trickle)).reply().await.refuses(408, "too slowly");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_reader_that_falls_below_the_minimum_rate_loses_its_connection() {
+    let app = TestApp::with(|settings| {
+        (settings.api.idle_timeout, settings.api.min_rate) = (Period::seconds(2), ByteSize::mib(1));
+    })
+    .await;
+    let mut slow = stalled_reader(&app, &app.paste("", vec![b'x'; MIB]).await).await;
+    // It never stops reading, and would take ten minutes over what it asked for.
+    let mut sip = [0; 512];
+    eventually("it was cut off", async || !matches!(slow.read(&mut sip).await, Ok(1..))).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_lease_that_gets_no_answer_ends_in_503() {
+    let app = TestApp::start().await;
+    app.faults.set("index.swap", Fault::AnswerHeld);
+    app.post("/").body("x").reply().await.is(503);
+    app.faults.mend_all();
+    app.paste("", "x").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -45,7 +45,7 @@ async fn a_node_is_ready_when_it_can_do_its_roles_work() {
         let node = app.sibling(role);
         node.faults.set("blobs.get", Fault::Down);
         node.get("/readyz").reply().await.is(200);
-        node.faults.set("log.describe", Fault::AnswerHeld);
+        node.faults.set("log.check_appendable", Fault::AnswerHeld);
         node.get("/readyz").reply().await.is(without_the_log);
         node.faults.set("index.get", Fault::Down);
         node.get("/readyz").reply().await.refuses(503, "unavailable");

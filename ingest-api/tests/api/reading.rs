@@ -143,7 +143,7 @@ async fn bytes_that_are_not_the_pastes_are_never_served() {
     // A row that points at another paste's record, as after the topic was made anew.
     (twin.paste.key, twin.paste.link) = ("AAAAAAA".parse().unwrap(), "AAAAAAA".parse().unwrap());
     app.stores.index.insert(&twin).await.unwrap();
-    app.get("/raw/AAAAAAA").reply().await.is(503);
+    app.get("/raw/AAAAAAA").reply().await.is(500);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -69,7 +69,6 @@ pub(super) struct Stored {
 
 pub struct Feed {
     pub queue: Queue,
-
     stored: watch::Sender<Stored>,
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use spillway_domain::log::{Batch, Checkpoints, Consumer, Log, Partition, Topic, TopicState, offsets_of};
-
+use spillway_domain::incidents;
+use spillway_domain::log::{Batch, Checkpoints, Consumer, Log, Partition, Topic, TopicState, is_in_future, offsets_of};
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -85,6 +85,9 @@ impl Stint {
         if let Phase::Reading(queue, continuity) = &mut self.phase {
             for suspect in continuity.follow(&batch) {
                 check_tail(log, topic, &self.incarnation, &suspect).await?;
+            }
+            if batch.records.last().is_some_and(|record| is_in_future(record.appended_at)) {
+                incidents::note(format!("the topic `{topic}` has records from the future: some clock is wrong"));
             }
             queue.push(batch);
         }

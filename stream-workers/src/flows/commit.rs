@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use spillway_analytics::flow::{Advance, FlowTable, Output, Reject, Rows};
 use spillway_analytics::{LakeError, LakeResult};
-
 use spillway_domain::failpoint::Failpoint;
+use spillway_domain::incidents;
 use spillway_domain::log::{Batch, Checkpoints, Partition, Position, TopicState, offsets_of};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
@@ -183,11 +183,15 @@ impl<'a> Committer<'a> {
         timed.retain(|_, checkpoint| checkpoint.last_record_at.is_some());
         resume_at.extend(&timed);
         if !rejects.is_empty() || !timed.is_empty() {
-            rejects.iter().for_each(|note| tracing::warn!(flow = self.flow.name.as_str(), "{}", note.cause));
+            rejects.iter().for_each(|note| warn_of(self.flow, note));
             self.advance(Output { rejects, ..Output::default() }, resume_at, 0).await?;
         }
         self.commit().await
     }
+}
+
+fn warn_of(flow: &Flow, loss: &Reject) {
+    incidents::note(format!("`{}`: {}", flow.name, loss.cause));
 }
 
 /// A log that has lost records which the table has read gives their offsets to new ones. The table keeps its rows, and
@@ -215,7 +219,7 @@ async fn fork_if_truncated(
         }
     }
     let notes: Vec<_> = truncations.iter().map(|(&partition, &offset)| Reject::lost_tail(partition, offset)).collect();
-    notes.iter().for_each(|note| tracing::warn!(flow = flow.name.as_str(), "{}", note.cause));
+    notes.iter().for_each(|note| warn_of(flow, note));
     pipeline.lake.commit_rejects(&pipeline.stores, &flow.name, &lineage, notes).await?;
     let from = truncations.keys().map(|partition| (*partition, checkpoints[partition].offset)).collect();
     let to = log.checkpoints_at(flow.topic, &truncations).await?;

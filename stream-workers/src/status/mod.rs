@@ -5,7 +5,7 @@ mod hottest;
 mod problems;
 mod stores;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -99,7 +99,7 @@ impl Pipeline {
             false => format!("{process} has gone silent"),
         };
         let mut warnings: Vec<String> = presence::lost(notices)?.into_iter().map(loss).collect();
-        warnings.extend(facts.processes.iter().flat_map(|process| process.failed_chores.clone()));
+        warnings.extend(BTreeSet::from_iter(facts.processes.iter().flat_map(|process| process.warnings.clone())));
         let dropped: u64 = traffic.iter().map(|node| node.dropped_events).sum();
         warnings.extend(
             (dropped > 0).then(|| format!("nodes have dropped {dropped} of their own events in the last ten seconds")),

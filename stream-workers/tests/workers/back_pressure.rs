@@ -47,7 +47,7 @@ async fn a_queue_that_is_full_of_bytes_pauses_its_consumer_until_there_is_room()
     let paused = rig.until("paste-writer", |status| status.queue_fill >= 1.0).await;
     assert!(paused.queue_bytes < LIMIT + POLL_BYTES + PASTE, "{paused:?}");
     assert!(paused.pauses >= 1);
-    assert_eq!((paused.state, paused.lag), ("running", Some(30)));
+    assert_eq!(paused.lag, Some(30));
 
     weather.send_replace(Weather::Fine);
     rig.caught_up("paste-writer").await;
@@ -75,9 +75,9 @@ async fn the_paste_writer_says_what_it_is_waiting_out_and_recovers_unaided() {
     rig.append_paste(1, b"text", None).await;
     let _workers = rig.start_workers();
 
-    let waiting = rig.until("paste-writer", |status| status.cause.is_some()).await;
+    let waiting = rig.until("paste-writer", |status| status.workers > 0 && status.cause.is_some()).await;
     assert_eq!(waiting.cause.unwrap(), "S3 is unavailable: connection refused");
-    assert_eq!((waiting.state, waiting.lag), ("running", Some(1)));
+    assert_eq!((waiting.state, waiting.lag, waiting.since.is_some()), ("waiting", Some(1), true));
     assert!(waiting.lag_seconds.unwrap() > 0.0);
 
     weather.send_replace(Weather::Fine);

@@ -1,5 +1,9 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures::future::join_all;
+use spillway_domain::StoreError;
 use spillway_domain::index::{Erasure, Standing};
 use spillway_domain::log::Topic;
 use spillway_domain::paste::PasteRow;
@@ -86,4 +90,47 @@ async fn running_workers_erase_an_expired_paste_by_themselves() {
         }
     };
     tokio::time::timeout(Duration::from_secs(60), erased).await.expect("the paste is erased");
+}
+
+/// Removed pastes whose records a paused flow keeps in the log. The first erasures fail, and each counts the number down.
+async fn backlog_of(pastes: i64, failures: i64) -> (Rig, Vec<PasteRow>, Arc<AtomicI64>) {
+    let (mut rig, mut rows, failures) = (Rig::new().await, Vec::new(), Arc::new(AtomicI64::new(failures)));
+    rig.pipeline.pause_flow(&name("pastes")).await.unwrap();
+    for id in 1..=pastes {
+        let row = rig.append_paste(id, b"gone", None).await;
+        rig.pipeline.stores.index.insert(&row).await.unwrap();
+        rig.pipeline.stores.store_body(&row.paste, "gone".into()).await.unwrap();
+        rows.push(row);
+    }
+    let workers = rig.start_only(&["paste-writer"]);
+    rig.caught_up("paste-writer").await;
+    workers.stop().await;
+    for row in &rows {
+        assert!(rig.pipeline.stores.remove(row).await.unwrap());
+    }
+    let left = failures.clone();
+    rig.before_each_write(move |_| {
+        let fails = left.fetch_sub(1, Relaxed) > 0;
+        async move { if fails { Err(StoreError::Refused("this object is locked".into())) } else { Ok(()) } }
+    });
+    (rig, rows, failures)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_erasure_that_fails_keeps_no_later_one_from_its_turn() {
+    let (rig, rows, _) = backlog_of(40, 1).await;
+
+    assert!(rig.pipeline.maintain().await.unwrap_err().to_string().contains("this object is locked"));
+
+    let objects = join_all(rows.iter().map(async |row| traces(&rig, row).await[0])).await;
+    assert_eq!(objects.into_iter().filter(|&is_there| is_there).count(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_is_erased_and_waits_for_the_log_is_not_erased_again_on_each_pass() {
+    let (rig, _, countdown) = backlog_of(5, 0).await;
+    for _ in 0..3 {
+        assert!(rig.pipeline.maintain().await.unwrap_err().to_string().contains("still holds"));
+    }
+    assert_eq!(-countdown.load(Relaxed), 5);
 }

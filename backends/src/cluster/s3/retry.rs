@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use spillway_domain::backoff::Backoff;
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::{StoreError, StoreResult, incidents};
 use tokio::time::{Instant, timeout_at};
 
 pub struct Patience {
@@ -17,6 +17,8 @@ pub struct Patience {
 /// Someone is waiting, and the log may have the body. With 30% of requests failing, one read in 50,000 gives up.
 pub const READING: Patience = Patience { attempts: 9, each: Duration::from_secs(3), in_all: Duration::from_secs(6) };
 pub const WRITING: Patience = Patience { attempts: 14, each: Duration::from_secs(5), in_all: Duration::from_secs(10) };
+
+const RETRIES_WORTH_A_WORD: u32 = 10;
 
 pub enum Failure {
     /// Worth another attempt.
@@ -33,7 +35,14 @@ impl Patience {
         let (mut backoff, mut attempts) = (Backoff::for_races(), 0);
         loop {
             let cause = match timeout_at(deadline.min(Instant::now() + self.each), attempt()).await {
-                Ok(Ok(value)) => return Ok(value),
+                Ok(Ok(value)) if attempts == 0 => return Ok(value),
+                Ok(Ok(value)) => {
+                    incidents::note_if_repeated(
+                        RETRIES_WORTH_A_WORD,
+                        "S3 fails some requests, which pass when retried",
+                    );
+                    return Ok(value);
+                }
                 Ok(Err(Failure::Lasting(error))) => return Err(error),
                 Ok(Err(Failure::Passing(cause))) => cause,
                 Err(_) => "it did not answer in time".into(),

@@ -1,3 +1,4 @@
+use futures::future::join_all;
 use reqwest::Method;
 use serde_json::json;
 
@@ -20,11 +21,6 @@ async fn node_and_analyst(site: &Site) -> (Process, Client) {
     let node = site.start(["api"]).await;
     let analyst = node.signed_in(&key);
     (node, analyst)
-}
-
-fn children(node: &Process) -> String {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", node.id())).unwrap();
-    threads.filter_map(|thread| std::fs::read_to_string(thread.unwrap().path().join("children")).ok()).collect()
 }
 
 async fn an_analyst_reads_the_lake_and_nothing_else(site: Site) {
@@ -68,7 +64,7 @@ async fn a_query_over_a_limit_is_refused_by_its_name_and_the_node_goes_on() {
     }
 
     assert_eq!(ask(&analyst, "SELECT * FROM range(100)").await.expect(200).json()["rows"][99], json!({"value": 99}));
-    assert_eq!(children(&node), "");
+    assert!(node.children().is_empty());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -76,19 +72,19 @@ async fn a_query_that_runs_too_long_is_ended() {
     let (node, analyst) = node_and_analyst(&Site::embedded().with("sql.timeout", "1s")).await;
 
     assert!(refusal(&analyst, ENDLESS, 422).await.contains("the 1s of `sql.timeout`"));
-    assert_eq!(children(&node), "");
+    assert!(node.children().is_empty());
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn while_the_desk_is_full_pastes_are_served_and_a_killed_query_frees_its_seat() {
-    let site = Site::embedded().with("sql.concurrency", 1).with("sql.timeout", "100s");
+    let site = Site::embedded().with("sql.concurrency", 1).with("sql.timeout", "100s").with("sql.queue_wait", "1s");
     let (node, analyst) = node_and_analyst(&site).await;
 
     let meanwhile = async {
-        until("the query has started", async || !children(&node).is_empty()).await;
+        until("the query has started", async || !node.children().is_empty()).await;
         assert!(ask(&analyst, "SELECT 1").await.expect(429).headers.contains_key("retry-after"));
         assert_eq!(node.read(&node.upload("still here").await.key).await, "still here");
-        let kill = format!("kill -KILL {}", children(&node));
+        let kill = format!("kill -KILL {}", node.children()[0]);
         assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     };
     let (killed, ()) = tokio::join!(ask(&analyst, ENDLESS), meanwhile);
@@ -96,4 +92,15 @@ async fn while_the_desk_is_full_pastes_are_served_and_a_killed_query_frees_its_s
     killed.expect(503);
     node.logs("SIGKILL").await;
     ask(&analyst, "SELECT 1").await.expect(200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dashboards_six_queries_wait_their_turn_in_a_bounded_queue() {
+    // A debug build takes far longer over each query.
+    let (_node, analyst) = node_and_analyst(&Site::embedded().with("sql.queue_wait", "100s")).await;
+    let statuses = async |count| join_all((0..count).map(async |_| ask(&analyst, "SELECT 1").await.status)).await;
+
+    assert_eq!(statuses(6).await, [200; 6]);
+    let crowd = statuses(60).await;
+    assert!(crowd.contains(&429) && crowd.iter().all(|status| [200, 429].contains(status)), "{crowd:?}");
 }

@@ -41,7 +41,7 @@ async fn a_cluster_runs_on_tls_sasl_and_the_aws_chain_and_tells_no_secret() {
     let without = count().fails().await;
     assert!(without.contains("credentials"), "{without}");
 
-    for text in [node.log(), site.run(["status"]).await, site.status().await.to_string()] {
+    for text in [node.log(), site.status_text().await, site.status().await.to_string()] {
         assert!(!text.contains(&secret), "a secret was told");
     }
 }

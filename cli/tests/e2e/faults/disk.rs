@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{Site, eventually, until};
 
@@ -17,11 +17,10 @@ async fn a_full_disk_refuses_uploads_harms_nothing_stored_and_is_outlived() {
     let mount = format!(r#"mkdir "$0" && mount -t tmpfs -o size={DISK_BYTES} none "$0" && exec "$@""#);
     let node = site.command(["up"]).behind(&["unshare", "-Urm", "sh", "-c", &mount, &folder]).start().await;
     let id = node.id().to_string();
-    let inside = async |words: &[&str]| -> Value {
-        let command =
-            site.command(words).behind(&["nsenter", "--user", "--mount", "--preserve-credentials", "--target", &id]);
-        serde_json::from_str(&command.succeeds().await).unwrap()
+    let inside = |words: &[&str]| {
+        site.command(words).behind(&["nsenter", "--user", "--mount", "--preserve-credentials", "--target", &id])
     };
+    let status = async || inside(&["status", "--json"]).status().await;
     let text = |number: usize| format!("{number:9} ").repeat(PASTE_BYTES / 10);
     let mut keys = Vec::new();
     for number in 0..5 {
@@ -43,11 +42,13 @@ async fn a_full_disk_refuses_uploads_harms_nothing_stored_and_is_outlived() {
         assert!(node.read(key).await == text(number), "{key}");
     }
     node.logs("will try again").await;
+    assert!(inside(&["status"]).fails().await.contains("disk is full"));
 
     std::fs::remove_file(ballast).unwrap();
     keys.push(node.upload(text(keys.len())).await.key);
-    until("the workers have caught up", async || {
-        inside(&["status", "--json"]).await["consumers"].as_array().unwrap().iter().all(|it| it["lag"] == 0)
+    until("the workers have caught up, and `status` says so", async || {
+        let status = status().await;
+        status["problems"] == json!([]) && status["consumers"].as_array().unwrap().iter().all(|it| it["lag"] == 0)
     })
     .await;
     for (number, key) in keys.iter().enumerate() {
@@ -56,6 +57,6 @@ async fn a_full_disk_refuses_uploads_harms_nothing_stored_and_is_outlived() {
     // The refused upload may be there too.
     let query =
         format!("SELECT count(*) - count(DISTINCT paste_id) AS twice, count(*) >= {} AS whole FROM pastes", keys.len());
-    assert_eq!(inside(&["sql", &query, "--format", "json"]).await, json!([{ "twice": 0, "whole": true }]));
+    assert_eq!(inside(&["sql", &query, "--format", "csv"]).succeeds().await, "twice,whole\n0,true\n");
     node.stop().await;
 }

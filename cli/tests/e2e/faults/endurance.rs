@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rand::prelude::*;
+use serde_json::Value;
 use spillway_domain::log::Topic;
 use tokio::time::sleep;
 
@@ -16,7 +17,7 @@ async fn kills_at_seeded_moments_lose_and_repeat_nothing(site: Site) {
     let services: &[&str] = if site.is_cluster() { &["api", "worker", "worker"] } else { &["up"] };
     let mut processes = Vec::new();
     for service in services {
-        processes.push(trial.site.start([service]).await);
+        processes.push(trial.start(service).await);
     }
     trial.visit(&processes[0]);
 
@@ -38,11 +39,11 @@ async fn kills_at_seeded_moments_lose_and_repeat_nothing(site: Site) {
         if victim == 0 {
             trial.leave();
         }
-        processes.remove(victim).kill();
+        trial.kill([processes.remove(victim)]).await;
         if services[victim] != "api" {
             persisted_at_last_kill = persisted(&trial).await;
         }
-        processes.insert(victim, trial.site.start([services[victim]]).await);
+        processes.insert(victim, trial.start(services[victim]).await);
         trial.visit(&processes[0]);
         trial.reach(start + round).await;
     }
@@ -70,31 +71,38 @@ async fn a_cluster_outlives_a_stalled_worker_a_killed_one_and_the_loss_of_each_s
 
     in_mid_round(&trial).await;
     stalled.signal("STOP");
-    trial.upload_over(plan.stall, plan.round).await;
+    tokio::join!(trial.upload_over(plan.stall, plan.round), trial.status_names_process(stalled.id()));
     site.drained().await;
     in_mid_round(&trial).await;
     stalled.signal("CONT");
     trial.upload(plan.round).await;
 
     in_mid_round(&trial).await;
-    killed.kill();
-    let successor = site.start(["worker"]).await;
+    trial.kill([killed]).await;
+    let successor = trial.start("worker").await;
+    site.status_clears().await;
 
     in_mid_round(&trial).await;
     stack.kill("s3").await;
+    status_shows_down(site, "blobs", "S3 is unavailable").await;
     let latecomer = site.start(["api"]).await;
     trial.upload_over(plan.s3_outage, plan.round).await;
     assert_eq!(latecomer.read(&node.upload("while S3 is away").await.key).await, "while S3 is away");
     stack.restore().await;
+    site.status_clears().await;
 
     in_mid_round(&trial).await;
     stack.kill("kafka").await;
+    status_shows_down(site, "log", "Kafka is unavailable").await;
     assert_eq!(latecomer.read(&stored.key).await, "stored before the outages");
     node.post("/", "while Kafka is away").await.expect(503);
     stack.restore().await;
+    site.status_clears().await;
+    node.logs("a store is back").await;
 
     in_mid_round(&trial).await;
     stack.kill("cassandra").await;
+    status_shows_down(site, "index", "Cassandra is unavailable").await;
     node.get(&format!("/raw/{}", stored.key)).await.expect(503);
     node.get("/readyz").await.expect(503);
     stack.restore().await;
@@ -116,11 +124,20 @@ async fn a_cluster_loses_and_repeats_nothing_behind_a_flaky_s3() {
         trial.upload(trial.plan.round).await;
         until("the pastes are stored", async || persisted(&trial).await >= trial.acknowledged()).await;
     }
+    trial.site.status_names("S3 fails some requests").await;
+    proxy.behave(Conduct::Faithful);
     trial.end(processes).await;
     for fault in [Fault::ResetBefore, Fault::ResetAfter, Fault::Unavailable, Fault::Throttled] {
         println!("{fault:?}: {} requests", proxy.count(fault));
         assert!(proxy.count(fault) > 0);
     }
+}
+
+async fn status_shows_down(site: &Site, store: &str, cause: &str) {
+    let status = site.status_names(cause).await;
+    assert_eq!(Site::store(&status, store)["state"], "down", "{status:#}");
+    let is_running = |consumer: &&Value| consumer["state"] == "running";
+    assert_eq!(status["consumers"].as_array().unwrap().iter().find(is_running), None);
 }
 
 async fn start_node_and_two_workers(trial: &Trial, site: &Site) -> [Process; 3] {

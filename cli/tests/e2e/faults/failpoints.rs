@@ -40,9 +40,10 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(site: Site) {
         until(&format!("it crashes at {point}"), has_crashed).await;
         trial.leave();
         assert!(doomed.log().contains(&format!("reached failpoint {point}")));
+        trial.status_names_process(doomed.id()).await;
     }
-    let worker = trial.site.start(["worker"]).await;
-    trial.end([node, worker]).await;
+    let (successor, worker) = tokio::join!(trial.start("api"), trial.start("worker"));
+    trial.end([node, successor, worker]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -56,6 +57,8 @@ async fn a_worker_that_wakes_from_a_stall_repeats_no_commit_and_undoes_no_erasur
     trial.visit(&node);
     trial.upload(trial.plan.round).await;
     let mut committer = stalled_at(site, Failpoint::CommitFenceChecked, "pastes").await;
+    trial.status_names_process(writer.id()).await;
+    trial.status_names_process(committer.id()).await;
 
     node.delete(&secret.paste).await.expect(204);
     site.run(["maintain"]).await;

@@ -84,6 +84,7 @@ impl Operator<'_> {
         self.trial.site.run(["maintain"]).await;
         self.stop_node().await;
         self.stop_worker().await;
+        self.trial.site.status_names("no worker is running").await;
         // A keyspace that is half loaded has no install.
         let paused = self.trial.pause_watcher().await;
         saved.put_back(&self.trial.site).await;
@@ -106,6 +107,8 @@ impl Operator<'_> {
         saved.put_back(&self.trial.site).await;
         self.trial.upload(3 * self.trial.plan.round).await;
         self.worker.iter_mut().for_each(|worker| worker.signal("CONT"));
+        self.start_all().await;
+        self.trial.site.status_names("the log went back").await;
     }
 
     /// The first replay is killed, unless it is done by then.
@@ -139,6 +142,7 @@ impl Operator<'_> {
         if let Some(stack) = self.stack {
             stack.restart_with_clock("kafka", "+3d").await;
             self.upload_and_drain().await;
+            self.trial.site.status_names("some clock is wrong").await;
             stack.kill("kafka").await;
             stack.restore().await;
         } else {
@@ -146,6 +150,7 @@ impl Operator<'_> {
             let node = self.trial.site.command(["api"]).with_clock("+3d").start().await;
             self.trial.visit(self.node.insert(node));
             self.upload_and_drain().await;
+            self.trial.site.status_names("some clock is wrong").await;
             self.stop_node().await;
         }
         assert!(self.trial.site.count("pastes WHERE date > current_date + 1").await > 0, "the clock did not jump");
@@ -159,6 +164,7 @@ impl Operator<'_> {
         let flow = *["events", "pastes"].choose(&mut self.trial.rng).unwrap();
         self.trial.site.run(["flow", "pause", flow]).await;
         self.trial.upload(self.trial.plan.round).await;
+        assert_eq!(self.trial.site.consumer(flow).await["state"], "paused");
         // A new worker sweeps at once.
         self.stop_worker().await;
         self.start_all().await;
@@ -172,7 +178,7 @@ impl Operator<'_> {
         let moment = start + self.trial.rng.random_range(1..round);
         self.trial.reach(moment).await;
         self.trial.leave();
-        self.node.take().into_iter().chain(self.worker.take()).for_each(Process::kill);
+        self.trial.kill(self.node.take().into_iter().chain(self.worker.take())).await;
     }
 
     async fn upload_and_drain(&self) {
@@ -183,10 +189,10 @@ impl Operator<'_> {
 
     async fn start_all(&mut self) {
         if self.worker.is_none() {
-            self.worker = Some(self.trial.site.start(["worker"]).await);
+            self.worker = Some(self.trial.start("worker").await);
         }
         if self.node.is_none() {
-            let node = self.trial.site.start(["api"]).await;
+            let node = self.trial.start("api").await;
             self.trial.visit(self.node.insert(node));
         }
     }

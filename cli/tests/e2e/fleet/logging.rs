@@ -44,7 +44,7 @@ async fn no_secret_reaches_the_logs_the_metrics_or_the_status(site: Site) {
     node.delete(&private).await.expect(204);
 
     let metrics = Client::new(&format!("http://{ops}")).get("/metrics").await.expect(200).text();
-    let shown = [metrics, site.status().await.to_string(), site.run(["status"]).await, whole_log(node).await].concat();
+    let shown = [metrics, site.status().await.to_string(), site.status_text().await, whole_log(node).await].concat();
     assert!(shown.contains("request_id"), "the log holds no requests, so it proves nothing");
     let login = ada.cookie.split_once('=').unwrap().1;
     let of_s3 = site.settings().s3.secret_access_key.map(|secret| secret.0);
@@ -65,7 +65,7 @@ async fn a_password_that_a_store_refuses_is_not_in_the_complaint() {
     let status = async |site: &Site| site.command(["status", "--json"]).env("RUST_LOG", EVERYTHING).finish().await;
     for outcome in futures::future::join_all(wrong.iter().map(status)).await {
         let shown = format!("{}{}", String::from_utf8_lossy(&outcome.stdout), outcome.stderr);
-        assert!(!outcome.status.success() || shown.contains(r#""cause": ""#), "nothing was refused: {shown}");
+        assert!(!outcome.status.success(), "nothing was refused: {shown}");
         assert!(!shown.contains(WRONG), "{shown}");
     }
 }

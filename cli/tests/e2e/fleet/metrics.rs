@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use futures::future::join_all;
 use serde_json::json;
 
 use super::node::Node;
@@ -14,10 +15,14 @@ query = "SELECT CAST(target AS INT) AS number FROM events WHERE kind = 'visit'"
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn promtool_accepts_the_metrics_and_they_hold_all_that_the_alerts_name() {
-    let site = Site::embedded();
+    let site = Site::embedded().with("ops.status_every", "2s");
     let node = Node::start(&site, &["up"]).await;
     let paste = node.process.upload("twelve bytes").await;
-    node.process.read(&paste.key).await;
+    until("the paste is hot", async || {
+        join_all((0..50).map(|_| node.process.read(&paste.key))).await;
+        node.metric("spillway_hot_paste_reads_per_second", &[r#"paste_id="1""#]).await.is_some()
+    })
+    .await;
     node.process.get("/readyz").await.expect(200);
     node.reports("spillway_status_up", &[], Some(1.0)).await;
     node.reports("spillway_upkeep_failures_total", &[], Some(0.0)).await;

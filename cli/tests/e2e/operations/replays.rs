@@ -21,7 +21,7 @@ async fn a_table_is_whole_right_after_a_replay_and_after_one_that_is_killed(site
         let plan = format!("{}=crash", Failpoint::ReplayFilesWritten.name());
         assert_eq!(site.command(["flow", "replay", "events"]).env(VARIABLE, plan).finish().await.status.code(), None);
         assert_eq!(counts().await, json!([{ "n": 100, "ids": 100 }]));
-        assert_eq!(site.consumer("events").await["state"], "running");
+        assert!(site.run(["flow", "list"]).await.lines().any(|it| it.starts_with("events") && it.contains("running")));
     }
 }
 

@@ -56,7 +56,7 @@ async fn a_bare_maintain_or_demo_keeps_what_the_workers_keep() {
     let server = bare.with("log.retention", "9d").start(["worker", "--only", "logs"]).await;
     let disagreements = async || bare.status().await["disagreements"].clone();
     until("they disagree", async || disagreements().await != json!([])).await;
-    assert!(bare.run(["status"]).await.contains("workers disagree on `log.retention` (30d, 9d), and 30d holds"));
+    assert!(bare.status_text().await.contains("workers disagree on `log.retention` (30d, 9d), and 30d holds"));
     server.stop().await;
     let server = bare.with("log.retention", "9d").start(["worker"]).await;
     until("it has taken their place", async || disagreements().await == json!([])).await;
@@ -126,7 +126,7 @@ async fn a_backlog_past_its_limit_fails_a_flow_or_holds_producers_back(site: Sit
     let app = producer(&site, &node).await;
     // An event is some 60 bytes.
     post_visits(&app, 250).await;
-    assert!(site.run(["status"]).await.contains("copy: its backlog is about"));
+    assert!(site.status_text().await.contains("`copy`: its backlog is about"));
     assert_eq!(site.consumer("copy").await["state"], "paused");
 
     post_visits(&app, 250).await;

@@ -37,8 +37,8 @@ async fn status_names_the_setting_that_a_proxy_is_missing_from() {
     let site = Site::embedded();
     let node = site.start(["api"]).await;
     node.get("/healthz").await.expect(200);
-    assert!(!site.run(["status"]).await.contains("trusted_proxies"));
+    assert!(!site.status_text().await.contains("trusted_proxies"));
     Reply::to(node.request(Method::GET, "/").header("x-forwarded-for", "203.0.113.7")).await.unwrap();
     let warning = "a proxy at 127.0.0.1 that is not in `trusted_proxies`";
-    until("status warns", async || site.run(["status"]).await.contains(warning)).await;
+    until("status warns", async || site.status_text().await.contains(warning)).await;
 }

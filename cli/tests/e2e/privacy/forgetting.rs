@@ -120,7 +120,7 @@ async fn the_workers_forget_by_themselves_and_status_shows_when_they_are_late() 
     site.run(["maintain"]).await;
     site.run(["forget", "--user-id", CUSTOMER, "--yes"]).await;
     until("it is overdue", async || site.status().await["overdue_erasures"] == 1).await;
-    assert!(site.run(["status"]).await.contains("Erasures overdue: 1"));
+    assert!(site.refuses(["status"]).await.contains("erasures are overdue, past `pastes.erase_within`: 1"));
 
     let worker = site.start(["worker"]).await;
     until("it is done", async || site.status().await["users_to_forget"] == 0).await;

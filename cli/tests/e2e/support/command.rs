@@ -5,6 +5,7 @@ use std::fs::File;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::Process;
@@ -40,6 +41,11 @@ impl Command {
         self
     }
 
+    /// So that a fault which takes memory or time without bound ends this process, and not the machine.
+    pub fn capped(self) -> Self {
+        self.behind(&["prlimit", "--data=4294967296", "--cpu=300", "--core=0"])
+    }
+
     /// Runs it with a clock that is off by so much, such as `+3d`. librdkafka cannot run so: its timed waits never end.
     pub fn with_clock(self, offset: &str) -> Self {
         faketime(offset).into_iter().fold(self, |command, (name, value)| command.env(name, value))
@@ -72,6 +78,15 @@ impl Command {
         let outcome = process.finish().await;
         assert!(matches!(outcome.status.code(), Some(1 | 2)), "a command ended with {}", outcome.status);
         outcome.stderr
+    }
+
+    /// For `status --json`, whose exit code must say whether it has problems.
+    pub async fn status(self) -> Value {
+        let Outcome { status, stdout, stderr } = self.finish().await;
+        let printed: Value = serde_json::from_slice(&stdout).unwrap_or_else(|_| panic!("`status` said {stderr}"));
+        let has_problems = printed["problems"].as_array().is_some_and(|problems| !problems.is_empty());
+        assert_eq!(status.code(), Some(has_problems.into()), "{printed:#}");
+        printed
     }
 
     /// Starts a service. `up` and `api` get a free port unless they name one, and are ready when this returns.

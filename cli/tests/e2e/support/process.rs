@@ -65,6 +65,18 @@ impl Process {
         status.is_ok_and(|status| status.contains("State:\tT"))
     }
 
+    pub fn peak_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+        kib.unwrap().parse::<u64>().unwrap() >> 10
+    }
+
+    pub fn children(&self) -> Vec<u32> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
+        let ids = threads.filter_map(|thread| std::fs::read_to_string(thread.unwrap().path().join("children")).ok());
+        ids.collect::<String>().split_whitespace().map(|id| id.parse().unwrap()).collect()
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }

@@ -14,11 +14,13 @@ use spillway_domain::link_key::LinkCipher;
 use spillway_domain::settings::{Profile, Settings};
 use tempfile::TempDir;
 
-use super::{Command, PATIENCE, Process, Stack, within};
+use super::{Command, PATIENCE, Process, Stack, eventually, within};
 
 /// Names another build of the binary, such as a release for a long run.
 const BINARY_VARIABLE: &str = "SPILLWAY_TEST_BINARY";
 const PYTHON_VARIABLE: &str = "SPILLWAY_TEST_PYTHON";
+/// How soon `status` must be able to name a fault.
+const NAMED_WITHIN: Duration = Duration::from_secs(30);
 
 /// A clone is the same install, and may be given other settings.
 #[derive(Clone)]
@@ -152,7 +154,34 @@ impl Site {
     }
 
     pub async fn status(&self) -> Value {
-        serde_json::from_str(&self.run(["status", "--json"]).await).unwrap()
+        self.command(["status", "--json"]).status().await
+    }
+
+    /// All that `status` prints, its problems included.
+    pub async fn status_text(&self) -> String {
+        let outcome = self.command(["status"]).finish().await;
+        String::from_utf8(outcome.stdout).unwrap() + &outcome.stderr
+    }
+
+    /// Waits until a problem or a warning of `status` has these words.
+    pub async fn status_names(&self, fault: &str) -> Value {
+        within(NAMED_WITHIN, &format!("`status` says {fault:?}"), async || {
+            let status = self.status().await;
+            if alarms(&status).any(|line| line.contains(fault)) { Ok(status) } else { Err(format!("{status:#}")) }
+        })
+        .await
+    }
+
+    pub async fn status_clears(&self) {
+        eventually("`status` has no problem or warning", async || {
+            alarms(&self.status().await).next().map_or(Ok(()), |line| Err(line.to_owned()))
+        })
+        .await;
+    }
+
+    /// One store's entry in a status.
+    pub fn store<'a>(status: &'a Value, name: &str) -> &'a Value {
+        status["stores"].as_array().unwrap().iter().find(|store| store["name"] == name).unwrap()
     }
 
     /// One consumer's entry in the status.
@@ -170,7 +199,8 @@ impl Site {
     pub async fn drained_within(&self, limit: Duration) {
         within(limit, "no consumer lags", async || {
             let status = self.status().await;
-            let is_drained = status["consumers"].as_array().unwrap().iter().all(|consumer| consumer["lag"] == 0);
+            let consumers = status["consumers"].as_array().unwrap();
+            let is_drained = !consumers.is_empty() && consumers.iter().all(|consumer| consumer["lag"] == 0);
             is_drained.then_some(()).ok_or(format!("{status:#}"))
         })
         .await;
@@ -187,6 +217,10 @@ impl Site {
             .env("SITE", serde_json::to_string(&self.settings()).unwrap());
         serde_json::from_str(&command.succeeds().await).unwrap()
     }
+}
+
+fn alarms(status: &Value) -> impl Iterator<Item = &str> {
+    ["problems", "warnings"].into_iter().flat_map(|list| status[list].as_array().unwrap()).filter_map(Value::as_str)
 }
 
 /// What the stores keep a paste under, given the key in its link.

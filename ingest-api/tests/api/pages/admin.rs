@@ -5,8 +5,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use spillway_domain::accounts::Role;
 use spillway_domain::lakeside::analyst::{Analyst, Column, Format, Preview, Query, QueryError, Table, TableAccess};
-use spillway_domain::lakeside::console::{Console, ConsoleError, ConsumerStatus, Rejected, Status, TopicStatus};
+use spillway_domain::lakeside::console::{
+    Console, ConsoleError, ConsumerStatus, HotPaste, Rejected, Status, TopicStatus,
+};
 use spillway_domain::log::Topic;
+use spillway_domain::time;
 
 use super::{Browser, MARKUP, assert_has, assert_markup_is_text, between};
 use crate::app::{TestApp, eventually};
@@ -61,11 +64,10 @@ async fn a_query_downloads_as_a_file_and_a_bad_one_comes_back_with_its_cause() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_pipeline_page_says_when_no_worker_runs_and_why_an_order_was_refused() {
+async fn the_pipeline_page_says_why_an_order_was_refused() {
     let app = TestApp::start().await;
     let page = Browser::logged_in(&app, Role::Admin).await.submit("/pipeline/nope/pause", &[]).await.is(400).text();
     assert_has(&page, "There is no flow <code>nope</code>.");
-    assert_has(&page, "No worker is running");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -90,10 +92,10 @@ impl Console for Spike {
     async fn status(&self) -> Result<Status, ConsoleError> {
         let appended = Some(self.0.elapsed().as_millis() as i64);
         let flow = ConsumerStatus {
-            since: None,
             name: "events".into(),
             topic: Topic::Events,
             state: "running",
+            since: None,
             lag: Some(12_345),
             unread_fill: None,
             lag_seconds: Some(8.2),
@@ -109,7 +111,16 @@ impl Console for Spike {
             tuning: None,
         };
         let topics = vec![TopicStatus { name: Topic::Events, partitions: Some(1), appended }];
-        Ok(Status { topics, consumers: vec![flow], workers: 2, ..Status::default() })
+        let hot = HotPaste {
+            paste_id: 4711,
+            key: None,
+            reads_per_second: 1000.0,
+            size: 5,
+            created_at: time::now(),
+            owner: Some(MARKUP.into()),
+        };
+        let problems = vec!["no worker runs `logs`".into(), MARKUP.into()];
+        Ok(Status { problems, hottest: vec![hot], topics, consumers: vec![flow], workers: 2, ..Status::default() })
     }
 
     async fn recent_rejects(&self, _: usize) -> Result<Vec<Rejected>, ConsoleError> {
@@ -130,13 +141,15 @@ impl Console for Spike {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_pipeline_page_shows_a_spikes_rate_its_backlog_and_its_rejects() {
+async fn the_pipeline_page_shows_a_spikes_rate_backlog_rejects_problems_and_hot_paste() {
     let app = TestApp::builder().console(Arc::new(Spike(Instant::now()))).start().await;
     let admin = Browser::logged_in(&app, Role::Admin).await;
     let page = admin.page("/pipeline").await;
     for figure in ["12,345", "8 s behind", "Full: holding back", "3 pauses", ">77<", r#"class="rate">–"#] {
         assert_has(&page, figure);
     }
+    assert_has(&page, "No worker runs <code>logs</code>");
+    assert_has(between(&page, "Hottest pastes", "</table>"), ">4711<");
     assert_markup_is_text(&page);
     eventually("the page shows the rate", async || admin.page("/pipeline").await.contains(r#"class="rate">1k<"#)).await;
 }

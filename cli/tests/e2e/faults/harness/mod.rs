@@ -1,5 +1,6 @@
 //! A trial: clients write to a site and keep a history of what it acknowledged, a SQL reader watches the lake, and a
-//! story breaks things. At the end the stores are audited against the history.
+//! story breaks things. `status` must name each fault, and clear by the end, when the stores are audited against the
+//! history.
 //!
 //! The seed fixes what each client does and when each fault is dealt. It cannot fix how processes interleave.
 
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use rand::prelude::*;
 use spillway_domain::Stores;
+use spillway_domain::index::Shelf;
 use spillway_domain::log::Topic;
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 use tokio::task::JoinSet;
@@ -75,6 +77,29 @@ impl Trial {
         }
         tasks.spawn(watcher::run(site.clone(), board.clone()));
         Self { stores: site.stores().await, site, plan, rng, board, tasks, begun: Instant::now() }
+    }
+
+    /// Returns once `status` knows of it.
+    pub async fn start(&self, service: &str) -> Process {
+        let process = self.site.start([service]).await;
+        let notice = format!(r#""pid":{},"#, process.id());
+        let notices = async || self.stores.index.all(Shelf::Notices).await.unwrap_or_default();
+        until("it has announced itself", async || notices().await.iter().any(|(_, it)| it.contains(&notice))).await;
+        process
+    }
+
+    /// SIGKILL for all at once, of which `status` must then tell.
+    pub async fn kill(&self, processes: impl IntoIterator<Item = Process>) {
+        let processes = Vec::from_iter(processes);
+        let ids: Vec<u32> = processes.iter().map(Process::id).collect();
+        processes.into_iter().for_each(Process::kill);
+        for id in ids {
+            self.status_names_process(id).await;
+        }
+    }
+
+    pub async fn status_names_process(&self, id: u32) {
+        self.site.status_names(&format!("(process {id} on")).await;
     }
 
     /// Sends the clients to this node.
@@ -152,8 +177,12 @@ impl Trial {
         self.stores.log.append(Topic::Events, "not Avro".into()).await.unwrap();
     }
 
-    /// Waits for the running workers to store everything unaided, stops all `processes`, and audits the stores.
+    /// Waits for the running workers to store everything unaided and for `status` to clear, stops all `processes`, and
+    /// audits the stores.
     pub async fn end(self, processes: impl IntoIterator<Item = Process>) {
+        self.leave();
+        self.site.drained_within(self.plan.drain_within).await;
+        self.site.status_clears().await;
         let findings = self.audit(processes).await;
         assert!(findings.is_empty(), "{} findings: {:#?}", findings.len(), &findings[..findings.len().min(20)]);
     }

@@ -1,0 +1,246 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use futures::TryStreamExt;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde_json::{Value, json};
+use spillway_domain::log::Topic;
+
+use super::{apply, post_logs, start_with_producer};
+use crate::support::{Client, Process, Site, bucket, until};
+
+const COMMITS: u64 = 3;
+const LINES: u64 = 10 * COMMITS;
+
+async fn post_ten(producer: &Client) {
+    post_logs(producer, (0..10).map(|number| json!({ "message": format!("line {number}") }))).await;
+}
+
+/// `logs` and its flow `copy` have a file from each of a few commits, and a paste has been read. Nothing runs.
+async fn filled(site: Site) -> (Site, String) {
+    apply(&site, [("copy", "SELECT date, message FROM logs")]).await;
+    let (node, producer) = start_with_producer(&site, "api").await;
+    let key = node.upload("kept").await.key;
+    node.read(&key).await;
+    let worker = site.start(["worker", "--only", "paste-writer,pastes,events,logs,copy"]).await;
+    for _ in 0..COMMITS {
+        post_ten(&producer).await;
+        site.drained().await;
+    }
+    tokio::join!(node.stop(), worker.stop());
+    (site, key)
+}
+
+/// In order of their names.
+fn files(folder: &Path, ending: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut found: Vec<PathBuf> =
+        entries.flat_map(|path| if path.is_dir() { files(&path, ending) } else { vec![path] }).collect();
+    found.retain(|path| path.to_str().unwrap().ends_with(ending));
+    found.sort();
+    found
+}
+
+fn commits(site: &Site, table: &str) -> Vec<PathBuf> {
+    files(&site.path("data/lake").join(table).join("_delta_log"), ".json")
+}
+
+fn data_files(site: &Site, table: &str) -> Vec<PathBuf> {
+    let mut found = files(&site.path("data/lake").join(table), ".parquet");
+    found.retain(|path| !path.parent().unwrap().ends_with("_delta_log"));
+    found
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Harm {
+    Truncated,
+    Emptied,
+    Deleted,
+    Scrambled,
+}
+
+impl Harm {
+    /// Returns the file's name.
+    fn to(self, file: &Path) -> String {
+        let mut bytes = fs::read(file).unwrap();
+        // A snapshot or a backup may have a link to the same file.
+        fs::remove_file(file).unwrap();
+        match self {
+            Self::Truncated => bytes.truncate(bytes.len() - 20),
+            Self::Emptied => bytes.clear(),
+            Self::Scrambled => bytes[4..200].fill(0xff),
+            Self::Deleted => {}
+        }
+        if !matches!(self, Self::Deleted) {
+            fs::write(file, bytes).unwrap();
+        }
+        file.file_name().unwrap().to_str().unwrap().to_owned()
+    }
+}
+
+async fn assert_whole(site: &Site, table: &str, rows: u64) {
+    let counts = site.sql(&format!("SELECT count(*) AS n, count(DISTINCT log_offset) AS places FROM {table}")).await;
+    assert_eq!(counts, json!([{ "n": rows, "places": rows }]), "{table}");
+}
+
+/// The faults that `check` lists, which must be a reason for it to fail.
+async fn faults(site: &Site, flags: &[&str]) -> String {
+    let outcome = site.command(["check"]).args(flags).capped().finish().await;
+    assert_eq!(outcome.status.code(), Some(1), "{}", outcome.stderr);
+    String::from_utf8(outcome.stdout).unwrap()
+}
+
+async fn start(site: &Site) -> (Process, Client) {
+    start_with_producer(site, "up").await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_truncated_commit_stops_its_own_table_alone_and_is_repaired_beside_live_traffic() {
+    let (site, key) = filled(Site::embedded()).await;
+    let name = Harm::Truncated.to(commits(&site, "logs").last().unwrap());
+
+    let (node, producer) = start(&site).await;
+    assert_eq!(node.read(&key).await, "kept");
+    post_ten(&producer).await;
+    until("other tables go on", async || site.count("events").await == 2 && site.count("copy").await == LINES + 10)
+        .await;
+    assert!(site.refuses(["sql", "SELECT count(*) FROM logs"]).await.contains(&name));
+    let analyst = node.signed_in(&site.add_user("ana", "analyst").await);
+    let reply = analyst.post_json("/api/v1/sql", &json!({ "query": "SELECT * FROM logs" })).await.expect(500);
+    assert!(reply.text().contains("`logs` is damaged"), "{}", reply.text());
+    assert_eq!(Site::store(&site.status_names(&name).await, "lake")["state"], "damaged");
+    assert_eq!(site.consumer("logs").await["state"], "failed");
+    assert!(faults(&site, &[]).await.contains(&format!("logs/_delta_log/{name} cannot be read")));
+
+    assert!(site.run(["check", "--repair"]).await.contains("Repaired: 1."));
+    site.drained().await;
+    assert_whole(&site, "logs", LINES + 10).await;
+    site.run(["check"]).await;
+    until("`status` has no problem", async || site.status().await["problems"] == json!([])).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn any_harm_to_any_file_of_a_flows_table_is_found_and_repaired() {
+    let (original, _) = filled(Site::embedded()).await;
+    type Choice = fn(&Site, &str) -> PathBuf;
+    let first_commit: Choice = |site, table| commits(site, table).remove(0);
+    let middle_commit: Choice = |site, table| commits(site, table).into_iter().nth_back(1).unwrap();
+    let last_commit: Choice = |site, table| commits(site, table).pop().unwrap();
+    let data_file: Choice = |site, table| data_files(site, table).remove(1);
+    for (table, harm, choose) in [
+        ("logs", Harm::Truncated, first_commit),
+        ("copy", Harm::Deleted, first_commit),
+        ("copy", Harm::Truncated, middle_commit),
+        ("logs", Harm::Deleted, middle_commit),
+        ("logs", Harm::Emptied, last_commit),
+        ("logs", Harm::Deleted, data_file),
+        ("copy", Harm::Truncated, data_file),
+        ("copy", Harm::Scrambled, data_file),
+    ] {
+        let site = Site::embedded();
+        site.program("cp").args(["--archive".into(), original.path("data"), site.path("data")]).succeeds().await;
+        let name = harm.to(&choose(&site, table));
+        println!("{harm:?}: {name} of {table}");
+
+        let query = format!("SELECT max(message) FROM {table}");
+        assert!(site.refuses(["sql", &query]).await.contains(&name));
+        assert!(faults(&site, &["--only", table]).await.contains(&name));
+        site.run(["check", "--repair", "--only", table]).await;
+        assert_whole(&site, table, LINES).await;
+        site.run(["maintain"]).await;
+        assert_whole(&site, table, LINES).await;
+    }
+}
+
+on_both_profiles!(a_missing_parquet_file_is_named_by_sql_and_status_and_rebuilt_by_a_replay);
+
+async fn a_missing_parquet_file_is_named_by_sql_and_status_and_rebuilt_by_a_replay(site: Site) {
+    let (site, _) = filled(site).await;
+    let name = if site.is_cluster() {
+        let lake = bucket(&site.settings().s3, &site.settings().s3.lake_bucket);
+        let listed: Vec<_> = lake.list(Some(&"logs".into())).try_collect().await.unwrap();
+        let file = listed.into_iter().rfind(|it| it.location.as_ref().contains("date=")).unwrap();
+        lake.delete(&file.location).await.unwrap();
+        file.location.filename().unwrap().to_owned()
+    } else {
+        Harm::Deleted.to(&data_files(&site, "logs")[0])
+    };
+
+    let refusal = site.refuses(["sql", "SELECT max(message) FROM logs"]).await;
+    assert!(refusal.contains(&name) && refusal.contains("spillway check --repair"), "{refusal}");
+    site.status_names(&name).await;
+    site.run(["flow", "replay", "logs"]).await;
+    assert_whole(&site, "logs", LINES).await;
+    site.run(["check"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rows_that_the_log_no_longer_holds_are_given_up_only_on_request_and_with_a_note() {
+    let (site, _) = filled(Site::embedded()).await;
+    site.stores().await.log.trim(Topic::Logs, &[(0, LINES as i64)].into()).await.unwrap();
+    let name = Harm::Deleted.to(&data_files(&site, "logs")[0]);
+
+    assert!(faults(&site, &["--repair"]).await.contains("--accept-loss"));
+    assert!(site.refuses(["sql", "SELECT max(message) FROM logs"]).await.contains(&name));
+
+    site.run(["check", "--repair", "--accept-loss"]).await;
+    assert_whole(&site, "logs", LINES - 10).await;
+    assert_eq!(site.count(&format!("rejected WHERE flow = 'logs' AND cause LIKE '%{name}%'")).await, 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_statistics_are_counted_again_from_the_events() {
+    let (site, _) = filled(Site::embedded()).await;
+    site.run(["maintain"]).await;
+    for file in data_files(&site, "paste_stats") {
+        Harm::Truncated.to(&file);
+    }
+    site.run(["check", "--repair"]).await;
+    assert_eq!(site.sql("SELECT sum(reads) AS n FROM paste_stats").await, json!([{ "n": 1 }]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn pastes_are_served_and_stored_when_every_file_of_the_lake_is_damaged() {
+    let (site, key) = filled(Site::embedded()).await;
+    for file in files(&site.path("data/lake"), "") {
+        Harm::Emptied.to(&file);
+    }
+    let (node, _) = start(&site).await;
+    assert_eq!(node.read(&key).await, "kept");
+    assert_eq!(node.read(&node.upload("new").await.key).await, "new");
+    until("it is stored", async || site.consumer("paste-writer").await["lag"] == 0).await;
+    site.status_names("damaged").await;
+    node.get("/readyz").await.expect(200);
+    node.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lost_bodies_are_named_by_check_and_backup_and_stored_again_while_the_log_has_them() {
+    let site = Site::embedded();
+    let node = site.start(["api"]).await;
+    let body_of = |text: &str| {
+        files(&site.path("data/blobs"), "").into_iter().find(|it| fs::read(it).unwrap() == text.as_bytes()).unwrap()
+    };
+    let trimmed = node.upload("no longer in the log").await;
+    site.run(["maintain"]).await;
+    let (missing, damaged) = ("missing, and in the log", "damaged, and still in the log");
+    let logged = [node.upload(missing).await, node.upload(damaged).await];
+    let worker = site.start(["worker", "--only", "paste-writer"]).await;
+    until("they are stored", async || site.consumer("paste-writer").await["lag"] == 0).await;
+    worker.stop().await;
+    Harm::Deleted.to(&body_of("no longer in the log"));
+    Harm::Deleted.to(&body_of(missing));
+    Harm::Truncated.to(&body_of(damaged));
+
+    let refusal = site.refuses(["backup", "copy"]).await;
+    assert!(refusal.contains("3 in all") && refusal.contains("the body of paste 1 is missing"), "{refusal}");
+    node.get(&format!("/raw/{}", trimmed.key)).await.expect(500);
+    let found: Value = serde_json::from_str(&faults(&site, &["--repair", "--json"]).await).unwrap();
+    assert_eq!((&found["repaired"], &found["unrepaired"]), (&json!(2), &json!(1)), "{found}");
+
+    site.run(["maintain"]).await;
+    assert_eq!([node.read(&logged[0].key).await, node.read(&logged[1].key).await], [missing, damaged]);
+    site.run(["check", "--repair", "--accept-loss"]).await;
+    node.get(&format!("/raw/{}", trimmed.key)).await.expect(404);
+    site.run(["backup", "second-copy"]).await;
+}

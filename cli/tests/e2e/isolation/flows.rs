@@ -1,0 +1,104 @@
+use serde_json::{Value, json};
+use spillway_domain::log::{Topic, flow_group};
+
+use super::{apply, post_logs, start_with_producer};
+use crate::support::{Site, until};
+
+const SERIES: &str = "SELECT date, unnest(generate_series(1, json_get_int(fields, 'n'))) AS i FROM logs";
+const DISTANCE: &str = "SELECT date, levenshtein(message, reverse(message)) AS distance FROM logs";
+
+async fn rejects(site: &Site) -> Vec<Value> {
+    site.sql("SELECT flow, log_offset, cause FROM rejected ORDER BY 1, 2").await.as_array().unwrap().clone()
+}
+
+#[track_caller]
+fn assert_rejected(reject: &Value, flow: &str, offset: u64, limit: &str) {
+    assert_eq!((&reject["flow"], &reject["log_offset"]), (&json!(flow), &json!(offset)));
+    assert!(reject["cause"].as_str().unwrap().contains(limit), "{reject}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_record_that_needs_too_much_memory_is_rejected_and_the_rest_land() {
+    let site = Site::embedded();
+    apply(&site, [("series", SERIES), ("repeated", "SELECT date, md5(repeat(message, 1000000)) AS sum FROM logs")])
+        .await;
+    let (node, producer) = start_with_producer(&site, "up").await;
+    let line = |message: &str, n: u64| json!({ "message": message, "n": n });
+
+    post_logs(&producer, [line("a", 2), line("a", 100_000_000_000), line(&"b".repeat(2000), 3), line("c", 4)]).await;
+    site.drained().await;
+
+    let [repeated, series] = &rejects(&site).await[..] else { panic!("each flow rejects one record") };
+    assert_rejected(repeated, "repeated", 2, "`flows.memory`");
+    assert_rejected(series, "series", 1, "`flows.memory`");
+    assert_eq!((site.count("series").await, site.count("repeated").await, site.count("logs").await), (9, 3, 4));
+    assert!(node.peak_mib() < 512, "the node took {} MiB", node.peak_mib());
+    node.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_record_that_takes_too_long_holds_up_no_other_consumer_nor_a_stop_and_is_rejected() {
+    let site = Site::embedded();
+    apply(&site, [("one", DISTANCE), ("other", DISTANCE), ("plain", "SELECT date FROM logs")]).await;
+    let (node, producer) =
+        start_with_producer(&site.with("flows.timeout", "100s").with("drain_within", "2s"), "up").await;
+
+    let long = "ab".repeat(500_000);
+    post_logs(&producer, ["ab", &long, "abc"].map(|message| json!({ "message": message }))).await;
+    until("the plain flow has stored it", async || site.count("plain").await == 3).await;
+    node.upload("stored meanwhile").await;
+    until("the paste is stored", async || site.consumer("paste-writer").await["lag"] == 0).await;
+    assert!(site.consumer("one").await["lag"] != 0);
+    let runners = node.children();
+    node.stop().await;
+    let is_running = |id: &u32| std::fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|line| !line.is_empty());
+    until("its children have ended", async || !runners.iter().any(is_running)).await;
+
+    let _node = site.with("flows.timeout", "2s").command(["up"]).capped().start().await;
+    site.drained().await;
+    let [one, other] = &rejects(&site).await[..] else { panic!("each flow rejects one record") };
+    assert_rejected(one, "one", 1, "`flows.timeout`");
+    assert_rejected(other, "other", 1, "`flows.timeout`");
+    assert_eq!(site.sql("SELECT distance FROM one ORDER BY 1").await, json!([{ "distance": 2 }, { "distance": 2 }]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_runner_that_is_killed_from_outside_costs_no_record() {
+    let site = Site::embedded();
+    apply(&site, [("slow", DISTANCE)]).await;
+    let (node, producer) = start_with_producer(&site.with("flows.timeout", "1000s"), "up").await;
+    post_logs(&producer, [json!({ "message": "ab" })]).await;
+    site.drained().await;
+
+    post_logs(&producer, [json!({ "message": "ab".repeat(2000) })]).await;
+    site.program("sh").args(["-c", &format!("kill -KILL {}", node.children()[0])]).succeeds().await;
+    site.drained().await;
+
+    assert_eq!((site.count("slow").await, site.count("rejected").await), (2, 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn many_flows_share_one_bound_on_memory() {
+    const FLOWS: usize = 100;
+    const LINES: u64 = 60;
+    // Each flow would otherwise hold all of the backlog, which is 6 MB, in its queue and again in its open file.
+    let site = Site::embedded().with("flows.total_bytes", "128MiB");
+    apply(&site, (0..FLOWS).map(|number| (format!("f{number}"), "SELECT date, length(message) AS n FROM logs"))).await;
+    let (node, producer) = start_with_producer(&site, "api").await;
+    for _ in 0..LINES / 10 {
+        post_logs(&producer, vec![json!({ "message": "x".repeat(100_000) }); 10]).await;
+    }
+    node.stop().await;
+
+    let worker = site.command(["worker"]).capped().start().await;
+    let (log, group) = (site.stores().await.log, |number| flow_group(&format!("f{number}")));
+    for number in 0..FLOWS {
+        let stored = async || log.committed(Topic::Logs, &group(number)).await.unwrap().get(&0).map(|it| it.offset);
+        until("the flow has caught up", async || stored().await == Some(LINES as i64)).await;
+    }
+
+    assert_eq!(site.count("f99").await, LINES);
+    assert!(worker.children().len() <= site.settings().flows.processes.get());
+    println!("peak {}", worker.peak_mib());
+    assert!(worker.peak_mib() < 700, "the worker took {} MiB", worker.peak_mib());
+}

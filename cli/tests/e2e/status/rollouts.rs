@@ -1,0 +1,55 @@
+//! What a process does when it is started with settings that cannot work, or while a store is away.
+
+use futures::future::join_all;
+use tokio::net::TcpSocket;
+
+use crate::support::{Client, Site, free_address};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_logs_what_it_is_and_answers_health_checks() {
+    let (site, ops) = (Site::embedded(), free_address());
+    let worker = site.with("ops.listen", ops).start(["worker"]).await;
+    worker.logs("the worker is starting").await;
+
+    for path in ["/healthz", "/readyz"] {
+        Client::new(&format!("http://{ops}")).get(path).await.expect(200);
+    }
+    let log = worker.log();
+    let first = log.lines().find(|line| line.contains("Spillway is starting")).unwrap();
+    for fact in [env!("CARGO_PKG_VERSION"), "embedded", site.path("data").to_str().unwrap()] {
+        assert!(first.contains(fact), "{first} lacks {fact}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_store_that_says_no_stops_the_start_and_one_that_is_down_does_not() {
+    let site = Site::cluster().await;
+    let wrong_secret = site.with("s3.secret_access_key", "wrong");
+    for (wrong, cause) in [
+        (&wrong_secret, "SignatureDoesNotMatch"),
+        (&site.with("s3.pastes_bucket", "absent"), "absent"),
+        (&site.with("s3.lake_bucket", "absent"), "absent"),
+        (&site.with("kafka.prefix", "absent-"), "absent-"),
+    ] {
+        let (node, worker) = tokio::join!(wrong.refuses(["api", "--listen", "127.0.0.1:0"]), wrong.refuses(["worker"]));
+        assert!(node.contains(cause) && worker.contains(cause), "{node}\n{worker}");
+    }
+    assert_eq!(Site::store(&wrong_secret.status().await, "blobs")["state"], "refusing");
+
+    // Bound but not listening, so that the port is ours and refuses every connection.
+    let closed = TcpSocket::new_v4().unwrap();
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let nowhere = closed.local_addr().unwrap();
+    let node = site.with("s3.endpoint", format!("http://{nowhere}")).start(["api"]).await;
+    node.get("/readyz").await.expect(200);
+    let status = site.status_names(&format!("(process {} on", node.id())).await;
+    let blobs = Site::store(&status, "blobs");
+    assert!(blobs["state"] == "degraded" && blobs["since"].is_string(), "{blobs}");
+
+    // Each must end with the code of its problem, where a crash in the exit would give a signal.
+    let without_kafka = site.with("kafka.brokers", nowhere.to_string());
+    for status in join_all((0..16).map(|_| without_kafka.status())).await {
+        assert_eq!(Site::store(&status, "log")["state"], "down");
+    }
+}

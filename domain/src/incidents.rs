@@ -1,0 +1,42 @@
+//! Faults that this process has ridden out. Each is logged, and `status` warns of it until half a minute has passed
+//! without it. Like the log and the metrics, the list is the whole process's.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const KEEP: Duration = Duration::from_secs(30);
+
+static INCIDENTS: Mutex<BTreeMap<String, Incident>> = Mutex::new(BTreeMap::new());
+
+struct Incident {
+    last_at: Instant,
+    /// How often it must yet happen to be worth a word.
+    tolerated: u32,
+}
+
+pub fn note(line: impl Into<String>) {
+    note_if_repeated(1, line);
+}
+
+/// For what is normal now and then: it counts once it has happened so many times, with no long gap between.
+pub fn note_if_repeated(times: u32, line: impl Into<String>) {
+    let (line, last_at, mut incidents) = (line.into(), Instant::now(), current());
+    let before = incidents.get(&line).map_or(times, |incident| incident.tolerated);
+    if before == 1 {
+        tracing::warn!("{line}");
+    }
+    incidents.insert(line, Incident { last_at, tolerated: before.saturating_sub(1) });
+}
+
+pub fn recent() -> Vec<String> {
+    current().iter().filter(|(_, incident)| incident.tolerated == 0).map(|(line, _)| line.clone()).collect()
+}
+
+fn current() -> MutexGuard<'static, BTreeMap<String, Incident>> {
+    let mut incidents = INCIDENTS.lock().unwrap_or_else(PoisonError::into_inner);
+    incidents.retain(|_, incident| incident.last_at.elapsed() < KEEP);
+    incidents
+}
