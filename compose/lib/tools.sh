@@ -18,7 +18,7 @@ install_test_tools() {
   need curl curl
   need pastebinit pastebinit
   need faketime faketime
-  [ -x /usr/bin/time ] || apt_install time
+  [[ -x /usr/bin/time ]] || apt_install time || die "GNU time is missing; on Debian or Ubuntu: sudo apt-get install time"
   need xz xz-utils
   need_daemon haproxy haproxy
   install_postgres
