@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use super::input::Input;
 use super::lookups::{LookupCache, LookupTables};
 use super::plan::{Plan, Refusal, Selection, Source, size_of_rows};
-use super::runners::{RemotePlan, Runners};
+use super::runners::{RemotePlan, Runners, Slot};
 use super::slices::{Slices, Stride};
 use super::stateless::SOURCE_ROW;
 use super::statement::{Parameters, tables_of};
@@ -160,6 +160,11 @@ impl FlowQuery {
     /// Every record that is run ends up in the rows, filtered out, or in the rejects. Finding a failing row is slow, so this gives
     /// up once they are a flood.
     pub async fn run(&self, incarnation: &str, records: &[Record], max_rejects: u64) -> LakeResult<Output> {
+        // Taken first, so that no flow holds decoded rows while it waits for a runner.
+        let mut slot = match &self.engine {
+            Engine::InProcess(_) => None,
+            Engine::InRunners(plan) => Some(plan.reserve().await),
+        };
         let mut read = self.input.read(incarnation, records)?;
         read.rows = self.mask.apply(&read.rows, &Subject::of_topic(self.topic()))?.unwrap_or(read.rows);
         let mut output = Output::default();
@@ -186,10 +191,10 @@ impl FlowQuery {
                 break;
             }
             let (input, started) = (read.rows.slice(slice.start, slice.len()), Instant::now());
-            let mut selection = self.select(&input, max_bytes).await?;
+            let mut selection = self.select(slot.take(), &input, max_bytes).await?;
             if let (Err(Refusal::TooLarge), 1, Some(share)) = (&selection, slice.len(), &self.share) {
                 output.oversize_turn = Some(share.await_turn().await);
-                selection = self.select(&input, MAX_OUTPUT_BYTES).await?;
+                selection = self.select(None, &input, MAX_OUTPUT_BYTES).await?;
             }
             match selection {
                 Ok(rows) => {
@@ -214,10 +219,10 @@ impl FlowQuery {
     }
 
     /// An error is no fault of these rows.
-    async fn select(&self, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
+    async fn select(&self, slot: Option<Slot<'_>>, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
         let selection = match &self.engine {
             Engine::InProcess(plan) => plan.select(rows, max_bytes).await,
-            Engine::InRunners(plan) => plan.select(rows, max_bytes).await?,
+            Engine::InRunners(plan) => plan.select(slot, rows, max_bytes).await?,
         };
         let fit_to_table =
             |results: &RecordBatch| self.fit_to_table(results, rows).map_err(|it| Refusal::Failed(it.to_string()));

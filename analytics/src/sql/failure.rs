@@ -45,6 +45,9 @@ pub(super) fn of_query(error: DataFusionError) -> QueryError {
         ParquetError(cause) if !matches!(&**cause, ParquetFault::External(it) if it.is::<object_store::Error>()) => {
             QueryError::Damaged(NOT_PARQUET.into())
         }
+        ArrowError(cause, _) if matches!(**cause, self::ArrowError::ParquetError(_)) => {
+            QueryError::Damaged(NOT_PARQUET.into())
+        }
         root @ (ObjectStore(_) | IoError(_) | ParquetError(_)) => unavailable(root.message()),
         root @ SchemaError(cause, _) if matches!(**cause, SchemaFault::AmbiguousReference { .. }) => invalid(&format!(
             "{}: put its table's name before a column, or select it under another name",

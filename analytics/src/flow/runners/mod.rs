@@ -57,7 +57,13 @@ enum Try {
 /// A runner that is out of the pool. If it is dropped in mid-request, the process is killed.
 struct Loan<'a> {
     runner: Runner,
-    _slots: (SemaphorePermit<'a>, Option<SemaphorePermit<'a>>),
+    _slot: Slot<'a>,
+}
+
+/// The right to one runner.
+pub(super) struct Slot<'a> {
+    attempt: Try,
+    _permits: (SemaphorePermit<'a>, Option<SemaphorePermit<'a>>),
 }
 
 impl Runners {
@@ -73,7 +79,7 @@ impl Runners {
         let plan = RemotePlan { pool: self.0.clone(), key, source };
         let mut attempt = Try::Usual;
         loop {
-            let mut loan = self.0.borrow(attempt, &key).await?;
+            let mut loan = self.0.borrow(self.0.reserve(attempt).await, &key).await?;
             let planned = plan.teach(&mut loan.runner, attempt).await;
             self.0.give_back(loan);
             match planned? {
@@ -85,15 +91,27 @@ impl Runners {
 }
 
 impl RemotePlan {
-    pub async fn select(&self, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
-        match self.try_select(Try::Usual, rows, max_bytes).await? {
-            Err(Refusal::OverLimit(_)) if rows.num_rows() == 1 => self.try_select(Try::Last, rows, max_bytes).await,
+    /// Waits until a runner is free, and keeps it for a [`Self::select`].
+    pub async fn reserve(&self) -> Slot<'_> {
+        self.pool.reserve(Try::Usual).await
+    }
+
+    pub async fn select(&self, slot: Option<Slot<'_>>, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
+        let slot = match slot {
+            Some(slot) => slot,
+            None => self.reserve().await,
+        };
+        match self.try_select(slot, rows, max_bytes).await? {
+            Err(Refusal::OverLimit(_)) if rows.num_rows() == 1 => {
+                self.try_select(self.pool.reserve(Try::Last).await, rows, max_bytes).await
+            }
             selection => Ok(selection),
         }
     }
 
-    async fn try_select(&self, attempt: Try, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
-        let mut loan = self.pool.borrow(attempt, &self.key).await?;
+    async fn try_select(&self, slot: Slot<'_>, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
+        let attempt = slot.attempt;
+        let mut loan = self.pool.borrow(slot, &self.key).await?;
         if !loan.runner.planned.contains(&self.key)
             && let Err(refusal) = self.teach(&mut loan.runner, attempt).await?
         {
@@ -123,22 +141,25 @@ impl RemotePlan {
 }
 
 impl Pool {
-    /// If it can, it lends a runner that has the plan and its lookups already.
-    async fn borrow(&self, attempt: Try, key: &PlanKey) -> LakeResult<Loan<'_>> {
+    async fn reserve(&self, attempt: Try) -> Slot<'_> {
         const OPEN: &str = "the semaphore is never closed";
         let last_try = if attempt == Try::Last { Some(self.last_tries.acquire().await.expect(OPEN)) } else { None };
-        let slot = self.slots.acquire().await.expect(OPEN);
+        Slot { attempt, _permits: (self.slots.acquire().await.expect(OPEN), last_try) }
+    }
+
+    /// If it can, it lends a runner that has the plan and its lookups already.
+    async fn borrow<'a>(&self, slot: Slot<'a>, key: &PlanKey) -> LakeResult<Loan<'a>> {
         let idle = {
             let mut idle = self.idle.lock().expect("nothing panics under this lock");
             idle.retain_mut(Runner::is_usable);
             idle.sort_by_key(|runner| runner.planned.contains(key));
             idle.pop()
         };
-        let runner = match idle.filter(|_| attempt == Try::Usual) {
+        let runner = match idle.filter(|_| slot.attempt == Try::Usual) {
             Some(runner) => runner,
             None => Runner::start(&self.briefing).await?,
         };
-        Ok(Loan { runner, _slots: (slot, last_try) })
+        Ok(Loan { runner, _slot: slot })
     }
 
     fn give_back(&self, mut loan: Loan<'_>) {

@@ -79,7 +79,9 @@ impl Harm {
 }
 
 async fn assert_whole(site: &Site, table: &str, rows: u64) {
-    let counts = site.sql(&format!("SELECT count(*) AS n, count(DISTINCT log_offset) AS places FROM {table}")).await;
+    let counts = site
+        .sql(&format!("SELECT count(*) AS n, count(DISTINCT (log_partition, log_offset)) AS places FROM {table}"))
+        .await;
     assert_eq!(counts, json!([{ "n": rows, "places": rows }]), "{table}");
 }
 
@@ -88,6 +90,10 @@ async fn faults(site: &Site, flags: &[&str]) -> String {
     let outcome = site.command(["check"]).args(flags).capped().finish().await;
     assert_eq!(outcome.status.code(), Some(1), "{}", outcome.stderr);
     String::from_utf8(outcome.stdout).unwrap()
+}
+
+async fn counted(site: &Site) -> u64 {
+    site.sql("SELECT sum(reads) AS n FROM paste_stats").await[0]["n"].as_u64().unwrap_or(0)
 }
 
 async fn start(site: &Site) -> (Process, Client) {
@@ -146,7 +152,8 @@ async fn any_harm_to_any_file_of_a_flows_table_is_found_and_repaired() {
         assert!(site.refuses(["sql", &query]).await.contains(&name));
         assert!(faults(&site, &["--only", table]).await.contains(&name));
         site.run(["check", "--repair", "--only", table]).await;
-        assert_whole(&site, table, LINES).await;
+        // The flow goes on from before a last commit that is lost.
+        assert_whole(&site, table, if matches!(harm, Harm::Emptied) { LINES - 10 } else { LINES }).await;
         site.run(["maintain"]).await;
         assert_whole(&site, table, LINES).await;
     }
@@ -196,7 +203,40 @@ async fn the_statistics_are_counted_again_from_the_events() {
         Harm::Truncated.to(&file);
     }
     site.run(["check", "--repair"]).await;
-    assert_eq!(site.sql("SELECT sum(reads) AS n FROM paste_stats").await, json!([{ "n": 1 }]));
+    assert_eq!(counted(&site).await, 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn events_that_a_repair_lands_again_are_in_the_statistics_once() {
+    let (site, key) = filled(Site::embedded()).await;
+    let mut reads = 1;
+    type Choice = fn(&Site) -> PathBuf;
+    let choices: [Choice; 3] = [
+        |site| commits(site, "events").pop().unwrap(),
+        |site| commits(site, "events").into_iter().nth_back(1).unwrap(),
+        |site| {
+            data_files(site, "events").into_iter().max_by_key(|it| it.metadata().unwrap().modified().unwrap()).unwrap()
+        },
+    ];
+    for choose in choices {
+        let worker = site.with("lake.rollup_every", "200ms").start(["worker"]).await;
+        for _ in 0..2 {
+            let node = site.start(["api"]).await;
+            node.read(&key).await;
+            node.stop().await;
+            reads += 1;
+            until("it is counted", async || counted(&site).await == reads).await;
+        }
+        worker.stop().await;
+        Harm::Truncated.to(&choose(&site));
+        site.run(["check", "--repair"]).await;
+
+        let worker = site.with("lake.rollup_every", "200ms").start(["worker"]).await;
+        site.drained().await;
+        worker.stop().await;
+        site.run(["maintain"]).await;
+        assert_eq!((counted(&site).await, site.count("events").await), (reads, reads));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -25,13 +25,18 @@ async fn a_record_that_needs_too_much_memory_is_rejected_and_the_rest_land() {
     let (node, producer) = start_with_producer(&site, "up").await;
     let line = |message: &str, n: u64| json!({ "message": message, "n": n });
 
-    post_logs(&producer, [line("a", 2), line("a", 100_000_000_000), line(&"b".repeat(2000), 3), line("c", 4)]).await;
+    post_logs(
+        &producer,
+        [line("a", 2), line("a", 100_000_000_000), line(&"b".repeat(2000), 3), line("c", 200_000_000), line("d", 4)],
+    )
+    .await;
     site.drained().await;
 
-    let [repeated, series] = &rejects(&site).await[..] else { panic!("each flow rejects one record") };
+    let [repeated, endless, long] = &rejects(&site).await[..] else { panic!("three records are rejected") };
     assert_rejected(repeated, "repeated", 2, "`flows.memory`");
-    assert_rejected(series, "series", 1, "`flows.memory`");
-    assert_eq!((site.count("series").await, site.count("repeated").await, site.count("logs").await), (9, 3, 4));
+    assert_rejected(endless, "series", 1, "memory");
+    assert_rejected(long, "series", 3, "`flows.memory`");
+    assert_eq!((site.count("series").await, site.count("repeated").await, site.count("logs").await), (9, 4, 5));
     assert!(node.peak_mib() < 512, "the node took {} MiB", node.peak_mib());
     node.stop().await;
 }
@@ -80,9 +85,9 @@ async fn a_runner_that_is_killed_from_outside_costs_no_record() {
 #[tokio::test(flavor = "multi_thread")]
 async fn many_flows_share_one_bound_on_memory() {
     const FLOWS: usize = 100;
-    const LINES: u64 = 60;
-    // Each flow would otherwise hold all of the backlog, which is 6 MB, in its queue and again in its open file.
-    let site = Site::embedded().with("flows.total_bytes", "128MiB");
+    // 20 MB, which is more than a queue holds by itself.
+    const LINES: u64 = 200;
+    let site = Site::embedded();
     apply(&site, (0..FLOWS).map(|number| (format!("f{number}"), "SELECT date, length(message) AS n FROM logs"))).await;
     let (node, producer) = start_with_producer(&site, "api").await;
     for _ in 0..LINES / 10 {
@@ -99,6 +104,10 @@ async fn many_flows_share_one_bound_on_memory() {
 
     assert_eq!(site.count("f99").await, LINES);
     assert!(worker.children().len() <= site.settings().flows.processes.get());
-    println!("peak {}", worker.peak_mib());
-    assert!(worker.peak_mib() < 700, "the worker took {} MiB", worker.peak_mib());
+    // The rest is the program's own code, and the built-in flows.
+    assert!(
+        worker.peak_mib() < (site.settings().flows.total_bytes.as_u64() >> 20) + 350,
+        "the worker took {} MiB",
+        worker.peak_mib()
+    );
 }

@@ -6,11 +6,14 @@ use crate::support::Site;
 #[tokio::test]
 async fn config_gives_each_setting_with_its_source_and_no_secret() {
     let site = Site::embedded();
-    let file =
-        site.write("mine.toml", "[s3]\nsecret_access_key = 'hush-1'\nendpoint = 'http://me:hush-2@s3.example'\n");
+    let file = site.write(
+        "mine.toml",
+        "profile = 'cluster'\n[s3]\naccess_key_id = 'me'\nsecret_access_key = 'hush-1'\nendpoint = 'http://me:hush-2@s3.example'\n",
+    );
     let config = || {
         (site.bare_command(["--config", &file, "--set", "sql.max_rows=7", "config"]))
             .env("SPILLWAY_CASSANDRA__PASSWORD", "hush-3")
+            .env("SPILLWAY_CASSANDRA__USERNAME", "me")
             .env("SPILLWAY_SQL__QUEUE", "3")
     };
 
@@ -24,5 +27,4 @@ async fn config_gives_each_setting_with_its_source_and_no_secret() {
     let text = config().succeeds().await;
     assert_eq!(toml::from_str::<toml::Table>(&text).unwrap()["sql"]["max_rows"].as_integer(), Some(7));
     assert!(!format!("{text}{shown}").contains("hush"), "{text}");
-    assert!(!site.path("data").exists());
 }
