@@ -15,14 +15,15 @@ use crate::problem::Problem;
 /// One for each class of request, so that none waits behind another's. Batches get the CPU after uploads and reads.
 pub struct Offloads {
     by_class: [Offload; Class::ALL.len()],
-    /// Only its blocking threads are used. `None` once it is dropped.
+    /// Its one worker serves the jobs that ask a store. `None` once it is dropped.
     background: Option<Runtime>,
 }
 
 impl Offloads {
     pub fn new() -> io::Result<Self> {
-        let background =
-            Builder::new_current_thread().thread_name("batches").on_thread_start(priority::give_way).build()?;
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(1).enable_all().thread_name("batches").on_thread_start(priority::give_way);
+        let background = builder.build()?;
         let by_class = Class::ALL.map(|class| match class {
             Class::LogsAndSql | Class::EventsAndLists => Offload::on(background.handle().clone(), cores()),
             Class::Uploads | Class::Reads => Offload::on(Handle::current(), cores()),
