@@ -33,19 +33,22 @@ async fn tamper_with(site: &mut Site, tamper: impl Fn(Vec<u8>) -> Vec<u8> + Send
 }
 
 async fn forward(client: &mut TcpStream, server: &str) -> io::Result<Vec<u8>> {
-    let (mut client, mut head) = (BufReader::new(client), String::new());
-    while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await? > 0 {}
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    let mut body = vec![0; length.unwrap_or(0)];
-    client.read_exact(&mut body).await?;
-
-    let (mut server, mut answer) = (TcpStream::connect(server).await?, Vec::new());
+    let (head, body) = read_message(client, true).await?;
+    let mut server = TcpStream::connect(server).await?;
     server.write_all(&[head.replace("\r\n\r\n", "\r\nconnection: close\r\n\r\n").into(), body].concat()).await?;
-    match server.read_to_end(&mut answer).await {
-        Err(error) if answer.is_empty() => Err(error),
-        // A server that answers without reading the body resets the connection afterwards.
-        _ => Ok(answer),
-    }
+    // By its length: SeaweedFS may keep the connection for seconds after some answers.
+    let (head, body) = read_message(&mut server, !head.starts_with("HEAD ")).await?;
+    Ok([head.into(), body].concat())
+}
+
+/// A request or an answer, as its head and its body.
+async fn read_message(stream: &mut TcpStream, may_have_body: bool) -> io::Result<(String, Vec<u8>)> {
+    let (mut stream, mut head) = (BufReader::new(stream), String::new());
+    while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).await? > 0 {}
+    let length = head.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.filter(|_| may_have_body).unwrap_or(0)];
+    stream.read_exact(&mut body).await?;
+    Ok((head, body))
 }
 
 fn bare(status: u16) -> Vec<u8> {
