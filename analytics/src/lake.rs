@@ -14,9 +14,10 @@ use spillway_domain::settings::Settings;
 use spillway_domain::time::Period;
 use tokio::sync::OnceCell;
 
-use crate::damage::{Damage, Depth, Extent, broken_log_files};
+use crate::damage::{Damage, Depth, broken_log_files};
 use crate::files::DataFile;
-use crate::storage::Storage;
+use crate::forget::stored_files;
+use crate::storage::{LOG_FOLDER, Storage};
 use crate::table::{TableName, single_attempt};
 use crate::upkeep::history_properties;
 use crate::{LakeError, LakeResult, columns};
@@ -107,6 +108,9 @@ impl Lake {
     pub(crate) async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
         let mut table = DeltaTable::new(self.storage().await?.delta_log(name.as_str()));
         if !table.verify_deltatable_existence().await? {
+            if name.is_built_in() {
+                self.check_log_is_kept(name).await?;
+            }
             return Ok(None);
         }
         if let Err(error) = table.load().await {
@@ -120,8 +124,22 @@ impl Lake {
     /// The same for one who would take its rows for all that there are.
     pub(crate) async fn load_whole(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
         let Some(table) = self.load(name).await? else { return Ok(None) };
-        Damage { unbuilt: Extent::unbuilt_in(&table)?, ..Damage::of(name, Vec::new()) }.into_result()?;
+        Damage::left_by_repair(name, &table).await?.into_result()?;
         Ok(Some(table))
+    }
+
+    /// For a table that is made before its first file, as an imported one is not. It must not be made anew over its rows.
+    pub async fn check_log_is_kept(&self, name: &TableName) -> LakeResult<()> {
+        let folder = DeltaTable::new(self.storage().await?.delta_log(name.as_str()));
+        let has_log = async || folder.verify_deltatable_existence().await;
+        // Asked again, since another process may be making it.
+        if has_log().await? || stored_files(&folder).await?.is_empty() || has_log().await? {
+            return Ok(());
+        }
+        Err(LakeError::Damaged(format!(
+            "the table `{name}` is damaged ({name}/{LOG_FOLDER} is missing): put that back from a backup; or, to start \
+             anew from what the log holds, delete the table's folder and run `spillway init`"
+        )))
     }
 
     /// Loads a table to write to, making it first if there is none.
@@ -130,6 +148,7 @@ impl Lake {
         if let Some(table) = self.load(name).await? {
             return Ok(table);
         }
+        self.check_log_is_kept(name).await?;
         let created = CreateBuilder::new()
             .with_log_store(storage.delta_log(name.as_str()))
             .with_table_name(name.as_str())

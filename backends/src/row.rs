@@ -9,7 +9,7 @@ use spillway_domain::key::PasteKey;
 use spillway_domain::link_key::LinkKey;
 use spillway_domain::log::Position;
 use spillway_domain::paste::{Paste, PasteRow, parse_visibility, visibility_name};
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::{StoreError, StoreResult, incidents};
 
 #[derive(SerializeRow, DeserializeRow)]
 pub struct PasteColumns {
@@ -83,7 +83,13 @@ pub fn parse_listed((created_at, key): ListedColumns) -> StoreResult<Listed> {
 /// `due`, `key`, `log_partition`, `log_offset`.
 pub type ErasureColumns = (i64, String, i32, i64);
 
-pub fn parse_erasure((due, key, partition, offset): ErasureColumns) -> StoreResult<Erasure> {
+/// Passes over a damaged entry, which must not block the others.
+pub fn parse_erasures(rows: Vec<ErasureColumns>) -> Vec<Erasure> {
+    let warn = |error| incidents::note(format!("an entry in the index's queue of erasures is passed over: {error}"));
+    rows.into_iter().filter_map(|row| parse_erasure(row).map_err(warn).ok()).collect()
+}
+
+fn parse_erasure((due, key, partition, offset): ErasureColumns) -> StoreResult<Erasure> {
     let position = Position { partition, offset };
     Ok(Erasure { due: parse_time(due)?, key: parse_key(&key)?, position })
 }

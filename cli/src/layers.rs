@@ -26,8 +26,13 @@ const MAX_TEXT_FILE_BYTES: u64 = 1 << 20;
 
 pub const HIDDEN: &str = "(secret)";
 
-/// Where each setting came from that is not at its default.
-pub type Sources = BTreeMap<String, String>;
+/// Of each setting that is not at its default.
+pub struct Sources {
+    /// Where it came from.
+    pub places: BTreeMap<String, String>,
+    /// What was written there.
+    pub given: BTreeMap<String, Value>,
+}
 
 pub struct Effective {
     pub settings: Settings,
@@ -62,7 +67,7 @@ impl Layers {
     }
 
     pub fn settings(&self, matches: &ArgMatches, opens_stores: bool) -> anyhow::Result<Effective> {
-        let (mut layers, mut sources, mut warnings) = (Figment::new(), Sources::new(), Vec::new());
+        let (mut layers, mut sources, mut warnings) = (Figment::new(), BTreeMap::new(), Vec::new());
         if let Some(file) = &self.config {
             let text = read_text(file)?;
             check_syntax(&text).with_context(|| file.display().to_string())?;
@@ -105,6 +110,7 @@ impl Layers {
             sources.insert("s3.endpoint".into(), variable.into());
         }
         check(&settings)?;
+        let sources = Sources { places: sources, given: flatten(layers.extract()?).into_iter().collect() };
         Ok(Effective { settings, sources, warnings })
     }
 }

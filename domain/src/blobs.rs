@@ -28,6 +28,9 @@ pub trait Blobs: Send + Sync {
     /// Whether [`Blobs::erase`] has been there, as opposed to a body or nothing.
     async fn is_erased(&self, key: PasteKey) -> StoreResult<bool>;
 
+    /// Where an operator finds the object: a path, or a name in a bucket.
+    fn location(&self, key: PasteKey) -> String;
+
     /// Leaves an empty object for ever, whether or not there was a body, and no older version of it.
     async fn erase(&self, key: PasteKey) -> StoreResult<()>;
 

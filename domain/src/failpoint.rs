@@ -47,6 +47,10 @@ failpoints! {
     CommitLanded = "commit.landed",
     /// A replay's new rows are written, and the old ones are still the table's.
     ReplayFilesWritten = "replay.files_written",
+    /// Broken commits are blanked, and the table does not say what it lacks.
+    RepairBlanked = "repair.blanked",
+    /// It says so, and nothing is built again.
+    RepairCutOut = "repair.cut_out",
     EraseTrimmed = "erase.trimmed",
     EraseObject = "erase.object",
     EraseRow = "erase.row",

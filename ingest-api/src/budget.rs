@@ -1,9 +1,11 @@
 //! The bound on the bytes that requests and replies hold at once. Nobody waits for room: past their share they get 503.
 //!
 //! Each class has an eighth of the budget to itself. The other half is a pool, which is closed to the lesser classes as
-//! it fills. A client may hold as much of its class's room as it leaves free, so there is always some for a newcomer.
+//! it fills. A client's first request may take any room that its class has. With more, the client may hold as much as it
+//! leaves free, and large ones leave the last eighth to newcomers.
 
 use std::collections::HashMap;
+use std::mem::replace;
 use std::sync::Arc;
 
 use actix_web::HttpRequest;
@@ -71,6 +73,11 @@ impl Usage {
         (own_part + open_to_it).saturating_sub(self.by_class[class as usize])
     }
 
+    /// What a class has while all is idle.
+    fn most_room(&self, class: Class) -> usize {
+        self.limit / 8 + class.ceiling() * (self.limit / 16)
+    }
+
     fn resize(&mut self, holder: &Holder, from: usize, to: usize) {
         let of_class = &mut self.by_class[holder.class as usize];
         *of_class = *of_class + to - from;
@@ -94,7 +101,10 @@ impl Budget {
 
     fn reserve_for(&self, holder: Holder, bytes: usize) -> Result<Reservation, Problem> {
         let mut reservation = Reservation { budget: self.clone(), holder, used: 0, held: Some(0) };
-        reservation.grow(bytes)?;
+        // A reply may be held for long, so it takes the overdraft only if it has no other hope.
+        let may_overdraw = bytes > self.0.lock().most_room(reservation.holder.class);
+        reservation.hold(bytes, may_overdraw)?;
+        reservation.used = bytes;
         Ok(reservation)
     }
 }
@@ -117,19 +127,24 @@ impl Reservation {
 
     /// Makes sure that it can grow by this much later.
     pub fn make_room(&mut self, more: usize) -> Result<(), Problem> {
-        let needed = self.used + more;
+        self.hold(self.used + more, true)
+    }
+
+    fn hold(&mut self, needed: usize, may_overdraw: bool) -> Result<(), Problem> {
         let Some(held) = self.held.filter(|&held| held < needed) else { return Ok(()) };
-        let (wanted, favour) = match needed <= STEP_BYTES {
-            true => (needed, SMALL_REQUESTS_FAVOUR),
-            false => (needed.next_multiple_of(STEP_BYTES), 1),
-        };
+        let wanted = if needed <= STEP_BYTES { needed } else { needed.next_multiple_of(STEP_BYTES) };
         let (class, mut usage) = (self.holder.class, self.budget.0.lock());
-        let clients_total = usage.by_client.get(&self.holder).unwrap_or(&0) + wanted - held;
+        let others = usage.by_client.get(&self.holder).unwrap_or(&0) - held;
+        let is_fair = |left: usize| match (others, wanted) {
+            (0, _) => true,
+            (_, ..=STEP_BYTES) => others + wanted <= left.saturating_mul(SMALL_REQUESTS_FAVOUR),
+            _ => (others + wanted).max(usage.limit / 8) <= left,
+        };
         let left = usage.room(class).checked_sub(wanted - held);
-        if left.is_some_and(|left| clients_total <= left.saturating_mul(favour)) {
+        if left.is_some_and(is_fair) {
             usage.resize(&self.holder, held, wanted);
             self.held = Some(wanted);
-        } else if 2 * wanted >= clients_total && !std::mem::replace(&mut usage.is_overdrawn[class as usize], true) {
+        } else if may_overdraw && wanted >= others && !replace(&mut usage.is_overdrawn[class as usize], true) {
             // It is for one large request, and not for one of a client's many.
             usage.resize(&self.holder, held, 0);
             self.held = None;
@@ -147,7 +162,7 @@ impl Reservation {
     /// Trades the share for a reply's bytes, which count until the last of them is sent. It cannot fail.
     pub fn carry(mut self, reply: Vec<u8>) -> Bytes {
         if let Some(held) = &mut self.held {
-            self.budget.0.lock().resize(&self.holder, std::mem::replace(held, reply.len()), reply.len());
+            self.budget.0.lock().resize(&self.holder, replace(held, reply.len()), reply.len());
         }
         holding(reply.into_boxed_slice().into(), self)
     }
@@ -226,6 +241,22 @@ mod tests {
         drop(held);
         let usage = budget.0.lock();
         assert_eq!((usage.by_class, usage.by_client.len(), usage.is_overdrawn), ([0; 4], 0, [false; 4]));
+    }
+
+    #[test]
+    fn a_newcomer_has_room_beside_a_dozen_greedy_clients() {
+        let budget = Budget::new(ByteSize::mib(128));
+        let _held = fill(&budget, Class::Uploads, 12);
+        assert!(budget.reserve_for(holder(Class::Uploads, 99), MIB).is_ok());
+    }
+
+    #[test]
+    fn the_largest_batch_passes_beside_the_largest_result_whose_reader_gets_no_second_one() {
+        let budget = Budget::new(ByteSize::mib(128));
+        let reserve = |client, bytes| budget.reserve_for(holder(Class::LogsAndSql, client), bytes);
+        let _result = reserve(1, 32 * MIB).unwrap();
+        assert!(reserve(1, 32 * MIB).is_err());
+        assert!(reserve(2, 0).unwrap().grow(40 * MIB).is_ok());
     }
 
     #[test]

@@ -11,7 +11,6 @@ use spillway_domain::accounts::UserName;
 use spillway_domain::key::{KEY_SPACE, PasteId, Permutation};
 use spillway_domain::key_service::KeyService;
 use spillway_domain::lakeside::Lakeside;
-use spillway_domain::lakeside::analyst::QueryError;
 use spillway_domain::link_key::{LinkCipher, LinkKey};
 use spillway_domain::paste::PasteRow;
 use spillway_domain::settings::Settings;
@@ -23,7 +22,7 @@ use crate::batch::LeaseMark;
 use crate::budget::Budget;
 use crate::callers::{Callers, UntrustedProxy};
 use crate::events::EventBuffer;
-use crate::limits::{Client, Limits, Place, Places};
+use crate::limits::{Limits, QueryShares};
 use crate::links::Links;
 use crate::offload::Offloads;
 use crate::pages::Pages;
@@ -52,8 +51,7 @@ pub struct Node {
     /// Set once the node has been told to stop.
     pub is_draining: AtomicBool,
     permutation: Permutation,
-    /// For the queries that run or wait.
-    queries: Places,
+    pub queries: QueryShares,
 }
 
 impl Node {
@@ -83,16 +81,12 @@ impl Node {
             pages: Pages::new(),
             is_draining: AtomicBool::new(false),
             permutation: Permutation::new(&stores.install),
-            queries: Places::new(settings.sql.concurrency.get().saturating_add(settings.sql.queue)),
+            queries: QueryShares::new(&settings.sql),
             links,
             lakeside,
             budget,
             stores,
         })
-    }
-
-    pub fn place_for_query(&self, analyst: &UserName) -> Result<Place, Problem> {
-        Ok(self.queries.take(Some(Client::User(analyst.clone()))).ok_or(QueryError::Busy)?)
     }
 
     /// The live paste that a client names, if `reader` may read it. Anything else counts as a miss.

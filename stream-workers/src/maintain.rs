@@ -33,7 +33,11 @@ impl Pipeline {
         let mut relay_by = None;
         let (left_behind, still_logged) = loop {
             let drained = self.drain().await;
-            let Leftovers { still_logged, with_events } = self.sweep_patiently().await?;
+            let Leftovers { still_logged, with_events } = match self.sweep_patiently().await {
+                // The other tables still get their upkeep.
+                Err(damage @ LakeError::Damaged(_)) => return self.keep_up().await.and(Err(damage)),
+                swept => swept?,
+            };
             let left_behind = drained?;
             if with_events.is_empty() || Instant::now() > *relay_by.get_or_insert(Instant::now() + RELAY_WITHIN) {
                 break (left_behind, still_logged);
@@ -57,8 +61,11 @@ impl Pipeline {
         let mut goals = Vec::new();
         for reader in Reader::all(&Catalog::load(&self.stores).await?) {
             let topic = self.stores.log.describe(reader.topic).await?;
-            if lag(&topic, &reader.stored(self, &topic).await?) > 0 {
-                goals.push((reader, topic));
+            match reader.stored(self, &topic).await {
+                Ok(stored) if lag(&topic, &stored) > 0 => goals.push((reader, topic)),
+                // The sweep or the upkeep that follows fails on it.
+                Ok(_) | Err(LakeError::Damaged(_)) => {}
+                Err(error) => return Err(error),
             }
         }
         if goals.is_empty() {

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::Pipeline;
 use crate::notices::Notices;
-use crate::probe::{PROBE_WITHIN, Troubles};
+use crate::probe::{PROBE_WITHIN, Trouble, Troubles};
 
 const PROCESS_PREFIX: &str = "process/";
 const PROCESS_KEEP: Duration = Duration::from_secs(60);
@@ -50,6 +50,8 @@ pub struct Process {
     pid: i32,
     machine: Option<String>,
     pub troubles: Troubles,
+    /// What upkeep has found in the lake.
+    pub damage: Option<Trouble>,
     /// Chores that fail, and incidents.
     pub warnings: Vec<String>,
 }
@@ -137,13 +139,15 @@ impl Presence {
     }
 
     fn process(&self) -> Process {
+        let (troubles, chores) = (self.troubles.borrow().clone(), &self.pipeline.chores);
         Process {
             role: self.role,
             host: gethostname().unwrap_or_default().to_string_lossy().into_owned(),
             pid: Pid::this().as_raw(),
             machine: MACHINE.clone(),
-            troubles: self.troubles.borrow().clone(),
-            warnings: [self.pipeline.chores.lines(), incidents::recent()].concat(),
+            damage: chores.damage(),
+            warnings: [chores.lines(troubles.is_empty()), incidents::recent()].concat(),
+            troubles,
         }
     }
 

@@ -56,7 +56,7 @@ async fn examine(store: Arc<dyn ObjectStore>, file: DataFile, depth: Depth) -> L
 }
 
 /// Decodes all of it.
-pub(super) async fn fault_in_parquet(store: Arc<dyn ObjectStore>, path: Path) -> LakeResult<Option<Fault>> {
+pub(crate) async fn fault_in_parquet(store: Arc<dyn ObjectStore>, path: Path) -> LakeResult<Option<Fault>> {
     let reading = async {
         let file = StoredFile::open(store, path).await.map_err(|error| ParquetError::External(error.into()))?;
         ParquetRecordBatchStreamBuilder::new(file).await?.build()?.try_for_each(|_| future::ok(())).await

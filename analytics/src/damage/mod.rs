@@ -2,6 +2,7 @@
 //! says which of the log's records must be read again.
 
 mod data;
+mod intent;
 mod log;
 mod repair;
 
@@ -11,8 +12,10 @@ use deltalake::DeltaTable;
 use deltalake::kernel::Version;
 use tokio::time::Instant;
 
+pub(crate) use self::data::fault_in_parquet;
 pub(crate) use self::log::broken_log_files;
 pub use self::repair::Extent;
+use crate::fence::history_start;
 use crate::files::DataFile;
 use crate::{Lake, LakeError, LakeResult, TableName};
 
@@ -42,10 +45,11 @@ pub struct BrokenFile {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fault {
+pub(crate) enum Fault {
     Missing,
     WrongSize { found: u64, expected: u64 },
     Unreadable,
+    HalfRepaired,
 }
 
 enum Kind {
@@ -67,20 +71,35 @@ impl Lake {
         let folder = DeltaTable::new(self.storage().await?.delta_log(name.as_str()));
         let loaded = self.load(name).await;
         if matches!(loaded, Err(LakeError::Damaged(_))) || (depth == Depth::Contents && matches!(loaded, Ok(Some(_)))) {
-            let broken = broken_log_files(&folder, depth).await?;
+            let mut broken = broken_log_files(&folder, depth).await?;
             if !broken.is_empty() {
+                let begun = intent::unfinished(&folder).await?;
+                broken.retain(|file| begun.iter().all(|other| other.path != file.path));
+                broken.extend(begun);
                 return Ok(Damage::of(name, broken));
             }
         }
         let Some(table) = loaded? else { return Ok(Damage::of(name, Vec::new())) };
-        let unbuilt = Extent::unbuilt_in(&table)?;
-        Ok(Damage { unbuilt, ..Damage::of(name, data::broken_files(table, depth, deadline).await?) })
+        let mut damage = Damage::left_by_repair(name, &table).await?;
+        if damage.files.is_empty() {
+            damage.files = data::broken_files(table, depth, deadline).await?;
+        }
+        Ok(damage)
     }
 }
 
 impl Damage {
     pub(crate) fn of(table: &TableName, files: Vec<BrokenFile>) -> Self {
         Self { table: table.clone(), files, unbuilt: None }
+    }
+
+    /// What a repair that is under way, or was killed, has yet to do to a table that loads.
+    pub(crate) async fn left_by_repair(name: &TableName, table: &DeltaTable) -> LakeResult<Self> {
+        let (unbuilt, mut files) = (Extent::unbuilt_in(table)?, intent::unfinished(table).await?);
+        // The commit that records what the table lacks also starts its history after the blanks.
+        let start = history_start(table)?;
+        files.retain(|file| unbuilt.is_none() || matches!(file.kind, Kind::Commit { version, .. } if version > start));
+        Ok(Self { unbuilt, ..Self::of(name, files) })
     }
 
     /// One for each fault. A file is named from the top of the lake.
@@ -107,6 +126,7 @@ impl fmt::Display for Fault {
             Self::Missing => f.write_str("is missing"),
             Self::WrongSize { found, expected } => write!(f, "has {found} bytes, and should have {expected}"),
             Self::Unreadable => f.write_str("cannot be read"),
+            Self::HalfRepaired => f.write_str("is half repaired"),
         }
     }
 }

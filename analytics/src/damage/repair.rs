@@ -1,7 +1,7 @@
 //! Takes broken files out of a table. A commit becomes one that does nothing, so that those after it stand. The table
 //! then records what it lacks, and answers no query until that has been built again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -11,13 +11,14 @@ use deltalake::kernel::{Action, Version};
 use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
 use serde::{Deserialize, Serialize};
+use spillway_domain::failpoint::Failpoint;
 use spillway_domain::index::to_document;
 use spillway_domain::log::{Offset, Partition, TopicState};
 use spillway_domain::settings::Settings;
 use spillway_domain::{StoreError, Stores, time};
 
 use super::log::Listing;
-use super::{Damage, Kind};
+use super::{Damage, Kind, intent};
 use crate::fence::{move_fence_with, property};
 use crate::files::{DataFile, rows_by_day};
 use crate::flow::{FlowQuery, FlowTable, INCARNATION, OFFSET, PARTITION};
@@ -31,7 +32,11 @@ const UNBUILT: &str = "spillway.unbuilt";
 
 /// Records of the log whose rows a table may lack.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Extent(pub BTreeMap<Partition, Range<Offset>>);
+pub struct Extent {
+    pub ranges: BTreeMap<Partition, Range<Offset>>,
+    /// The table's lineages in which they were read. An empty name is one that is not known.
+    pub lineages: BTreeSet<String>,
+}
 
 impl Extent {
     pub(crate) fn unbuilt_in(table: &DeltaTable) -> LakeResult<Option<Self>> {
@@ -41,7 +46,7 @@ impl Extent {
     }
 
     fn cover(&mut self, partition: Partition, range: Range<Offset>) {
-        let known = self.0.entry(partition).or_insert(range.clone());
+        let known = self.ranges.entry(partition).or_insert(range.clone());
         *known = known.start.min(range.start)..known.end.max(range.end);
     }
 }
@@ -57,7 +62,11 @@ impl Damage {
     }
 
     fn first_needed_commit(&self) -> Option<Version> {
-        self.files.iter().find_map(|file| match file.kind {
+        self.needed_commits().min()
+    }
+
+    fn needed_commits(&self) -> impl Iterator<Item = Version> {
+        self.files.iter().filter_map(|file| match file.kind {
             Kind::Commit { version, is_needed: true } => Some(version),
             _ => None,
         })
@@ -65,14 +74,16 @@ impl Damage {
 }
 
 impl Lake {
-    /// For a flow's table: the records that the broken files were made from, and whether all of them are surely this
-    /// topic's, and not those of one that it has replaced.
-    pub async fn extent_of(&self, damage: &Damage, topic: &TopicState) -> LakeResult<(Extent, bool)> {
-        let (mut extent, mut is_sure) = (Extent::default(), true);
+    /// For a flow's table: the records that the broken files were made from.
+    pub async fn extent_of(&self, damage: &Damage, topic: &TopicState) -> LakeResult<Extent> {
+        let mut extent = Extent::default();
         if let Some(version) = damage.first_needed_commit() {
             let before = self.table_before(&damage.table, version).await?;
+            let lineage = before.as_ref().map_or(topic.incarnation.clone(), |it| it.lineage(&topic.incarnation));
+            extent.lineages.insert(lineage.clone());
+            extent.lineages.extend(before.as_ref().filter(|it| it.last_read_another(&lineage)).map(|_| String::new()));
             for &partition in topic.held.keys() {
-                let read = before.as_ref().map(|it| it.checkpoints(&it.lineage(&topic.incarnation), [partition]));
+                let read = before.as_ref().map(|it| it.checkpoints(&lineage, [partition]));
                 extent.cover(partition, read.map_or(0, |read| read[&partition].offset)..Offset::MAX);
             }
         }
@@ -84,9 +95,10 @@ impl Lake {
             for &partition in topic.held.keys().filter(|&&partition| partitions.contains(&partition.into())) {
                 extent.cover(partition, offsets.clone());
             }
-            is_sure &= ["minValues", "maxValues"].iter().all(|which| stats[which][INCARNATION] == *topic.incarnation);
+            let lineage = |which| stats[which][INCARNATION].as_str().unwrap_or_default().to_owned();
+            extent.lineages.extend(["minValues", "maxValues"].map(lineage));
         }
-        Ok((extent, is_sure))
+        Ok(extent)
     }
 
     /// For `paste_stats`: whether `events` still has the days of all the broken files.
@@ -104,7 +116,15 @@ impl Lake {
         stores: &Stores,
     ) -> LakeResult<()> {
         let name = &damage.table;
-        let store = self.storage_to_write().await?.delta_log(name.as_str()).object_store(None);
+        let folder = DeltaTable::new(self.storage_to_write().await?.delta_log(name.as_str()));
+        let store = folder.object_store();
+        if damage.first_needed_commit().is_some() {
+            // An import's commit may have replaced rows, which would come back.
+            if query.is_none() && !name.is_built_in() {
+                return Err(beyond_repair(name));
+            }
+            intent::record(&folder, damage.needed_commits().collect()).await?;
+        }
         for file in &damage.files {
             let path = file.path.as_str().into();
             match file.kind {
@@ -119,14 +139,15 @@ impl Lake {
                 Kind::Commit { .. } => drop(store.put(&path, empty_commit().into()).await?),
             }
         }
+        Failpoint::RepairBlanked.reach();
 
         let mut table = self.load(name).await?.ok_or_else(|| beyond_repair(name))?;
         let (mut properties, mut actions) =
             (Vec::new(), Vec::from_iter(damage.data_files().map(|it| it.removal(true))));
         if damage.holds_rows() {
-            for (partition, range) in Extent::unbuilt_in(&table)?.unwrap_or_default().0 {
-                unbuilt.cover(partition, range);
-            }
+            let earlier = Extent::unbuilt_in(&table)?.unwrap_or_default();
+            earlier.ranges.into_iter().for_each(|(partition, range)| unbuilt.cover(partition, range));
+            unbuilt.lineages.extend(earlier.lineages);
             properties.push((UNBUILT.to_owned(), to_document(&unbuilt)));
             if name.as_str() == PASTE_STATS {
                 let is_due = |day: &_| {
@@ -140,6 +161,7 @@ impl Lake {
         let has_blanks = damage.files.iter().any(|file| matches!(file.kind, Kind::Commit { .. }));
         let history_start = table.version().filter(|_| has_blanks);
         move_fence_with(&mut table, history_start, properties, actions).await?;
+        Failpoint::RepairCutOut.reach();
         Ok(create_checkpoint(&table, None).await?)
     }
 
@@ -147,6 +169,7 @@ impl Lake {
     pub async fn finish_repair(&self, name: &TableName) -> LakeResult<()> {
         let Some(mut table) = self.load(name).await? else { return Ok(()) };
         let history_start = table.version();
+        intent::clear(&table).await?;
         move_fence_with(&mut table, history_start, vec![(UNBUILT.to_owned(), String::new())], Vec::new()).await
     }
 

@@ -27,8 +27,6 @@ use crate::{Lake, LakeResult, TableName};
 
 /// A batch is cut short after this long, so that a slow query still commits.
 const LONGEST_RUN: Duration = Duration::from_secs(5);
-/// A slice that takes less than this can be twice as long.
-const QUICK_SLICE: Duration = Duration::from_millis(250);
 
 pub struct FlowQuery {
     engine: Engine,
@@ -190,7 +188,7 @@ impl FlowQuery {
                 output.stop_at(read.sources[slice.start], records);
                 break;
             }
-            let (input, started) = (read.rows.slice(slice.start, slice.len()), Instant::now());
+            let input = read.rows.slice(slice.start, slice.len());
             let mut selection = self.select(slot.take(), &input, max_bytes).await?;
             if let (Err(Refusal::TooLarge), 1, Some(share)) = (&selection, slice.len(), &self.share) {
                 output.oversize_turn = Some(share.await_turn().await);
@@ -201,7 +199,7 @@ impl FlowQuery {
                     gauge.passed(slice.len());
                     output.bytes += rows.iter().map(size_of_rows).sum::<LakeResult<usize>>()?;
                     output.rows.extend(rows);
-                    if started.elapsed() < QUICK_SLICE {
+                    if matches!(&self.engine, Engine::InRunners(plan) if plan.has_time_to_spare()) {
                         slices.after_quick_run(&slice);
                     }
                 }

@@ -16,6 +16,7 @@ use spillway_domain::failpoint::Failpoint;
 use spillway_domain::time::{self, Period};
 
 use super::{Mask, ParquetFile, Subject};
+use crate::damage::fault_in_parquet;
 use crate::fence::{history_start, move_fence};
 use crate::files::DataFile;
 use crate::journal::{commits, last_checkpoint};
@@ -92,7 +93,7 @@ pub(super) async fn cut(first: &DeltaTable) -> LakeResult<()> {
 }
 
 /// The data files in the table's folder, committed or not.
-pub(super) async fn stored_files(table: &DeltaTable) -> LakeResult<Vec<ObjectMeta>> {
+pub(crate) async fn stored_files(table: &DeltaTable) -> LakeResult<Vec<ObjectMeta>> {
     let mut files: Vec<ObjectMeta> = table.object_store().list(None).try_collect().await?;
     let is_data = |path: &Path| path.extension() == Some("parquet") || is_draft(path);
     files.retain(|file| !file.location.as_ref().starts_with(LOG_FOLDER) && is_data(&file.location));
@@ -113,9 +114,16 @@ pub(super) async fn is_named(
             .await
             .map(|()| false);
     }
-    match ParquetFile::open(store, path).await? {
-        Some(file) => file.names_anyone(mask, subject).await,
-        None => Ok(false),
+    let search = async {
+        match ParquetFile::open(store.clone(), path.clone()).await? {
+            Some(file) => file.names_anyone(mask, subject).await,
+            None => Ok(false),
+        }
+    };
+    match search.await {
+        // A damaged one may name anyone.
+        Err(_) if fault_in_parquet(store, path).await?.is_some() => Ok(true),
+        outcome => outcome,
     }
 }
 

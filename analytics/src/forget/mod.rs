@@ -15,6 +15,7 @@ mod table;
 
 pub use self::aliases::Aliases;
 pub(crate) use self::file::ParquetFile;
+pub(crate) use self::history::stored_files;
 pub use self::mask::Mask;
 pub use self::record::Rewrites;
 pub(crate) use self::subject::Subject;

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
-use spillway_domain::StoreError;
 use spillway_domain::index::to_document;
 use spillway_domain::stores::check_format;
 
-use crate::{Lake, LakeResult, TableName, storage};
+use crate::{Lake, LakeError, LakeResult, TableName, storage};
 
 const FILE: &str = "_rewrites.json";
 const FORMAT: u32 = 1;
@@ -26,7 +25,7 @@ impl Lake {
     /// `None` for a lake that release `ac89db0` made, until its first rewrite.
     pub async fn rewrites(&self) -> LakeResult<Option<Rewrites>> {
         let Some(text) = storage::read(&self.storage().await?.files(), &FILE.into()).await? else { return Ok(None) };
-        let damaged = |error| StoreError::Refused(format!("the lake's {FILE} is damaged ({error}): delete it"));
+        let damaged = |error| LakeError::Damaged(format!("the lake's {FILE} is damaged ({error}): delete it"));
         let rewrites: Rewrites = serde_json::from_slice(&text).map_err(damaged)?;
         check_format(format_args!("the lake's {FILE}"), rewrites.format, FORMAT)?;
         Ok(Some(rewrites))

@@ -21,8 +21,9 @@ use tokio::time::Instant;
 
 use super::{COUNTS, HOUR, HOUR_MICROS, PASTE_ID, PASTE_STATS, counts_schema};
 use crate::columns::fit;
+use crate::damage::{Damage, Extent};
 use crate::workbench::Workbench;
-use crate::{Lake, LakeError, LakeResult, fence};
+use crate::{Lake, LakeError, LakeResult, TableName, fence};
 
 /// How long a version of the table is taken to be the newest.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -60,6 +61,8 @@ impl StatsReader {
             }
         };
         *last = Some((view.clone(), looked_at));
+        let unbuilt = Extent::unbuilt_in(&view.table)?;
+        Damage { unbuilt, ..Damage::of(&TableName::built_in(PASTE_STATS), Vec::new()) }.into_result()?;
         Ok(view)
     }
 }

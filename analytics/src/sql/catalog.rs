@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::TableType;
 use datafusion::prelude::SessionContext;
 use deltalake::DeltaTable;
 use jiff::Timestamp;
@@ -112,6 +113,16 @@ impl SchemaProvider for Tables {
 
     fn table_exist(&self, name: &str) -> bool {
         self.find(name).is_some()
+    }
+
+    /// So that a damaged table does not keep the others from being listed.
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        match self.table(name).await {
+            Err(DataFusionError::External(cause)) if matches!(cause.downcast_ref(), Some(LakeError::Damaged(_))) => {
+                Ok(Some(TableType::Base))
+            }
+            table => Ok(table?.map(|table| table.table_type())),
+        }
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {

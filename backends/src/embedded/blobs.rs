@@ -72,6 +72,10 @@ impl Blobs for FolderBlobs {
         Ok(self.read(key).await?.filter(|body| !body.is_empty()).map(Bytes::from))
     }
 
+    fn location(&self, key: PasteKey) -> String {
+        file_in(&self.folder, key).display().to_string()
+    }
+
     async fn is_erased(&self, key: PasteKey) -> StoreResult<bool> {
         Ok(self.read(key).await?.is_some_and(|body| body.is_empty()))
     }

@@ -147,7 +147,7 @@ impl Index for SqliteIndex {
             .collect()
         });
         let found: Vec<_> = found.await?;
-        found.into_iter().map(row::parse_erasure).collect()
+        Ok(row::parse_erasures(found))
     }
 
     async fn finish_erasure(&self, Erasure { due, key, .. }: Erasure) -> StoreResult<()> {

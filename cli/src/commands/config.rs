@@ -18,7 +18,10 @@ impl Config {
     /// The text is TOML, with each source in a comment.
     pub fn run(self, settings: &Settings, sources: &Sources) -> anyhow::Result<()> {
         let shown = flatten(json!(settings)).into_iter().map(|(key, value)| {
-            let source = sources.get(&key).map_or("default", String::as_str);
+            let source = sources.places.get(&key).map_or("default", String::as_str);
+            // A size would be rounded.
+            let is_size = value.as_str().is_some_and(|text| text.ends_with("iB"));
+            let value = sources.given.get(&key).filter(|_| is_size).cloned().unwrap_or(value);
             (hide_secrets(&key, value), key, source)
         });
         if self.json {

@@ -14,11 +14,11 @@ sections! {
         memory: ByteSize = ByteSize::gib(1),
         /// What one query may spill to the temporary folder.
         spill_bytes: ByteSize = ByteSize::gib(16),
-        /// Queries over HTTP that a node runs at once.
-        concurrency: NonZeroUsize = count(2),
+        /// Queries over HTTP that a node runs at once. One user may run all but one of them.
+        concurrency: NonZeroUsize = count(3),
         /// Those that may wait for their turn. One more is refused.
         queue: usize = 16,
-        /// How long each may wait.
+        /// How long each may wait behind its user's other queries, and then behind everyone's.
         queue_wait: Period = Period::seconds(5),
         /// Threads for each query over HTTP. `spillway sql` uses every core.
         threads: NonZeroUsize = count(1),

@@ -2,6 +2,7 @@
 
 mod limiter;
 mod places;
+mod queries;
 
 use std::iter::once;
 
@@ -11,7 +12,8 @@ use spillway_domain::settings;
 
 pub use self::limiter::Client;
 use self::limiter::Limiter;
-pub use self::places::{Place, Places};
+pub use self::places::Places;
+pub use self::queries::{QueryPermit, QueryShares};
 use crate::problem::Problem;
 
 #[derive(Clone, Copy)]

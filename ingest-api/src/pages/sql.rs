@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use actix_web::http::header::CONTENT_DISPOSITION;
 use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
+use futures::future::OptionFuture;
 use maud::{Markup, html};
 use spillway_domain::accounts::Role;
 use spillway_domain::lakeside::analyst::{Format, Preview, Query, Table, TableAccess};
@@ -14,7 +15,7 @@ use super::frame::Frame;
 use super::parts::chart::{self, MAX_SERIES, Series};
 use super::parts::{Fields, Icon, words};
 use crate::budget::Class;
-use crate::limits::{Action, Place};
+use crate::limits::{Action, QueryPermit};
 use crate::node::Node;
 use crate::problem::Problem;
 
@@ -46,7 +47,7 @@ pub async fn submit(node: Data<Node>, request: HttpRequest, payload: Payload) ->
     let Some((extension, _, format)) = DOWNLOADS.into_iter().find(|(extension, ..)| *extension == download) else {
         return page(&frame, &query).await;
     };
-    let _place = admit(&frame)?;
+    let _permit = admit(&frame).await?;
     let result = node.lakeside.analyst.query(query_of_viewer(&frame, &query), format).await?;
     Ok(HttpResponse::Ok()
         .content_type(format.media_type())
@@ -62,14 +63,14 @@ fn query_of_viewer(frame: &Frame<'_>, sql: &str) -> Query {
     Query { sql: sql.to_owned(), as_of: None, tables: access(frame) }
 }
 
-fn admit(frame: &Frame<'_>) -> Result<Option<Place>, Problem> {
+async fn admit(frame: &Frame<'_>) -> Result<Option<QueryPermit>, Problem> {
     let analyst = frame.viewer.as_ref().map(|viewer| &viewer.name);
     frame.node.limits.admit(Action::Sql, frame.request, analyst)?;
-    analyst.map(|name| frame.node.place_for_query(name)).transpose()
+    Ok(OptionFuture::from(analyst.map(|name| frame.node.queries.admit(name))).await.transpose()?)
 }
 
 async fn run(frame: &Frame<'_>, query: &str) -> Result<(Preview, Duration), Problem> {
-    let _place = admit(frame)?;
+    let _permit = admit(frame).await?;
     let started = Instant::now();
     Ok((frame.node.lakeside.analyst.preview(query_of_viewer(frame, query), ROWS_SHOWN).await?, started.elapsed()))
 }

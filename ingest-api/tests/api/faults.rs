@@ -116,6 +116,10 @@ pass_on! {
         erase(key: PasteKey) -> ();
         reclaim() -> ();
     }
+
+    fn location(&self, key: PasteKey) -> String {
+        self.real.blobs.location(key)
+    }
 }
 
 pass_on! {

@@ -73,7 +73,7 @@ impl Checker<'_> {
                 Some("the log no longer holds it: put it back from a backup, or remove the paste with `--accept-loss`"),
             ),
         };
-        let fault = format!("the body of paste {} {fault}", row.paste.id);
+        let fault = format!("the body of paste {} {fault} ({})", row.paste.id, stores.blobs.location(key));
         Ok(Body::Faulty(Finding { fault, is_repaired, note: note.map(Into::into) }))
     }
 

@@ -47,6 +47,10 @@ impl Finding {
     fn left(fault: String) -> Self {
         Self { fault, is_repaired: false, note: None }
     }
+
+    fn repaired(fault: String) -> Self {
+        Self { fault, is_repaired: true, note: None }
+    }
 }
 
 impl Findings {
@@ -92,6 +96,10 @@ impl Pipeline {
         for name in tables {
             self.check_table(&name, options).await?.into_iter().for_each(|finding| findings.add(finding));
             findings.tables += 1;
+        }
+        match self.lake.rewrites().await {
+            Err(LakeError::Damaged(fault)) => findings.add(Finding::left(fault)),
+            outcome => drop(outcome?),
         }
         if !is_wanted(SNAPSHOTS) || options.depth != Depth::Contents {
             return Ok(());

@@ -3,6 +3,7 @@
 use spillway_analytics::damage::{Damage, Depth, Extent};
 use spillway_analytics::flow::Reject;
 use spillway_analytics::{LakeError, LakeResult, TableName};
+use spillway_domain::time;
 
 use super::{CheckOptions, Finding};
 use crate::Pipeline;
@@ -14,12 +15,22 @@ const MAX_ROUNDS: usize = 4;
 
 impl Pipeline {
     pub(super) async fn check_table(&self, name: &TableName, options: &CheckOptions) -> LakeResult<Vec<Finding>> {
-        let found: Vec<String> = self.lake.examine(name, options.depth, None).await?.lines().collect();
+        let flow = Catalog::load(&self.stores).await?.flows().find(|flow| flow.name == *name);
+        let examination = async {
+            if flow.is_some() {
+                self.lake.check_log_is_kept(name).await?;
+            }
+            self.lake.examine(name, options.depth, None).await
+        };
+        let found: Vec<String> = match examination.await {
+            Err(LakeError::Damaged(beyond_repair)) => return Ok(vec![Finding::left(beyond_repair)]),
+            damage => damage?.lines().collect(),
+        };
         if found.is_empty() || !options.repair {
             return Ok(found.into_iter().map(Finding::left).collect());
         }
-        let flow = Catalog::load(&self.stores).await?.flows().find(|flow| flow.name == *name);
-        let (topic, pipeline, name) = (flow.as_ref().map(|flow| flow.topic), self.clone(), name.clone());
+        let (topic, pipeline, name) =
+            (flow.as_ref().map(|flow| flow.topic), self.following_workers().await?, name.clone());
         let (depth, accept_loss) = (options.depth, options.accept_loss);
         let work = async move {
             let mut findings = Vec::new();
@@ -49,7 +60,7 @@ impl Pipeline {
     ) -> LakeResult<()> {
         let mut damage = self.lake.examine(name, depth, None).await?;
         if damage.files.is_empty() {
-            findings.extend(damage.lines().map(|fault| Finding { fault, is_repaired: true, note: None }));
+            findings.extend(damage.lines().map(Finding::repaired));
         }
         for _ in 0..MAX_ROUNDS {
             if damage.files.is_empty() {
@@ -62,7 +73,15 @@ impl Pipeline {
         damage.into_result()?;
         let Some(extent) = unbuilt else { return Ok(()) };
         match flow {
-            Some(flow) => replay(self.clone(), flow.clone(), Some(extent)).await?,
+            Some(flow) => {
+                // Asked again: only now does the table load, and a killed repair may have let the log move on.
+                if findings.iter().all(|it| it.note.is_none()) && !self.log_holds(&extent, flow).await? {
+                    give_up(name, accept_loss, findings)?;
+                    self.note_loss(name, &format!("a file of `{name}` that was repaired at {:.0}", time::now()))
+                        .await?;
+                }
+                replay(self.clone(), flow.clone(), Some(extent)).await?;
+            }
             None if name.as_str() == "paste_stats" => self.rollup().recount().await?,
             None => {}
         }
@@ -79,20 +98,17 @@ impl Pipeline {
         let name = &damage.table;
         let (extent, is_recoverable) = match flow {
             _ if !damage.holds_rows() => (Extent::default(), true),
-            Some(flow) => self.extent_in_log(damage, flow).await?,
+            Some(flow) => {
+                let extent = self.lake.extent_of(damage, &self.stores.log.describe(flow.topic).await?).await?;
+                let is_held = self.log_holds(&extent, flow).await?;
+                (extent, is_held)
+            }
             None => (Extent::default(), name.as_str() == "paste_stats" && self.lake.can_recount(damage).await?),
         };
-        let note = (!is_recoverable).then(|| "whichever of its rows could not be made again are lost".to_owned());
-        findings.extend(damage.lines().take(damage.files.len()).map(|fault| Finding {
-            fault,
-            is_repaired: true,
-            note: note.clone(),
-        }));
-        if !is_recoverable && !accept_loss {
-            return Err(LakeError::Damaged(format!(
-                "some rows of `{name}` may be past rebuilding from the log: put the broken files back from a backup, or \
-                 give those rows up with `spillway check --repair --accept-loss`"
-            )));
+        let first = findings.len();
+        findings.extend(damage.lines().take(damage.files.len()).map(Finding::repaired));
+        if !is_recoverable {
+            give_up(name, accept_loss, &mut findings[first..])?;
         }
         // Planned first: a flow that cannot run could not put back what is cut out.
         let query = match flow {
@@ -101,18 +117,45 @@ impl Pipeline {
         };
         self.lake.cut_out(damage, extent, query.as_ref(), &self.stores).await?;
         for file in damage.files.iter().filter(|_| !is_recoverable) {
-            // It has no place in the log, so the file's name is what keeps the note from landing twice.
-            self.lake.commit_rejects(&self.stores, name, &file.path, vec![Reject::lost_file(&file.path)]).await?;
+            self.note_loss(name, &file.path).await?;
         }
         Ok(())
     }
 
-    /// With whether the log surely holds all of it.
-    async fn extent_in_log(&self, damage: &Damage, flow: &Flow) -> LakeResult<(Extent, bool)> {
-        let topic = self.stores.log.describe(flow.topic).await?;
-        let starts = earliest_starts(&self.stores, flow.topic, &topic).await?;
-        let (extent, is_sure) = self.lake.extent_of(damage, &topic).await?;
-        let is_held = extent.0.iter().all(|(partition, range)| range.start >= starts[partition]);
-        Ok((extent, is_sure && is_held))
+    /// The note has no place in the log, so the file's name is what keeps it from landing twice.
+    async fn note_loss(&self, name: &TableName, file: &str) -> LakeResult<()> {
+        self.lake.commit_rejects(&self.stores, name, file, vec![Reject::lost_file(file)]).await
     }
+
+    /// Whether the log surely has all of these records. While the table does not load, only its start can be checked.
+    async fn log_holds(&self, extent: &Extent, flow: &Flow) -> LakeResult<bool> {
+        let (log, topic) = (&*self.stores.log, self.stores.log.describe(flow.topic).await?);
+        let starts = earliest_starts(&self.stores, flow.topic, &topic).await?;
+        if extent.ranges.iter().any(|(partition, range)| starts.get(partition).is_none_or(|&it| range.start < it)) {
+            return Ok(false);
+        }
+        let table = match self.lake.existing_flow_table(&flow.name).await {
+            Ok(Some(table)) => table,
+            Ok(None) | Err(LakeError::Damaged(_)) => return Ok(true),
+            Err(error) => return Err(error),
+        };
+        let lineage = table.lineage(&topic.incarnation);
+        let read = table.checkpoints(&lineage, topic.held.keys().copied());
+        let has_its_tail = log.truncations(flow.topic, &topic.incarnation, &read).await?.is_empty();
+        Ok(has_its_tail && extent.lineages.iter().all(|it| *it == lineage))
+    }
+}
+
+/// Fails unless the operator has agreed to lose rows.
+fn give_up(name: &TableName, accept_loss: bool, findings: &mut [Finding]) -> LakeResult<()> {
+    if !accept_loss {
+        return Err(LakeError::Damaged(format!(
+            "some rows of `{name}` may be past rebuilding from the log: put the broken files back from a backup, or give \
+             those rows up with `spillway check --repair --accept-loss`"
+        )));
+    }
+    for finding in findings {
+        finding.note = Some("whichever of its rows could not be made again are lost".into());
+    }
+    Ok(())
 }

@@ -35,7 +35,7 @@ impl Pipeline {
         if flow.state != State::Running {
             return Err(LakeError::Invalid(format!("`{name}` is {}: resume it first", flow.state.name())));
         }
-        let (topic, pipeline) = (flow.topic, self.clone());
+        let (topic, pipeline) = (flow.topic, self.following_workers().await?);
         let work = async move {
             // A broken file can be replaced only as a whole.
             pipeline.repair_table(&flow.name, Some(&flow), Depth::Sizes, false, &mut Vec::new()).await?;
@@ -65,7 +65,8 @@ pub async fn replay(pipeline: Pipeline, flow: Flow, only: Option<Extent>) -> Lak
     let starts = earliest_starts(&pipeline.stores, flow.topic, &topic).await?;
     for span in &mut spans {
         span.ranges.retain(|partition, range| {
-            let wanted = only.as_ref().map_or(0..range.end, |only| only.0.get(partition).cloned().unwrap_or_default());
+            let wanted =
+                only.as_ref().map_or(0..range.end, |only| only.ranges.get(partition).cloned().unwrap_or_default());
             *range = range.start.max(starts[partition]).max(wanted.start)..range.end.min(wanted.end);
             range.start < range.end
         });

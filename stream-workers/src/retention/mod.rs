@@ -7,12 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_domain::index::Shelf;
 use spillway_domain::settings::Settings;
 use spillway_domain::stores::check_format;
-use spillway_domain::{StoreResult, Stores, time};
+use spillway_domain::time::{self, Period};
+use spillway_domain::{StoreResult, Stores};
 use tokio::time::Instant;
 
 use self::policy::Policy;
@@ -37,6 +39,9 @@ pub struct Policies {
 #[derive(Clone, Serialize, Deserialize)]
 struct Entry {
     policy: Policy,
+    /// Its `flows.memory` in bytes, and its `flows.timeout`.
+    #[serde(default)]
+    flow_limits: Option<(u64, Period)>,
     /// Its `--only`.
     only: BTreeSet<String>,
     seen_at: Timestamp,
@@ -58,10 +63,11 @@ impl Policies {
     /// A setting that the command was given can make it keep more than the workers do, but never less.
     pub fn for_command(&self, own: &Pipeline) -> Pipeline {
         let policy = Policy::of(&own.settings);
-        own.with_policy(match self.agreed() {
+        let following = own.with_policy(match self.agreed() {
             Some(agreed) => policy.or(&agreed).cautious(agreed),
             None => policy,
-        })
+        });
+        following.raising_flow_limits(self.workers.values().filter_map(|entry| entry.flow_limits))
     }
 
     pub fn disagreements(&self) -> Vec<String> {
@@ -126,6 +132,17 @@ impl Pipeline {
         Ok(self.with_policy(agreed.into_iter().fold(Policy::of(&self.settings), Policy::cautious)))
     }
 
+    /// So that a command rejects no record that a worker would land, or has landed.
+    fn raising_flow_limits(self, limits: impl Iterator<Item = (u64, Period)>) -> Self {
+        let mut settings = Settings::clone(&self.settings);
+        for (memory, timeout) in limits {
+            let flows = &mut settings.flows;
+            (flows.memory, flows.timeout) = (flows.memory.max(ByteSize(memory)), flows.timeout.max(timeout));
+        }
+        let raised = Self { settings: Arc::new(settings), ..self };
+        if raised.runners.is_some() { raised.isolating_flows() } else { raised }
+    }
+
     fn with_policy(&self, policy: Policy) -> Self {
         let mut settings = Settings::clone(&self.settings);
         policy.apply(&mut settings);
@@ -144,7 +161,8 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(settings: &Settings, only: &[String]) -> Self {
         let (only, now) = (only.iter().cloned().collect(), time::now());
-        let entry = Entry { policy: Policy::of(settings), only, seen_at: now, has_stopped: false };
+        let flow_limits = Some((settings.flows.memory.as_u64(), settings.flows.timeout));
+        let entry = Entry { policy: Policy::of(settings), flow_limits, only, seen_at: now, has_stopped: false };
         Self { name: format!("{:016x}", rand::random::<u64>()), entry, started_at: now, recorded: None }
     }
 

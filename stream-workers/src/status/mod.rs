@@ -61,7 +61,7 @@ impl Pipeline {
             join_all(readers.iter().map(|reader| self.status_of(reader, &facts))),
             self.figure_from_lake(&facts, self.lake.count_rejects()),
             self.figure_from_lake(&facts, self.pending_rewrite()),
-            self.figure_from_lake(&facts, self.damage()),
+            self.figure_from_lake(&facts, self.damage(&facts)),
         );
         for (consumer, _) in &mut consumers {
             consumer.rejects = rejects.as_ref().ok().map(|counts| counts.get(&consumer.name).copied().unwrap_or(0));

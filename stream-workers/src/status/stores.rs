@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use spillway_analytics::damage::Depth;
+use spillway_analytics::damage::{Damage, Depth};
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::lakeside::console::{Store, StoreState, StoreStatus};
 use tokio::time::Instant;
@@ -25,16 +25,28 @@ const EXAMINATION_STANDS: u32 = 10;
 pub struct Examined(Mutex<Option<(Vec<String>, Instant)>>);
 
 impl Pipeline {
-    /// A line for each table that is damaged.
-    pub(super) async fn damage(&self) -> LakeResult<Vec<String>> {
+    /// A line for each table that is damaged. Where there is no time to see all of the lake, upkeep is believed.
+    pub(super) async fn damage(&self, facts: &Facts) -> LakeResult<Vec<String>> {
         let begun = Instant::now();
         if let Some((lines, _)) = self.examined.0.lock().as_ref().filter(|(_, until)| begun < *until) {
             return Ok(lines.clone());
         }
-        let examine = |name| async move { self.lake.examine(&name, Depth::Sizes, Some(begun + EXAMINE_FOR)).await };
+        let examine = |name| async move {
+            match self.lake.examine(&name, Depth::Sizes, Some(begun + EXAMINE_FOR)).await.and_then(Damage::into_result)
+            {
+                Err(LakeError::Damaged(line)) => Ok(Some(line)),
+                outcome => outcome.map(|()| None),
+            }
+        };
         let each = stream::iter(self.lake.table_names().await?).map(examine).buffered(TABLES_AT_ONCE);
-        let found: Vec<_> = each.map_ok(|damage| damage.into_result().err()).try_collect().await?;
-        let lines: Vec<String> = found.iter().flatten().map(ToString::to_string).collect();
+        let mut lines: Vec<String> = each.try_filter_map(future::ok).try_collect().await?;
+        if lines.is_empty() && begun.elapsed() >= EXAMINE_FOR {
+            lines.extend(found_by_upkeep(facts).map(|damage| damage.cause.clone()));
+        }
+        match self.lake.rewrites().await {
+            Err(LakeError::Damaged(line)) => lines.push(line),
+            outcome => drop(outcome?),
+        }
         *self.examined.0.lock() = Some((lines.clone(), begun + begun.elapsed() * EXAMINATION_STANDS));
         Ok(lines)
     }
@@ -53,9 +65,15 @@ pub(super) fn judge(facts: &Facts, damage: LakeResult<Vec<String>>) -> Vec<Store
         });
         let elsewhere =
             first.map(|(process, it)| partly(Trouble { cause: format!("for {process}, {}", it.cause), ..it.clone() }));
-        status_of(store, ours.or(elsewhere), first.map(|(_, trouble)| trouble.since))
+        let is_damaged = ours.as_ref().is_some_and(|trouble| trouble.state == StoreState::Damaged);
+        let earliest = first.map(|(_, trouble)| trouble).or(found_by_upkeep(facts).filter(|_| is_damaged));
+        status_of(store, ours.or(elsewhere), earliest.map(|trouble| trouble.since))
     };
     Store::ALL.map(judge_one).into()
+}
+
+fn found_by_upkeep(facts: &Facts) -> Option<&Trouble> {
+    facts.processes.iter().find_map(|process| process.damage.as_ref())
 }
 
 pub(super) fn status_of(name: Store, trouble: Option<Trouble>, since: Option<Timestamp>) -> StoreStatus {

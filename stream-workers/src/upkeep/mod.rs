@@ -21,6 +21,7 @@ use crate::forgetting::Urgency;
 use crate::lease::Lease;
 
 pub const NAME: &str = "upkeep";
+pub const CHECK: &str = "check";
 
 /// With the wait between tries and a rollup's interval, a dead worker holds the statistics up for less than a minute.
 const LEASE_TERM: Duration = Duration::from_secs(30);
@@ -60,6 +61,8 @@ async fn do_chores(pipeline: Pipeline) {
     let settings = &pipeline.settings.lake;
     let (rollup, every) = (pipeline.rollup(), settings.upkeep_every.0);
     let recount_rest = |took: Duration| (took * RECOUNT_REST_FACTOR).min(HOUR.saturating_sub(took)).max(every);
+    // So that `status` soon hears of a repair.
+    let check_rest = |took| if pipeline.chores.damage().is_some() { every } else { recount_rest(took) };
     let vacuum_rest = settings.history.0.min(HOUR).max(every);
     let reconcile_rest = (pipeline.settings.pastes.erase_within.0 / 4).min(HOUR).max(every);
     let forgetting_rest = (pipeline.settings.pastes.erase_within.0 / 8).min(every);
@@ -88,7 +91,7 @@ async fn do_chores(pipeline: Pipeline) {
             || pipeline.forget_users(Urgency::WhenDue)
         ),
         repeat(&pipeline, "reconcile", every, |_| reconcile_rest, || pipeline.reconcile()),
-        repeat(&pipeline, "check", every, recount_rest, || pipeline.look_for_damage()),
+        repeat(&pipeline, CHECK, every, check_rest, || pipeline.look_for_damage()),
         async {
             sleep(every).await;
             report(&pipeline, "retention", pipeline.warn_of_idle_retentions().await);
@@ -116,7 +119,11 @@ async fn repeat<Work: Future<Output = LakeResult<()>>>(
 
 fn report(pipeline: &Pipeline, chore: &'static str, outcome: LakeResult<()>) {
     metrics::counter!("spillway_upkeep_failures_total", "chore" => chore).increment(outcome.is_err().into());
-    pipeline.chores.note(&format!("{NAME}'s {chore}"), outcome);
+    pipeline.chores.note(&title(chore), outcome);
+}
+
+pub fn title(chore: &str) -> String {
+    format!("{NAME}'s {chore}")
 }
 
 impl Pipeline {

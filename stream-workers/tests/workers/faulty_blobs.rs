@@ -42,6 +42,10 @@ impl<S: Fn(Bytes) -> F + Send + Sync, F: Future<Output = StoreResult<()>> + Send
         self.real.get(key).await
     }
 
+    fn location(&self, key: PasteKey) -> String {
+        self.real.location(key)
+    }
+
     async fn is_erased(&self, key: PasteKey) -> StoreResult<bool> {
         self.real.is_erased(key).await
     }

@@ -47,15 +47,14 @@ async fn answer_all(mut socket: UnixStream, watchdog: mpsc::Sender<Option<Limits
     loop {
         let (request, rows) = receive(&mut socket).await?;
         let allowed = if let Request::Select { cpu_time, .. } = request { cpu_time } else { settings.timeout.0 };
-        watchdog
-            .send(Some(Limits { bytes, cpu_time: cpu_time().saturating_add(allowed) }))
-            .map_err(io::Error::other)?;
+        let before = cpu_time();
+        watchdog.send(Some(Limits { bytes, cpu_time: before.saturating_add(allowed) })).map_err(io::Error::other)?;
         let (outcome, batches) = match request {
             Request::Plan { key, source } => {
                 plans.add(key, &source).await.unwrap_or_else(|it| (restate(it), Vec::new()))
             }
             Request::Select { key, max_bytes, .. } => match plans.planned[&key].select(&rows[0], max_bytes).await {
-                Ok(selected) => (Outcome::Selected, selected),
+                Ok(selected) => (Outcome::Selected(cpu_time() - before), selected),
                 Err(refusal) => (Outcome::Refused(refusal), Vec::new()),
             },
         };
@@ -90,6 +89,7 @@ fn restate(error: LakeError) -> Outcome {
     match error {
         LakeError::Invalid(cause) => Outcome::Refused(Refusal::Failed(cause)),
         LakeError::Store(StoreError::Unavailable { cause, .. }) => Outcome::Outage(cause),
+        LakeError::Damaged(cause) => Outcome::Damaged(cause),
         lasting => Outcome::Unreadable(lasting.to_string()),
     }
 }

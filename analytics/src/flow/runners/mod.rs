@@ -4,11 +4,11 @@
 //! record that is alone, in a fresh runner and with all of that time, is judged to be over a limit.
 
 mod child;
+mod cost;
 mod process;
 mod protocol;
 
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -18,6 +18,7 @@ use spillway_domain::settings::Settings;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub use self::child::serve;
+use self::cost::Cost;
 use self::process::Runner;
 use self::protocol::{Outcome, PlanKey, Request};
 use super::plan::{Refusal, Selection, Source};
@@ -27,7 +28,6 @@ use crate::{LakeError, LakeResult};
 
 /// The command of this same program that calls [`serve`].
 pub const COMMAND: &str = "flow-runner";
-const USUAL_RUNS_A_TIMEOUT: u32 = 10;
 
 /// Cheap to clone. It starts no process until one is needed.
 #[derive(Clone)]
@@ -37,8 +37,8 @@ struct Pool {
     briefing: Briefing,
     idle: Mutex<Vec<Runner>>,
     slots: Semaphore,
-    /// Half of the slots at most are spent on last tries.
-    last_tries: Semaphore,
+    /// Half of the slots at most are spent on queries that have just passed a limit.
+    suspects: Semaphore,
 }
 
 /// A query that any runner can plan.
@@ -46,6 +46,7 @@ pub(super) struct RemotePlan {
     pool: Arc<Pool>,
     key: PlanKey,
     source: Source,
+    cost: Mutex<Cost>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,17 +70,17 @@ pub(super) struct Slot<'a> {
 impl Runners {
     pub fn new(settings: &Settings, install: &Install) -> Self {
         let processes = settings.flows.processes.get().min(Semaphore::MAX_PERMITS);
-        let (slots, last_tries) = (Semaphore::new(processes), Semaphore::new(processes.div_ceil(2)));
-        Self(Arc::new(Pool { briefing: Briefing::new(settings, install), idle: Mutex::default(), slots, last_tries }))
+        let (slots, suspects) = (Semaphore::new(processes), Semaphore::new(processes.div_ceil(2)));
+        Self(Arc::new(Pool { briefing: Briefing::new(settings, install), idle: Mutex::default(), slots, suspects }))
     }
 
     /// With the query's columns, and those of them that copy a name.
     pub(super) async fn plan(&self, source: Source) -> LakeResult<(RemotePlan, SchemaRef, Aliases)> {
         let key = blake3::hash(to_document(&source).as_bytes()).into();
-        let plan = RemotePlan { pool: self.0.clone(), key, source };
+        let plan = RemotePlan { pool: self.0.clone(), key, source, cost: Mutex::default() };
         let mut attempt = Try::Usual;
         loop {
-            let mut loan = self.0.borrow(self.0.reserve(attempt).await, &key).await?;
+            let mut loan = self.0.borrow(self.0.reserve(attempt, false).await, &key).await?;
             let planned = plan.teach(&mut loan.runner, attempt).await;
             self.0.give_back(loan);
             match planned? {
@@ -93,7 +94,17 @@ impl Runners {
 impl RemotePlan {
     /// Waits until a runner is free, and keeps it for a [`Self::select`].
     pub async fn reserve(&self) -> Slot<'_> {
-        self.pool.reserve(Try::Usual).await
+        let is_suspect = self.cost().is_suspect;
+        self.pool.reserve(Try::Usual, is_suspect).await
+    }
+
+    /// Whether the last run that succeeded could have taken twice as many rows.
+    pub fn has_time_to_spare(&self) -> bool {
+        self.cost().has_time_to_spare
+    }
+
+    fn cost(&self) -> MutexGuard<'_, Cost> {
+        self.cost.lock().expect("nothing panics under this lock")
     }
 
     pub async fn select(&self, slot: Option<Slot<'_>>, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
@@ -103,7 +114,7 @@ impl RemotePlan {
         };
         match self.try_select(slot, rows, max_bytes).await? {
             Err(Refusal::OverLimit(_)) if rows.num_rows() == 1 => {
-                self.try_select(self.pool.reserve(Try::Last).await, rows, max_bytes).await
+                self.try_select(self.pool.reserve(Try::Last, true).await, rows, max_bytes).await
             }
             selection => Ok(selection),
         }
@@ -117,9 +128,16 @@ impl RemotePlan {
         {
             return Ok(Err(refusal));
         }
-        let request = Request::Select { key: self.key, max_bytes, cpu_time: self.pool.cpu_time(attempt) };
+        let timeout = self.pool.briefing.settings.flows.timeout.0;
+        let cpu_time = if attempt == Try::Last { timeout } else { self.cost().usual_time(timeout) };
+        let request = Request::Select { key: self.key, max_bytes, cpu_time };
         let (outcome, selected) = loan.runner.ask(&request, vec![rows.clone()]).await?;
         self.pool.give_back(loan);
+        match outcome {
+            Outcome::Selected(took) => self.cost().note_run(took, timeout),
+            Outcome::Refused(Refusal::OverLimit(_)) => self.cost().is_suspect = true,
+            _ => {}
+        }
         Ok(if let Outcome::Refused(refusal) = outcome { Err(refusal) } else { Ok(selected) })
     }
 
@@ -141,10 +159,10 @@ impl RemotePlan {
 }
 
 impl Pool {
-    async fn reserve(&self, attempt: Try) -> Slot<'_> {
+    async fn reserve(&self, attempt: Try, is_suspect: bool) -> Slot<'_> {
         const OPEN: &str = "the semaphore is never closed";
-        let last_try = if attempt == Try::Last { Some(self.last_tries.acquire().await.expect(OPEN)) } else { None };
-        Slot { attempt, _permits: (self.slots.acquire().await.expect(OPEN), last_try) }
+        let as_suspect = if is_suspect { Some(self.suspects.acquire().await.expect(OPEN)) } else { None };
+        Slot { attempt, _permits: (self.slots.acquire().await.expect(OPEN), as_suspect) }
     }
 
     /// If it can, it lends a runner that has the plan and its lookups already.
@@ -166,10 +184,5 @@ impl Pool {
         if loan.runner.is_usable() {
             self.idle.lock().expect("nothing panics under this lock").push(loan.runner);
         }
-    }
-
-    fn cpu_time(&self, attempt: Try) -> Duration {
-        let timeout = self.briefing.settings.flows.timeout.0;
-        if attempt == Try::Last { timeout } else { timeout / USUAL_RUNS_A_TIMEOUT }
     }
 }

@@ -64,6 +64,7 @@ impl Runner {
         match timeout(LONGEST_WAIT.max(self.limits.timeout.0), exchange).await.map_err(unavailable)? {
             Ok((Reply { outcome: Outcome::Outage(cause), .. }, _)) => Err(LakeError::unavailable(cause)),
             Ok((Reply { outcome: Outcome::Unreadable(cause), .. }, _)) => Err(StoreError::Refused(cause).into()),
+            Ok((Reply { outcome: Outcome::Damaged(cause), .. }, _)) => Err(LakeError::Damaged(cause)),
             Ok((Reply { outcome, is_spent }, batches)) => {
                 self.is_spent = is_spent;
                 Ok((outcome, batches))

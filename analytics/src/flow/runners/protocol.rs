@@ -49,13 +49,14 @@ pub(super) struct Reply {
 pub(super) enum Outcome {
     /// With an empty batch, for its columns.
     Planned(Aliases),
-    /// With the results.
-    Selected,
+    /// With the results, which took this much CPU time.
+    Selected(Duration),
     Refused(Refusal),
     /// The lookups cannot be read for now.
     Outage(String),
     /// Nor until an operator acts.
     Unreadable(String),
+    Damaged(String),
 }
 
 pub(super) async fn send(

@@ -20,11 +20,11 @@ mod kernel;
 mod letters;
 mod logic;
 mod math;
+mod order;
 mod output;
 mod patterns;
 mod plan;
 mod pushdown;
-
 mod series;
 mod set_operation;
 mod sort_key;
@@ -61,7 +61,9 @@ pub(super) fn session(state: SessionState) -> Result<SessionState> {
         // It fails a query when DataFusion's two plans disagree on whether a CASE can be null.
         .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true);
     let planner = Arc::new(guard::GuardingPlanner(state.query_planner().clone()));
-    let rules = pushdown::only_where_safe(state.physical_optimizers());
+    let mut rules = pushdown::only_where_safe(state.physical_optimizers());
+    // The last one checks the plan.
+    rules.insert(rules.len() - 1, Arc::new(order::KeepOrder));
     let builder = SessionStateBuilder::new_from_existing(state).with_config(config);
     let mut state = builder.with_query_planner(planner).with_physical_optimizer_rules(rules).build();
     datafusion_functions_json::register_all(&mut state)?;

@@ -35,7 +35,7 @@ pub async fn due(cql: &Cql, until: Timestamp, after: Option<Erasure>, limit: usi
     let walk = Walk { series: SERIES, after: &after, direction: Direction::Forward { until }, limit };
     let found =
         walk.gather(cql, |hour, at_most| cql.rows(SELECT, (hour, &shards, after.0, &after.1, until, at_most, at_most)));
-    found.await?.into_iter().map(row::parse_erasure).collect()
+    found.await.map(row::parse_erasures)
 }
 
 pub async fn finish(cql: &Cql, Erasure { due, key, .. }: Erasure) -> StoreResult<()> {

@@ -126,6 +126,10 @@ impl Blobs for S3Blobs {
         Ok(self.bucket.get(&object(key)).await?.filter(|body| !body.is_empty()))
     }
 
+    fn location(&self, key: PasteKey) -> String {
+        format!("{} in {}", object(key), self.bucket)
+    }
+
     async fn is_erased(&self, key: PasteKey) -> StoreResult<bool> {
         self.check_before_reading().await?;
         Ok(self.bucket.get(&object(key)).await?.is_some_and(|body| body.is_empty()))

@@ -104,3 +104,18 @@ async fn a_dashboards_six_queries_wait_their_turn_in_a_bounded_queue() {
     let crowd = statuses(60).await;
     assert!(crowd.contains(&429) && crowd.iter().all(|status| [200, 429].contains(status)), "{crowd:?}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_analysts_endless_queries_leave_a_seat_to_another() {
+    let site = Site::embedded().with("sql.timeout", "100s");
+    let (node, greedy) = node_and_analyst(&site).await;
+    let other = node.signed_in(&site.add_user("bob", "analyst").await);
+    let meanwhile = async {
+        until("they have started", async || node.children().len() >= 2).await;
+        ask(&other, "SELECT 1").await.expect(200);
+    };
+    tokio::select! {
+        () = meanwhile => {}
+        _ = join_all((0..4).map(|_| ask(&greedy, ENDLESS))) => panic!("the endless queries ended"),
+    }
+}

@@ -20,7 +20,7 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(site: Site) {
             ("commit", _) => (&["worker", "--only", "events,pastes"], 1),
             ("erase", _) => (&["worker", "--only", "sweeper"], 1),
             // The lake's own stories crash these.
-            ("rollup" | "compact" | "snapshot" | "replay" | "forget", _) => continue,
+            ("rollup" | "compact" | "snapshot" | "replay" | "repair" | "forget", _) => continue,
             _ => panic!("no service is known to reach {point}"),
         };
         let plan = format!("{point}=crash@{}", trial.rng.random_range(1..=last_visit));

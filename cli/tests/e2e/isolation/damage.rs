@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use spillway_domain::log::Topic;
 
 use super::{apply, post_logs, start_with_producer};
-use crate::support::{Client, Process, Site, bucket, until};
+use crate::support::{Client, Process, Site, bucket, lock_database, until};
 
 const COMMITS: u64 = 3;
 const LINES: u64 = 10 * COMMITS;
@@ -195,6 +195,93 @@ async fn rows_that_the_log_no_longer_holds_are_given_up_only_on_request_and_with
     assert_eq!(site.count(&format!("rejected WHERE flow = 'logs' AND cause LIKE '%{name}%'")).await, 1);
 }
 
+#[cfg(debug_assertions)]
+#[tokio::test(flavor = "multi_thread")]
+async fn a_repair_that_is_killed_leaves_no_short_answer_and_the_next_one_finishes() {
+    use spillway_domain::failpoint::{Failpoint, VARIABLE};
+
+    let (site, _) = filled(Site::embedded()).await;
+    Harm::Truncated.to(commits(&site, "logs").iter().nth_back(1).unwrap());
+    for point in [Failpoint::RepairBlanked, Failpoint::RepairCutOut, Failpoint::ReplayFilesWritten] {
+        let repair = site.command(["check", "--repair"]).env(VARIABLE, format!("{}=crash", point.name()));
+        assert_eq!(repair.finish().await.status.code(), None, "{point:?}");
+        assert!(site.refuses(["sql", "SELECT count(*) FROM logs"]).await.contains("`logs` is damaged"), "{point:?}");
+    }
+    site.run(["check", "--repair"]).await;
+    assert_whole(&site, "logs", LINES).await;
+    site.run(["check"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_repair_gives_up_no_row_unasked_when_the_log_has_lost_its_tail() {
+    let (site, _) = filled(Site::embedded()).await;
+    lock_database(&site, "log/logs.db")
+        .execute_batch("DELETE FROM chunks WHERE first_offset >= 10; UPDATE head SET next_offset = 10; COMMIT")
+        .unwrap();
+    let written_at = |file: &PathBuf| file.metadata().unwrap().modified().unwrap();
+    Harm::Deleted.to(&data_files(&site, "logs").into_iter().max_by_key(written_at).unwrap());
+    Harm::Truncated.to(commits(&site, "copy").iter().nth_back(1).unwrap());
+
+    for table in ["logs", "copy"] {
+        for _ in 0..2 {
+            assert!(faults(&site, &["--repair", "--only", table]).await.contains("--accept-loss"), "{table}");
+        }
+        site.run(["check", "--repair", "--accept-loss", "--only", table]).await;
+        assert_whole(&site, table, LINES - 10).await;
+        assert_eq!(site.count(&format!("rejected WHERE flow = '{table}' AND cause LIKE 'lost:%damaged%'")).await, 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_repair_brings_back_no_row_that_an_import_replaced() {
+    let site = Site::embedded();
+    for word in ["old", "middle", "new"] {
+        site.run(["import", &site.write("a.csv", format!("word\n{word}\n")), "--table", "words", "--replace"]).await;
+    }
+    Harm::Truncated.to(&commits(&site, "words")[1]);
+    assert!(faults(&site, &["--repair", "--accept-loss"]).await.contains("spillway tables drop words"));
+    site.run(["tables", "drop", "words", "--yes"]).await;
+    site.run(["check"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn damage_neither_blocks_forgetting_after_its_repair_nor_hides_from_status() {
+    let (site, _) = filled(Site::embedded()).await;
+    let file = data_files(&site, "logs").remove(0);
+    Harm::Truncated.to(&file);
+    site.run(["check", "--repair"]).await;
+    site.run(["forget", "--user-id", "nobody", "--yes"]).await;
+    site.run(["maintain"]).await;
+    assert!(!file.exists());
+
+    let name = Harm::Emptied.to(&site.path("data/lake/_rewrites.json"));
+    site.status_names(&name).await;
+    assert!(faults(&site, &[]).await.contains(&name));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_whose_whole_log_is_lost_is_not_made_anew_and_keeps_no_other_from_upkeep() {
+    let (site, _) = filled(Site::embedded()).await;
+    let (node, producer) = start_with_producer(&site, "api").await;
+    post_ten(&producer).await;
+    node.stop().await;
+    let log_of = |table: &str| site.path("data/lake").join(table).join("_delta_log");
+    for table in ["pastes", "copy"] {
+        fs::rename(log_of(table), site.path(table)).unwrap();
+    }
+
+    let found = faults(&site, &["--repair"]).await;
+    assert!(found.contains("pastes/_delta_log is missing") && found.contains("copy/_delta_log is missing"), "{found}");
+    assert!(site.refuses(["sql", "SELECT count(*) FROM pastes"]).await.contains("damaged"));
+    assert!(site.run(["sql", "SHOW TABLES"]).await.contains("events"));
+    fs::rename(site.path("copy"), log_of("copy")).unwrap();
+    assert!(site.refuses(["maintain"]).await.contains("`pastes` is damaged"));
+    assert_whole(&site, "logs", LINES + 10).await;
+
+    fs::rename(site.path("pastes"), log_of("pastes")).unwrap();
+    assert_whole(&site, "pastes", 1).await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn the_statistics_are_counted_again_from_the_events() {
     let (site, _) = filled(Site::embedded()).await;
@@ -268,12 +355,13 @@ async fn lost_bodies_are_named_by_check_and_backup_and_stored_again_while_the_lo
     let worker = site.start(["worker", "--only", "paste-writer"]).await;
     until("they are stored", async || site.consumer("paste-writer").await["lag"] == 0).await;
     worker.stop().await;
-    Harm::Deleted.to(&body_of("no longer in the log"));
+    let lost = Harm::Deleted.to(&body_of("no longer in the log"));
     Harm::Deleted.to(&body_of(missing));
     Harm::Truncated.to(&body_of(damaged));
 
     let refusal = site.refuses(["backup", "copy"]).await;
     assert!(refusal.contains("3 in all") && refusal.contains("the body of paste 1 is missing"), "{refusal}");
+    assert!(refusal.contains(&lost), "{refusal}");
     node.get(&format!("/raw/{}", trimmed.key)).await.expect(500);
     let found: Value = serde_json::from_str(&faults(&site, &["--repair", "--json"]).await).unwrap();
     assert_eq!((&found["repaired"], &found["unrepaired"]), (&json!(2), &json!(1)), "{found}");

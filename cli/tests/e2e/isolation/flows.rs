@@ -2,13 +2,19 @@ use serde_json::{Value, json};
 use spillway_domain::log::{Topic, flow_group};
 
 use super::{apply, post_logs, start_with_producer};
-use crate::support::{Site, until};
+use crate::support::{Site, eventually, until};
 
 const SERIES: &str = "SELECT date, unnest(generate_series(1, json_get_int(fields, 'n'))) AS i FROM logs";
 const DISTANCE: &str = "SELECT date, levenshtein(message, reverse(message)) AS distance FROM logs";
 
 async fn rejects(site: &Site) -> Vec<Value> {
     site.sql("SELECT flow, log_offset, cause FROM rejected ORDER BY 1, 2").await.as_array().unwrap().clone()
+}
+
+/// Whether a process has used two seconds of CPU, which no start and no small record takes.
+fn is_busy(id: &u32) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
+    stat.rsplit(") ").next().and_then(|it| it.split(' ').nth(11)?.parse::<u64>().ok()) > Some(200)
 }
 
 #[track_caller]
@@ -39,6 +45,19 @@ async fn a_record_that_needs_too_much_memory_is_rejected_and_the_rest_land() {
     assert_eq!((site.count("series").await, site.count("repeated").await, site.count("logs").await), (9, 4, 5));
     assert!(node.peak_mib() < 512, "the node took {} MiB", node.peak_mib());
     node.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replay_keeps_the_rows_that_the_workers_higher_limit_let_land() {
+    let site = Site::embedded();
+    apply(&site, [("wide", "SELECT date, length(repeat(message, 400000)) AS n FROM logs")]).await;
+    let (node, producer) = start_with_producer(&site.with("flows.memory", "2GiB"), "up").await;
+    post_logs(&producer, [json!({ "message": "x".repeat(1000) })]).await;
+    site.drained().await;
+    node.stop().await;
+
+    site.run(["flow", "replay", "wide"]).await;
+    assert_eq!((site.count("wide").await, site.count("rejected").await), (1, 0));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -75,11 +94,17 @@ async fn a_runner_that_is_killed_from_outside_costs_no_record() {
     post_logs(&producer, [json!({ "message": "ab" })]).await;
     site.drained().await;
 
-    post_logs(&producer, [json!({ "message": "ab".repeat(2000) })]).await;
-    site.program("sh").args(["-c", &format!("kill -KILL {}", node.children()[0])]).succeeds().await;
-    site.drained().await;
+    post_logs(&producer, [json!({ "message": "ab".repeat(500_000) })]).await;
+    // The second would be the record's last try, if the first were held against it.
+    for _ in 0..2 {
+        let busy = eventually("a runner is busy", async || node.children().into_iter().find(is_busy).ok_or("none is"));
+        let busy = busy.await;
+        site.program("sh").args(["-c", &format!("kill -KILL {busy}")]).succeeds().await;
+        until("it is gone", async || !node.children().contains(&busy)).await;
+    }
+    until("the record is tried again", async || node.children().iter().any(is_busy)).await;
 
-    assert_eq!((site.count("slow").await, site.count("rejected").await), (2, 0));
+    assert_eq!((site.consumer("slow").await["lag"].as_u64(), site.count("rejected").await), (Some(1), 0));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -14,9 +14,8 @@ async fn a_second_install_touches_none_of_the_first_ones_topics() {
 
     second.run(["init"]).await;
     assert!(intruder.refuses(["init"]).await.contains("belongs to install"));
-    intruder.start(["api"]).await.post("/", "the second one's").await.expect(503);
-    let worker = intruder.start(["worker"]).await;
-    worker.logs("belongs to install").await;
+    assert!(intruder.refuses(["api", "--listen", "127.0.0.1:0"]).await.contains("belongs to install"));
+    assert!(intruder.refuses(["worker"]).await.contains("belongs to install"));
 
     first.run(["maintain"]).await;
     assert_eq!((first.count("pastes").await, second.count("pastes").await), (1, 0));

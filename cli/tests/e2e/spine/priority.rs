@@ -34,6 +34,8 @@ async fn the_workers_of_up_are_nicer_than_the_threads_that_serve_and_log_request
 
     let niceness = |name| named(name).map(|it| it.niceness).max().expect(name);
     let own = threads(std::process::id())[0].niceness;
-    assert_eq!(["spillway", "actix-server", "sqlite-writer"].map(niceness), [own; 3]);
-    assert_eq!(niceness("background"), (own + 10).min(19));
+    assert_eq!(["spillway", "actix-server"].map(niceness), [own; 2]);
+    assert_eq!(["background", "batches"].map(niceness), [(own + 10).min(19); 2]);
+    // That of the topic `logs`.
+    assert_eq!(named("sqlite-writer").filter(|it| it.niceness != own).count(), 1);
 }

@@ -61,7 +61,7 @@ pub async fn run_sql(node: Data<Node>, request: HttpRequest, payload: Payload) -
     let SqlQuery { query: sql, as_of } = body::json(&node, &request, payload, LIMIT).await?;
     let as_of = as_of.as_deref().map(time::parse_past_moment).transpose();
     let as_of = as_of.map_err(|rule| Problem::invalid(format!("`as_of` is not valid: {rule}")))?;
-    let _place = node.place_for_query(&analyst.name)?;
+    let _permit = node.queries.admit(&analyst.name).await?;
     let result = node.lakeside.analyst.query(Query { sql, as_of, tables: analyst.tables }, format).await?;
 
     let reservation = node.budget.reserve(Class::LogsAndSql, &request, result.len())?;

@@ -119,3 +119,24 @@ async fn a_filter_on_the_date_or_the_kind_skips_files_however_it_is_written() {
         assert_eq!(plan.contains(".parquet"), reads_the_file, "{filter}: {plan}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sorted_result_of_many_batches_keeps_its_order_whatever_is_computed_from_it() {
+    const ROWS: usize = 50_000;
+    let rig = Rig::new().await;
+    rig.post(events(0..ROWS)).await;
+    rig.pipeline.maintain().await.unwrap();
+    let descending: Vec<String> = (0..ROWS).rev().map(|id| id.to_string()).collect();
+    for query in [
+        "SELECT event_id FROM events ORDER BY log_offset DESC",
+        "SELECT event_id FROM events ORDER BY log_offset DESC LIMIT 60000",
+        "SELECT upper(event_id) FROM (SELECT * FROM events ORDER BY log_offset DESC)",
+        "SELECT event_id FROM (SELECT * FROM events ORDER BY log_offset DESC LIMIT 60000) WHERE md5(event_id) <> ''",
+        "SELECT event_id FROM events GROUP BY 1 ORDER BY max(log_offset) DESC",
+        "SELECT event_id FROM events ORDER BY row_number() OVER (ORDER BY log_offset DESC)",
+        "SELECT upper(value::text) FROM (SELECT value FROM range(49999, -1, -1) ORDER BY value DESC)",
+        "SELECT upper(n::text) FROM (SELECT 49999 - value AS n FROM range(50000) ORDER BY value)",
+    ] {
+        assert!(rig.csv(query).await.lines().skip(1).eq(&descending), "{query}");
+    }
+}

@@ -1,0 +1,44 @@
+//! A file in a table's folder that lists the commits which a repair is about to blank. A blanked commit looks sound, so
+//! until the table itself records what it lacks, only this shows the hole.
+
+use deltalake::DeltaTable;
+use deltalake::kernel::Version;
+use object_store::ObjectStoreExt;
+use serde::{Deserialize, Serialize};
+use spillway_domain::index::to_document;
+use spillway_domain::stores::check_format;
+
+use super::{BrokenFile, Fault, Kind};
+use crate::storage::{self, LOG_FOLDER, commit_name};
+use crate::{LakeError, LakeResult};
+
+const FILE: &str = "_repair.json";
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Intent {
+    format: u32,
+    commits: Vec<Version>,
+}
+
+pub(super) async fn record(table: &DeltaTable, commits: Vec<Version>) -> LakeResult<()> {
+    let text = to_document(&Intent { format: FORMAT, commits });
+    Ok(table.object_store().put(&FILE.into(), text.into()).await.map(drop)?)
+}
+
+pub(super) async fn unfinished(table: &DeltaTable) -> LakeResult<Vec<BrokenFile>> {
+    let Some(text) = storage::read(&table.object_store(), &FILE.into()).await? else { return Ok(Vec::new()) };
+    let unreadable = |_| LakeError::Damaged(format!("{}{FILE} cannot be read", table.table_url()));
+    let Intent { format, commits } = serde_json::from_slice(&text).map_err(unreadable)?;
+    check_format(format_args!("a table's {FILE}"), format, FORMAT)?;
+    let broken = |version| BrokenFile {
+        path: format!("{LOG_FOLDER}/{}", commit_name(version)),
+        fault: Fault::HalfRepaired,
+        kind: Kind::Commit { version, is_needed: true },
+    };
+    Ok(commits.into_iter().map(broken).collect())
+}
+
+pub(super) async fn clear(table: &DeltaTable) -> LakeResult<()> {
+    storage::delete(&table.object_store(), vec![FILE.into()]).await
+}
