@@ -36,10 +36,10 @@ impl PhysicalOptimizerRule for KeepOrder {
     }
 }
 
-/// A step no longer declares an order once the sort's columns are dropped, so the sort itself is looked for.
+/// A step no longer declares an order once the sort's columns are dropped, so its inputs are asked too.
 fn is_one_sorted_stream(step: &Arc<dyn ExecutionPlan>) -> bool {
-    let is_sort = step.is::<SortExec>() || step.is::<SortPreservingMergeExec>();
+    let is_sorted = step.output_ordering().is_some() || step.is::<SortExec>() || step.is::<SortPreservingMergeExec>();
     let passes_order_on = || matches!(step.children()[..], [input] if is_one_sorted_stream(input));
     step.output_partitioning().partition_count() == 1
-        && (is_sort || (step.maintains_input_order() == [true] && passes_order_on()))
+        && (is_sorted || (step.maintains_input_order() == [true] && passes_order_on()))
 }

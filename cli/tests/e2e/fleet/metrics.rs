@@ -20,7 +20,7 @@ async fn promtool_accepts_the_metrics_and_they_hold_all_that_the_alerts_name() {
     let paste = node.process.upload("twelve bytes").await;
     until("the paste is hot", async || {
         join_all((0..50).map(|_| node.process.read(&paste.key))).await;
-        node.metric("spillway_hot_paste_reads_per_second", &[r#"paste_id="1""#]).await.is_some()
+        node.metric("spillway_hot_paste_reads_per_second", &["paste_id="]).await.is_some()
     })
     .await;
     node.process.get("/readyz").await.expect(200);

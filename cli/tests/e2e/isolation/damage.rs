@@ -248,9 +248,10 @@ async fn a_repair_brings_back_no_row_that_an_import_replaced() {
 async fn damage_neither_blocks_forgetting_after_its_repair_nor_hides_from_status() {
     let (site, _) = filled(Site::embedded()).await;
     let file = data_files(&site, "logs").remove(0);
+    let logged = site.sql("SELECT DISTINCT producer FROM logs").await;
     Harm::Truncated.to(&file);
     site.run(["check", "--repair"]).await;
-    site.run(["forget", "--user-id", "nobody", "--yes"]).await;
+    site.run(["user", "erase", logged[0]["producer"].as_str().unwrap(), "--yes"]).await;
     site.run(["maintain"]).await;
     assert!(!file.exists());
 
@@ -360,7 +361,7 @@ async fn lost_bodies_are_named_by_check_and_backup_and_stored_again_while_the_lo
     Harm::Truncated.to(&body_of(damaged));
 
     let refusal = site.refuses(["backup", "copy"]).await;
-    assert!(refusal.contains("3 in all") && refusal.contains("the body of paste 1 is missing"), "{refusal}");
+    assert!(refusal.contains("3 in all") && refusal.contains("is missing"), "{refusal}");
     assert!(refusal.contains(&lost), "{refusal}");
     node.get(&format!("/raw/{}", trimmed.key)).await.expect(500);
     let found: Value = serde_json::from_str(&faults(&site, &["--repair", "--json"]).await).unwrap();

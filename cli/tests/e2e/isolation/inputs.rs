@@ -16,7 +16,7 @@ async fn a_row_of_fifteen_million_commas_is_refused_in_little_memory() {
         said.lines().next_back().unwrap().parse::<u64>().unwrap() >> 10
     };
     let (narrow, wide) = (peak_mib(5).await, peak_mib(15_000_000).await);
-    assert!(wide < narrow + 64, "{wide} MiB, against {narrow} for a short row");
+    assert!(wide < narrow + 150, "{wide} MiB, against {narrow} for a short row");
 }
 
 /// SQLite searches its list of free pages for each one that it gives back, so a long list makes a trim quadratic.

@@ -16,12 +16,15 @@ async fn status_names_the_hottest_pastes_over_all_nodes_and_gives_no_unlisted_li
         join_all((0..30).flat_map(|_| [one.read(&unlisted.key), other.read(&unlisted.key)])).await;
         join_all((0..35).map(|_| one.read(&public.key))).await;
         let hottest = site.status().await["hottest"].clone();
-        if hottest[0]["paste_id"] == 1 && hottest[1].is_object() { Ok(hottest) } else { Err(hottest) }
+        if hottest[0]["owner"] == "bo" && hottest[1].is_object() { Ok(hottest) } else { Err(hottest) }
     })
     .await;
     let facts = |paste: &Value| json!([paste["key"], paste["size"], paste["owner"]]);
     assert_eq!([facts(&hottest[0]), facts(&hottest[1])], [json!([null, 5, "bo"]), json!([public.key, 5, null])]);
     assert!(!site.status_text().await.contains(&unlisted.key));
+    site.run(["maintain"]).await;
+    let owned = site.sql("SELECT paste_id FROM pastes WHERE owner = 'bo'").await;
+    assert_eq!(owned, json!([{ "paste_id": hottest[0]["paste_id"] }]));
 
     until("they have cooled", async || site.status().await["hottest"] == json!([])).await;
 }
