@@ -1,11 +1,13 @@
-"""Kills one of three Kafka brokers and one of three Cassandra nodes under load.
+"""Freezes one of three Cassandra nodes, then kills one, and one of three Kafka brokers, under load.
 
 It checks that service goes on and that no acknowledged paste is lost. `compose/stack drill` runs
 it. No worker runs until the end, so each paste's only copies are those in Kafka.
 """
 
 import json
+import os
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -32,6 +34,10 @@ def request(url: str, body: bytes | None = None) -> bytes:
         return bytes(reply.read())
 
 
+def upload(url: str, text: bytes) -> str:
+    return request(url, text).decode().strip().rsplit("/", 1)[-1]
+
+
 def wait_until(what: str, holds: Callable[[], bool]) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not holds():
@@ -53,6 +59,16 @@ class Site:
 
     def kill(self, node: str) -> None:
         subprocess.run([STACK_SCRIPT, "kill", self.stack, node], check=True)
+
+    @contextmanager
+    def frozen(self, node: str) -> Iterator[None]:
+        """The node keeps its connections and answers nothing."""
+        process = int((self.stack / node / "pid").read_text().split()[0])
+        os.kill(process, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(process, signal.SIGCONT)
 
     @contextmanager
     def api(self) -> Iterator[str]:
@@ -81,7 +97,7 @@ class Load:
         while not self.stop.wait(PAUSE_SECONDS):
             text = chance.randbytes(chance.randint(1, 20_000))
             try:
-                key = request(self.url, text).decode().strip().rsplit("/", 1)[-1]
+                key = upload(self.url, text)
                 self.acknowledged[key] = text
                 if request(f"{self.url}/raw/{key}") != text:
                     sys.exit(f"FAILED: {key} read back changed")
@@ -100,6 +116,27 @@ class Load:
             *sorted(set(failures)),
             flush=True,
         )
+
+
+def read_beside_a_silent_node(site: Site) -> dict[str, bytes]:
+    """A request that only the silent node is asked would time out, and fail the drill."""
+    texts = [f"paste {number}".encode() for number in range(PASTES_A_PHASE)]
+    with site.api() as url:
+        keys = [upload(url, text) for text in texts]
+    with site.api() as url, ThreadPoolExecutor(CLIENTS) as threads:
+
+        def seconds_to_read(key: str, text: bytes) -> float:
+            began = time.monotonic()
+            if request(f"{url}/raw/{key}") != text:
+                sys.exit(f"FAILED: {key} read back changed")
+            return time.monotonic() - began
+
+        # The first read opens the node's connections.
+        seconds_to_read(keys[0], texts[0])
+        with site.frozen("cassandra-2"):
+            slowest = max(threads.map(seconds_to_read, keys, texts))
+    print(f"a Cassandra node silent: {len(keys)} cold reads, slowest {slowest:.1f} s", flush=True)
+    return dict(zip(keys, texts, strict=True))
 
 
 def kill_under_load(site: Site) -> dict[str, bytes]:
@@ -131,7 +168,7 @@ def read_back(site: Site, pastes: dict[str, bytes], source: str) -> None:
 def main(program: str, stack: str) -> None:
     site = Site(program, Path(stack))
     site.run("init")
-    pastes = kill_under_load(site)
+    pastes = read_beside_a_silent_node(site) | kill_under_load(site)
     read_back(site, pastes, "Kafka")
     site.run("maintain")
     read_back(site, pastes, "S3")
