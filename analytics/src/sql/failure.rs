@@ -42,9 +42,7 @@ pub(super) fn of_query(error: DataFusionError) -> QueryError {
         External(cause) if let Some(refusal) = cause.downcast_ref::<QueryError>() => refusal.clone(),
         External(cause) if let Some(error) = cause.downcast_ref::<LakeError>() => of_lake(error.clone()),
         External(cause) if cause.is::<DeltaTableError>() || cause.is::<object_store::Error>() => unavailable(cause),
-        ParquetError(cause) if !matches!(&**cause, ParquetFault::External(it) if it.is::<object_store::Error>()) => {
-            QueryError::Damaged(NOT_PARQUET.into())
-        }
+        ParquetError(cause) if !is_of_the_store(cause) => QueryError::Damaged(NOT_PARQUET.into()),
         ArrowError(cause, _) if matches!(**cause, self::ArrowError::ParquetError(_)) => {
             QueryError::Damaged(NOT_PARQUET.into())
         }
@@ -55,6 +53,15 @@ pub(super) fn of_query(error: DataFusionError) -> QueryError {
         )),
         NotImplemented(what) => invalid(&format!("not supported: {what}")),
         root => invalid(&root.message()),
+    }
+}
+
+/// DataFusion flattens the failure to fetch a file's footer into text.
+fn is_of_the_store(error: &ParquetFault) -> bool {
+    match error {
+        ParquetFault::External(cause) => cause.is::<object_store::Error>(),
+        ParquetFault::General(cause) => cause.contains("Object Store error"),
+        _ => false,
     }
 }
 
@@ -80,4 +87,32 @@ fn unavailable(cause: impl std::fmt::Display) -> QueryError {
 
 fn invalid(cause: &str) -> QueryError {
     QueryError::Invalid(cause.chars().take(MAX_CAUSE_CHARS).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use arrow::datatypes::{DataType, Field, Schema};
+    use datafusion::physical_plan::collect;
+    use datafusion::prelude::{ParquetReadOptions, SessionConfig, SessionContext};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_footer_that_cannot_be_fetched_is_not_called_damaged_and_one_that_cannot_be_decoded_is() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("junk.parquet");
+        fs::write(&file, "not Parquet, and long enough to hold a footer").unwrap();
+        let context = SessionContext::new_with_config(SessionConfig::new().with_collect_statistics(false));
+        let schema = Schema::new(vec![Field::new("n", DataType::Int64, true)]);
+        let rows = context.read_parquet(file.to_str().unwrap(), ParquetReadOptions::new().schema(&schema));
+        let rows = rows.await.unwrap();
+        let (first, second) = tokio::try_join!(rows.create_physical_plan(), rows.create_physical_plan()).unwrap();
+        let failure = async |scan| of_query(collect(scan, context.task_ctx()).await.unwrap_err());
+
+        assert!(matches!(failure(first).await, QueryError::Damaged(_)));
+        fs::remove_file(&file).unwrap();
+        assert!(matches!(failure(second).await, QueryError::Unavailable(_)));
+    }
 }
