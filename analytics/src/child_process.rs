@@ -57,6 +57,12 @@ pub(crate) fn give_way_to_parent() {
     fs::write("/proc/self/oom_score_adj", "1000").ok();
 }
 
+/// In the child: tells when the process that started it has been killed, after which nobody wants its work.
+pub(crate) fn orphan_check() -> impl Fn() -> bool {
+    let parent = parent_id();
+    move || parent_id() != parent
+}
+
 /// In bytes, not counting the program's code.
 pub(crate) fn memory_in_use() -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();

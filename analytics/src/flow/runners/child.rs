@@ -12,7 +12,7 @@ use spillway_domain::StoreError;
 use tokio::net::UnixStream;
 
 use super::protocol::{OUT_OF_MEMORY, OUT_OF_TIME, Outcome, PANICKED, PlanKey, Reply, Request, receive, send};
-use crate::child_process::{self, Briefing, LOOK_EVERY, cpu_time, memory_in_use};
+use crate::child_process::{self, Briefing, LOOK_EVERY, cpu_time, memory_in_use, orphan_check};
 use crate::flow::lookups::LookupCache;
 use crate::flow::plan::{Plan, Refusal, Source};
 use crate::sql::QueryThreads;
@@ -96,13 +96,13 @@ fn restate(error: LakeError) -> Outcome {
 
 /// Sleeps between requests.
 fn enforce(orders: &Receiver<Option<Limits>>) {
-    let mut current = None;
+    let (mut current, is_orphan) = (None, orphan_check());
     loop {
         match (orders.recv_timeout(if current.is_some() { LOOK_EVERY } else { Duration::MAX }), current) {
             (Ok(next), _) => current = next,
             (Err(RecvTimeoutError::Disconnected), _) => return,
             (_, Some(limits)) if memory_in_use() > limits.bytes => process::exit(OUT_OF_MEMORY),
-            (_, Some(limits)) if cpu_time() > limits.cpu_time => process::exit(OUT_OF_TIME),
+            (_, Some(limits)) if cpu_time() > limits.cpu_time || is_orphan() => process::exit(OUT_OF_TIME),
             _ => {}
         }
     }

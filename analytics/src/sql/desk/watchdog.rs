@@ -1,19 +1,20 @@
 //! Ends a query's process once it passes its limits, whatever its other threads are doing.
 
+use std::io::Write;
 use std::time::Instant;
 use std::{io, process, thread};
 
 use spillway_domain::lakeside::analyst::QueryError;
 use spillway_domain::settings::Sql;
 
-use crate::child_process::{LOOK_EVERY, memory_in_use};
+use crate::child_process::{LOOK_EVERY, memory_in_use, orphan_check};
 use crate::sql::failure;
 
-/// The desk keeps the time too. This is for when its node has died.
+/// The desk keeps the time too. This is for when its node is stalled or dead.
 pub(super) fn start(limits: Sql) -> io::Result<()> {
-    let started = Instant::now();
+    let (started, is_orphan) = (Instant::now(), orphan_check());
     let watch = move || {
-        while started.elapsed() < limits.timeout.0 {
+        while started.elapsed() < limits.timeout.0 && !is_orphan() {
             if memory_in_use() > limits.memory.as_u64() {
                 exit_with(&failure::out_of_memory());
             }
@@ -29,6 +30,7 @@ pub(super) fn out_of_time(limits: &Sql) -> QueryError {
 }
 
 pub(super) fn exit_with(refusal: &QueryError) -> ! {
-    eprintln!("{}", serde_json::json!(refusal));
+    // With its node gone the pipe is closed, and `eprintln!` would panic and leave the query running.
+    writeln!(io::stderr(), "{}", serde_json::json!(refusal)).ok();
     process::exit(1)
 }

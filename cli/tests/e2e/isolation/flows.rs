@@ -17,6 +17,10 @@ fn is_busy(id: &u32) -> bool {
     stat.rsplit(") ").next().and_then(|it| it.split(' ').nth(11)?.parse::<u64>().ok()) > Some(200)
 }
 
+fn is_running(id: &u32) -> bool {
+    std::fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|line| !line.is_empty())
+}
+
 #[track_caller]
 fn assert_rejected(reject: &Value, flow: &str, offset: u64, limit: &str) {
     assert_eq!((&reject["flow"], &reject["log_offset"]), (&json!(flow), &json!(offset)));
@@ -75,7 +79,6 @@ async fn a_record_that_takes_too_long_holds_up_no_other_consumer_nor_a_stop_and_
     assert!(site.consumer("one").await["lag"] != 0);
     let runners = node.children();
     node.stop().await;
-    let is_running = |id: &u32| std::fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|line| !line.is_empty());
     until("its children have ended", async || !runners.iter().any(is_running)).await;
 
     let _node = site.with("flows.timeout", "2s").command(["up"]).capped().start().await;
@@ -84,6 +87,27 @@ async fn a_record_that_takes_too_long_holds_up_no_other_consumer_nor_a_stop_and_
     assert_rejected(one, "one", 1, "`flows.timeout`");
     assert_rejected(other, "other", 1, "`flows.timeout`");
     assert_eq!(site.sql("SELECT distance FROM one ORDER BY 1").await, json!([{ "distance": 2 }, { "distance": 2 }]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_that_is_killed_leaves_no_flow_and_no_query_running() {
+    let site = Site::embedded().with("flows.timeout", "1000s").with("sql.timeout", "1000s");
+    apply(&site, [("slow", DISTANCE)]).await;
+    let (node, producer) = start_with_producer(&site, "up").await;
+    let analyst = node.signed_in(&site.add_user("ana", "analyst").await);
+    post_logs(&producer, [json!({ "message": "ab".repeat(500_000) })]).await;
+    until("the line is stored", async || site.count("logs").await == 1).await;
+
+    let query = json!({ "query": DISTANCE });
+    let both_are_busy = until("both are busy", async || node.children().into_iter().filter(is_busy).count() == 2);
+    let mut asking = Box::pin(analyst.post_json("/api/v1/sql", &query));
+    tokio::select! {
+        () = both_are_busy => {}
+        reply = &mut asking => panic!("the query ended: {}", reply.text()),
+    }
+    let children = node.children();
+    node.kill();
+    until("its children have ended", async || !children.iter().any(is_running)).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
