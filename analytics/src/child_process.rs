@@ -2,9 +2,9 @@
 //! `repeat` or `||`), and cannot be interrupted within a function or while it plans. A process can be measured and
 //! ended, and takes nothing with it when it aborts.
 
-use std::fs;
 use std::os::unix::process::parent_id;
 use std::time::Duration;
+use std::{fs, io, thread};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use spillway_domain::install::Install;
 use spillway_domain::priority;
 use spillway_domain::settings::Settings;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 
 use crate::{Lake, LakeResult};
 
@@ -50,9 +52,20 @@ pub(crate) fn command(name: &str) -> Command {
     command
 }
 
-/// In the child, before it starts its threads: it gets the CPU last, and is killed first if the machine runs out of memory.
-pub(crate) fn give_way_to_parent() {
-    priority::give_way_to(parent_id());
+/// From a thread that gives way, so that the child does too from its first instruction: loading the program takes 10 ms.
+pub(crate) async fn spawn(mut command: Command) -> io::Result<Child> {
+    let (runtime, (started, child)) = (Handle::current(), oneshot::channel());
+    thread::Builder::new().name("spawner".into()).spawn(move || {
+        priority::give_way();
+        let _in_runtime = runtime.enter();
+        // If nobody waits any more, the child is dropped.
+        started.send(command.spawn()).ok();
+    })?;
+    child.await.map_err(io::Error::other)?
+}
+
+/// In the child: if the machine runs out of memory, it is killed before its parent.
+pub(crate) fn prefer_for_oom_kill() {
     // Some sandboxes have no such file, and the watchdog works without it.
     fs::write("/proc/self/oom_score_adj", "1000").ok();
 }

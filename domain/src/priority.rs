@@ -1,5 +1,6 @@
 //! Lets a thread give way to those that answer requests.
 
+use std::cell::Cell;
 use std::io;
 
 use nix::libc::{self, PRIO_PROCESS};
@@ -7,16 +8,22 @@ use nix::libc::{self, PRIO_PROCESS};
 /// Beside a thread that never rests, this leaves a tenth of its core.
 const NICER_BY: i32 = 10;
 
-/// Puts the calling thread, and those that it starts, behind this process's main thread.
-pub fn give_way() {
-    give_way_to(std::process::id());
+thread_local! {
+    static GIVES_WAY: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The same, behind another process's.
+/// Puts the calling thread, and the threads and processes that it starts, behind this process's main thread.
 #[allow(unsafe_code)]
-pub fn give_way_to(process: u32) {
+pub fn give_way() {
+    GIVES_WAY.set(true);
+    let main = std::process::id();
     // SAFETY: neither takes a pointer. On Linux, 0 names the calling thread.
-    if unsafe { libc::setpriority(PRIO_PROCESS, 0, libc::getpriority(PRIO_PROCESS, process) + NICER_BY) } != 0 {
+    if unsafe { libc::setpriority(PRIO_PROCESS, 0, libc::getpriority(PRIO_PROCESS, main) + NICER_BY) } != 0 {
         tracing::debug!("a thread keeps its priority: {}", io::Error::last_os_error());
     }
+}
+
+/// Whether this thread has called [`give_way`]. If so, it must hold nothing that a request waits for.
+pub fn gives_way() -> bool {
+    GIVES_WAY.get()
 }

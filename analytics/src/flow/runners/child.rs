@@ -31,7 +31,7 @@ pub async fn serve() -> io::Result<()> {
     socket.set_nonblocking(true)?;
     let (limits, watched) = mpsc::channel();
     thread::Builder::new().name("watchdog".into()).spawn(move || enforce(&watched))?;
-    child_process::give_way_to_parent();
+    child_process::prefer_for_oom_kill();
     let threads = QueryThreads::new(NonZeroUsize::MIN)?;
     threads
         .spawn(async move { answer_all(UnixStream::from_std(socket)?, limits).await })

@@ -39,8 +39,8 @@ impl Runner {
         let starting = async {
             let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
             let mut command = child_process::command(COMMAND);
-            let child = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-            drop(command);
+            command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+            let child = child_process::spawn(command).await?;
             ours.set_nonblocking(true)?;
             let mut socket = UnixStream::from_std(ours)?;
             send(&mut socket, briefing, Vec::new()).await?;

@@ -32,7 +32,7 @@ pub(super) enum Answer {
 pub async fn run_job() -> io::Result<()> {
     let job: Job = serde_json::from_reader(io::stdin().lock())?;
     watchdog::start(job.briefing.settings.sql.clone())?;
-    child_process::give_way_to_parent();
+    child_process::prefer_for_oom_kill();
     let threads = QueryThreads::new(job.briefing.settings.sql.threads)?;
     match threads.spawn(job.run()).await? {
         Ok(()) => Ok(()),

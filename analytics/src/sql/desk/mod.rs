@@ -54,7 +54,7 @@ impl Desk {
         let job = Job { briefing: self.briefing.clone(), query, answer };
         // The folder is ours to remove, since a process that is killed leaves what it spilled.
         let spill_folder = tempfile::Builder::new().prefix("spillway-query.").tempdir().map_err(cannot_run)?;
-        let mut process = start(spill_folder.path()).map_err(cannot_run)?;
+        let mut process = start(spill_folder.path()).await.map_err(cannot_run)?;
         let outcome = timeout(limits.timeout.0, attend(&mut process, &job)).await;
         process.kill().await.map_err(cannot_run)?;
         outcome.unwrap_or_else(|_| Err(watchdog::out_of_time(limits)))
@@ -77,10 +77,11 @@ impl Analyst for Desk {
     }
 }
 
-fn start(spill_folder: &Path) -> io::Result<Child> {
+async fn start(spill_folder: &Path) -> io::Result<Child> {
     let mut command = child_process::command(JOB_COMMAND);
     command.env("TMPDIR", spill_folder);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    child_process::spawn(command).await
 }
 
 /// The job goes to standard input, its answer comes from standard output, and a refusal from standard error.

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use spillway_domain::StoreResult;
 use spillway_domain::backoff::Backoff;
+use spillway_domain::{StoreResult, priority};
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 
@@ -32,6 +32,8 @@ pub struct Database {
     path: PathBuf,
     idle_readers: Arc<Mutex<Vec<Connection>>>,
     reading: Arc<Semaphore>,
+    /// A task on a thread that gives way can be given a permit long before it runs, so those have their own.
+    reading_in_background: Arc<Semaphore>,
     writer: Writer,
 }
 
@@ -49,6 +51,7 @@ impl Database {
         Ok(Self {
             idle_readers: Arc::new(Mutex::new(readers)),
             reading: Arc::new(Semaphore::new(READERS)),
+            reading_in_background: Arc::new(Semaphore::new(READERS)),
             writer: Writer::start(writer, path.clone(), layout.gives_way)?,
             path,
         })
@@ -84,7 +87,8 @@ impl Database {
         &self,
         query: Q,
     ) -> StoreResult<impl FnOnce() -> rusqlite::Result<T> + use<T, Q>> {
-        let Ok(Ok(permit)) = tokio::time::timeout(READER_WAIT, self.reading.clone().acquire_owned()).await else {
+        let reading = if priority::gives_way() { &self.reading_in_background } else { &self.reading };
+        let Ok(Ok(permit)) = tokio::time::timeout(READER_WAIT, reading.clone().acquire_owned()).await else {
             return Err(unavailable(&self.path, "too many reads are waiting"));
         };
         let (idle_readers, path) = (self.idle_readers.clone(), self.path.clone());
@@ -153,5 +157,46 @@ impl Database {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use futures::future::try_join_all;
+    use tokio::runtime::Handle;
+    use tokio::sync::RwLock;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_request_waits_for_no_reader_that_a_worker_holds() {
+        let folder = tempfile::tempdir().unwrap();
+        let layout = Layout { schema: "CREATE TABLE t (n)", migrations: &[], wipes: false, gives_way: false };
+        let database = Arc::new(Database::open(folder.path().join("test.db"), layout).await.unwrap());
+        let (gate, begun) = (Arc::new(RwLock::new(())), Arc::new(Semaphore::new(0)));
+        let closed = gate.write().await;
+
+        let held = (database.clone(), gate.clone(), begun.clone(), Handle::current());
+        let worker = thread::spawn(move || {
+            let (database, gate, begun, runtime) = held;
+            priority::give_way();
+            let stall = |_| {
+                let (gate, begun) = (gate.clone(), begun.clone());
+                database.look_up(move |_| {
+                    begun.add_permits(1);
+                    drop(gate.blocking_read());
+                    Ok(())
+                })
+            };
+            runtime.block_on(try_join_all((0..2 * READERS).map(stall))).unwrap();
+        });
+        drop(begun.acquire_many(READERS as u32).await);
+
+        let found = database.look_up(|db| db.query_row("SELECT 7", [], |row| row.get::<_, i64>(0))).await;
+        drop(closed);
+        assert_eq!(found, Ok(7));
+        worker.join().unwrap();
     }
 }
