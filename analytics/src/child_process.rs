@@ -4,7 +4,7 @@
 
 use std::os::unix::process::parent_id;
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{env, fs, io, process, thread};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -20,6 +20,8 @@ use crate::{Lake, LakeResult};
 
 /// How often a watchdog looks. In this time a thread can fill some tens of megabytes.
 pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(5);
+/// The parent may be dead by the time that a child could ask for its id. A name in `SPILLWAY_` would be taken for a setting.
+const PARENT_VARIABLE: &str = "PARENT_PROCESS_ID";
 
 /// What a child is told of its install: enough to read the lake, and no secret of any other store.
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,6 +49,7 @@ pub(crate) fn command(name: &str) -> Command {
     // This names the running program even once an upgrade has replaced its file.
     let mut command = Command::new("/proc/self/exe");
     command.arg(name).env("RUST_LOG", "off").env("TOKIO_WORKER_THREADS", "1");
+    command.env(PARENT_VARIABLE, process::id().to_string());
     // In a group of its own it misses the Ctrl-C on which its parent drains.
     command.process_group(0).kill_on_drop(true);
     command
@@ -72,8 +75,8 @@ pub(crate) fn prefer_for_oom_kill() {
 
 /// In the child: tells when the process that started it has been killed, after which nobody wants its work.
 pub(crate) fn orphan_check() -> impl Fn() -> bool {
-    let parent = parent_id();
-    move || parent_id() != parent
+    let parent = env::var(PARENT_VARIABLE).ok().and_then(|id| id.parse().ok());
+    move || parent != Some(parent_id())
 }
 
 /// In bytes, not counting the program's code.

@@ -20,7 +20,7 @@ pub async fn run<T>(work: impl Future<Output = T>) -> io::Result<T> {
     let runtime = builder.build()?;
     let work = TokioContext::new(work, runtime.handle().clone());
     RUNTIMES.lock().unwrap().push(runtime);
-    Ok(work.await)
+    Ok(priority::in_background(work).await)
 }
 
 /// Drops the tasks that are left, so that they remove their temporary files.

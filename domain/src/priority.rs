@@ -1,7 +1,9 @@
 //! Lets a thread give way to those that answer requests.
 
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
 
 use nix::libc::{self, PRIO_PROCESS};
 
@@ -23,7 +25,19 @@ pub fn give_way() {
     }
 }
 
-/// Whether this thread has called [`give_way`]. If so, it must hold nothing that a request waits for.
+/// For work that is polled on any thread, and whose blocking calls run on threads that give way.
+pub async fn in_background<T>(work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    poll_fn(|context| {
+        let before = GIVES_WAY.replace(true);
+        let progress = work.as_mut().poll(context);
+        GIVES_WAY.set(before);
+        progress
+    })
+    .await
+}
+
+/// Whether the caller is on a thread that gives way, or [`in_background`]. If so, it must hold nothing that a request waits for.
 pub fn gives_way() -> bool {
     GIVES_WAY.get()
 }

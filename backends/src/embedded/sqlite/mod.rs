@@ -30,11 +30,22 @@ const TRUNCATE_ATTEMPTS: usize = 10;
 
 pub struct Database {
     path: PathBuf,
-    idle_readers: Arc<Mutex<Vec<Connection>>>,
-    reading: Arc<Semaphore>,
-    /// A task on a thread that gives way can be given a permit long before it runs, so those have their own.
-    reading_in_background: Arc<Semaphore>,
+    readers: ReaderPool,
+    /// A task that gives way can be given a reader long before it runs, so those have their own.
+    background_readers: ReaderPool,
     writer: Writer,
+}
+
+struct ReaderPool {
+    idle: Arc<Mutex<Vec<Connection>>>,
+    permits: Arc<Semaphore>,
+}
+
+impl ReaderPool {
+    /// It opens the rest when they are needed.
+    fn new(opened: Vec<Connection>) -> Self {
+        Self { idle: Arc::new(Mutex::new(opened)), permits: Arc::new(Semaphore::new(READERS)) }
+    }
 }
 
 impl Database {
@@ -43,15 +54,14 @@ impl Database {
         let file = path.clone();
         let opened = tokio::task::spawn_blocking(move || {
             let writer = connection::open_writer(&file, layout)?;
-            // Opened now, so that reads go on when the process has no file descriptor to spare.
+            // Opened now, so that requests go on when the process has no file descriptor to spare.
             let readers = (0..READERS).map(|_| connection::open_reader(&file)).collect::<Result<Vec<_>, _>>();
             StoreResult::Ok((writer, readers.map_err(|error| unavailable(&file, error))?))
         });
         let (writer, readers) = opened.await.map_err(|error| unavailable(&path, error))??;
         Ok(Self {
-            idle_readers: Arc::new(Mutex::new(readers)),
-            reading: Arc::new(Semaphore::new(READERS)),
-            reading_in_background: Arc::new(Semaphore::new(READERS)),
+            readers: ReaderPool::new(readers),
+            background_readers: ReaderPool::new(Vec::new()),
             writer: Writer::start(writer, path.clone(), layout.gives_way)?,
             path,
         })
@@ -87,11 +97,11 @@ impl Database {
         &self,
         query: Q,
     ) -> StoreResult<impl FnOnce() -> rusqlite::Result<T> + use<T, Q>> {
-        let reading = if priority::gives_way() { &self.reading_in_background } else { &self.reading };
-        let Ok(Ok(permit)) = tokio::time::timeout(READER_WAIT, reading.clone().acquire_owned()).await else {
+        let pool = if priority::gives_way() { &self.background_readers } else { &self.readers };
+        let Ok(Ok(permit)) = tokio::time::timeout(READER_WAIT, pool.permits.clone().acquire_owned()).await else {
             return Err(unavailable(&self.path, "too many reads are waiting"));
         };
-        let (idle_readers, path) = (self.idle_readers.clone(), self.path.clone());
+        let (idle_readers, path) = (pool.idle.clone(), self.path.clone());
         Ok(move || {
             let _permit = permit;
             let idle = idle_readers.lock().pop();
@@ -162,10 +172,7 @@ impl Database {
 
 #[cfg(test)]
 mod tests {
-    use std::thread;
-
     use futures::future::try_join_all;
-    use tokio::runtime::Handle;
     use tokio::sync::RwLock;
 
     use super::*;
@@ -174,29 +181,25 @@ mod tests {
     async fn a_request_waits_for_no_reader_that_a_worker_holds() {
         let folder = tempfile::tempdir().unwrap();
         let layout = Layout { schema: "CREATE TABLE t (n)", migrations: &[], wipes: false, gives_way: false };
-        let database = Arc::new(Database::open(folder.path().join("test.db"), layout).await.unwrap());
+        let database = Database::open(folder.path().join("test.db"), layout).await.unwrap();
         let (gate, begun) = (Arc::new(RwLock::new(())), Arc::new(Semaphore::new(0)));
         let closed = gate.write().await;
 
-        let held = (database.clone(), gate.clone(), begun.clone(), Handle::current());
-        let worker = thread::spawn(move || {
-            let (database, gate, begun, runtime) = held;
-            priority::give_way();
-            let stall = |_| {
-                let (gate, begun) = (gate.clone(), begun.clone());
-                database.look_up(move |_| {
-                    begun.add_permits(1);
-                    drop(gate.blocking_read());
-                    Ok(())
-                })
-            };
-            runtime.block_on(try_join_all((0..2 * READERS).map(stall))).unwrap();
-        });
-        drop(begun.acquire_many(READERS as u32).await);
-
-        let found = database.look_up(|db| db.query_row("SELECT 7", [], |row| row.get::<_, i64>(0))).await;
-        drop(closed);
-        assert_eq!(found, Ok(7));
-        worker.join().unwrap();
+        let stall = |_| {
+            let (gate, begun) = (gate.clone(), begun.clone());
+            database.look_up(move |_| {
+                begun.add_permits(1);
+                drop(gate.blocking_read());
+                Ok(())
+            })
+        };
+        let request = async {
+            drop(begun.acquire_many(READERS as u32).await);
+            let found = database.look_up(|db| db.query_row("SELECT 7", [], |row| row.get::<_, i64>(0))).await;
+            drop(closed);
+            found
+        };
+        let (stalled, found) = tokio::join!(priority::in_background(try_join_all((0..READERS).map(stall))), request);
+        assert_eq!((stalled, found), (Ok(vec![(); READERS]), Ok(7)));
     }
 }

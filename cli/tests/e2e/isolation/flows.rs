@@ -91,7 +91,7 @@ async fn a_record_that_takes_too_long_holds_up_no_other_consumer_nor_a_stop_and_
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_node_that_is_killed_leaves_no_flow_and_no_query_running() {
-    let site = Site::embedded().with("flows.timeout", "1000s").with("sql.timeout", "1000s");
+    let site = Site::embedded().with("flows.timeout", "10000s").with("sql.timeout", "1000s");
     apply(&site, [("slow", DISTANCE)]).await;
     let (node, producer) = start_with_producer(&site, "up").await;
     let analyst = node.signed_in(&site.add_user("ana", "analyst").await);
