@@ -26,7 +26,8 @@ async fn the_paste_writer_keeps_its_progress_up_to_a_failed_write_and_no_further
         rig.append_paste(id, body.as_bytes(), None).await;
     }
     let _workers = rig.start_workers();
-    rig.until("paste-writer", |status| status.cause.is_some()).await;
+    // A status reads the offsets and the cause at different moments.
+    rig.until("paste-writer", |status| status.cause.is_some() && status.lag < Some(4)).await;
     assert_eq!(rig.status("paste-writer").await.lag, Some(2));
 }
 

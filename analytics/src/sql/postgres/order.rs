@@ -38,7 +38,9 @@ impl PhysicalOptimizerRule for KeepOrder {
 
 /// A step no longer declares an order once the sort's columns are dropped, so its inputs are asked too.
 fn is_one_sorted_stream(step: &Arc<dyn ExecutionPlan>) -> bool {
-    let is_sorted = step.output_ordering().is_some() || step.is::<SortExec>() || step.is::<SortPreservingMergeExec>();
+    // A series has its order only here, and not in `output_ordering`.
+    let declares_order = step.equivalence_properties().output_ordering().is_some();
+    let is_sorted = declares_order || step.is::<SortExec>() || step.is::<SortPreservingMergeExec>();
     let passes_order_on = || matches!(step.children()[..], [input] if is_one_sorted_stream(input));
     step.output_partitioning().partition_count() == 1
         && (is_sorted || (step.maintains_input_order() == [true] && passes_order_on()))

@@ -139,4 +139,7 @@ async fn a_sorted_result_of_many_batches_keeps_its_order_whatever_is_computed_fr
     ] {
         assert!(rig.csv(query).await.lines().skip(1).eq(&descending), "{query}");
     }
+    // Batches that are dealt out often come back in order by chance.
+    let plan = rig.csv("EXPLAIN SELECT upper(value::text) FROM range(50000)").await;
+    assert!(!plan.contains("RoundRobinBatch"), "{plan}");
 }
