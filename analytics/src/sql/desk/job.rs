@@ -1,6 +1,7 @@
 //! One query, in the process that the desk started for it.
 
 use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
@@ -20,6 +21,7 @@ pub(super) struct Job {
     pub briefing: Briefing,
     pub query: Query,
     pub answer: Answer,
+    pub spill_folder: PathBuf,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -31,7 +33,7 @@ pub(super) enum Answer {
 /// Answers the job that is on standard input. If the query is refused, it ends the process.
 pub async fn run_job() -> io::Result<()> {
     let job: Job = serde_json::from_reader(io::stdin().lock())?;
-    watchdog::start(job.briefing.settings.sql.clone())?;
+    watchdog::start(job.briefing.settings.sql.clone(), job.spill_folder.clone())?;
     child_process::prefer_for_oom_kill();
     let threads = QueryThreads::new(job.briefing.settings.sql.threads)?;
     match threads.spawn(job.run()).await? {

@@ -51,9 +51,9 @@ impl Desk {
         check_as_of(query.as_of, self.history)?;
         let limits = &self.briefing.settings.sql;
         let _seat = timeout(limits.queue_wait.0, self.seats.acquire()).await.map_err(|_| QueryError::Busy)?;
-        let job = Job { briefing: self.briefing.clone(), query, answer };
         // The folder is ours to remove, since a process that is killed leaves what it spilled.
         let spill_folder = tempfile::Builder::new().prefix("spillway-query.").tempdir().map_err(cannot_run)?;
+        let job = Job { briefing: self.briefing.clone(), query, answer, spill_folder: spill_folder.path().into() };
         let mut process = start(spill_folder.path()).await.map_err(cannot_run)?;
         let outcome = timeout(limits.timeout.0, attend(&mut process, &job)).await;
         process.kill().await.map_err(cannot_run)?;

@@ -1,8 +1,9 @@
 //! Ends a query's process once it passes its limits, whatever its other threads are doing.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::time::Instant;
-use std::{io, process, thread};
+use std::{fs, io, process, thread};
 
 use spillway_domain::lakeside::analyst::QueryError;
 use spillway_domain::settings::Sql;
@@ -11,7 +12,7 @@ use crate::child_process::{LOOK_EVERY, memory_in_use, orphan_check};
 use crate::sql::failure;
 
 /// The desk keeps the time too. This is for when its node is stalled or dead.
-pub(super) fn start(limits: Sql) -> io::Result<()> {
+pub(super) fn start(limits: Sql, spill_folder: PathBuf) -> io::Result<()> {
     let (started, is_orphan) = (Instant::now(), orphan_check());
     let watch = move || {
         while started.elapsed() < limits.timeout.0 && !is_orphan() {
@@ -19,6 +20,10 @@ pub(super) fn start(limits: Sql) -> io::Result<()> {
                 exit_with(&failure::out_of_memory());
             }
             thread::sleep(LOOK_EVERY);
+        }
+        if is_orphan() {
+            // Its node would have removed it.
+            fs::remove_dir_all(spill_folder).ok();
         }
         exit_with(&out_of_time(&limits))
     };

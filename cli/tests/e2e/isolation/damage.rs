@@ -351,6 +351,7 @@ async fn lost_bodies_are_named_by_check_and_backup_and_stored_again_while_the_lo
     };
     let trimmed = node.upload("no longer in the log").await;
     site.run(["maintain"]).await;
+    let id = site.sql("SELECT paste_id FROM pastes").await[0]["paste_id"].clone();
     let (missing, damaged) = ("missing, and in the log", "damaged, and still in the log");
     let logged = [node.upload(missing).await, node.upload(damaged).await];
     let worker = site.start(["worker", "--only", "paste-writer"]).await;
@@ -361,7 +362,10 @@ async fn lost_bodies_are_named_by_check_and_backup_and_stored_again_while_the_lo
     Harm::Truncated.to(&body_of(damaged));
 
     let refusal = site.refuses(["backup", "copy"]).await;
-    assert!(refusal.contains("3 in all") && refusal.contains("is missing"), "{refusal}");
+    assert!(
+        refusal.contains("3 in all") && refusal.contains(&format!("the body of paste {id} is missing")),
+        "{refusal}"
+    );
     assert!(refusal.contains(&lost), "{refusal}");
     node.get(&format!("/raw/{}", trimmed.key)).await.expect(500);
     let found: Value = serde_json::from_str(&faults(&site, &["--repair", "--json"]).await).unwrap();

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 use spillway_domain::log::{Topic, flow_group};
 
@@ -19,6 +21,12 @@ fn is_busy(id: &u32) -> bool {
 
 fn is_running(id: &u32) -> bool {
     std::fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|line| !line.is_empty())
+}
+
+fn spill_folder_of(id: &u32) -> Option<PathBuf> {
+    let variables = std::fs::read_to_string(format!("/proc/{id}/environ")).ok()?;
+    let folder = variables.split('\0').find_map(|it| it.strip_prefix("TMPDIR="))?;
+    folder.contains("spillway-query.").then(|| folder.into())
 }
 
 #[track_caller]
@@ -106,8 +114,11 @@ async fn a_node_that_is_killed_leaves_no_flow_and_no_query_running() {
         reply = &mut asking => panic!("the query ended: {}", reply.text()),
     }
     let children = node.children();
+    let spill_folder = children.iter().find_map(spill_folder_of).expect("one runs the query");
+    assert!(spill_folder.exists());
     node.kill();
     until("its children have ended", async || !children.iter().any(is_running)).await;
+    assert!(!spill_folder.exists());
 }
 
 #[tokio::test(flavor = "multi_thread")]
