@@ -25,6 +25,10 @@ CLIENTS = 4
 PASTES_A_PHASE = 300
 PATIENCE_SECONDS = 300
 PAUSE_SECONDS = 0.05
+# A read that waits for the silent node takes half of Cassandra's read timeout, 5 s, or more.
+STALL_SECONDS = 4
+# Cassandra applies a new table's `speculative_retry` on a timer, whose period is that timeout.
+SETTLE_SECONDS = 11
 
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -119,10 +123,11 @@ class Load:
 
 
 def read_beside_a_silent_node(site: Site) -> dict[str, bytes]:
-    """A request that only the silent node is asked would time out, and fail the drill."""
+    """Neither the driver nor the nodes that still answer may wait for it."""
     texts = [f"paste {number}".encode() for number in range(PASTES_A_PHASE)]
     with site.api() as url:
         keys = [upload(url, text) for text in texts]
+    time.sleep(SETTLE_SECONDS)
     with site.api() as url, ThreadPoolExecutor(CLIENTS) as threads:
 
         def seconds_to_read(key: str, text: bytes) -> float:
@@ -136,6 +141,8 @@ def read_beside_a_silent_node(site: Site) -> dict[str, bytes]:
         with site.frozen("cassandra-2"):
             slowest = max(threads.map(seconds_to_read, keys, texts))
     print(f"a Cassandra node silent: {len(keys)} cold reads, slowest {slowest:.1f} s", flush=True)
+    if slowest > STALL_SECONDS:
+        sys.exit("FAILED: a read waited for the silent node")
     return dict(zip(keys, texts, strict=True))
 
 

@@ -73,6 +73,9 @@ pub async fn create_or_migrate(
     {
         return Err(error);
     }
+    for table in tables_with_default_speculation(session, address).await? {
+        run(&format!("ALTER TABLE \"{table}\" WITH speculative_retry = '100ms'")).await?;
+    }
     session.await_schema_agreement().await.map_err(|error| address.failed(error))?;
     move_salts(session, address).await?;
     // The version is also the write's timestamp, so an older release that races with us cannot lower it.
@@ -84,6 +87,15 @@ async fn has_long_keys(session: &Session, address: &Address) -> StoreResult<bool
         WHERE keyspace_name = ? AND table_name = 'pastes' AND column_name = 'long_key'";
     let found = session.query_unpaged(column, (&address.keyspace,)).await.map_err(|error| address.failed(error))?;
     Ok(!address.rows::<(String,)>(found)?.is_empty())
+}
+
+/// Those of format 1, unless the operator has chosen a value. `schema.cql` says why the default will not do.
+async fn tables_with_default_speculation(session: &Session, address: &Address) -> StoreResult<Vec<String>> {
+    let select = "SELECT table_name, speculative_retry FROM system_schema.tables WHERE keyspace_name = ?";
+    let found = session.query_unpaged(select, (&address.keyspace,)).await.map_err(|error| address.failed(error))?;
+    let is_default = |retry: &str| matches!(retry, "99p" | "99PERCENTILE");
+    let tables = address.rows::<(String, String)>(found)?.into_iter();
+    Ok(tables.filter_map(|(table, retry)| is_default(&retry).then_some(table)).collect())
 }
 
 /// Format 1 kept them in `documents`. There they lapse as they would have, since nodes of that release may still run.

@@ -157,17 +157,17 @@ async fn many_flows_share_one_bound_on_memory() {
 
     let worker = site.command(["worker"]).capped().start().await;
     let (log, group) = (site.stores().await.log, |number| flow_group(&format!("f{number}")));
+    // The rest is the program's own code, and the built-in flows.
+    let bound_mib = (site.settings().flows.total_bytes.as_u64() >> 20) + 350;
     for number in 0..FLOWS {
-        let stored = async || log.committed(Topic::Logs, &group(number)).await.unwrap().get(&0).map(|it| it.offset);
-        until("the flow has caught up", async || stored().await == Some(LINES as i64)).await;
+        until("the flow has caught up", async || {
+            let stored = log.committed(Topic::Logs, &group(number)).await.unwrap().get(&0).map(|it| it.offset);
+            assert!(worker.peak_mib() < bound_mib, "the worker took {} MiB", worker.peak_mib());
+            stored == Some(LINES as i64)
+        })
+        .await;
     }
 
     assert_eq!(site.count("f99").await, LINES);
     assert!(worker.children().len() <= site.settings().flows.processes.get());
-    // The rest is the program's own code, and the built-in flows.
-    assert!(
-        worker.peak_mib() < (site.settings().flows.total_bytes.as_u64() >> 20) + 350,
-        "the worker took {} MiB",
-        worker.peak_mib()
-    );
 }

@@ -42,8 +42,17 @@ async fn a_released_cluster_opens_whole() {
         "INSERT INTO {}.documents (shelf, shard, name, document, writers) VALUES ('salts', 0, 'day', '[1]', [7]) USING TTL 600",
         settings.keyspace
     );
-    cassandra(&settings).await.query_unpaged(salt, ()).await.unwrap();
+    let session = cassandra(&settings).await;
+    session.query_unpaged(salt, ()).await.unwrap();
+    let tuned = format!("ALTER TABLE {}.hours WITH speculative_retry = 'ALWAYS'", settings.keyspace);
+    session.query_unpaged(tuned, ()).await.unwrap();
     site.run(["init"]).await;
+    let select = "SELECT table_name, speculative_retry FROM system_schema.tables WHERE keyspace_name = ?";
+    let tables = session.query_unpaged(select, (&settings.keyspace,)).await.unwrap().into_rows_result().unwrap();
+    assert_eq!(tables.rows_num(), 9);
+    for (table, retry) in tables.rows::<(&str, &str)>().unwrap().map(Result::unwrap) {
+        assert_eq!(retry, if table == "hours" { "ALWAYS" } else { "100ms" }, "{table}");
+    }
     assert_eq!(site.stores().await.index.get(Shelf::Salts, "day").await.unwrap().unwrap(), "[1]");
     assert_whole(&site, &facts).await;
 }

@@ -1,5 +1,7 @@
 //! What a process does when it is started with settings that cannot work, or while a store is away.
 
+use std::net::SocketAddr;
+
 use futures::future::join_all;
 use tokio::net::TcpSocket;
 
@@ -37,19 +39,31 @@ async fn a_store_that_says_no_stops_the_start_and_one_that_is_down_does_not() {
     }
     assert_eq!(Site::store(&wrong_secret.status().await, "blobs")["state"], "refusing");
 
-    // Bound but not listening, so that the port is ours and refuses every connection.
-    let closed = TcpSocket::new_v4().unwrap();
-    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let nowhere = closed.local_addr().unwrap();
+    let (_port, nowhere) = closed_port();
     let node = site.with("s3.endpoint", format!("http://{nowhere}")).start(["api"]).await;
     node.get("/readyz").await.expect(200);
     let status = site.status_names(&format!("(process {} on", node.id())).await;
     let blobs = Site::store(&status, "blobs");
     assert!(blobs["state"] == "degraded" && blobs["since"].is_string(), "{blobs}");
+}
 
-    // Each must end with the code of its problem, where a crash in the exit would give a signal.
-    let without_kafka = site.with("kafka.brokers", nowhere.to_string());
-    for status in join_all((0..16).map(|_| without_kafka.status())).await {
-        assert_eq!(Site::store(&status, "log")["state"], "down");
+/// The crash is a race in the exit, which about one run in eight lost.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn status_without_kafka_says_so_and_does_not_crash() {
+    let (_port, nowhere) = closed_port();
+    let site = Site::cluster().await.with("kafka.brokers", nowhere.to_string());
+
+    for outcome in join_all((0..32).map(|_| site.command(["status"]).finish())).await {
+        assert_eq!(outcome.status.code(), Some(1), "{}", outcome.status);
     }
+    assert_eq!(Site::store(&site.status().await, "log")["state"], "down");
+}
+
+/// Bound but not listening, so that the port is ours and refuses every connection.
+fn closed_port() -> (TcpSocket, SocketAddr) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = socket.local_addr().unwrap();
+    (socket, address)
 }
