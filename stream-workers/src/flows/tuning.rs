@@ -10,6 +10,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use spillway_analytics::flow::{MAX_OUTPUT_BYTES, MAX_ROWS_AGE};
 use spillway_domain::Invalid;
+use spillway_domain::log::POLL_BYTES;
 use spillway_domain::settings::Settings;
 use spillway_domain::time::Period;
 
@@ -60,19 +61,23 @@ impl Flow {
         self.tuning_among(self.sharers, settings)
     }
 
-    /// Of a flow's share, half is for its file, a quarter for its queue, and an eighth each for the batch in its query
-    /// and that batch's results. What `flow set` gives stands, whatever the share.
+    /// Of a flow's share, half is for its file, a quarter for its queue, and an eighth each for the batches in its query
+    /// and their results. What `flow set` gives stands, whatever the share.
     pub(super) fn tuning_among(&self, sharers: usize, settings: &Settings) -> Tuning {
         let (own, usual) = (&self.overrides, &settings.flows);
         let share = if self.name.is_built_in() { u64::MAX } else { usual.total_bytes.as_u64() / sharers.max(1) as u64 };
-        let part = |parts: u64| (share / parts).max(BYTES.start().as_u64());
+        // The queue and each batch grow by whole polls, so each may pass its limit by one.
+        let batches = usual.concurrency.get() as u64;
+        let overshoot = batches.saturating_add(1).saturating_mul(POLL_BYTES as u64);
+        let part = |parts: u64| (share.saturating_sub(overshoot) / parts).max(BYTES.start().as_u64());
+        let for_each_batch = part(batches.saturating_mul(8));
         Tuning {
             queue_bytes: own.queue_bytes.unwrap_or(usual.queue_bytes.as_u64().min(part(4))),
             queue_records: own.queue_records.unwrap_or(usual.queue_records),
             concurrency: own.concurrency.unwrap_or(usual.concurrency),
             file_size: own.file_size.unwrap_or(usual.file_size.as_u64().min(part(2))),
-            batch_bytes: BATCH_BYTES.min(part(8)) as usize,
-            result_bytes: MAX_OUTPUT_BYTES.min(part(8) as usize),
+            batch_bytes: BATCH_BYTES.min(for_each_batch) as usize,
+            result_bytes: MAX_OUTPUT_BYTES.min(for_each_batch as usize),
             encodes_at_commit: share < LEAST_SHARE_FOR_OPEN_FILES && own.file_size.is_none(),
             commit_every: own.commit_every.unwrap_or(settings.lake.commit_every).min(*COMMIT_EVERY.end()),
             max_rejects: own.max_rejects.unwrap_or(usual.max_rejects),
@@ -110,5 +115,36 @@ where
     match parse(value)? {
         Some(value) if !allowed.contains(&value) => Err(format!("it must be {} to {}", allowed.start(), allowed.end())),
         value => Ok(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use spillway_domain::log::Topic;
+
+    use super::*;
+    use crate::flows::State;
+
+    #[test]
+    fn flows_at_their_limits_stay_within_the_total() {
+        for (sharers, concurrency) in [(1, 1), (8, 1), (9, 4), (30, 8), (100, 1), (100, 2)] {
+            let mut settings = Settings::default();
+            settings.flows.concurrency = NonZeroUsize::new(concurrency).unwrap();
+            let flow = Flow {
+                name: "mine".parse().unwrap(),
+                topic: Topic::Logs,
+                query: String::new(),
+                context: None,
+                parameters: Default::default(),
+                state: State::Running,
+                overrides: Overrides::default(),
+                revision: 1,
+                sharers,
+            };
+            let tuning = flow.tuning(&settings);
+            let batches = concurrency * (tuning.batch_bytes + POLL_BYTES + tuning.result_bytes);
+            let each = tuning.file_size + tuning.queue_bytes + (POLL_BYTES + batches) as u64;
+            assert!(each * sharers as u64 <= settings.flows.total_bytes.as_u64(), "{sharers} flows: {tuning:?}");
+        }
     }
 }

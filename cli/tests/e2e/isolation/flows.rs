@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
+use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Value, json};
-use spillway_domain::log::{Topic, flow_group};
 
 use super::{apply, post_logs, start_with_producer};
-use crate::support::{Site, eventually, until};
+use crate::support::{PATIENCE, Site, eventually, until};
 
 const SERIES: &str = "SELECT date, unnest(generate_series(1, json_get_int(fields, 'n'))) AS i FROM logs";
 const DISTANCE: &str = "SELECT date, levenshtein(message, reverse(message)) AS distance FROM logs";
@@ -145,29 +145,23 @@ async fn a_runner_that_is_killed_from_outside_costs_no_record() {
 #[tokio::test(flavor = "multi_thread")]
 async fn many_flows_share_one_bound_on_memory() {
     const FLOWS: usize = 100;
-    // 20 MB, which is more than a queue holds by itself.
-    const LINES: u64 = 200;
-    let site = Site::embedded();
-    apply(&site, (0..FLOWS).map(|number| (format!("f{number}"), "SELECT date, length(message) AS n FROM logs"))).await;
+    // 10 MB that do not compress away, and that each flow holds until it commits.
+    const LINES: u64 = 100;
+    let site = Site::embedded().with("lake.commit_every", "10s");
+    let line = |_| json!({ "message": Alphanumeric.sample_string(&mut rand::rng(), 100_000) });
+    apply(&site, (0..FLOWS).map(|number| (format!("f{number}"), "SELECT date, message FROM logs"))).await;
     let (node, producer) = start_with_producer(&site, "api").await;
     for _ in 0..LINES / 10 {
-        post_logs(&producer, vec![json!({ "message": "x".repeat(100_000) }); 10]).await;
+        post_logs(&producer, (0..10).map(line)).await;
     }
     node.stop().await;
 
     let worker = site.command(["worker"]).capped().start().await;
-    let (log, group) = (site.stores().await.log, |number| flow_group(&format!("f{number}")));
-    // The rest is the program's own code, and the built-in flows.
-    let bound_mib = (site.settings().flows.total_bytes.as_u64() >> 20) + 350;
-    for number in 0..FLOWS {
-        until("the flow has caught up", async || {
-            let stored = log.committed(Topic::Logs, &group(number)).await.unwrap().get(&0).map(|it| it.offset);
-            assert!(worker.peak_mib() < bound_mib, "the worker took {} MiB", worker.peak_mib());
-            stored == Some(LINES as i64)
-        })
-        .await;
-    }
+    site.drained_within(3 * PATIENCE).await;
 
+    // The allocator keeps what was freed in the last second. The rest is the program's own code, and the built-in flows.
+    let bound_mib = (site.settings().flows.total_bytes.as_u64() >> 20) * 3 / 2 + 300;
+    assert!(worker.peak_mib() < bound_mib, "the worker took {} MiB", worker.peak_mib());
     assert_eq!(site.count("f99").await, LINES);
     assert!(worker.children().len() <= site.settings().flows.processes.get());
 }
