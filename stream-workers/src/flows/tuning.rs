@@ -66,15 +66,17 @@ impl Flow {
     pub(super) fn tuning_among(&self, sharers: usize, settings: &Settings) -> Tuning {
         let (own, usual) = (&self.overrides, &settings.flows);
         let share = if self.name.is_built_in() { u64::MAX } else { usual.total_bytes.as_u64() / sharers.max(1) as u64 };
+        let fitting = NonZeroUsize::new((share / 8) as usize / POLL_BYTES).unwrap_or(NonZeroUsize::MIN);
+        let concurrency = own.concurrency.unwrap_or(usual.concurrency.min(fitting));
+        let batches = concurrency.min(fitting).get() as u64;
         // The queue and each batch grow by whole polls, so each may pass its limit by one.
-        let batches = usual.concurrency.get() as u64;
-        let overshoot = batches.saturating_add(1).saturating_mul(POLL_BYTES as u64);
-        let part = |parts: u64| (share.saturating_sub(overshoot) / parts).max(BYTES.start().as_u64());
-        let for_each_batch = part(batches.saturating_mul(8));
+        let overshoot = ((batches + 1) * POLL_BYTES as u64).min(share / 2);
+        let part = |parts: u64| ((share - overshoot) / parts).max(BYTES.start().as_u64());
+        let for_each_batch = part(8 * batches);
         Tuning {
             queue_bytes: own.queue_bytes.unwrap_or(usual.queue_bytes.as_u64().min(part(4))),
             queue_records: own.queue_records.unwrap_or(usual.queue_records),
-            concurrency: own.concurrency.unwrap_or(usual.concurrency),
+            concurrency,
             file_size: own.file_size.unwrap_or(usual.file_size.as_u64().min(part(2))),
             batch_bytes: BATCH_BYTES.min(for_each_batch) as usize,
             result_bytes: MAX_OUTPUT_BYTES.min(for_each_batch as usize),
@@ -125,26 +127,42 @@ mod tests {
     use super::*;
     use crate::flows::State;
 
+    const MIB: u64 = 1 << 20;
+
+    fn tuning(sharers: usize, total_mib: u64, concurrency: usize) -> Tuning {
+        let mut settings = Settings::default();
+        settings.flows.total_bytes = ByteSize::mib(total_mib);
+        settings.flows.concurrency = NonZeroUsize::new(concurrency).unwrap();
+        let flow = Flow {
+            name: "mine".parse().unwrap(),
+            topic: Topic::Logs,
+            query: String::new(),
+            context: None,
+            parameters: Default::default(),
+            state: State::Running,
+            overrides: Overrides::default(),
+            revision: 1,
+            sharers,
+        };
+        flow.tuning(&settings)
+    }
+
     #[test]
     fn flows_at_their_limits_stay_within_the_total() {
-        for (sharers, concurrency) in [(1, 1), (8, 1), (9, 4), (30, 8), (100, 1), (100, 2)] {
-            let mut settings = Settings::default();
-            settings.flows.concurrency = NonZeroUsize::new(concurrency).unwrap();
-            let flow = Flow {
-                name: "mine".parse().unwrap(),
-                topic: Topic::Logs,
-                query: String::new(),
-                context: None,
-                parameters: Default::default(),
-                state: State::Running,
-                overrides: Overrides::default(),
-                revision: 1,
-                sharers,
-            };
-            let tuning = flow.tuning(&settings);
-            let batches = concurrency * (tuning.batch_bytes + POLL_BYTES + tuning.result_bytes);
+        for (sharers, concurrency) in (1..=100).flat_map(|sharers| [1, 2, 5, 64].map(|it| (sharers, it))) {
+            let tuning = tuning(sharers, 512, concurrency);
+            let batches = tuning.concurrency.get() * (tuning.batch_bytes + POLL_BYTES + tuning.result_bytes);
             let each = tuning.file_size + tuning.queue_bytes + (POLL_BYTES + batches) as u64;
-            assert!(each * sharers as u64 <= settings.flows.total_bytes.as_u64(), "{sharers} flows: {tuning:?}");
+            assert!(each * sharers as u64 <= 512 * MIB, "{sharers} flows: {tuning:?}");
+        }
+    }
+
+    #[test]
+    fn a_small_share_costs_concurrency_and_keeps_files_useful() {
+        assert_eq!([4, 64].map(|wanted| tuning(10, 512, wanted).concurrency.get()), [4, 6]);
+        for (sharers, total_mib, concurrency) in [(100, 512, 5), (10, 512, 64), (10, 20, 1)] {
+            let tuning = tuning(sharers, total_mib, concurrency);
+            assert!(tuning.file_size >= total_mib * MIB / sharers as u64 / 4, "{tuning:?}");
         }
     }
 }

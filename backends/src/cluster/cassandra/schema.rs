@@ -89,7 +89,7 @@ async fn has_long_keys(session: &Session, address: &Address) -> StoreResult<bool
     Ok(!address.rows::<(String,)>(found)?.is_empty())
 }
 
-/// Those of format 1, unless the operator has chosen a value. `schema.cql` says why the default will not do.
+/// Format 1 left the default, and `schema.cql` says why that will not do. A value that the operator chose stays.
 async fn tables_with_default_speculation(session: &Session, address: &Address) -> StoreResult<Vec<String>> {
     let select = "SELECT table_name, speculative_retry FROM system_schema.tables WHERE keyspace_name = ?";
     let found = session.query_unpaged(select, (&address.keyspace,)).await.map_err(|error| address.failed(error))?;
