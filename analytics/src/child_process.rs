@@ -10,7 +10,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use serde::{Deserialize, Serialize};
 use spillway_domain::install::Install;
-use spillway_domain::priority;
+use spillway_domain::runtime::priority;
 use spillway_domain::settings::Settings;
 use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
@@ -59,7 +59,7 @@ pub(crate) fn command(name: &str) -> Command {
 pub(crate) async fn spawn(mut command: Command) -> io::Result<Child> {
     let (runtime, (started, child)) = (Handle::current(), oneshot::channel());
     thread::Builder::new().name("spawner".into()).spawn(move || {
-        priority::give_way();
+        priority::lower_priority();
         let _in_runtime = runtime.enter();
         // If nobody waits any more, the child is dropped.
         started.send(command.spawn()).ok();

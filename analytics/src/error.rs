@@ -3,7 +3,7 @@
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use deltalake::DeltaTableError;
-use spillway_domain::{Invalid, StoreError};
+use spillway_domain::{Cause, Invalid, StoreError};
 
 use crate::TableName;
 
@@ -26,7 +26,7 @@ pub type LakeResult<T> = Result<T, LakeError>;
 
 impl LakeError {
     pub(crate) fn unavailable(cause: impl std::fmt::Display) -> Self {
-        Self::Store(StoreError::unavailable("the lake", cause))
+        Self::Store(StoreError::unavailable("the lake", cause.to_string()))
     }
 
     /// Tells a store that says no from one that is down. By its words, since object_store gives the error of a listing no
@@ -34,7 +34,7 @@ impl LakeError {
     pub(crate) fn of_store(cause: impl std::fmt::Display) -> Self {
         let cause = cause.to_string();
         if ["status code: 401", "status code: 403", "NoSuchBucket"].iter().any(|words| cause.contains(words)) {
-            return StoreError::Refused(format!("the lake's bucket refused a request: {cause}")).into();
+            return StoreError::refused(format!("the lake's bucket refused a request: {cause}")).into();
         }
         Self::unavailable(cause)
     }
@@ -48,8 +48,8 @@ impl LakeError {
     pub(crate) fn in_upkeep_of(self, table: &TableName) -> Self {
         match self {
             Self::Invalid(cause) => Self::Invalid(format!("the upkeep of `{table}` failed: {cause}")),
-            Self::Store(StoreError::Unavailable { store, cause }) => {
-                StoreError::unavailable(store, format!("`{table}`: {cause}")).into()
+            Self::Store(StoreError::Unavailable { store, source }) => {
+                StoreError::unavailable(store, Cause::within(format!("`{table}`"), source)).into()
             }
             other => other,
         }

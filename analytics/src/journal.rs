@@ -5,17 +5,15 @@ use std::collections::BTreeMap;
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
-
 use datafusion::error::DataFusionError;
 use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Transaction, Version};
 use deltalake::logstore::{get_actions, read_commit_entry};
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
-
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use spillway_domain::StoreError;
-use spillway_domain::log::Offsets;
+use spillway_domain::stores::log::Offsets;
 
 use crate::fence::{self, Fence};
 use crate::storage::{self, LAST_CHECKPOINT, LOG_FOLDER, StoredFile, checkpoint_name, parse_last_checkpoint};
@@ -37,7 +35,7 @@ pub(crate) struct Marked {
 
 impl Lake {
     pub(crate) async fn load_built_in(&self, name: &'static str) -> LakeResult<DeltaTable> {
-        let missing = || StoreError::Refused(format!("the lake has no table `{name}`: run `spillway init`"));
+        let missing = || StoreError::refused(format!("the lake has no table `{name}`: run `spillway init`"));
         Ok(self.load(&TableName::built_in(name)).await?.ok_or_else(missing)?)
     }
 }

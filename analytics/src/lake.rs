@@ -9,7 +9,7 @@ use deltalake::operations::create::CreateBuilder;
 use object_store::ObjectStore;
 use spillway_domain::Stores;
 use spillway_domain::install::Install;
-use spillway_domain::key::{KEY_SPACE, PasteId};
+use spillway_domain::paste::{KEY_SPACE, PasteId};
 use spillway_domain::settings::Settings;
 use spillway_domain::time::Period;
 use tokio::sync::OnceCell;

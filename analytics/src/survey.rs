@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::Serialize;
-use spillway_domain::log::{Log, Position, Topic, TopicState};
+use spillway_domain::stores::log::{Log, Position, Topic, TopicState};
 use spillway_domain::time::Period;
 use spillway_domain::{StoreError, StoreResult};
 

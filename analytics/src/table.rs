@@ -15,7 +15,7 @@ use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use serde::{Deserialize, Serialize};
 use spillway_domain::Invalid;
-use spillway_domain::backoff::Backoff;
+use spillway_domain::runtime::backoff::Backoff;
 
 use crate::{LakeError, LakeResult, snapshot};
 

@@ -1,6 +1,7 @@
-//! The seams, twice: SQLite and folders for the embedded profile, and Kafka, S3, Cassandra and memcached for the
+//! The stores, twice: SQLite and folders for the embedded profile, and Kafka, S3, Cassandra and memcached for the
 //! cluster. This crate stores what it is given, and knows nothing of HTTP, workers or what the lake's files hold.
 
+#[cfg(feature = "cluster")]
 mod cluster;
 mod embedded;
 mod record;
@@ -27,5 +28,14 @@ pub async fn open(settings: &Settings) -> StoreResult<Stores> {
     match settings.profile {
         Profile::Embedded => embedded::open(&settings.data_dir).await,
         Profile::Cluster => Box::pin(cluster::open(settings)).await,
+    }
+}
+
+#[cfg(not(feature = "cluster"))]
+mod cluster {
+    pub use open as init;
+
+    pub async fn open(_: &super::Settings) -> super::StoreResult<super::Stores> {
+        Err(spillway_domain::StoreError::refused("this build lacks the feature `cluster`"))
     }
 }

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use spillway_domain::log::{MAX_RECORD_BYTES, Offset, POLL_BYTES, POLL_RECORDS, READ_BYTES, READ_RECORDS};
+use spillway_domain::stores::log::{MAX_RECORD_BYTES, Offset, POLL_BYTES, POLL_RECORDS, READ_BYTES, READ_RECORDS};
 use spillway_domain::{StoreError, StoreResult};
 
 pub fn check_size(payload: &Bytes) -> StoreResult<()> {
     match payload.len() {
         ..=MAX_RECORD_BYTES => Ok(()),
-        size => Err(StoreError::Refused(format!("a record of {size} bytes is past the limit of {MAX_RECORD_BYTES}"))),
+        size => Err(StoreError::refused(format!("a record of {size} bytes is past the limit of {MAX_RECORD_BYTES}"))),
     }
 }
 

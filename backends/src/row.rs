@@ -4,12 +4,11 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 use scylla::{DeserializeRow, SerializeRow};
-use spillway_domain::index::{Erasure, Listed};
-use spillway_domain::key::PasteKey;
-use spillway_domain::link_key::LinkKey;
-use spillway_domain::log::Position;
-use spillway_domain::paste::{Paste, PasteRow, parse_visibility, visibility_name};
-use spillway_domain::{StoreError, StoreResult, incidents};
+use spillway_domain::paste::{LinkKey, Paste, PasteKey, parse_visibility, visibility_name};
+use spillway_domain::runtime::incidents;
+use spillway_domain::stores::index::{Erasure, ListEntry, PasteRow};
+use spillway_domain::stores::log::Position;
+use spillway_domain::{StoreError, StoreResult};
 
 #[derive(SerializeRow, DeserializeRow)]
 pub struct PasteColumns {
@@ -76,8 +75,8 @@ pub fn parse_key(key: &str) -> StoreResult<PasteKey> {
     key.parse().map_err(unreadable)
 }
 
-pub fn parse_listed((created_at, key): ListedColumns) -> StoreResult<Listed> {
-    Ok(Listed { created_at: parse_time(created_at)?, key: parse_key(&key)? })
+pub fn parse_listed((created_at, key): ListedColumns) -> StoreResult<ListEntry> {
+    Ok(ListEntry { created_at: parse_time(created_at)?, key: parse_key(&key)? })
 }
 
 /// `due`, `key`, `log_partition`, `log_offset`.
@@ -98,7 +97,7 @@ fn parse_erasure((due, key, partition, offset): ErasureColumns) -> StoreResult<E
 pub type Cursor = (i64, String);
 
 /// Where a list, which runs from the newest down, goes on.
-pub fn list_cursor(after: Option<Listed>) -> Cursor {
+pub fn list_cursor(after: Option<ListEntry>) -> Cursor {
     after.map_or((i64::MAX, String::new()), |after| (after.created_at.as_microsecond(), after.key.to_string()))
 }
 
@@ -112,5 +111,5 @@ pub fn parse_time(micros: i64) -> StoreResult<Timestamp> {
 }
 
 fn unreadable(cause: impl Display) -> StoreError {
-    StoreError::Refused(format!("the index has an unreadable row: {cause}"))
+    StoreError::refused(format!("the index has an unreadable row: {cause}"))
 }

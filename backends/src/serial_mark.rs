@@ -1,10 +1,8 @@
 //! A high-water mark of serial numbers, as the JSON that the log and the blobs store.
 
 use serde::{Deserialize, Serialize};
-use spillway_domain::index::to_document;
-use spillway_domain::key::PasteId;
-use spillway_domain::stores::check_format;
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::paste::PasteId;
+use spillway_domain::{StoreError, StoreResult, check_format, to_json};
 
 pub const FILE: &str = "serials.json";
 const FORMAT: u32 = 1;
@@ -18,7 +16,7 @@ struct Stored<T> {
 }
 
 pub fn encode(serial: PasteId, more: impl Serialize) -> String {
-    to_document(&Stored { format: FORMAT, serial, more })
+    to_json(&Stored { format: FORMAT, serial, more })
 }
 
 pub fn decode<T: for<'de> Deserialize<'de>>(place: impl std::fmt::Display, text: &[u8]) -> StoreResult<(PasteId, T)> {
@@ -26,7 +24,7 @@ pub fn decode<T: for<'de> Deserialize<'de>>(place: impl std::fmt::Display, text:
     struct Versioned {
         format: u32,
     }
-    let unreadable = |error| StoreError::Refused(format!("{place} has an unreadable {FILE}: {error}"));
+    let unreadable = |error| StoreError::refused(format!("{place} has an unreadable {FILE}: {error}"));
     check_format(&place, serde_json::from_slice::<Versioned>(text).map_err(unreadable)?.format, FORMAT)?;
     let Stored { serial, more, .. } = serde_json::from_slice(text).map_err(unreadable)?;
     Ok((serial, more))

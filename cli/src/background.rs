@@ -6,7 +6,7 @@ use std::io;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use spillway_domain::priority;
+use spillway_domain::runtime::priority;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::context::TokioContext;
 
@@ -16,7 +16,7 @@ static RUNTIMES: Mutex<Vec<Runtime>> = Mutex::new(Vec::new());
 /// Runs `work`, and puts the tasks that it spawns on such threads.
 pub async fn run<T>(work: impl Future<Output = T>) -> io::Result<T> {
     let mut builder = Builder::new_multi_thread();
-    builder.thread_name("background").on_thread_start(priority::give_way).enable_all();
+    builder.thread_name("background").on_thread_start(priority::lower_priority).enable_all();
     let runtime = builder.build()?;
     let work = TokioContext::new(work, runtime.handle().clone());
     RUNTIMES.lock().unwrap().push(runtime);

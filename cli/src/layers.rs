@@ -9,9 +9,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches};
 use figment::Figment;
 use figment::error::Kind;
-use figment::providers::{Format, Serialized, Toml};
+use figment::providers::Serialized;
 use serde_json::Value;
-use spillway_domain::failpoint;
+use spillway_domain::runtime::failpoint;
 use spillway_domain::settings::Settings;
 
 const SET: &str = "set";
@@ -69,9 +69,8 @@ impl Layers {
     pub fn settings(&self, matches: &ArgMatches, opens_stores: bool) -> anyhow::Result<Effective> {
         let (mut layers, mut sources, mut warnings) = (Figment::new(), BTreeMap::new(), Vec::new());
         if let Some(file) = &self.config {
-            let text = read_text(file)?;
-            check_syntax(&text).with_context(|| file.display().to_string())?;
-            layers = layers.merge(Toml::string(&text));
+            let table = parse_toml(&read_text(file)?).with_context(|| file.display().to_string())?;
+            layers = layers.merge(Serialized::defaults(table));
             extract(&layers).with_context(|| file.display().to_string())?;
             sources.extend(flatten(layers.extract()?).into_iter().map(|(key, _)| (key, file.display().to_string())));
         }
@@ -156,12 +155,11 @@ pub fn read_text(file: &Path) -> anyhow::Result<String> {
 }
 
 /// The parser's own report quotes the line, which may hold a secret.
-fn check_syntax(text: &str) -> anyhow::Result<()> {
-    let Err(error) = <Toml as Format>::from_str::<figment::value::Dict>(text) else { return Ok(()) };
-    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-    let cause = Some(error.message()).filter(|cause| !cause.is_empty());
-    let cause = cause.unwrap_or("it has a character that TOML does not allow, such as a line end of CR alone");
-    bail!("line {}: {cause}", before.matches('\n').count() + 1)
+fn parse_toml(text: &str) -> anyhow::Result<figment::value::Dict> {
+    toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+    })
 }
 
 fn variables() -> anyhow::Result<Vec<(String, String)>> {

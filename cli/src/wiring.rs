@@ -6,7 +6,7 @@ use std::time::Duration;
 use spillway_analytics::sql::desk::Desk;
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::Stores;
-use spillway_domain::lakeside::Lakeside;
+use spillway_domain::services::Services;
 use spillway_domain::settings::{Profile, Settings};
 use spillway_stream_workers::{Pipeline, Role};
 use tokio::time::timeout;
@@ -86,10 +86,10 @@ fn join(stores: Stores, settings: &Settings) -> LakeResult<Pipeline> {
     Ok(Pipeline::new(stores, settings.clone())?.isolating_flows())
 }
 
-pub fn lakeside(pipeline: &Pipeline) -> LakeResult<Lakeside> {
-    Ok(Lakeside {
+pub fn services(pipeline: &Pipeline) -> LakeResult<Services> {
+    Ok(Services {
         statistics: pipeline.statistics(),
-        analyst: Arc::new(Desk::new(&pipeline.settings, &pipeline.stores.install)?),
-        console: Arc::new(pipeline.clone()),
+        sql: Arc::new(Desk::new(&pipeline.settings, &pipeline.stores.install)?),
+        pipeline: Arc::new(pipeline.clone()),
     })
 }

@@ -2,16 +2,9 @@
 
 use std::fmt;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::index::{Index, Shelf};
-use crate::link_key::LinkKey;
-use crate::stores::check_format;
-use crate::{StoreError, StoreResult};
-
-const DOCUMENT: &str = "install";
-const TOKEN_BYTES: usize = 18;
+use crate::{Cause, StoreError, StoreResult, check_format};
 
 /// Made once, kept in the index, never changed.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,31 +18,9 @@ impl Install {
         Self { id: format!("{:032x}", rand::random::<u128>()), secret: rand::random() }
     }
 
-    pub async fn load(index: &(dyn Index + 'static)) -> StoreResult<Option<Self>> {
-        index.read(Shelf::System, DOCUMENT).await
-    }
-
-    pub async fn load_or_create(index: &(dyn Index + 'static)) -> StoreResult<Self> {
-        match Self::load(index).await? {
-            Some(install) => Ok(install),
-            None => index.read_or_create(Shelf::System, DOCUMENT, Self::random(), None).await,
-        }
-    }
-
     /// A key for one purpose. The purposes' names are part of the stored format.
     pub fn derive_key(&self, purpose: &str) -> [u8; 32] {
         blake3::derive_key(purpose, &self.secret)
-    }
-
-    /// Follows from the key, so no store holds it.
-    pub fn delete_token(&self, key: LinkKey) -> String {
-        let mac = blake3::keyed_hash(&self.derive_key("spillway delete token v1"), key.as_str().as_bytes());
-        BASE64_URL_SAFE_NO_PAD.encode(&mac.as_bytes()[..TOKEN_BYTES])
-    }
-
-    pub fn is_delete_token(&self, key: LinkKey, offered: &str) -> bool {
-        // Hashes compare in constant time.
-        blake3::hash(offered.as_bytes()) == blake3::hash(self.delete_token(key).as_bytes())
     }
 }
 
@@ -77,11 +48,12 @@ impl Stamp {
             #[serde(default)]
             install: String,
         }
-        let found: Found = serde_json::from_slice(found)
-            .map_err(|error| StoreError::Refused(format!("{place} has an unreadable {}: {error}", Self::FILE)))?;
+        let found: Found = serde_json::from_slice(found).map_err(|error| {
+            StoreError::refused(Cause::within(format!("{place} has an unreadable {}", Self::FILE), error))
+        })?;
         check_format(place, found.format, self.format)?;
         if found.install != self.install {
-            return Err(StoreError::Refused(format!(
+            return Err(StoreError::refused(format!(
                 "{place} belongs to install {}, but the index belongs to install {}: name, or put back, the stores of one",
                 found.install, self.install
             )));

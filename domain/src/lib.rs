@@ -1,36 +1,23 @@
-//! Spillway's rules (keys, expiry, visibility, roles), its settings, and the traits of its seams.
+//! Spillway's rules (keys, expiry, visibility, roles), its settings, and the traits of its stores and services.
 //! Nothing here knows a backend, HTTP or the lake: all I/O goes through [`Stores`].
 
 pub mod accounts;
-pub mod backoff;
-pub mod blobs;
-pub mod cache;
-mod digits;
-pub mod failpoint;
-pub mod forgetting;
-pub mod incidents;
-pub mod index;
+mod error;
 pub mod install;
-pub mod key;
-pub mod key_service;
-pub mod lakeside;
-pub mod link_key;
-pub mod log;
-pub mod outbox;
+pub mod lifecycle;
+pub mod notices;
 pub mod paste;
-pub mod priority;
-pub mod proxy_notice;
-pub mod redaction;
+pub mod privacy;
+pub mod runtime;
+pub mod services;
 pub mod settings;
 pub mod stores;
-pub mod supervisor;
 pub mod time;
-pub mod traffic_notice;
+mod user_name;
 
 pub use spillway_schemas::Visibility;
-pub use stores::{StoreError, StoreResult, Stores};
 
-/// Input that breaks a rule. The text is for the person who gave it, and names the cause.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Invalid(pub String);
+pub use self::error::{Cause, Invalid, StoreError, StoreResult, check_format};
+pub use self::stores::Stores;
+pub use self::stores::documents::to_json;
+pub use self::user_name::UserName;

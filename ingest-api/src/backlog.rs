@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Backlog, Log, PASTE_WRITER_GROUP, Topic, flow_group, offsets_of};
+use spillway_domain::stores::log::{Backlog, Log, PASTE_WRITER_GROUP, Topic, flow_group, offsets_of};
 
 use crate::problem::Problem;
 

@@ -32,7 +32,7 @@ use std::sync::atomic::Ordering;
 
 use actix_web::web::Data;
 use spillway_domain::Stores;
-use spillway_domain::lakeside::Lakeside;
+use spillway_domain::services::Services;
 use spillway_domain::settings::Settings;
 use tokio_util::sync::CancellationToken;
 
@@ -58,11 +58,11 @@ pub async fn serve(
     listener: TcpListener,
     role: NodeRole,
     stores: Stores,
-    lakeside: Lakeside,
+    services: Services,
     settings: &Settings,
     stop: CancellationToken,
 ) -> io::Result<()> {
-    let node = Data::new(Node::new(role, stores, lakeside, settings, listener.local_addr()?)?);
+    let node = Data::new(Node::new(role, stores, services, settings, listener.local_addr()?)?);
     let drain = settings.drain_within.0;
     // The last quarter of the drain is kept for the events of the last requests.
     let server = server::start(listener, node.clone(), &settings.api, drain - drain / 4)?;

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use actix_web::HttpRequest;
 use actix_web::http::header::HOST;
-use spillway_domain::link_key::LinkKey;
+use spillway_domain::paste::LinkKey;
 use url::{Host, Url};
 
 pub struct Links {

@@ -6,14 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use actix_web::HttpRequest;
-use spillway_domain::Stores;
-use spillway_domain::accounts::UserName;
-use spillway_domain::key::{KEY_SPACE, PasteId, Permutation};
-use spillway_domain::key_service::KeyService;
-use spillway_domain::lakeside::Lakeside;
-use spillway_domain::link_key::{LinkCipher, LinkKey};
-use spillway_domain::paste::PasteRow;
+use spillway_domain::lifecycle::KeyService;
+use spillway_domain::paste::{KEY_SPACE, LinkCipher, LinkKey, PasteId, Permutation};
+use spillway_domain::services::Services;
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::index::PasteRow;
+use spillway_domain::{Stores, UserName};
 
 use crate::NodeRole;
 use crate::accounts::Hasher;
@@ -33,7 +31,7 @@ pub struct Node {
     pub role: NodeRole,
     pub settings: Settings,
     pub stores: Stores,
-    pub lakeside: Lakeside,
+    pub services: Services,
     pub pages: Pages,
     pub links: Links,
     pub backlogs: Backlogs,
@@ -58,7 +56,7 @@ impl Node {
     pub fn new(
         role: NodeRole,
         stores: Stores,
-        lakeside: Lakeside,
+        services: Services,
         settings: &Settings,
         address: SocketAddr,
     ) -> io::Result<Self> {
@@ -83,7 +81,7 @@ impl Node {
             permutation: Permutation::new(&stores.install),
             queries: QueryShares::new(&settings.sql),
             links,
-            lakeside,
+            services,
             budget,
             stores,
         })

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use actix_web::http::StatusCode;
-use spillway_domain::priority;
+use spillway_domain::runtime::priority;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::Semaphore;
 
@@ -22,7 +22,7 @@ pub struct Offloads {
 impl Offloads {
     pub fn new() -> io::Result<Self> {
         let mut builder = Builder::new_multi_thread();
-        builder.worker_threads(1).enable_all().thread_name("batches").on_thread_start(priority::give_way);
+        builder.worker_threads(1).enable_all().thread_name("batches").on_thread_start(priority::lower_priority);
         let background = builder.build()?;
         let by_class = Class::ALL.map(|class| match class {
             Class::LogsAndSql | Class::EventsAndLists => Offload::on(background.handle().clone(), cores()),

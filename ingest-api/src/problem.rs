@@ -11,8 +11,8 @@ use actix_web::{HttpResponse, HttpResponseBuilder, ResponseError};
 use serde::Serialize;
 use serde_json::json;
 use spillway_domain::accounts::AccountError;
-use spillway_domain::lakeside::analyst::QueryError;
-use spillway_domain::lakeside::console::ConsoleError;
+use spillway_domain::services::pipeline::ControlError;
+use spillway_domain::services::sql::QueryError;
 use spillway_domain::{Invalid, StoreError};
 use utoipa::ToSchema;
 
@@ -174,17 +174,17 @@ impl From<QueryError> for Problem {
             QueryError::OverLimit(cause) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, cause),
             QueryError::Busy => Self::too_many(error.to_string(), SOON),
             QueryError::Unavailable(details) => Self::outage("the lake is unavailable: try again", details),
-            QueryError::Refused(details) => StoreError::Refused(details).into(),
+            QueryError::Refused(details) => StoreError::refused(details).into(),
             QueryError::Damaged(cause) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, cause),
         }
     }
 }
 
-impl From<ConsoleError> for Problem {
-    fn from(error: ConsoleError) -> Self {
+impl From<ControlError> for Problem {
+    fn from(error: ControlError) -> Self {
         match error {
-            ConsoleError::Invalid(cause) => Self::invalid(cause),
-            ConsoleError::Store(error) => error.into(),
+            ControlError::Invalid(cause) => Self::invalid(cause),
+            ControlError::Store(error) => error.into(),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Deleting a paste: by its owner, an admin, or whoever holds its token.
 
 use actix_web::HttpRequest;
-use spillway_domain::accounts::{Role, UserName};
-use spillway_domain::link_key::LinkKey;
-use spillway_domain::paste::{Paste, PasteRow};
+use spillway_domain::UserName;
+use spillway_domain::accounts::Role;
+use spillway_domain::paste::{LinkKey, Paste};
+use spillway_domain::stores::index::PasteRow;
 
 use crate::events;
 use crate::node::Node;
@@ -24,7 +25,7 @@ pub async fn delete(node: &Node, request: &HttpRequest, key: LinkKey, token: Opt
         return Err(Problem::unauthorized("deleting needs the paste's `X-Token`, or its owner's API key"));
     }
     let is_admin = caller.as_ref().is_some_and(|caller| caller.role == Role::Admin);
-    let has_token = token.is_some_and(|token| node.stores.install.is_delete_token(key, token));
+    let has_token = token.is_some_and(|token| key.has_delete_token(&node.stores.install, token));
     let name = caller.map(|caller| caller.name);
     let holds = |paste: &Paste| has_token || (name.is_some() && name == paste.owner);
     let may_delete = |paste: &Paste| is_admin || holds(paste);

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use actix_web::HttpRequest;
 use futures::{StreamExt, TryStreamExt, stream};
-use spillway_domain::lakeside::statistics::PasteStats;
-use spillway_domain::link_key::LinkKey;
-use spillway_domain::paste::PasteRow;
+use spillway_domain::paste::LinkKey;
+use spillway_domain::services::statistics::PasteStats;
+use spillway_domain::stores::index::PasteRow;
 use spillway_schemas::EventKind;
 
 use crate::budget::Class;
@@ -25,7 +25,7 @@ pub struct Trending {
 pub async fn of_paste(node: &Node, request: &HttpRequest, key: LinkKey) -> Result<PasteStats, Problem> {
     let reader = node.callers.name(request).await?;
     let row = node.find_readable(request, key, reader.as_ref()).await?;
-    Ok(node.lakeside.statistics.paste(row.paste.id).await?)
+    Ok(node.services.statistics.paste(row.paste.id).await?)
 }
 
 /// Why `visitors` is too low, if it is known to be. It names no address, since anyone may read it.
@@ -38,7 +38,7 @@ pub async fn warning(node: &Node) -> Result<Option<&'static str>, Problem> {
 pub async fn trending(node: &Node, request: &HttpRequest, limit: usize) -> Result<Vec<Trending>, Problem> {
     let visit = Visit::new(request, node.callers.identify(request).await?.as_ref());
     let _room = node.budget.reserve(Class::EventsAndLists, request, LIST_BYTES)?;
-    let shown = stream::iter(node.lakeside.statistics.trending().await?)
+    let shown = stream::iter(node.services.statistics.trending().await?)
         .map(async |trend| {
             let row = node.find_by_id(trend.paste_id).await?.filter(|row| row.paste.is_listed());
             Ok::<_, Problem>(row.map(|row| Trending { row, reads: trend.reads.unsigned_abs() }))

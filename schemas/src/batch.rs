@@ -1,18 +1,15 @@
 //! Decodes many records straight to Arrow, setting aside the ones that cannot be used.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::{concat_batches, max, min};
 use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 use arrow_avro::reader::{Decoder, ReaderBuilder};
-use arrow_avro::schema::{Fingerprint, SchemaStore};
+use arrow_avro::schema::{AvroSchema, Fingerprint, SchemaStore};
 
 use crate::versions::Version;
-use crate::{DecodeError, Family};
-
-/// The years 1 to 9999, which every reader of the lake can show.
-pub const READABLE_MICROS: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
+use crate::{DecodeError, READABLE_MICROS, VersionedSchema};
 
 pub struct Decoded {
     /// One row for each usable record, in order, with the columns of the newest version.
@@ -21,27 +18,29 @@ pub struct Decoded {
     pub unusable: Vec<(usize, DecodeError)>,
 }
 
-/// Decodes records of any of the family's versions.
-pub fn decode_batch(family: &Family, records: &[&[u8]]) -> Decoded {
-    let mut work = Work { family, records, batches: Vec::new(), unusable: Vec::new() };
-    let schema_of = |record: &[u8]| family.open(record).ok().map(|(version, _)| version.fingerprint);
+/// Decodes records of any of the schema's versions.
+pub fn decode_batch(schema: &VersionedSchema, records: &[&[u8]]) -> Decoded {
+    let mut decoder = BatchDecoder { schema, records, batches: Vec::new(), unusable: Vec::new() };
+    let schema_of = |record: &[u8]| schema.open(record).ok().map(|(version, _)| version.fingerprint);
     let mut start = 0;
     for run in records.chunk_by(|a, b| schema_of(a) == schema_of(b)) {
         let range = start..start + run.len();
         start = range.end;
-        match family.open(run[0]) {
-            Ok((version, _)) => work.decode(version, range),
-            Err(_) => work.unusable.extend(range.filter_map(|index| Some((index, family.open(records[index]).err()?)))),
+        match schema.open(run[0]) {
+            Ok((version, _)) => decoder.decode(version, range),
+            Err(_) => {
+                decoder.unusable.extend(range.filter_map(|index| Some((index, schema.open(records[index]).err()?))))
+            }
         }
     }
-    let rows = match work.batches.as_slice() {
+    let rows = match decoder.batches.as_slice() {
         [only] => only.clone(),
-        batches => concat_batches(&family.arrow_schema(), batches).expect("every version is read as the newest"),
+        batches => concat_batches(&schema.arrow_schema(), batches).expect("every version is read as the newest"),
     };
-    Decoded { rows, unusable: work.unusable }
+    Decoded { rows, unusable: decoder.unusable }
 }
 
-impl Family {
+impl VersionedSchema {
     /// The columns that [`decode_batch`] gives.
     pub fn arrow_schema(&self) -> SchemaRef {
         self.decoder(self.newest(), 1).schema()
@@ -49,26 +48,28 @@ impl Family {
 
     fn decoder(&self, written_as: &Version, records: usize) -> Decoder {
         let mut store = SchemaStore::new();
-        store.set(Fingerprint::Rabin(written_as.fingerprint), written_as.for_arrow.clone()).expect("an empty store");
+        store
+            .set(Fingerprint::Rabin(written_as.fingerprint), AvroSchema::new(written_as.text.clone()))
+            .expect("an empty store");
         let mut builder = ReaderBuilder::new().with_writer_schema_store(store).with_batch_size(records);
         if written_as.fingerprint != self.newest().fingerprint {
-            builder = builder.with_reader_schema(self.newest().for_arrow.clone());
+            builder = builder.with_reader_schema(AvroSchema::new(self.newest().text.clone()));
         }
         builder.build_decoder().expect("a newer version reads every older one")
     }
 }
 
-struct Work<'a> {
-    family: &'a Family,
+struct BatchDecoder<'a> {
+    schema: &'a VersionedSchema,
     records: &'a [&'a [u8]],
     batches: Vec<RecordBatch>,
     unusable: Vec<(usize, DecodeError)>,
 }
 
-impl Work<'_> {
+impl BatchDecoder<'_> {
     /// One bad record spoils a decoder, and some faults show only at its flush: so halve until each is alone.
     fn decode(&mut self, version: &Version, range: Range<usize>) {
-        match decode_all(self.family.decoder(version, range.len()), &self.records[range.clone()]) {
+        match decode_all(self.schema.decoder(version, range.len()), &self.records[range.clone()]) {
             Ok(batch) => self.batches.push(batch),
             Err(cause) if range.len() == 1 => self.unusable.push((range.start, DecodeError::Malformed(cause))),
             Err(_) => {

@@ -1,5 +1,6 @@
 //! The record types, field for field as in the newest `.avsc` files. Times are microseconds since 1970, UTC.
 
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use apache_avro::reader::datum::GenericDatumReader;
@@ -9,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::versions::Encoder;
 use crate::{DecodeError, EVENTS, LOGS, PASTES, REJECTS};
 
+/// The years 1 to 9999, which every reader of the lake can show.
+pub const READABLE_MICROS: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
 /// Room for a record's header and its short fields, so that encoding seldom allocates twice.
 const SHORT_FIELDS_BYTES: usize = 192;
 
@@ -51,7 +54,7 @@ impl PasteRecord {
 
     pub fn decode(record: &[u8]) -> Result<Self, DecodeError> {
         let (version, mut rest) = PASTES.open(record)?;
-        let reader = GenericDatumReader::builder(&version.for_serde).build();
+        let reader = GenericDatumReader::builder(&version.schema).build();
         // The library's message may quote the record, and a paste's text must not reach a log or the lake.
         let paste = reader.and_then(|reader| reader.read_deser(&mut rest)).ok().filter(|_| rest.is_empty());
         paste.ok_or_else(|| DecodeError::Malformed("its fields are cut short, too long or of the wrong type".into()))
@@ -168,7 +171,7 @@ impl RejectRecord {
     /// `None` if the record is anything else.
     pub fn decode(record: &[u8]) -> Option<Self> {
         let (version, mut rest) = REJECTS.open(record).ok()?;
-        let reader = GenericDatumReader::builder(&version.for_serde).build().ok()?;
+        let reader = GenericDatumReader::builder(&version.schema).build().ok()?;
         reader.read_deser(&mut rest).ok().filter(|_| rest.is_empty())
     }
 }

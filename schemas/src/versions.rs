@@ -3,20 +3,31 @@
 use std::sync::LazyLock;
 
 use apache_avro::writer::datum::GenericDatumWriter;
-use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm};
 use bytes::Bytes;
 use serde::Serialize;
 
-use crate::DecodeError;
-
 // A released file never changes. A new version goes last, and may only add fields that have defaults, or let one be null.
-pub static PASTES: LazyLock<Family> =
-    LazyLock::new(|| Family::new(&[include_str!("../avro/paste.v1.avsc"), include_str!("../avro/paste.v2.avsc")]));
-pub static EVENTS: LazyLock<Family> =
-    LazyLock::new(|| Family::new(&[include_str!("../avro/event.v1.avsc"), include_str!("../avro/event.v2.avsc")]));
-pub static LOGS: LazyLock<Family> =
-    LazyLock::new(|| Family::new(&[include_str!("../avro/log.v1.avsc"), include_str!("../avro/log.v2.avsc")]));
-pub static REJECTS: LazyLock<Family> = LazyLock::new(|| Family::new(&[include_str!("../avro/reject.v1.avsc")]));
+// Each has its Rabin fingerprint beside it: apache-avro's differs from every other library's once there is a logical type.
+pub static PASTES: LazyLock<VersionedSchema> = LazyLock::new(|| {
+    VersionedSchema::new(&[
+        (0xdf5a_f656_9de1_953e, include_str!("../avro/paste.v1.avsc")),
+        (0x2dfd_ad25_5e08_9f61, include_str!("../avro/paste.v2.avsc")),
+    ])
+});
+pub static EVENTS: LazyLock<VersionedSchema> = LazyLock::new(|| {
+    VersionedSchema::new(&[
+        (0x51af_d723_6d64_28bf, include_str!("../avro/event.v1.avsc")),
+        (0xb640_3bba_a4d5_83fd, include_str!("../avro/event.v2.avsc")),
+    ])
+});
+pub static LOGS: LazyLock<VersionedSchema> = LazyLock::new(|| {
+    VersionedSchema::new(&[
+        (0x517f_6db8_8c42_af89, include_str!("../avro/log.v1.avsc")),
+        (0xe21c_3279_2016_e9e6, include_str!("../avro/log.v2.avsc")),
+    ])
+});
+pub static REJECTS: LazyLock<VersionedSchema> =
+    LazyLock::new(|| VersionedSchema::new(&[(0x8df8_1665_e448_ffa2, include_str!("../avro/reject.v1.avsc"))]));
 
 const MAGIC: [u8; 2] = [0xC3, 0x01];
 
@@ -24,28 +35,32 @@ const MAGIC: [u8; 2] = [0xC3, 0x01];
 const MAX_FIELD_BYTES: usize = 2 << 20;
 
 /// Every version of one topic's schema. Records are written in the newest and read in any.
-pub struct Family {
-    versions: Vec<Version>,
+pub struct VersionedSchema {
+    pub versions: Vec<Version>,
 }
 
-pub(crate) struct Version {
+pub struct Version {
     pub fingerprint: u64,
-    pub for_arrow: AvroSchema,
-    pub for_serde: apache_avro::Schema,
+    pub text: String,
+    pub schema: apache_avro::Schema,
 }
 
-impl Family {
-    /// Takes the text of each version, oldest first.
+impl VersionedSchema {
+    /// Takes the fingerprint and the text of each version, oldest first.
     ///
     /// # Panics
     /// If one is no Avro schema.
-    pub fn new(texts: &[&str]) -> Self {
+    pub fn new(versions: &[(u64, &str)]) -> Self {
         apache_avro::util::max_allocation_bytes(MAX_FIELD_BYTES);
-        Self { versions: texts.iter().map(|text| Version::new(text)).collect() }
+        let parse = |&(fingerprint, text): &(u64, &str)| {
+            let schema = apache_avro::Schema::parse_str(text).expect("an Avro schema");
+            Version { fingerprint, text: text.to_owned(), schema }
+        };
+        Self { versions: versions.iter().map(parse).collect() }
     }
 
     pub(crate) fn newest(&self) -> &Version {
-        self.versions.last().expect("a family has a first version")
+        self.versions.last().expect("a schema has a first version")
     }
 
     /// The bytes after the header, if the record is of this version, counted from 1.
@@ -54,7 +69,7 @@ impl Family {
     }
 
     /// The version that a record's header names, and the bytes after the header.
-    pub(crate) fn open<'a>(&self, record: &'a [u8]) -> Result<(&Version, &'a [u8]), DecodeError> {
+    pub fn open<'a>(&self, record: &'a [u8]) -> Result<(&Version, &'a [u8]), DecodeError> {
         let header = record.strip_prefix(&MAGIC).and_then(<[u8]>::split_first_chunk);
         let (fingerprint, body) = header.ok_or(DecodeError::NotAvro)?;
         let fingerprint = u64::from_le_bytes(*fingerprint);
@@ -63,27 +78,28 @@ impl Family {
     }
 }
 
-impl Version {
-    fn new(text: &str) -> Self {
-        let for_arrow = AvroSchema::new(text.to_owned());
-        // apache-avro's fingerprint differs from every other library's once a schema has a logical type.
-        let Ok(Fingerprint::Rabin(fingerprint)) = for_arrow.fingerprint(FingerprintAlgorithm::Rabin) else {
-            panic!("not an Avro schema: {text}");
-        };
-        Self { fingerprint, for_arrow, for_serde: apache_avro::Schema::parse_str(text).expect("an Avro schema") }
-    }
+/// Why a record cannot be used.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("not Avro single-object encoding: it does not start with C3 01 and a schema fingerprint")]
+    NotAvro,
+    /// A newer release may have written it.
+    #[error("unknown schema, with fingerprint {:016x}", .0.swap_bytes())]
+    UnknownSchema(u64),
+    #[error("does not match its schema: {0}")]
+    Malformed(String),
 }
 
-/// Writes records in a family's newest version.
+/// Writes records in a schema's newest version.
 pub(crate) struct Encoder {
     fingerprint: u64,
     writer: GenericDatumWriter<'static>,
 }
 
 impl Encoder {
-    pub fn new(family: &'static Family) -> Self {
-        let version = family.newest();
-        let writer = GenericDatumWriter::builder(&version.for_serde).build().expect("the schema names no other");
+    pub fn new(schema: &'static VersionedSchema) -> Self {
+        let version = schema.newest();
+        let writer = GenericDatumWriter::builder(&version.schema).build().expect("the schema names no other");
         Self { fingerprint: version.fingerprint, writer }
     }
 

@@ -3,29 +3,29 @@
 use async_trait::async_trait;
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
-use spillway_domain::lakeside::console::{Console, ConsoleError, Rejected, Status};
+use spillway_domain::services::pipeline::{ControlError, PipelineControl, Rejected, Status};
 
 use crate::Pipeline;
 
 #[async_trait]
-impl Console for Pipeline {
-    async fn status(&self) -> Result<Status, ConsoleError> {
+impl PipelineControl for Pipeline {
+    async fn status(&self) -> Result<Status, ControlError> {
         Pipeline::status(self).await.map_err(restate)
     }
 
-    async fn recent_rejects(&self, most: usize) -> Result<Vec<Rejected>, ConsoleError> {
+    async fn recent_rejects(&self, most: usize) -> Result<Vec<Rejected>, ControlError> {
         self.lake.recent_rejects(most).await.map_err(restate)
     }
 
-    async fn pause(&self, flow: &str) -> Result<(), ConsoleError> {
+    async fn pause(&self, flow: &str) -> Result<(), ControlError> {
         async { self.pause_flow(&name(flow)?).await }.await.map_err(restate)
     }
 
-    async fn resume(&self, flow: &str) -> Result<(), ConsoleError> {
+    async fn resume(&self, flow: &str) -> Result<(), ControlError> {
         async { self.resume_flow(&name(flow)?).await }.await.map_err(restate)
     }
 
-    async fn retune(&self, flow: &str, values: &[(String, String)]) -> Result<(), ConsoleError> {
+    async fn retune(&self, flow: &str, values: &[(String, String)]) -> Result<(), ControlError> {
         async { self.tune_flow(&name(flow)?, values).await }.await.map_err(restate)
     }
 }
@@ -34,11 +34,11 @@ fn name(flow: &str) -> LakeResult<TableName> {
     Ok(flow.parse()?)
 }
 
-fn restate(error: LakeError) -> ConsoleError {
+fn restate(error: LakeError) -> ControlError {
     match error {
-        LakeError::Invalid(cause) => ConsoleError::Invalid(cause),
+        LakeError::Invalid(cause) => ControlError::Invalid(cause),
         LakeError::Store(error) => error.into(),
-        LakeError::Damaged(cause) => StoreError::Refused(cause).into(),
+        LakeError::Damaged(cause) => StoreError::refused(cause).into(),
         other => StoreError::unavailable("the lake", other).into(),
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::StoreResult;
-use spillway_domain::supervisor::supervise;
+use spillway_domain::runtime::supervisor::supervise;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use spillway_domain::index::{Index, Shelf, to_document};
+use spillway_domain::stores::documents::{Documents, Revision};
+use spillway_domain::stores::index::{Collection, Index};
 use spillway_domain::{StoreError, StoreResult};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+/// Each holds a random name of its holder.
+const LEASES: Documents<String> = Documents::new(Collection::System, "");
 const RENEWALS_PER_TERM: u32 = 4;
 const ASK_EVERY: Duration = Duration::from_millis(100);
 /// A lease that cannot be given back in this time is left to lapse.
@@ -15,7 +18,7 @@ const RELEASE_WITHIN: Duration = Duration::from_secs(2);
 pub struct Lease {
     index: Arc<dyn Index>,
     name: String,
-    holder: String,
+    holder: Revision<String>,
     term: Duration,
     /// From before the request that took it, so that it ends here before the index gives it to another.
     taken_at: Instant,
@@ -24,10 +27,10 @@ pub struct Lease {
 impl Lease {
     /// `None` if another process has it.
     pub async fn take(index: &Arc<dyn Index>, job: &str, term: Duration) -> StoreResult<Option<Self>> {
-        let (name, holder) = (format!("lease/{job}"), to_document(&format!("{:016x}", rand::random::<u64>())));
+        let (name, holder) = (format!("lease/{job}"), Revision::of(format!("{:016x}", rand::random::<u64>())));
         let taken_at = Instant::now();
-        let is_ours = index.get(Shelf::System, &name).await?.is_none()
-            && index.swap(Shelf::System, &name, None, &holder, Some(term)).await?;
+        let is_ours = LEASES.named(&name).get(&**index).await?.is_none()
+            && LEASES.named(&name).swap(&**index, None, &holder.value, Some(term)).await?;
         Ok(is_ours.then(|| Self { index: index.clone(), name, holder, term, taken_at }))
     }
 
@@ -54,7 +57,7 @@ impl Lease {
             outcome = work => outcome,
         };
         if !matches!(
-            timeout(RELEASE_WITHIN, self.index.delete(Shelf::System, &self.name, &self.holder)).await,
+            timeout(RELEASE_WITHIN, LEASES.named(&self.name).delete(&*self.index, &self.holder)).await,
             Ok(Ok(_))
         ) {
             tracing::warn!("the index is unavailable, so `{}` stays taken for up to {:?}", self.name, self.term);
@@ -75,7 +78,11 @@ impl Lease {
         loop {
             sleep(self.term / RENEWALS_PER_TERM).await;
             let sent_at = Instant::now();
-            match self.index.swap(Shelf::System, &self.name, Some(&self.holder), &self.holder, Some(self.term)).await {
+            match LEASES
+                .named(&self.name)
+                .swap(&*self.index, Some(&self.holder), &self.holder.value, Some(self.term))
+                .await
+            {
                 Ok(is_ours) => return is_ours.then_some(sent_at),
                 Err(error) => tracing::warn!("cannot renew `{}`: {error}", self.name),
             }

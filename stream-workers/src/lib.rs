@@ -27,7 +27,7 @@ use std::sync::Arc;
 use spillway_analytics::flow::runners::Runners;
 use spillway_analytics::{Lake, LakeError, LakeResult};
 use spillway_domain::Stores;
-use spillway_domain::key_service::KeyService;
+use spillway_domain::lifecycle::KeyService;
 use spillway_domain::settings::Settings;
 
 pub use self::check::{CheckOptions, Finding, Findings};

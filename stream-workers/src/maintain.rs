@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::StoreError;
-use spillway_domain::backoff::Backoff;
-use spillway_domain::log::{Topic, TopicState};
-use spillway_domain::outbox::SETTLED_AFTER;
+use spillway_domain::lifecycle::outbox::SETTLED_AFTER;
+use spillway_domain::runtime::backoff::Backoff;
+use spillway_domain::stores::log::{Topic, TopicState};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::flows::{Catalog, State};
 use crate::progress::{Reader, lag};
-use crate::sweeper::Leftovers;
-use crate::{Pipeline, notices, sweeper};
+use crate::sweeper::{self, Leftovers};
+use crate::{Pipeline, notices};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// Longer than a rebalance away from a dead worker takes.

@@ -7,15 +7,16 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spillway_domain::StoreResult;
-use spillway_domain::index::{Index, Shelf, parse_document, to_document};
-use spillway_domain::log::Partition;
+use spillway_domain::stores::documents::{Contents, Document, Documents};
+use spillway_domain::stores::index::{Collection, Index};
+use spillway_domain::stores::log::Partition;
 use tokio::time::Instant;
 
 use crate::consumer::Queue;
 use crate::presence;
 
-const WORKER_PREFIX: &str = "worker/";
-const HURRY: &str = "hurry";
+const REPORTS: Documents<Report> = Documents::new(Collection::Notices, "worker/");
+const HURRY: Document<bool> = Document::new(Collection::Notices, "hurry");
 
 /// A killed worker's report stands this long, unless it was on this machine.
 const REPORT_KEEP: Duration = Duration::from_secs(16);
@@ -72,12 +73,12 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(process: &str) -> Self {
-        Self { name: format!("{WORKER_PREFIX}{process}/{:08x}", rand::random::<u32>()), last: None }
+        Self { name: format!("{process}/{:08x}", rand::random::<u32>()), last: None }
     }
 
     pub async fn publish(&mut self, index: &dyn Index, report: Report) -> StoreResult<()> {
         if self.last.as_ref().is_none_or(|(last, at)| *last != report || at.elapsed() > REPORT_KEEP / 4) {
-            index.put(Shelf::Notices, &self.name, &to_document(&report), Some(REPORT_KEEP)).await?;
+            REPORTS.named(&self.name).put(index, Some(&report), REPORT_KEEP).await?;
             self.last = Some((report, Instant::now()));
         }
         Ok(())
@@ -85,31 +86,21 @@ impl Reporter {
 }
 
 /// All of them, as of one moment.
-pub struct Notices(BTreeMap<String, String>);
+pub struct Notices(Contents);
 
 impl Notices {
     pub async fn load(index: &dyn Index) -> StoreResult<Self> {
-        Ok(Self(index.all(Shelf::Notices).await?.into_iter().collect()))
+        Ok(Self(Contents::load(index, Collection::Notices).await?))
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.0.contains_key(name)
-    }
-
-    /// Each with the rest of its name. A null stands for one that was withdrawn.
-    pub fn under<T: DeserializeOwned>(&self, prefix: &str) -> StoreResult<Vec<(&str, T)>> {
-        let mut found = Vec::new();
-        for (name, text) in &self.0 {
-            if let Some(rest) = name.strip_prefix(prefix) {
-                found.extend(parse_document::<Option<T>>(Shelf::Notices, text)?.map(|notice| (rest, notice)));
-            }
-        }
-        Ok(found)
+    /// Those of one kind, by name.
+    pub fn of<T: Serialize + DeserializeOwned>(&self, kind: &Documents<T>) -> StoreResult<Vec<(String, T)>> {
+        Ok(kind.among(&self.0)?.into_iter().map(|(name, notice)| (name, notice.value)).collect())
     }
 
     pub async fn withdraw_reports(&self, index: &dyn Index, process: &str) -> StoreResult<()> {
-        for name in self.0.keys().filter(|name| name.starts_with(&format!("{WORKER_PREFIX}{process}"))) {
-            index.put(Shelf::Notices, name, &to_document(&Report::new()), Some(REPORT_KEEP)).await?;
+        for (name, _) in self.of(&REPORTS)?.iter().filter(|(name, _)| name.starts_with(process)) {
+            REPORTS.named(name).put(index, Some(&Report::new()), REPORT_KEEP).await?;
         }
         Ok(())
     }
@@ -117,16 +108,16 @@ impl Notices {
     /// Of the workers that are not known to have ended.
     pub fn reports(&self) -> StoreResult<Vec<Report>> {
         let lost = presence::lost(self)?;
-        let reports = self.under::<Report>(WORKER_PREFIX)?.into_iter();
+        let reports = self.of(&REPORTS)?.into_iter();
         Ok(reports.filter(|(name, _)| !lost.iter().any(|(id, _)| name.starts_with(id))).map(|(_, it)| it).collect())
     }
 }
 
 /// Asks every flow, for the next few seconds, to commit without waiting for its interval.
 pub async fn ask_to_hurry(index: &dyn Index) -> StoreResult<()> {
-    index.put(Shelf::Notices, HURRY, "true", Some(HURRY_KEEP)).await
+    HURRY.put(index, Some(&true), HURRY_KEEP).await
 }
 
 pub async fn is_asked_to_hurry(index: &dyn Index) -> StoreResult<bool> {
-    Ok(index.get(Shelf::Notices, HURRY).await?.is_some())
+    Ok(HURRY.get(index).await?.is_some())
 }

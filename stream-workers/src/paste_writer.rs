@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use spillway_domain::failpoint::Failpoint;
-use spillway_domain::forgetting::has_erased_owner;
-use spillway_domain::index::{Erasure, Standing};
-use spillway_domain::key::{PasteId, Permutation};
-use spillway_domain::log::{Batch, Checkpoints, PASTE_WRITER_GROUP, Position, Record, Topic, TopicState};
-use spillway_domain::paste::{Paste, PasteRow};
+use spillway_domain::lifecycle::{self, store_body};
+use spillway_domain::paste::{Paste, PasteId, Permutation};
+use spillway_domain::privacy::forgetting::has_erased_owner;
+use spillway_domain::runtime::failpoint::Failpoint;
+use spillway_domain::stores::index::{Erasure, PasteRow, PasteState};
+use spillway_domain::stores::log::{Batch, Checkpoints, PASTE_WRITER_GROUP, Position, Record, Topic, TopicState};
 use spillway_domain::{StoreResult, Stores, time};
 use spillway_schemas::DecodeError;
 
@@ -147,7 +147,7 @@ async fn store(stores: &Stores, row: &PasteRow, body: Bytes) -> StoreResult<()> 
         stores.index.queue_erasure(Erasure { due, key, position: row.position }).await?;
     }
     let standing = stores.index.find(key).await?;
-    if standing == Standing::Removed || row.paste.is_expired(time::now()) {
+    if standing == PasteState::Removed || row.paste.is_expired(time::now()) {
         return Ok(());
     }
     // The paste may be erased from here on. Neither write below can undo that.
@@ -155,10 +155,10 @@ async fn store(stores: &Stores, row: &PasteRow, body: Bytes) -> StoreResult<()> 
     stores.index.insert(row).await?;
     Failpoint::PersistIndexed.reach();
     // The upload crashed before it wrote the row, so erasing its owner may have missed it.
-    if standing == Standing::Unknown && has_erased_owner(stores, &row.paste).await? {
-        return stores.remove(row).await.map(drop);
+    if standing == PasteState::Unknown && has_erased_owner(stores, &row.paste).await? {
+        return lifecycle::remove(&*stores.index, row).await.map(drop);
     }
-    stores.store_body(&row.paste, body).await?;
+    store_body(stores, &row.paste, body).await?;
     Failpoint::PersistStored.reach();
     Ok(())
 }

@@ -9,9 +9,11 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::unistd::{Pid, gethostname, getpgid};
 use serde::{Deserialize, Serialize};
-use spillway_domain::index::{Shelf, to_document};
-use spillway_domain::lakeside::console::{Store, StoreState};
-use spillway_domain::{StoreResult, incidents};
+use spillway_domain::StoreResult;
+use spillway_domain::runtime::incidents;
+use spillway_domain::services::pipeline::{Store, StoreState};
+use spillway_domain::stores::documents::Documents;
+use spillway_domain::stores::index::Collection;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -19,9 +21,9 @@ use crate::Pipeline;
 use crate::notices::Notices;
 use crate::probe::{PROBE_WITHIN, Trouble, Troubles};
 
-const PROCESS_PREFIX: &str = "process/";
+const PROCESSES: Documents<Process> = Documents::new(Collection::Notices, "process/");
 const PROCESS_KEEP: Duration = Duration::from_secs(60);
-const HEARTBEAT_PREFIX: &str = "heartbeat/";
+const HEARTBEATS: Documents<bool> = Documents::new(Collection::Notices, "heartbeat/");
 const HEARTBEAT_KEEP: Duration = Duration::from_secs(16);
 const RENEWALS_A_KEEP: u32 = 4;
 const PROBE_EVERY: Duration = Duration::from_secs(5);
@@ -71,7 +73,7 @@ impl Presence {
             presence.publish(&pipeline.id, Some(&presence.process())).await?;
             let notices = Notices::load(&*pipeline.stores.index).await?;
             match lost(&notices)?.into_iter().find(|(_, process)| process.role == role) {
-                Some((id, _)) => presence.replace(id, &notices).await,
+                Some((id, _)) => presence.replace(&id, &notices).await,
                 None => Ok(()),
             }
         };
@@ -152,13 +154,11 @@ impl Presence {
     }
 
     async fn beat(&self) -> StoreResult<()> {
-        let name = format!("{HEARTBEAT_PREFIX}{}", self.pipeline.id);
-        self.pipeline.stores.index.put(Shelf::Notices, &name, "true", Some(HEARTBEAT_KEEP)).await
+        HEARTBEATS.named(&self.pipeline.id).put(&*self.pipeline.stores.index, Some(&true), HEARTBEAT_KEEP).await
     }
 
     async fn publish(&self, id: &str, process: Option<&Process>) -> StoreResult<()> {
-        let name = format!("{PROCESS_PREFIX}{id}");
-        self.pipeline.stores.index.put(Shelf::Notices, &name, &to_document(&process), Some(PROCESS_KEEP)).await
+        PROCESSES.named(id).put(&*self.pipeline.stores.index, process, PROCESS_KEEP).await
     }
 
     /// Its reports go first: without its notice, they would pass for a live worker's.
@@ -169,17 +169,21 @@ impl Presence {
 }
 
 /// The processes that have ended without stopping, or have no heartbeat, with their ids.
-pub fn lost(notices: &Notices) -> StoreResult<Vec<(&str, Process)>> {
-    Ok(notices.under(PROCESS_PREFIX)?.into_iter().filter(|(id, process)| !is_alive(notices, id, process)).collect())
+pub fn lost(notices: &Notices) -> StoreResult<Vec<(String, Process)>> {
+    Ok(alive_and_lost(notices)?.1)
 }
 
 pub fn alive(notices: &Notices) -> StoreResult<Vec<Process>> {
-    let all = notices.under(PROCESS_PREFIX)?.into_iter();
-    Ok(all.filter(|(id, process)| is_alive(notices, id, process)).map(|(_, process)| process).collect())
+    Ok(alive_and_lost(notices)?.0.into_iter().map(|(_, process)| process).collect())
 }
 
-fn is_alive(notices: &Notices, id: &str, process: &Process) -> bool {
-    notices.has(&format!("{HEARTBEAT_PREFIX}{id}")) && !process.has_ended_here()
+type Processes = Vec<(String, Process)>;
+
+fn alive_and_lost(notices: &Notices) -> StoreResult<(Processes, Processes)> {
+    let heartbeats = notices.of(&HEARTBEATS)?;
+    let is_alive =
+        |(id, process): &(String, Process)| heartbeats.iter().any(|it| it.0 == *id) && !process.has_ended_here();
+    Ok(notices.of(&PROCESSES)?.into_iter().partition(is_alive))
 }
 
 impl Process {

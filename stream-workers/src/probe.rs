@@ -7,9 +7,9 @@ use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_analytics::{LakeError, LakeResult};
-use spillway_domain::install::Install;
-use spillway_domain::lakeside::console::{Store, StoreState};
-use spillway_domain::log::Topic;
+use spillway_domain::services::pipeline::{Store, StoreState};
+use spillway_domain::stores::INSTALL;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreError, time};
 use tokio::time::timeout;
 
@@ -52,7 +52,7 @@ impl Pipeline {
     /// Fails if a store says no, as to a wrong secret or bucket. One that is down, or slower than `within`, passes.
     pub async fn check_no_store_refuses(&self, within: Duration) -> Result<(), StoreError> {
         let refusal = self.probe_stores(within).await.into_values().find(|it| it.state == StoreState::Refusing);
-        refusal.map_or(Ok(()), |refusal| Err(StoreError::Refused(refusal.cause)))
+        refusal.map_or(Ok(()), |refusal| Err(StoreError::refused(refusal.cause)))
     }
 
     pub(crate) async fn answer_of<T>(
@@ -70,7 +70,7 @@ impl Pipeline {
         match store {
             Store::Log => drop(try_join_all(Topic::ALL.map(|topic| stores.log.check_appendable(topic))).await?),
             Store::Blobs => drop(stores.blobs.serial_mark().await?),
-            Store::Index => drop(Install::load(&*stores.index).await?),
+            Store::Index => drop(INSTALL.get(&*stores.index).await?),
             Store::Lake => self.lake.probe().await?,
         }
         Ok(())

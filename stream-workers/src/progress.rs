@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use spillway_analytics::{LakeResult, TableName};
-use spillway_domain::lakeside::console::Store;
-use spillway_domain::log::{Log, Offsets, Partition, Position, Topic, TopicState, offsets_of};
+use spillway_domain::services::pipeline::Store;
+use spillway_domain::stores::log::{Log, Offsets, Partition, Position, Topic, TopicState, offsets_of};
 use spillway_domain::{StoreResult, time};
 
 use crate::flows::{Catalog, State};

@@ -8,9 +8,9 @@ use futures::future::try_join_all;
 use moka::future::Cache;
 use spillway_analytics::rollup::StatsReader;
 use spillway_analytics::{LakeError, LakeResult};
-use spillway_domain::index::{Index, Standing};
-use spillway_domain::key::{KEY_SPACE, PasteId, Permutation};
-use spillway_domain::lakeside::statistics::{HourStats, MAX_TRENDS, PasteStats, Statistics, Trend};
+use spillway_domain::paste::{KEY_SPACE, PasteId, Permutation};
+use spillway_domain::services::statistics::{HourStats, MAX_TRENDS, PasteStats, Statistics, Trend};
+use spillway_domain::stores::index::{Index, PasteState};
 use spillway_domain::{StoreError, StoreResult, time};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -94,7 +94,7 @@ impl Reception {
         match timeout(ANSWER_WITHIN, AbortOnDropHandle::new(self.runtime.spawn(answer))).await {
             Ok(Ok(Ok(answer))) => Ok(answer),
             Ok(Ok(Err(LakeError::Store(error)))) => Err(error),
-            Ok(Ok(Err(LakeError::Damaged(cause)))) => Err(StoreError::Refused(cause)),
+            Ok(Ok(Err(LakeError::Damaged(cause)))) => Err(StoreError::refused(cause)),
             Ok(Ok(Err(error))) => Err(unavailable(error.to_string())),
             Ok(Err(panic)) => Err(unavailable(panic.to_string())),
             Err(_) => Err(unavailable(format!("it gave no statistics within {ANSWER_WITHIN:?}"))),
@@ -140,10 +140,10 @@ impl Answers {
             return Ok(None);
         }
         match self.index.find(self.keys.key(trend.paste_id)).await? {
-            Standing::Stored(row) if row.paste.is_listed() && !row.paste.is_expired(time::now()) => {
+            PasteState::Stored(row) if row.paste.is_listed() && !row.paste.is_expired(time::now()) => {
                 return Ok(Some(trend));
             }
-            Standing::Unknown => {}
+            PasteState::Unknown => {}
             _ => self.unlisted.insert(trend.paste_id, ()).await,
         }
         Ok(None)

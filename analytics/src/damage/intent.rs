@@ -5,8 +5,7 @@ use deltalake::DeltaTable;
 use deltalake::kernel::Version;
 use object_store::ObjectStoreExt;
 use serde::{Deserialize, Serialize};
-use spillway_domain::index::to_document;
-use spillway_domain::stores::check_format;
+use spillway_domain::{check_format, to_json};
 
 use super::{BrokenFile, Fault, Kind};
 use crate::storage::{self, LOG_FOLDER, commit_name};
@@ -22,7 +21,7 @@ struct Intent {
 }
 
 pub(super) async fn record(table: &DeltaTable, commits: Vec<Version>) -> LakeResult<()> {
-    let text = to_document(&Intent { format: FORMAT, commits });
+    let text = to_json(&Intent { format: FORMAT, commits });
     Ok(table.object_store().put(&FILE.into(), text.into()).await.map(drop)?)
 }
 

@@ -11,11 +11,10 @@ use deltalake::kernel::{Action, Version};
 use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
 use serde::{Deserialize, Serialize};
-use spillway_domain::failpoint::Failpoint;
-use spillway_domain::index::to_document;
-use spillway_domain::log::{Offset, Partition, TopicState};
+use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::settings::Settings;
-use spillway_domain::{StoreError, Stores, time};
+use spillway_domain::stores::log::{Offset, Partition, TopicState};
+use spillway_domain::{StoreError, Stores, time, to_json};
 
 use super::log::Listing;
 use super::{Damage, Kind, intent};
@@ -41,7 +40,7 @@ pub struct Extent {
 impl Extent {
     pub(crate) fn unbuilt_in(table: &DeltaTable) -> LakeResult<Option<Self>> {
         let text = property(table, UNBUILT)?.filter(|text| !text.is_empty());
-        let unreadable = |error| StoreError::Refused(format!("a table's `{UNBUILT}` is unreadable: {error}")).into();
+        let unreadable = |error| StoreError::refused(format!("a table's `{UNBUILT}` is unreadable: {error}")).into();
         text.map(|text| serde_json::from_str(text).map_err(unreadable)).transpose()
     }
 
@@ -148,7 +147,7 @@ impl Lake {
             let earlier = Extent::unbuilt_in(&table)?.unwrap_or_default();
             earlier.ranges.into_iter().for_each(|(partition, range)| unbuilt.cover(partition, range));
             unbuilt.lineages.extend(earlier.lineages);
-            properties.push((UNBUILT.to_owned(), to_document(&unbuilt)));
+            properties.push((UNBUILT.to_owned(), to_json(&unbuilt)));
             if name.as_str() == PASTE_STATS {
                 let is_due = |day: &_| {
                     damage.first_needed_commit().is_some() || damage.data_files().any(|it| it.day() == Some(*day))

@@ -1,6 +1,6 @@
 //! Tells a few bad records from a bad deploy, which should stop a flow rather than empty its topic into `rejected`.
 
-use spillway_domain::log::Record;
+use spillway_domain::stores::log::Record;
 
 use super::Reject;
 use crate::{LakeError, LakeResult};

@@ -8,7 +8,7 @@ use arrow::array::{
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::json::LineDelimitedWriter;
 use jiff::Timestamp;
-use spillway_domain::log::{Record, Topic};
+use spillway_domain::stores::log::{Record, Topic};
 use spillway_schemas::{DecodeError, decode_batch};
 
 use super::{DATE, INCARNATION, OFFSET, PARTITION, Reject};

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use deltalake::kernel::Transaction;
 use jiff::Timestamp;
-use spillway_domain::log::{Checkpoint, Checkpoints, Offset, Offsets, Partition, Record};
+use spillway_domain::stores::log::{Checkpoint, Checkpoints, Offset, Offsets, Partition, Record};
 
 use crate::journal::Marked;
 

@@ -13,7 +13,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use super::input::Input;
 use super::lookups::{Lookup, LookupVersion};

@@ -9,7 +9,7 @@ use arrow::compute::take_record_batch;
 use arrow::datatypes::SchemaRef;
 use bytesize::ByteSize;
 use spillway_domain::StoreError;
-use spillway_domain::log::{Record, Topic};
+use spillway_domain::stores::log::{Record, Topic};
 use spillway_schemas::{DecodeError, RejectRecord};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
@@ -170,7 +170,7 @@ impl FlowQuery {
             if self.topic() == Topic::Pastes && matches!(cause, DecodeError::UnknownSchema(_)) {
                 // `rejected` keeps no payload of this topic, so passing the record would lose its row for good.
                 let cause = format!("offset {} of `pastes` has an {cause}: upgrade Spillway", record.position.offset);
-                return Err(StoreError::Refused(cause).into());
+                return Err(StoreError::refused(cause).into());
             }
             match RejectRecord::decode(&record.payload) {
                 Some(posted) => {

@@ -3,7 +3,7 @@
 use arrow::array::AsArray;
 use arrow::datatypes::{Int32Type, Int64Type};
 use futures::TryStreamExt;
-use spillway_domain::lakeside::console::Rejected;
+use spillway_domain::services::pipeline::Rejected;
 
 use crate::{Lake, LakeResult};
 

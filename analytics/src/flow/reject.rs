@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use jiff::Timestamp;
-use spillway_domain::log::{Offset, Partition, Position, Record, Topic};
-use spillway_domain::redaction::{Redactor, truncate};
+use spillway_domain::privacy::redaction::{Redactor, truncate};
+use spillway_domain::stores::log::{Offset, Partition, Position, Record, Topic};
 use spillway_domain::time;
 use spillway_schemas::{DecodeError, RejectRecord};
 

@@ -12,8 +12,8 @@ use deltalake::DeltaTable;
 use deltalake::writer::DeltaWriter;
 use futures::TryStreamExt;
 use spillway_domain::Stores;
-use spillway_domain::log::Position;
-use spillway_domain::redaction::Redactor;
+use spillway_domain::privacy::redaction::Redactor;
+use spillway_domain::stores::log::Position;
 
 use super::input::day_of;
 use super::swap::{Replaced, swap};

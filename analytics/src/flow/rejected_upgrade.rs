@@ -15,8 +15,8 @@ use deltalake::kernel::{Action, Add, MetadataExt, StructType};
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use futures::TryStreamExt;
 use spillway_domain::Stores;
-use spillway_domain::log::{Position, Record, Topic};
-use spillway_domain::redaction::Redactor;
+use spillway_domain::privacy::redaction::Redactor;
+use spillway_domain::stores::log::{Position, Record, Topic};
 
 use super::input::Input;
 use super::rejected::{FLOW, PAYLOAD};

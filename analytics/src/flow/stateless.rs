@@ -12,7 +12,7 @@ use datafusion::datasource::empty::EmptyTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::expr_rewriter::normalize_col;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, Projection, Union, ident};
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use super::{DATE, PLACE};
 

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use crate::sql::session;
 use crate::{LakeError, LakeResult, TableName};

@@ -10,7 +10,7 @@ use deltalake::kernel::{Action, Add, Transaction};
 use deltalake::protocol::DeltaOperation;
 use deltalake::writer::DeltaWriter;
 use futures::TryStreamExt;
-use spillway_domain::failpoint::Failpoint;
+use spillway_domain::runtime::failpoint::Failpoint;
 
 use super::{FlowTable, INCARNATION, OFFSET, PARTITION, Rows, Span};
 use crate::columns::{fit, of_table};

@@ -2,14 +2,13 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-
 use deltalake::DeltaTable;
 use deltalake::kernel::{Add, Transaction};
 use deltalake::writer::{DeltaWriter, RecordBatchWriter};
 use jiff::Timestamp;
 use spillway_domain::StoreResult;
-use spillway_domain::failpoint::{self, Failpoint};
-use spillway_domain::log::{Checkpoints, Log, Offsets, Partition, Topic, TopicState, offsets_of};
+use spillway_domain::runtime::failpoint::{self, Failpoint};
+use spillway_domain::stores::log::{Checkpoints, Log, Offsets, Partition, Topic, TopicState, offsets_of};
 use spillway_domain::time::{self, Period};
 
 use super::input::Input;

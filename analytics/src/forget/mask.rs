@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
-use spillway_domain::forgetting::{Forgotten, Request};
+use spillway_domain::privacy::forgetting::{ForgetRequest, Forgotten};
 use spillway_domain::{StoreResult, Stores};
 
 use super::readers::{self, Unlinker};
@@ -129,6 +129,6 @@ impl Mask {
 }
 
 /// Forgetting a producer's user leaves an account of that name its pastes. Events cannot tell the two apart.
-fn covers(request: &Request, holds: Holds) -> bool {
+fn covers(request: &ForgetRequest, holds: Holds) -> bool {
     !holds.only_accounts || request.account.is_some()
 }

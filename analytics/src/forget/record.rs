@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
-use spillway_domain::index::to_document;
-use spillway_domain::stores::check_format;
+use spillway_domain::{check_format, to_json};
 
 use crate::{Lake, LakeError, LakeResult, TableName, storage};
 
@@ -32,7 +31,7 @@ impl Lake {
     }
 
     pub async fn record_rewrites(&self, done: BTreeSet<String>) -> LakeResult<()> {
-        let text = to_document(&Rewrites { format: FORMAT, done });
+        let text = to_json(&Rewrites { format: FORMAT, done });
         Ok(self.storage_to_write().await?.files().put(&FILE.into(), text.into()).await.map(drop)?)
     }
 
@@ -41,7 +40,7 @@ impl Lake {
         if self.table_names().await?.contains(&TableName::built_in("events")) {
             return Ok(());
         }
-        let text = to_document(&Rewrites { format: FORMAT, done: BTreeSet::new() });
+        let text = to_json(&Rewrites { format: FORMAT, done: BTreeSet::new() });
         match self.storage_to_write().await?.files().put_opts(&FILE.into(), text.into(), PutMode::Create.into()).await {
             Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
             Err(error) => Err(error.into()),

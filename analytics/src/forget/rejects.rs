@@ -6,7 +6,7 @@ use arrow::array::Array;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use regex::{Captures, Regex};
-use spillway_domain::redaction::REDACTED;
+use spillway_domain::privacy::redaction::REDACTED;
 
 use super::Mask;
 use super::rows::{Changes, Rows};

@@ -1,7 +1,7 @@
 //! Which columns of a table name people.
 
 use deltalake::DeltaTable;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use super::aliases::{Aliases, EMBEDDED, FOLDED};
 use crate::flow::topic_of;

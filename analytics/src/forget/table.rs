@@ -7,7 +7,7 @@ use deltalake::kernel::{Action, Add};
 use deltalake::protocol::DeltaOperation;
 use deltalake::writer::DeltaWriter;
 use futures::{StreamExt, TryStreamExt, stream};
-use spillway_domain::failpoint::Failpoint;
+use spillway_domain::runtime::failpoint::Failpoint;
 
 use super::{Aliases, Mask, ParquetFile, Subject, history};
 use crate::columns::{fit, of_table};

@@ -21,7 +21,7 @@ mod values;
 use std::path::Path;
 
 use deltalake::protocol::SaveMode;
-use spillway_domain::lakeside::analyst::Column;
+use spillway_domain::services::sql::Column;
 
 pub use self::options::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types};
 use self::source::Source;

@@ -46,7 +46,7 @@ pub enum FileFormat {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Totals {
-    Keep,
+    Ttl,
     Drop,
 }
 

@@ -20,7 +20,7 @@ use futures::{TryStreamExt, stream};
 use jiff::Timestamp;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use spillway_domain::failpoint::Failpoint;
+use spillway_domain::runtime::failpoint::Failpoint;
 
 use super::{HOUR, counts_schema};
 use crate::columns::{fit, of_table};

@@ -18,8 +18,8 @@ use bytesize::ByteSize;
 use datafusion::prelude::{DataFrame, lit};
 use datafusion::scalar::ScalarValue;
 use spillway_domain::Stores;
-use spillway_domain::index::Index;
-use spillway_domain::key::Permutation;
+use spillway_domain::paste::Permutation;
+use spillway_domain::stores::index::Index;
 use tokio::sync::Mutex;
 
 pub use self::reader::{StatsReader, StatsView};

@@ -8,8 +8,8 @@ use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimestampM
 use datafusion::prelude::{DataFrame, col};
 use futures::TryStreamExt;
 use jiff::Timestamp;
-use spillway_domain::key::{KEY_SPACE, PasteId};
-use spillway_domain::lakeside::statistics::Counts;
+use spillway_domain::paste::{KEY_SPACE, PasteId};
+use spillway_domain::services::statistics::Counts;
 
 use super::changes::Spool;
 use super::fresh::{Backlog, Fresh, backlog};

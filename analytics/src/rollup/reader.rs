@@ -14,8 +14,8 @@ use datafusion::scalar::ScalarValue;
 use deltalake::DeltaTable;
 use futures::TryStreamExt;
 use jiff::Timestamp;
-use spillway_domain::key::PasteId;
-use spillway_domain::lakeside::statistics::{Counts, HourStats, MAX_HOURS, PasteStats, Trend};
+use spillway_domain::paste::PasteId;
+use spillway_domain::services::statistics::{Counts, HourStats, MAX_HOURS, PasteStats, Trend};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 

@@ -9,7 +9,7 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use spillway_domain::stores::check_format;
+use spillway_domain::check_format;
 
 use super::SnapshotName;
 use crate::forget::Aliases;

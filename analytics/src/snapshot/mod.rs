@@ -15,8 +15,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 
 pub use self::manifest::{Manifest, SnapshotFile, SnapshotTable};
 pub use self::name::SnapshotName;
-use crate::storage;
-use crate::{Lake, LakeError, LakeResult};
+use crate::{Lake, LakeError, LakeResult, storage};
 
 /// Beside the tables, none of which may take this name.
 pub(crate) const FOLDER: &str = "snapshots";

@@ -6,7 +6,7 @@ use datafusion::error::DataFusionError;
 use futures::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt};
 use parquet::arrow::ArrowWriter;
-use spillway_domain::failpoint::Failpoint;
+use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::time;
 
 use super::manifest::{checksum, checksum_of};

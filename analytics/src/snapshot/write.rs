@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
-use spillway_domain::failpoint::Failpoint;
+use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::time;
 use tokio::sync::Mutex;
 use uuid::Uuid;
@@ -16,9 +16,9 @@ use super::{FILES_AT_ONCE, MANIFEST, Manifest, SnapshotFile, SnapshotName, Snaps
 use crate::columns::of_table;
 use crate::files::{DataFile, has_days};
 use crate::forget::{Aliases, Subject};
-use crate::storage::StoredFile;
+use crate::storage::{self, StoredFile};
 use crate::survey::Surveyed;
-use crate::{Lake, LakeError, LakeResult, Survey, TableName, storage};
+use crate::{Lake, LakeError, LakeResult, Survey, TableName};
 
 impl Lake {
     /// Takes all of every table; or, if the name is a daily one, that day of each table that has days.

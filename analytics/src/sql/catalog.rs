@@ -10,7 +10,8 @@ use datafusion::logical_expr::TableType;
 use datafusion::prelude::SessionContext;
 use deltalake::DeltaTable;
 use jiff::Timestamp;
-use spillway_domain::lakeside::analyst::{QueryError, Table, TableAccess};
+use spillway_domain::accounts::TableAccess;
+use spillway_domain::services::sql::{QueryError, Table};
 
 use super::describe;
 use super::unique_events::UniqueEvents;

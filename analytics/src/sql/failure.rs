@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use deltalake::DeltaTableError;
 use parquet::errors::ParquetError as ParquetFault;
 use spillway_domain::StoreError;
-use spillway_domain::lakeside::analyst::QueryError;
+use spillway_domain::services::sql::QueryError;
 
 use crate::LakeError;
 
@@ -20,7 +20,7 @@ pub(super) fn of_lake(error: LakeError) -> QueryError {
     match error {
         LakeError::Invalid(cause) => invalid(&cause),
         LakeError::Damaged(cause) => QueryError::Damaged(cause),
-        LakeError::Store(StoreError::Refused(cause)) => QueryError::Refused(cause),
+        LakeError::Store(StoreError::Refused(cause)) => QueryError::Refused(cause.to_string()),
         outage => QueryError::Unavailable(outage.to_string()),
     }
 }

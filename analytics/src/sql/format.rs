@@ -15,7 +15,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, stream};
 use parquet::arrow::ArrowWriter;
-use spillway_domain::lakeside::analyst::{self, QueryError};
+use spillway_domain::services::sql::{self, QueryError};
 
 use super::failure;
 use super::non_finite::NonFiniteAsText;
@@ -36,13 +36,13 @@ pub enum Format {
     Parquet,
 }
 
-impl From<analyst::Format> for Format {
-    fn from(format: analyst::Format) -> Self {
+impl From<sql::Format> for Format {
+    fn from(format: sql::Format) -> Self {
         match format {
-            analyst::Format::Json => Self::Json,
-            analyst::Format::Csv => Self::Csv,
-            analyst::Format::Arrow => Self::Arrow,
-            analyst::Format::Parquet => Self::Parquet,
+            sql::Format::Json => Self::Json,
+            sql::Format::Csv => Self::Csv,
+            sql::Format::Arrow => Self::Arrow,
+            sql::Format::Parquet => Self::Parquet,
         }
     }
 }

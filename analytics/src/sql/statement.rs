@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
-use spillway_domain::lakeside::analyst::QueryError;
+use spillway_domain::services::sql::QueryError;
 
 use super::failure;
 

@@ -1,7 +1,7 @@
 //! Arrow's types by their names in SQL.
 
 use arrow::datatypes::{DataType, Schema};
-use spillway_domain::lakeside::analyst::Column;
+use spillway_domain::services::sql::Column;
 
 pub(crate) fn describe(schema: &Schema) -> Vec<Column> {
     let columns = schema.fields().iter().map(|field| Column {

@@ -14,10 +14,9 @@ use futures::{StreamExt, stream};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
-use spillway_domain::StoreError;
-use spillway_domain::index::to_document;
 use spillway_domain::install::Stamp;
 use spillway_domain::settings::{Profile, Settings};
+use spillway_domain::{StoreError, to_json};
 use url::Url;
 
 pub(crate) use self::delta_log::{LAST_CHECKPOINT, LOG_FOLDER, checkpoint_name, commit_name, parse_last_checkpoint};
@@ -79,14 +78,14 @@ impl Storage {
     /// Stamps the lake unless it has a stamp.
     pub async fn stamp(&self) -> LakeResult<()> {
         if self.read_stamp().await?.is_none() {
-            self.create(Stamp::FILE, to_document(&self.stamp).into()).await?;
+            self.create(Stamp::FILE, to_json(&self.stamp).into()).await?;
         }
         Ok(())
     }
 
     pub async fn check_stamp(&self) -> LakeResult<()> {
         let place = format!("the lake at {}", self.url);
-        let missing = || StoreError::Refused(format!("{place} is not set up: run `spillway init`"));
+        let missing = || StoreError::refused(format!("{place} is not set up: run `spillway init`"));
         let found = self.read_stamp().await?.ok_or_else(missing)?;
         if serde_json::from_slice::<serde_json::Value>(&found).is_err() {
             let file = Stamp::FILE;
@@ -100,7 +99,7 @@ impl Storage {
     /// Commits rest on `If-None-Match`, which some S3 servers ignore without a word.
     pub async fn check_conditional_writes(&self) -> LakeResult<()> {
         if self.create(PROBE_FILE, "first".into()).await? && self.create(PROBE_FILE, "second".into()).await? {
-            return Err(LakeError::Store(StoreError::Refused(format!(
+            return Err(LakeError::Store(StoreError::refused(format!(
                 "the S3 server behind {} ignores conditional writes (If-None-Match), so commits could overwrite each \
                  other: use a server that honours them",
                 self.url

@@ -5,14 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use datafusion::prelude::col;
 use deltalake::DeltaTable;
 use deltalake::checkpoints::create_checkpoint;
-
 use deltalake::kernel::{Action, Add};
-
 use deltalake::protocol::DeltaOperation;
 use deltalake::writer::DeltaWriter;
 use futures::TryStreamExt;
-
-use spillway_domain::failpoint::Failpoint;
+use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::{settings, time};
 
 use crate::columns::{fit, of_table};

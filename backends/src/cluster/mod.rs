@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use spillway_domain::install::Install;
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::INSTALL;
 use spillway_domain::{StoreError, StoreResult, Stores};
 
 use self::cassandra::CassandraIndex;
@@ -27,17 +28,20 @@ pub async fn init(settings: &Settings) -> StoreResult<Stores> {
     let (kafka, bucket) = (Cluster::new(&settings.kafka)?, Bucket::new(&settings.s3).await?);
     // The index goes first: the topics and the buckets are stamped with its install.
     let index = Arc::new(CassandraIndex::create(&settings.cassandra).await?);
-    let is_new = Install::load(&*index).await?.is_none();
+    let is_new = INSTALL.get(&*index).await?.is_none();
     if is_new {
         // An index can also lack its install because it is the wrong one, or is not repaired. A new secret would then
         // take the place of the one that every key follows from.
         let unused = tokio::try_join!(kafka.check_unused(), s3::check_unused(&bucket));
         // Unless another `init` has just made it all.
-        if Install::load(&*index).await?.is_none() {
+        if INSTALL.get(&*index).await?.is_none() {
             unused?;
         }
     }
-    let install = Install::load_or_create(&*index).await?;
+    let install = match INSTALL.get(&*index).await? {
+        Some(install) => install,
+        None => INSTALL.get_or_create(&*index, Install::random(), None).await?,
+    };
     let (log, blobs) = (Arc::new(KafkaLog::new(kafka, &install)), Arc::new(S3Blobs::new(bucket, &install)));
     tokio::try_join!(log.create_topics(settings, is_new), blobs.create_buckets(&settings.s3.lake_bucket))?;
     Ok(Stores { log, blobs, index, cache: memcached::open(&settings.memcached, &install)?, install })
@@ -47,7 +51,7 @@ pub async fn init(settings: &Settings) -> StoreResult<Stores> {
 pub async fn open(settings: &Settings) -> StoreResult<Stores> {
     let (kafka, bucket) = (Cluster::new(&settings.kafka)?, Bucket::new(&settings.s3).await?);
     let index = Arc::new(CassandraIndex::open(&settings.cassandra).await?);
-    let install = Install::load(&*index).await?;
+    let install = INSTALL.get(&*index).await?;
     let install =
         install.ok_or_else(|| missing(format!("the install in the keyspace {}", settings.cassandra.keyspace)))?;
     let (log, blobs) = (Arc::new(KafkaLog::new(kafka, &install)), Arc::new(S3Blobs::new(bucket, &install)));
@@ -59,7 +63,7 @@ fn replicas(setting: Option<NonZeroU32>, servers: usize) -> usize {
 }
 
 fn in_use(place: impl Display, cure: &str) -> StoreError {
-    StoreError::Refused(format!(
+    StoreError::refused(format!(
         "{place} is in use by an install that the index does not hold. For a second install, {cure}. Otherwise \
          check `cassandra.keyspace`, and restore or repair that keyspace"
     ))
@@ -72,17 +76,17 @@ fn check_addresses(setting: &str, addresses: &[String]) -> StoreResult<()> {
         None => false,
     };
     if addresses.is_empty() || !addresses.iter().all(fits) {
-        return Err(StoreError::Refused(format!("`{setting}` lists one or more addresses, each as HOST:PORT")));
+        return Err(StoreError::refused(format!("`{setting}` lists one or more addresses, each as HOST:PORT")));
     }
     Ok(())
 }
 
 fn missing(what: impl Display) -> StoreError {
-    StoreError::Refused(format!("{what} {MISSING}"))
+    StoreError::refused(format!("{what} {MISSING}"))
 }
 
 fn is_missing(error: &StoreError) -> bool {
-    matches!(error, StoreError::Refused(cause) if cause.ends_with(MISSING))
+    matches!(error, StoreError::Refused(cause) if cause.to_string().ends_with(MISSING))
 }
 
 /// An error and its sources. A client's own message is often no more than "dispatch failure".

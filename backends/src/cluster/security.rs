@@ -21,7 +21,7 @@ impl Login {
         match (username.clone(), password.clone()) {
             (Some(username), Some(password)) => Ok(Some(Self { username, password })),
             (None, None) => Ok(None),
-            _ => Err(StoreError::Refused(format!(
+            _ => Err(StoreError::refused(format!(
                 "set both of `{section}.username` and `{section}.password`, or neither"
             ))),
         }
@@ -29,7 +29,7 @@ impl Login {
 }
 
 pub fn authorities_in(section: &str, file: &Path) -> StoreResult<RootCertStore> {
-    let refused = |cause: &dyn Display| StoreError::Refused(format!("`{section}.ca_file` {}: {cause}", file.display()));
+    let refused = |cause: &dyn Display| StoreError::refused(format!("`{section}.ca_file` {}: {cause}", file.display()));
     let mut authorities = RootCertStore::empty();
     for certificate in CertificateDer::pem_file_iter(file).map_err(|error| refused(&error))? {
         authorities.add(certificate.map_err(|error| refused(&error))?).map_err(|error| refused(&error))?;
@@ -41,7 +41,7 @@ pub fn system_authorities() -> StoreResult<RootCertStore> {
     let mut authorities = RootCertStore::empty();
     authorities.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     if authorities.is_empty() {
-        return Err(StoreError::Refused("this system trusts no certificate authority: name one in `ca_file`".into()));
+        return Err(StoreError::refused("this system trusts no certificate authority: name one in `ca_file`"));
     }
     Ok(authorities)
 }

@@ -6,8 +6,8 @@ use std::{fs, io};
 use async_trait::async_trait;
 use bytes::Bytes;
 use spillway_domain::StoreResult;
-use spillway_domain::blobs::{Blobs, Put};
-use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::paste::{PasteId, PasteKey};
+use spillway_domain::stores::blobs::{Blobs, Put};
 
 use super::backup::hold::Hold;
 use super::files::{Staging, create_private_folder, in_folder, read_if_cached, read_if_present, sync_parent};

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use nix::unistd::syncfs;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, openat2};
 use rustix::io::{ReadWriteFlags, preadv2};
-use spillway_domain::blobs::Put;
+use spillway_domain::stores::blobs::Put;
 use spillway_domain::{StoreError, StoreResult};
 use tempfile::TempPath;
 

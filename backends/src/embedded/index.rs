@@ -5,11 +5,9 @@ use std::path::Path;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use spillway_domain::StoreResult;
-use spillway_domain::accounts::UserName;
-use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
-use spillway_domain::key::PasteKey;
-use spillway_domain::paste::PasteRow;
+use spillway_domain::paste::PasteKey;
+use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
+use spillway_domain::{StoreResult, UserName};
 
 use super::files::{create_private_folder, in_folder};
 use super::sqlite::{Database, Layout, LeftOut, PADDING_BYTES};
@@ -24,7 +22,7 @@ pub const LAYOUT: Layout = Layout {
     schema: include_str!("index.sql"),
     migrations: &["ALTER TABLE pastes ADD COLUMN long_key TEXT"],
     wipes: true,
-    gives_way: false,
+    is_background: false,
 };
 /// Outlived documents deleted in one transaction.
 const LAPSED_STEP: usize = 2000;
@@ -58,12 +56,12 @@ impl Index for SqliteIndex {
         self.write(move |db| insert_paste(db, &columns, listed)).await
     }
 
-    async fn find(&self, key: PasteKey) -> StoreResult<Standing> {
+    async fn find(&self, key: PasteKey) -> StoreResult<PasteState> {
         let found = self.0.look_up(move |db| select_standing(db, key));
         Ok(match found.await? {
-            (true, _) => Standing::Removed,
-            (false, Some(columns)) => Standing::Stored(columns.parse()?),
-            (false, None) => Standing::Unknown,
+            (true, _) => PasteState::Removed,
+            (false, Some(columns)) => PasteState::Stored(columns.parse()?),
+            (false, None) => PasteState::Unknown,
         })
     }
 
@@ -112,7 +110,7 @@ impl Index for SqliteIndex {
         found.await?.map(row::parse_time).transpose()
     }
 
-    async fn list(&self, listing: &Listing, after: Option<Listed>, limit: usize) -> StoreResult<Vec<Listed>> {
+    async fn list(&self, listing: &Listing, after: Option<ListEntry>, limit: usize) -> StoreResult<Vec<ListEntry>> {
         let (listing, (time, key), limit) = (listing.clone(), row::list_cursor(after), sql_limit(limit));
         let found = self.0.read(move |db| {
             const PAGE: &str = "(created_at, key) < (?, ?) ORDER BY created_at DESC, key DESC LIMIT ?";
@@ -158,54 +156,61 @@ impl Index for SqliteIndex {
         .await
     }
 
-    async fn get(&self, shelf: Shelf, name: &str) -> StoreResult<Option<String>> {
+    async fn get(&self, collection: Collection, name: &str) -> StoreResult<Option<String>> {
         let name = name.to_owned();
-        self.0.read(move |db| select_document(db, shelf, &name)).await
+        self.0.read(move |db| select_document(db, collection, &name)).await
     }
 
-    async fn all(&self, shelf: Shelf) -> StoreResult<Vec<(String, String)>> {
+    async fn all(&self, collection: Collection) -> StoreResult<Vec<(String, String)>> {
         let found = self.0.read(move |db| {
             db.prepare_cached(&format!("SELECT name, document FROM documents WHERE shelf = ?1 AND {STANDS}"))?
-                .query_map((shelf.name(), now_micros(), longest_keep_micros(shelf)), |row| row.try_into())?
+                .query_map((collection.name(), now_micros(), longest_keep_micros(collection)), |row| row.try_into())?
                 .collect()
         });
         found.await
     }
 
-    async fn swap(&self, shelf: Shelf, name: &str, old: Option<&str>, new: &str, keep: Keep) -> StoreResult<bool> {
+    async fn swap(
+        &self,
+        collection: Collection,
+        name: &str,
+        old: Option<&str>,
+        new: &str,
+        ttl: Ttl,
+    ) -> StoreResult<bool> {
         let (name, old, new) = (name.to_owned(), old.map(str::to_owned), new.to_owned());
         let swapped = self.0.write(new.len(), move |db| {
-            let matches = select_document(db, shelf, &name)? == old;
+            let matches = select_document(db, collection, &name)? == old;
             if matches {
-                store_document(db, shelf, &name, &new, keep)?;
+                store_document(db, collection, &name, &new, ttl)?;
             }
             Ok(matches)
         });
         Ok(swapped.await?)
     }
 
-    async fn delete(&self, shelf: Shelf, name: &str, old: &str) -> StoreResult<bool> {
+    async fn delete(&self, collection: Collection, name: &str, old: &str) -> StoreResult<bool> {
         let (name, old) = (name.to_owned(), old.to_owned());
         self.write(move |db| {
-            let matches = select_document(db, shelf, &name)? == Some(old);
+            let matches = select_document(db, collection, &name)? == Some(old);
             if matches {
                 db.prepare_cached("DELETE FROM documents WHERE shelf = ? AND name = ?")?
-                    .execute((shelf.name(), &name))?;
+                    .execute((collection.name(), &name))?;
             }
             Ok(matches)
         })
         .await
     }
 
-    async fn put(&self, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()> {
+    async fn put(&self, collection: Collection, name: &str, new: &str, ttl: Ttl) -> StoreResult<()> {
         let (name, new) = (name.to_owned(), new.to_owned());
-        Ok(self.0.write(new.len(), move |db| store_document(db, shelf, &name, &new, keep)).await?)
+        Ok(self.0.write(new.len(), move |db| store_document(db, collection, &name, &new, ttl)).await?)
     }
 
     async fn erase_user(&self, name: &UserName) -> StoreResult<()> {
         let name = name.folded();
         self.write(move |db| {
-            let document = (Shelf::Users.name(), name.as_str());
+            let document = (Collection::Users.name(), name.as_str());
             db.prepare_cached("DELETE FROM documents WHERE shelf = ? AND name = ?")?.execute(document).map(drop)
         })
         .await
@@ -304,25 +309,31 @@ fn store_access(db: &Connection, key: PasteKey, time: Timestamp) -> rusqlite::Re
     .map(drop)
 }
 
-fn select_document(db: &Connection, shelf: Shelf, name: &str) -> rusqlite::Result<Option<String>> {
+fn select_document(db: &Connection, collection: Collection, name: &str) -> rusqlite::Result<Option<String>> {
     db.prepare_cached(&format!("SELECT document FROM documents WHERE shelf = ?1 AND name = ?4 AND {STANDS}"))?
-        .query_row((shelf.name(), now_micros(), longest_keep_micros(shelf), name), |row| row.get(0))
+        .query_row((collection.name(), now_micros(), longest_keep_micros(collection), name), |row| row.get(0))
         .optional()
 }
 
-fn store_document(db: &Connection, shelf: Shelf, name: &str, document: &str, keep: Keep) -> rusqlite::Result<()> {
-    let lapses_at = keep.map(|keep| Timestamp::now().checked_add(keep).unwrap_or(Timestamp::MAX).as_microsecond());
+fn store_document(
+    db: &Connection,
+    collection: Collection,
+    name: &str,
+    document: &str,
+    ttl: Ttl,
+) -> rusqlite::Result<()> {
+    let lapses_at = ttl.map(|ttl| Timestamp::now().checked_add(ttl).unwrap_or(Timestamp::MAX).as_microsecond());
     // An old salt would turn that day's visitors back into addresses.
-    let padding = if shelf == Shelf::Salts { PADDING_BYTES } else { 0 };
+    let padding = if collection == Collection::Salts { PADDING_BYTES } else { 0 };
     db.prepare_cached("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, zeroblob(?), ?)")?
-        .execute((shelf.name(), name, lapses_at, padding, document))
+        .execute((collection.name(), name, lapses_at, padding, document))
         .map(drop)
 }
 
 /// Leases and notices are kept for seconds. One that lapses much later was written while the clock was ahead, and would
 /// otherwise stand until the clock got there again.
-fn longest_keep_micros(shelf: Shelf) -> i64 {
-    if matches!(shelf, Shelf::System | Shelf::Notices) { 2 * 60 * 1_000_000 } else { i64::MAX }
+fn longest_keep_micros(collection: Collection) -> i64 {
+    if matches!(collection, Collection::System | Collection::Notices) { 2 * 60 * 1_000_000 } else { i64::MAX }
 }
 
 fn now_micros() -> i64 {

@@ -12,12 +12,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use spillway_domain::cache::NoCache;
-use spillway_domain::index::to_document;
 use spillway_domain::install::{Install, Stamp};
-use spillway_domain::log::Log;
-use spillway_domain::stores::check_format;
-use spillway_domain::{StoreError, StoreResult, Stores};
+use spillway_domain::stores::INSTALL;
+use spillway_domain::stores::cache::NoCache;
+use spillway_domain::stores::log::Log;
+use spillway_domain::{StoreError, StoreResult, Stores, check_format, to_json};
 
 pub use self::backup::backup;
 use self::backup::hold::Hold;
@@ -37,7 +36,7 @@ const STAMPED: [&str; 3] = ["", LOG, BLOBS];
 
 pub async fn open(folder: &Path) -> StoreResult<Stores> {
     if !in_folder(&folder.join(Stamp::FILE), Path::try_exists).await? && !folder.join(backup::UNFINISHED).exists() {
-        return Err(StoreError::Refused(format!(
+        return Err(StoreError::refused(format!(
             "there is no install in {}: name its folder with `--data-dir` or its settings with `--config`, or make \
              one with `spillway up`",
             std::path::absolute(folder).as_deref().unwrap_or(folder).display()
@@ -49,12 +48,12 @@ pub async fn open(folder: &Path) -> StoreResult<Stores> {
 pub async fn init(folder: &Path) -> StoreResult<Stores> {
     let place = format!("the data folder {}", folder.display());
     if folder.join(backup::UNFINISHED).exists() {
-        return Err(StoreError::Refused(format!("{place} is a backup that has not finished")));
+        return Err(StoreError::refused(format!("{place} is a backup that has not finished")));
     }
     if let Some(found) = in_folder(&folder.join(Stamp::FILE), read_if_present).await? {
         refuse_newer(&place, &found)?;
         if !in_folder(&folder.join(INDEX).join(index::FILE), Path::try_exists).await? {
-            return Err(StoreError::Refused(format!(
+            return Err(StoreError::refused(format!(
                 "{place} has no index: if it is a part of a data folder, such as its lake, name the whole; otherwise \
                  restore the index from a backup"
             )));
@@ -68,19 +67,19 @@ pub async fn init(folder: &Path) -> StoreResult<Stores> {
     let index = Arc::new(SqliteIndex::open(&folder.join(INDEX)).await?);
     let hold = Hold::of(folder).await?;
     let log = Arc::new(SqliteLog::open(&folder.join(LOG), staging.clone(), hold.clone()).await?);
-    let install = match Install::load(&*index).await? {
+    let install = match INSTALL.get(&*index).await? {
         Some(install) => install,
         None => {
             // First, since an install whose log has no mark counts as restored.
             log.set_serial_mark(0).await?;
-            Install::load_or_create(&*index).await?
+            INSTALL.get_or_create(&*index, Install::random(), None).await?
         }
     };
     let blobs = Arc::new(FolderBlobs::open(&folder.join(BLOBS), staging.clone(), hold).await?);
     // Each of these may be put back alone, from any backup.
     let stamp = Stamp { format: FORMAT, install: install.id.clone() };
     for part in STAMPED {
-        let (file, staging, text) = (folder.join(part).join(Stamp::FILE), staging.clone(), to_document(&stamp));
+        let (file, staging, text) = (folder.join(part).join(Stamp::FILE), staging.clone(), to_json(&stamp));
         let read_or_stamp = move |file: &Path| match read_if_present(file)? {
             Some(found) => Ok(found),
             None => staging.put_if_absent(file, text.as_bytes()).and_then(|_| std::fs::read(file)),
@@ -97,6 +96,6 @@ fn refuse_newer(place: &str, stamp: &[u8]) -> StoreResult<()> {
         format: u32,
     }
     let found: Found = serde_json::from_slice(stamp)
-        .map_err(|error| StoreError::Refused(format!("{place} has an unreadable {}: {error}", Stamp::FILE)))?;
+        .map_err(|error| StoreError::refused(format!("{place} has an unreadable {}: {error}", Stamp::FILE)))?;
     check_format(place, found.format, FORMAT)
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::join_all;
 use spillway_domain::StoreResult;
-use spillway_domain::blobs::Put;
+use spillway_domain::stores::blobs::Put;
 use tokio::sync::{mpsc, oneshot};
 
 use super::files::{Staging, in_folder, unavailable, unless_missing};

@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use futures::future::try_join_all;
 use spillway_domain::Stores;
-use spillway_domain::blobs::Put;
-use spillway_domain::key::PasteKey;
-use spillway_domain::paste::{MAX_PASTE_BYTES, Paste, checksum};
+use spillway_domain::lifecycle::{self, store_body};
+use spillway_domain::paste::{MAX_PASTE_BYTES, Paste, PasteKey, checksum};
+use spillway_domain::stores::blobs::Put;
 
 use crate::site::{assert_says, plain_row, refusal, unique_key};
 
@@ -68,16 +68,16 @@ async fn a_body_counts_as_stored_only_with_its_own_checksum(stores: Stores) {
         index.insert(&row).await.unwrap();
         blobs.replace(row.paste.key, squatter.into()).await.unwrap();
         if is_removed {
-            stores.remove(&row).await.unwrap();
+            lifecycle::remove(&*stores.index, &row).await.unwrap();
         }
-        stores.store_body(&row.paste, "text".into()).await.unwrap();
+        store_body(&stores, &row.paste, "text".into()).await.unwrap();
         assert_eq!(blobs.get(row.paste.key).await.unwrap(), (!is_removed).then_some("text".into()));
     }
 
     let row = plain_row();
     index.insert(&row).await.unwrap();
-    stores.store_body(&row.paste, "text".into()).await.unwrap();
+    store_body(&stores, &row.paste, "text".into()).await.unwrap();
     let rival = Paste { checksum: checksum(b"other"), ..row.paste.clone() };
-    assert_says(&refusal(stores.store_body(&rival, "other".into()).await), "two pastes have the id");
+    assert_says(&refusal(store_body(&stores, &rival, "other".into()).await), "two pastes have the id");
     assert_eq!(blobs.get(row.paste.key).await.unwrap().unwrap(), "text");
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use spillway_domain::Stores;
-use spillway_domain::cache::Cache;
 use spillway_domain::paste::MAX_PASTE_BYTES;
+use spillway_domain::stores::cache::Cache;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
@@ -26,7 +26,7 @@ async fn an_entry_is_gone_once_forgotten_or_outlived(Stores { cache, .. }: Store
     let name = unique_name();
     cache.set(&name, "lasting".into(), HOUR).await;
     until("it is forgotten", async || {
-        cache.forget(&name).await;
+        cache.delete(&name).await;
         cache.get(&name).await.is_none()
     })
     .await;

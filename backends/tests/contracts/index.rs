@@ -1,11 +1,9 @@
 //! What every implementation of `Index` does with pastes.
 
 use futures::future::try_join_all;
-use spillway_domain::accounts::UserName;
-use spillway_domain::index::{Erasure, Index, Listed, Listing, Standing};
-use spillway_domain::log::Position;
-use spillway_domain::paste::PasteRow;
-use spillway_domain::{Stores, Visibility, time};
+use spillway_domain::stores::index::{Erasure, Index, ListEntry, Listing, PasteRow, PasteState};
+use spillway_domain::stores::log::Position;
+use spillway_domain::{Stores, UserName, Visibility, time};
 
 use crate::site::{at, plain_row, unique_key, unique_name};
 
@@ -35,10 +33,10 @@ async fn a_row_reads_back_as_it_was_written(Stores { index, .. }: Stores) {
     (full.paste.visibility, full.paste.burn) = (Visibility::Private, true);
     (full.paste.id, full.paste.expires_at) = (1 << 41, Some(at(SOME_DAY + 1)));
     for row in [plain_row(), full] {
-        assert_eq!(index.find(row.paste.key).await.unwrap(), Standing::Unknown);
+        assert_eq!(index.find(row.paste.key).await.unwrap(), PasteState::Unknown);
         index.insert(&row).await.unwrap();
         index.insert(&row).await.unwrap();
-        assert_eq!(index.find(row.paste.key).await.unwrap(), Standing::Stored(row.into()));
+        assert_eq!(index.find(row.paste.key).await.unwrap(), PasteState::Stored(row.into()));
     }
 }
 
@@ -62,7 +60,7 @@ async fn one_of_racing_removals_wins(Stores { index, .. }: Stores) {
     let winners: Vec<i64> = (0..).zip(won).filter(|(_, won)| *won).map(|(nonce, _)| nonce).collect();
     assert_eq!(winners.len(), 1);
     assert!(index.remove(row.paste.key, winners[0]).await.unwrap(), "the winner's retry still wins");
-    assert_eq!(index.find(row.paste.key).await.unwrap(), Standing::Removed);
+    assert_eq!(index.find(row.paste.key).await.unwrap(), PasteState::Removed);
 }
 
 async fn no_late_write_undoes_an_erasure(Stores { index, .. }: Stores) {
@@ -81,8 +79,8 @@ async fn no_late_write_undoes_an_erasure(Stores { index, .. }: Stores) {
         index.record_accesses(&[(row.paste.key, time::now())]).await.unwrap();
         assert_eq!(index.last_access(row.paste.key).await.unwrap(), None);
     }
-    assert_eq!(index.find(removed.paste.key).await.unwrap(), Standing::Removed);
-    assert!(!matches!(index.find(expired.paste.key).await.unwrap(), Standing::Stored(_)));
+    assert_eq!(index.find(removed.paste.key).await.unwrap(), PasteState::Removed);
+    assert!(!matches!(index.find(expired.paste.key).await.unwrap(), PasteState::Stored(_)));
     assert_eq!(index.list(&Listing::OwnedBy(owner), None, 10).await.unwrap(), []);
 }
 
@@ -95,7 +93,7 @@ async fn an_owners_list_pages_newest_first_across_hours(Stores { index, .. }: St
     index.insert(&owned_by(&unique_name().parse().unwrap(), SOME_DAY)).await.unwrap();
 
     let mut expected: Vec<_> =
-        rows.iter().map(|row| Listed { created_at: row.paste.created_at, key: row.paste.key }).collect();
+        rows.iter().map(|row| ListEntry { created_at: row.paste.created_at, key: row.paste.key }).collect();
     expected.sort_by(|a, b| b.cmp(a));
     let listing = Listing::OwnedBy(owner);
     let first = index.list(&listing, None, 71).await.unwrap();
@@ -118,7 +116,7 @@ async fn the_public_list_holds_no_unlisted_private_or_burn_paste(Stores { index,
     });
     try_join_all(rows.iter().map(|row| index.insert(row))).await.unwrap();
     let listed = index.list(&Listing::Public, None, 10).await.unwrap();
-    assert_eq!(listed, [Listed { created_at: rows[0].paste.created_at, key: rows[0].paste.key }]);
+    assert_eq!(listed, [ListEntry { created_at: rows[0].paste.created_at, key: rows[0].paste.key }]);
 }
 
 /// No other test queues an erasure.

@@ -7,7 +7,7 @@ use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewPartitions, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
-use spillway_domain::log::{Offsets, Polled, Topic};
+use spillway_domain::stores::log::{Offsets, Polled, Topic};
 
 use crate::log::{ends, read, started};
 use crate::site::{PATIENCE, Site, assert_says, refusal, unique_name, until};

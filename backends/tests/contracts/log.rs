@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use spillway_domain::Stores;
-use spillway_domain::log::{
+use spillway_domain::stores::log::{
     Checkpoint, Checkpoints, Consumer, Log, MAX_RECORD_BYTES, Offsets, POLL_BYTES, POLL_RECORDS, Partition, Polled,
     Position, READ_RECORDS, Record, Topic,
 };

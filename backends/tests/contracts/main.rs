@@ -23,13 +23,13 @@ macro_rules! on_both_profiles {
 
 mod blobs;
 mod cache;
+mod collections;
 mod index;
 mod kafka;
 mod log;
 mod proxy;
 mod s3;
 mod security;
-mod shelves;
 mod site;
 mod stamps;
 mod versioning;

@@ -3,9 +3,9 @@
 use futures::future::join_all;
 use spillway_backends::open;
 use spillway_domain::StoreResult;
-use spillway_domain::index::Standing;
-use spillway_domain::log::Topic;
 use spillway_domain::settings::{Mechanism, Secret, Settings};
+use spillway_domain::stores::index::PasteState;
+use spillway_domain::stores::log::Topic;
 
 use crate::log::{read, started};
 use crate::site::{Site, assert_says, plain_row, refusal, stack_file, unique_key};
@@ -56,7 +56,7 @@ async fn every_kind_of_client_works_over_tls_with_each_mechanism() {
         assert_eq!(stores.log.fetch(Topic::Pastes, position).await.unwrap().unwrap().payload, "sealed");
         assert_eq!(read(&mut *started(&*stores.log, Topic::Pastes).await, 1).await[0].payload, "sealed");
         stores.index.insert(&row).await.unwrap();
-        assert_eq!(stores.index.find(row.paste.key).await.unwrap(), Standing::Stored(row.into()));
+        assert_eq!(stores.index.find(row.paste.key).await.unwrap(), PasteState::Stored(row.into()));
     }
 }
 

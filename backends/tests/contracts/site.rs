@@ -6,11 +6,10 @@ use std::time::Duration;
 use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region};
 use jiff::Timestamp;
 use spillway_domain::install::Install;
-use spillway_domain::key::PasteKey;
-use spillway_domain::link_key::LinkCipher;
-use spillway_domain::log::Position;
-use spillway_domain::paste::{Paste, PasteRow, checksum};
+use spillway_domain::paste::{LinkCipher, Paste, PasteKey, checksum};
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::index::PasteRow;
+use spillway_domain::stores::log::Position;
 use spillway_domain::{StoreError, StoreResult, Stores, Visibility};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
@@ -123,7 +122,7 @@ pub fn plain_row() -> PasteRow {
 #[track_caller]
 pub fn refusal<T>(outcome: StoreResult<T>) -> String {
     match outcome.map(drop) {
-        Err(StoreError::Refused(text)) => text,
+        Err(StoreError::Refused(cause)) => cause.to_string(),
         other => panic!("expected a refusal, not {other:?}"),
     }
 }

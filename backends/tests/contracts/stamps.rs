@@ -4,7 +4,7 @@ use std::fs;
 
 use scylla::client::session_builder::SessionBuilder;
 use spillway_backends::{init, open};
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use crate::site::{Site, assert_says, refusal, unique_key, unique_name};
 

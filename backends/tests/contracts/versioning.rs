@@ -1,7 +1,7 @@
 //! A pastes bucket on which someone has turned versioning on.
 
 use aws_sdk_s3::types::{BucketVersioningStatus, VersioningConfiguration};
-use spillway_domain::key::PasteKey;
+use spillway_domain::paste::PasteKey;
 
 use crate::site::{Site, unique_key, unique_name};
 

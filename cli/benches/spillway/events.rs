@@ -9,8 +9,8 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use serde::Deserialize;
-use spillway_domain::log::Topic;
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 use spillway_schemas::{EVENTS, decode_batch};
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use spillway_analytics::TableName;
 use spillway_analytics::flow::{Advance, FlowQuery, FlowTable};
-use spillway_domain::log::{Offset, Offsets, Position, Record, Topic};
+use spillway_domain::stores::log::{Offset, Offsets, Position, Record, Topic};
 use spillway_stream_workers::Pipeline;
 
 use crate::support::Site;

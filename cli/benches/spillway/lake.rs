@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 use spillway_analytics::Effort;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 use spillway_schemas::{EventKind, EventRecord};
 use spillway_stream_workers::Pipeline;

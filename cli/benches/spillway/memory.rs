@@ -6,11 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use rand::prelude::*;
-use spillway_domain::key::Permutation;
-use spillway_domain::link_key::LinkCipher;
-use spillway_domain::log::Topic;
-use spillway_domain::paste::{self, MAX_PASTE_BYTES, Paste};
+use spillway_domain::paste::{self, LinkCipher, MAX_PASTE_BYTES, Paste, Permutation};
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::{Stores, Visibility, time};
 use spillway_schemas::{EventKind, EventRecord};
 

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 use spillway_analytics::Effort;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 
 use crate::feeder::{self, Feeder};

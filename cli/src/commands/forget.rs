@@ -1,7 +1,7 @@
 //! `forget`.
 
 use clap::builder::NonEmptyStringValueParser;
-use spillway_domain::forgetting;
+use spillway_domain::privacy::forgetting;
 use spillway_stream_workers::Pipeline;
 
 use super::confirm::Confirm;

@@ -95,13 +95,13 @@ async fn serve_api(
     pipeline: &Pipeline,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let lakeside = wiring::lakeside(pipeline)?;
+    let services = wiring::services(pipeline)?;
     let url = format!("http://{}", spillway_ingest_api::reachable(listener.local_addr()?));
     println!("Spillway is listening on {url}");
     if role != NodeRole::Read {
         println!("Try: echo 'Hello, Spillway' | curl --data-binary @- {url}");
     }
-    Ok(spillway_ingest_api::serve(listener, role, pipeline.stores.clone(), lakeside, &pipeline.settings, stop).await?)
+    Ok(spillway_ingest_api::serve(listener, role, pipeline.stores.clone(), services, &pipeline.settings, stop).await?)
 }
 
 async fn run_workers(pipeline: &Pipeline, only: &[String], ops: &Ops, stop: CancellationToken) -> anyhow::Result<()> {

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use bytesize::ByteSize;
 use spillway_analytics::LakeError;
 use spillway_domain::StoreError;
-use spillway_domain::lakeside::console::{self, ConsumerStatus, HotPaste, StoreStatus};
+use spillway_domain::services::pipeline::{self, ConsumerState, ConsumerStatus, HotPaste, StoreStatus};
 use spillway_domain::settings::Settings;
 use spillway_stream_workers::Pipeline;
 
@@ -35,7 +35,7 @@ impl Status {
     }
 }
 
-fn print(status: &console::Status) -> io::Result<()> {
+fn print(status: &pipeline::Status) -> io::Result<()> {
     if !status.consumers.is_empty() {
         let header = ["CONSUMER", "TOPIC", "STATE", "WORKERS", "LAG", "BEHIND", "QUEUE", "PAUSES", "REJECTS", "SINCE"];
         print_columns(header, status.consumers.iter().map(consumer_row).collect())?;
@@ -48,7 +48,7 @@ fn print(status: &console::Status) -> io::Result<()> {
         print_columns(header, status.hottest.iter().map(paste_row).collect())?;
     }
     // The others' causes are among the problems.
-    let waiting = status.consumers.iter().filter(|it| it.state == "waiting" && status.problems.is_empty());
+    let waiting = status.consumers.iter().filter(|it| it.state == ConsumerState::Waiting && status.problems.is_empty());
     let notes = (waiting.filter_map(|it| Some(format!("{}: {}", it.name, it.cause.as_ref()?))))
         .chain(status.disagreements.iter().map(|line| format!("Retention: {line}")))
         .chain(status.warnings.iter().map(|line| format!("Warning: {line}")))
@@ -66,7 +66,7 @@ fn consumer_row(consumer: &ConsumerStatus) -> [String; 10] {
     [
         consumer.name.clone(),
         consumer.topic.to_string(),
-        consumer.state.into(),
+        consumer.state.name().into(),
         consumer.workers.to_string(),
         known(consumer.lag.map(|records| records.to_string())),
         known(consumer.lag_seconds.map(|seconds| format!("{seconds:.0}s"))),

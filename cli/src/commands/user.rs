@@ -4,8 +4,8 @@ use std::io::{BufRead, IsTerminal, Read};
 
 use anyhow::{Context, ensure};
 use spillway_analytics::TableName;
-use spillway_domain::accounts::{self, AccountError, MAX_PASSWORD_CHARS, Password, Role, UserName};
-use spillway_domain::lakeside::analyst::TableAccess;
+use spillway_domain::UserName;
+use spillway_domain::accounts::{self, AccountError, MAX_PASSWORD_CHARS, Password, Role, TableAccess};
 use spillway_stream_workers::Pipeline;
 
 use super::confirm::Confirm;

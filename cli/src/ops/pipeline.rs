@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use metrics::{Label, counter, describe_gauge, gauge};
 use metrics_exporter_prometheus::PrometheusBuilder;
-use spillway_domain::lakeside::console::{StoreState, StoreStatus};
+use spillway_domain::services::pipeline::{ConsumerState, StoreState, StoreStatus};
 use spillway_stream_workers::{ConsumerStatus, Pipeline, Status};
 
 /// Above the time that a store which is down takes to fail, so that the others' figures still come through.
@@ -65,14 +65,19 @@ fn export(status: &Status) {
 
 fn export_consumer(it: &ConsumerStatus) {
     let of = &[Label::new("consumer", it.name.clone()), Label::new("topic", it.topic.to_string())];
-    set("spillway_consumer_failed", "1 if it has stopped and needs an operator.", of, it.state == "failed");
+    set(
+        "spillway_consumer_failed",
+        "1 if it has stopped and needs an operator.",
+        of,
+        it.state == ConsumerState::Failed,
+    );
     set(
         "spillway_consumer_stalled",
         "1 if it has no worker, or stores none of its backlog.",
         of,
-        it.state == "stalled",
+        it.state == ConsumerState::Stalled,
     );
-    set("spillway_consumer_paused", "1 if an operator has paused it.", of, it.state == "paused");
+    set("spillway_consumer_paused", "1 if an operator has paused it.", of, it.state == ConsumerState::Paused);
     set("spillway_consumer_workers", "Workers that run it.", of, it.workers as f64);
     set("spillway_consumer_queue_bytes", "Bytes in its queues, on all workers.", of, it.queue_bytes as f64);
     set("spillway_consumer_queue_fill_ratio", "Its fullest queue, where 1 is the limit.", of, it.queue_fill);

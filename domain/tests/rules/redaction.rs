@@ -1,9 +1,8 @@
 use base64::prelude::*;
 use proptest::prelude::*;
 use spillway_domain::install::Install;
-use spillway_domain::key::Permutation;
-use spillway_domain::link_key::LinkCipher;
-use spillway_domain::redaction::{Redactor, truncate};
+use spillway_domain::paste::{LinkCipher, Permutation};
+use spillway_domain::privacy::redaction::{Redactor, truncate};
 
 fn install() -> Install {
     serde_json::from_value(serde_json::json!({"id": "test", "secret": vec![7; 32]})).unwrap()

@@ -11,10 +11,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_domain::accounts::Role;
-use spillway_domain::index::{Shelf, parse_document};
-use spillway_domain::key::PasteId;
-use spillway_domain::link_key::LinkKey;
-use spillway_domain::paste::PasteRow;
+use spillway_domain::paste::{LinkKey, PasteId};
+use spillway_domain::stores::documents::Documents;
+use spillway_domain::stores::index::{Collection, PasteRow};
 use spillway_domain::time;
 
 use crate::callers::refuse_cross_site;
@@ -24,6 +23,7 @@ use crate::node::Node;
 use crate::problem::Problem;
 
 pub const MAX_REASON_CHARS: usize = 500;
+const REPORTS: Documents<Report> = Documents::new(Collection::Reports, "");
 const MAX_REASONS: usize = 5;
 const MAX_REPORTED_PASTES: usize = 1000;
 const WAIT_WHEN_FULL: Duration = Duration::from_secs(60 * 60);
@@ -56,9 +56,9 @@ pub async fn report(node: &Node, request: &HttpRequest, key: LinkKey, reason: &s
     // By address, since accounts may be free.
     node.limits.admit(Action::Report, request, None)?;
 
-    let (index, name, now) = (&node.stores.index, paste_id.to_string(), time::now());
-    let is_first = index.get(Shelf::Reports, &name).await?.is_none();
-    if is_first && index.all(Shelf::Reports).await?.len() >= MAX_REPORTED_PASTES {
+    let (index, document, now) = (&*node.stores.index, REPORTS.named(paste_id), time::now());
+    let is_first = document.get(index).await?.is_none();
+    if is_first && index.all(Collection::Reports).await?.len() >= MAX_REPORTED_PASTES {
         return Err(Problem::too_many("too many reports wait for an admin: try again later", WAIT_WHEN_FULL));
     }
     let add = |report: &mut Report| {
@@ -71,14 +71,14 @@ pub async fn report(node: &Node, request: &HttpRequest, key: LinkKey, reason: &s
         (report.count, report.last_at) = (report.count + 1, now);
         Ok(())
     };
-    index.update(Shelf::Reports, &name, add).await
+    document.update(index, add).await
 }
 
 /// The most reported first. It discards the reports of pastes that are gone.
 pub async fn reports(node: &Node, request: &HttpRequest) -> Result<Vec<Reported>, Problem> {
     node.callers.require(request, Role::Admin).await?;
-    let mut reported: Vec<Reported> = stream::iter(node.stores.index.all(Shelf::Reports).await?)
-        .map(|(_, document)| unless_gone(node, document))
+    let mut reported: Vec<Reported> = stream::iter(REPORTS.all(&*node.stores.index).await?)
+        .map(|(_, report)| unless_gone(node, report.value))
         .buffer_unordered(LOOKUPS_AT_ONCE)
         .try_filter_map(async |reported| Ok(reported))
         .try_collect()
@@ -94,11 +94,10 @@ pub async fn dismiss(node: &Node, request: &HttpRequest, id: PasteId) -> Result<
 }
 
 pub(super) async fn discard(node: &Node, id: PasteId) -> Result<bool, Problem> {
-    Ok(node.stores.index.discard(Shelf::Reports, &id.to_string()).await?)
+    Ok(REPORTS.named(id).discard(&*node.stores.index).await?)
 }
 
-async fn unless_gone(node: &Node, document: String) -> Result<Option<Reported>, Problem> {
-    let report: Report = parse_document(Shelf::Reports, &document)?;
+async fn unless_gone(node: &Node, report: Report) -> Result<Option<Reported>, Problem> {
     match node.find_by_id(report.paste_id).await? {
         Some(row) => Ok(Some(Reported { row, report })),
         None => discard(node, report.paste_id).await.map(|_| None),

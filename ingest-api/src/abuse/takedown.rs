@@ -7,10 +7,10 @@ use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
-use spillway_domain::accounts::{self, AccountError, Role, UserName};
-use spillway_domain::index::Listing;
-use spillway_domain::key::{PasteId, PasteKey};
-use spillway_domain::paste::PasteRow;
+use spillway_domain::UserName;
+use spillway_domain::accounts::{self, AccountError, Role};
+use spillway_domain::paste::{PasteId, PasteKey};
+use spillway_domain::stores::index::{Listing, PasteRow};
 use utoipa::ToSchema;
 
 use super::reports;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use actix_web::HttpRequest;
 use actix_web::cookie::Cookie;
-use spillway_domain::accounts::{self, AccountError, NewKey, Password, Role, User, UserName};
+use spillway_domain::UserName;
+use spillway_domain::accounts::{self, AccountError, NewKey, Password, Role, User};
 
 pub use self::hasher::Hasher;
 use crate::callers::{refuse_cross_site, wrong_key};
@@ -99,14 +100,14 @@ pub async fn revoke_key(node: &Node, request: &HttpRequest, id: &str) -> Result<
 /// The token is always a new one, and the login whose cookie it replaces ends.
 async fn start(node: &Node, request: &HttpRequest, user: User, api_key: Option<&str>) -> Result<LoggedIn, Problem> {
     let lifetime = node.settings.auth.login_lifetime.0;
-    let token = accounts::start_login(&*node.stores.index, &user, api_key, lifetime).await?;
+    let token = accounts::start_session(&*node.stores.index, &user, api_key, lifetime).await?;
     end(node, request).await?;
     Ok(LoggedIn { user, cookie: node.callers.cookie.holding(token, lifetime) })
 }
 
 async fn end(node: &Node, request: &HttpRequest) -> Result<(), Problem> {
     if let Some(token) = node.callers.cookie.token(request)
-        && accounts::end_login(&*node.stores.index, &token).await?
+        && accounts::end_session(&*node.stores.index, &token).await?
     {
         node.callers.forget(request).await;
     }

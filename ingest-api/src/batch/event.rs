@@ -1,18 +1,20 @@
 //! A posted event, as a record.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use actix_web::web::Data;
 use bytes::Bytes;
-use spillway_domain::key::PasteId;
-use spillway_domain::link_key::LinkKey;
-use spillway_domain::log::Topic;
-use spillway_domain::redaction::REDACTED;
+use spillway_domain::paste::{LinkKey, PasteId};
+use spillway_domain::privacy::redaction::REDACTED;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 use spillway_schemas::{Delivery, EventKind, EventRecord};
 use tokio::runtime::Handle;
 
-use super::{Item, ItemReader, Origin, moment};
+use super::items::Item;
+use super::origin::Origin;
+use super::{ItemReader, moment};
 use crate::events::new_event_id;
 use crate::json::{Member, Object};
 use crate::node::Node;

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use spillway_domain::log::{MAX_RECORD_BYTES, Topic};
+use spillway_domain::stores::log::{MAX_RECORD_BYTES, Topic};
 use spillway_domain::time;
 use spillway_schemas::LogRecord;
 
-use super::items::MAX_ITEM_BYTES;
-use super::{Item, ItemReader, Origin, moment};
+use super::items::{Item, MAX_ITEM_BYTES};
+use super::origin::Origin;
+use super::{ItemReader, moment};
 use crate::json::{Member, Object, replace_lone_surrogates};
 use crate::problem::Problem;
 

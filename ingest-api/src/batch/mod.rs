@@ -15,8 +15,8 @@ use bytes::{Bytes, BytesMut};
 use encoding_rs::Encoding;
 use serde::Serialize;
 use spillway_domain::accounts::Role;
-use spillway_domain::log::Topic;
-use spillway_domain::redaction::truncate;
+use spillway_domain::privacy::redaction::truncate;
+use spillway_domain::stores::log::Topic;
 use spillway_schemas::RejectRecord;
 use utoipa::ToSchema;
 

@@ -2,9 +2,8 @@
 
 use bytes::Bytes;
 use encoding_rs::Encoding;
-use spillway_domain::accounts::UserName;
-use spillway_domain::index::to_document;
 use spillway_domain::install::Install;
+use spillway_domain::{UserName, to_json};
 use uuid::Builder;
 
 const ID_BYTES: usize = 16;
@@ -27,7 +26,7 @@ impl Origin {
     ) -> Self {
         let batch_id = idempotency_key.map(|key| {
             let mut hasher = blake3::Hasher::new_keyed(&install.derive_key("spillway batch id v1"));
-            hasher.update(to_document(&(&producer, key, charset.map(Encoding::name))).as_bytes()).update(body);
+            hasher.update(to_json(&(&producer, key, charset.map(Encoding::name))).as_bytes()).update(body);
             Bytes::copy_from_slice(&hasher.finalize().as_bytes()[..ID_BYTES])
         });
         Self { producer, batch_id }

@@ -8,9 +8,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spillway_domain::accounts::{digest, find_login};
-use spillway_domain::index::to_document;
-use spillway_domain::{StoreResult, Stores, time};
+use spillway_domain::accounts::{digest, find_session};
+use spillway_domain::{StoreResult, Stores, time, to_json};
 
 use super::Caller;
 
@@ -39,18 +38,18 @@ impl Logins {
             return Ok(Some(caller));
         }
         let asked_at = time::now();
-        let Some(user) = find_login(&*self.stores.index, token).await? else { return Ok(None) };
+        let Some(user) = find_session(&*self.stores.index, token).await? else { return Ok(None) };
         let entry = Entry { caller: user.into(), asked_at };
         self.stores.cache.set(&name, self.seal(&name, &entry), BELIEVED_FOR).await;
         Ok(Some(entry.caller))
     }
 
     pub async fn forget(&self, token: &str) {
-        self.stores.cache.forget(&entry_name(token)).await;
+        self.stores.cache.delete(&entry_name(token)).await;
     }
 
     fn seal(&self, name: &str, entry: &Entry) -> Bytes {
-        let json = to_document(entry).into_bytes();
+        let json = to_json(entry).into_bytes();
         [self.sign(name, &json).as_bytes().as_slice(), &json].concat().into()
     }
 

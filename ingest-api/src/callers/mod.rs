@@ -13,10 +13,9 @@ use actix_web::HttpRequest;
 use actix_web::http::header::{AUTHORIZATION, HeaderValue};
 use moka::sync::Cache;
 use serde::{Deserialize, Serialize};
-use spillway_domain::Stores;
-use spillway_domain::accounts::{self, Role, User, UserName};
-use spillway_domain::index::Index;
-use spillway_domain::lakeside::analyst::TableAccess;
+use spillway_domain::accounts::{self, Role, TableAccess, User};
+use spillway_domain::stores::index::Index;
+use spillway_domain::{Stores, UserName};
 
 pub use self::address::address;
 use self::cookie::LoginCookie;

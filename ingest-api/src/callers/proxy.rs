@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use actix_web::HttpRequest;
 use parking_lot::Mutex;
-use spillway_domain::index::Index;
-use spillway_domain::{StoreResult, proxy_notice};
+use spillway_domain::StoreResult;
+use spillway_domain::notices::untrusted_proxy::{self, UNTRUSTED_PROXY};
+use spillway_domain::stores::index::Index;
 use tokio::sync::Notify;
 
 use super::address::untrusted_forwarder;
@@ -28,9 +29,9 @@ pub struct UntrustedProxy {
 
 impl UntrustedProxy {
     /// By this node or any other.
-    pub async fn find(&self, index: &(dyn Index + 'static)) -> StoreResult<Option<IpAddr>> {
+    pub async fn find(&self, index: &dyn Index) -> StoreResult<Option<IpAddr>> {
         match self.recent() {
-            None => proxy_notice::load(index).await,
+            None => UNTRUSTED_PROXY.get(index).await,
             own => Ok(own),
         }
     }
@@ -38,12 +39,12 @@ impl UntrustedProxy {
     pub async fn keep_publishing(&self, index: &dyn Index) {
         loop {
             self.first_seen.notified().await;
-            self.recent().inspect(|&proxy| tracing::warn!("{}", proxy_notice::warning(proxy)));
+            self.recent().inspect(|&proxy| tracing::warn!("{}", untrusted_proxy::warning(proxy)));
             while let Some(proxy) = self.recent() {
-                if let Err(error) = proxy_notice::publish(index, proxy).await {
+                if let Err(error) = UNTRUSTED_PROXY.put(index, Some(&proxy), untrusted_proxy::TTL).await {
                     tracing::debug!("cannot tell `status` of the proxy: {error}");
                 }
-                tokio::time::sleep(proxy_notice::KEEP / 3).await;
+                tokio::time::sleep(untrusted_proxy::TTL / 3).await;
             }
         }
     }

@@ -12,10 +12,10 @@ use std::collections::VecDeque;
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use spillway_domain::accounts::UserName;
-use spillway_domain::key::PasteId;
-use spillway_domain::paste::PasteRow;
-use spillway_domain::{StoreResult, Stores};
+use spillway_domain::lifecycle::outbox;
+use spillway_domain::paste::PasteId;
+use spillway_domain::stores::index::PasteRow;
+use spillway_domain::{StoreResult, Stores, UserName};
 use spillway_schemas::{EventKind, EventRecord};
 use tokio::sync::Notify;
 use uuid::Uuid;
@@ -62,12 +62,12 @@ pub async fn delete_with_event(stores: &Stores, row: &PasteRow, by: Remover<'_>)
     };
     let id = new_event_id();
     let event = EventRecord::new(&id, EventKind::Delete, Timestamp::now().as_microsecond());
-    stores
-        .delete(
-            row,
-            EventRecord { paste_id: Some(row.paste.id), user_id: user.map(UserName::as_str), properties, ..event },
-        )
-        .await
+    outbox::delete(
+        stores,
+        row,
+        EventRecord { paste_id: Some(row.paste.id), user_id: user.map(UserName::as_str), properties, ..event },
+    )
+    .await
 }
 
 pub struct EventBuffer {

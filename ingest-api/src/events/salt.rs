@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use spillway_domain::index::{Index, Shelf};
+use spillway_domain::stores::documents::Documents;
+use spillway_domain::stores::index::{Collection, Index};
 use spillway_domain::{StoreResult, time};
 
+const SALTS: Documents<Salt> = Documents::new(Collection::Salts, "");
 const DAY_SECONDS: i64 = 24 * 60 * 60;
 /// How long a salt outlives its day, for slow clocks and for events that waited in the buffer.
 const GRACE_SECONDS: i64 = 10 * 60;
@@ -32,10 +34,10 @@ impl Salts {
             return Ok(Some(salt));
         }
         let Some(keep) = life_left(day) else { return Ok(None) };
-        let name = day.to_string();
-        let salt = match self.index.read(Shelf::Salts, &name).await? {
+        let (index, document) = (&*self.index, SALTS.named(day));
+        let salt = match document.get(index).await? {
             Some(salt) => salt,
-            None => self.index.read_or_create(Shelf::Salts, &name, rand::random::<Salt>(), Some(keep)).await?,
+            None => document.get_or_create(index, rand::random(), Some(keep)).await?,
         };
         self.latest = Some((day, salt));
         Ok(Some(salt))

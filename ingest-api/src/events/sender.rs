@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use spillway_domain::backoff::Backoff;
-use spillway_domain::log::Topic;
+use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreResult, Stores};
 use spillway_schemas::{EventKind, mark_resent};
 use tokio::time::{Instant, sleep, timeout};

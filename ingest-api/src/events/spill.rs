@@ -8,10 +8,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 
 use bytes::{Buf, Bytes};
-use spillway_domain::index::to_document;
 use spillway_domain::install::{Install, Stamp};
 use spillway_domain::settings::{Profile, Settings};
-use spillway_domain::time;
+use spillway_domain::{time, to_json};
 use spillway_schemas::mark_resent;
 use tempfile::NamedTempFile;
 
@@ -125,7 +124,7 @@ impl SpillFolder {
     }
 
     fn pack(&self, records: &[Bytes]) -> Vec<u8> {
-        let mut contents = (to_document(&self.stamp) + "\n").into_bytes();
+        let mut contents = (to_json(&self.stamp) + "\n").into_bytes();
         for record in records {
             contents.extend((record.len() as u32).to_le_bytes());
             contents.extend_from_slice(record);

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
 
 use parking_lot::Mutex;
-use spillway_domain::index::Index;
-use spillway_domain::key::PasteId;
-use spillway_domain::traffic_notice::{self, PUBLISH_EVERY, Traffic};
+use spillway_domain::notices::traffic::{PUBLISH_EVERY, TRAFFIC, TTL, Traffic};
+use spillway_domain::paste::PasteId;
+use spillway_domain::stores::index::Index;
 use tokio::time::{Instant, sleep};
 
 /// Ten seconds.
@@ -40,7 +40,7 @@ impl TrafficMeter {
     }
 
     pub async fn keep_publishing(&self, index: &dyn Index) {
-        let (node, mut recent, mut begun) = (rand::random(), VecDeque::new(), Instant::now());
+        let (node, mut recent, mut begun) = (rand::random::<u64>(), VecDeque::new(), Instant::now());
         loop {
             sleep(PUBLISH_EVERY).await;
             let Interval { reads, dropped_events } = std::mem::take(&mut *self.0.lock());
@@ -52,7 +52,7 @@ impl TrafficMeter {
             recent.push_front((std::mem::replace(&mut begun, Instant::now()), interval));
             let traffic = sum_up(&recent);
             if traffic != Traffic::default()
-                && let Err(error) = traffic_notice::publish(index, node, &traffic).await
+                && let Err(error) = TRAFFIC.named(format!("{node:016x}")).put(index, Some(&traffic), TTL).await
             {
                 tracing::debug!(%error, "cannot say which pastes are hot");
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use actix_web::HttpRequest;
 use actix_web::http::header::{HeaderValue, REFERER, USER_AGENT};
-use spillway_domain::accounts::UserName;
+use spillway_domain::UserName;
 use url::Url;
 
 use crate::callers::{self, Caller};

@@ -7,8 +7,7 @@ mod queries;
 use std::iter::once;
 
 use actix_web::HttpRequest;
-use spillway_domain::accounts::UserName;
-use spillway_domain::settings;
+use spillway_domain::{UserName, settings};
 
 pub use self::limiter::Client;
 use self::limiter::Limiter;

@@ -5,8 +5,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use spillway_domain::accounts::UserName;
-use spillway_domain::lakeside::analyst::QueryError;
+use spillway_domain::UserName;
+use spillway_domain::services::sql::QueryError;
 use spillway_domain::settings::Sql;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;

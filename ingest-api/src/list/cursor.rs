@@ -4,8 +4,8 @@ use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes256, Block};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
-use spillway_domain::index::{Listed, Listing};
 use spillway_domain::install::Install;
+use spillway_domain::stores::index::{ListEntry, Listing};
 
 use crate::problem::Problem;
 
@@ -25,7 +25,7 @@ impl Cursors {
         Self(Aes256::new(&(*key.as_bytes()).into()))
     }
 
-    pub fn seal(&self, place: Listed) -> String {
+    pub fn seal(&self, place: ListEntry) -> String {
         let mut block = Block::from([VERSION; 16]);
         block[..8].copy_from_slice(&place.created_at.as_microsecond().to_be_bytes());
         block[8..15].copy_from_slice(place.key.as_str().as_bytes());
@@ -33,15 +33,15 @@ impl Cursors {
         BASE64_URL_SAFE_NO_PAD.encode(block)
     }
 
-    pub fn open(&self, cursor: &str) -> Result<Listed, Problem> {
+    pub fn open(&self, cursor: &str) -> Result<ListEntry, Problem> {
         self.decrypt(cursor).ok_or(Problem::invalid("`cursor` is not a `next` that this list gave"))
     }
 
-    fn decrypt(&self, cursor: &str) -> Option<Listed> {
+    fn decrypt(&self, cursor: &str) -> Option<ListEntry> {
         let mut block = Block::from(<[u8; 16]>::try_from(BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?);
         self.0.decrypt_block(&mut block);
         let (time, key) = block.strip_suffix(&[VERSION])?.split_first_chunk()?;
         let created_at = Timestamp::from_microsecond(i64::from_be_bytes(*time)).ok()?;
-        Some(Listed { created_at, key: str::from_utf8(key).ok()?.parse().ok()? })
+        Some(ListEntry { created_at, key: str::from_utf8(key).ok()?.parse().ok()? })
     }
 }

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use actix_web::HttpRequest;
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_domain::accounts::Role;
-use spillway_domain::index::{Listed, Listing};
-use spillway_domain::paste::PasteRow;
+use spillway_domain::stores::index::{ListEntry, Listing, PasteRow};
 use spillway_schemas::EventKind;
 
 use self::cursor::Cursors;
@@ -73,7 +72,7 @@ async fn page(node: &Node, request: &HttpRequest, listing: &Listing) -> Result<P
     Ok(Page { rows, next: after.map(|last| cursors.seal(last)) })
 }
 
-fn parse_query(query: &str, cursors: &Cursors) -> Result<(usize, Option<Listed>), Problem> {
+fn parse_query(query: &str, cursors: &Cursors) -> Result<(usize, Option<ListEntry>), Problem> {
     let (mut limit, mut after) = (None, None);
     for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
         let repeated = match &*name {

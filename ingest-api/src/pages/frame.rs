@@ -8,7 +8,7 @@ use actix_web::{HttpMessage, HttpRequest, HttpResponse, HttpResponseBuilder, Res
 use bytes::Bytes;
 use maud::{DOCTYPE, Markup, html};
 use spillway_domain::accounts::Role;
-use spillway_domain::key::PasteId;
+use spillway_domain::paste::PasteId;
 
 use super::assets;
 use super::parts::Icon;

@@ -7,8 +7,8 @@ use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use futures::future::OptionFuture;
 use maud::{Markup, html};
-use spillway_domain::accounts::Role;
-use spillway_domain::lakeside::analyst::{Format, Preview, Query, Table, TableAccess};
+use spillway_domain::accounts::{Role, TableAccess};
+use spillway_domain::services::sql::{Format, Preview, Query, Table};
 use url::form_urlencoded::byte_serialize;
 
 use super::frame::Frame;
@@ -48,7 +48,7 @@ pub async fn submit(node: Data<Node>, request: HttpRequest, payload: Payload) ->
         return page(&frame, &query).await;
     };
     let _permit = admit(&frame).await?;
-    let result = node.lakeside.analyst.query(query_of_viewer(&frame, &query), format).await?;
+    let result = node.services.sql.query(query_of_viewer(&frame, &query), format).await?;
     Ok(HttpResponse::Ok()
         .content_type(format.media_type())
         .insert_header((CONTENT_DISPOSITION, format!("attachment; filename=result.{extension}")))
@@ -72,12 +72,12 @@ async fn admit(frame: &Frame<'_>) -> Result<Option<QueryPermit>, Problem> {
 async fn run(frame: &Frame<'_>, query: &str) -> Result<(Preview, Duration), Problem> {
     let _permit = admit(frame).await?;
     let started = Instant::now();
-    Ok((frame.node.lakeside.analyst.preview(query_of_viewer(frame, query), ROWS_SHOWN).await?, started.elapsed()))
+    Ok((frame.node.services.sql.preview(query_of_viewer(frame, query), ROWS_SHOWN).await?, started.elapsed()))
 }
 
 async fn page(frame: &Frame<'_>, query: &str) -> Result<HttpResponse, Problem> {
     let outcome = if query.trim().is_empty() { None } else { Some(run(frame, query).await) };
-    let tables = frame.node.lakeside.analyst.tables(&access(frame)).await;
+    let tables = frame.node.services.sql.tables(&access(frame)).await;
     let content = html! {
         h1.unseen { "SQL" }
         div.desk {

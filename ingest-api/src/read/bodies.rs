@@ -9,9 +9,9 @@ use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 use parking_lot::Mutex;
 use spillway_domain::Stores;
-use spillway_domain::key::PasteKey;
-use spillway_domain::paste::{Paste, PasteRow};
+use spillway_domain::paste::{Paste, PasteKey};
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::index::PasteRow;
 
 use super::fetch::fetch;
 use super::shared::SharedBodies;

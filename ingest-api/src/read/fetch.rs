@@ -6,8 +6,9 @@ use std::time::Duration;
 use actix_web::http::StatusCode;
 use bytes::Bytes;
 use futures::future::{Either, select};
-use spillway_domain::log::Topic;
-use spillway_domain::paste::{Paste, PasteRow};
+use spillway_domain::paste::Paste;
+use spillway_domain::stores::index::PasteRow;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreError, Stores};
 
 use crate::problem::Problem;

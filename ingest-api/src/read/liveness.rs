@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use spillway_domain::StoreResult;
-use spillway_domain::index::{Index, Standing};
-use spillway_domain::key::PasteKey;
-use spillway_domain::paste::PasteRow;
+use spillway_domain::paste::PasteKey;
+use spillway_domain::stores::index::{Index, PasteRow, PasteState};
 use tokio::sync::OnceCell;
 
 /// Half of the 2 s within which every node must refuse a deleted paste.
@@ -74,12 +73,12 @@ impl Liveness {
     /// A miss, a failure and a burn paste are shared with those already waiting, and with nobody after them.
     async fn ask_index(&self, key: PasteKey) -> StoreResult<Option<Arc<PasteRow>>> {
         let standing = self.index.find(key).await;
-        if !matches!(&standing, Ok(Standing::Stored(row)) if !row.paste.burn) {
+        if !matches!(&standing, Ok(PasteState::Stored(row)) if !row.paste.burn) {
             self.forget(key);
         }
         Ok(match standing? {
-            Standing::Stored(row) => Some(row.into()),
-            Standing::Unknown | Standing::Removed => None,
+            PasteState::Stored(row) => Some(row.into()),
+            PasteState::Unknown | PasteState::Removed => None,
         })
     }
 }

@@ -13,11 +13,10 @@ use std::time::Duration;
 use actix_web::HttpRequest;
 use actix_web::http::{Method, StatusCode};
 use bytes::Bytes;
-use spillway_domain::key::PasteKey;
-use spillway_domain::link_key::LinkKey;
-use spillway_domain::paste::PasteRow;
+use spillway_domain::paste::{LinkKey, PasteKey};
 use spillway_domain::settings::Settings;
-use spillway_domain::{StoreResult, Stores, time};
+use spillway_domain::stores::index::PasteRow;
+use spillway_domain::{StoreResult, Stores, lifecycle, time};
 use spillway_schemas::EventKind;
 
 use self::bodies::Bodies;
@@ -59,7 +58,7 @@ impl Reader {
 
     /// Removes a paste with no event. Of all who race for it, on any node, all but one get 404.
     pub async fn remove(&self, row: &PasteRow) -> Result<(), Problem> {
-        self.after_removal(row, self.stores.remove(row).await).await
+        self.after_removal(row, lifecycle::remove(&*self.stores.index, row).await).await
     }
 
     /// Makes this node refuse the paste at once.

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use spillway_domain::cache::Cache;
-use spillway_domain::key::PasteKey;
-use spillway_domain::paste::Paste;
+use spillway_domain::paste::{Paste, PasteKey};
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::cache::Cache;
 use spillway_domain::{Stores, time};
 
 use super::fetch::count_mismatch;
@@ -45,7 +44,7 @@ impl SharedBodies {
     }
 
     pub async fn forget(&self, key: PasteKey) {
-        self.cache.forget(&name(key)).await;
+        self.cache.delete(&name(key)).await;
     }
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use actix_web::web::Data;
 use spillway_domain::StoreResult;
-use spillway_domain::install::Install;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::INSTALL;
+use spillway_domain::stores::log::Topic;
 
 use crate::NodeRole;
 use crate::node::Node;
@@ -33,7 +33,7 @@ pub async fn ready(node: Data<Node>) -> Result<&'static str, Problem> {
     if node.is_draining.load(Relaxed) {
         return Err(Problem::unavailable("this node is draining"));
     }
-    probe("the index", Install::load(&*node.stores.index)).await?;
+    probe("the index", INSTALL.get(&*node.stores.index)).await?;
     if node.role == NodeRole::Write {
         probe("the log", node.stores.log.check_appendable(Topic::Pastes)).await?;
     }

@@ -40,7 +40,7 @@ pub async fn create(node: Data<Node>, request: HttpRequest, payload: Payload) ->
 /// The head of a reply whose body has no place for the delete token and the expiry. The names are 0x0's.
 pub fn acknowledge(node: &Node, status: StatusCode, receipt: Receipt) -> HttpResponseBuilder {
     let mut head = HttpResponse::build(status);
-    head.insert_header(("x-token", node.stores.install.delete_token(receipt.key)));
+    head.insert_header(("x-token", receipt.key.delete_token(&node.stores.install)));
     if let Some(expiry) = receipt.expires_at {
         head.insert_header(("x-expires", expiry.as_millisecond()));
     }

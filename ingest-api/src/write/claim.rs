@@ -7,17 +7,18 @@ use std::time::Duration;
 use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use spillway_domain::accounts::UserName;
-use spillway_domain::index::{Shelf, to_document};
-use spillway_domain::link_key::LinkKey;
+use spillway_domain::paste::LinkKey;
+use spillway_domain::stores::documents::Documents;
+use spillway_domain::stores::index::Collection;
 use spillway_domain::time::Expiry;
-use spillway_domain::{StoreResult, Stores};
+use spillway_domain::{StoreResult, Stores, UserName, to_json};
 
 use super::Receipt;
 use super::options::Options;
 use crate::problem::Problem;
 use crate::{callers, idempotency};
 
+const CLAIMS: Documents<StoredClaim> = Documents::new(Collection::Claims, "");
 const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// One sender's use of one `Idempotency-Key`.
@@ -27,7 +28,7 @@ pub struct Claim<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Standing {
+pub struct StoredClaim {
     digest: String,
     receipt: Receipt,
 }
@@ -50,18 +51,18 @@ impl<'a> Claim<'a> {
         keyed_hash(self.stores, "spillway claim digest v1", &(expires, title, syntax, visibility, burn), text)
     }
 
-    pub async fn look(&self) -> StoreResult<Option<Standing>> {
-        self.stores.index.read(Shelf::Claims, &self.name).await
+    pub async fn look(&self) -> StoreResult<Option<StoredClaim>> {
+        CLAIMS.named(&self.name).get(&*self.stores.index).await
     }
 
     /// Returns the claim that stands, ours or a rival's.
-    pub async fn stake(&self, digest: &str, receipt: Receipt) -> StoreResult<Standing> {
-        let ours = Standing { digest: digest.to_owned(), receipt };
-        self.stores.index.read_or_create(Shelf::Claims, &self.name, ours, Some(KEPT_FOR)).await
+    pub async fn stake(&self, digest: &str, receipt: Receipt) -> StoreResult<StoredClaim> {
+        let ours = StoredClaim { digest: digest.to_owned(), receipt };
+        CLAIMS.named(&self.name).get_or_create(&*self.stores.index, ours, Some(KEPT_FOR)).await
     }
 }
 
-impl Standing {
+impl StoredClaim {
     pub fn names(&self, key: LinkKey) -> bool {
         self.receipt.key == key
     }
@@ -78,5 +79,5 @@ impl Standing {
 /// `head` is hashed as JSON, which shows where it ends, so no two inputs run together.
 fn keyed_hash(stores: &Stores, purpose: &str, head: &impl Serialize, tail: &[u8]) -> String {
     let mut hasher = blake3::Hasher::new_keyed(&stores.install.derive_key(purpose));
-    hasher.update(to_document(head).as_bytes()).update(tail).finalize().to_string()
+    hasher.update(to_json(head).as_bytes()).update(tail).finalize().to_string()
 }

@@ -2,8 +2,8 @@ use futures::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 use spillway_domain::accounts::Role;
-use spillway_domain::index::Shelf;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::index::Collection;
+use spillway_domain::stores::log::Topic;
 
 use crate::app::{Ask, Pasted, Reply, TestApp};
 
@@ -74,7 +74,7 @@ async fn a_report_goes_when_it_is_dismissed_or_its_paste_is_gone() {
     }
     app.delete(&pastes[2]).header("x-token", &pastes[2].token).reply().await.is(204);
     assert!(admin.reports().await.is_empty());
-    assert!(app.stores.index.all(Shelf::Reports).await.unwrap().is_empty());
+    assert!(app.stores.index.all(Collection::Reports).await.unwrap().is_empty());
     app.read(&pastes[1]).await.is(404);
 
     // Only an id's low 42 bits pick its key.
@@ -119,7 +119,7 @@ async fn only_so_many_pastes_wait_for_an_admin() {
     let app = TestApp::start().await;
     let (early, late) = (app.paste("", "x").await, app.paste("", "y").await);
     report(&app, &early, "spam").await.is(204);
-    let fill = async |n| app.stores.index.swap(Shelf::Reports, &format!("-{n}"), None, "{}", None).await.unwrap();
+    let fill = async |n| app.stores.index.swap(Collection::Reports, &format!("-{n}"), None, "{}", None).await.unwrap();
     join_all((1..1000).map(fill)).await;
     report(&app, &late, "spam").await.refuses(429, "wait for an admin");
     report(&app, &early, "spam").await.is(204);

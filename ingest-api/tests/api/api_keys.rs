@@ -3,7 +3,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::{Value, json};
 use spillway_domain::accounts::{MAX_KEYS, Role, set_disabled};
-use spillway_domain::index::Shelf;
+use spillway_domain::stores::index::Collection;
 use spillway_ingest_api::NodeRole;
 
 use crate::app::{Ask, Reply, TestApp};
@@ -52,7 +52,7 @@ async fn a_user_has_a_bounded_number_of_keys_with_short_labels() {
         add(&app, &ada, "").await.is(201);
     }
     add(&app, &ada, "").await.refuses(409, "revoke one");
-    assert_eq!(app.stores.index.all(Shelf::ApiKeys).await.unwrap().len(), MAX_KEYS);
+    assert_eq!(app.stores.index.all(Collection::ApiKeys).await.unwrap().len(), MAX_KEYS);
 }
 
 #[tokio::test(flavor = "multi_thread")]

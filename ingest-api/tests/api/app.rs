@@ -12,16 +12,15 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::Value;
 use spillway_domain::Stores;
-use spillway_domain::accounts::{Role, add_user, find_user, start_login};
-use spillway_domain::cache::Cache;
-use spillway_domain::index::Standing;
-use spillway_domain::lakeside::Lakeside;
-use spillway_domain::lakeside::analyst::{Analyst, TableAccess};
-use spillway_domain::lakeside::console::Console;
-use spillway_domain::link_key::LinkCipher;
-use spillway_domain::log::Topic;
-use spillway_domain::paste::PasteRow;
+use spillway_domain::accounts::{Role, TableAccess, add_user, find_user, start_session};
+use spillway_domain::paste::LinkCipher;
+use spillway_domain::services::Services;
+use spillway_domain::services::pipeline::PipelineControl;
+use spillway_domain::services::sql::QueryService;
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::cache::Cache;
+use spillway_domain::stores::index::{PasteRow, PasteState};
+use spillway_domain::stores::log::Topic;
 use spillway_ingest_api::{NodeRole, serve};
 use spillway_schemas::RejectRecord;
 use tempfile::TempDir;
@@ -30,6 +29,7 @@ use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use crate::avro;
 use crate::faults::Faults;
 use crate::lake::FakeLake;
 
@@ -44,7 +44,7 @@ pub struct TestApp {
     pub stores: Stores,
     pub faults: Faults,
     pub lake: Arc<FakeLake>,
-    pub lakeside: Lakeside,
+    pub services: Services,
     settings: Settings,
     client: Client,
     stop: CancellationToken,
@@ -57,7 +57,7 @@ pub struct Builder {
     settings: Settings,
     cache: Option<Arc<dyn Cache>>,
     lake: Arc<FakeLake>,
-    lakeside: Lakeside,
+    services: Services,
 }
 
 impl Builder {
@@ -70,12 +70,12 @@ impl Builder {
         Self { cache: Some(cache), ..self }
     }
 
-    pub fn console(self, console: Arc<dyn Console>) -> Self {
-        Self { lakeside: Lakeside { console, ..self.lakeside }, ..self }
+    pub fn console(self, console: Arc<dyn PipelineControl>) -> Self {
+        Self { services: Services { pipeline: console, ..self.services }, ..self }
     }
 
-    pub fn analyst(self, analyst: Arc<dyn Analyst>) -> Self {
-        Self { lakeside: Lakeside { analyst, ..self.lakeside }, ..self }
+    pub fn analyst(self, analyst: Arc<dyn QueryService>) -> Self {
+        Self { services: Services { sql: analyst, ..self.services }, ..self }
     }
 
     pub async fn start(mut self) -> TestApp {
@@ -88,25 +88,25 @@ impl Builder {
     }
 
     fn node(self, role: NodeRole, stores: Stores, folder: Arc<TempDir>) -> TestApp {
-        let Self { settings, lake, lakeside, .. } = self;
+        let Self { settings, lake, services, .. } = self;
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let (faults, stop) = (Faults::default(), CancellationToken::new());
         let serving = tokio::spawn({
-            let (stores, lakeside) = (faults.around(&stores), lakeside.clone());
+            let (stores, services) = (faults.around(&stores), services.clone());
             let (settings, stop) = (settings.clone(), stop.clone());
-            async move { serve(listener, role, stores, lakeside, &settings, stop).await }
+            async move { serve(listener, role, stores, services, &settings, stop).await }
         });
         let client = Client::builder().no_proxy().redirect(Policy::none()).timeout(DEADLINE).build().unwrap();
-        TestApp { address, stores, faults, lake, lakeside, settings, client, stop, serving: Some(serving), folder }
+        TestApp { address, stores, faults, lake, services, settings, client, stop, serving: Some(serving), folder }
     }
 }
 
 impl TestApp {
     pub fn builder() -> Builder {
         let lake = Arc::new(FakeLake::default());
-        let lakeside = Lakeside { statistics: lake.clone(), analyst: lake.clone(), console: lake.clone() };
-        Builder { settings: Settings::default(), cache: None, lake, lakeside }.settings(|it| it.limits.enabled = false)
+        let services = Services { statistics: lake.clone(), sql: lake.clone(), pipeline: lake.clone() };
+        Builder { settings: Settings::default(), cache: None, lake, services }.settings(|it| it.limits.enabled = false)
     }
 
     pub async fn start() -> Self {
@@ -119,8 +119,8 @@ impl TestApp {
 
     /// Another node of the same install.
     pub fn sibling(&self, role: NodeRole) -> Self {
-        let (settings, lake, lakeside) = (self.settings.clone(), self.lake.clone(), self.lakeside.clone());
-        Builder { settings, cache: None, lake, lakeside }.node(role, self.stores.clone(), self.folder.clone())
+        let (settings, lake, services) = (self.settings.clone(), self.lake.clone(), self.services.clone());
+        Builder { settings, cache: None, lake, services }.node(role, self.stores.clone(), self.folder.clone())
     }
 
     /// What SIGTERM does.
@@ -145,7 +145,7 @@ impl TestApp {
         if find().await.is_none() {
             self.user(name, role).await;
         }
-        let token = start_login(&*self.stores.index, &find().await.unwrap(), None, 10 * DEADLINE).await.unwrap();
+        let token = start_session(&*self.stores.index, &find().await.unwrap(), None, 10 * DEADLINE).await.unwrap();
         if self.settings.public_url.is_none() {
             return format!("spillway_login={token}");
         }
@@ -189,7 +189,7 @@ impl TestApp {
     pub async fn row(&self, paste: &Pasted) -> PasteRow {
         let key = LinkCipher::new(&self.stores.install).resolve(paste.key.parse().unwrap()).unwrap();
         match self.stores.index.find(key).await.unwrap() {
-            Standing::Stored(row) => *row,
+            PasteState::Stored(row) => *row,
             other => panic!("the paste is {other:?}"),
         }
     }
@@ -216,16 +216,10 @@ impl TestApp {
         self.records(topic).await.iter().filter_map(|record| RejectRecord::decode(record)).collect()
     }
 
-    /// A topic's other records, decoded as the lake decodes them.
+    /// A topic's other records, each of which the lake must be able to take.
     pub async fn rows(&self, topic: Topic) -> Vec<Value> {
-        let mut records = self.records(topic).await;
-        records.retain(|record| RejectRecord::decode(record).is_none());
-        let decoded =
-            spillway_schemas::decode_batch(topic.schemas(), &records.iter().map(|r| &r[..]).collect::<Vec<_>>());
-        assert_eq!(decoded.unusable, []);
-        let mut json = arrow::json::ArrayWriter::new(Vec::new());
-        json.write(&decoded.rows).and_then(|()| json.finish()).unwrap();
-        serde_json::from_slice(&json.into_inner()).unwrap()
+        let records = self.records(topic).await;
+        records.iter().filter(|record| RejectRecord::decode(record).is_none()).map(|it| avro::row(topic, it)).collect()
     }
 
     pub async fn assert_nothing_stored(&self) {

@@ -8,7 +8,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 use spillway_domain::accounts::Role;
-use spillway_domain::log::{Offsets, Topic};
+use spillway_domain::stores::log::{Offsets, Topic};
 use spillway_schemas::Identity;
 
 use crate::app::{Ask, MIB, Reply, TestApp, gzip};

@@ -9,16 +9,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use spillway_domain::accounts::UserName;
-use spillway_domain::blobs::{Blobs, Put};
-use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
-use spillway_domain::key::{PasteId, PasteKey};
-use spillway_domain::key_service::SerialMark;
-use spillway_domain::log::{
-    Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, Topic, TopicState, Unappended,
+use spillway_domain::paste::{PasteId, PasteKey};
+use spillway_domain::stores::blobs::{Blobs, Put};
+use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
+use spillway_domain::stores::log::{
+    AppendError, Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, SerialMark, Topic,
+    TopicState,
 };
-use spillway_domain::paste::PasteRow;
-use spillway_domain::{StoreError, StoreResult, Stores};
+use spillway_domain::{StoreError, StoreResult, Stores, UserName};
 use tokio_util::sync::CancellationToken;
 
 use crate::app::eventually;
@@ -125,21 +123,21 @@ pass_on! {
 pass_on! {
     Index as index {
         insert(row: &PasteRow) -> ();
-        find(key: PasteKey) -> Standing;
+        find(key: PasteKey) -> PasteState;
         keys(after: Option<PasteKey>, limit: usize) -> Vec<PasteKey>;
         remove(key: PasteKey, nonce: i64) -> bool;
         erase(key: PasteKey) -> ();
         record_accesses(accesses: &[(PasteKey, Timestamp)]) -> ();
         last_access(key: PasteKey) -> Option<Timestamp>;
-        list(listing: &Listing, after: Option<Listed>, limit: usize) -> Vec<Listed>;
+        list(listing: &Listing, after: Option<ListEntry>, limit: usize) -> Vec<ListEntry>;
         queue_erasure(erasure: Erasure) -> ();
         due_erasures(until: Timestamp, after: Option<Erasure>, limit: usize) -> Vec<Erasure>;
         finish_erasure(erasure: Erasure) -> ();
-        get(shelf: Shelf, name: &str) -> Option<String>;
-        all(shelf: Shelf) -> Vec<(String, String)>;
-        swap(shelf: Shelf, name: &str, old: Option<&str>, new: &str, keep: Keep) -> bool;
-        delete(shelf: Shelf, name: &str, old: &str) -> bool;
-        put(shelf: Shelf, name: &str, new: &str, keep: Keep) -> ();
+        get(collection: Collection, name: &str) -> Option<String>;
+        all(collection: Collection) -> Vec<(String, String)>;
+        swap(collection: Collection, name: &str, old: Option<&str>, new: &str, ttl: Ttl) -> bool;
+        delete(collection: Collection, name: &str, old: &str) -> bool;
+        put(collection: Collection, name: &str, new: &str, ttl: Ttl) -> ();
         erase_user(name: &UserName) -> ();
         scrub() -> ();
         reclaim() -> ();
@@ -162,13 +160,13 @@ pass_on! {
         reclaim() -> ();
     }
 
-    async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), Unappended> {
+    async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), AppendError> {
         let mut in_doubt = false;
         let append = async {
             in_doubt = true;
             self.real.log.append_all(topic, payloads.clone()).await.map_err(|unappended| unappended.error)
         };
         let outcome = self.faults.pass("log.append_all", append).await;
-        outcome.map_err(|error| Unappended { payloads, in_doubt, error })
+        outcome.map_err(|error| AppendError { payloads, in_doubt, error })
     }
 }

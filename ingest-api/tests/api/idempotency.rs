@@ -1,8 +1,8 @@
 use reqwest::multipart::Form;
 use serde_json::json;
 use spillway_domain::accounts::Role;
-use spillway_domain::index::Shelf;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::index::Collection;
+use spillway_domain::stores::log::Topic;
 use spillway_ingest_api::NodeRole;
 
 use crate::app::{Ask, TestApp};
@@ -70,7 +70,7 @@ async fn a_retry_finds_the_paste_whose_claim_was_not_confirmed() {
 async fn a_claim_holds_no_address_text_title_or_token() {
     let app = TestApp::start().await;
     let paste = app.post("/?title=secret").header(HEADER, "secret").body("secret").reply().await.pasted();
-    let claims = app.stores.index.all(Shelf::Claims).await.unwrap();
+    let claims = app.stores.index.all(Collection::Claims).await.unwrap();
     assert_eq!(claims.len(), 1);
     for private in ["secret", "127.0.0.1", &paste.token] {
         assert!(!format!("{claims:?}").contains(private));

@@ -4,10 +4,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use spillway_domain::StoreResult;
-use spillway_domain::key::PasteId;
-use spillway_domain::lakeside::analyst::{Analyst, Format, Preview, Query, QueryError, Table, TableAccess};
-use spillway_domain::lakeside::console::{Console, ConsoleError, Rejected, Status};
-use spillway_domain::lakeside::statistics::{PasteStats, Statistics, Trend};
+use spillway_domain::accounts::TableAccess;
+use spillway_domain::paste::PasteId;
+use spillway_domain::services::pipeline::{ControlError, PipelineControl, Rejected, Status};
+use spillway_domain::services::sql::{Format, Preview, Query, QueryError, QueryService, Table};
+use spillway_domain::services::statistics::{PasteStats, Statistics, Trend};
 
 #[derive(Default)]
 pub struct FakeLake {
@@ -30,7 +31,7 @@ impl Statistics for FakeLake {
 }
 
 #[async_trait]
-impl Analyst for FakeLake {
+impl QueryService for FakeLake {
     async fn query(&self, Query { sql, .. }: Query, format: Format) -> Result<Bytes, QueryError> {
         let rows = serde_json::json!([{"query": sql, "format": format.media_type()}]);
         self.query_error.lock().clone().map_or(Ok(rows.to_string().into()), Err)
@@ -46,28 +47,28 @@ impl Analyst for FakeLake {
 }
 
 #[async_trait]
-impl Console for FakeLake {
-    async fn status(&self) -> Result<Status, ConsoleError> {
+impl PipelineControl for FakeLake {
+    async fn status(&self) -> Result<Status, ControlError> {
         Ok(Status::default())
     }
 
-    async fn recent_rejects(&self, _: usize) -> Result<Vec<Rejected>, ConsoleError> {
+    async fn recent_rejects(&self, _: usize) -> Result<Vec<Rejected>, ControlError> {
         Ok(Vec::new())
     }
 
-    async fn pause(&self, flow: &str) -> Result<(), ConsoleError> {
+    async fn pause(&self, flow: &str) -> Result<(), ControlError> {
         Err(no_flow(flow))
     }
 
-    async fn resume(&self, flow: &str) -> Result<(), ConsoleError> {
+    async fn resume(&self, flow: &str) -> Result<(), ControlError> {
         Err(no_flow(flow))
     }
 
-    async fn retune(&self, flow: &str, _: &[(String, String)]) -> Result<(), ConsoleError> {
+    async fn retune(&self, flow: &str, _: &[(String, String)]) -> Result<(), ControlError> {
         Err(no_flow(flow))
     }
 }
 
-fn no_flow(name: &str) -> ConsoleError {
-    ConsoleError::Invalid(format!("there is no flow `{name}`"))
+fn no_flow(name: &str) -> ControlError {
+    ControlError::Invalid(format!("there is no flow `{name}`"))
 }

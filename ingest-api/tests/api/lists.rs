@@ -1,7 +1,7 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
 use spillway_domain::accounts::Role;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use crate::app::{Ask, TestApp};
 

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
 use spillway_domain::accounts::{Role, set_disabled};
-use spillway_domain::cache::Cache;
-use spillway_domain::index::Shelf;
+use spillway_domain::stores::cache::Cache;
+use spillway_domain::stores::index::Collection;
 use spillway_domain::time::Period;
 use spillway_ingest_api::NodeRole;
 
@@ -34,7 +34,7 @@ impl Cache for StubbornCache {
         self.0.lock().insert(name.to_owned(), value);
     }
 
-    async fn forget(&self, _: &str) {}
+    async fn delete(&self, _: &str) {}
 }
 
 async fn open_to_all() -> TestApp {
@@ -228,8 +228,8 @@ async fn the_index_holds_no_password_key_or_token() {
     let login = cookie(&sign_up(&app, "ada", PASSWORD).await);
     let made = from_page(app.post("/api/v1/keys"), &login).body("{}").reply().await.is(201).json();
     let mut stored = String::new();
-    for shelf in [Shelf::Users, Shelf::ApiKeys, Shelf::Logins] {
-        stored += &format!("{:?}", app.stores.index.all(shelf).await.unwrap());
+    for collection in [Collection::Users, Collection::ApiKeys, Collection::Sessions] {
+        stored += &format!("{:?}", app.stores.index.all(collection).await.unwrap());
     }
     assert!(stored.contains("$argon2id$v=19$m=19456,t=2,"));
     for secret in [PASSWORD, made["api_key"].as_str().unwrap(), login.split_once('=').unwrap().1] {

@@ -1,8 +1,8 @@
 use std::net::TcpListener;
 
 use reqwest::Method;
-use spillway_domain::log::Topic;
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time::Period;
 use spillway_ingest_api::{NodeRole, serve};
 use tokio::io::AsyncWriteExt;
@@ -58,7 +58,7 @@ async fn a_public_url_that_is_no_url_stops_the_node_from_starting() {
     let app = TestApp::start().await;
     let settings = Settings { public_url: Some("example.org".into()), ..Settings::default() };
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let error = serve(listener, NodeRole::All, app.stores.clone(), app.lakeside.clone(), &settings, Default::default())
+    let error = serve(listener, NodeRole::All, app.stores.clone(), app.services.clone(), &settings, Default::default())
         .await
         .unwrap_err();
     assert!(error.to_string().contains("`public_url`"));

@@ -1,5 +1,5 @@
 use serde_json::json;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 use spillway_ingest_api::NodeRole;
 
 use crate::batches::Producer;

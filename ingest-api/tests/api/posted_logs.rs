@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use crate::app::MIB;
 use crate::batches::Producer;

@@ -3,8 +3,8 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use reqwest::Method;
 use spillway_domain::accounts::Role;
-use spillway_domain::log::{Offsets, Topic};
-use spillway_domain::paste::PasteRow;
+use spillway_domain::stores::index::PasteRow;
+use spillway_domain::stores::log::{Offsets, Topic};
 use spillway_domain::time::Period;
 use spillway_ingest_api::NodeRole;
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use spillway_domain::accounts::{Role, set_disabled};
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 use tokio::io::AsyncWriteExt;
 
 use crate::app::{Ask, TestApp, until_closed};

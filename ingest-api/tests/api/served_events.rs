@@ -5,8 +5,8 @@ use futures::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 use spillway_domain::accounts::Role;
-use spillway_domain::index::Shelf;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::index::Collection;
+use spillway_domain::stores::log::Topic;
 use spillway_ingest_api::NodeRole;
 
 use crate::app::{Ask, TestApp, counter, eventually};
@@ -75,7 +75,7 @@ async fn a_visitor_is_the_same_on_every_node_and_differs_by_agent_and_by_salt() 
     let events = app.rows(Topic::Events).await;
     assert_eq!((events.len(), distinct(&events, "visitor")), (3, 2));
     assert_eq!(distinct(&[events, elsewhere.rows(Topic::Events).await].concat(), "visitor"), 3);
-    assert_eq!(app.stores.index.all(Shelf::Salts).await.unwrap().len(), 1);
+    assert_eq!(app.stores.index.all(Collection::Salts).await.unwrap().len(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -2,12 +2,13 @@
 
 use arrow::array::RecordBatch;
 use arrow::util::display::array_value_to_string;
+use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm};
 use bytes::Bytes;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use spillway_schemas::{
-    DecodeError, Delivery, EVENTS, EventKind, EventRecord, Family, Identity, LOGS, LogRecord, PASTES, PasteRecord,
-    RejectRecord, Visibility, decode_batch,
+    DecodeError, Delivery, EVENTS, EventKind, EventRecord, Identity, LOGS, LogRecord, PASTES, PasteRecord, REJECTS,
+    RejectRecord, VersionedSchema, Visibility, decode_batch,
 };
 
 const PASTE_V1: &[u8] = include_bytes!("released/paste.v1.bin");
@@ -25,6 +26,13 @@ fn column(rows: &RecordBatch, name: &str) -> Vec<String> {
 
 fn like(id: &str) -> Bytes {
     EventRecord::new(id, EventKind::Like, WHEN).encode()
+}
+
+fn fingerprint_of(schema: &str) -> u64 {
+    match AvroSchema::new(schema.to_owned()).fingerprint(FingerprintAlgorithm::Rabin) {
+        Ok(Fingerprint::Rabin(fingerprint)) => fingerprint,
+        other => panic!("{other:?}"),
+    }
 }
 
 fn released_paste() -> PasteRecord {
@@ -81,6 +89,14 @@ fn every_published_schema_has_a_released_record() {
 }
 
 #[test]
+fn each_version_has_the_fingerprint_of_its_text() {
+    for version in [&PASTES, &EVENTS, &LOGS, &REJECTS].into_iter().flat_map(|schema| &schema.versions) {
+        let expected = fingerprint_of(&version.text);
+        assert_eq!(version.fingerprint, expected, "{expected:#x} is the fingerprint of {}", version.text);
+    }
+}
+
+#[test]
 fn we_write_the_same_bytes_as_fastavro() {
     let event = EventRecord {
         paste_id: Some(42),
@@ -109,19 +125,17 @@ fn we_write_the_same_bytes_as_fastavro() {
 
 #[test]
 fn records_from_before_and_after_a_new_optional_field_are_read_side_by_side() {
-    use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm};
     let newest = include_str!("../../avro/event.v2.avsc");
     let mut next: serde_json::Value = serde_json::from_str(newest).unwrap();
     let region = serde_json::json!({"name": "region", "type": ["null", "string"], "default": null});
     next["fields"].as_array_mut().unwrap().push(region);
-    let Ok(Fingerprint::Rabin(fingerprint)) =
-        AvroSchema::new(next.to_string()).fingerprint(FingerprintAlgorithm::Rabin)
-    else {
-        panic!("no fingerprint");
-    };
+    let fingerprint = fingerprint_of(&next.to_string());
     let newer = [&[0xC3, 0x01], &fingerprint.to_le_bytes()[..], &like("new")[10..], b"\x02\x04eu"].concat();
 
-    let decoded = decode_batch(&Family::new(&[newest, &next.to_string()]), &[&like("old"), &newer, &like("older")]);
+    let decoded = decode_batch(
+        &VersionedSchema::new(&[(fingerprint_of(newest), newest), (fingerprint, &next.to_string())]),
+        &[&like("old"), &newer, &like("older")],
+    );
 
     assert_eq!(decoded.unusable, []);
     assert_eq!(column(&decoded.rows, "event_id"), ["old", "new", "older"]);
@@ -172,10 +186,10 @@ proptest! {
 
     #[test]
     fn a_damaged_record_has_an_identity_only_if_it_decodes(is_event: bool, at: prop::sample::Index, byte: u8) {
-        let (family, record) = if is_event { (&*EVENTS, EVENT_V2) } else { (&*LOGS, LOG_V2) };
+        let (schema, record) = if is_event { (&*EVENTS, EVENT_V2) } else { (&*LOGS, LOG_V2) };
         let mut damaged = record.to_vec();
         *at.get_mut(&mut damaged) = byte;
-        prop_assert!(Identity::of(&damaged).is_none() || decode_batch(family, &[&damaged]).unusable.is_empty());
+        prop_assert!(Identity::of(&damaged).is_none() || decode_batch(schema, &[&damaged]).unusable.is_empty());
     }
 
     #[test]

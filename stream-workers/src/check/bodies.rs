@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use spillway_domain::index::Standing;
-use spillway_domain::key::PasteKey;
-use spillway_domain::log::{Offsets, Topic, offsets_of};
-use spillway_domain::paste::{Paste, PasteRow};
+use spillway_domain::lifecycle::{self, store_body};
+use spillway_domain::paste::{Paste, PasteKey};
+use spillway_domain::stores::index::{PasteRow, PasteState};
+use spillway_domain::stores::log::{Offsets, Topic, offsets_of};
 use spillway_domain::{StoreResult, Stores, time};
 
 use super::{CheckOptions, Finding, Findings};
@@ -64,10 +64,10 @@ impl Checker<'_> {
         }
         let (is_repaired, note) = match logged {
             _ if !options.repair => (false, None),
-            Some(body) => stores.store_body(&row.paste, body).await.map(|()| (true, None))?,
-            None if options.accept_loss => {
-                stores.remove(&row).await.map(|_| (true, Some("the paste is lost, and now removed")))?
-            }
+            Some(body) => store_body(stores, &row.paste, body).await.map(|()| (true, None))?,
+            None if options.accept_loss => lifecycle::remove(&*stores.index, &row)
+                .await
+                .map(|_| (true, Some("the paste is lost, and now removed")))?,
             None => (
                 false,
                 Some("the log no longer holds it: put it back from a backup, or remove the paste with `--accept-loss`"),
@@ -79,7 +79,7 @@ impl Checker<'_> {
 
     async fn live_row(&self, key: PasteKey) -> StoreResult<Option<Box<PasteRow>>> {
         Ok(match self.stores.index.find(key).await? {
-            Standing::Stored(row) if !row.paste.is_expired(time::now()) => Some(row),
+            PasteState::Stored(row) if !row.paste.is_expired(time::now()) => Some(row),
             _ => None,
         })
     }

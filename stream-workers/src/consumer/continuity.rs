@@ -4,7 +4,7 @@
 //! records lie apart, the earlier one must still be in the log.
 
 use jiff::{SignedDuration, Timestamp};
-use spillway_domain::log::{Batch, Checkpoint, Checkpoints};
+use spillway_domain::stores::log::{Batch, Checkpoint, Checkpoints};
 use spillway_domain::time::{self, Period};
 
 /// Less than a broker takes to restart or to be given up for dead.

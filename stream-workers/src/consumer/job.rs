@@ -6,7 +6,7 @@
 
 use spillway_analytics::LakeError;
 use spillway_domain::StoreError;
-use spillway_domain::log::{Checkpoints, Partition, Topic, TopicState};
+use spillway_domain::stores::log::{Checkpoints, Partition, Topic, TopicState};
 use tokio::sync::{oneshot, watch};
 
 use super::queue::{Queue, Size};
@@ -37,7 +37,7 @@ impl From<StoreError> for Halt {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Unavailable { .. } => Self::Outage(error.to_string()),
-            StoreError::Refused(cause) => Self::Failure(cause),
+            StoreError::Refused(cause) => Self::Failure(cause.to_string()),
         }
     }
 }

@@ -9,8 +9,8 @@ mod stint;
 use std::sync::Arc;
 use std::time::Duration;
 
-use spillway_domain::backoff::Backoff;
-use spillway_domain::log::{Consumer, Log, Partition, Polled};
+use spillway_domain::runtime::backoff::Backoff;
+use spillway_domain::stores::log::{Consumer, Log, Partition, Polled};
 use spillway_domain::time;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -19,7 +19,6 @@ use tokio_util::sync::CancellationToken;
 pub use self::job::{Assignment, Feed, Halt, Job};
 pub use self::queue::{Queue, Size};
 use self::stint::Stint;
-
 use crate::Pipeline;
 use crate::notices::Vitals;
 

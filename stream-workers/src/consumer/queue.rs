@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use spillway_domain::log::{Batch, Record};
+use spillway_domain::stores::log::{Batch, Record};
 use tokio::sync::watch;
 use tokio::time::timeout;
 

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use spillway_domain::incidents;
-use spillway_domain::log::{Batch, Checkpoints, Consumer, Log, Partition, Topic, TopicState, is_in_future, offsets_of};
+use spillway_domain::runtime::incidents;
+use spillway_domain::stores::log::{
+    Batch, Checkpoints, Consumer, Log, Partition, Topic, TopicState, is_in_future, offsets_of,
+};
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;

@@ -13,7 +13,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Checkpoint, Checkpoints, Log, Offset, Partition, Position, Record, Topic, TopicState};
+use spillway_domain::stores::log::{
+    Checkpoint, Checkpoints, Log, Offset, Partition, Position, Record, Topic, TopicState,
+};
 use spillway_schemas::Identity;
 use tokio::sync::Mutex;
 

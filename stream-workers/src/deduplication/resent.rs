@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Position, Record};
+use spillway_domain::stores::log::{Position, Record};
 use spillway_domain::time::Period;
 use spillway_schemas::ServerEvent;
 

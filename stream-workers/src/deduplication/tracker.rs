@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Checkpoint, Offset, Position, READ_RECORDS, Record};
+use spillway_domain::stores::log::{Checkpoint, Offset, Position, READ_RECORDS, Record};
 
 use super::Source;
 use super::window::{Slice, Window};

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use spillway_domain::index::Shelf;
-use spillway_domain::log::{Log, Offset, Offsets, Partition, Position, Topic, TopicState};
-use spillway_domain::stores::check_format;
+use spillway_domain::stores::documents::Documents;
+use spillway_domain::stores::index::Collection;
+use spillway_domain::stores::log::{Log, Offset, Offsets, Partition, Position, Topic, TopicState};
 use spillway_domain::time::{self, Period};
-use spillway_domain::{StoreResult, Stores};
+use spillway_domain::{StoreResult, Stores, check_format};
 use spillway_schemas::Identity;
 
 use super::window::{LONGEST_WINDOW, Slice};
 
+const MARGINS: Documents<Margins> = Documents::new(Collection::System, "trimmed/");
 const FORMAT: u32 = 1;
 
 /// In each partition, the records that the last trim kept only as the window of those after them.
@@ -29,10 +30,6 @@ impl Margins {
     fn check_format(&self) -> StoreResult<()> {
         check_format("the record of the log's last trim", self.format, FORMAT)
     }
-}
-
-fn document(topic: Topic) -> String {
-    format!("trimmed/{topic}")
 }
 
 /// Where to trim so that a reader can start at `wanted`. It records that for [`earliest_starts`].
@@ -64,14 +61,14 @@ pub async fn leave_windows(
             stored.partitions.extend(margins.clone());
             StoreResult::Ok(())
         };
-        stores.index.update(Shelf::System, &document(topic), record).await?;
+        MARGINS.named(topic).update(&*stores.index, record).await?;
     }
     Ok(margins.into_iter().map(|(partition, margin)| (partition, margin.start)).collect())
 }
 
 /// In each partition, the first record that still has its window. A replay or a new flow starts there.
 pub async fn earliest_starts(stores: &Stores, topic: Topic, state: &TopicState) -> StoreResult<Offsets> {
-    let margins: Margins = stores.index.read(Shelf::System, &document(topic)).await?.unwrap_or_default();
+    let margins = MARGINS.named(topic).get(&*stores.index).await?.unwrap_or_default();
     margins.check_format()?;
     let start = |(&partition, held): (&Partition, &Range<Offset>)| {
         // Otherwise the log is not the one that was trimmed. It starts before the margin if the trim did not finish.

@@ -8,7 +8,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use spillway_domain::log::Record;
+use spillway_domain::stores::log::Record;
 use spillway_schemas::Identity;
 
 const SLICE_SECONDS: i64 = 15 * 60;
@@ -131,7 +131,7 @@ mod tests {
     use bytes::Bytes;
     use rand::rngs::StdRng;
     use rand::{RngExt, SeedableRng};
-    use spillway_domain::log::Position;
+    use spillway_domain::stores::log::Position;
     use spillway_schemas::{Delivery, EventKind, EventRecord, LogRecord};
 
     use super::*;

@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use spillway_analytics::flow::{FlowQuery, Parameters, Reject};
 use spillway_analytics::forget::Mask;
 use spillway_analytics::{LakeError, LakeResult, TableName};
-use spillway_domain::log::{Position, Record};
+use spillway_domain::stores::log::{Position, Record};
 
 use super::catalog::{Catalog, Definition, State};
 use super::contexts::Contexts;

@@ -7,15 +7,16 @@ use serde::{Deserialize, Serialize};
 use spillway_analytics::flow::{FlowQuery, FlowTable, Parameters};
 use spillway_analytics::forget::Mask;
 use spillway_analytics::{LakeError, LakeResult, TableName};
-use spillway_domain::index::Shelf;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::documents::Document;
+use spillway_domain::stores::index::Collection;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreResult, Stores, time};
 
 use super::contexts::Contexts;
 use super::tuning::Overrides;
 use crate::Pipeline;
 
-const DOCUMENT: &str = "flows";
+const DOCUMENT: Document<Catalog> = Document::new(Collection::System, "flows");
 
 /// Each writes the table that is named after its topic. They are not stored, so a release can add columns to them.
 const BUILT_IN: [(Topic, &str); 3] = [
@@ -96,7 +97,7 @@ pub struct Flow {
 
 impl Catalog {
     pub async fn load(stores: &Stores) -> StoreResult<Self> {
-        Ok(stores.index.read(Shelf::System, DOCUMENT).await?.unwrap_or_default())
+        Ok(DOCUMENT.get(&*stores.index).await?.unwrap_or_default())
     }
 
     /// Changes the stored catalog atomically. `change` may run more than once.
@@ -108,7 +109,7 @@ impl Catalog {
             catalog.revision += 1;
             change(catalog)
         };
-        stores.index.update(Shelf::System, DOCUMENT, next_revision).await
+        DOCUMENT.update(&*stores.index, next_revision).await
     }
 
     /// The built-in flows, then the others by name.

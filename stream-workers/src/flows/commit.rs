@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use spillway_analytics::flow::{Advance, FlowTable, Output, Reject, Rows};
 use spillway_analytics::{LakeError, LakeResult};
-use spillway_domain::failpoint::Failpoint;
-use spillway_domain::incidents;
-use spillway_domain::log::{Batch, Checkpoints, Partition, Position, TopicState, offsets_of};
+use spillway_domain::runtime::failpoint::Failpoint;
+use spillway_domain::runtime::incidents;
+use spillway_domain::stores::log::{Batch, Checkpoints, Partition, Position, TopicState, offsets_of};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 

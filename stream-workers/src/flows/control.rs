@@ -2,7 +2,7 @@
 
 use spillway_analytics::flow::FlowQuery;
 use spillway_analytics::{LakeError, LakeResult, TableName};
-use spillway_domain::log::{Offsets, TopicState};
+use spillway_domain::stores::log::{Offsets, TopicState};
 
 use super::catalog::{Catalog, Control, Flow, State};
 use super::commit::Committer;

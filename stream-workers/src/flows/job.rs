@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::BoxStream;
-use futures::{StreamExt, stream};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use spillway_analytics::flow::{FloodGauge, FlowQuery, Output};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
-use spillway_domain::log::{Batch, Position, Topic, flow_group};
+use spillway_domain::stores::log::{Batch, Position, Topic, flow_group};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
@@ -220,7 +220,7 @@ fn spawn<T: Send + 'static>(
     work: impl Future<Output = LakeResult<T>> + Send + 'static,
 ) -> impl Future<Output = LakeResult<T>> {
     let joined = AbortOnDropHandle::new(tokio::spawn(work));
-    async { joined.await.unwrap_or_else(|panic| Err(StoreError::Refused(panic.to_string()).into())) }
+    async { joined.await.unwrap_or_else(|panic| Err(StoreError::refused(panic).into())) }
 }
 
 async fn transform(query: &FlowQuery, lineage: &Lineage, input: Deduplicated, max_rejects: u64) -> Outcome {

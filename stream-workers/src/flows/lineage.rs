@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use spillway_analytics::LakeResult;
 use spillway_analytics::flow::{EarlierReads, FlowQuery, FlowTable, Output};
-use spillway_domain::log::{Position, Record, TopicState};
+use spillway_domain::stores::log::{Position, Record, TopicState};
 
 #[derive(Clone)]
 pub struct Lineage {

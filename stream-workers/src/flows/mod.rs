@@ -12,7 +12,7 @@ mod replay;
 mod tuning;
 
 use spillway_analytics::{Lake, LakeError, LakeResult};
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 pub use self::apply::{Change, Planned, Sample};
 pub use self::catalog::{Catalog, Flow, State};

@@ -9,7 +9,7 @@ use spillway_analytics::damage::{Depth, Extent};
 use spillway_analytics::flow::{FloodGauge, FlowQuery, FlowTable, Reject, RejectedRows, Rows, Span};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
-use spillway_domain::log::{Consumer, Offsets, Polled, Position, Record, Topic, TopicState};
+use spillway_domain::stores::log::{Consumer, Offsets, Polled, Position, Record, Topic, TopicState};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -53,7 +53,7 @@ impl Pipeline {
         let work = async { AbortOnDropHandle::new(tokio::spawn(work)).await };
         let busy = || StoreError::unavailable("the log", format!("another replay of `{topic}` is under way"));
         let outcome = sweeper::holding_start(self, topic, work).await?.ok_or_else(busy)?;
-        outcome.map_err(|panic| StoreError::Refused(panic.to_string()))?
+        outcome.map_err(StoreError::refused)?
     }
 }
 

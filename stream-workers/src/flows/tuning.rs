@@ -10,8 +10,8 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use spillway_analytics::flow::{MAX_OUTPUT_BYTES, MAX_ROWS_AGE};
 use spillway_domain::Invalid;
-use spillway_domain::log::POLL_BYTES;
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::log::POLL_BYTES;
 use spillway_domain::time::Period;
 
 use super::Flow;
@@ -122,7 +122,7 @@ where
 
 #[cfg(test)]
 mod tests {
-    use spillway_domain::log::Topic;
+    use spillway_domain::stores::log::Topic;
 
     use super::*;
     use crate::flows::State;

@@ -2,13 +2,19 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_domain::accounts::{self, AccountError, REFUSED_WITHIN, User};
-use spillway_domain::index::{Listing, Shelf, Standing};
-use spillway_domain::key::PasteKey;
-use spillway_domain::{StoreResult, Stores, forgetting, time};
+use spillway_domain::lifecycle::{self, outbox};
+use spillway_domain::paste::PasteKey;
+use spillway_domain::privacy::forgetting;
+use spillway_domain::stores::documents::Documents;
+use spillway_domain::stores::index::{Collection, Listing, PasteState};
+use spillway_domain::{StoreResult, Stores, time};
 use spillway_schemas::{EventKind, EventRecord};
 use uuid::Uuid;
 
 use crate::Pipeline;
+
+/// Only ever deleted here, so their form does not matter.
+const ABUSE_REPORTS: Documents<serde_json::Value> = Documents::new(Collection::Reports, "");
 
 const PAGE: usize = 200;
 const REMOVALS_AT_ONCE: usize = 16;
@@ -47,12 +53,12 @@ async fn remove_pastes(stores: &Stores, listing: &Listing) -> StoreResult<usize>
 }
 
 async fn remove_paste(stores: &Stores, key: PasteKey) -> StoreResult<bool> {
-    let Standing::Stored(row) = stores.index.find(key).await? else { return Ok(false) };
-    stores.index.discard(Shelf::Reports, &row.paste.id.to_string()).await?;
+    let PasteState::Stored(row) = stores.index.find(key).await? else { return Ok(false) };
+    ABUSE_REPORTS.named(row.paste.id).discard(&*stores.index).await?;
     if row.paste.is_expired(time::now()) {
-        return stores.remove(&row).await.map(|_| false);
+        return lifecycle::remove(&*stores.index, &row).await.map(|_| false);
     }
     let id = Uuid::new_v4().to_string();
     let event = EventRecord::new(&id, EventKind::Delete, time::now().as_microsecond());
-    stores.delete(&row, EventRecord { paste_id: Some(row.paste.id), ..event }).await
+    outbox::delete(stores, &row, EventRecord { paste_id: Some(row.paste.id), ..event }).await
 }

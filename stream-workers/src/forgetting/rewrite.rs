@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use spillway_analytics::forget::Mask;
 use spillway_analytics::{LakeError, LakeResult};
-use spillway_domain::forgetting::{self, Forgotten};
-use spillway_domain::log::Topic;
+use spillway_domain::privacy::forgetting::{self, Forgotten};
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time::{self, Period};
 use spillway_domain::{StoreError, StoreResult};
 use tokio_util::task::AbortOnDropHandle;
@@ -70,7 +70,7 @@ impl Pipeline {
             if let Some(lease) = Lease::await_turn(&self.stores.index, LEASE, LEASE_TERM).await? {
                 // A task of its own, so that a long stretch of computing does not hold up the lease's renewal.
                 let rewrite = AbortOnDropHandle::new(tokio::spawn(self.clone().rewrite(urgency)));
-                return lease.during(rewrite).await?.map_err(|panic| StoreError::Refused(panic.to_string()))?;
+                return lease.during(rewrite).await?.map_err(StoreError::refused)?;
             }
         }
         Err(LakeError::Invalid("another process has been rewriting the lake for an hour: try again later".into()))

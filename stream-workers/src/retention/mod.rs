@@ -10,17 +10,17 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spillway_domain::index::Shelf;
 use spillway_domain::settings::Settings;
-use spillway_domain::stores::check_format;
+use spillway_domain::stores::documents::Document;
+use spillway_domain::stores::index::Collection;
 use spillway_domain::time::{self, Period};
-use spillway_domain::{StoreResult, Stores};
+use spillway_domain::{StoreResult, Stores, check_format};
 use tokio::time::Instant;
 
 use self::policy::Policy;
 use crate::Pipeline;
 
-const DOCUMENT: &str = "retention";
+const DOCUMENT: Document<Policies> = Document::new(Collection::System, "retention");
 const FORMAT: u32 = 1;
 const RECORD_EVERY: Duration = Duration::from_secs(10);
 /// A worker that has recorded nothing for this long is taken to have died.
@@ -56,7 +56,7 @@ impl Entry {
 
 impl Policies {
     pub async fn load(stores: &Stores) -> StoreResult<Self> {
-        let policies: Self = stores.index.read(Shelf::System, DOCUMENT).await?.unwrap_or_default();
+        let policies: Self = DOCUMENT.get(&*stores.index).await?.unwrap_or_default();
         policies.check_format().map(|()| policies)
     }
 
@@ -184,7 +184,7 @@ impl Recorder {
             policies.workers.insert(self.name.clone(), self.entry.clone());
             StoreResult::Ok(())
         };
-        stores.index.update(Shelf::System, DOCUMENT, record).await?;
+        DOCUMENT.update(&*stores.index, record).await?;
         self.recorded = Some(Instant::now());
         Ok(())
     }

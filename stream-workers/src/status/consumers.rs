@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use spillway_analytics::{LakeError, LakeResult};
-use spillway_domain::lakeside::console::{ConsumerStatus, Store, StoreState};
-use spillway_domain::log::{Backlog, Partition, TopicState};
+use spillway_domain::services::pipeline::{ConsumerState, ConsumerStatus, Store, StoreState};
+use spillway_domain::stores::log::{Backlog, Partition, TopicState};
 use spillway_domain::time::{self, Period};
 
 use super::{FIGURE_WITHIN, Facts};
@@ -30,7 +30,7 @@ struct Progress {
 }
 
 /// A state, since when, and why.
-type Verdict = (&'static str, Option<Timestamp>, Option<String>);
+type Verdict = (ConsumerState, Option<Timestamp>, Option<String>);
 
 impl Pipeline {
     /// With whether it should have stored something by now.
@@ -48,8 +48,8 @@ impl Pipeline {
         let stuck_since = progress.as_ref().ok().and_then(|it| stuck_since(it, &vitals, changed_at, due));
 
         let (state, since, cause) = match reader.state_given(&facts.reports) {
-            State::Paused => ("paused", changed_at, None),
-            State::Failed { cause } => ("failed", trouble_since(&vitals).or(changed_at), Some(cause)),
+            State::Paused => (ConsumerState::Paused, changed_at, None),
+            State::Failed { cause } => (ConsumerState::Failed, trouble_since(&vitals).or(changed_at), Some(cause)),
             State::Running => judge(reader, facts, &vitals, progress.as_ref().err(), stuck_since),
         };
         let (progress, unknown) = (progress.as_ref().ok(), progress.as_ref().err().map(ToString::to_string));
@@ -100,19 +100,29 @@ fn judge(
     let (theirs, ours) = (theirs.min_by_key(|it| it.since), needed.iter().find_map(|store| facts.troubles.get(store)));
     let own_trouble = vitals.iter().find_map(|vitals| vitals.trouble.clone());
     match (unknown, theirs, ours) {
-        (Some(LakeError::Damaged(cause)), ..) => ("failed", trouble_since(vitals), Some(cause.clone())),
-        _ if vitals.is_empty() => ("stalled", stuck_since, Some(NO_WORKER.into())),
-        _ if own_trouble.is_some() => ("waiting", trouble_since(vitals), own_trouble),
-        (_, Some(it), _) => {
-            (if it.state == StoreState::Down { "waiting" } else { "failed" }, Some(it.since), Some(it.cause.clone()))
-        }
+        (Some(LakeError::Damaged(cause)), ..) => (ConsumerState::Failed, trouble_since(vitals), Some(cause.clone())),
+        _ if vitals.is_empty() => (ConsumerState::Stalled, stuck_since, Some(NO_WORKER.into())),
+        _ if own_trouble.is_some() => (ConsumerState::Waiting, trouble_since(vitals), own_trouble),
+        (_, Some(it), _) => (
+            if it.state == StoreState::Down { ConsumerState::Waiting } else { ConsumerState::Failed },
+            Some(it.since),
+            Some(it.cause.clone()),
+        ),
         // The workers may have the secret that this process lacks.
-        (.., Some(it)) => {
-            (if it.state == StoreState::Down { "waiting" } else { "unknown" }, None, Some(it.cause.clone()))
+        (.., Some(it)) => (
+            if it.state == StoreState::Down { ConsumerState::Waiting } else { ConsumerState::Unknown },
+            None,
+            Some(it.cause.clone()),
+        ),
+        (Some(error), ..) => (
+            if error.is_outage() { ConsumerState::Waiting } else { ConsumerState::Unknown },
+            None,
+            Some(error.to_string()),
+        ),
+        _ if stuck_since.is_some() => {
+            (ConsumerState::Stalled, stuck_since, Some("it has a backlog, and stores none of it".into()))
         }
-        (Some(error), ..) => (if error.is_outage() { "waiting" } else { "unknown" }, None, Some(error.to_string())),
-        _ if stuck_since.is_some() => ("stalled", stuck_since, Some("it has a backlog, and stores none of it".into())),
-        _ => ("running", None, None),
+        _ => (ConsumerState::Running, None, None),
     }
 }
 

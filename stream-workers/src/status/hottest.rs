@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use futures::future::try_join_all;
-use spillway_domain::index::Standing;
-use spillway_domain::key::{PasteId, Permutation};
-use spillway_domain::lakeside::console::HotPaste;
-use spillway_domain::traffic_notice::Traffic;
+use spillway_domain::notices::traffic::Traffic;
+use spillway_domain::paste::{PasteId, Permutation};
+use spillway_domain::services::pipeline::HotPaste;
+use spillway_domain::stores::index::PasteState;
 use spillway_domain::{StoreResult, Stores, time};
 
 const SHOWN: usize = 5;
@@ -21,7 +21,7 @@ pub async fn among(stores: &Stores, nodes: &[Traffic]) -> StoreResult<Vec<HotPas
     let keys = Permutation::new(&stores.install);
     let found = try_join_all(rates.iter().take(SHOWN).map(|&(id, _)| stores.index.find(keys.key(id)))).await?;
     let describe = |(standing, (paste_id, reads_per_second))| match standing {
-        Standing::Stored(row) if !row.paste.is_expired(time::now()) => Some(HotPaste {
+        PasteState::Stored(row) if !row.paste.is_expired(time::now()) => Some(HotPaste {
             paste_id,
             key: row.paste.is_listed().then(|| row.paste.link.to_string()),
             reads_per_second,

@@ -11,11 +11,12 @@ use std::time::Duration;
 use futures::future::join_all;
 use jiff::Timestamp;
 use spillway_analytics::{LakeError, LakeResult};
-pub use spillway_domain::lakeside::console::{ConsumerStatus, Status};
-use spillway_domain::lakeside::console::{Store, TopicStatus};
-use spillway_domain::log::{Topic, TopicState};
-use spillway_domain::traffic_notice::{self, Traffic};
-use spillway_domain::{StoreError, StoreResult, proxy_notice, time};
+use spillway_domain::notices::traffic::{TRAFFIC, Traffic};
+use spillway_domain::notices::untrusted_proxy::{self, UNTRUSTED_PROXY};
+pub use spillway_domain::services::pipeline::{ConsumerStatus, Status};
+use spillway_domain::services::pipeline::{Store, TopicStatus};
+use spillway_domain::stores::log::{Topic, TopicState};
+use spillway_domain::{StoreError, StoreResult, time};
 
 pub use self::stores::Examined;
 use crate::flows::Catalog;
@@ -54,7 +55,7 @@ impl Pipeline {
         let (reports, processes) = (notices.reports()?, presence::alive(&notices)?);
         let facts =
             Facts { catalog, reports, processes, troubles, topics: Topic::ALL.into_iter().zip(described).collect() };
-        let traffic: Vec<Traffic> = notices.under(traffic_notice::PREFIX)?.into_iter().map(|(_, it)| it).collect();
+        let traffic: Vec<Traffic> = notices.of(&TRAFFIC)?.into_iter().map(|(_, it)| it).collect();
 
         let readers = Reader::all(&facts.catalog);
         let (mut consumers, rejects, pending, damage) = tokio::join!(
@@ -88,7 +89,7 @@ impl Pipeline {
     /// A lake that failed its probe is not asked again.
     async fn figure_from_lake<T>(&self, facts: &Facts, figure: impl Future<Output = LakeResult<T>>) -> LakeResult<T> {
         match facts.troubles.get(&Store::Lake) {
-            Some(trouble) => Err(StoreError::Refused(trouble.cause.clone()).into()),
+            Some(trouble) => Err(StoreError::refused(trouble.cause.clone()).into()),
             None => self.answer_of(Store::Lake, FIGURE_WITHIN, figure).await,
         }
     }
@@ -104,7 +105,7 @@ impl Pipeline {
         warnings.extend(
             (dropped > 0).then(|| format!("nodes have dropped {dropped} of their own events in the last ten seconds")),
         );
-        warnings.extend(proxy_notice::load(&*self.stores.index).await?.map(proxy_notice::warning));
+        warnings.extend(UNTRUSTED_PROXY.get(&*self.stores.index).await?.map(untrusted_proxy::warning));
         Ok(warnings)
     }
 

@@ -1,7 +1,7 @@
 //! What someone must act on. One fault makes one line, however many consumers it holds up.
 
 use spillway_analytics::TableName;
-use spillway_domain::lakeside::console::{ConsumerStatus, Status, StoreStatus};
+use spillway_domain::services::pipeline::{ConsumerState, ConsumerStatus, Status, StoreStatus};
 
 use super::consumers::NO_WORKER;
 
@@ -18,12 +18,14 @@ pub fn of(status: &Status, are_overdue: &[bool]) -> Vec<String> {
         match consumer.state {
             _ if cause == NO_WORKER => unstaffed.push(format!("`{name}`")),
             _ if !cause.is_empty() && problems.iter().any(|problem| problem.contains(cause)) => {}
-            "failed" => problems.push(format!("`{name}` has failed: {cause}")),
-            "stalled" => problems.push(format!("`{name}` is stalled: {cause}")),
-            "waiting" if is_overdue && !has_store_trouble => {
+            ConsumerState::Failed => problems.push(format!("`{name}` has failed: {cause}")),
+            ConsumerState::Stalled => problems.push(format!("`{name}` is stalled: {cause}")),
+            ConsumerState::Waiting if is_overdue && !has_store_trouble => {
                 problems.push(format!("`{name}` is still waiting: {cause}"))
             }
-            "unknown" if !has_store_trouble => problems.push(format!("`{name}` cannot be measured: {cause}")),
+            ConsumerState::Unknown if !has_store_trouble => {
+                problems.push(format!("`{name}` cannot be measured: {cause}"))
+            }
             _ => {}
         }
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use spillway_analytics::damage::{Damage, Depth};
 use spillway_analytics::{LakeError, LakeResult};
-use spillway_domain::lakeside::console::{Store, StoreState, StoreStatus};
+use spillway_domain::services::pipeline::{Store, StoreState, StoreStatus};
 use tokio::time::Instant;
 
 use super::Facts;

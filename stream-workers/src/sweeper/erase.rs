@@ -5,12 +5,11 @@ use std::collections::HashSet;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use spillway_domain::failpoint::Failpoint;
-use spillway_domain::index::{Erasure, Standing};
-use spillway_domain::key::PasteKey;
-use spillway_domain::log::{Topic, TopicState};
-use spillway_domain::outbox::PendingEvent;
-use spillway_domain::paste::Paste;
+use spillway_domain::lifecycle::outbox::PendingEvent;
+use spillway_domain::paste::{Paste, PasteKey};
+use spillway_domain::runtime::failpoint::Failpoint;
+use spillway_domain::stores::index::{Erasure, PasteState};
+use spillway_domain::stores::log::{Topic, TopicState};
 use spillway_domain::{StoreError, StoreResult, Stores, time};
 
 use crate::Pipeline;
@@ -129,7 +128,7 @@ impl Pass<'_> {
         if self.known.contains(&entry) && self.may_be_in_log(entry) {
             return Ok(self.remember(entry));
         }
-        if let Standing::Stored(row) = index.find(entry.key).await?
+        if let PasteState::Stored(row) = index.find(entry.key).await?
             && !row.paste.is_expired(self.now)
         {
             // An entry goes in before its removal, which may be about to follow.

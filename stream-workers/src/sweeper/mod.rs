@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use spillway_analytics::LakeResult;
 use spillway_domain::StoreResult;
-use spillway_domain::failpoint::Failpoint;
+use spillway_domain::runtime::failpoint::Failpoint;
 
 pub use self::erase::{Leftovers, Memory, count_overdue, erase};
 pub use self::trim::holding_start;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use arrow::array::AsArray;
 use futures::TryStreamExt;
 use spillway_analytics::{Lake, LakeResult};
-use spillway_domain::index::Erasure;
-use spillway_domain::log::Topic;
-use spillway_domain::outbox::{PendingEvent, SETTLED_AFTER};
+use spillway_domain::lifecycle::outbox::{PendingEvent, SETTLED_AFTER};
+use spillway_domain::stores::index::Erasure;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 
 use crate::Pipeline;

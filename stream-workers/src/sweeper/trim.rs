@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spillway_analytics::LakeResult;
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Backlog, Offsets, Topic, TopicState};
+use spillway_domain::stores::log::{Backlog, Offsets, Topic, TopicState};
 use spillway_domain::time::{self, Period};
 
 use crate::Pipeline;

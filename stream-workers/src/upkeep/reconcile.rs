@@ -7,16 +7,17 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use spillway_analytics::LakeResult;
-use spillway_domain::index::{Erasure, Shelf, Standing, parse_document, to_document};
-use spillway_domain::key::{KEY_SPACE, PasteId, PasteKey, Permutation};
-use spillway_domain::log::{Position, Topic};
-use spillway_domain::stores::check_format;
-use spillway_domain::{StoreResult, Stores, time};
+use spillway_domain::paste::{KEY_SPACE, PasteId, PasteKey, Permutation};
+use spillway_domain::stores::documents::{Documents, Revision};
+use spillway_domain::stores::index::{Collection, Erasure, PasteState};
+use spillway_domain::stores::log::{Position, Topic};
+use spillway_domain::{StoreResult, Stores, check_format, lifecycle, time};
 
 use crate::Pipeline;
 use crate::progress::stored_until;
 use crate::sweeper::erase;
 
+const WATERMARKS: Documents<Watermark> = Documents::new(Collection::System, "reconciled/");
 const FORMAT: u32 = 1;
 /// The index that was put back may be the wrong copy. The operator has this long to put back a newer one.
 const ORPHANS_STAY: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -78,10 +79,10 @@ impl Pipeline {
         check: impl Fn(PasteKey, Option<Timestamp>) -> Check,
     ) -> LakeResult<usize> {
         let (index, keys) = (&self.stores.index, Permutation::new(&self.stores.install));
-        let name = format!("reconciled/{table}");
-        let mut saved = index.get(Shelf::System, &name).await?;
+        let watermark = WATERMARKS.named(table);
+        let mut saved = watermark.revision(&**index).await?;
         let until = stored_until(self, table).await?;
-        let (mut after, mut amiss) = ((start_of_pass(saved.as_deref())?, -1), 0);
+        let (mut after, mut amiss) = ((start_of_pass(saved.as_ref().map(|saved| &saved.value))?, -1), 0);
         loop {
             let page = self.page(&select(after.0), after).await?;
             let checks = stream::iter(page.clone()).map(|it| check(keys.key(it.paste_id), it.gone_at));
@@ -89,10 +90,10 @@ impl Pipeline {
             amiss += outcomes.into_iter().filter(|&is_amiss| is_amiss).count();
 
             let last = page.get(PAGE - 1);
-            let new = to_document(&Watermark { format: FORMAT, until: last.map_or(until, |it| it.seen_at.min(until)) });
+            let new = Watermark { format: FORMAT, until: last.map_or(until, |it| it.seen_at.min(until)) };
             // If it has changed, another pass is at work, or the index has just been put back.
-            if index.swap(Shelf::System, &name, saved.as_deref(), &new, None).await? {
-                saved = Some(new);
+            if watermark.swap(&**index, saved.as_ref(), &new, None).await? {
+                saved = Some(Revision::of(new));
             }
             let Some(last) = last else { return Ok(amiss) };
             after = (last.seen_at, last.paste_id);
@@ -110,8 +111,7 @@ impl Pipeline {
     }
 }
 
-fn start_of_pass(saved: Option<&str>) -> StoreResult<Timestamp> {
-    let last: Option<Watermark> = saved.map(|text| parse_document(Shelf::System, text)).transpose()?;
+fn start_of_pass(last: Option<&Watermark>) -> StoreResult<Timestamp> {
     last.iter().try_for_each(|last| check_format("a watermark of reconciling", last.format, FORMAT))?;
     let now = time::now();
     Ok(last.map(|last| last.until).filter(|&until| until <= now).unwrap_or(now - ORPHANS_STAY) - OVERLAP)
@@ -129,7 +129,7 @@ fn candidates_in(rows: &RecordBatch) -> impl Iterator<Item = Candidate> {
 
 /// An orphan has an object and no row, so nobody can read or delete it.
 async fn queue_if_orphan(stores: &Stores, key: PasteKey, expires_at: Option<Timestamp>) -> StoreResult<bool> {
-    if stores.index.find(key).await? != Standing::Unknown || stores.blobs.get(key).await?.is_none() {
+    if stores.index.find(key).await? != PasteState::Unknown || stores.blobs.get(key).await?.is_none() {
         return Ok(false);
     }
     let now = time::now();
@@ -142,9 +142,11 @@ async fn queue_if_orphan(stores: &Stores, key: PasteKey, expires_at: Option<Time
 
 async fn finish_removal(stores: &Stores, key: PasteKey, removed_at: Option<Timestamp>) -> StoreResult<bool> {
     match stores.index.find(key).await? {
-        Standing::Removed if removed_at > Some(time::now()) && !stores.blobs.is_erased(key).await? => {}
+        PasteState::Removed if removed_at > Some(time::now()) && !stores.blobs.is_erased(key).await? => {}
         // Whoever writes straight to the topic can forge an event, so one alone takes no text away.
-        Standing::Stored(row) if stores.blobs.is_erased(key).await? => _ = stores.remove(&row).await?,
+        PasteState::Stored(row) if stores.blobs.is_erased(key).await? => {
+            _ = lifecycle::remove(&*stores.index, &row).await?
+        }
         _ => return Ok(false),
     }
     erase(stores, key).await.map(|()| true)

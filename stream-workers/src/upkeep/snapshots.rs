@@ -7,8 +7,9 @@ use jiff::tz::TimeZone;
 use spillway_analytics::forget::Mask;
 use spillway_analytics::snapshot::{SnapshotName, no_such_snapshot};
 use spillway_analytics::{LakeError, LakeResult, Survey, TableName, day_of};
-use spillway_domain::index::Shelf;
 use spillway_domain::settings;
+use spillway_domain::stores::documents::Document;
+use spillway_domain::stores::index::Collection;
 use spillway_domain::time::{self, Period};
 
 use crate::Pipeline;
@@ -18,7 +19,7 @@ use crate::lease::Lease;
 const LEASE_TERM: Duration = Duration::from_secs(12);
 
 /// The last day that needs no daily snapshot. It is what keeps one that was removed from being made again.
-const DAILY_THROUGH: &str = "daily_snapshots_through";
+const DAILY_THROUGH: Document<Option<Date>> = Document::new(Collection::System, "daily_snapshots_through");
 
 impl Pipeline {
     /// Every table at its newest version, with its last closed day.
@@ -81,7 +82,7 @@ impl Pipeline {
             *through = Some(closed).max(*through);
             Ok(())
         };
-        self.stores.index.update(Shelf::System, DAILY_THROUGH, advance).await
+        DAILY_THROUGH.update(&*self.stores.index, advance).await
     }
 
     /// The lake's settings, with each table's retention stretched over the days that still wait for their snapshot.
@@ -100,7 +101,7 @@ impl Pipeline {
 
     /// A day that is not over was recorded while the clock was ahead, and then the record comes back with the clock.
     async fn daily_through(&self) -> LakeResult<Option<Date>> {
-        let through: Option<Date> = self.stores.index.read(Shelf::System, DAILY_THROUGH).await?.flatten();
+        let through: Option<Date> = DAILY_THROUGH.get(&*self.stores.index).await?.flatten();
         let yesterday = day_of(time::now()).yesterday().ok();
         if through <= yesterday {
             return Ok(through);
@@ -109,7 +110,7 @@ impl Pipeline {
             *through = yesterday.min(*through);
             Ok(*through)
         };
-        self.stores.index.update(Shelf::System, DAILY_THROUGH, come_back).await
+        DAILY_THROUGH.update(&*self.stores.index, come_back).await
     }
 
     /// Removes the daily snapshots that have expired, and what a crash left of any snapshot.

@@ -1,9 +1,9 @@
 use bytesize::ByteSize;
 use serde_json::json;
-
 use spillway_domain::StoreError;
-use spillway_domain::log::{POLL_BYTES, POLL_RECORDS};
+use spillway_domain::services::pipeline::ConsumerState;
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::log::{POLL_BYTES, POLL_RECORDS};
 use spillway_domain::time::Period;
 use tokio::sync::watch;
 
@@ -77,7 +77,7 @@ async fn the_paste_writer_says_what_it_is_waiting_out_and_recovers_unaided() {
 
     let waiting = rig.until("paste-writer", |status| status.workers > 0 && status.cause.is_some()).await;
     assert_eq!(waiting.cause.unwrap(), "S3 is unavailable: connection refused");
-    assert_eq!((waiting.state, waiting.lag, waiting.since.is_some()), ("waiting", Some(1), true));
+    assert_eq!((waiting.state, waiting.lag, waiting.since.is_some()), (ConsumerState::Waiting, Some(1), true));
     assert!(waiting.lag_seconds.unwrap() > 0.0);
 
     weather.send_replace(Weather::Fine);

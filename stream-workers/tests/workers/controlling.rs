@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use spillway_domain::log::{Offsets, Topic};
+use spillway_domain::stores::log::{Offsets, Topic};
 use spillway_domain::time::Period;
 
 use crate::rig::{Rig, events, flow, name};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use spillway_domain::StoreResult;
-use spillway_domain::blobs::{Blobs, Put};
-use spillway_domain::key::{PasteId, PasteKey};
+use spillway_domain::paste::{PasteId, PasteKey};
+use spillway_domain::stores::blobs::{Blobs, Put};
 
 use crate::rig::Rig;
 

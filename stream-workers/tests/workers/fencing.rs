@@ -1,7 +1,7 @@
 use serde_json::json;
 use spillway_analytics::LakeError;
 use spillway_analytics::flow::{Advance, FlowQuery, FlowTable};
-use spillway_domain::log::{Offsets, Position, Record, Topic, offsets_of};
+use spillway_domain::stores::log::{Offsets, Position, Record, Topic, offsets_of};
 use spillway_domain::time;
 
 use crate::rig::{Rig, event, name};

@@ -5,12 +5,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::json;
 use spillway_analytics::import::{Mode, Options};
-use spillway_domain::accounts::{Role, add_user, find_user};
-use spillway_domain::forgetting::{Forgotten, forget_user_id};
-use spillway_domain::index::{Shelf, Standing};
-use spillway_domain::lakeside::analyst::TableAccess;
-use spillway_domain::log::Topic;
+use spillway_domain::accounts::{Role, TableAccess, add_user, find_user};
 use spillway_domain::paste::Paste;
+use spillway_domain::privacy::forgetting::{Forgotten, forget_user_id};
+use spillway_domain::stores::index::{Collection, PasteState};
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time::{self, Period};
 use spillway_schemas::{EventKind, EventRecord};
 
@@ -220,10 +219,10 @@ async fn a_request_leaves_the_list_once_it_is_done_and_the_log_is_a_day_past_it(
     let rig = Rig::new().await;
     let (stores, index) = (&rig.pipeline.stores, &rig.pipeline.stores.index);
     rig.forget("old").await;
-    let (entry, document) = index.all(Shelf::Forgotten).await.unwrap().pop().unwrap();
+    let (entry, document) = index.all(Collection::Forgotten).await.unwrap().pop().unwrap();
     let mut older: serde_json::Value = serde_json::from_str(&document).unwrap();
     older["requests"][0]["until"] = json!(Period::seconds(25 * 3600).before(time::now()));
-    assert!(index.swap(Shelf::Forgotten, &entry, Some(&document), &older.to_string(), None).await.unwrap());
+    assert!(index.swap(Collection::Forgotten, &entry, Some(&document), &older.to_string(), None).await.unwrap());
     rig.forget("new").await;
     rig.pipeline.keep_up().await.unwrap();
 
@@ -242,8 +241,8 @@ async fn a_paste_whose_upload_crashed_does_not_outlive_its_erased_owner() {
     rig.pipeline.erase_users(&[find_user(&*stores.index, &ada).await.unwrap().unwrap()]).await.unwrap();
     rig.pipeline.maintain().await.unwrap();
 
-    assert_eq!(stores.index.find(owned.key).await.unwrap(), Standing::Removed);
-    assert!(matches!(stores.index.find(anonymous.key).await.unwrap(), Standing::Stored(_)));
+    assert_eq!(stores.index.find(owned.key).await.unwrap(), PasteState::Removed);
+    assert!(matches!(stores.index.find(anonymous.key).await.unwrap(), PasteState::Stored(_)));
     assert_eq!(rig.sql("SELECT left(owner, 10) FROM pastes ORDER BY paste_id").await, json!([[null], ["forgotten-"]]));
 }
 

@@ -1,6 +1,6 @@
 use serde_json::json;
 use spillway_analytics::flow::{FlowQuery, Parameters};
-use spillway_domain::log::{Position, Record};
+use spillway_domain::stores::log::{Position, Record};
 use spillway_domain::time;
 
 use crate::rig::{Rig, event, events, flow};

@@ -1,5 +1,5 @@
-use spillway_domain::index::Standing;
-use spillway_domain::key::Permutation;
+use spillway_domain::paste::Permutation;
+use spillway_domain::stores::index::PasteState;
 use spillway_domain::time;
 use spillway_schemas::{EventKind, EventRecord};
 
@@ -28,6 +28,6 @@ async fn a_delete_event_removes_a_paste_only_if_its_text_is_erased() {
     rig.pipeline.maintain().await.unwrap();
 
     for (row, is_removed) in [(whole, false), (missing, false), (erased, true)] {
-        assert_eq!(stores.index.find(row.paste.key).await.unwrap() == Standing::Removed, is_removed);
+        assert_eq!(stores.index.find(row.paste.key).await.unwrap() == PasteState::Removed, is_removed);
     }
 }

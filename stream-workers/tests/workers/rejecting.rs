@@ -3,8 +3,8 @@ use datafusion::prelude::SessionContext;
 use deltalake::DeltaTable;
 use serde_json::json;
 use spillway_analytics::import::{Mode, Options};
-use spillway_domain::key_service::KeyService;
-use spillway_domain::log::{Offsets, Topic};
+use spillway_domain::lifecycle::KeyService;
+use spillway_domain::stores::log::{Offsets, Topic};
 use spillway_schemas::RejectRecord;
 use spillway_stream_workers::Pipeline;
 

@@ -7,11 +7,11 @@ use serde_json::Value;
 use spillway_analytics::sql::{Format, write_results};
 use spillway_analytics::{LakeResult, TableName};
 use spillway_domain::Visibility;
-use spillway_domain::key::Permutation;
-use spillway_domain::link_key::LinkCipher;
-use spillway_domain::log::Topic;
-use spillway_domain::paste::{Paste, PasteRow, checksum};
+use spillway_domain::paste::{LinkCipher, Paste, Permutation, checksum};
+use spillway_domain::services::pipeline::ConsumerState;
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::index::PasteRow;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time::{self, Period};
 use spillway_schemas::{EventKind, EventRecord};
 use spillway_stream_workers::flows::{Change, FlowsFile};
@@ -129,7 +129,7 @@ impl Rig {
     }
 
     pub async fn failure_of(&self, consumer: &str) -> String {
-        self.until(consumer, |status| status.state == "failed").await.cause.unwrap()
+        self.until(consumer, |status| status.state == ConsumerState::Failed).await.cause.unwrap()
     }
 }
 

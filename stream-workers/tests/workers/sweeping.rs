@@ -1,12 +1,13 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::future::join_all;
 use spillway_domain::StoreError;
-use spillway_domain::index::{Erasure, Standing};
-use spillway_domain::log::Topic;
-use spillway_domain::paste::PasteRow;
+use spillway_domain::lifecycle::{self, store_body};
+use spillway_domain::stores::index::{Erasure, PasteRow, PasteState};
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time::{self, Period};
 
 use crate::rig::{Rig, name};
@@ -20,7 +21,7 @@ async fn traces(rig: &Rig, row: &PasteRow) -> [bool; 3] {
     let stores = &rig.pipeline.stores;
     [
         stores.blobs.get(row.paste.key).await.unwrap().is_some(),
-        matches!(stores.index.find(row.paste.key).await.unwrap(), Standing::Stored(_)),
+        matches!(stores.index.find(row.paste.key).await.unwrap(), PasteState::Stored(_)),
         stores.log.fetch(Topic::Pastes, row.position).await.unwrap().is_some(),
     ]
 }
@@ -33,7 +34,7 @@ async fn maintain_heals_a_crashed_upload_and_erases_what_has_expired_or_been_rem
     let expired = rig.append_paste(3, b"expired", Some(time::now())).await;
     rig.pipeline.stores.index.insert(&expired).await.unwrap();
     rig.pipeline.maintain().await.unwrap();
-    assert!(rig.pipeline.stores.remove(&removed).await.unwrap());
+    assert!(lifecycle::remove(&*rig.pipeline.stores.index, &removed).await.unwrap());
 
     rig.pipeline.maintain().await.unwrap();
 
@@ -99,19 +100,19 @@ async fn backlog_of(pastes: i64, failures: i64) -> (Rig, Vec<PasteRow>, Arc<Atom
     for id in 1..=pastes {
         let row = rig.append_paste(id, b"gone", None).await;
         rig.pipeline.stores.index.insert(&row).await.unwrap();
-        rig.pipeline.stores.store_body(&row.paste, "gone".into()).await.unwrap();
+        store_body(&rig.pipeline.stores, &row.paste, "gone".into()).await.unwrap();
         rows.push(row);
     }
     let workers = rig.start_only(&["paste-writer"]);
     rig.caught_up("paste-writer").await;
     workers.stop().await;
     for row in &rows {
-        assert!(rig.pipeline.stores.remove(row).await.unwrap());
+        assert!(lifecycle::remove(&*rig.pipeline.stores.index, row).await.unwrap());
     }
     let left = failures.clone();
     rig.before_each_write(move |_| {
         let fails = left.fetch_sub(1, Relaxed) > 0;
-        async move { if fails { Err(StoreError::Refused("this object is locked".into())) } else { Ok(()) } }
+        async move { if fails { Err(StoreError::refused("this object is locked")) } else { Ok(()) } }
     });
     (rig, rows, failures)
 }

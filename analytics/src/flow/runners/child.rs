@@ -88,7 +88,7 @@ impl Plans {
 fn restate(error: LakeError) -> Outcome {
     match error {
         LakeError::Invalid(cause) => Outcome::Refused(Refusal::Failed(cause)),
-        LakeError::Store(StoreError::Unavailable { cause, .. }) => Outcome::Outage(cause),
+        LakeError::Store(StoreError::Unavailable { source, .. }) => Outcome::Outage(source.to_string()),
         LakeError::Damaged(cause) => Outcome::Damaged(cause),
         lasting => Outcome::Unreadable(lasting.to_string()),
     }

@@ -12,9 +12,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use spillway_domain::index::to_document;
 use spillway_domain::install::Install;
 use spillway_domain::settings::Settings;
+use spillway_domain::to_json;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub use self::child::serve;
@@ -76,7 +76,7 @@ impl Runners {
 
     /// With the query's columns, and those of them that copy a name.
     pub(super) async fn plan(&self, source: Source) -> LakeResult<(RemotePlan, SchemaRef, Aliases)> {
-        let key = blake3::hash(to_document(&source).as_bytes()).into();
+        let key = blake3::hash(to_json(&source).as_bytes()).into();
         let plan = RemotePlan { pool: self.0.clone(), key, source, cost: Mutex::default() };
         let mut attempt = Try::Usual;
         loop {

@@ -63,7 +63,7 @@ impl Runner {
         };
         match timeout(LONGEST_WAIT.max(self.limits.timeout.0), exchange).await.map_err(unavailable)? {
             Ok((Reply { outcome: Outcome::Outage(cause), .. }, _)) => Err(LakeError::unavailable(cause)),
-            Ok((Reply { outcome: Outcome::Unreadable(cause), .. }, _)) => Err(StoreError::Refused(cause).into()),
+            Ok((Reply { outcome: Outcome::Unreadable(cause), .. }, _)) => Err(StoreError::refused(cause).into()),
             Ok((Reply { outcome: Outcome::Damaged(cause), .. }, _)) => Err(LakeError::Damaged(cause)),
             Ok((Reply { outcome, is_spent }, batches)) => {
                 self.is_spent = is_spent;
@@ -92,5 +92,5 @@ impl Runner {
 }
 
 fn unavailable(cause: impl std::fmt::Display) -> LakeError {
-    StoreError::unavailable("the process that runs flows' queries", cause).into()
+    StoreError::unavailable("the process that runs flows' queries", cause.to_string()).into()
 }

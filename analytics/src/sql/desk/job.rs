@@ -8,7 +8,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, future};
 use serde::{Deserialize, Serialize};
-use spillway_domain::lakeside::analyst::{Format, Preview, Query, QueryError};
+use spillway_domain::services::sql::{Format, Preview, Query, QueryError};
 
 use super::watchdog;
 use crate::Lake;

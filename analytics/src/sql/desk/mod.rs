@@ -9,8 +9,9 @@ use std::process::{ExitStatus, Stdio};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use spillway_domain::accounts::TableAccess;
 use spillway_domain::install::Install;
-use spillway_domain::lakeside::analyst::{Analyst, Format, Preview, Query, QueryError, Table, TableAccess};
+use spillway_domain::services::sql::{Format, Preview, Query, QueryError, QueryService, Table};
 use spillway_domain::settings::Settings;
 use spillway_domain::time::Period;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -62,7 +63,7 @@ impl Desk {
 }
 
 #[async_trait]
-impl Analyst for Desk {
+impl QueryService for Desk {
     async fn query(&self, query: Query, format: Format) -> Result<Bytes, QueryError> {
         self.ask(query, Answer::Whole(format)).await.map(Bytes::from)
     }

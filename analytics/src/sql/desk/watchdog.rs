@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 use std::{fs, io, process, thread};
 
-use spillway_domain::lakeside::analyst::QueryError;
+use spillway_domain::services::sql::QueryError;
 use spillway_domain::settings::Sql;
 
 use crate::child_process::{LOOK_EVERY, memory_in_use, orphan_check};

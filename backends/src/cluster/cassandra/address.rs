@@ -49,7 +49,7 @@ impl Address {
         let keyspace = settings.keyspace.clone();
         let fits = |c: char| c.is_ascii_alphanumeric() || c == '_';
         if !(1..=MAX_KEYSPACE_CHARS).contains(&keyspace.len()) || !keyspace.chars().all(fits) {
-            return Err(StoreError::Refused(format!(
+            return Err(StoreError::refused(format!(
                 "`cassandra.keyspace` is 1 to {MAX_KEYSPACE_CHARS} ASCII letters, digits or `_`, not {keyspace:?}"
             )));
         }
@@ -91,7 +91,7 @@ impl Address {
         else {
             return self.failed(error);
         };
-        let refused = |what: &str| StoreError::Refused(format!("Cassandra at {} {what}", self.nodes.join(",")));
+        let refused = |what: &str| StoreError::refused(format!("Cassandra at {} {what}", self.nodes.join(",")));
         match &cause {
             ConnectionError::ConnectionSetupRequestError(setup) => match &setup.error {
                 Setup::MissingAuthentication => {

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use spillway_domain::StoreResult;
-use spillway_domain::index::Erasure;
-use spillway_domain::key::PasteKey;
+use spillway_domain::paste::PasteKey;
+use spillway_domain::stores::index::Erasure;
 
 use super::hours::{self, Direction, Walk, hour_of};
 use super::session::Cql;

@@ -1,24 +1,22 @@
 //! The index in Cassandra.
 
 mod address;
+mod collections;
 mod erasures;
 mod hours;
 mod pastes;
 mod schema;
 mod session;
-mod shelves;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use spillway_domain::accounts::UserName;
-use spillway_domain::index::{Erasure, Index, Keep, Listed, Listing, Shelf, Standing};
-use spillway_domain::key::PasteKey;
-use spillway_domain::paste::PasteRow;
-use spillway_domain::{StoreError, StoreResult, settings};
+use spillway_domain::paste::PasteKey;
+use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
+use spillway_domain::{StoreError, StoreResult, UserName, settings};
 
 use self::address::Address;
+use self::collections::Change;
 use self::session::Cql;
-use self::shelves::Change;
 use super::missing;
 
 pub struct CassandraIndex(Cql);
@@ -39,7 +37,7 @@ impl CassandraIndex {
         let keyspace = format!("the Cassandra keyspace {}", address.keyspace);
         match schema::stamped_format(&session, &address).await? {
             Some(schema::FORMAT) => Cql::new(address, session).await.map(Self),
-            Some(_) => Err(StoreError::Refused(format!("{keyspace} is an earlier release's: run `spillway init`"))),
+            Some(_) => Err(StoreError::refused(format!("{keyspace} is an earlier release's: run `spillway init`"))),
             None => Err(missing(keyspace)),
         }
     }
@@ -51,7 +49,7 @@ impl Index for CassandraIndex {
         self.0.bounded(pastes::insert(&self.0, row)).await
     }
 
-    async fn find(&self, key: PasteKey) -> StoreResult<Standing> {
+    async fn find(&self, key: PasteKey) -> StoreResult<PasteState> {
         pastes::find(&self.0, key).await
     }
 
@@ -75,7 +73,7 @@ impl Index for CassandraIndex {
         pastes::last_access(&self.0, key).await
     }
 
-    async fn list(&self, listing: &Listing, after: Option<Listed>, limit: usize) -> StoreResult<Vec<Listed>> {
+    async fn list(&self, listing: &Listing, after: Option<ListEntry>, limit: usize) -> StoreResult<Vec<ListEntry>> {
         self.0.bounded(pastes::list(&self.0, listing, after, limit)).await
     }
 
@@ -91,29 +89,36 @@ impl Index for CassandraIndex {
         erasures::finish(&self.0, erasure).await
     }
 
-    async fn get(&self, shelf: Shelf, name: &str) -> StoreResult<Option<String>> {
-        shelves::get(&self.0, shelf, name).await
+    async fn get(&self, collection: Collection, name: &str) -> StoreResult<Option<String>> {
+        collections::get(&self.0, collection, name).await
     }
 
-    async fn all(&self, shelf: Shelf) -> StoreResult<Vec<(String, String)>> {
-        self.0.bounded(shelves::all(&self.0, shelf)).await
+    async fn all(&self, collection: Collection) -> StoreResult<Vec<(String, String)>> {
+        self.0.bounded(collections::all(&self.0, collection)).await
     }
 
-    async fn swap(&self, shelf: Shelf, name: &str, old: Option<&str>, new: &str, keep: Keep) -> StoreResult<bool> {
-        self.0.bounded(shelves::swap(&self.0, shelf, name, old, Change::Store(new, keep))).await
+    async fn swap(
+        &self,
+        collection: Collection,
+        name: &str,
+        old: Option<&str>,
+        new: &str,
+        ttl: Ttl,
+    ) -> StoreResult<bool> {
+        self.0.bounded(collections::swap(&self.0, collection, name, old, Change::Store(new, ttl))).await
     }
 
-    async fn delete(&self, shelf: Shelf, name: &str, old: &str) -> StoreResult<bool> {
-        self.0.bounded(shelves::swap(&self.0, shelf, name, Some(old), Change::Delete)).await
+    async fn delete(&self, collection: Collection, name: &str, old: &str) -> StoreResult<bool> {
+        self.0.bounded(collections::swap(&self.0, collection, name, Some(old), Change::Delete)).await
     }
 
-    async fn put(&self, shelf: Shelf, name: &str, new: &str, keep: Keep) -> StoreResult<()> {
-        shelves::put(&self.0, shelf, name, new, keep).await
+    async fn put(&self, collection: Collection, name: &str, new: &str, ttl: Ttl) -> StoreResult<()> {
+        collections::put(&self.0, collection, name, new, ttl).await
     }
 
     async fn erase_user(&self, name: &UserName) -> StoreResult<()> {
         pastes::erase_list(&self.0, &Listing::OwnedBy(name.clone())).await?;
-        self.0.bounded(shelves::erase(&self.0, Shelf::Users, name.folded().as_str())).await
+        self.0.bounded(collections::erase(&self.0, Collection::Users, name.folded().as_str())).await
     }
 
     async fn scrub(&self) -> StoreResult<()> {

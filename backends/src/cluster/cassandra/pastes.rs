@@ -3,10 +3,9 @@
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use spillway_domain::StoreResult;
-use spillway_domain::backoff::Backoff;
-use spillway_domain::index::{Listed, Listing, Standing};
-use spillway_domain::key::PasteKey;
-use spillway_domain::paste::{Paste, PasteRow};
+use spillway_domain::paste::{Paste, PasteKey};
+use spillway_domain::runtime::backoff::Backoff;
+use spillway_domain::stores::index::{ListEntry, Listing, PasteRow, PasteState};
 
 use super::hours::{self, Direction, Walk, hour_of};
 use super::session::{Cql, Sight};
@@ -33,11 +32,11 @@ pub async fn insert(cql: &Cql, row: &PasteRow) -> StoreResult<()> {
     try_join_all(listed).await.map(drop)
 }
 
-pub async fn find(cql: &Cql, key: PasteKey) -> StoreResult<Standing> {
+pub async fn find(cql: &Cql, key: PasteKey) -> StoreResult<PasteState> {
     Ok(match tokio::try_join!(removal(cql, Sight::Quorum, key), select(cql, key))? {
-        (Some(_), _) => Standing::Removed,
-        (None, Some(row)) => Standing::Stored(row),
-        (None, None) => Standing::Unknown,
+        (Some(_), _) => PasteState::Removed,
+        (None, Some(row)) => PasteState::Stored(row),
+        (None, None) => PasteState::Unknown,
     })
 }
 
@@ -104,7 +103,7 @@ pub async fn last_access(cql: &Cql, key: PasteKey) -> StoreResult<Option<Timesta
     found.map(|(micros,)| row::parse_time(micros)).transpose()
 }
 
-pub async fn list(cql: &Cql, listing: &Listing, after: Option<Listed>, limit: usize) -> StoreResult<Vec<Listed>> {
+pub async fn list(cql: &Cql, listing: &Listing, after: Option<ListEntry>, limit: usize) -> StoreResult<Vec<ListEntry>> {
     const SELECT: &str =
         "SELECT created_at, key FROM lists WHERE series = ? AND hour = ? AND (created_at, key) < (?, ?) LIMIT ?";
     let (series, after) = (series_of(listing), row::list_cursor(after));

@@ -6,8 +6,7 @@ use std::time::Duration;
 use scylla::client::session::Session;
 use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
 use scylla::statement::Statement;
-use spillway_domain::stores::check_format;
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::{StoreError, StoreResult, check_format};
 
 use super::address::Address;
 use crate::cluster::replicas;
@@ -47,7 +46,7 @@ pub async fn create_or_migrate(
     let replication = replicas(replication, smallest);
     if nodes.len() < replication {
         let cause = format!("`cassandra.replication` is {replication}, but there are only {} nodes", nodes.len());
-        return Err(StoreError::Refused(cause));
+        return Err(StoreError::refused(cause));
     }
     let run = async |cql: &str| {
         let mut statement = Statement::new(cql);

@@ -12,9 +12,9 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, ClientContext, Message, TopicPartitionList};
-use spillway_domain::log::{Offsets, Position, Record};
-use spillway_domain::settings::Mechanism;
-use spillway_domain::{StoreError, StoreResult, settings};
+use spillway_domain::settings::{self, Mechanism};
+use spillway_domain::stores::log::{Offsets, Position, Record};
+use spillway_domain::{StoreError, StoreResult};
 
 use crate::cluster::security::{self, Login};
 use crate::cluster::{check_addresses, missing};
@@ -42,7 +42,7 @@ impl Brokers {
     pub fn new(settings: &settings::Kafka) -> StoreResult<Self> {
         let fits = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
         if settings.prefix.len() > MAX_PREFIX_CHARS || !settings.prefix.chars().all(fits) {
-            return Err(StoreError::Refused(format!(
+            return Err(StoreError::refused(format!(
                 "`kafka.prefix` is at most {MAX_PREFIX_CHARS} ASCII letters, digits or `._-`, not {:?}",
                 settings.prefix
             )));
@@ -120,7 +120,7 @@ impl Brokers {
             Some(Code::UnknownTopic | Code::UnknownTopicOrPartition) => {
                 missing(format!("the Kafka topic {}", self.topic(topic)))
             }
-            _ if is_denial(&error) => StoreError::Refused(format!(
+            _ if is_denial(&error) => StoreError::refused(format!(
                 "Kafka denies this user a request on the topic {} (`docs/connections.md` lists the ACLs): {error}",
                 self.topic(topic)
             )),
@@ -131,7 +131,7 @@ impl Brokers {
     /// Whether a broker has just said no to our login or we to its certificate, which no retry will change.
     pub fn refusal(&self) -> Option<StoreError> {
         let (_, reason) = self.last_refusal.lock().clone().filter(|(when, _)| when.elapsed() < TROUBLE_LASTS)?;
-        Some(StoreError::Refused(format!(
+        Some(StoreError::refused(format!(
             "Kafka at {} refuses the connection: {reason}",
             self.settings.brokers.join(",")
         )))

@@ -1,7 +1,7 @@
 //! What goes with a group's offset: `INCARNATION`, or `INCARNATION@MICROSECONDS` with the time of the last record read.
 
 use jiff::Timestamp;
-use spillway_domain::log::{Checkpoint, Offset};
+use spillway_domain::stores::log::{Checkpoint, Offset};
 
 pub fn write(incarnation: &str, checkpoint: Checkpoint) -> String {
     match checkpoint.last_record_at {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::executor::block_on;
 use rdkafka::admin::{AlterConfig, ConfigSource, ResourceSpecifier};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use spillway_domain::log::Topic;
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreError, StoreResult};
 
 use super::brokers::{Brokers, code_of, millis};
@@ -88,7 +88,7 @@ pub fn update(
     };
     match unmet().map_err(|error| failed(brokers, topic, error))?.join(", ") {
         none if none.is_empty() => Ok(()),
-        configs => Err(StoreError::Refused(format!(
+        configs => Err(StoreError::refused(format!(
             "Kafka refuses {configs} for the topic {name}: have its administrator allow or set that (`docs/connections.md` \
              says why each config is needed)"
         ))),
@@ -157,7 +157,7 @@ fn failed(brokers: &Brokers, topic: &str, error: KafkaError) -> StoreError {
             missing(format!("this user is denied `DescribeConfigs` on the Kafka topic {name}, or it"))
         }
         _ if is_refusal(&error) => {
-            StoreError::Refused(format!("Kafka refuses any change to the configs of {name}: {error}"))
+            StoreError::refused(format!("Kafka refuses any change to the configs of {name}: {error}"))
         }
         _ => brokers.failed(topic, error),
     }

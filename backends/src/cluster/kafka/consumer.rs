@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Batch, Checkpoints, Consumer, Offsets, Polled, Topic};
+use spillway_domain::stores::log::{Batch, Checkpoints, Consumer, Offsets, Polled, Topic};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 

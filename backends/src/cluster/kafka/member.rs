@@ -12,7 +12,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
-use spillway_domain::log::{Batch, Checkpoints, Offset, Offsets, Partition, Topic, offsets_of};
+use spillway_domain::stores::log::{Batch, Checkpoints, Offset, Offsets, Partition, Topic, offsets_of};
 use spillway_domain::{StoreError, StoreResult};
 
 use super::brokers::{Brokers, METADATA_REFRESH, code_of, is_about_connection, millis, to_record};

@@ -18,16 +18,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-
 use spillway_domain::StoreResult;
-use spillway_domain::backoff::Backoff;
 use spillway_domain::install::Install;
-use spillway_domain::key::PasteId;
-use spillway_domain::key_service::SerialMark;
-use spillway_domain::log::{
-    Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, Topic, TopicState, Unappended,
-};
+use spillway_domain::paste::PasteId;
+use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::settings::{self, Settings};
+use spillway_domain::stores::log::{
+    AppendError, Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, SerialMark, Topic,
+    TopicState,
+};
 
 use self::brokers::Brokers;
 use self::consumer::KafkaConsumer;
@@ -124,10 +123,10 @@ impl Log for KafkaLog {
         self.0.checked().await?.appender.append(topic.name(), payload).await
     }
 
-    async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), Unappended> {
+    async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), AppendError> {
         match self.0.checked().await {
             Ok(cluster) => cluster.appender.append_all(topic.name(), payloads).await,
-            Err(error) => Err(Unappended { payloads, in_doubt: false, error }),
+            Err(error) => Err(AppendError { payloads, in_doubt: false, error }),
         }
     }
 

@@ -5,12 +5,12 @@ use std::ffi::{CString, c_int};
 use std::time::Duration;
 use std::{ptr, slice};
 
-use rdkafka::ClientContext;
-use rdkafka::bindings::{self as c, rd_kafka_admin_op_t as Operation};
+use rdkafka::bindings::rd_kafka_admin_op_t as Operation;
 use rdkafka::client::Client;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
-use spillway_domain::log::{Offset, Partition};
+use rdkafka::{ClientContext, bindings as c};
+use spillway_domain::stores::log::{Offset, Partition};
 
 /// How long after its own timeout librdkafka may take to report it.
 const TIMEOUT_SLACK_MILLIS: c_int = 1000;

@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message};
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Partition, Position, Unappended};
+use spillway_domain::stores::log::{AppendError, Partition, Position};
 use spillway_schemas::partition_key;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -75,12 +75,12 @@ impl Appender {
         }
     }
 
-    pub async fn append_all(&self, topic: &str, payloads: Vec<Bytes>) -> Result<(), Unappended> {
+    pub async fn append_all(&self, topic: &str, payloads: Vec<Bytes>) -> Result<(), AppendError> {
         let mut fates = vec![Fate::NotAppended; payloads.len()];
         self.deliver(topic, &payloads, &mut fates).await.map_err(|error| {
             let failed = payloads.into_iter().zip(&fates).filter(|(_, fate)| !matches!(fate, Fate::Appended(_)));
             let payloads = failed.map(|(payload, _)| payload).collect();
-            Unappended { payloads, in_doubt: fates.contains(&Fate::InDoubt), error }
+            AppendError { payloads, in_doubt: fates.contains(&Fate::InDoubt), error }
         })
     }
 

@@ -10,8 +10,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Message, TopicPartitionList};
 use spillway_domain::StoreResult;
-use spillway_domain::backoff::Backoff;
-use spillway_domain::log::{Checkpoints, Offset, Partition, Position, Record, TopicState};
+use spillway_domain::runtime::backoff::Backoff;
+use spillway_domain::stores::log::{Checkpoints, Offset, Partition, Position, Record, TopicState};
 
 use super::brokers::{Brokers, Noting, code_of, is_about_connection, is_denial, millis, to_record};
 use super::crew::Hand;

@@ -4,12 +4,10 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
-use spillway_domain::StoreResult;
-use spillway_domain::index::to_document;
 use spillway_domain::install::{Install, Stamp};
-use spillway_domain::key::PasteId;
-use spillway_domain::key_service::SerialMark;
-use spillway_domain::log::{Position, Record, Topic};
+use spillway_domain::paste::PasteId;
+use spillway_domain::stores::log::{Position, Record, SerialMark, Topic};
+use spillway_domain::{StoreResult, to_json};
 
 use super::Cluster;
 use super::reader::Reader;
@@ -92,7 +90,7 @@ impl StampedTopics {
     }
 
     async fn append(&self, serial: Option<PasteId>) -> StoreResult<()> {
-        let entry = to_document(&Entry { stamp: self.stamp.clone(), serial });
+        let entry = to_json(&Entry { stamp: self.stamp.clone(), serial });
         self.cluster.appender.append(TOPIC, entry.into()).await.map(drop)
     }
 

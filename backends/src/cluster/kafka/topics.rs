@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use futures::executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use spillway_domain::backoff::Backoff;
-use spillway_domain::log::{MAX_RECORD_BYTES, Offset, Offsets, Partition, Topic};
+use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::settings::{self, Settings};
+use spillway_domain::stores::log::{MAX_RECORD_BYTES, Offset, Offsets, Partition, Topic};
 use spillway_domain::{StoreError, StoreResult};
 
 use super::brokers::Noting;
@@ -93,7 +93,7 @@ fn create_if_missing(
         let refused = configs::set_all_but_refused(configs, create).map_err(|error| match error {
             KafkaError::AdminOp(
                 code @ (Code::InvalidReplicationFactor | Code::InvalidPartitions | Code::PolicyViolation),
-            ) => StoreError::Refused(format!(
+            ) => StoreError::refused(format!(
                 "Kafka refused to create the topic {name} (see `kafka.replication` and `kafka.partitions`): {code}"
             )),
             other => reader.brokers.failed(topic, other),

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use spillway_domain::cache::{Cache, NoCache};
 use spillway_domain::install::Install;
+use spillway_domain::stores::cache::{Cache, NoCache};
 use spillway_domain::{StoreResult, settings};
 
 use self::node::{Node, Request, Unanswered};
@@ -80,7 +80,7 @@ impl Cache for Memcached {
         self.write(name, request).await;
     }
 
-    async fn forget(&self, name: &str) {
+    async fn delete(&self, name: &str) {
         self.write(name, Request::Delete).await;
     }
 }

@@ -11,7 +11,7 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::types::{CreateBucketConfiguration, ObjectVersion};
 use aws_sdk_s3::{Client, Config};
 use bytes::Bytes;
-use spillway_domain::blobs::Put;
+use spillway_domain::stores::blobs::Put;
 use spillway_domain::{StoreError, StoreResult, settings};
 
 use super::retry::{Failure, READING, WRITING};
@@ -158,7 +158,7 @@ impl Bucket {
             (_, Some("NoSuchBucket")) => Failure::Lasting(missing(self)),
             // The wrong region, a bad name, the wrong credentials, or a server that lacks what we need.
             (301 | 401 | 403 | 501, _) | (_, Some("InvalidBucketName")) => {
-                Failure::Lasting(StoreError::Refused(format!("{self} refused a request: {answer}")))
+                Failure::Lasting(StoreError::refused(format!("{self} refused a request: {answer}")))
             }
             _ => Failure::Passing(answer),
         }
@@ -179,7 +179,7 @@ fn status<E>(error: &SdkError<E>) -> Option<u16> {
 fn check_endpoint(endpoint: &str) -> StoreResult<()> {
     match endpoint.split_once("://") {
         Some(("http" | "https", rest)) if !rest.is_empty() && !rest.contains('@') => Ok(()),
-        _ => Err(StoreError::Refused("`s3.endpoint` is like https://s3.example.com, with no user or password".into())),
+        _ => Err(StoreError::refused("`s3.endpoint` is like https://s3.example.com, with no user or password")),
     }
 }
 
@@ -195,6 +195,6 @@ async fn with_credentials(settings: &settings::S3) -> StoreResult<Builder> {
             config.set_credentials_provider(chain.load().await.credentials_provider());
             Ok(config)
         }
-        _ => Err(StoreError::Refused("set both of `s3.access_key_id` and `s3.secret_access_key`, or neither".into())),
+        _ => Err(StoreError::refused("set both of `s3.access_key_id` and `s3.secret_access_key`, or neither")),
     }
 }

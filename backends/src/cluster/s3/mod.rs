@@ -8,11 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use spillway_domain::blobs::{Blobs, Put};
-use spillway_domain::index::to_document;
 use spillway_domain::install::{Install, Stamp};
-use spillway_domain::key::{PasteId, PasteKey};
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::paste::{PasteId, PasteKey};
+use spillway_domain::stores::blobs::{Blobs, Put};
+use spillway_domain::{StoreError, StoreResult, to_json};
 
 pub use self::bucket::Bucket;
 use super::{in_use, missing};
@@ -48,7 +47,7 @@ impl S3Blobs {
     pub async fn create_buckets(&self, lake_bucket: &str) -> StoreResult<()> {
         self.bucket.create().await?;
         if self.bucket.get(Stamp::FILE).await?.is_none() {
-            self.bucket.put_if_absent(Stamp::FILE, to_document(&self.stamp).into()).await?;
+            self.bucket.put_if_absent(Stamp::FILE, to_json(&self.stamp).into()).await?;
         }
         self.check_before_writing().await?;
         if self.check_versioning().await? {
@@ -85,7 +84,7 @@ impl S3Blobs {
             return Ok(());
         }
         if self.bucket.put_if_absent(Stamp::FILE, self.read_stamp().await?).await? == Put::Stored {
-            return Err(StoreError::Refused(format!(
+            return Err(StoreError::refused(format!(
                 "the server of {} ignores conditional writes (`If-None-Match: *`), so a late write could undo an \
                  erasure: use one that honours them",
                 self.bucket

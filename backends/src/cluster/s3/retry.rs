@@ -4,8 +4,9 @@
 
 use std::time::Duration;
 
-use spillway_domain::backoff::Backoff;
-use spillway_domain::{StoreError, StoreResult, incidents};
+use spillway_domain::runtime::backoff::Backoff;
+use spillway_domain::runtime::incidents;
+use spillway_domain::{StoreError, StoreResult};
 use tokio::time::{Instant, timeout_at};
 
 pub struct Patience {

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use aws_sdk_s3::types::ObjectVersion;
 use serde::{Deserialize, Serialize};
-use spillway_domain::index::to_document;
-use spillway_domain::stores::check_format;
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::{StoreError, StoreResult, check_format, to_json};
 
 use super::{Bucket, PREFIX};
 
@@ -40,7 +38,7 @@ pub async fn delete_erased(bucket: &Bucket, object: &str) -> StoreResult<()> {
 
 /// Takes the pass a turn further.
 pub async fn delete_erased_earlier(bucket: &Bucket) -> StoreResult<()> {
-    let damaged = |error| StoreError::Refused(format!("{bucket} has an unreadable {PROGRESS_FILE}: {error}"));
+    let damaged = |error| StoreError::refused(format!("{bucket} has an unreadable {PROGRESS_FILE}: {error}"));
     let saved = bucket.get(PROGRESS_FILE).await?.map(|text| serde_json::from_slice(&text)).transpose();
     let mut progress: Progress = saved.map_err(damaged)?.unwrap_or_default();
     check_format(PROGRESS_FILE, progress.format, FORMAT)?;
@@ -65,7 +63,7 @@ pub async fn delete_erased_earlier(bucket: &Bucket) -> StoreResult<()> {
     }
     // A key is a link, if an earlier release made it.
     progress.after.take_if(|_| progress.is_done);
-    bucket.put(PROGRESS_FILE, to_document(&progress).into()).await.map(drop)
+    bucket.put(PROGRESS_FILE, to_json(&progress).into()).await.map(drop)
 }
 
 fn is_empty(version: &ObjectVersion) -> bool {
@@ -74,7 +72,7 @@ fn is_empty(version: &ObjectVersion) -> bool {
 
 fn explain(error: StoreError) -> StoreError {
     match error {
-        StoreError::Refused(cause) => StoreError::Refused(format!(
+        StoreError::Refused(cause) => StoreError::refused(format!(
             "{cause}. It has versioning, so erasing a paste needs `s3:ListBucketVersions` and `s3:DeleteObjectVersion`, \
              and no object lock"
         )),

@@ -7,7 +7,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use spillway_domain::backoff::Backoff;
+use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::{StoreError, StoreResult};
 
 use crate::embedded::files::{in_folder, unavailable};
@@ -36,7 +36,7 @@ impl Hold {
                 Err(TryLockError::Error(error)) => return Err(unavailable(&self.0, error)),
             }
         }
-        Err(StoreError::Refused("another backup of this data folder is running".into()))
+        Err(StoreError::refused("another backup of this data folder is running"))
     }
 
     pub async fn check_free(&self) -> StoreResult<()> {

@@ -15,12 +15,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use spillway_domain::install::Stamp;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreError, StoreResult};
 
 use self::hold::Hold;
 use super::files::{create_private_folder, in_folder, sync_parent, unavailable};
-
 use super::sqlite::{Replica, while_unwritten};
 use super::{BLOBS, INDEX, LAKE, LOG, STAMPED, blobs, index, log};
 
@@ -54,7 +53,7 @@ struct Folders {
 
 impl Folders {
     fn new(source: &Path, target: &Path) -> StoreResult<Self> {
-        let refused = |cause: &str| StoreError::Refused(format!("cannot back up into {}: {cause}", target.display()));
+        let refused = |cause: &str| StoreError::refused(format!("cannot back up into {}: {cause}", target.display()));
         match fs::read_dir(target).map(|mut entries| entries.next()) {
             Ok(Some(_)) => return Err(refused("it is not empty")),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(refused(&error.to_string())),

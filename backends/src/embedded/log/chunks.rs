@@ -6,7 +6,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Error, OptionalExtension, Result};
-use spillway_domain::log::{Offset, Position, Record};
+use spillway_domain::stores::log::{Offset, Position, Record};
 
 use super::PARTITION;
 use crate::record::Allowance;

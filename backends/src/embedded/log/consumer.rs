@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use spillway_domain::StoreResult;
-use spillway_domain::log::{Batch, Checkpoints, Consumer, Offset, Offsets, Polled, Topic};
+use spillway_domain::stores::log::{Batch, Checkpoints, Consumer, Offset, Offsets, Polled, Topic};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spillway_domain::key::PasteId;
-use spillway_domain::key_service::SerialMark;
+use spillway_domain::paste::PasteId;
+use spillway_domain::stores::log::SerialMark;
 use spillway_domain::{StoreResult, time};
 
 use crate::embedded::files::{Staging, in_folder, read_if_present};

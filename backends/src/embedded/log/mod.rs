@@ -12,14 +12,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-
 use rusqlite::OptionalExtension;
 use rustix::fs::statvfs;
 use spillway_domain::StoreResult;
-use spillway_domain::key::PasteId;
-use spillway_domain::key_service::SerialMark;
-use spillway_domain::log::{
-    Checkpoint, Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, Topic, TopicState, Unappended,
+use spillway_domain::paste::PasteId;
+use spillway_domain::stores::log::{
+    AppendError, Checkpoint, Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, SerialMark,
+    Topic, TopicState,
 };
 use tokio::sync::watch;
 
@@ -80,7 +79,7 @@ pub fn layout(topic: Topic) -> Layout {
         schema: include_str!("topic.sql"),
         migrations: &[],
         wipes: topic == Topic::Pastes,
-        gives_way: topic == Topic::Logs,
+        is_background: topic == Topic::Logs,
     }
 }
 
@@ -129,13 +128,13 @@ impl Log for SqliteLog {
         Ok(Position { partition: PARTITION, offset })
     }
 
-    async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), Unappended> {
+    async fn append_all(&self, topic: Topic, payloads: Vec<Bytes>) -> Result<(), AppendError> {
         if payloads.is_empty() {
             return Ok(());
         }
         let payloads = Arc::new(payloads);
         let appended = self.file(topic).append(payloads.clone()).await;
-        appended.map(drop).map_err(|WriteError { error, in_doubt }| Unappended {
+        appended.map(drop).map_err(|WriteError { error, in_doubt }| AppendError {
             payloads: Arc::unwrap_or_clone(payloads),
             in_doubt,
             error,

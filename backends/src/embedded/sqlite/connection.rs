@@ -5,8 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
-use spillway_domain::StoreResult;
-use spillway_domain::stores::check_format;
+use spillway_domain::{StoreResult, check_format};
 
 use crate::embedded::files::unavailable;
 
@@ -35,7 +34,7 @@ pub struct Layout {
     /// Whether deleted rows are overwritten, which doubles their cost.
     pub wipes: bool,
     /// Its writes get the CPU after those of uploads.
-    pub gives_way: bool,
+    pub is_background: bool,
 }
 
 impl Layout {

@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use spillway_domain::backoff::Backoff;
-use spillway_domain::{StoreResult, priority};
+use spillway_domain::StoreResult;
+use spillway_domain::runtime::backoff::Backoff;
+use spillway_domain::runtime::priority;
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 
@@ -62,7 +63,7 @@ impl Database {
         Ok(Self {
             readers: ReaderPool::new(readers),
             background_readers: ReaderPool::new(Vec::new()),
-            writer: Writer::start(writer, path.clone(), layout.gives_way)?,
+            writer: Writer::start(writer, path.clone(), layout.is_background)?,
             path,
         })
     }
@@ -97,7 +98,7 @@ impl Database {
         &self,
         query: Q,
     ) -> StoreResult<impl FnOnce() -> rusqlite::Result<T> + use<T, Q>> {
-        let pool = if priority::gives_way() { &self.background_readers } else { &self.readers };
+        let pool = if priority::is_background() { &self.background_readers } else { &self.readers };
         let Ok(Ok(permit)) = tokio::time::timeout(READER_WAIT, pool.permits.clone().acquire_owned()).await else {
             return Err(unavailable(&self.path, "too many reads are waiting"));
         };
@@ -180,7 +181,7 @@ mod tests {
     #[tokio::test(flavor = "multi_thread")]
     async fn a_request_waits_for_no_reader_that_a_worker_holds() {
         let folder = tempfile::tempdir().unwrap();
-        let layout = Layout { schema: "CREATE TABLE t (n)", migrations: &[], wipes: false, gives_way: false };
+        let layout = Layout { schema: "CREATE TABLE t (n)", migrations: &[], wipes: false, is_background: false };
         let database = Database::open(folder.path().join("test.db"), layout).await.unwrap();
         let (gate, begun) = (Arc::new(RwLock::new(())), Arc::new(Semaphore::new(0)));
         let closed = gate.write().await;

@@ -7,7 +7,8 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior, ffi};
-use spillway_domain::{StoreError, StoreResult, priority};
+use spillway_domain::runtime::priority;
+use spillway_domain::{StoreError, StoreResult};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
@@ -61,12 +62,12 @@ impl<T> Reply<T> {
 }
 
 impl Writer {
-    pub fn start(db: Connection, path: PathBuf, gives_way: bool) -> StoreResult<Self> {
+    pub fn start(db: Connection, path: PathBuf, is_background: bool) -> StoreResult<Self> {
         let (queue, messages) = mpsc::channel();
         let file = path.clone();
         let thread = thread::Builder::new().name("sqlite-writer".into()).spawn(move || {
-            if gives_way {
-                priority::give_way();
+            if is_background {
+                priority::lower_priority();
             }
             serve(db, &file, &messages);
         });

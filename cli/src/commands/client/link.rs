@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use spillway_domain::link_key::LinkKey;
+use spillway_domain::paste::LinkKey;
 use url::Url;
 
 /// The routes under which a paste has other URLs than its link.

@@ -8,9 +8,8 @@ use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValu
 use reqwest::redirect::Policy;
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::{Value, json};
-use spillway_domain::lakeside::analyst::Format;
-use spillway_domain::link_key::LinkKey;
-use spillway_domain::paste::MAX_PASTE_BYTES;
+use spillway_domain::paste::{LinkKey, MAX_PASTE_BYTES};
+use spillway_domain::services::sql::Format;
 use url::{Url, form_urlencoded};
 
 use super::link::Base;

@@ -12,8 +12,8 @@ use anyhow::{Context, bail};
 use etcetera::BaseStrategy;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spillway_domain::link_key::LinkKey;
-use spillway_domain::stores::check_format;
+use spillway_domain::check_format;
+use spillway_domain::paste::LinkKey;
 
 use super::link::Base;
 

@@ -28,7 +28,7 @@ pub enum Snapshot {
 }
 
 #[derive(Serialize)]
-struct Listed {
+struct ListEntry {
     name: SnapshotName,
     created_at: Timestamp,
     rows: u64,
@@ -58,7 +58,7 @@ impl Snapshot {
 async fn list(pipeline: &Pipeline, json: bool) -> anyhow::Result<()> {
     let mut snapshots = Vec::new();
     for manifest in pipeline.lake.snapshots().await? {
-        snapshots.push(Listed {
+        snapshots.push(ListEntry {
             rows: manifest.files().map(|file| file.rows).sum(),
             bytes: manifest.files().map(|file| file.bytes).sum(),
             location: pipeline.lake.snapshot_location(&manifest.name).await?,
@@ -69,7 +69,7 @@ async fn list(pipeline: &Pipeline, json: bool) -> anyhow::Result<()> {
     if json {
         return Ok(writeln!(stdout(), "{}", serde_json::to_string_pretty(&snapshots)?)?);
     }
-    let row = |Listed { name, created_at, rows, bytes, location }| {
+    let row = |ListEntry { name, created_at, rows, bytes, location }| {
         [name.to_string(), format!("{created_at:.0}"), rows.to_string(), ByteSize(bytes).to_string(), location]
     };
     Ok(print_columns(["NAME", "CREATED", "ROWS", "SIZE", "LOCATION"], snapshots.into_iter().map(row).collect())?)

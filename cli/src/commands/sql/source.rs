@@ -6,7 +6,8 @@ use anyhow::Context;
 use jiff::Timestamp;
 use spillway_analytics::Lake;
 use spillway_analytics::sql::{Results, Scope, check_as_of, read_arrow};
-use spillway_domain::lakeside::analyst::{Query, QueryError, TableAccess};
+use spillway_domain::accounts::TableAccess;
+use spillway_domain::services::sql::{Query, QueryError};
 use spillway_domain::settings::Settings;
 
 use crate::commands::client::{Base, Server};

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::time::Duration;
 
-use spillway_domain::index::Standing;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::index::PasteState;
+use spillway_domain::stores::log::Topic;
 use tokio::time::sleep;
 
 use crate::support::{Client, Site, Uploaded, until};
@@ -120,7 +120,7 @@ async fn a_restored_folder_reissues_no_key_that_was_made_after_its_backup() {
     restored.start(["api"]).await.upload("someone else's").await;
     assert_eq!(
         restored.stores().await.index.find(restored.stored_key(&lost.key).await).await.unwrap(),
-        Standing::Unknown
+        PasteState::Unknown
     );
 }
 

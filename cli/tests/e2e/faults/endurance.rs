@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rand::prelude::*;
 use serde_json::Value;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 use tokio::time::sleep;
 
 use super::harness::Trial;

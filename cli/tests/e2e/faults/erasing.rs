@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use spillway_domain::log::{Polled, Topic};
 use spillway_domain::paste::MAX_PASTE_BYTES;
+use spillway_domain::stores::log::{Polled, Topic};
 
 use crate::support::{Client, Contents, Site, Uploaded, until};
 

@@ -1,7 +1,7 @@
 //! Crashes and stalls at exact steps, and the fence taken out. Only a debug build has failpoints.
 
 use rand::prelude::*;
-use spillway_domain::failpoint::{self, Failpoint};
+use spillway_domain::runtime::failpoint::{self, Failpoint};
 
 use super::erasing::Secret;
 use super::harness::{Finding, Trial};

@@ -4,7 +4,7 @@ use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
 use rdkafka::client::DefaultClientContext;
 use serde_json::json;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use crate::support::{Client, Conduct, S3Proxy, Site, Stack, eventually, until};
 

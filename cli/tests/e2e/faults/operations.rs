@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rand::prelude::*;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 use tokio::time::sleep;
 

@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use super::rows;
 use crate::support::{Client, Reply, Site, free_address, until};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use futures::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde_json::{Value, json};
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use super::{apply, post_logs, start_with_producer};
 use crate::support::{Client, Process, Site, bucket, lock_database, until};
@@ -198,7 +198,7 @@ async fn rows_that_the_log_no_longer_holds_are_given_up_only_on_request_and_with
 #[cfg(debug_assertions)]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_repair_that_is_killed_leaves_no_short_answer_and_the_next_one_finishes() {
-    use spillway_domain::failpoint::{Failpoint, VARIABLE};
+    use spillway_domain::runtime::failpoint::{Failpoint, VARIABLE};
 
     let (site, _) = filled(Site::embedded()).await;
     Harm::Truncated.to(commits(&site, "logs").iter().nth_back(1).unwrap());

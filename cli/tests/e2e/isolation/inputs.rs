@@ -1,7 +1,7 @@
 //! Work whose cost must not grow faster than its input.
 
 use bytes::Bytes;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use crate::support::{Site, lock_database};
 

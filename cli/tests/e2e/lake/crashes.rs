@@ -1,7 +1,7 @@
 //! Upkeep and snapshots that are cut off at their worst moments.
 
 use serde_json::json;
-use spillway_domain::failpoint::{self, Failpoint};
+use spillway_domain::runtime::failpoint::{self, Failpoint};
 
 use super::{run_for_json, visit};
 use crate::support::Site;

@@ -1,7 +1,7 @@
 //! Midnights, and a clock that jumps ahead and comes back.
 
 use serde_json::{Value, json};
-use spillway_domain::index::Shelf;
+use spillway_domain::stores::index::Collection;
 
 use super::{apply_copy, have_objects, post_visits, producer};
 use crate::support::{Site, until};
@@ -35,7 +35,7 @@ async fn dates_leases_and_daily_snapshots_come_back_with_the_clock() {
     post_with_clock(&site, "+0").await;
     site.run(["maintain"]).await;
     assert_eq!(site.count("events WHERE received_at <= now()").await, 10);
-    assert_eq!(index.get(Shelf::System, "lease/upkeep").await.unwrap(), None);
+    assert_eq!(index.get(Collection::System, "lease/upkeep").await.unwrap(), None);
 
     // The day's snapshot was made too early, and is made again once the day is over.
     site.command(["maintain"]).with_clock("+2d").succeeds().await;

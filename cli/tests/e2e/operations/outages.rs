@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 use serde_json::json;
-use spillway_domain::index::Shelf;
+use spillway_domain::stores::index::Collection;
 
 use crate::support::{Site, lock_database, until};
 
@@ -30,7 +30,7 @@ async fn events_outlast_an_outage_far_longer_than_their_buffer_and_a_restart_dur
 #[cfg(debug_assertions)]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_delete_has_one_event_if_it_took_effect_wherever_its_node_crashes() {
-    use spillway_domain::failpoint::{Failpoint, VARIABLE};
+    use spillway_domain::runtime::failpoint::{Failpoint, VARIABLE};
 
     let site = Site::embedded();
     let mut pastes = Vec::new();
@@ -52,7 +52,7 @@ async fn a_delete_has_one_event_if_it_took_effect_wherever_its_node_crashes() {
 async fn upkeep_stops_when_its_lease_lapses_although_the_index_never_says_so() {
     let site = Site::empty().await;
     let (worker, index) = (site.start(["worker", "--only", "upkeep"]).await, site.stores().await.index);
-    let lease = async || index.get(Shelf::System, "lease/upkeep").await.unwrap();
+    let lease = async || index.get(Collection::System, "lease/upkeep").await.unwrap();
     until("it has the lease", async || lease().await.is_some()).await;
     let _cut_off = lock_database(&site, "index/index.db");
     worker.logs("`lease/upkeep` lapsed").await;

@@ -17,7 +17,7 @@ async fn a_table_is_whole_right_after_a_replay_and_after_one_that_is_killed(site
 
     #[cfg(debug_assertions)]
     {
-        use spillway_domain::failpoint::{Failpoint, VARIABLE};
+        use spillway_domain::runtime::failpoint::{Failpoint, VARIABLE};
         let plan = format!("{}=crash", Failpoint::ReplayFilesWritten.name());
         assert_eq!(site.command(["flow", "replay", "events"]).env(VARIABLE, plan).finish().await.status.code(), None);
         assert_eq!(counts().await, json!([{ "n": 100, "ids": 100 }]));
@@ -28,7 +28,7 @@ async fn a_table_is_whole_right_after_a_replay_and_after_one_that_is_killed(site
 #[cfg(debug_assertions)]
 #[tokio::test(flavor = "multi_thread")]
 async fn rows_land_and_are_compacted_while_a_replay_stalls() {
-    use spillway_domain::failpoint::{Failpoint, VARIABLE};
+    use spillway_domain::runtime::failpoint::{Failpoint, VARIABLE};
 
     use crate::support::until;
 

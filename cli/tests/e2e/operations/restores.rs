@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::json;
-use spillway_domain::index::Standing;
+use spillway_domain::stores::index::PasteState;
 
 use super::{have_objects, post_visits, producer};
 use crate::support::{SavedIndex, SavedLog, Site, Stack, cassandra, until};
@@ -76,7 +76,7 @@ async fn after_the_index_is_put_back_what_was_removed_and_erased_stays_removed(s
     site.run(["maintain"]).await;
     let node = site.with("memcached.nodes", "").start(["api"]).await;
     let index = site.stores().await.index;
-    assert_eq!(index.find(site.stored_key(&deleted.key).await).await.unwrap(), Standing::Removed);
+    assert_eq!(index.find(site.stored_key(&deleted.key).await).await.unwrap(), PasteState::Removed);
     for (paste, status) in [(deleted, 404), (burned, 404), (kept, 200), (unread, 200)] {
         node.get(&format!("/raw/{}", paste.key)).await.expect(status);
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use super::{apply_copy, post_visits, producer};
 use crate::support::{Site, until};

@@ -3,7 +3,7 @@
 mod slow_link;
 
 use serde_json::json;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use self::slow_link::SlowLink;
 use crate::support::Site;

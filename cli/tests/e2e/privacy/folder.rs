@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use reqwest::Method;
-use spillway_domain::index::Shelf;
+use spillway_domain::stores::index::Collection;
 
 use crate::support::{Contents, Reply, Site, until};
 
@@ -27,7 +27,7 @@ async fn a_backup_holds_no_salt() {
     let node = site.start(["api"]).await;
     node.read(&node.upload("text").await.key).await;
     node.stop().await;
-    let (_, salt) = site.stores().await.index.all(Shelf::Salts).await.unwrap().pop().unwrap();
+    let (_, salt) = site.stores().await.index.all(Collection::Salts).await.unwrap().pop().unwrap();
     site.run(["backup", "copy"]).await;
     assert_eq!(Contents::of(&site.with("data_dir", site.path("copy"))).await.holding(&salt), [""; 0]);
 }

@@ -1,7 +1,7 @@
 //! `user erase` and `forget`, judged by every byte that the stores hold.
 
 use serde_json::{Value, json};
-use spillway_domain::failpoint::{self, Failpoint};
+use spillway_domain::runtime::failpoint::{self, Failpoint};
 
 use crate::support::{Client, Contents, Site, until};
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use reqwest::Method;
 use serde_json::json;
-use spillway_domain::index::Shelf;
+use spillway_domain::stores::index::Collection;
 
 use crate::support::{Contents, Reply, Site, Stack, Uploaded, cassandra, repository};
 
@@ -53,7 +53,7 @@ async fn a_released_cluster_opens_whole() {
     for (table, retry) in tables.rows::<(&str, &str)>().unwrap().map(Result::unwrap) {
         assert_eq!(retry, if table == "hours" { "ALWAYS" } else { "100ms" }, "{table}");
     }
-    assert_eq!(site.stores().await.index.get(Shelf::Salts, "day").await.unwrap().unwrap(), "[1]");
+    assert_eq!(site.stores().await.index.get(Collection::Salts, "day").await.unwrap().unwrap(), "[1]");
     assert_whole(&site, &facts).await;
 }
 

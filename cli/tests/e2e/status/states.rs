@@ -1,5 +1,5 @@
 use serde_json::json;
-use spillway_domain::log::{Topic, flow_group};
+use spillway_domain::stores::log::{Topic, flow_group};
 
 use crate::support::{Site, until};
 

@@ -9,8 +9,8 @@ use futures::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{ObjectStore, ObjectStoreExt};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
-use spillway_domain::log::{Position, Topic};
 use spillway_domain::settings::{Cassandra, S3};
+use spillway_domain::stores::log::{Position, Topic};
 
 use super::Site;
 use super::restore::{cassandra, rows_as_json};

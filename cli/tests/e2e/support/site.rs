@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use figment::Figment;
-use figment::providers::{Format, Serialized, Toml};
+use figment::providers::Serialized;
 use serde_json::Value;
 use spillway_domain::Stores;
-use spillway_domain::key::PasteKey;
-use spillway_domain::link_key::LinkCipher;
+use spillway_domain::paste::{LinkCipher, PasteKey};
 use spillway_domain::settings::{Profile, Settings};
 use tempfile::TempDir;
 
@@ -70,7 +69,8 @@ impl Site {
 
     pub fn with_usual_names(stack: &Stack) -> Self {
         let site = Self::embedded();
-        Self { settings: site.settings.merge(Toml::file_exact(stack.settings_file())), ..site }
+        let file: toml::Table = std::fs::read_to_string(stack.settings_file()).unwrap().parse().unwrap();
+        Self { settings: site.settings.merge(Serialized::defaults(file)), ..site }
     }
 
     /// The same install with one setting changed, for the commands that are run through the result.

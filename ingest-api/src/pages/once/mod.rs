@@ -11,8 +11,10 @@ use actix_web::web::{Data, Payload};
 use actix_web::{Handler, HttpRequest, HttpResponse};
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
-use spillway_domain::backoff::Backoff;
-use spillway_domain::index::{Shelf, to_document};
+use spillway_domain::runtime::backoff::Backoff;
+use spillway_domain::stores::documents::{Documents, Revision};
+use spillway_domain::stores::index::Collection;
+use spillway_domain::to_json;
 use tokio::time::Instant;
 
 use self::sealed::Reply;
@@ -24,6 +26,7 @@ use crate::node::Node;
 use crate::problem::Problem;
 use crate::write::form::Form;
 
+const CLAIMS: Documents<Claim> = Documents::new(Collection::Claims, "form/");
 const FIELD: &str = "once";
 /// If the first request's node dies, the form can be sent again after this.
 const CLAIMED_FOR: Duration = Duration::from_secs(45);
@@ -87,11 +90,11 @@ impl Once {
         node.limits.admit(Action::Form, &request, None)?;
 
         let secret = self.secret(&node, &request, &token, &form);
-        let (index, name) = (&node.stores.index, format!("form/{}", blake3::hash(&secret)));
-        let ours = to_document(&Claim::Acting(rand::random()));
+        let (index, claim) = (&*node.stores.index, CLAIMS.named(blake3::hash(&secret)));
+        let ours = Revision::of(Claim::Acting(rand::random()));
         let (deadline, mut backoff) = (Instant::now() + WAIT_FOR_FIRST, Backoff::for_races());
-        while !index.swap(Shelf::Claims, &name, None, &ours, Some(CLAIMED_FOR)).await? {
-            if let Some(Claim::Answered(sealed)) = index.read(Shelf::Claims, &name).await? {
+        while !claim.swap(index, None, &ours.value, Some(CLAIMED_FOR)).await? {
+            if let Some(Claim::Answered(sealed)) = claim.get(index).await? {
                 return Reply::unseal(&sealed, &secret).map(HttpResponse::from);
             }
             if Instant::now() > deadline {
@@ -105,11 +108,11 @@ impl Once {
         let (outcome, settled) = match act.call((node.clone(), request, form)).await {
             Ok(response) if response.status().is_success() || response.status().is_redirection() => {
                 let reply = Reply::of(response).await?;
-                let answered = to_document(&Claim::Answered(reply.seal(&secret)));
-                (Ok(reply.into()), index.swap(Shelf::Claims, &name, Some(&ours), &answered, Some(self.kept_for)).await)
+                let answered = Claim::Answered(reply.seal(&secret));
+                (Ok(reply.into()), claim.swap(index, Some(&ours), &answered, Some(self.kept_for)).await)
             }
             // It may be sent again.
-            refusal => (refusal, index.delete(Shelf::Claims, &name, &ours).await),
+            refusal => (refusal, claim.delete(index, &ours).await),
         };
         if let Err(error) = settled {
             tracing::warn!("a form's reply is not kept for a repeat: {error}");
@@ -121,9 +124,9 @@ impl Once {
     fn secret(self, node: &Node, request: &HttpRequest, token: &[u8], form: &Form) -> [u8; 32] {
         let login = node.callers.cookie.token(request).filter(|_| self.same_login);
         let mut hasher = blake3::Hasher::new_keyed(&node.stores.install.derive_key("spillway form v1"));
-        hasher.update(to_document(&(token, login, request.uri().to_string())).as_bytes());
+        hasher.update(to_json(&(token, login, request.uri().to_string())).as_bytes());
         for part in &form.parts {
-            hasher.update(to_document(&(&part.name, &part.file_name, part.content.len())).as_bytes());
+            hasher.update(to_json(&(&part.name, &part.file_name, part.content.len())).as_bytes());
             hasher.update(&part.content);
         }
         hasher.finalize().into()

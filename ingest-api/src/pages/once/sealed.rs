@@ -5,7 +5,7 @@ use actix_web::http::StatusCode;
 use actix_web::{HttpResponse, body};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use spillway_domain::index::to_document;
+use spillway_domain::to_json;
 
 use crate::problem::Problem;
 
@@ -33,7 +33,7 @@ impl Reply {
     }
 
     pub fn seal(&self, secret: &[u8; 32]) -> String {
-        let (nonce, mut text) = (rand::random::<[u8; NONCE_BYTES]>(), to_document(self).into_bytes());
+        let (nonce, mut text) = (rand::random::<[u8; NONCE_BYTES]>(), to_json(self).into_bytes());
         apply_keystream(secret, &nonce, &mut text);
         BASE64_STANDARD.encode([&nonce[..], &text].concat())
     }

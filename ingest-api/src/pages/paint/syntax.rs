@@ -109,7 +109,7 @@ impl Highlighter {
             const ENTRY_BYTES: usize = 256;
             (ENTRY_BYTES + size_of_val(&highlights.runs[..])).try_into().unwrap_or(u32::MAX)
         };
-        Self { known: Cache::builder().max_capacity(CACHE_BYTES).weigher(weigh).expire_after(Keep).build() }
+        Self { known: Cache::builder().max_capacity(CACHE_BYTES).weigher(weigh).expire_after(Ttl).build() }
     }
 
     pub fn recall(&self, text: &[u8], hint: &str) -> Option<Arc<Highlights>> {
@@ -128,9 +128,9 @@ impl Highlighter {
     }
 }
 
-struct Keep;
+struct Ttl;
 
-impl Expiry<blake3::Hash, Arc<Highlights>> for Keep {
+impl Expiry<blake3::Hash, Arc<Highlights>> for Ttl {
     fn expire_after_create(&self, _: &blake3::Hash, highlights: &Arc<Highlights>, _: Instant) -> Option<Duration> {
         Some(if highlights.is_unfinished { KEEP_UNFINISHED } else { KEEP_FINISHED })
     }

@@ -9,8 +9,7 @@ use actix_web::http::header::REFRESH;
 use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use maud::html;
-use spillway_domain::link_key::LinkKey;
-use spillway_domain::paste::Paste;
+use spillway_domain::paste::{LinkKey, Paste};
 use spillway_domain::time;
 
 use super::{delete, view};

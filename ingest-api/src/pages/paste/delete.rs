@@ -26,7 +26,7 @@ const LONGEST_KEEP: Duration = Duration::days(365);
 /// Its path is the paste's, so the browser sends it nowhere else.
 pub fn keepsake(frame: &Frame<'_>, receipt: &Receipt) -> Cookie<'static> {
     let left = receipt.expires_at.map(|expiry| Duration::seconds(expiry.duration_since(time::now()).as_secs() + 1));
-    Cookie::build(COOKIE, frame.node.stores.install.delete_token(receipt.key))
+    Cookie::build(COOKIE, receipt.key.delete_token(&frame.node.stores.install))
         .path(frame.to(format_args!("/{}", receipt.key)))
         .max_age(left.map_or(LONGEST_KEEP, |left| left.min(LONGEST_KEEP)))
         .secure(frame.node.links.is_https())
@@ -37,7 +37,7 @@ pub fn keepsake(frame: &Frame<'_>, receipt: &Receipt) -> Cookie<'static> {
 
 pub fn is_author(frame: &Frame<'_>, paste: &Paste) -> bool {
     let is_owner = frame.viewer.as_ref().is_some_and(|viewer| paste.owner.as_ref() == Some(&viewer.name));
-    is_owner || kept_token(frame).is_some_and(|token| frame.node.stores.install.is_delete_token(paste.link, &token))
+    is_owner || kept_token(frame).is_some_and(|token| paste.link.has_delete_token(&frame.node.stores.install, &token))
 }
 
 fn kept_token(frame: &Frame<'_>) -> Option<String> {

@@ -3,7 +3,7 @@
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use maud::html;
-use spillway_domain::link_key::LinkKey;
+use spillway_domain::paste::LinkKey;
 
 use crate::abuse::{self, MAX_REASON_CHARS};
 use crate::node::Node;

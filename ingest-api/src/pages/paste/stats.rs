@@ -4,7 +4,7 @@ use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use jiff::Timestamp;
 use maud::html;
-use spillway_domain::lakeside::statistics::{Counts, HourStats};
+use spillway_domain::services::statistics::{Counts, HourStats};
 use spillway_domain::time;
 
 use super::title;

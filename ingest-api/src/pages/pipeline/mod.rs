@@ -11,8 +11,8 @@ use actix_web::{HttpRequest, HttpResponse};
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use spillway_domain::accounts::Role;
-use spillway_domain::lakeside::console::{HotPaste, Rejected, Status, StoreState};
-use spillway_domain::log::Topic;
+use spillway_domain::services::pipeline::{HotPaste, Rejected, Status, StoreState};
+use spillway_domain::stores::log::Topic;
 
 pub use self::watch::Watch;
 use self::watch::{History, KEPT_FOR, Reading};
@@ -32,7 +32,7 @@ pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
 
 pub async fn steer(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
     let frame = Frame::open_for(Role::Admin, &node, &request).await?;
-    let (console, flow) = (&node.lakeside.console, request.match_info().query("flow"));
+    let (console, flow) = (&node.services.pipeline, request.match_info().query("flow"));
     let outcome = match request.match_info().query("order") {
         "pause" => console.pause(flow).await,
         "resume" => console.resume(flow).await,
@@ -52,7 +52,7 @@ pub async fn steer(node: Data<Node>, request: HttpRequest, payload: Payload) -> 
 }
 
 async fn page(frame: &Frame<'_>, refusal: Option<&Problem>) -> Result<HttpResponse, Problem> {
-    let history = frame.node.pages.watch.look(&*frame.node.lakeside.console).await?;
+    let history = frame.node.pages.watch.look(&*frame.node.services.pipeline).await?;
     let status = history.status();
     let content = html! {
         (complaint(refusal))

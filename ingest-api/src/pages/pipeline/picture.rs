@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
 use maud::{Markup, html};
-use spillway_domain::lakeside::console::{ConsumerStatus, TopicStatus};
+use spillway_domain::services::pipeline::{ConsumerState, ConsumerStatus, TopicStatus};
 
 use super::watch::History;
 use crate::pages::frame::Frame;
@@ -45,10 +45,10 @@ fn source(topic: &TopicStatus, arriving: Option<f64>) -> Markup {
 }
 
 fn branch(frame: &Frame<'_>, consumer: &ConsumerStatus, arriving: Option<f64>, storing: Option<f64>) -> Markup {
-    let is_working = consumer.state == "running" && consumer.workers > 0;
+    let is_working = consumer.state == ConsumerState::Running && consumer.workers > 0;
     let is_busy = is_working && [arriving, storing].into_iter().flatten().any(|rate| rate > 0.0);
     html! {
-        li id={ "consumer-" (consumer.name) } class={ "branch " (consumer.state) } {
+        li id={ "consumer-" (consumer.name) } class={ "branch " (consumer.state.name()) } {
             span.pipe.flowing[is_busy && !consumer.is_held_back] {}
             (queue(consumer))
             span.pipe.flowing[is_busy] {}
@@ -84,13 +84,13 @@ fn queue(consumer: &ConsumerStatus) -> Markup {
 fn stage(frame: &Frame<'_>, consumer: &ConsumerStatus) -> Markup {
     let (name, state) = (&consumer.name, consumer.state);
     let (order, label, icon) = match state {
-        "paused" | "failed" => ("resume", "Resume", Icon::Play),
+        ConsumerState::Paused | ConsumerState::Failed => ("resume", "Resume", Icon::Play),
         _ => ("pause", "Pause", Icon::Pause),
     };
-    let is_bad = matches!(state, "failed" | "stalled");
+    let is_bad = matches!(state, ConsumerState::Failed | ConsumerState::Stalled);
     html! {
         div.node.stage {
-            h3 { (name) span.badge.good[state == "running"].warn[state != "running" && !is_bad].bad[is_bad] { (state) } }
+            h3 { (name) span.badge.good[state == ConsumerState::Running].warn[state != ConsumerState::Running && !is_bad].bad[is_bad] { (state.name()) } }
             form method="post" action=(frame.to(format_args!("/pipeline/{name}/{order}"))) {
                 p { (words::count(consumer.workers, "worker")) }
                 @if consumer.tuning.is_some() {

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use spillway_domain::lakeside::console::{Console, ConsoleError, Rejected, Status};
-use spillway_domain::log::Topic;
+use spillway_domain::services::pipeline::{ControlError, PipelineControl, Rejected, Status};
+use spillway_domain::stores::log::Topic;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::problem::Problem;
@@ -41,7 +41,7 @@ pub struct Reading {
 
 impl Watch {
     /// With a fresh reading.
-    pub async fn look(&self, console: &dyn Console) -> Result<MutexGuard<'_, History>, Problem> {
+    pub async fn look(&self, console: &dyn PipelineControl) -> Result<MutexGuard<'_, History>, Problem> {
         let looking = async {
             let mut history = self.0.lock().await;
             history.refresh(console).await.map(|()| history)
@@ -56,7 +56,7 @@ impl Watch {
 }
 
 impl History {
-    async fn refresh(&mut self, console: &dyn Console) -> Result<(), ConsoleError> {
+    async fn refresh(&mut self, console: &dyn PipelineControl) -> Result<(), ControlError> {
         if !self.is_outdated && self.readings.back().is_some_and(|last| last.at.elapsed() < FRESH_FOR) {
             return Ok(());
         }

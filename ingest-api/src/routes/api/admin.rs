@@ -4,9 +4,8 @@ use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use jiff::Timestamp;
 use serde::Serialize;
-use spillway_domain::accounts::UserName;
-use spillway_domain::key::PasteId;
-use spillway_domain::paste::visibility_name;
+use spillway_domain::UserName;
+use spillway_domain::paste::{PasteId, visibility_name};
 use utoipa::ToSchema;
 
 use super::summary::Summary;

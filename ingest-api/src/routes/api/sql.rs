@@ -7,7 +7,7 @@ use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use serde::Deserialize;
 use spillway_domain::accounts::Role;
-use spillway_domain::lakeside::analyst::{Format, Query};
+use spillway_domain::services::sql::{Format, Query};
 use spillway_domain::time;
 use utoipa::ToSchema;
 
@@ -62,7 +62,7 @@ pub async fn run_sql(node: Data<Node>, request: HttpRequest, payload: Payload) -
     let as_of = as_of.as_deref().map(time::parse_past_moment).transpose();
     let as_of = as_of.map_err(|rule| Problem::invalid(format!("`as_of` is not valid: {rule}")))?;
     let _permit = node.queries.admit(&analyst.name).await?;
-    let result = node.lakeside.analyst.query(Query { sql, as_of, tables: analyst.tables }, format).await?;
+    let result = node.services.sql.query(Query { sql, as_of, tables: analyst.tables }, format).await?;
 
     let reservation = node.budget.reserve(Class::LogsAndSql, &request, result.len())?;
     let (media_type, reply) = match format {

@@ -3,9 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use spillway_domain::Visibility;
-use spillway_domain::key::PasteId;
-use spillway_domain::link_key::LinkKey;
-use spillway_domain::paste::Paste;
+use spillway_domain::paste::{LinkKey, Paste, PasteId};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::links::Urls;

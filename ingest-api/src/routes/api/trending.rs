@@ -3,7 +3,7 @@
 use actix_web::web::{Data, Query};
 use actix_web::{HttpRequest, HttpResponse};
 use serde::{Deserialize, Serialize};
-use spillway_domain::lakeside::statistics::MAX_TRENDS;
+use spillway_domain::services::statistics::MAX_TRENDS;
 use utoipa::{IntoParams, ToSchema};
 
 use super::summary::Summary;

@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use spillway_domain::accounts::Role;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 use spillway_ingest_api::NodeRole;
 
 use crate::app::{Ask, TestApp};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use spillway_domain::cache::Cache;
+use spillway_domain::stores::cache::Cache;
 use spillway_domain::time::Period;
 use spillway_ingest_api::NodeRole;
 
@@ -27,7 +27,7 @@ impl Cache for Shared {
         self.0.lock().insert(name.to_owned(), (value, keep));
     }
 
-    async fn forget(&self, name: &str) {
+    async fn delete(&self, name: &str) {
         self.0.lock().remove(name);
     }
 }

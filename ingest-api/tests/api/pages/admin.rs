@@ -3,12 +3,12 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use spillway_domain::accounts::Role;
-use spillway_domain::lakeside::analyst::{Analyst, Column, Format, Preview, Query, QueryError, Table, TableAccess};
-use spillway_domain::lakeside::console::{
-    Console, ConsoleError, ConsumerStatus, HotPaste, Rejected, Status, TopicStatus,
+use spillway_domain::accounts::{Role, TableAccess};
+use spillway_domain::services::pipeline::{
+    ConsumerState, ConsumerStatus, ControlError, HotPaste, PipelineControl, Rejected, Status, TopicStatus,
 };
-use spillway_domain::log::Topic;
+use spillway_domain::services::sql::{Column, Format, Preview, Query, QueryError, QueryService, Table};
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 
 use super::{Browser, MARKUP, assert_has, assert_markup_is_text, between};
@@ -22,7 +22,7 @@ fn column(is_number: bool) -> Column {
 }
 
 #[async_trait]
-impl Analyst for Results {
+impl QueryService for Results {
     async fn query(&self, _: Query, _: Format) -> Result<Bytes, QueryError> {
         Err(QueryError::Busy)
     }
@@ -88,13 +88,13 @@ async fn an_admin_sees_a_report_and_dismisses_it_or_deletes_the_paste() {
 struct Spike(Instant);
 
 #[async_trait]
-impl Console for Spike {
-    async fn status(&self) -> Result<Status, ConsoleError> {
+impl PipelineControl for Spike {
+    async fn status(&self) -> Result<Status, ControlError> {
         let appended = Some(self.0.elapsed().as_millis() as i64);
         let flow = ConsumerStatus {
             name: "events".into(),
             topic: Topic::Events,
-            state: "running",
+            state: ConsumerState::Running,
             since: None,
             lag: Some(12_345),
             unread_fill: None,
@@ -123,19 +123,19 @@ impl Console for Spike {
         Ok(Status { problems, hottest: vec![hot], topics, consumers: vec![flow], workers: 2, ..Status::default() })
     }
 
-    async fn recent_rejects(&self, _: usize) -> Result<Vec<Rejected>, ConsoleError> {
+    async fn recent_rejects(&self, _: usize) -> Result<Vec<Rejected>, ControlError> {
         Ok(vec![Rejected { flow: "events".into(), cause: MARKUP.into(), partition: 0, offset: 77 }])
     }
 
-    async fn pause(&self, _: &str) -> Result<(), ConsoleError> {
+    async fn pause(&self, _: &str) -> Result<(), ControlError> {
         Ok(())
     }
 
-    async fn resume(&self, _: &str) -> Result<(), ConsoleError> {
+    async fn resume(&self, _: &str) -> Result<(), ControlError> {
         Ok(())
     }
 
-    async fn retune(&self, _: &str, _: &[(String, String)]) -> Result<(), ConsoleError> {
+    async fn retune(&self, _: &str, _: &[(String, String)]) -> Result<(), ControlError> {
         Ok(())
     }
 }

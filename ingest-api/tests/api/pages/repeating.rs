@@ -2,8 +2,8 @@
 
 use futures::future::join_all;
 use spillway_domain::accounts::{Role, find_user};
-use spillway_domain::index::Shelf;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::index::Collection;
+use spillway_domain::stores::log::Topic;
 use spillway_ingest_api::NodeRole;
 
 use super::{Browser, assert_has, between};
@@ -49,7 +49,7 @@ async fn a_repeat_shows_the_same_new_key_to_the_same_login_alone_and_no_store_ho
 
     let user = find_user(&*app.stores.index, &"user".parse().unwrap()).await.unwrap().unwrap();
     assert_eq!(user.keys.len(), 2);
-    let [(_, claim)] = &app.stores.index.all(Shelf::Claims).await.unwrap()[..] else { panic!("not one claim") };
+    let [(_, claim)] = &app.stores.index.all(Collection::Claims).await.unwrap()[..] else { panic!("not one claim") };
     let stored = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, between(claim, ":\"", "\"")).unwrap();
     assert!(page.contains("spw_") && !String::from_utf8_lossy(&stored).contains("spw_"));
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use spillway_domain::lakeside::statistics::{Counts, HourStats, PasteStats, Trend};
-use spillway_domain::log::Topic;
+use spillway_domain::services::statistics::{Counts, HourStats, PasteStats, Trend};
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 use spillway_ingest_api::NodeRole;
 

@@ -11,7 +11,7 @@ use std::num::NonZeroUsize;
 
 use spillway_analytics::import::{Imported, Options};
 use spillway_analytics::sql::{Format, QueryThreads, Scope, write_results};
-use spillway_domain::lakeside::analyst::Query;
+use spillway_domain::services::sql::Query;
 
 use crate::rig::{Rig, name};
 

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use spillway_analytics::flow::{Advance, FlowQuery, FlowTable, Rows, Span};
-use spillway_domain::log::{Partition, Position, Record, Topic};
+use spillway_domain::stores::log::{Partition, Position, Record, Topic};
 use spillway_domain::time;
 use spillway_schemas::{EventKind, EventRecord};
 

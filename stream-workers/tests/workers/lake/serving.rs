@@ -1,6 +1,5 @@
-use spillway_domain::Visibility;
-use spillway_domain::lakeside::statistics::{Counts, PasteStats};
-use spillway_domain::time;
+use spillway_domain::services::statistics::{Counts, PasteStats};
+use spillway_domain::{Visibility, lifecycle, time};
 
 use super::past::{Past, days_ago, in_lake, like, read};
 use crate::rig::Rig;
@@ -36,7 +35,7 @@ async fn trending_ranks_the_last_hours_pastes_that_are_public_and_alive() {
         }
         rig.pipeline.stores.index.insert(&row).await.unwrap();
         if id == removed {
-            rig.pipeline.stores.remove(&row).await.unwrap();
+            lifecycle::remove(&*rig.pipeline.stores.index, &row).await.unwrap();
         }
         let at = time::now() - jiff::SignedDuration::from_hours(if id == faded { 2 } else { 0 });
         events.extend((0..reads).map(|_| read("v", id, at)));

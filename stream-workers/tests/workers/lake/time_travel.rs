@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use spillway_analytics::import::{Mode, Options};
 use spillway_analytics::sql::{Format, Scope, write_results};
-use spillway_domain::lakeside::analyst::Query;
+use spillway_domain::services::sql::Query;
 use spillway_domain::time::{self, Period};
 
 use super::past::{HOUR, data_files, files_under, in_lake, redate_commit, set_modified};

@@ -2,7 +2,7 @@ use std::fs;
 
 use serde_json::json;
 use spillway_analytics::Effort;
-use spillway_domain::log::{Offsets, offsets_of};
+use spillway_domain::stores::log::{Offsets, offsets_of};
 use spillway_domain::time::Period;
 
 use super::past::{DAY, HOUR, INCARNATION, Past, age, data_files, days_ago, files_under, in_lake, like, stats};

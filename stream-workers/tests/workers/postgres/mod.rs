@@ -15,7 +15,7 @@ use spillway_analytics::sql::{QueryThreads, Scope};
 
 use self::server::Postgres;
 use self::verdict::Verdict;
-use spillway_domain::lakeside::analyst::Query;
+use spillway_domain::services::sql::Query;
 
 use crate::rig::Rig;
 

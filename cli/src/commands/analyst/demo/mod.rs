@@ -7,9 +7,8 @@ mod stage;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 
 use anyhow::ensure;
-use spillway_domain::accounts::{self, Role};
+use spillway_domain::accounts::{self, Role, TableAccess};
 use spillway_domain::install::Stamp;
-use spillway_domain::lakeside::analyst::TableAccess;
 use spillway_domain::settings::{Profile, Settings};
 use spillway_domain::time::Lifetime;
 use spillway_ingest_api::NodeRole;
@@ -67,9 +66,9 @@ impl Demo {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let url = format!("http://{}", listener.local_addr()?).parse()?;
         let stage = Stage::new(&url, Some(new_producer(&pipeline).await?), self.expires)?;
-        let (stores, lakeside, stop) =
-            (pipeline.stores.clone(), wiring::lakeside(&pipeline)?, CancellationToken::new());
-        let node = spillway_ingest_api::serve(listener, NodeRole::All, stores, lakeside, &settings, stop.clone());
+        let (stores, services, stop) =
+            (pipeline.stores.clone(), wiring::services(&pipeline)?, CancellationToken::new());
+        let node = spillway_ingest_api::serve(listener, NodeRole::All, stores, services, &settings, stop.clone());
         let traffic = async {
             let _then_the_node = stop.drop_guard_ref();
             stage.perform(script).await

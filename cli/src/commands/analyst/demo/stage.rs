@@ -12,7 +12,8 @@ use spillway_domain::time::Lifetime;
 use url::Url;
 
 use super::script::{Read, Script};
-use super::{API_KEY_VARIABLE, is_loopback, progress};
+use super::{API_KEY_VARIABLE, is_loopback};
+use crate::commands::progress;
 
 const AT_ONCE: usize = 8;
 const ITEMS_A_BATCH: usize = 500;

@@ -6,7 +6,7 @@ use std::iter;
 use arrow::array::AsArray;
 use futures::{StreamExt, stream};
 use spillway_domain::Stores;
-use spillway_domain::log::{Position, Topic};
+use spillway_domain::stores::log::{Position, Topic};
 use spillway_schemas::{EVENTS, decode_batch};
 
 use super::history::{Fate, Finding, History, Paste};

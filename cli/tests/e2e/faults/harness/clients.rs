@@ -5,7 +5,7 @@ use std::time::Duration;
 use rand::prelude::*;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
-use spillway_domain::log::Topic;
+use spillway_domain::stores::log::Topic;
 
 use super::Board;
 use super::history::{Fate, Finding, History, Paste};

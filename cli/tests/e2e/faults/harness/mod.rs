@@ -17,8 +17,8 @@ use std::time::Duration;
 
 use rand::prelude::*;
 use spillway_domain::Stores;
-use spillway_domain::index::Shelf;
-use spillway_domain::log::Topic;
+use spillway_domain::stores::index::Collection;
+use spillway_domain::stores::log::Topic;
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
@@ -83,7 +83,7 @@ impl Trial {
     pub async fn start(&self, service: &str) -> Process {
         let process = self.site.start([service]).await;
         let notice = format!(r#""pid":{},"#, process.id());
-        let notices = async || self.stores.index.all(Shelf::Notices).await.unwrap_or_default();
+        let notices = async || self.stores.index.all(Collection::Notices).await.unwrap_or_default();
         until("it has announced itself", async || notices().await.iter().any(|(_, it)| it.contains(&notice))).await;
         process
     }

@@ -6,8 +6,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Serialize;
-use spillway_domain::key::PasteId;
-use spillway_domain::link_key::LinkKey;
+use spillway_domain::paste::{LinkKey, PasteId};
 use utoipa::ToSchema;
 
 use crate::body::{self, Body, Limit};
@@ -69,7 +68,7 @@ pub async fn create_paste(node: Data<Node>, request: HttpRequest, payload: Paylo
     let links = node.links.of(&request);
     let (url, raw_url) = (links.paste(key), links.raw(key));
     let made =
-        PasteMade { key, paste_id, url, raw_url, expires_at, delete_token: node.stores.install.delete_token(key) };
+        PasteMade { key, paste_id, url, raw_url, expires_at, delete_token: key.delete_token(&node.stores.install) };
     Ok(HttpResponse::Created().insert_header((LOCATION, made.url.as_str())).json(made))
 }
 

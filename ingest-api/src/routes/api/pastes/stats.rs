@@ -4,7 +4,7 @@ use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use jiff::Timestamp;
 use serde::Serialize;
-use spillway_domain::lakeside::statistics::{self, HourStats, PasteStats};
+use spillway_domain::services::statistics::{self, HourStats, PasteStats};
 use utoipa::ToSchema;
 
 use crate::node::Node;

@@ -1,0 +1,156 @@
+//! Collections of documents.
+
+use std::time::Duration;
+
+use spillway_domain::StoreResult;
+use spillway_domain::runtime::backoff::Backoff;
+use spillway_domain::stores::index::{Collection, Ttl};
+use tokio::time::timeout;
+
+use super::session::{Cql, Sight};
+use crate::shard::shard_of;
+
+const ONE_ROW: &str = "shelf = ? AND shard = ? AND name = ?";
+const SHARDS_A_QUERY: usize = 64;
+const SWAP_ATTEMPTS: usize = 8;
+const ALL_REPLICAS_WAIT: Duration = Duration::from_millis(500);
+/// A document carries the nonces of its last swaps, newest first. After a timeout they tell whose swap was applied,
+/// which its text cannot: two nodes that lease the same block write the same text.
+const REMEMBERED_WRITERS: usize = 32;
+/// Cassandra's limit.
+const LONGEST_TTL: Duration = Duration::from_secs(20 * 365 * 24 * 60 * 60);
+/// What a deleted document holds for as long as it would have stayed. A tombstone is purged in time, after which a
+/// replica that missed it would bring a revoked key back.
+const DELETED: &str = "";
+/// For the collections that are often read whole, and where a document that comes back does no harm.
+const BRIEFLY_DELETED: Duration = Duration::from_secs(10 * 24 * 60 * 60);
+
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    Store(&'a str, Ttl),
+    Delete,
+}
+
+/// Part of the stored format. A collection that is small and listed often is one partition.
+fn shards(collection: Collection) -> u16 {
+    match collection {
+        Collection::System | Collection::Notices | Collection::Salts => 1,
+        Collection::Reports | Collection::Forgotten => 16,
+        Collection::Users | Collection::ApiKeys => 256,
+        Collection::Sessions | Collection::Claims | Collection::Outbox => 4096,
+    }
+}
+
+fn table(collection: Collection) -> &'static str {
+    if collection == Collection::Salts { "salts" } else { "documents" }
+}
+
+fn shard(collection: Collection, name: &str) -> i16 {
+    shard_of(name, shards(collection)).cast_signed()
+}
+
+/// Cassandra counts from the start of the current second, so one more keeps a document from going early. 0 is for ever.
+fn time_to_live(ttl: Ttl) -> i32 {
+    ttl.map_or(0, |ttl| ttl.saturating_add(Duration::from_secs(1)).min(LONGEST_TTL).as_secs() as i32)
+}
+
+#[derive(Default)]
+struct StoredDocument {
+    document: Option<String>,
+    writers: Option<Vec<i64>>,
+    seconds_left: Option<i32>,
+}
+
+async fn select(cql: &Cql, sight: Sight, collection: Collection, name: &str) -> StoreResult<StoredDocument> {
+    let select = format!("SELECT document, writers, ttl(document) FROM {} WHERE {ONE_ROW}", table(collection));
+    let read = |sight| cql.row(sight, &select, (collection.name(), shard(collection, name), name));
+    let mut found = read(sight).await?;
+    // After replication is raised, and until a repair, a quorum can consist of replicas that never had the row. An absent
+    // document of this collection would be made anew over the real one. With a replica down, the quorum's word must do.
+    if found.is_none() && collection == Collection::System {
+        found = timeout(ALL_REPLICAS_WAIT, read(Sight::All)).await.ok().and_then(Result::ok).flatten();
+    }
+    let Some((document, writers, seconds_left)) = found else { return Ok(StoredDocument::default()) };
+    Ok(StoredDocument { document: Option::filter(document, |text: &String| text != DELETED), writers, seconds_left })
+}
+
+pub async fn get(cql: &Cql, collection: Collection, name: &str) -> StoreResult<Option<String>> {
+    Ok(select(cql, Sight::Quorum, collection, name).await?.document)
+}
+
+pub async fn all(cql: &Cql, collection: Collection) -> StoreResult<Vec<(String, String)>> {
+    let shards: Vec<i16> = (0..shards(collection).cast_signed()).collect();
+    let mut documents = Vec::new();
+    for shards in shards.chunks(SHARDS_A_QUERY) {
+        let select = format!("SELECT name, document FROM {} WHERE shelf = ? AND shard IN ?", table(collection));
+        let found = cql.paged_rows::<(String, String)>(&select, (collection.name(), shards)).await?;
+        documents.extend(found.into_iter().filter(|(_, document)| document != DELETED));
+    }
+    Ok(documents)
+}
+
+pub async fn put(cql: &Cql, collection: Collection, name: &str, new: &str, ttl: Ttl) -> StoreResult<()> {
+    let update = format!("UPDATE {} USING TTL ? SET document = ?, writers = ? WHERE {ONE_ROW}", table(collection));
+    let writers = vec![rand::random::<i64>()];
+    cql.write(&update, (time_to_live(ttl), new, writers, collection.name(), shard(collection, name), name)).await
+}
+
+pub async fn swap(
+    cql: &Cql,
+    collection: Collection,
+    name: &str,
+    old: Option<&str>,
+    change: Change<'_>,
+) -> StoreResult<bool> {
+    let update = format!(
+        "UPDATE {} USING TTL ? SET document = ?, writers = ? WHERE {ONE_ROW} IF writers = ?",
+        table(collection)
+    );
+    let (nonce, mut backoff) = (rand::random::<i64>(), Backoff::for_races());
+    // The first attempt whose outcome is unknown: the writer that it meant to follow, and its error.
+    let mut doubt = None;
+    for _ in 0..SWAP_ATTEMPTS {
+        let standing =
+            select(cql, if doubt.is_some() { Sight::Serial } else { Sight::Quorum }, collection, name).await?;
+        let writers = standing.writers.as_deref().unwrap_or_default();
+        if writers.contains(&nonce) {
+            return Ok(true);
+        }
+        if let Some((_, error)) = doubt.take_if(|(followed, _)| is_forgotten(*followed, writers)) {
+            return Err(error);
+        }
+        if standing.document.as_deref() != old {
+            return Ok(false);
+        }
+        let with_ours: Vec<i64> = [nonce].iter().chain(writers).take(REMEMBERED_WRITERS).copied().collect();
+        let (seconds, new) = match change {
+            Change::Store(new, ttl) => (time_to_live(ttl), new),
+            Change::Delete if matches!(collection, Collection::Reports | Collection::Forgotten) => {
+                (time_to_live(Some(BRIEFLY_DELETED)), DELETED)
+            }
+            Change::Delete => (standing.seconds_left.map_or(0, |left| left.max(1)), DELETED),
+        };
+        let values = (seconds, new, with_ours, collection.name(), shard(collection, name), name, &standing.writers);
+        match cql.compare_and_set(&update, values).await {
+            Ok(true) => return Ok(true),
+            Ok(false) => {}
+            Err(error) => {
+                doubt.get_or_insert((writers.first().copied(), error));
+                backoff.wait().await;
+            }
+        }
+    }
+    Err(doubt.map_or_else(|| cql.address.unavailable("a document has too many writers"), |(_, error)| error))
+}
+
+/// Deletes the row itself, whose key is the name. A replica that missed this would bring it back, so all must be up.
+pub async fn erase(cql: &Cql, collection: Collection, name: &str) -> StoreResult<()> {
+    let row = (collection.name(), shard(collection, name), name);
+    cql.row::<(String,)>(Sight::All, &format!("SELECT name FROM {} WHERE {ONE_ROW}", table(collection)), row).await?;
+    cql.compare_and_set(&format!("DELETE FROM {} WHERE {ONE_ROW} IF EXISTS", table(collection)), row).await.map(drop)
+}
+
+/// Whether so many swaps came since `followed` that ours, if it was applied, is no longer remembered.
+fn is_forgotten(followed: Option<i64>, writers: &[i64]) -> bool {
+    writers.len() == REMEMBERED_WRITERS && followed.is_none_or(|followed| !writers.contains(&followed))
+}

@@ -1,0 +1,7 @@
+//! What the long-running tasks of every crate share.
+
+pub mod backoff;
+pub mod failpoint;
+pub mod incidents;
+pub mod priority;
+pub mod supervisor;

@@ -1,0 +1,193 @@
+//! Watching and steering the pipeline.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::StoreError;
+use crate::paste::PasteId;
+use crate::settings::Profile;
+use crate::stores::log::{Offset, Partition, Topic};
+
+/// Its status and its changes hold for all workers, wherever they run.
+#[async_trait]
+pub trait PipelineControl: Send + Sync {
+    /// Needs only the index: a figure that another store knows is `None` while that store is down.
+    async fn status(&self) -> Result<Status, ControlError>;
+
+    /// The newest rows of `rejected`, from today and yesterday.
+    async fn recent_rejects(&self, most: usize) -> Result<Vec<Rejected>, ControlError>;
+
+    async fn pause(&self, flow: &str) -> Result<(), ControlError>;
+
+    /// Also gives a failed flow another try.
+    async fn resume(&self, flow: &str) -> Result<(), ControlError>;
+
+    /// Sets all of `values`, or none. They are those of `spillway flow set`.
+    async fn retune(&self, flow: &str, values: &[(String, String)]) -> Result<(), ControlError>;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ControlError {
+    /// There is no such flow, or a value is refused. The text says which.
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Status {
+    /// A line for each thing on which someone must act.
+    pub problems: Vec<String>,
+    pub stores: Vec<StoreStatus>,
+    /// The live pastes that nodes have served most in the last ten seconds, the hottest first.
+    pub hottest: Vec<HotPaste>,
+    pub topics: Vec<TopicStatus>,
+    pub consumers: Vec<ConsumerStatus>,
+    /// How many workers have reported lately.
+    pub workers: usize,
+    /// Gone pastes and forgotten users that some store may still hold after `pastes.erase_within`.
+    pub overdue_erasures: usize,
+    /// Requests to forget a user that wait for the lake's rewrite; `None` while the lake is down.
+    pub users_to_forget: Option<usize>,
+    /// A line for each lost process, failing periodic task, fault that was just ridden out, and setting that is missing.
+    pub warnings: Vec<String>,
+    /// A line for each setting that says what to delete, and on which workers disagree.
+    pub disagreements: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Store {
+    Log,
+    Blobs,
+    Index,
+    Lake,
+}
+
+impl Store {
+    pub const ALL: [Self; 4] = [Self::Log, Self::Blobs, Self::Index, Self::Lake];
+
+    pub fn name(self) -> &'static str {
+        ["log", "blobs", "index", "lake"][self as usize]
+    }
+
+    /// As a sentence names it.
+    pub fn title(self, profile: Profile) -> &'static str {
+        match profile {
+            Profile::Embedded => ["the log", "the folder of blobs", "the index", "the lake"][self as usize],
+            Profile::Cluster => ["Kafka", "S3", "Cassandra", "the lake"][self as usize],
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StoreState {
+    Up,
+    /// It works in part, or for some processes only.
+    Degraded,
+    Down,
+    /// It answers, and says no.
+    Refusing,
+    Damaged,
+}
+
+impl StoreState {
+    pub fn name(self) -> &'static str {
+        ["up", "degraded", "down", "refusing", "damaged"][self as usize]
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct StoreStatus {
+    pub name: Store,
+    pub state: StoreState,
+    /// When a process first found it in trouble.
+    pub since: Option<Timestamp>,
+    pub cause: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct HotPaste {
+    pub paste_id: PasteId,
+    /// Only of a paste that is listed.
+    pub key: Option<String>,
+    pub reads_per_second: f64,
+    pub size: u32,
+    pub created_at: Timestamp,
+    pub owner: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct TopicStatus {
+    pub name: Topic,
+    pub partitions: Option<usize>,
+    /// Records that it has ever taken. Two readings give a rate.
+    pub appended: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ConsumerState {
+    Running,
+    /// An operator has paused it.
+    Paused,
+    /// A store is down.
+    Waiting,
+    /// No worker runs it, or it stores none of its backlog.
+    Stalled,
+    Failed,
+    /// A store refuses whoever asks.
+    Unknown,
+}
+
+impl ConsumerState {
+    pub fn name(self) -> &'static str {
+        ["running", "paused", "waiting", "stalled", "failed", "unknown"][self as usize]
+    }
+}
+
+/// A figure is `None` while the store that knows it is down; `cause` then says which.
+#[derive(Debug, Clone, Serialize)]
+pub struct ConsumerStatus {
+    pub name: String,
+    pub topic: Topic,
+    pub state: ConsumerState,
+    /// Since when it has not been running, if that is known.
+    pub since: Option<Timestamp>,
+    /// Records in the log that are not yet stored and queryable.
+    pub lag: Option<i64>,
+    /// The age of the oldest of them.
+    pub lag_seconds: Option<f64>,
+    /// About how large they are, where 1 is `log.max_unread`.
+    pub unread_fill: Option<f64>,
+    /// Records of its topic that it has put behind it. Two readings give a rate.
+    pub stored: Option<i64>,
+    /// How many workers are running it.
+    pub workers: usize,
+    pub queue_bytes: usize,
+    pub queue_records: usize,
+    /// Of the fullest worker's queue, where 1 is its limit.
+    pub queue_fill: f64,
+    /// Backpressure: whether a full queue keeps some worker from reading.
+    pub is_held_back: bool,
+    /// How often that has happened.
+    pub pauses: u64,
+    pub rejects: Option<i64>,
+    /// Why it failed, or what it is waiting out.
+    pub cause: Option<String>,
+    /// What [`PipelineControl::retune`] can set, as it stands. The paste writer is no flow, and has none.
+    pub tuning: Option<BTreeMap<&'static str, String>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Rejected {
+    pub flow: String,
+    pub cause: String,
+    pub partition: Partition,
+    pub offset: Offset,
+}

@@ -1,0 +1,101 @@
+//! SQL for remote analysts.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::accounts::TableAccess;
+
+/// Only reads, and only the lake's tables. A query runs apart from the caller's threads and memory, within the `sql`
+/// settings, and stops when its future is dropped.
+#[async_trait]
+pub trait QueryService: Send + Sync {
+    /// The whole result or an error, never a part of it.
+    async fn query(&self, query: Query, format: Format) -> Result<Bytes, QueryError>;
+
+    /// The first `rows` rows of the result, to show on a page.
+    async fn preview(&self, query: Query, rows: usize) -> Result<Preview, QueryError>;
+
+    /// Tables and views, in order of name.
+    async fn tables(&self, access: &TableAccess) -> Result<Vec<Table>, QueryError>;
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Query {
+    pub sql: String,
+    /// Each table as it was then; by default, as it is.
+    pub as_of: Option<Timestamp>,
+    pub tables: TableAccess,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Format {
+    /// An array of objects, with their nulls.
+    Json,
+    /// With a header. Text that a spreadsheet would run as a formula has a `'` put before it.
+    Csv,
+    /// Arrow's IPC streaming format.
+    Arrow,
+    Parquet,
+}
+
+impl Format {
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Json => "application/json",
+            Self::Csv => "text/csv",
+            Self::Arrow => "application/vnd.apache.arrow.stream",
+            Self::Parquet => "application/vnd.apache.parquet",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preview {
+    pub columns: Vec<Column>,
+    /// Each value as text, in the order of `columns`; `None` is null.
+    pub rows: Vec<Vec<Option<String>>>,
+    /// The result has further rows.
+    pub more: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Table {
+    pub name: String,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    /// As SQL spells it: `TEXT`, `BIGINT`, `TIMESTAMP`.
+    pub sql_type: String,
+    pub is_number: bool,
+}
+
+/// Sorted by what the analyst should do. Each text is for them, and names the cause.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum QueryError {
+    /// Mend the query.
+    #[error("{0}")]
+    Invalid(String),
+    /// Ask the operator for the table.
+    #[error("{0}")]
+    Forbidden(String),
+    /// Ask for less: the text names the limit and its setting.
+    #[error("{0}")]
+    OverLimit(String),
+    /// Try again in a moment.
+    #[error("too many queries are running or waiting on this node: see `sql.concurrency` and `sql.queue`")]
+    Busy,
+    /// Try again later: the lake cannot be reached.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Tell the operator: the lake's store says no. The text may name hosts, and is for them alone.
+    #[error("{0}")]
+    Refused(String),
+    /// Tell the operator: a table needs repair.
+    #[error("{0}")]
+    Damaged(String),
+}

@@ -1,0 +1,164 @@
+//! The index: pastes' rows, removals, last accesses, the queue of erasures, and collections of small documents.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::log::Position;
+use crate::paste::{Paste, PasteKey};
+use crate::{StoreResult, UserName};
+
+/// Every call answers or fails within a bounded time. A write that succeeds is durable, and every node's next read
+/// sees it. Times are kept to the microsecond.
+#[async_trait]
+pub trait Index: Send + Sync {
+    /// Writes a row and lists it. Safe to repeat, and it never brings back what [`Index::erase`] took.
+    async fn insert(&self, row: &PasteRow) -> StoreResult<()>;
+
+    /// Says nothing of expiry, which is the caller's to check.
+    async fn find(&self, key: PasteKey) -> StoreResult<PasteState>;
+
+    /// At most `limit` keys that have a row and come after `after`, in an order of the index's own. Fewer means the end.
+    async fn keys(&self, after: Option<PasteKey>, limit: usize) -> StoreResult<Vec<PasteKey>>;
+
+    /// Records for ever that a paste is removed, unless that is recorded already. Returns whether the record holds
+    /// this `nonce`; if the write's outcome is unknown, it finds out before it answers.
+    async fn remove(&self, key: PasteKey, nonce: i64) -> StoreResult<bool>;
+
+    /// Deletes a paste's row, its places in lists and its last access. Its removal stays.
+    async fn erase(&self, key: PasteKey) -> StoreResult<()>;
+
+    /// Keeps each paste's latest time, in whatever order they come, unless it is erased. Safe to repeat. The time
+    /// that it may take grows with their number, and after a failure some may be kept.
+    async fn record_accesses(&self, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()>;
+
+    async fn last_access(&self, key: PasteKey) -> StoreResult<Option<Timestamp>>;
+
+    /// At most `limit` entries, newest first (by time, then key), that come after `after`. Fewer means the end.
+    /// An entry may name a paste that is gone.
+    async fn list(&self, listing: &Listing, after: Option<ListEntry>, limit: usize) -> StoreResult<Vec<ListEntry>>;
+
+    /// Safe to repeat. No entry is lost, however far in the past it is due.
+    async fn queue_erasure(&self, erasure: Erasure) -> StoreResult<()>;
+
+    /// At most `limit` entries due by `until`, in order (by time, then key), that come after `after`. Fewer means the
+    /// end. The cost does not grow with the entries that are not due.
+    async fn due_erasures(&self, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>>;
+
+    async fn finish_erasure(&self, erasure: Erasure) -> StoreResult<()>;
+
+    /// A document's JSON. One that has outlived its `ttl` is absent, here and in the next four. Callers reach these five
+    /// through [`super::documents`], which gives each document its type.
+    async fn get(&self, collection: Collection, name: &str) -> StoreResult<Option<String>>;
+
+    /// Every document in a collection, with its name, in no order.
+    async fn all(&self, collection: Collection) -> StoreResult<Vec<(String, String)>>;
+
+    /// Compare-and-set: stores `new` if the document is `old`, and says whether this call did.
+    async fn swap(
+        &self,
+        collection: Collection,
+        name: &str,
+        old: Option<&str>,
+        new: &str,
+        ttl: Ttl,
+    ) -> StoreResult<bool>;
+
+    /// Compare-and-set: deletes the document if it is `old`, and says whether this call did.
+    async fn delete(&self, collection: Collection, name: &str, old: &str) -> StoreResult<bool>;
+
+    /// Overwrites a document. Only for `Notices` and `Outbox`: Cassandra cannot order this against a `swap`.
+    async fn put(&self, collection: Collection, name: &str, new: &str, ttl: Ttl) -> StoreResult<()>;
+
+    /// Deletes a user's document, and every entry that is keyed by their name, for good.
+    async fn erase_user(&self, name: &UserName) -> StoreResult<()>;
+
+    /// Wipes and frees the space of erased rows and outlived documents, where that is ours to do.
+    async fn reclaim(&self) -> StoreResult<()>;
+
+    /// Also wipes the stray copies that a database makes as it moves rows. Writes may wait for it, so it is done seldom.
+    async fn scrub(&self) -> StoreResult<()>;
+}
+
+/// A paste as the index holds it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PasteRow {
+    pub paste: Paste,
+    /// Its record in the `pastes` topic, which serves reads until the paste writer has stored the body.
+    pub position: Position,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum PasteState {
+    /// Never written. After [`Index::erase`] of a paste that had no removal, either this or `Removed`.
+    Unknown,
+    Stored(Box<PasteRow>),
+    Removed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Listing {
+    /// The pastes for which [`Paste::is_listed`] holds.
+    Public,
+    OwnedBy(UserName),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ListEntry {
+    pub created_at: Timestamp,
+    pub key: PasteKey,
+}
+
+/// A paste to look at, and to erase if it is gone. `due` and `key` identify the entry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Erasure {
+    pub due: Timestamp,
+    pub key: PasteKey,
+    /// Its record in the `pastes` topic, which must be trimmed too.
+    pub position: Position,
+}
+
+/// How long a document stays, in whole seconds; `None` is for ever. In `System` and `Notices`, a minute at most.
+pub type Ttl = Option<Duration>;
+
+/// A namespace of JSON documents.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Collection {
+    /// The install, the next serial number, the flows.
+    System,
+    Users,
+    ApiKeys,
+    /// Browsers that are logged in.
+    Sessions,
+    /// Pastes that someone has reported, until an admin deals with them.
+    Reports,
+    /// Idempotency keys, and forms that have been sent.
+    Claims,
+    /// Each day's salt for `visitor`.
+    Salts,
+    /// What running processes tell each other, briefly.
+    Notices,
+    /// The events of deletes, until they are in the log.
+    Outbox,
+    /// Requests to forget a user, under a keyed hash of the name.
+    Forgotten,
+}
+
+impl Collection {
+    /// Part of the stored format.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::Users => "users",
+            Self::ApiKeys => "api_keys",
+            Self::Sessions => "logins",
+            Self::Reports => "reports",
+            Self::Claims => "claims",
+            Self::Salts => "salts",
+            Self::Notices => "notices",
+            Self::Outbox => "outbox",
+            Self::Forgotten => "forgotten",
+        }
+    }
+}
