@@ -13,6 +13,16 @@ die() {
   exit 1
 }
 
+# render TEMPLATE [NAME=VALUE...]: prints it with each @NAME@ replaced by that value or variable.
+render() {
+  local text "${@:2}"
+  text=$(<"$1")
+  while [[ $text =~ @([A-Z0-9_]+)@ ]]; do
+    text=${text//"${BASH_REMATCH[0]}"/"${!BASH_REMATCH[1]}"}
+  done
+  printf '%s\n' "$text"
+}
+
 # locked FILE COMMAND...: runs the command in a subshell that holds FILE's lock on descriptor 9.
 locked() {
   mkdir -p "$(dirname "$1")"

@@ -20,6 +20,8 @@ install_test_tools() {
   need faketime faketime
   [[ -x /usr/bin/time ]] || apt_install time || die "GNU time is missing; on Debian or Ubuntu: sudo apt-get install time"
   need xz xz-utils
+  need dpkg-shlibdeps dpkg-dev
+  need systemd-analyze systemd
   need_daemon haproxy haproxy
   install_postgres
   install_promtool

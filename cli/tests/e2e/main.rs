@@ -13,6 +13,7 @@ mod flows;
 mod isolation;
 mod lake;
 mod operations;
+mod packages;
 mod pages;
 mod privacy;
 mod releases;

@@ -9,7 +9,7 @@ const CHECKS: &str = "not_a_server_error,status_code_conformance,content_type_co
     response_headers_conformance,response_schema_conformance";
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs Schemathesis"]
 async fn schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_description() {
     let site = Site::embedded().with("auth.sign_up", true);
     let admin = site.add_user("root", "admin").await;

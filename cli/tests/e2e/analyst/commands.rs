@@ -48,7 +48,7 @@ async fn an_endless_result_streams_until_its_reader_has_had_enough() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs Python packages"]
 async fn the_prompt_outlives_an_error_and_recalls_an_earlier_session() {
     let site = Site::empty().await;
     let settings = ["--data-dir", "data"];
@@ -64,7 +64,7 @@ async fn the_prompt_outlives_an_error_and_recalls_an_earlier_session() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs Python packages"]
 async fn the_parquet_of_other_writers_is_imported_exactly_or_refused() {
     let site = Site::embedded();
     let expected = site.python("write_parquet.py", &[]).await;

@@ -44,7 +44,7 @@ async fn every_column_is_documented_with_its_type() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs Python packages"]
 async fn after_a_demo_each_query_finds_rows_and_each_recipe_agrees_with_sql() {
     let site = Site::embedded();
     let site = site.with("data_dir", site.path("spillway-data"));

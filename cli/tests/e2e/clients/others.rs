@@ -14,7 +14,6 @@ impl Desk {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
 async fn curl_pastes_in_each_of_its_habits() {
     let desk = Desk::new().await;
     let (file, root) = (desk.site.write("notes.txt", BYTES), format!("{}/", desk.api.url));
@@ -37,7 +36,7 @@ async fn curl_pastes_in_each_of_its_habits() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs other clients"]
 async fn pastebinit_pastes_with_the_site_file_in_the_docs() {
     let mut desk = Desk::new().await;
     let api_key = desk.site.add_user("ada", "user").await;
@@ -62,7 +61,7 @@ async fn pastebinit_pastes_with_the_site_file_in_the_docs() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs other clients"]
 async fn hastebins_clients_print_links_that_read_back() {
     let desk = Desk::new().await;
     let script = "require('hastebin-gen')(process.argv[2], { url: process.argv[1] }).then(console.log)";
@@ -77,7 +76,7 @@ async fn hastebins_clients_print_links_that_read_back() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs other clients"]
 async fn nptr_uploads_a_secret_file_and_deletes_it_with_the_token_that_it_kept() {
     let desk = Desk::new().await;
     let file = desk.site.write("notes.txt", BYTES);

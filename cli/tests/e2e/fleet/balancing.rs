@@ -42,7 +42,7 @@ async fn three_nodes_act_as_one_and_stopping_a_read_node_fails_no_request() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs HAProxy"]
 async fn killing_a_read_node_fails_no_small_read_and_killing_all_gets_503() {
     let Fleet { balancer, writer: _writer, readers: [first, second] } = Fleet::start(&Site::embedded()).await;
 
@@ -55,7 +55,7 @@ async fn killing_a_read_node_fails_no_small_read_and_killing_all_gets_503() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs HAProxy"]
 async fn reads_and_sql_go_to_read_nodes_and_writes_to_the_write_node() {
     let site = Site::embedded();
     let analyst = site.add_user("ann", "analyst").await;
@@ -82,7 +82,7 @@ async fn reads_and_sql_go_to_read_nodes_and_writes_to_the_write_node() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs HAProxy"]
 async fn each_client_is_limited_by_its_own_address_whatever_it_claims() {
     let site = Site::embedded().with("limits.enabled", true).with("limits.anonymous_uploads", "1/1h");
     let fleet = Fleet::start(&site).await;
@@ -99,7 +99,7 @@ async fn each_client_is_limited_by_its_own_address_whatever_it_claims() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs HAProxy"]
 async fn a_node_gets_fewer_new_requests_while_it_sends_large_pastes() {
     const SMALL_READS: u32 = 100;
     let Fleet { balancer, writer: _writer, readers: [busy, idle] } =

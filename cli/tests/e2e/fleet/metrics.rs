@@ -13,7 +13,7 @@ query = "SELECT CAST(target AS INT) AS number FROM events WHERE kind = 'visit'"
 "#;
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs promtool"]
 async fn promtool_accepts_the_metrics_and_they_hold_all_that_the_alerts_name() {
     let site = Site::embedded().with("ops.status_every", "2s");
     let node = Node::start(&site, &["up"]).await;
@@ -40,7 +40,7 @@ async fn promtool_accepts_the_metrics_and_they_hold_all_that_the_alerts_name() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs promtool"]
 async fn promtool_accepts_the_rules_and_they_fire_when_they_should() {
     let (site, folder) = (Site::embedded(), repository().join("compose/prometheus"));
     for (command, file) in [(["check", "config"], "prometheus.yml"), (["test", "rules"], "alerts.test.yml")] {

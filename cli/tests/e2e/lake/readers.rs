@@ -44,7 +44,7 @@ async fn snapshot_and_compare(site: &Site, name: &str) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs Python packages"]
 async fn each_reader_finds_the_column_that_a_flow_gained_with_no_option_to_merge() {
     let site = Site::embedded();
     let (key, node) = (site.add_user("app", "producer").await, site.start(["api"]).await);

@@ -9,7 +9,7 @@ use self::slow_link::SlowLink;
 use crate::support::Site;
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs Chromium"]
 async fn a_visitor_makes_views_shares_burns_and_deletes_pastes() {
     let site = Site::embedded();
     let node = site.start(["api"]).await;
@@ -21,7 +21,7 @@ async fn a_visitor_makes_views_shares_burns_and_deletes_pastes() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs Chromium"]
 async fn an_admin_logs_in_runs_a_query_and_steers_a_flow_while_the_page_keeps_up() {
     let site = Site::embedded();
     let node = site.start(["up"]).await;
@@ -37,7 +37,7 @@ async fn an_admin_logs_in_runs_a_query_and_steers_a_flow_while_the_page_keeps_up
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs Chromium"]
 async fn everything_works_with_javascript_off() {
     let site = Site::embedded();
     let node = site.start(["api"]).await;
@@ -50,7 +50,7 @@ async fn everything_works_with_javascript_off() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs Chromium"]
 async fn on_a_slow_link_double_clicks_reloads_and_back_do_no_harm_with_or_without_javascript() {
     for story in ["impatient", "impatient_without_scripts"] {
         let site = Site::embedded();

@@ -11,7 +11,7 @@ const TITLE: &str = "the-title-of-a-paste";
 const ADDRESS: &str = "203.0.113.77";
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs compose/stack"]
+#[ignore = "needs Python packages"]
 async fn an_embedded_lake_counts_pastes_and_reads_and_holds_no_secret() {
     let site = Site::embedded();
     let visits = Visits::make(&site).await;
