@@ -41,7 +41,8 @@ async fn each_package_has_its_files_and_runs_a_paste_through_to_sql_outside_the_
 
 async fn check_unit(site: &Site, prefix: &Path) {
     let unit = std::fs::read_to_string(prefix.join("lib/systemd/system/spillway.service")).unwrap();
-    let unit = site.write("spillway.service", unit.replace("ExecStart=", &format!("ExecStart={}/bin/", prefix.display())));
+    let unit =
+        site.write("spillway.service", unit.replace("ExecStart=", &format!("ExecStart={}/bin/", prefix.display())));
     let verified = site.program("systemd-analyze").args(["verify", &unit]).finish().await;
     assert!(verified.status.success() && !verified.stderr.contains("spillway"), "{}", verified.stderr);
 }

@@ -126,3 +126,27 @@ fn lease_block(counter: &mut PasteId, skipped: PasteId) -> StoreResult<Range<Pas
     *counter = start + BLOCK - 1;
     Ok(start..start + BLOCK)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn leases_never_overlap_and_end_with_the_key_space() {
+        let mut counter = 0;
+        assert_eq!(lease_block(&mut counter, 0), Ok(1..1001));
+        assert_eq!(lease_block(&mut counter, 50), Ok(1051..2051));
+        counter = KEY_SPACE - BLOCK - 1;
+        assert_eq!(lease_block(&mut counter, 0), Ok(KEY_SPACE - BLOCK..KEY_SPACE));
+        assert_eq!(lease_block(&mut counter, 0), Err(StoreError::refused("every key has been used")));
+    }
+
+    #[test]
+    fn a_start_skips_what_could_have_been_issued_unless_the_install_is_new() {
+        let skipped =
+            |serial, hours| could_be_issued_since(SerialMark { serial, at: time::now() - Duration::from_hours(hours) });
+        assert_eq!(skipped(0, 0), 0);
+        assert!((400 * 7200..=800 * 7300).contains(&skipped(0, 2)));
+        assert!(skipped(1000, 24 * 365 * 50) <= 800 * LONGEST_SKIP_SECONDS);
+    }
+}

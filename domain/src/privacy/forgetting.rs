@@ -166,3 +166,15 @@ fn folded_hash(hash_key: &[u8; 32], name: &str) -> String {
 fn hash_key(install: &Install) -> [u8; 32] {
     install.derive_key("spillway forgotten user v1")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_numbers_pseudonym_is_a_negative_number_that_is_no_wider() {
+        assert!(new_pseudonym("42").parse::<i32>().unwrap() < 0);
+        assert!(new_pseudonym("9000000000").parse::<i64>().unwrap() < i32::MIN.into());
+        assert!(new_pseudonym("ada").starts_with("forgotten-"));
+    }
+}

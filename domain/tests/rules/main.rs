@@ -1,6 +1,6 @@
 mod keys;
+mod manual;
 mod redaction;
-mod settings;
 mod times;
 
 fn seeded() -> proptest::test_runner::Config {

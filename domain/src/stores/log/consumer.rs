@@ -74,3 +74,44 @@ impl Batch {
         Self { records, reached: std::mem::replace(&mut self.reached, kept.collect()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::stores::log::Position;
+
+    fn record(partition: Partition, offset: Offset) -> Record {
+        let appended_at = Timestamp::from_second(100 * i64::from(partition) + offset).unwrap();
+        Record { position: Position { partition, offset }, appended_at, payload: Default::default() }
+    }
+
+    #[test]
+    fn a_batch_that_only_passes_markers_keeps_the_time_of_the_last_record_read() {
+        let before = Checkpoints::from([(0, Checkpoint::after(&record(0, 4))), (2, 7.into())]);
+        let batch = Batch { records: vec![record(1, 0), record(1, 1)], reached: [(0, 6), (1, 3)].into() };
+        let at = |offset, last: Record| Checkpoint { offset, last_record_at: Some(last.appended_at) };
+        assert_eq!(batch.checkpoints(&before), [(0, at(6, record(0, 4))), (1, at(3, record(1, 1)))].into());
+    }
+
+    #[test]
+    fn the_first_part_of_a_split_batch_passes_no_record_of_the_second() {
+        let records = vec![record(0, 4), record(1, 8), record(0, 5), record(2, 0)];
+        let mut first = Batch { records: records.clone(), reached: [(0, 7), (1, 9), (2, 1)].into() };
+        let second = first.split_off(2);
+        assert_eq!(first, Batch { records: records[..2].into(), reached: [(0, 5), (1, 9)].into() });
+        assert_eq!(second, Batch { records: records[2..].into(), reached: [(0, 7), (1, 9), (2, 1)].into() });
+    }
+
+    #[test]
+    fn a_newer_record_under_an_old_offset_has_not_been_passed() {
+        let checkpoint = Checkpoint::after(&record(0, 4));
+        let replacement = Record { appended_at: record(0, 9).appended_at, ..record(0, 3) };
+        assert_eq!(
+            [record(0, 4), record(0, 5), replacement].map(|it| checkpoint.has_passed(&it)),
+            [true, false, false]
+        );
+        assert!(!Checkpoint::from(5).has_passed(&record(0, 4)), "an offset alone proves nothing");
+    }
+}
