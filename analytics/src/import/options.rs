@@ -46,7 +46,7 @@ pub enum FileFormat {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Totals {
-    Ttl,
+    Keep,
     Drop,
 }
 
@@ -87,5 +87,24 @@ impl Options {
             ("`--totals`", self.totals.is_some() && !is_csv),
         ];
         flags.into_iter().find_map(|(flag, is_idle)| is_idle.then_some(flag))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+
+    use super::*;
+
+    fn spellings<T: ValueEnum>() -> Vec<String> {
+        T::value_variants().iter().map(|it| it.to_possible_value().unwrap().get_name().to_owned()).collect()
+    }
+
+    #[test]
+    fn the_flags_take_the_words_that_the_manual_gives() {
+        assert_eq!(spellings::<Totals>(), ["keep", "drop"]);
+        assert_eq!(spellings::<FileFormat>(), ["csv", "tsv", "json", "parquet"]);
+        assert_eq!(spellings::<DecimalMark>(), ["point", "comma"]);
+        assert_eq!(spellings::<DateOrder>(), ["day-first", "month-first"]);
     }
 }
