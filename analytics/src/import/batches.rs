@@ -7,18 +7,20 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use jiff::tz::TimeZone;
 
-use super::reader::{Layout, Values, column_name};
+use super::cells::Cell;
+use super::chunks::{Layout, Values, column_name};
+use super::inference::Inference;
+use super::options::{FileFormat, Options};
+use super::refusal::{excerpt, refuse, unreadable};
 use super::source::Source;
-use super::survey::Survey;
-use super::text::Text;
-use super::values::Cell;
-use super::{FileFormat, Options, delimited, json, parquet, refuse, shown, unreadable};
+use super::text_reader::TextReader;
+use super::{delimited, json, parquet};
 use crate::LakeResult;
 use crate::sql::sql_type;
 
 pub(super) type Batches<'a> = Box<dyn Iterator<Item = LakeResult<RecordBatch>> + Send + 'a>;
 
-/// The schema, the batches, and the notes.
+/// Infers the schema in a first pass. Returns it with the batches, which a second pass yields, and the notes.
 pub(super) fn read<'a>(
     source: &'a Source,
     options: &'a Options,
@@ -29,30 +31,30 @@ pub(super) fn read<'a>(
         let mut layout = Layout { options, stored, columns: Vec::new(), has_decimal_points: true, notes: Vec::new() };
         let reader = match source.format {
             FileFormat::Csv | FileFormat::Tsv => delimited::open(source, &mut layout)?,
-            FileFormat::Json => json::open(Text::new(source, options)?),
+            FileFormat::Json => json::open(TextReader::new(source, options)?),
             FileFormat::Parquet => parquet::open(source, &mut layout)?,
         };
         LakeResult::Ok((reader, layout))
     };
     let unit = if source.format == FileFormat::Parquet { "row" } else { "line" };
-    let place = move |cell: &Cell, line: u64| format!("{} at {unit} {line}", shown(&cell.text));
+    let place = move |cell: &Cell, line: u64| format!("{} at {unit} {line}", excerpt(&cell.text));
 
-    let ((mut read, mut layout), mut surveys, mut has_ended) = (open()?, Vec::new(), false);
+    let ((mut read, mut layout), mut inferences, mut has_ended) = (open()?, Vec::new(), false);
     while !has_ended {
         let (lines, values) = read(&mut layout)?;
-        surveys.extend(layout.columns[surveys.len()..].iter().map(|column| Survey::new(column, options)));
-        for ((survey, column), values) in surveys.iter_mut().zip(&layout.columns).zip(values) {
+        inferences.extend(layout.columns[inferences.len()..].iter().map(|column| Inference::new(column, options)));
+        for ((inference, column), values) in inferences.iter_mut().zip(&layout.columns).zip(values) {
             let Values::Cells(cells) = values else { continue };
             let filled = cells.iter().zip(&lines).filter_map(|(cell, &line)| Some((cell.as_ref()?, line)));
-            filled.for_each(|(cell, line)| survey.see(cell, column, options, || place(cell, line)));
+            filled.for_each(|(cell, line)| inference.observe(cell, column, options, || place(cell, line)));
         }
         progress(source.share_read() / 2.0);
         has_ended = lines.is_empty();
     }
     let mut notes = layout.notes.clone();
-    let plans = (0..surveys.len()).map(|index| Survey::settle(&surveys, index, &layout, &mut notes));
-    let plans = plans.collect::<LakeResult<Vec<_>>>()?;
-    let fields = layout.columns.iter().zip(&plans).map(|(column, plan)| Field::new(&column.name, plan.0.clone(), true));
+    let conversions = (0..inferences.len()).map(|index| Inference::settle(&inferences, index, &layout, &mut notes));
+    let conversions = conversions.collect::<LakeResult<Vec<_>>>()?;
+    let fields = layout.columns.iter().zip(&conversions).map(|(it, (to, _))| Field::new(&it.name, to.clone(), true));
     let schema = Schema::new(fields.collect::<Vec<_>>());
     check_columns(&schema, &layout, &mut notes)?;
 
@@ -64,12 +66,12 @@ pub(super) fn read<'a>(
         }
         progress(0.5 + source.share_read() / 2.0);
         let mut arrays: Vec<(_, ArrayRef)> = Vec::new();
-        for ((column, (to, notation)), values) in layout.columns.iter().zip(&plans).zip(values) {
+        for ((column, (to, notation)), values) in layout.columns.iter().zip(&conversions).zip(values) {
             let scalar = |(cell, &line): (Option<Cell>, &u64)| {
                 let Some(cell) = cell.filter(|cell| !cell.means_null()) else { return Ok(ScalarValue::try_from(to)?) };
                 let skipped =
                     || unreadable(format!("{} came twice or never as the clocks changed", place(&cell, line)));
-                cell.read(*notation).and_then(|value| value.convert(to, column.basis, &zone)).ok_or_else(skipped)
+                cell.read(*notation).and_then(|value| value.convert(to, column.typed_by, &zone)).ok_or_else(skipped)
             };
             let array = match values {
                 Values::Kept(array) => array,
@@ -87,7 +89,7 @@ pub(super) fn read<'a>(
     Ok((Arc::new(schema), Box::new(std::iter::from_fn(move || next_batch().transpose())), notes))
 }
 
-/// Against the flags, and the table that the rows are to join.
+/// Checks the inferred columns against the flags, and the table that the rows are to join.
 fn check_columns(found: &Schema, Layout { options, stored, .. }: &Layout, notes: &mut Vec<String>) -> LakeResult<()> {
     let (names, stored): (Vec<&str>, _) =
         (found.fields().iter().map(|it| &**it.name()).collect(), stored.unwrap_or(found));

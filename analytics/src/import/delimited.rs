@@ -1,16 +1,17 @@
 //! CSV and TSV.
 
+use super::cells::{Cell, CellKind};
+use super::chunks::{ChunkReader, Layout, Row, by_rows};
 use super::header::{NO_DELIMITER, find_delimiter, find_header, header_note};
-use super::reader::{Layout, Reader, Row, by_rows};
+use super::options::{Options, Totals};
 use super::records::{Record, Records};
+use super::refusal::{excerpt, refuse};
 use super::source::Source;
-use super::values::{Cell, Form};
-use super::{Options, Totals, refuse, shown};
 use crate::LakeResult;
 
 const WORDS_FOR_TOTALS: [&str; 7] = ["total", "totals", "grand total", "sum", "summe", "gesamt", "totale"];
 
-pub(super) fn open<'a>(source: &Source, layout: &mut Layout<'a>) -> LakeResult<Reader<'a>> {
+pub(super) fn open<'a>(source: &Source, layout: &mut Layout<'a>) -> LakeResult<ChunkReader<'a>> {
     let (options, delimiter) = (layout.options, find_delimiter(source, layout.options)?);
     let sample = Records::new(source, delimiter, options)?.sample()?;
     let index = find_header(&sample, options)?;
@@ -41,13 +42,13 @@ pub(super) fn open<'a>(source: &Source, layout: &mut Layout<'a>) -> LakeResult<R
 
 fn row(record: Record, width: usize, options: &Options) -> LakeResult<Row> {
     let (line, found) = (record.line, record.fields.len());
-    let fault = match record.fields.iter().skip(width).find(|field| !field.is_empty()).map(|value| shown(value)) {
+    let fault = match record.fields.iter().skip(width).find(|field| !field.is_empty()).map(|value| excerpt(value)) {
         Some(value) => format!("{value} beyond the last of the {width} columns: give `--delimiter` or `--columns`"),
         None if found < width && !options.fill_short_rows => {
             format!("values for {found} of the {width} columns: give `--fill-short-rows` to make the rest null")
         }
         None => {
-            let cell = |text: String| (!text.is_empty()).then_some(Cell { text, form: Form::Bare });
+            let cell = |text: String| (!text.is_empty()).then_some(Cell { text, kind: CellKind::Untyped });
             return Ok((line, record.fields.into_iter().map(cell).collect()));
         }
     };

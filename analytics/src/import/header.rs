@@ -1,9 +1,10 @@
 //! Finds a CSV file's delimiter, and the row that names its columns below whatever title a report has.
 
+use super::cells::looks_like_data;
+use super::options::{FileFormat, Options};
 use super::records::{Record, Records};
+use super::refusal::refuse;
 use super::source::Source;
-use super::values::looks_like_data;
-use super::{FileFormat, Options, refuse};
 use crate::LakeResult;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -38,7 +39,7 @@ pub(super) fn find_delimiter(source: &Source, options: &Options) -> LakeResult<u
     if_none
 }
 
-/// Its place in `sample`.
+/// The header's index in `sample`.
 pub(super) fn find_header(sample: &[Record], options: &Options) -> LakeResult<usize> {
     // `1,5` below a single name is one number.
     let is_one_value = |index: usize| sample[0].fields.len() == 1 && looks_like_data(&sample[index].fields.join(","));

@@ -8,13 +8,13 @@ use serde::de::{Deserializer as _, MapAccess, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use super::reader::{Reader, by_rows, column_name};
-use super::text::Text;
-use super::values::{Cell, Form};
-use super::{refuse, unreadable};
+use super::cells::{Cell, CellKind};
+use super::chunks::{ChunkReader, by_rows, column_name};
+use super::refusal::{refuse, unreadable};
+use super::text_reader::TextReader;
 use crate::LakeError;
 
-pub(super) fn open(mut text: Text) -> Reader {
+pub(super) fn open(mut text: TextReader) -> ChunkReader {
     let (mut is_in_array, mut places) = (false, HashMap::new());
     by_rows(move |layout| {
         // serde would take in a whole array at once, so it is given one object at a time.
@@ -60,8 +60,8 @@ fn not_an_object(line: u64, cause: impl ToString) -> LakeError {
 fn cell(value: &RawValue) -> serde_json::Result<Option<Cell>> {
     Ok(match value.get() {
         "null" => None,
-        string if string.starts_with('"') => Some(Cell { text: serde_json::from_str(string)?, form: Form::String }),
-        other => Some(Cell { text: other.split(['\r', '\n']).map(str::trim_ascii).collect(), form: Form::Typed }),
+        string if string.starts_with('"') => Some(Cell { text: serde_json::from_str(string)?, kind: CellKind::String }),
+        other => Some(Cell { text: other.split(['\r', '\n']).map(str::trim_ascii).collect(), kind: CellKind::Typed }),
     })
 }
 

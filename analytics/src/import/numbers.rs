@@ -1,10 +1,9 @@
 //! Numbers as spreadsheets and accountants write them, with all of their digits.
 
-use super::DecimalMark;
+use super::options::DecimalMark;
 
 const THOUSANDS_MARKS: [char; 7] = [',', '.', '\'', '’', '\u{a0}', '\u{202f}', ' '];
 const SHORTEST_TELEPHONE: usize = 8;
-pub(super) const DECIMAL_DIGITS: u8 = 38;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Number {
@@ -14,12 +13,12 @@ pub(super) struct Number {
     pub exponent: i64,
     /// The places after its mark, as it is written; `None` if it has neither mark nor exponent.
     pub places: Option<i64>,
-    /// It has a leading zero, a telephone's `+`, or more digits than a count would have.
+    /// The text has a leading zero, a telephone's `+`, or more digits than a count would have.
     pub is_identifier: bool,
 }
 
 impl Number {
-    /// Times 10 to the `scale`, if that is whole.
+    /// The number times 10 to the `scale`, if that is whole.
     pub fn unscaled(&self, scale: i8) -> Option<i128> {
         let digits = if self.digits.is_empty() && self.nearest == 0.0 { 0 } else { self.digits.parse().ok()? };
         let size = 10_i128.checked_pow((self.exponent + i64::from(scale)).try_into().ok()?)?.checked_mul(digits)?;
@@ -73,4 +72,59 @@ fn without_thousands_marks(text: &str) -> Option<String> {
 
 fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::DecimalMark::{Comma, Point};
+    use super::*;
+    use crate::import::tests::seeded;
+
+    #[test]
+    fn a_number_is_read_in_each_of_its_spellings() {
+        for (text, mark, expected) in [
+            ("1,234.5", Point, 1234.5),
+            ("1.234,5", Comma, 1234.5),
+            ("1 234,5", Comma, 1234.5),
+            ("1'234", Point, 1234.0),
+            ("1,23,456", Point, 123_456.0),
+            ("1.2e3", Point, 1200.0),
+            ("5-", Point, -5.0),
+            ("(5)", Point, -5.0),
+            ("−.75", Point, -0.75),
+            ("-inf", Point, f64::NEG_INFINITY),
+        ] {
+            assert_eq!(parse(text, mark).map(|it| it.nearest), Some(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_only_resembles_a_number_is_not_one() {
+        for text in ["", "-", "1,5", "12,34", "0,123", "1.", "1-684", "555 123 456", "1e400"] {
+            assert_eq!(parse(text, Point), None, "{text}");
+        }
+        assert_eq!(parse("192.168.100.200", Comma), None);
+    }
+
+    #[test]
+    fn a_leading_zero_a_plus_or_too_many_digits_make_an_identifier() {
+        let is_identifier = |text| parse(text, Point).unwrap().is_identifier;
+        assert_eq!(["01234", "+4930123456", "9223372036854775808"].map(is_identifier), [true; 3]);
+        assert_eq!(["0", "0.5", "+49", "9223372036854775807"].map(is_identifier), [false; 4]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn every_digit_is_kept_with_either_mark(whole in 1..i64::MAX, cents in 1..100_i128) {
+            for (mark, sign) in [(Point, '.'), (Comma, ',')] {
+                let number = parse(&format!("-{whole}{sign}{cents:02}"), mark).unwrap();
+                prop_assert_eq!(number.unscaled(2), Some(-(i128::from(whole) * 100 + cents)));
+                prop_assert_eq!(number.unscaled(0), None);
+            }
+        }
+    }
 }

@@ -1,13 +1,14 @@
-//! What someone may say about their file, where it cannot speak for itself.
+//! The flags of `spillway import`, which settle what a file leaves ambiguous.
 
 pub use arrow::datatypes::DataType as ColumnType;
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 
-use super::numbers::DECIMAL_DIGITS;
 use crate::columns::utc_timestamp;
 
-/// Each is the flag of the same name; see `docs/import.md`.
+pub(super) const DECIMAL_DIGITS: u8 = 38;
+
+/// Each field is the flag of the same name; see `docs/import.md`.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     pub mode: Mode,
@@ -71,7 +72,7 @@ pub fn column_types() -> [(&'static str, ColumnType); 7] {
 
 impl Options {
     /// A flag that is given, but means nothing for such a file.
-    pub(super) fn idle_flag(&self, format: FileFormat) -> Option<&'static str> {
+    pub(super) fn inapplicable_flag(&self, format: FileFormat) -> Option<&'static str> {
         let (is_text, is_csv) = (format != FileFormat::Parquet, matches!(format, FileFormat::Csv | FileFormat::Tsv));
         let parses_text = is_text || !self.types.is_empty() || self.mode == Mode::Append;
         let flags = [
@@ -86,7 +87,7 @@ impl Options {
             ("`--fill-short-rows`", self.fill_short_rows && !is_csv),
             ("`--totals`", self.totals.is_some() && !is_csv),
         ];
-        flags.into_iter().find_map(|(flag, is_idle)| is_idle.then_some(flag))
+        flags.into_iter().find_map(|(flag, is_inapplicable)| is_inapplicable.then_some(flag))
     }
 }
 

@@ -9,21 +9,21 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::schema::types::SchemaDescriptor;
 
-use super::numbers::DECIMAL_DIGITS;
-use super::parquet_text::{Encoded, cells, with_raw_leaves};
-use super::reader::{CHUNK_BYTES, CHUNK_ROWS, Chunk, Layout, Reader, Values};
+use super::cells::TypedBy;
+use super::chunks::{CHUNK_BYTES, CHUNK_ROWS, Chunk, ChunkReader, Layout, Values};
+use super::options::DECIMAL_DIGITS;
+use super::parquet_text::{RawType, cells, with_raw_leaves};
+use super::refusal::unreadable;
 use super::source::Source;
-use super::unreadable;
-use super::values::Basis;
 use crate::LakeResult;
 use crate::columns::{storable_type, utc_timestamp};
 
-pub(super) fn open(source: &Source, layout: &mut Layout) -> LakeResult<Reader<'static>> {
+pub(super) fn open(source: &Source, layout: &mut Layout) -> LakeResult<ChunkReader<'static>> {
     let footer = ParquetMetaDataReader::new().parse_and_finish(&source.reader()?).map_err(unreadable)?;
     let written = footer.file_metadata().schema_descr();
     let mut leaves = vec![Vec::new(); written.root_schema().get_fields().len()];
     for (index, leaf) in written.columns().iter().enumerate() {
-        leaves[written.get_column_root_idx(index)].push(Encoded::of(leaf.self_type()));
+        leaves[written.get_column_root_idx(index)].push(RawType::of(leaf.self_type()));
     }
     let raw = SchemaDescriptor::new(with_raw_leaves(&written.root_schema_ptr(), 0).map_err(unreadable)?);
     let as_raw = ArrowReaderOptions::new().with_parquet_schema(Arc::new(raw));
@@ -36,11 +36,11 @@ pub(super) fn open(source: &Source, layout: &mut Layout) -> LakeResult<Reader<'s
         let (column, is_plain) = (layout.add(field.name())?, leaves.iter().all(Option::is_none));
         let own = storable_type(field.data_type()).filter(|_| is_plain && is_exact(field.data_type()));
         column.types = match (field.data_type(), &leaves[..]) {
-            _ if column.basis != Basis::Values => column.types.clone(),
+            _ if column.typed_by != TypedBy::Values => column.types.clone(),
             _ if own.is_some() => own.iter().cloned().collect(),
             (UInt64, _) => vec![Int64, Decimal128(DECIMAL_DIGITS, 0)],
             (Decimal256(..), _) => vec![Decimal128(DECIMAL_DIGITS, 0)],
-            (Timestamp(..), _) | (FixedSizeBinary(_), [Some(Encoded::Int96)]) => vec![utc_timestamp()],
+            (Timestamp(..), _) | (FixedSizeBinary(_), [Some(RawType::Int96)]) => vec![utc_timestamp()],
             _ => vec![Utf8],
         };
         are_kept.push(own.as_slice() == column.types);

@@ -12,8 +12,8 @@ use parquet::basic::{ConvertedType, LogicalType, Type as PhysicalType};
 use parquet::schema::types::{Type, TypePtr};
 use serde_json::json;
 
+use super::cells::{Cell, CellKind};
 use super::dates::EPOCH;
-use super::values::{Cell, Form};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -23,14 +23,14 @@ const MAX_DEPTH: usize = 64;
 
 /// What Arrow would misread: it wraps an INT96 after 2262, drops an interval's months, and leaves the rest as bytes.
 #[derive(Clone, Copy)]
-pub(super) enum Encoded {
+pub(super) enum RawType {
     Int96,
     Interval,
     Uuid,
     Text,
 }
 
-impl Encoded {
+impl RawType {
     pub fn of(leaf: &Type) -> Option<Self> {
         match (leaf.get_basic_info().logical_type_ref(), leaf.get_basic_info().converted_type()) {
             (_, ConvertedType::INTERVAL) => Some(Self::Interval),
@@ -62,7 +62,7 @@ pub(super) fn with_raw_leaves(node: &TypePtr, depth: usize) -> Result<TypePtr> {
             let fields = fields.iter().map(|field| with_raw_leaves(field, depth + 1)).collect::<Result<_>>()?;
             Type::GroupType { basic_info: basic_info.clone(), fields }
         }
-        leaf if matches!(Encoded::of(leaf), Some(Encoded::Int96 | Encoded::Interval)) => {
+        leaf if matches!(RawType::of(leaf), Some(RawType::Int96 | RawType::Interval)) => {
             let raw = Type::primitive_type_builder(leaf.name(), PhysicalType::FIXED_LEN_BYTE_ARRAY).with_length(12);
             raw.with_repetition(leaf.get_basic_info().repetition()).build()?
         }
@@ -70,14 +70,14 @@ pub(super) fn with_raw_leaves(node: &TypePtr, depth: usize) -> Result<TypePtr> {
     }))
 }
 
-pub(super) fn cells(array: &ArrayRef, leaves: &[Option<Encoded>]) -> Result<Vec<Option<Cell>>> {
+pub(super) fn cells(array: &ArrayRef, leaves: &[Option<RawType>]) -> Result<Vec<Option<Cell>>> {
     // A column of bytes comes this way only if it is wanted as text.
-    let leaves = if array.data_type().is_binary() { &[leaves[0].or(Some(Encoded::Text))] } else { leaves };
-    let form = if array.data_type().is_numeric() { Form::Typed } else { Form::String };
-    Ok(texts(array, &mut leaves.iter(), false)?.into_iter().map(|text| Some(Cell { text: text?, form })).collect())
+    let leaves = if array.data_type().is_binary() { &[leaves[0].or(Some(RawType::Text))] } else { leaves };
+    let kind = if array.data_type().is_numeric() { CellKind::Typed } else { CellKind::String };
+    Ok(texts(array, &mut leaves.iter(), false)?.into_iter().map(|text| Some(Cell { text: text?, kind })).collect())
 }
 
-fn texts(array: &ArrayRef, leaves: &mut Iter<Option<Encoded>>, as_json: bool) -> Result<Vec<Option<String>>> {
+fn texts(array: &ArrayRef, leaves: &mut Iter<Option<RawType>>, as_json: bool) -> Result<Vec<Option<String>>> {
     let mut json = |array: &ArrayRef| -> Result<Vec<String>> {
         Ok(texts(array, leaves, true)?.into_iter().map(|text| text.unwrap_or("null".into())).collect())
     };

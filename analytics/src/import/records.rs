@@ -4,13 +4,14 @@ use std::io::{BufRead, BufReader};
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
-use super::reader::MAX_COLUMNS;
+use super::chunks::MAX_COLUMNS;
+use super::options::Options;
+use super::refusal::{refuse, unreadable};
 use super::source::Source;
-use super::text::Text;
-use super::{Options, refuse, unreadable};
+use super::text_reader::TextReader;
 use crate::LakeResult;
 
-/// A row is refused unread past this. It is more than the columns, since a quote after a space hides no delimiter at first.
+/// A wider row is refused unread. It is above `MAX_COLUMNS`, since a quote after a space hides no delimiter at first.
 const MAX_FIELDS: usize = 64 * MAX_COLUMNS;
 /// The delimiter and the header are found in this many records, or fewer if they pass `SAMPLE_BYTES`.
 const SAMPLE_RECORDS: usize = 100;
@@ -30,7 +31,7 @@ impl Record {
 }
 
 pub(super) struct Records<'a> {
-    text: BufReader<Text<'a>>,
+    text: BufReader<TextReader<'a>>,
     parser: Reader,
     dialect: ReaderBuilder,
     bytes_read: u64,
@@ -77,7 +78,7 @@ impl<'a> Records<'a> {
     pub fn new(source: &Source, delimiter: u8, options: &'a Options) -> LakeResult<Self> {
         let mut dialect = ReaderBuilder::new();
         dialect.delimiter(delimiter).quoting(!options.no_quotes);
-        let text = BufReader::new(Text::new(source, options)?);
+        let text = BufReader::new(TextReader::new(source, options)?);
         Ok(Self { text, parser: dialect.build(), dialect, bytes_read: 0, declared: None })
     }
 
@@ -93,7 +94,7 @@ impl<'a> Records<'a> {
         Ok([first].into_iter().chain(more).take(SAMPLE_RECORDS).collect())
     }
 
-    /// The next one that is not blank. `""` is not: that is how writers keep the null of a file's only column.
+    /// The next record that is not blank. `""` is not: that is how writers keep the null of a file's only column.
     pub fn read(&mut self) -> LakeResult<Option<Record>> {
         let mut parsed = Fields::default();
         while let Some(bytes) = parsed.read(&mut self.parser, &mut self.text)? {
@@ -111,7 +112,7 @@ impl<'a> Records<'a> {
         Ok(None)
     }
 
-    /// The crate never fails on a quote: it drops a stray one, and takes the rest of the file into one that is not
+    /// `csv_core` never fails on a quote: it drops a stray one, and takes the rest of the file into one that is not
     /// closed. So a quoted field must be in the row just as it would be written again.
     fn checked(&self, line: u64, mut written: &str, parsed: &mut Fields) -> LakeResult<Record> {
         let (mut fields, mut index, has_quotes) = (Vec::new(), 0, !self.text.get_ref().options.no_quotes);
@@ -123,7 +124,7 @@ impl<'a> Records<'a> {
                 let value = [&field, field.trim_end()].into_iter().find(|value| written.starts_with(&quoted(value)));
                 (value.ok_or_else(|| unreadable(format!("line {line} has {BAD_QUOTE}")))?, quoted(&field).len())
             } else if has_quotes && field.trim_start().starts_with('"') {
-                // To the crate, a quote after a space is plain text.
+                // To `csv_core`, a quote after a space is plain text.
                 (written, index) = (written.trim_start(), 0);
                 parsed.read(&mut self.dialect.build(), &mut written.as_bytes())?;
                 check_width(line, parsed)?;

@@ -1,4 +1,4 @@
-//! The file itself: one that can be read twice, and its format.
+//! Opens the file so that it can be read twice, and detects its format.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -6,7 +6,8 @@ use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
-use super::{FileFormat, Options, refuse, unreadable};
+use super::options::{FileFormat, Options};
+use super::refusal::{refuse, unreadable};
 use crate::LakeResult;
 
 const HEAD_BYTES: u64 = 512;
@@ -36,7 +37,7 @@ impl Source {
             _ if signs.starts_with(b"{\"") || signs.starts_with(b"[{") => FileFormat::Json,
             _ => FileFormat::Csv,
         };
-        let Some(flag) = options.idle_flag(format) else { return Ok(Self { file, format }) };
+        let Some(flag) = options.inapplicable_flag(format) else { return Ok(Self { file, format }) };
         refuse(format!("{flag} has no meaning for {}", if format == FileFormat::Json { "JSON" } else { "Parquet" }))
     }
 

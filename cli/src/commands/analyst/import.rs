@@ -6,7 +6,9 @@ use anyhow::Context;
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 use spillway_analytics::TableName;
-use spillway_analytics::import::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types};
+use spillway_analytics::import::{
+    ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types, import_file,
+};
 use spillway_stream_workers::Pipeline;
 
 use crate::commands::progress;
@@ -87,7 +89,7 @@ impl Import {
         });
         let bar = progress::bar("Importing", STEPS);
         let advance = |share: f64| bar.set_position((share * STEPS as f64) as u64);
-        let imported = pipeline.lake.import(&file, &table, &options, &advance).await;
+        let imported = import_file(&pipeline.lake, &file, &table, &options, &advance).await;
         bar.finish_and_clear();
         let imported = imported.with_context(|| format!("cannot import {}", file.display()))?;
 

@@ -9,7 +9,7 @@ mod unique_events;
 
 use std::num::NonZeroUsize;
 
-use spillway_analytics::import::{Imported, Options};
+use spillway_analytics::import::{Imported, Options, import_file};
 use spillway_analytics::sql::{Format, QueryThreads, Scope, write_results};
 use spillway_domain::services::sql::Query;
 
@@ -22,7 +22,7 @@ impl Rig {
     pub async fn import(&self, table: &str, contents: impl AsRef<[u8]>, options: &Options) -> Result<Imported, String> {
         let file = self.folder.path().join("file");
         std::fs::write(&file, contents).unwrap();
-        self.pipeline.lake.import(&file, &name(table), options, &|_| {}).await.map_err(|error| error.to_string())
+        import_file(&self.pipeline.lake, &file, &name(table), options, &|_| {}).await.map_err(|error| error.to_string())
     }
 
     async fn answer(&self, query: &str, format: Format) -> Result<Vec<u8>, String> {

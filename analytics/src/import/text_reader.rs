@@ -7,13 +7,14 @@ use bytesize::ByteSize;
 use encoding_rs::UTF_8;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
+use super::options::Options;
+use super::refusal::refuse;
 use super::source::Source;
-use super::{Options, refuse};
 use crate::LakeResult;
 
 const MAX_ROW: ByteSize = ByteSize::mib(16);
 
-pub(super) struct Text<'a> {
+pub(super) struct TextReader<'a> {
     decoded: BufReader<DecodeReaderBytes<File, Vec<u8>>>,
     pub options: &'a Options,
     /// Of `last_byte`, from 1. A line ends with LF, CRLF or CR.
@@ -24,7 +25,7 @@ pub(super) struct Text<'a> {
     pub blank_rows: u64,
 }
 
-impl<'a> Text<'a> {
+impl<'a> TextReader<'a> {
     pub fn new(source: &Source, options: &'a Options) -> LakeResult<Self> {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(options.encoding.filter(|&it| it != UTF_8)).bom_override(true).utf8_passthru(true);
@@ -47,7 +48,7 @@ impl<'a> Text<'a> {
     }
 }
 
-impl Read for Text<'_> {
+impl Read for TextReader<'_> {
     /// Stops at each line's end, so that a parser's buffer never holds more than the row in hand.
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let is_line_end = |byte: &u8| matches!(byte, b'\n' | b'\r');

@@ -1,12 +1,13 @@
-//! The first pass: reads every cell in both notations, and settles each column's notation and type.
+//! Type inference, the first pass: reads every cell in both notations, and settles each column's notation and type.
 
 use arrow::datatypes::DataType;
 use jiff::tz::TimeZone;
 
+use super::cells::{Cell, CellKind, NOTATIONS, Notation, TypedBy, Value, looks_like_data};
+use super::chunks::{Column, Layout};
 use super::dates::from_serial;
-use super::reader::{Column, Layout};
-use super::values::{Basis, Cell, Form, NOTATIONS, Notation, Value, looks_like_data};
-use super::{Options, refuse};
+use super::options::Options;
+use super::refusal::refuse;
 use crate::LakeResult;
 use crate::sql::sql_type;
 
@@ -15,42 +16,44 @@ const TEXT_AFTER: i64 = 200;
 const GIVE_DATES: &str = "give `--dates day-first` or `--dates month-first`";
 const GIVE_DECIMAL: &str = "give `--decimal point` or `--decimal comma`";
 
-/// What is known of one column. A place in it is a value and its line, in words.
+/// A column's type, and the notation that its cells are read in.
+type Conversion = (DataType, Notation);
+
+/// What is known of one column. A place is a value and its line, as a message gives them.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Inference {
     trials: Vec<Trial>,
     /// The first place at which the notations differ, and whether that is a date with points in it.
-    doubt: Option<(String, bool)>,
+    ambiguity: Option<(String, bool)>,
     short_year: Option<String>,
     /// How many more of its cells look like numbers, dates or truth values than do not.
     lead: i64,
     words_for_null: u64,
     lacks_offsets: bool,
-    /// Whether every value may be one; `None` before the first.
+    /// Whether every value may be a spreadsheet's count of days; `None` before the first value.
     are_serial_dates: Option<bool>,
 }
 
-/// The column in one notation.
+/// The column as read in one notation.
 struct Trial {
     notation: Notation,
-    /// The cells that mean nothing in it.
+    /// How many cells do not parse in this notation.
     unread: u64,
-    /// Those that hold every value so far, and the place at which the last of them failed.
+    /// The types that hold every value so far, and the place at which the last type failed.
     types: Vec<DataType>,
     misfit: Option<String>,
     /// The most digits before the mark, needed after it, and written after it.
     digits: [i64; 3],
 }
 
-impl Survey {
+impl Inference {
     pub fn new(column: &Column, options: &Options) -> Self {
-        let notations =
-            NOTATIONS.map(|(mark, order)| (options.decimal.unwrap_or(mark), options.dates.unwrap_or(order)));
+        let by_flags = |(mark, order)| (options.decimal.unwrap_or(mark), options.dates.unwrap_or(order));
         let trial = |notation| Trial { notation, unread: 0, types: column.types.clone(), misfit: None, digits: [0; 3] };
-        Self { trials: notations.map(trial).into(), ..Self::default() }
+        Self { trials: NOTATIONS.map(by_flags).map(trial).into(), ..Self::default() }
     }
 
-    pub fn see(&mut self, cell: &Cell, column: &Column, options: &Options, place: impl Fn() -> String) {
+    pub fn observe(&mut self, cell: &Cell, column: &Column, options: &Options, place: impl Fn() -> String) {
         if column.types == [DataType::Utf8] || self.lead < -TEXT_AFTER {
             return;
         } else if cell.means_null() {
@@ -58,17 +61,18 @@ impl Survey {
         }
         let values = [0, 1].map(|index| cell.read(self.trials[index].notation));
         self.lead += if values[0].is_some() || looks_like_data(&cell.text) { 1 } else { -1 };
-        if cell.form != Form::Typed && matches!(&values, [Some(one), Some(other)] if one != other) {
-            self.doubt.get_or_insert_with(|| (place(), !cell.text.contains('/') && cell.text.matches('.').count() > 1));
+        if cell.kind != CellKind::Typed && matches!(&values, [Some(one), Some(other)] if one != other) {
+            self.ambiguity
+                .get_or_insert_with(|| (place(), !cell.text.contains('/') && cell.text.matches('.').count() > 1));
         }
         let is_serial_date =
             values.iter().any(|it| matches!(it, Some(Value::Number(it)) if from_serial(it.nearest).is_some()));
         self.are_serial_dates = Some(is_serial_date && self.are_serial_dates != Some(false));
-        let is_quoted = cell.form == Form::String && column.basis == Basis::Values;
+        let is_quoted = cell.kind == CellKind::String && column.typed_by == TypedBy::Values;
         for (trial, value) in self.trials.iter_mut().zip(values) {
             match &value {
                 None => trial.unread += 1,
-                Some(Value::Moment(moment)) => {
+                Some(Value::ParsedTime(moment)) => {
                     self.lacks_offsets |= moment.time.is_some() && moment.offset.is_none();
                     self.short_year = self.short_year.take().or_else(|| moment.has_short_year.then(&place));
                 }
@@ -78,7 +82,7 @@ impl Survey {
                 }
                 Some(_) => trial.types.retain(|_| !is_quoted),
             }
-            trial.narrow(value, column.basis);
+            trial.narrow(value, column.typed_by);
             trial.misfit = trial.misfit.take().or_else(|| trial.types.is_empty().then(&place));
         }
     }
@@ -87,10 +91,10 @@ impl Survey {
         self.trials.iter().any(|trial| trial.types.first().is_some_and(DataType::is_temporal))
     }
 
-    /// A column that can be read in two ways follows those of its kind that cannot, if they agree.
+    /// A column that can be read in two ways follows the unambiguous columns of its kind, if they agree.
     fn choose(&self, name: &str, all: &[Self], layout: &Layout, notes: &mut Vec<String>) -> LakeResult<&Trial> {
         let is_open = self.trials.iter().all(|it| it.unread == 0) && self.trials.iter().any(|it| !it.types.is_empty());
-        let (Some((place, has_points)), true, is_dates) = (&self.doubt, is_open, self.holds_dates()) else {
+        let (Some((place, has_points)), true, is_dates) = (&self.ambiguity, is_open, self.holds_dates()) else {
             return Ok(&self.trials[usize::from(self.trials[1].unread < self.trials[0].unread)]);
         };
         let proves = |it: &Self, index: usize| !it.trials[index].types.is_empty() && it.trials[1 - index].unread > 0;
@@ -110,39 +114,33 @@ impl Survey {
         }
     }
 
-    pub fn settle(
-        all: &[Self],
-        index: usize,
-        layout: &Layout,
-        notes: &mut Vec<String>,
-    ) -> LakeResult<(DataType, Notation)> {
-        let (it, Column { name, types, basis }, options) = (&all[index], &layout.columns[index], layout.options);
+    pub fn settle(all: &[Self], index: usize, layout: &Layout, notes: &mut Vec<String>) -> LakeResult<Conversion> {
+        let (it, Column { name, types, typed_by }, options) = (&all[index], &layout.columns[index], layout.options);
         let trial = it.choose(name, all, layout, notes)?;
         let data_type = trial.types.first().cloned().unwrap_or(DataType::Utf8);
-        let mut note = |holds: bool, note: String| notes.extend(holds.then_some(note));
         match (&trial.misfit, &it.short_year) {
-            (Some(place), _) if *basis != Basis::Values => {
+            (Some(place), _) if *typed_by != TypedBy::Values => {
                 let fault = format!("`{name}` is {}, which cannot hold {place} as it is", sql_type(&types[0]));
                 return refuse(format!("{fault}: mend that, or give `--type`, which may round and drop leading zeros"));
             }
-            (Some(place), _) => note(it.lead >= 0, format!("kept `{name}` as text because of {place}; see `--type`")),
+            (Some(_), _) if it.lead < 0 => {}
+            (Some(place), _) => notes.push(format!("kept `{name}` as text because of {place}; see `--type`")),
             (None, Some(place)) if options.dates.is_none() => {
                 let fault = format!("in `{name}`, {place} has a year of two digits");
                 return refuse(format!("{fault}: if that comes last, {GIVE_DATES}; if not, `--type {name}=text`"));
             }
             (None, _) => {
-                let (may_be_dates, nulls) =
-                    (it.are_serial_dates == Some(true) && *basis == Basis::Values, it.words_for_null);
-                note(
-                    may_be_dates,
-                    format!("if the numbers in `{name}` are a spreadsheet's dates, give `--type {name}=date`"),
-                );
-                let takes_utc = it.lacks_offsets && options.time_zone.is_none();
-                note(takes_utc, format!("took the times in `{name}` that have no offset as UTC; see `--time-zone`"));
-                note(
-                    nulls > 0 && data_type != DataType::Utf8,
-                    format!("took {nulls} words such as `n/a` in `{name}` as null"),
-                );
+                if it.are_serial_dates == Some(true) && *typed_by == TypedBy::Values {
+                    notes.push(format!(
+                        "if the numbers in `{name}` are a spreadsheet's dates, give `--type {name}=date`"
+                    ));
+                }
+                if it.lacks_offsets && options.time_zone.is_none() {
+                    notes.push(format!("took the times in `{name}` that have no offset as UTC; see `--time-zone`"));
+                }
+                if it.words_for_null > 0 && data_type != DataType::Utf8 {
+                    notes.push(format!("took {} words such as `n/a` in `{name}` as null", it.words_for_null));
+                }
             }
         }
         Ok((data_type, trial.notation))
@@ -150,10 +148,10 @@ impl Survey {
 }
 
 impl Trial {
-    fn narrow(&mut self, value: Option<Value>, basis: Basis) {
+    fn narrow(&mut self, value: Option<Value>, typed_by: TypedBy) {
         let [whole, needed, written] = self.digits;
         self.types.retain_mut(|to| {
-            if let (DataType::Decimal128(digits, scale), false) = (&mut *to, basis == Basis::Table) {
+            if let (DataType::Decimal128(digits, scale), false) = (&mut *to, typed_by == TypedBy::Table) {
                 let room = i64::from(*digits) - whole;
                 *scale = written.min(room) as i8;
                 if needed > room {
@@ -161,7 +159,7 @@ impl Trial {
                 }
             }
             // A time that the zone's clocks skipped is for the second pass to refuse.
-            value.as_ref().is_some_and(|value| value.convert(to, basis, &TimeZone::UTC).is_some())
+            value.as_ref().is_some_and(|value| value.convert(to, typed_by, &TimeZone::UTC).is_some())
         });
     }
 }
