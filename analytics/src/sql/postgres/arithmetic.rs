@@ -1,17 +1,18 @@
-//! `+`, `-`, `*`, `/` and `%`. DataFusion's wrap around, and know few of the operations on times.
+//! `+`, `-`, `*`, `/` and `%`. DataFusion's operators wrap around, and know few of the operations on times.
 
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::logical_expr::Operator::{self, Divide, Minus, Modulo, Multiply, Plus};
 
-use super::decimal::{self, Decimal, QUOTIENT, QUOTIENT_SCALE, division_by_zero};
-use super::interval::Interval;
+use super::cast::{Cast, on_first_day};
 use super::kernel::{binary, unary};
-use super::time;
 use super::typed::{INTERVAL, Kind, TIMESTAMP, Typed};
+use super::values::calendar::checked_day;
+use super::values::decimal::{self, Decimal, QUOTIENT, QUOTIENT_SCALE, division_by_zero};
+use super::values::interval::Interval;
 use crate::sql::sql_type;
 
-/// Gives the units of its result at a scale.
+/// Gives the units of the result at the given scale.
 type Operation = fn(Decimal, Decimal, i8) -> Result<i128>;
 
 pub(super) const OPERATORS: [Operator; 5] = [Plus, Minus, Multiply, Divide, Modulo];
@@ -36,17 +37,17 @@ pub(super) fn apply(left: Typed, operator: Operator, right: Typed) -> Result<Typ
         (Date, Minus, Date) => binary(name, [left, right], DataType::Int32, |a: &i32, b: &i32| Ok(a - b)),
         (Date, Plus | Minus, Integer | Bigint | Numeric) if right.scale() == 0 => {
             binary(name, [left, right.cast(&DataType::Int32)?], DataType::Date32, move |&date: &i32, &days: &i32| {
-                time::checked_day(i64::from(date) + sign * i64::from(days))
+                checked_day(i64::from(date) + sign * i64::from(days))
             })
         }
         (Date, Plus | Minus, Interval) => apply(left.cast(&TIMESTAMP)?, operator, right)?,
         (Date, Plus, Time) => {
-            binary(name, [left.cast(&TIMESTAMP)?, time::on_first_day(right)], TIMESTAMP, |a: &i64, b: &i64| Ok(a + b))
+            binary(name, [left.cast(&TIMESTAMP)?, on_first_day(right)], TIMESTAMP, |a: &i64, b: &i64| Ok(a + b))
         }
         (Timestamp | Timestamptz, Plus | Minus, Interval) => {
             let returns = left.data_type.clone();
             binary(name, [left, right], returns, move |&time: &i64, it: &_| {
-                time::add(time, self::Interval::from(it).times(sign))
+                self::Interval::from(it).times(sign).added_to(time)
             })
         }
         (a, Minus, b) if a.is_datetime() && b.is_datetime() => {
@@ -54,12 +55,12 @@ pub(super) fn apply(left: Typed, operator: Operator, right: Typed) -> Result<Typ
                 self::Interval::of_micros(i128::from(*a) - i128::from(*b)).in_days().stored()
             })
         }
-        (Time, Minus, Time) => binary(name, [left, right].map(time::on_first_day), INTERVAL, |a: &i64, b: &i64| {
+        (Time, Minus, Time) => binary(name, [left, right].map(on_first_day), INTERVAL, |a: &i64, b: &i64| {
             self::Interval::of_micros((a - b).into()).stored()
         }),
         (Time, Plus | Minus, Interval) => {
             let returns = left.data_type.clone();
-            apply(time::on_first_day(left), operator, right)?.cast_by_arrow(&returns)
+            apply(on_first_day(left), operator, right)?.cast_by_arrow(&returns)
         }
         (Interval, Plus | Minus, Interval) => binary(name, [left, right], INTERVAL, move |a: &_, b: &_| {
             self::Interval::from(a).plus(self::Interval::from(b).times(sign)).stored()

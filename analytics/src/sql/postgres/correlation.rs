@@ -1,37 +1,30 @@
-//! Subqueries that name the query around them. DataFusion's joins for those are right only for some shapes.
+//! Correlated subqueries, which name the query around them. DataFusion's joins are right only for some shapes.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Filter, Join, JoinType, LogicalPlan, Operator, Projection};
+use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Filter, Join, JoinType, LogicalPlan, Operator};
 use datafusion::prelude::ident;
 
-use super::plan::{Scope, project};
+use super::projection::{project, with_columns};
 
 /// DataFusion lifts `inner = outer` past an aggregate only if `inner` is a column, so the input is made to have it as one.
-pub(super) fn filter(input: Arc<LogicalPlan>, condition: Expr, scope: &Scope) -> Result<LogicalPlan> {
+pub(super) fn filter(input: Arc<LogicalPlan>, condition: Expr, key_name: impl Fn() -> String) -> Result<LogicalPlan> {
     let (schema, mut keys) = (input.schema().clone(), Vec::new());
     let mut parts = split_conjunction_owned(condition);
     for part in parts.iter_mut().filter(|part| part.contains_outer()) {
         let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = part else { continue };
         let (inner, outer) = if left.contains_outer() { (right, left) } else { (left, right) };
         if !inner.contains_outer() && !outer.any_column_refs() && inner.try_as_col().is_none() {
-            let name = scope.new_name("key");
+            let name = key_name();
             keys.push(std::mem::replace(&mut **inner, ident(&name)).alias(name));
         }
     }
-    let columns = schema.columns().into_iter().map(Expr::Column);
-    let input = match keys.is_empty() {
-        true => input,
-        false => LogicalPlan::Projection(Projection::try_new(columns.clone().chain(keys).collect(), input)?).into(),
-    };
-    project(
-        LogicalPlan::Filter(Filter::try_new(conjunction(parts).expect("a condition has a part"), input)?),
-        columns,
-        &schema,
-    )
+    let input = if keys.is_empty() { input } else { with_columns(input, keys)?.into() };
+    let filter = Filter::try_new(conjunction(parts).expect("a condition has a part"), input)?;
+    project(LogicalPlan::Filter(filter), schema.columns().into_iter().map(Expr::Column), &schema)
 }
 
 pub(super) fn of_lateral_join(join: &Join) -> Option<Arc<LogicalPlan>> {
@@ -41,9 +34,7 @@ pub(super) fn of_lateral_join(join: &Join) -> Option<Arc<LogicalPlan>> {
 
 pub(super) fn check_lateral(lateral: Arc<LogicalPlan>) -> Result<()> {
     let is_loose = |part: &&Expr| match part {
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right })
-            if left.any_column_refs() != right.any_column_refs() =>
-        {
+        Expr::BinaryExpr(it) if it.op == Operator::Eq && it.left.any_column_refs() != it.right.any_column_refs() => {
             false
         }
         other => other.contains_outer(),
@@ -83,16 +74,9 @@ pub(super) fn check_shape(step: &LogicalPlan, may_total: bool) -> Result<()> {
         LogicalPlan::Filter(filter) => check_shape(&filter.input, false),
         _ if step.contains_outer_reference() => refuse(),
         LogicalPlan::Projection(projection) => check_shape(&projection.input, may_total),
-
         LogicalPlan::Distinct(Distinct::All(input)) => check_shape(input, false),
-        LogicalPlan::Aggregate(aggregate)
-            if aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) =>
-        {
-            refuse()
-        }
-        LogicalPlan::Aggregate(aggregate) if may_total || !aggregate.group_expr.is_empty() => {
-            check_shape(&aggregate.input, false)
-        }
+        LogicalPlan::Aggregate(it) if it.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) => refuse(),
+        LogicalPlan::Aggregate(it) if may_total || !it.group_expr.is_empty() => check_shape(&it.input, false),
         LogicalPlan::Join(join) if join.join_type == JoinType::Inner => {
             check_shape(&join.left, false).and(check_shape(&join.right, false))
         }

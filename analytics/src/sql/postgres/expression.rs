@@ -1,39 +1,23 @@
 //! Corrects an expression from its leaves up, so that each node sees its arguments' true types.
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
-use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::expr::{Between, Case, InList, Like};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
-use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use super::decimal::QUOTIENT_SCALE;
-use super::plan::Scope;
-use super::typed::{Kind, Typed, comparable_pair, unify, unify_to_compare};
-use super::{arithmetic, functions, json, logic, patterns, subquery, time};
+use super::cast::{Cast, try_cast};
+use super::coercion::{coerce, unify, unify_to_compare};
+use super::comparison::{comparable, compare};
+use super::functions::{self, json, regexp};
+use super::scope::Scope;
+use super::typed::{Kind, Typed};
+use super::values::decimal::QUOTIENT_SCALE;
+use super::{arithmetic, logic, subquery};
 
 /// The result has no aliases. An aggregate or window function at its top is left to `aggregate`.
 pub(super) fn correct(expr: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
     Ok(expr.transform_up(|node| correct_node(node, schema, scope).map(Transformed::yes))?.data)
-}
-
-/// Has DataFusion bring the arguments of one node to the types that it takes.
-pub(super) fn coerce(node: Expr, schema: &DFSchema) -> Result<Expr> {
-    Ok(TypeCoercionRewriter::new(schema).f_up(node)?.data)
-}
-
-pub(super) fn compare(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> Result<Expr> {
-    if [&left, &right].iter().any(|side| matches!(side.data_type, DataType::Union(..))) {
-        return plan_err!("what -> gives cannot be compared: write ->> for its text, and CAST that for a number");
-    }
-    if left.data_type.is_nested() && matches!(operator, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq) {
-        return plan_err!("arrays can only be tested for equality: compare their elements");
-    }
-    if let Some(by_day) = time::compare_by_day(&left, operator, &right)? {
-        return Ok(by_day);
-    }
-    let [left, right] = comparable_pair(left, right)?;
-    coerce(binary_expr(left.expr, operator, right.expr), schema)
 }
 
 fn correct_node(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
@@ -46,7 +30,7 @@ fn correct_node(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
         Expr::Negative(value) => arithmetic::negate(typed(value)?)?.expr,
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
             Operator::And | Operator::Or => coerce(logic::connect(*left, op, typed(right)?), schema)?,
-            _ => operate(typed(left)?, op, typed(right)?, schema)?,
+            _ => correct_operator(typed(left)?, op, typed(right)?, schema)?,
         },
         Expr::Cast(cast) => {
             let read =
@@ -54,7 +38,7 @@ fn correct_node(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
             let value = read(typed(cast.expr)?, schema)?;
             value.cast_as_written(cast.field.data_type())?.expr
         }
-        Expr::TryCast(cast) => json::scalar_text(typed(cast.expr)?, schema)?.try_cast(cast.field.data_type())?,
+        Expr::TryCast(cast) => try_cast(json::scalar_text(typed(cast.expr)?, schema)?, cast.field.data_type())?,
         // JSON's own null is a value.
         Expr::IsNull(value) => json::as_text_if_json(typed(value)?, schema)?.expr.is_null(),
         Expr::IsNotNull(value) => json::as_text_if_json(typed(value)?, schema)?.expr.is_not_null(),
@@ -67,13 +51,13 @@ fn correct_node(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
             let values = unify_to_compare(Typed::all([*expr].into_iter().chain(list), schema)?)?;
             logic::is_in(values, negated, schema)?
         }
-        Expr::Case(case) => choose(case, schema)?,
+        Expr::Case(case) => correct_case(case, schema)?,
         Expr::Like(like) if let Some(escape) = like.escape_char.filter(|escape| *escape != '\\') => {
-            let pattern = patterns::escaped_by_backslash(typed(like.pattern)?, escape)?.expr.into();
+            let pattern = regexp::escaped_by_backslash(typed(like.pattern)?, escape)?.expr.into();
             coerce(Expr::Like(Like { pattern, escape_char: None, ..like }), schema)?
         }
         Expr::SimilarTo(Like { negated, expr, pattern, escape_char, .. }) => {
-            negate(patterns::similar_to(typed(expr)?, typed(pattern)?, escape_char.unwrap_or('\\'))?.expr, negated)
+            negate(regexp::similar_to(typed(expr)?, typed(pattern)?, escape_char.unwrap_or('\\'))?.expr, negated)
         }
         Expr::ScalarFunction(call) => functions::correct(call, schema)?.expr,
         Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_) => {
@@ -97,7 +81,7 @@ fn literal(value: ScalarValue) -> Result<Typed> {
     }
 }
 
-fn operate(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> Result<Expr> {
+fn correct_operator(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> Result<Expr> {
     use Operator::*;
     let (left, right) = match operator {
         Plus | Minus | Multiply | Divide | Modulo | BitwiseXor => {
@@ -106,10 +90,10 @@ fn operate(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> 
         Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom => {
             return compare(left, operator, right, schema);
         }
-        RegexMatch => return Ok(patterns::matches(left, right, "")?.expr),
-        RegexIMatch => return Ok(patterns::matches(left, right, "i")?.expr),
-        RegexNotMatch => return Ok(!patterns::matches(left, right, "")?.expr),
-        RegexNotIMatch => return Ok(!patterns::matches(left, right, "i")?.expr),
+        RegexMatch => return Ok(regexp::matches(left, right, "")?.expr),
+        RegexIMatch => return Ok(regexp::matches(left, right, "i")?.expr),
+        RegexNotMatch => return Ok(!regexp::matches(left, right, "")?.expr),
+        RegexNotIMatch => return Ok(!regexp::matches(left, right, "i")?.expr),
         StringConcat if left.kind() != Kind::Other && right.kind() != Kind::Other => (left.text()?, right.text()?),
         // `1 << 40` is meant as a constant, though no INTEGER holds it.
         BitwiseShiftLeft | BitwiseShiftRight => (left.cast(&DataType::Int64)?, right.cast(&DataType::Int64)?),
@@ -118,7 +102,7 @@ fn operate(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> 
     coerce(binary_expr(left.expr, operator, right.expr), schema)
 }
 
-fn choose(case: Case, schema: &DFSchema) -> Result<Expr> {
+fn correct_case(case: Case, schema: &DFSchema) -> Result<Expr> {
     let (conditions, results): (Vec<_>, Vec<_>) = case.when_then_expr.into_iter().unzip();
     let results = unify(Typed::all(results.into_iter().chain(case.else_expr).map(|result| *result), schema)?)?;
     let mut results = results.into_iter().map(|result| Box::new(result.expr));
@@ -126,7 +110,7 @@ fn choose(case: Case, schema: &DFSchema) -> Result<Expr> {
         None => (None, conditions),
         Some(subject) => {
             let values = unify_to_compare(Typed::all([subject].into_iter().chain(conditions).map(|it| *it), schema)?)?;
-            let mut values = values.into_iter().map(|value| Box::new(value.comparable().expr));
+            let mut values = values.into_iter().map(|value| Box::new(comparable(value).expr));
             (values.next(), values.collect())
         }
     };

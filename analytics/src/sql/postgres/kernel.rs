@@ -1,4 +1,4 @@
-//! Turns a Rust closure on values into a function of the plan. A null argument gives null.
+//! Turns a Rust closure on values into a scalar function (UDF) of the plan. A null argument gives null.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -30,10 +30,11 @@ pub(super) fn unary<A: Input + ?Sized, R: Output>(
     returns: DataType,
     row: impl FnMut(&A) -> Result<R> + Closure,
 ) -> Typed {
-    Kernel::call(name.into(), vec![a], returns, move |arguments, is_lenient| {
+    let run: Box<Run> = Box::new(move |arguments, is_lenient| {
         let (a, mut row) = (A::column(&arguments[0].values)?, row.clone());
         each_row(arguments, is_lenient, &mut |at| row(A::at(&a, arguments[0].index(at))))
-    })
+    });
+    Kernel::call(name.into(), vec![a], returns, run)
 }
 
 pub(super) fn binary<A: Input + ?Sized, B: Input + ?Sized, R: Output>(
@@ -42,12 +43,13 @@ pub(super) fn binary<A: Input + ?Sized, B: Input + ?Sized, R: Output>(
     returns: DataType,
     row: impl FnMut(&A, &B) -> Result<R> + Closure,
 ) -> Typed {
-    Kernel::call(name.into(), vec![a, b], returns, move |arguments, is_lenient| {
+    let run: Box<Run> = Box::new(move |arguments, is_lenient| {
         let (a, b, mut row) = (A::column(&arguments[0].values)?, B::column(&arguments[1].values)?, row.clone());
         each_row(arguments, is_lenient, &mut |at| {
             row(A::at(&a, arguments[0].index(at)), B::at(&b, arguments[1].index(at)))
         })
-    })
+    });
+    Kernel::call(name.into(), vec![a, b], returns, run)
 }
 
 pub(super) fn ternary<A: Input + ?Sized, B: Input + ?Sized, C: Input + ?Sized, R: Output>(
@@ -56,13 +58,14 @@ pub(super) fn ternary<A: Input + ?Sized, B: Input + ?Sized, C: Input + ?Sized, R
     returns: DataType,
     row: impl FnMut(&A, &B, &C) -> Result<R> + Closure,
 ) -> Typed {
-    Kernel::call(name.into(), vec![a, b, c], returns, move |arguments, is_lenient| {
+    let run: Box<Run> = Box::new(move |arguments, is_lenient| {
         let [a, b, c] = arguments else { return internal_err!("three arguments were planned") };
         let (columns, mut row) = ((A::column(&a.values)?, B::column(&b.values)?, C::column(&c.values)?), row.clone());
         each_row(arguments, is_lenient, &mut |at| {
             row(A::at(&columns.0, a.index(at)), B::at(&columns.1, b.index(at)), C::at(&columns.2, c.index(at)))
         })
-    })
+    });
+    Kernel::call(name.into(), vec![a, b, c], returns, run)
 }
 
 /// Here nulls are passed over: `row` gets the other arguments, in order.
@@ -72,28 +75,29 @@ pub(super) fn variadic<A: Input + Copy, R: Output>(
     returns: DataType,
     row: fn(Vec<A>) -> Result<R>,
 ) -> Typed {
-    Kernel::call(name.into(), arguments, returns, move |arguments, _| {
+    let run: Box<Run> = Box::new(move |arguments, _| {
         let columns = arguments.iter().map(|it| Ok((it, A::column(&it.values)?))).collect::<Result<Vec<_>>>()?;
         let each = (0..count_rows(arguments)).map(|at| {
             let present = columns.iter().filter(|(it, _)| it.values.is_valid(it.index(at)));
             row(present.map(|(it, column)| *A::at(column, it.index(at))).collect()).map(Some)
         });
         Ok(R::array(each.collect::<Result<_>>()?))
-    })
+    });
+    Kernel::call(name.into(), arguments, returns, run)
 }
 
 /// The same value, of which the optimiser knows nothing: not even that it cannot be null.
 pub(super) fn opaque(value: Typed) -> Typed {
     let returns = if let DataType::Dictionary(_, plain) = &value.data_type { plain } else { &value.data_type }.clone();
-    Kernel::call("opaque".into(), vec![value], returns, |arguments, _| Ok(arguments[0].values.clone()))
+    Kernel::call("opaque".into(), vec![value], returns, Box::new(|arguments, _| Ok(arguments[0].values.clone())))
 }
 
 /// Whether `expr` has a function of ours that fails on some values.
 pub(super) fn can_fail(expr: &Expr) -> bool {
     const NEVER_FAIL: [&str; 7] =
         ["comparable", "opaque", "upper", "lower", "json_get_json", "json_as_text", "json_get_str"];
-    let fails = |node: &Expr| matches!(node, Expr::ScalarFunction(call) if call.func.inner().is::<Kernel>() && !NEVER_FAIL.contains(&call.name()));
-    expr.exists(|node| Ok(fails(node))).unwrap_or(true)
+    let fails = |function: &ScalarUDF| function.inner().is::<Kernel>() && !NEVER_FAIL.contains(&function.name());
+    expr.exists(|node| Ok(matches!(node, Expr::ScalarFunction(call) if fails(&call.func)))).unwrap_or(true)
 }
 
 /// If `expr` is a call of ours, the same call with null for each row on which it fails.
@@ -153,15 +157,11 @@ struct Kernel {
 }
 
 impl Kernel {
-    fn call(
-        name: String,
-        arguments: Vec<Typed>,
-        returns: DataType,
-        run: impl Fn(&[Argument], bool) -> Result<ArrayRef> + Send + Sync + 'static,
-    ) -> Typed {
+    /// Not generic, so that it is compiled once and not for each closure.
+    fn call(name: String, arguments: Vec<Typed>, returns: DataType, run: Box<Run>) -> Typed {
         let signature = Signature::any(arguments.len(), Volatility::Immutable);
         let function =
-            ScalarUDF::from(Self { name, returns: returns.clone(), signature, is_lenient: false, run: Arc::new(run) });
+            ScalarUDF::from(Self { name, returns: returns.clone(), signature, is_lenient: false, run: run.into() });
         Typed { expr: function.call(arguments.into_iter().map(|it| it.expr).collect()), data_type: returns }
     }
 }
@@ -194,14 +194,9 @@ impl ScalarUDFImpl for Kernel {
             Ok(Argument { values, is_constant })
         });
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
+        let untyped = (self.run)(&arguments, self.is_lenient)?.to_data();
         // An `i64` may be a time, and an `i128` has a scale.
-        let results = make_array(
-            (self.run)(&arguments, self.is_lenient)?
-                .to_data()
-                .into_builder()
-                .data_type(self.returns.clone())
-                .build()?,
-        );
+        let results = make_array(untyped.into_builder().data_type(self.returns.clone()).build()?);
         Ok(match arguments.iter().all(|argument| argument.is_constant) {
             true => ColumnarValue::Scalar(ScalarValue::try_from_array(&results, 0)?),
             false => ColumnarValue::Array(results),

@@ -6,7 +6,8 @@ use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
 use datafusion::prelude::lit;
 
-use super::expression::coerce;
+use super::coercion::coerce;
+use super::comparison::comparable;
 use super::kernel::opaque;
 use super::typed::Typed;
 
@@ -31,8 +32,8 @@ pub(super) fn connect(left: Expr, operator: Operator, right: Typed) -> Expr {
 /// Whether the first of `values`, which are of one type, is among the others.
 pub(super) fn is_in(mut values: Vec<Typed>, is_negated: bool, schema: &DFSchema) -> Result<Expr> {
     let is_null = |value: &Typed| value.expr.as_literal().is_some_and(ScalarValue::is_null);
-    let (value, has_null) = (values.remove(0).comparable(), values.iter().any(is_null));
-    let list = values.into_iter().filter(|item| !is_null(item)).map(|item| item.comparable().expr).collect();
+    let (value, has_null) = (comparable(values.remove(0)), values.iter().any(is_null));
+    let list = values.into_iter().filter(|item| !is_null(item)).map(|item| comparable(item).expr).collect();
     let test = coerce(value.expr.in_list(list, is_negated), schema)?;
     let unknown = lit(ScalarValue::Boolean(None));
     Ok(match (has_null, is_negated) {

@@ -1,38 +1,35 @@
 //! Makes DataFusion give PostgreSQL's answer, or refuse and say what to write instead.
 //!
 //! A query is corrected in four steps: `syntax` rewrites what the parser made, DataFusion plans that, `plan` puts
-//! PostgreSQL's types, operators and functions into the plan, and `guard` orders the conditions that the optimiser left.
+//! PostgreSQL's types, operators and functions into the plan, and `short_circuit` orders the optimised conditions.
 //! `stream-workers/tests/workers/postgres/corrections.sql` has queries for each correction, and its test fails once
 //! DataFusion answers them rightly without us.
 
 mod aggregate;
 mod arithmetic;
 mod cast;
+mod coercion;
+mod comparison;
 mod correlation;
-mod decimal;
-mod declared;
 mod expression;
 mod functions;
-mod guard;
-mod interval;
-mod json;
+mod keep_order;
 mod kernel;
-mod letters;
 mod logic;
-mod math;
-mod order;
-mod output;
-mod patterns;
+mod placeholders;
 mod plan;
+mod projection;
 mod pushdown;
+mod result_types;
+mod scope;
 mod series;
 mod set_operation;
-mod sort_key;
+mod short_circuit;
 mod subquery;
 mod syntax;
-mod time;
 mod typed;
 mod unique_keys;
+mod values;
 
 use std::sync::Arc;
 
@@ -42,8 +39,8 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement;
 
-pub(crate) use self::decimal::QUOTIENT_SCALE;
 pub(crate) use self::syntax::unrepeatable_function;
+pub(crate) use self::values::decimal::QUOTIENT_SCALE;
 
 /// Turns off what gives wrong answers. Sessions that plan no user's SQL need this too.
 pub(crate) fn without_faulty_rules(config: SessionConfig) -> SessionConfig {
@@ -58,16 +55,16 @@ pub(super) fn session(state: SessionState) -> Result<SessionState> {
         // The generic dialect reads `a->>'b' = 'c'` as `a->>('b' = 'c')`.
         .set_str("datafusion.sql_parser.dialect", "postgresql")
         .set_str("datafusion.execution.time_zone", "UTC")
-        // It fails a query when DataFusion's two plans disagree on whether a CASE can be null.
+        // That check fails a query when DataFusion's two plans disagree on whether a CASE can be null.
         .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true);
-    let planner = Arc::new(guard::GuardingPlanner(state.query_planner().clone()));
+    let planner = Arc::new(short_circuit::ShortCircuitPlanner(state.query_planner().clone()));
     let mut rules = pushdown::only_where_safe(state.physical_optimizers());
-    // The last one checks the plan.
-    rules.insert(rules.len() - 1, Arc::new(order::KeepOrder));
+    // The last rule checks the plan.
+    rules.insert(rules.len() - 1, Arc::new(keep_order::KeepOrder));
     let builder = SessionStateBuilder::new_from_existing(state).with_config(config);
     let mut state = builder.with_query_planner(planner).with_physical_optimizer_rules(rules).build();
     datafusion_functions_json::register_all(&mut state)?;
-    declared::register(&mut state)?;
+    placeholders::register(&mut state)?;
     state.register_relation_planner(Arc::new(series::Series))?;
     state.register_expr_planner(Arc::new(syntax::InputFirst))?;
     Ok(state)
@@ -76,6 +73,9 @@ pub(super) fn session(state: SessionState) -> Result<SessionState> {
 pub(crate) async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
     syntax::rewrite(&mut statement, state)?;
     let declared = state.statement_to_plan(statement).await?;
-    let corrected = plan::correct(declared.clone(), &plan::Scope::default())?;
-    output::with_declared_types(corrected, declared, state.config_options())
+    let corrected = plan::correct(declared.clone(), &scope::Scope::outermost(plan::correct))?;
+    result_types::with_declared_types(corrected, declared, state.config_options())
 }
+
+#[cfg(test)]
+mod tests;

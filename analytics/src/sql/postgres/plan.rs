@@ -1,48 +1,23 @@
 //! Corrects a plan from its tables up. Each step keeps its columns' names and order, and may change their types.
 
-use std::cell::Cell;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, DFSchemaRef, ExprSchema, Result, ScalarValue, plan_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction_owned};
 use datafusion::logical_expr::{
     Aggregate, Distinct, DistinctOn, Expr, Filter, Join, JoinConstraint, LogicalPlan, LogicalPlanBuilder, Projection,
     RecursiveQuery, Sort, SortExpr, Unnest, Values,
 };
 
-use super::sort_key::without_repeats;
-use super::typed::{Kind, Typed, comparable_pair, normal_type, unify};
+use super::cast::Cast;
+use super::coercion::unify;
+use super::comparison::{comparable, comparable_pair, without_repeats};
+use super::projection::{map_columns, named, project};
+use super::scope::Scope;
+use super::typed::{Kind, Typed, normal_type};
 use super::{aggregate, correlation, expression, set_operation, subquery, unique_keys};
-
-/// What a step can see beyond its inputs.
-#[derive(Clone, Default)]
-pub(super) struct Scope {
-    /// The columns of the queries around it, the nearest last.
-    outer: Vec<DFSchemaRef>,
-    names_made: Rc<Cell<usize>>,
-}
-
-impl Scope {
-    pub fn within(&self, outer: &DFSchema) -> Self {
-        let mut inner = self.clone();
-        inner.outer.push(Arc::new(outer.clone()));
-        inner
-    }
-
-    pub fn outer_column(&self, column: Column) -> Result<Expr> {
-        match self.outer.iter().rev().find_map(|schema| schema.field_from_column(&column).ok()) {
-            Some(field) => Ok(Expr::OuterReferenceColumn(field.clone(), column)),
-            None => correlation::refuse(),
-        }
-    }
-
-    pub fn new_name(&self, purpose: &str) -> String {
-        format!("__{purpose}_{}", self.names_made.replace(self.names_made.get() + 1))
-    }
-}
 
 pub(super) fn correct(plan: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
     let corrected = plan.transform_down_up(
@@ -62,44 +37,13 @@ pub(super) fn correct(plan: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
     Ok(corrected?.data)
 }
 
-/// Selects `values` under the names that `schema` has.
-pub(super) fn project(
-    input: LogicalPlan,
-    values: impl IntoIterator<Item = Expr>,
-    schema: &DFSchema,
-) -> Result<LogicalPlan> {
-    let columns = named(values, schema);
-    if columns.iter().map(Expr::try_as_col).eq(input.schema().columns().iter().map(Some)) {
-        return Ok(input);
-    }
-    Ok(LogicalPlan::Projection(Projection::try_new(columns, input.into())?))
-}
-
-/// Passes each column through `change`, with its position.
-pub(super) fn map_columns(input: LogicalPlan, change: impl Fn(usize, Typed) -> Result<Typed>) -> Result<LogicalPlan> {
-    let schema = input.schema().clone();
-    let columns =
-        Typed::columns(&schema).into_iter().enumerate().map(|(index, column)| Ok(change(index, column)?.expr));
-    project(input, columns.collect::<Result<Vec<_>>>()?, &schema)
-}
-
-fn named(values: impl IntoIterator<Item = Expr>, schema: &DFSchema) -> Vec<Expr> {
-    let name = |(value, column): (Expr, Column)| match value.try_as_col() == Some(&column) {
-        true => value,
-        false => value.alias_qualified(column.relation, column.name),
-    };
-    // No query can name the column that tells grouping sets apart.
-    let columns = schema.columns().into_iter().filter(|column| column.name != Aggregate::INTERNAL_GROUPING_ID);
-    values.into_iter().zip(columns).map(name).collect()
-}
-
 fn correct_step(step: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
     let (schema, input_schema) = (merge_schema(&step.inputs()), step.inputs().first().map(|it| it.schema().clone()));
     let correct = |expr: Expr| expression::correct(expr, &schema, scope);
     let correct_all = |exprs: Vec<Expr>| exprs.into_iter().map(correct).collect::<Result<Vec<_>>>();
     let key = |expr: Expr| {
-        let key = Typed::of(correct(expr)?, &schema)?.comparable();
-        Ok(input_schema.iter().fold(key, |key, input| unique_keys::kept(key, input)).expr)
+        let key = comparable(Typed::of(correct(expr)?, &schema)?);
+        Ok(input_schema.iter().fold(key, |key, input| unique_keys::protect(key, input)).expr)
     };
     let order = |keys: Vec<SortExpr>| {
         without_repeats(keys).into_iter().map(|it| Ok(it.with_expr(key(it.expr.clone())?))).collect::<Result<_>>()
@@ -113,7 +57,7 @@ fn correct_step(step: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
             Ok(LogicalPlan::Projection(Projection::try_new(named(values, &declared), input)?))
         }
         LogicalPlan::Filter(Filter { predicate, input, .. }) => {
-            correlation::filter(input, correct_condition(predicate, &schema, scope)?, scope)
+            correlation::filter(input, correct_condition(predicate, &schema, scope)?, || scope.new_name("key"))
         }
         LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, schema: declared, .. }) => {
             let key_count = group_expr.len();
@@ -129,20 +73,10 @@ fn correct_step(step: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
             Ok(LogicalPlan::Sort(Sort { expr: order(expr)?, input, fetch }))
         }
         LogicalPlan::Distinct(Distinct::All(input)) => distinct(input),
-        LogicalPlan::Distinct(Distinct::On(DistinctOn {
-            on_expr,
-            select_expr,
-            sort_expr,
-            input,
-            schema: declared,
-        })) => {
-            let keys = on_expr.into_iter().map(key).collect::<Result<_>>()?;
-            let on = DistinctOn::try_new(
-                keys,
-                named(correct_all(select_expr)?, &declared),
-                sort_expr.map(order).transpose()?,
-                input,
-            )?;
+        LogicalPlan::Distinct(Distinct::On(on)) => {
+            let keys = on.on_expr.into_iter().map(key).collect::<Result<_>>()?;
+            let values = named(correct_all(on.select_expr)?, &on.schema);
+            let on = DistinctOn::try_new(keys, values, on.sort_expr.map(order).transpose()?, on.input)?;
             Ok(LogicalPlan::Distinct(Distinct::On(on)))
         }
         LogicalPlan::Union(union) => set_operation::union(union),
@@ -158,7 +92,7 @@ fn correct_step(step: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
     }
 }
 
-/// Of `WHERE`, `HAVING` or `ON`, where null counts as false.
+/// The condition of `WHERE`, `HAVING` or `ON`, where null counts as false.
 fn correct_condition(condition: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
     let correct = |expr: Expr| expression::correct(expr, schema, scope);
     let parts = split_conjunction_owned(condition).into_iter().map(|part| match part {
@@ -186,7 +120,7 @@ fn correct_join(join: Join, schema: &DFSchema, scope: &Scope) -> Result<LogicalP
 }
 
 fn correct_unnest(unnest: Unnest) -> Result<LogicalPlan> {
-    let input = unique_keys::forgotten(Arc::unwrap_or_clone(unnest.input))?.into();
+    let input = unique_keys::hide(Arc::unwrap_or_clone(unnest.input))?.into();
     let unnested: Vec<String> =
         unnest.list_type_columns.iter().map(|(_, list)| list.output_column.name.clone()).collect();
     let rows = LogicalPlan::Unnest(Unnest { input, ..unnest }).recompute_schema()?;
@@ -198,7 +132,7 @@ fn correct_unnest(unnest: Unnest) -> Result<LogicalPlan> {
 
 fn distinct(input: Arc<LogicalPlan>) -> Result<LogicalPlan> {
     let (schema, columns) = (input.schema().clone(), Typed::columns(input.schema()));
-    match columns.iter().all(|column| column.clone().comparable().expr == column.expr) {
+    match columns.iter().all(|column| comparable(column.clone()).expr == column.expr) {
         true => Ok(LogicalPlan::Distinct(Distinct::All(input))),
         false => aggregate::group(input, columns.into_iter().map(|column| column.expr).collect(), Vec::new(), &schema),
     }
@@ -231,10 +165,8 @@ fn correct_recursion(query: RecursiveQuery) -> Result<LogicalPlan> {
             if Kind::of(declared.data_type()).is_integer()
                 && matches!(column.kind(), Kind::Numeric | Kind::Real | Kind::Double)
             {
-                return plan_err!(
-                    "give `{}` one type in both terms of the recursive query, with CAST",
-                    declared.name()
-                );
+                let name = declared.name();
+                return plan_err!("give `{name}` one type in both terms of the recursive query, with CAST");
             }
             Ok(column.cast(&normal_type(declared.data_type())?)?.cast_by_arrow(declared.data_type()))
         })

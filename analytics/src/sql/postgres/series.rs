@@ -3,13 +3,16 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, Result, plan_err};
-use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{FunctionArg, FunctionArgExpr, TableFactor};
 
-use super::expression;
-use super::plan::{Scope, map_columns};
-use super::typed::{INTERVAL, Kind, Typed, common_type};
+use super::cast::Cast;
+use super::coercion::common_type;
+use super::projection::map_columns;
+use super::scope::Scope;
+use super::typed::{INTERVAL, Kind, Typed};
+use super::{expression, plan};
 use crate::columns::utc_timestamp;
 
 const NAME: &str = "generate_series";
@@ -25,18 +28,15 @@ impl RelationPlanner for Series {
             }
             other => return Ok(RelationPlanning::Original(other.into())),
         };
-        let schema = DFSchema::empty();
+        let (schema, scope) = (DFSchema::empty(), Scope::outermost(plan::correct));
         let arguments = call.args.into_iter().map(|argument| match argument {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Typed::of(
-                expression::correct(context.sql_to_expr(value, &schema)?, &schema, &Scope::default())?,
-                &schema,
-            ),
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
+                Typed::of(expression::correct(context.sql_to_expr(value, &schema)?, &schema, &scope)?, &schema)
+            }
             _ => plan_err!("{NAME} takes a start, an end and a step"),
         });
         let (wanted, arguments) = as_datafusion_takes_them(arguments.collect::<Result<_>>()?)?;
-        let series = context
-            .context_provider()
-            .get_table_function_source(NAME, arguments.into_iter().map(|it| it.expr).collect())?;
+        let series = context.context_provider().get_table_function_source(NAME, arguments)?;
         let series = LogicalPlanBuilder::scan(format!("\"{NAME}()\""), series, None)?.build()?;
         let plan = map_columns(series, |_, column| Ok(column.cast_by_arrow(&wanted)))?;
         Ok(RelationPlanning::Planned(PlannedRelation::new(plan, alias).into()))
@@ -44,7 +44,7 @@ impl RelationPlanner for Series {
 }
 
 /// Also returns the type of the series.
-fn as_datafusion_takes_them(arguments: Vec<Typed>) -> Result<(DataType, Vec<Typed>)> {
+fn as_datafusion_takes_them(arguments: Vec<Typed>) -> Result<(DataType, Vec<Expr>)> {
     let bounds = common_type(&arguments[..arguments.len().min(2)])?.unwrap_or(DataType::Int64);
     let kind = Kind::of(&bounds);
     let wanted = if kind == Kind::Date { utc_timestamp() } else { bounds };
@@ -56,6 +56,6 @@ fn as_datafusion_takes_them(arguments: Vec<Typed>) -> Result<(DataType, Vec<Type
         }
         _ => argument.cast(&DataType::Int64),
     };
-    let arguments = arguments.into_iter().enumerate().map(convert).collect::<Result<_>>()?;
+    let arguments = arguments.into_iter().enumerate().map(|it| Ok(convert(it)?.expr)).collect::<Result<_>>()?;
     Ok((wanted, arguments))
 }

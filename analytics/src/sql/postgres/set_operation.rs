@@ -10,8 +10,12 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::prelude::ident;
 
-use super::plan::{Scope, map_columns, project};
-use super::typed::{Typed, common_type};
+use super::cast::Cast;
+use super::coercion::common_type;
+use super::comparison::comparable;
+use super::projection::{map_columns, project};
+use super::scope::Scope;
+use super::typed::Typed;
 
 pub(super) fn union(union: Union) -> Result<LogicalPlan> {
     let inputs = with_common_types(union.inputs)?.into_iter().map(Arc::new).collect();
@@ -28,7 +32,7 @@ pub(super) fn is_intersect_or_except(join: &Join) -> bool {
 pub(super) fn intersect_or_except(join: Join, scope: &Scope) -> Result<LogicalPlan> {
     let has_copies = !matches!(*join.left, LogicalPlan::Distinct(Distinct::All(_)));
     let sides = with_common_types(vec![join.left, join.right])?.into_iter().map(|side| {
-        let mut keys: Vec<Expr> = Typed::columns(side.schema()).into_iter().map(|it| it.comparable().expr).collect();
+        let mut keys: Vec<Expr> = Typed::columns(side.schema()).into_iter().map(|it| comparable(it).expr).collect();
         if !has_copies {
             return Ok((side, keys));
         }
@@ -40,16 +44,8 @@ pub(super) fn intersect_or_except(join: Join, scope: &Scope) -> Result<LogicalPl
     });
     let [(left, left_keys), (right, right_keys)] = sides.collect::<Result<Vec<_>>>()?.try_into().expect("two sides");
     let (columns, on) = (left.schema().columns(), left_keys.into_iter().zip(right_keys).collect());
-    let joined = Join::try_new(
-        left.into(),
-        right.into(),
-        on,
-        None,
-        join.join_type,
-        JoinConstraint::On,
-        join.null_equality,
-        false,
-    )?;
+    let (kind, nulls) = (join.join_type, join.null_equality);
+    let joined = Join::try_new(left.into(), right.into(), on, None, kind, JoinConstraint::On, nulls, false)?;
     project(LogicalPlan::Join(joined), columns.into_iter().map(Expr::Column), &join.schema)
 }
 

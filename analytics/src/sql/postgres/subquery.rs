@@ -8,16 +8,16 @@ use datafusion::common::{DFSchema, Result, ScalarValue, Spans, exec_err, plan_er
 use datafusion::functions_aggregate::expr_fn::{bool_or, count, first_value};
 use datafusion::logical_expr::expr::{Exists, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{
-    Expr, FetchType, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery, case, when,
+    Expr, FetchType, Filter, Limit, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery, case, when,
 };
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 use datafusion::prelude::{ident, lit};
 
+use super::comparison::compare;
 use super::correlation::{check_shape, is_correlated, refuse};
-use super::expression::compare;
 use super::kernel::{opaque, unary};
-use super::plan::{self, Scope};
+use super::scope::Scope;
 use super::typed::Typed;
 
 pub(super) fn correct(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
@@ -30,7 +30,7 @@ pub(super) fn correct(node: Expr, schema: &DFSchema, scope: &Scope) -> Result<Ex
         Expr::Exists(Exists { subquery, negated }) => {
             let rows = without_order(&subquery.subquery)?;
             check_shape(rows, false)?;
-            Ok(negate(exists(corrected(of_plan(rows.clone()), schema, scope)?)?, negated))
+            Ok(negate(exists(scope.correct_subquery(rows.clone(), schema)?)?, negated))
         }
         Expr::InSubquery(test) => {
             Ok(negate(Candidates::new(*test.expr, test.subquery, schema, scope)?.any(Operator::Eq)?, test.negated))
@@ -123,7 +123,7 @@ impl Candidates {
         });
         let outer_value = Typed { expr: from_outside?.data, ..value.clone() };
         // Under a name of its own, since the outer query may read the same table.
-        let rows = corrected(subquery, schema, scope)?;
+        let rows = scope.correct_subquery(Arc::unwrap_or_clone(subquery.subquery), schema)?;
         let Some(column) = rows.schema().columns().pop() else {
             return plan_err!("a subquery to compare with must select a column");
         };
@@ -166,15 +166,11 @@ impl Candidates {
     }
 }
 
-fn corrected(subquery: Subquery, schema: &DFSchema, scope: &Scope) -> Result<LogicalPlan> {
-    plan::correct(Arc::unwrap_or_clone(subquery.subquery), &scope.within(schema))
-}
-
 fn scalar(rows: LogicalPlan) -> Expr {
     Expr::ScalarSubquery(of_plan(rows))
 }
 
-/// One that names no outer column is worked out once. As a join it would pair every row with every other.
+/// A subquery that names no outer column is worked out once. As a join it would pair every row with every other.
 fn exists(rows: LogicalPlan) -> Result<Expr> {
     if is_correlated(&rows) {
         return Ok(Expr::Exists(Exists::new(of_plan(rows), false)));
@@ -185,7 +181,7 @@ fn exists(rows: LogicalPlan) -> Result<Expr> {
 
 fn value_of(rows: LogicalPlan, schema: &DFSchema, scope: &Scope) -> Result<Typed> {
     check_shape(&rows, true)?;
-    let rows = corrected(of_plan(rows), schema, scope)?;
+    let rows = scope.correct_subquery(rows, schema)?;
     // With no rows it is null, whatever its column may hold.
     let can_be_null = rows.schema().field(0).is_nullable();
     let value = Typed::of(scalar(rows), schema)?;
@@ -196,11 +192,7 @@ fn value_of(rows: LogicalPlan, schema: &DFSchema, scope: &Scope) -> Result<Typed
 fn by_aggregate(plan: &LogicalPlan, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
     let value = Expr::Column(plan.schema().columns().remove(0));
     let (rows, takes_first) = match plan {
-        LogicalPlan::Limit(limit)
-            if limit.skip.is_none() && matches!(limit.get_fetch_type()?, FetchType::Literal(Some(1))) =>
-        {
-            (&*limit.input, true)
-        }
+        LogicalPlan::Limit(limit) if plain_limit(limit)? == Some(1) => (&*limit.input, true),
         other => (other, false),
     };
     // A key that is not selected is dropped by a projection above the sort.
@@ -234,12 +226,16 @@ fn is_total(plan: &LogicalPlan) -> bool {
 /// The same rows as far as `EXISTS` can tell.
 fn without_order(plan: &LogicalPlan) -> Result<&LogicalPlan> {
     match plan {
-        LogicalPlan::Limit(limit)
-            if limit.skip.is_none() && matches!(limit.get_fetch_type()?, FetchType::Literal(Some(1..))) =>
-        {
-            without_order(&limit.input)
-        }
+        LogicalPlan::Limit(limit) if matches!(plain_limit(limit)?, Some(1..)) => without_order(&limit.input),
         LogicalPlan::Sort(sort) => without_order(&sort.input),
         other => Ok(other),
+    }
+}
+
+/// The count of a constant `LIMIT` that has no `OFFSET`.
+fn plain_limit(limit: &Limit) -> Result<Option<usize>> {
+    match limit.skip {
+        None if let FetchType::Literal(rows) = limit.get_fetch_type()? => Ok(rows),
+        _ => Ok(None),
     }
 }

@@ -1,14 +1,11 @@
-//! An expression with its type, and PostgreSQL's rules for bringing several to one type.
+//! An expression with its type, and which of PostgreSQL's types that is.
 
 use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
-use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 
-use super::decimal::{self, QUOTIENT};
-use super::interval::Interval;
-use super::kernel::unary;
+use super::values::decimal::{self, Decimal};
 use crate::columns::utc_timestamp;
-use crate::sql::sql_type;
 
 /// A time with no zone. One with a zone is always [`utc_timestamp`].
 pub(super) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -88,12 +85,7 @@ impl Typed {
     }
 
     pub fn columns(schema: &DFSchema) -> Vec<Self> {
-        let column = |(table, field): (_, &_)| Self::field(Expr::from((table, field)), field);
-        schema.iter().map(column).collect()
-    }
-
-    fn field(expr: Expr, field: &arrow::datatypes::FieldRef) -> Self {
-        Self { expr, data_type: field.data_type().clone() }
+        schema.iter().map(|column| Self { data_type: column.1.data_type().clone(), expr: column.into() }).collect()
     }
 
     pub fn literal(value: impl Into<ScalarValue>) -> Self {
@@ -104,6 +96,14 @@ impl Typed {
     /// An `INTEGER` if it fits one.
     pub fn integer(value: i64) -> Self {
         i32::try_from(value).map_or(Self::literal(value), Self::literal)
+    }
+
+    pub fn decimal(text: &str) -> Result<Self> {
+        let number = Decimal::parse(text)?;
+        let Ok(scale @ 0..=38) = i8::try_from(number.scale.max(0)) else {
+            return plan_err!("{text} has too many decimal places for a NUMERIC: CAST it to DOUBLE PRECISION");
+        };
+        Ok(Self::literal(ScalarValue::Decimal128(Some(number.units_at(scale)?), 38, scale)))
     }
 
     pub fn kind(&self) -> Kind {
@@ -131,29 +131,16 @@ impl Typed {
         self.kind() == Kind::Null || self.as_text().is_some()
     }
 
-    /// The same in the one Arrow type that the corrections use for its kind.
+    /// For a cast that loses nothing. The optimiser sees through it, so that filters still skip files.
+    pub fn cast_by_arrow(self, to: &DataType) -> Self {
+        if self.data_type == *to { self } else { Self { expr: cast(self.expr, to.clone()), data_type: to.clone() } }
+    }
+
+    /// The same value in the one Arrow type that the corrections use for its kind.
     pub fn normalized(self) -> Result<Self> {
         let wanted = normal_type(&self.data_type)?;
         Ok(self.cast_by_arrow(&wanted))
     }
-
-    /// What to compare, sort and group by. Arrow orders intervals field by field, so that a day is more than 25 hours,
-    /// and puts some NaNs first. Behind a function, a float is also safe from files' statistics, which leave NaN out.
-    pub fn comparable(self) -> Self {
-        match self.kind() {
-            Kind::Real | Kind::Double => {
-                let double = self.cast_by_arrow(&DataType::Float64);
-                unary("comparable", double, DataType::Float64, |&x: &f64| Ok(canonical(x)))
-            }
-            Kind::Interval => unary("comparable", self, DataType::Int64, |it: &_| Interval::from(it).length()),
-            _ => self,
-        }
-    }
-}
-
-/// One zero, and one NaN, which sorts last.
-pub(super) fn canonical(x: f64) -> f64 {
-    if x.is_nan() { f64::NAN } else { x + 0.0 }
 }
 
 pub(super) fn normal_type(data_type: &DataType) -> Result<DataType> {
@@ -170,62 +157,4 @@ pub(super) fn normal_type(data_type: &DataType) -> Result<DataType> {
         (Kind::Interval, _) => INTERVAL,
         _ => data_type.clone(),
     })
-}
-
-/// The type of a `CASE`, a `UNION` or the like. `None` leaves the choice to DataFusion.
-pub(super) fn common_type(values: &[Typed]) -> Result<Option<DataType>> {
-    let known: Vec<&Typed> = values.iter().filter(|value| !value.is_unknown()).collect();
-    let by_kind = |value: &&&Typed| value.kind();
-    let (Some(least), Some(most)) = (known.iter().min_by_key(by_kind), known.iter().max_by_key(by_kind)) else {
-        return Ok(None);
-    };
-    let is_mixed = |is: fn(Kind) -> bool| is(least.kind()) != is(most.kind());
-    Ok(Some(match most.kind() {
-        Kind::Text | Kind::Other => return Ok(None),
-        kind if is_mixed(Kind::is_number)
-            || is_mixed(Kind::is_datetime)
-            || (kind >= Kind::Time && least.kind() != kind) =>
-        {
-            let (one, other) = (sql_type(&least.data_type), sql_type(&most.data_type));
-            return plan_err!("{one} and {other} do not match: CAST one to the other's type");
-        }
-        Kind::Integer => DataType::Int32,
-        Kind::Numeric if values.iter().any(|value| value.as_text().is_some()) => QUOTIENT,
-        Kind::Numeric if known.iter().any(|value| value.data_type != most.data_type) => {
-            decimal::with_scale(known.iter().map(|value| value.scale()).max().unwrap_or(0))
-        }
-        Kind::Real if least.kind() != Kind::Real => DataType::Float64,
-        _ => most.data_type.clone(),
-    }))
-}
-
-pub(super) fn unify(values: Vec<Typed>) -> Result<Vec<Typed>> {
-    match common_type(&values)? {
-        Some(common) => values.into_iter().map(|value| value.cast(&common)).collect(),
-        None => Ok(values),
-    }
-}
-
-/// The same for a comparison, which also reads text, such as that of `->>`, as the type of the other side.
-pub(super) fn unify_to_compare(values: Vec<Typed>) -> Result<Vec<Typed>> {
-    let other = values.iter().find(|value| !matches!(value.kind(), Kind::Null | Kind::Text | Kind::Other));
-    let of_text = other.map(|other| match other.kind() {
-        Kind::Integer | Kind::Bigint | Kind::Numeric => QUOTIENT,
-        _ => other.data_type.clone(),
-    });
-    let read = values.into_iter().map(|value| match &of_text {
-        Some(wanted) if value.kind() == Kind::Text && !value.is_unknown() => value.cast(wanted),
-        _ => Ok(value),
-    });
-    unify(read.collect::<Result<_>>()?)
-}
-
-/// What to compare, with [`Typed::comparable`].
-pub(super) fn comparable_pair(left: Typed, right: Typed) -> Result<[Typed; 2]> {
-    Ok(exactly(unify_to_compare(vec![left, right])?).map(Typed::comparable))
-}
-
-/// For a list whose length the caller knows.
-pub(super) fn exactly<const N: usize>(values: Vec<Typed>) -> [Typed; N] {
-    values.try_into().expect("as many values come out as went in")
 }

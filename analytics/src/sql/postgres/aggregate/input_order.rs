@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, SortExpr};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use datafusion::prelude::ident;
+
+use crate::sql::postgres::projection::with_columns;
 
 /// Gives such calls that order, and returns an input that has its keys as columns.
 pub(super) fn pass_on(input: Arc<LogicalPlan>, calls: &mut [Expr]) -> Result<Arc<LogicalPlan>> {
@@ -29,8 +31,7 @@ fn with_keys(step: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>>
     let (rows, keys) = match step {
         LogicalPlan::Sort(sort) => {
             let added = sort.expr.iter().enumerate().map(|(index, key)| key.expr.clone().alias(name(index)));
-            let columns = step.schema().columns().into_iter().map(Expr::Column).chain(added).collect();
-            (LogicalPlan::Projection(Projection::try_new(columns, step.clone().into())?), sort.expr.clone())
+            (with_columns(step.clone().into(), added)?, sort.expr.clone())
         }
         LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Filter(_) | LogicalPlan::Limit(_) => {
             let Some((input, keys)) = with_keys(step.inputs()[0])? else { return Ok(None) };

@@ -8,26 +8,24 @@ use datafusion::common::{DFSchema, Result, internal_err, plan_err};
 use datafusion::logical_expr::expr::{
     AggregateFunction, AggregateFunctionParams, WindowFunction, WindowFunctionParams,
 };
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Window, WindowFrameUnits, WindowFunctionDefinition};
+use datafusion::logical_expr::{Expr, LogicalPlan, Window, WindowFrameUnits, WindowFunctionDefinition};
 use datafusion::prelude::ident;
 
-use super::parts::{Call, Parts, position_or_push};
-use crate::sql::postgres::plan::project;
-use crate::sql::postgres::typed::{Typed, exactly, unify};
+use super::builtin_calls::{BuiltinCalls, Clauses, position_or_push};
+use super::functions;
+use crate::sql::postgres::coercion::{exactly, unify};
+use crate::sql::postgres::projection::{project, with_columns};
+use crate::sql::postgres::typed::Typed;
 
-pub(in crate::sql::postgres) fn window(
-    input: Arc<LogicalPlan>,
-    calls: Vec<Expr>,
-    declared: &DFSchema,
-) -> Result<LogicalPlan> {
-    let mut parts = Parts::new(input.schema());
+pub fn window(input: Arc<LogicalPlan>, calls: Vec<Expr>, declared: &DFSchema) -> Result<LogicalPlan> {
+    let mut builtins = BuiltinCalls::new(input.schema());
     let passed = declared.fields().len() - calls.len();
     let mut results: Vec<Expr> = input.schema().columns().into_iter().take(passed).map(Expr::Column).collect();
     for call in calls {
         let Expr::WindowFunction(call) = call else { return internal_err!("{call} is not a window function") };
-        results.push(parts.window(*call)?.expr);
+        results.push(window_function(&mut builtins, *call)?.expr);
     }
-    let (calls, input) = with_plain_operands(parts.named(), input.clone())?;
+    let (calls, input) = with_plain_operands(builtins.named(), input.clone())?;
     project(LogicalPlan::Window(Window::try_new(calls, input)?), results, declared)
 }
 
@@ -35,12 +33,9 @@ pub(in crate::sql::postgres) fn window(
 /// expression occurs twice.
 fn with_plain_operands(calls: Vec<Expr>, input: Arc<LogicalPlan>) -> Result<(Vec<Expr>, Arc<LogicalPlan>)> {
     let mut operands = Vec::new();
-    let mut as_column = |operand: Expr| {
-        if operand.try_as_col().is_some() {
-            operand
-        } else {
-            ident(format!("__operand_{}", position_or_push(&mut operands, operand)))
-        }
+    let mut as_column = |operand: Expr| match operand {
+        Expr::Column(_) => operand,
+        _ => ident(format!("__operand_{}", position_or_push(&mut operands, operand))),
     };
     let mut plain = |call: Expr| match call {
         Expr::WindowFunction(mut call) => {
@@ -62,37 +57,34 @@ fn with_plain_operands(calls: Vec<Expr>, input: Arc<LogicalPlan>) -> Result<(Vec
     };
     let calls = calls.into_iter().map(|call| Ok(call.map_children(&mut plain)?.data)).collect::<Result<_>>()?;
     let added = operands.into_iter().enumerate().map(|(index, operand)| operand.alias(format!("__operand_{index}")));
-    let columns = input.schema().columns().into_iter().map(Expr::Column).chain(added).collect();
-    Ok((calls, LogicalPlan::Projection(Projection::try_new(columns, input)?).into()))
+    Ok((calls, with_columns(input, added)?.into()))
 }
 
-impl Parts<'_> {
-    fn window(&mut self, WindowFunction { fun, mut params }: WindowFunction) -> Result<Typed> {
-        params.partition_by = self.comparable_all(params.partition_by)?;
-        params.order_by = self.order(params.order_by)?;
-        // A frame's edge that overflows the key's type takes in the nulls.
-        if let [key] = &mut params.order_by[..]
-            && params.window_frame.units == WindowFrameUnits::Range
-            && let narrow @ Typed { data_type: DataType::Int16 | DataType::Int32, .. } =
-                Typed::of(key.expr.clone(), self.schema)?
-        {
-            key.expr = narrow.cast_by_arrow(&DataType::Int64).expr;
-        }
-        if let WindowFunctionDefinition::AggregateUDF(func) = fun {
-            let (args, filter) = (params.args.clone(), params.filter.clone());
-            let aggregate =
-                AggregateFunctionParams { args, filter, distinct: params.distinct, ..Call::default().aggregate };
-            return self.aggregate(AggregateFunction { func, params: aggregate }, Some(params));
-        }
-        if let ("lag" | "lead", [value, _, default]) = (fun.name(), &mut params.args[..]) {
-            let pair = unify(Typed::all([value.clone(), default.clone()], self.schema)?)?;
-            [*value, *default] = exactly(pair).map(|it| it.expr);
-        }
-        if params.args.get(1).and_then(Expr::as_literal).is_some_and(|offset| offset.is_null()) {
-            return plan_err!("the offset of {} cannot be null", fun.name());
-        }
-        let is_integer = fun.name() == "ntile";
-        let result = self.add(WindowFunction { fun, params }.into())?.normalized()?;
-        Ok(if is_integer { result.cast_by_arrow(&DataType::Int32) } else { result })
+fn window_function(builtins: &mut BuiltinCalls, WindowFunction { fun, mut params }: WindowFunction) -> Result<Typed> {
+    params.partition_by = builtins.comparable_all(params.partition_by)?;
+    params.order_by = builtins.order(params.order_by)?;
+    // A frame's edge that overflows the key's type takes in the nulls.
+    if let [key] = &mut params.order_by[..]
+        && params.window_frame.units == WindowFrameUnits::Range
+        && let narrow @ Typed { data_type: DataType::Int16 | DataType::Int32, .. } =
+            Typed::of(key.expr.clone(), builtins.schema)?
+    {
+        key.expr = narrow.cast_by_arrow(&DataType::Int64).expr;
     }
+    if let WindowFunctionDefinition::AggregateUDF(func) = fun {
+        let (args, filter) = (params.args.clone(), params.filter.clone());
+        let aggregate =
+            AggregateFunctionParams { args, filter, distinct: params.distinct, ..Clauses::default().aggregate };
+        return functions::aggregate(builtins, AggregateFunction { func, params: aggregate }, Some(params));
+    }
+    if let ("lag" | "lead", [value, _, default]) = (fun.name(), &mut params.args[..]) {
+        let pair = unify(Typed::all([value.clone(), default.clone()], builtins.schema)?)?;
+        [*value, *default] = exactly(pair).map(|it| it.expr);
+    }
+    if params.args.get(1).and_then(Expr::as_literal).is_some_and(|offset| offset.is_null()) {
+        return plan_err!("the offset of {} cannot be null", fun.name());
+    }
+    let is_integer = fun.name() == "ntile";
+    let result = builtins.add(WindowFunction { fun, params }.into())?.normalized()?;
+    Ok(if is_integer { result.cast_by_arrow(&DataType::Int32) } else { result })
 }

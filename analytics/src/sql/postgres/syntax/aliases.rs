@@ -8,14 +8,13 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Ident, Select, SelectItem, Value, VisitMut};
 
-use super::names::column_name;
-use super::{each_expr, function_name, normalized};
+use super::nodes::{column_name, each_expr, function_name, normalized};
 
-/// No query can spell it. It takes a name to [`InputFirst`], which can see the tables' columns.
+/// An operator that no query can spell. It takes a name to [`InputFirst`], which can see the tables' columns.
 const MARK: &str = "input first";
 
 /// Ends an alias for as long as the query is planned. No query can spell it.
-pub(in crate::sql::postgres) const SET_ASIDE: char = '\0';
+pub const SET_ASIDE: char = '\0';
 
 /// DataFusion cannot sort by a column while it selects something else under that name. So in the outermost query, whose
 /// names nothing else reads, such an alias is changed.
@@ -80,7 +79,7 @@ fn mark(within: &mut impl VisitMut, names: &HashSet<String>) {
 }
 
 #[derive(Debug)]
-pub(in crate::sql::postgres) struct InputFirst;
+pub struct InputFirst;
 
 impl ExprPlanner for InputFirst {
     fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {

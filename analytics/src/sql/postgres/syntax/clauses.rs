@@ -9,7 +9,8 @@ use datafusion::sql::sqlparser::ast::{
     ValueWithSpan, WindowSpec, WindowType,
 };
 
-use super::{aliases, each_expr, function_name, names, normalized, stop_on_error, template, using};
+use super::nodes::{each_expr, function_name, normalized, stop_on_error, template};
+use super::{aliases, names, using};
 
 pub(super) fn rewrite(query: &mut Query, is_outermost: bool, state: &SessionState) -> Result<()> {
     let mut keys = match &mut query.order_by {
@@ -25,8 +26,8 @@ pub(super) fn rewrite(query: &mut Query, is_outermost: bool, state: &SessionStat
     rewrite_fetch(query)
 }
 
-/// Before anything else. A recursive query's columns keep the types that DataFusion gives its first term, and those
-/// must not be doubles where the query wrote `0.1`.
+/// Runs before any other rewrite. A recursive query's columns keep the types that DataFusion gives its first term,
+/// and those must not be doubles where the query wrote `0.1`.
 pub(super) fn start_recursion_exactly(query: &mut Query) {
     for table in query.with.iter_mut().filter(|with| with.recursive).flat_map(|with| &mut with.cte_tables) {
         let SetExpr::SetOperation { left, .. } = &mut *table.query.body else { continue };
@@ -88,7 +89,7 @@ fn rewrite_fetch(query: &mut Query) -> Result<()> {
     Ok(())
 }
 
-/// DataFusion would select one array.
+/// `generate_series` in `SELECT` gives rows, where DataFusion would select one array.
 fn series_as_rows(select: &mut Select) {
     fn as_rows(expr: &mut Expr) {
         match expr {

@@ -9,8 +9,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::names::{NAMED_CAST, show_cast};
-use super::{function_name, template};
-use crate::sql::postgres::decimal::{Decimal, QUOTIENT_SCALE};
+use super::nodes::{function_name, template};
+use crate::sql::postgres::values::decimal::{Decimal, QUOTIENT_SCALE};
 
 /// A double keeps this many digits of any number.
 const DOUBLE_DIGITS: usize = 15;
@@ -101,10 +101,8 @@ fn replacement(expr: &mut Expr, state: &SessionState) -> Result<Option<Expr>> {
         Expr::BinaryOp { left, op: BinaryOperator::HashLongArrow, right } => Some(follow_path(left, right, "$1->>$2")?),
         Expr::BinaryOp { left, op, right } => compare_rows(left, op, right)?,
         Expr::InList { expr, list, negated } if matches!(**expr, Expr::Tuple(_)) => {
-            let any = joined(
-                list.iter().map(|row| compare(expr, &BinaryOperator::Eq, row)).collect::<Result<_>>()?,
-                &BinaryOperator::Or,
-            );
+            let tests = list.iter().map(|row| compare(expr, &BinaryOperator::Eq, row)).collect::<Result<_>>()?;
+            let any = joined(tests, &BinaryOperator::Or);
             Some(if *negated { template("NOT $1", [&any]) } else { any })
         }
         Expr::IsNull(row) | Expr::IsNotNull(row) | Expr::Between { expr: row, .. }
@@ -124,13 +122,16 @@ fn replacement(expr: &mut Expr, state: &SessionState) -> Result<Option<Expr>> {
     })
 }
 
-/// DataFusion would read it as a double, and lose digits.
+/// DataFusion would read a long number as a double, and lose digits.
 fn long_number(digits: &str) -> Option<Expr> {
     let number = Decimal::parse(digits).ok()?;
     let is_long =
         number.units.to_string().trim_end_matches('0').len() > DOUBLE_DIGITS && digits.parse::<i64>().is_err();
-    let text = Expr::value(Value::SingleQuotedString(digits.into()));
-    is_long.then(|| template(&format!("CAST($1 AS NUMERIC(38, {}))", number.scale.max(0)), [&text]))
+    is_long.then(|| numeric(digits, number.scale.max(0)))
+}
+
+fn numeric(digits: &str, scale: i32) -> Expr {
+    template(&format!("CAST($1 AS NUMERIC(38, {scale}))"), [&Expr::value(Value::SingleQuotedString(digits.into()))])
 }
 
 fn cast(value: &Expr, to: &DataType, kind: CastKind) -> Result<Option<Expr>> {
@@ -140,10 +141,7 @@ fn cast(value: &Expr, to: &DataType, kind: CastKind) -> Result<Option<Expr>> {
         DataType::Numeric(ExactNumberInfo::None)
             if let Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) = value =>
         {
-            template(
-                &format!("CAST($1 AS NUMERIC(38, {QUOTIENT_SCALE}))"),
-                [&Expr::value(Value::SingleQuotedString(digits.clone()))],
-            )
+            numeric(digits, QUOTIENT_SCALE.into())
         }
         DataType::Numeric(ExactNumberInfo::None) | DataType::Decimal(ExactNumberInfo::None) => {
             cast(DataType::Numeric(ExactNumberInfo::PrecisionAndScale(38, QUOTIENT_SCALE.into())))
@@ -173,8 +171,8 @@ fn keep_constant_keys(call: &mut Function) {
 fn function(call: &Function, state: &SessionState) -> Result<Option<Expr>> {
     let name = function_name(call);
     let FunctionArguments::List(list) = &call.args else { return Ok(None) };
-    let is_dressed = call.filter.is_some() || list.duplicate_treatment.is_some();
-    if state.scalar_functions().contains_key(&name) && (is_dressed || call.over.is_some() || !list.clauses.is_empty()) {
+    let has_clause = call.filter.is_some() || call.over.is_some() || !list.clauses.is_empty();
+    if state.scalar_functions().contains_key(&name) && (has_clause || list.duplicate_treatment.is_some()) {
         return plan_err!("{name} is not an aggregate: it takes no FILTER, OVER, DISTINCT or ORDER BY");
     }
     if list.args.iter().any(|it| matches!(it, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)))) {
@@ -207,10 +205,10 @@ fn follow_path(json: &Expr, path: &Expr, last_step: &str) -> Result<Expr> {
         _ => Vec::new(),
     };
     match keys.split_last() {
-        Some((last, before)) if before.len() < MAX_PATH => Ok(template(
-            last_step,
-            [&before.iter().fold(json.clone(), |json, key| template("$1->$2", [&json, key])), last],
-        )),
+        Some((last, before)) if before.len() < MAX_PATH => {
+            let owner = before.iter().fold(json.clone(), |json, key| template("$1->$2", [&json, key]));
+            Ok(template(last_step, [&owner, last]))
+        }
         _ => plan_err!("write this JSON path as json->'a'->>'b'"),
     }
 }
@@ -294,11 +292,9 @@ fn from_the_start(access: &mut AccessExpr) -> Result<()> {
 }
 
 fn text_of(expr: &Expr) -> Option<&str> {
-    match expr {
-        Expr::Value(ValueWithSpan {
-            value: Value::SingleQuotedString(text) | Value::EscapedStringLiteral(text),
-            ..
-        }) => Some(text),
+    let Expr::Value(literal) = expr else { return None };
+    match &literal.value {
+        Value::SingleQuotedString(text) | Value::EscapedStringLiteral(text) => Some(text),
         _ => None,
     }
 }

@@ -5,24 +5,22 @@ mod aliases;
 mod clauses;
 mod expressions;
 mod names;
+mod nodes;
 mod tables;
 mod using;
 mod volatility;
 
-use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::SessionState;
-
+use datafusion::logical_expr::Volatility;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Query, Select, TableFactor, VisitMut, VisitorMut};
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::ast::{Expr, Query, Select, TableFactor, VisitMut, VisitorMut};
 
 pub(super) use self::aliases::{InputFirst, SET_ASIDE};
 pub(super) use self::names::NAMED_CAST;
-pub(crate) use self::volatility::unrepeatable_function;
+use self::nodes::stop_on_error;
 
 pub(super) fn rewrite(statement: &mut Statement, state: &SessionState) -> Result<()> {
     match statement {
@@ -33,6 +31,14 @@ pub(super) fn rewrite(statement: &mut Statement, state: &SessionState) -> Result
         }
         _ => Ok(()),
     }
+}
+
+/// The first function that a statement names or implies whose value can change, such as `now()`.
+pub(crate) fn unrepeatable_function(statement: &Statement, state: &SessionState) -> Result<Option<String>> {
+    let mut statement = statement.clone();
+    rewrite(&mut statement, state)?;
+    let Statement::Statement(statement) = statement else { return Ok(None) };
+    Ok(volatility::first_function(&statement, state, |it| it != Volatility::Immutable))
 }
 
 struct Rewriter<'a> {
@@ -66,42 +72,7 @@ impl VisitorMut for Rewriter<'_> {
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
         self.depth -= 1;
-        stop_on_error(
-            clauses::rewrite(query, self.depth == 0, self.state)
-                .and_then(|()| volatility::check_random_tables(query, self.state)),
-        )
+        stop_on_error(clauses::rewrite(query, self.depth == 0, self.state))?;
+        stop_on_error(volatility::check_random_tables(query, self.state))
     }
-}
-
-fn stop_on_error(result: Result<()>) -> ControlFlow<DataFusionError> {
-    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
-}
-
-/// The expression that `sql` spells, with `arguments` in place of `$1`, `$2` and so on.
-fn template<const N: usize>(sql: &str, arguments: [&Expr; N]) -> Expr {
-    let parsed = Parser::new(&PostgreSqlDialect {}).try_with_sql(sql).and_then(|mut parser| parser.parse_expr());
-    let mut expr = parsed.expect("a template is valid SQL");
-    each_expr(&mut expr, |node| {
-        if let Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) = node {
-            let number: usize = name[1..].parse().expect("a template's placeholders are numbered");
-            *node = Expr::Nested(arguments[number - 1].clone().into());
-        }
-    });
-    Expr::Nested(expr.into())
-}
-
-/// From the leaves up.
-fn each_expr(within: &mut impl VisitMut, mut visit: impl FnMut(&mut Expr)) {
-    let ControlFlow::<Infallible>::Continue(()) = ast::visit_expressions_mut(within, |expr| {
-        visit(expr);
-        ControlFlow::Continue(())
-    });
-}
-
-fn normalized(name: &Ident) -> String {
-    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
-}
-
-fn function_name(call: &ast::Function) -> String {
-    call.name.0.last().and_then(|part| part.as_ident()).map(normalized).unwrap_or_default()
 }

@@ -7,10 +7,10 @@ use datafusion::sql::sqlparser::ast::{
     Distinct, Expr, GroupByExpr, Ident, Select, SelectItem, Value, visit_expressions,
 };
 
-use super::{each_expr, normalized, template};
+use super::nodes::{column_name, each_expr, normalized, template};
 
 /// DataFusion leaves a cast out of a name, so that `max(n::text)` would stand for `max(n)`. This call does nothing.
-pub(in crate::sql::postgres) const NAMED_CAST: &str = "converted";
+pub const NAMED_CAST: &str = "converted";
 
 pub(super) fn show_cast(cast: &Expr) -> Option<Expr> {
     let Expr::Cast { expr, .. } = cast else { return None };
@@ -23,10 +23,8 @@ pub(super) fn show_cast(cast: &Expr) -> Option<Expr> {
 
 /// Before the query's expressions are rewritten. A column keeps its name through a cast.
 pub(super) fn name_columns(select: &mut Select) {
-    let has_wildcard = select
-        .projection
-        .iter()
-        .any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
+    let is_wildcard = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
+    let has_wildcard = select.projection.iter().any(is_wildcard);
     let of_table = |item: &SelectItem| match item {
         SelectItem::UnnamedExpr(column @ Expr::CompoundIdentifier(_)) => column_name(column),
         _ => None,
@@ -104,12 +102,4 @@ fn without_casts(expr: &Expr) -> Expr {
         }
     });
     bare
-}
-
-pub(super) fn column_name(expr: &Expr) -> Option<String> {
-    match expr {
-        Expr::Identifier(name) => Some(normalized(name)),
-        Expr::CompoundIdentifier(names) => names.last().map(normalized),
-        _ => None,
-    }
 }

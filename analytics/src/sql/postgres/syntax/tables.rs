@@ -7,7 +7,8 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-use super::{template, using};
+use super::nodes::{table_name, template};
+use super::using;
 
 pub(super) fn rewrite(table: &mut TableFactor, subqueries: &mut usize) -> Result<()> {
     match table {
@@ -39,21 +40,10 @@ pub(super) fn rewrite(table: &mut TableFactor, subqueries: &mut usize) -> Result
     Ok(())
 }
 
-/// The name by which the query knows a table.
-pub(super) fn name_of(table: &TableFactor) -> Option<Ident> {
-    match table {
-        TableFactor::Table { alias: None, name, args: None, .. } => name.0.last()?.as_ident().cloned(),
-        TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } | TableFactor::UNNEST { alias, .. } => {
-            Some(alias.as_ref()?.name.clone())
-        }
-        _ => None,
-    }
-}
-
-/// Each row by itself, with the given chance, whichever method is named.
+/// `TABLESAMPLE` takes each row by itself, with the given chance, whichever method is named.
 fn sampled(table: TableFactor, sample: TableSample) -> Result<TableFactor> {
     let (TableSample { quantity: Some(share), seed: None, bucket: None, offset: None, .. }, Some(name)) =
-        (sample, name_of(&table))
+        (sample, table_name(&table))
     else {
         return plan_err!(
             "write a sample as TABLESAMPLE BERNOULLI (percent), or a repeatable one as WHERE md5(id) < '1'"

@@ -6,12 +6,11 @@ use std::ops::ControlFlow;
 
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Query, Select, SelectItem,
+    ExcludeSelectItem, Expr, Ident, Join, JoinConstraint, JoinOperator, Query, Select, SelectItem,
     SelectItemQualifiedWildcardKind, TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
 
-use super::tables::name_of;
-use super::{normalized, template};
+use super::nodes::{normalized, table_name, template};
 
 /// A column that several tables share.
 struct Merged {
@@ -58,7 +57,7 @@ fn merge(select: &mut Select, order: &mut [&mut Expr]) -> Result<()> {
         || plan_datafusion_err!("this outer join cannot have USING or NATURAL: write ON, and coalesce(a.k, b.k)");
     let [chain] = &mut select.from[..] else { return Err(unsupported()) };
     let relations = [&chain.relation].into_iter().chain(chain.joins.iter().map(|join| &join.relation));
-    let tables: Vec<Ident> = relations.map(name_of).collect::<Option<_>>().ok_or_else(unsupported)?;
+    let tables: Vec<Ident> = relations.map(table_name).collect::<Option<_>>().ok_or_else(unsupported)?;
     let merged = join_on(chain, &tables).ok_or_else(unsupported)?;
 
     let mut items = Vec::new();
@@ -131,10 +130,7 @@ fn every_column(merged: &[Merged], tables: &[Ident]) -> Vec<SelectItem> {
             opt_exclude: Some(ExcludeSelectItem::Multiple(names.collect())),
             ..Default::default()
         };
-        SelectItem::QualifiedWildcard(
-            SelectItemQualifiedWildcardKind::ObjectName(ObjectName::from(table.clone())),
-            options,
-        )
+        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table.clone().into()), options)
     });
     shared.chain(rest).collect()
 }

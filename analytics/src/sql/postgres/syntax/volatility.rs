@@ -6,18 +6,9 @@ use std::ops::ControlFlow;
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Volatility;
-use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Expr, Query, Visit};
 
-use super::{function_name, normalized, rewrite};
-
-/// The first that a statement names or implies.
-pub(crate) fn unrepeatable_function(statement: &Statement, state: &SessionState) -> Result<Option<String>> {
-    let mut statement = statement.clone();
-    rewrite(&mut statement, state)?;
-    let Statement::Statement(statement) = statement else { return Ok(None) };
-    Ok(first_function(&statement, state, |volatility| volatility != Volatility::Immutable))
-}
+use super::nodes::{function_name, normalized};
 
 /// DataFusion runs a `WITH` query again for each mention, so a sample would be another each time.
 pub(super) fn check_random_tables(query: &Query, state: &SessionState) -> Result<()> {
@@ -45,16 +36,10 @@ fn mentions(query: &Query, table: &str) -> usize {
     count
 }
 
-fn first_function(within: &impl Visit, state: &SessionState, is_wanted: fn(Volatility) -> bool) -> Option<String> {
+pub fn first_function(within: &impl Visit, state: &SessionState, is_wanted: fn(Volatility) -> bool) -> Option<String> {
+    let volatility = |call: &_| Some(state.scalar_functions().get(&function_name(call))?.signature().volatility);
     let found = ast::visit_expressions(within, |expr| match expr {
-        Expr::Function(call)
-            if state
-                .scalar_functions()
-                .get(&function_name(call))
-                .is_some_and(|it| is_wanted(it.signature().volatility)) =>
-        {
-            ControlFlow::Break(function_name(call))
-        }
+        Expr::Function(call) if volatility(call).is_some_and(is_wanted) => ControlFlow::Break(function_name(call)),
         _ => ControlFlow::Continue(()),
     });
     found.break_value()

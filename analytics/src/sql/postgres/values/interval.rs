@@ -4,19 +4,20 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use arrow::datatypes::IntervalMonthDayNano;
+use chrono::Months;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use regex::Regex;
 
-use super::time::{DAY, Field, HOUR, MINUTE, SECOND, clock_text};
+use super::calendar::{self, DAY, Field, HOUR, MINUTE, SECOND, checked, civil, clock_text, micros};
 
 const DAYS_A_MONTH: i64 = 30;
 /// A number or a clock, and its unit if it has one.
 static PART: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^([-+]?[0-9.:]+) *([a-z]*)[ ,]*").expect("a valid pattern"));
 
-/// Its parts are wide enough that no step overflows before [`Interval::stored`] checks them.
+/// The parts are wide enough that no step overflows before [`Interval::stored`] checks them.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Interval {
+pub struct Interval {
     pub months: i64,
     pub days: i64,
     pub micros: i128,
@@ -108,6 +109,16 @@ impl Interval {
         Self { months, days, micros: i128::from(length) - i128::from(months * DAYS_A_MONTH + days) * i128::from(DAY) }
     }
 
+    pub fn added_to(self, time: i64) -> Result<i64> {
+        let months = Months::new(u32::try_from(self.months.abs()).map_err(|_| calendar::out_of_range())?);
+        let time = match self.months {
+            0 => time,
+            1.. => micros(civil(time)?.checked_add_months(months).ok_or_else(calendar::out_of_range)?),
+            _ => micros(civil(time)?.checked_sub_months(months).ok_or_else(calendar::out_of_range)?),
+        };
+        checked(i128::from(time) + i128::from(self.days) * i128::from(DAY) + self.micros)
+    }
+
     pub fn in_days(self) -> Self {
         let day = i128::from(DAY);
         Self { days: self.days.saturating_add((self.micros / day) as i64), micros: self.micros % day, ..self }
@@ -154,12 +165,10 @@ impl fmt::Display for Interval {
             }
         }
         if self.micros != 0 || parts.is_empty() {
-            let sign = if self.micros < 0 {
-                "-"
-            } else if follows_negative {
-                "+"
-            } else {
-                ""
+            let sign = match self.micros {
+                ..0 => "-",
+                _ if follows_negative => "+",
+                _ => "",
             };
             parts.push(format!("{sign}{}", clock_text(self.micros.abs() as i64)));
         }
@@ -180,4 +189,52 @@ fn parse_clock(text: &str) -> Option<i128> {
 
 fn out_of_range() -> DataFusionError {
     exec_datafusion_err!("an INTERVAL is out of range")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::sql::postgres::tests::seeded;
+    use crate::sql::postgres::values::time_text::{parse_timestamp, timestamp_text};
+
+    #[test]
+    fn an_interval_is_read_and_written_as_in_postgresql() {
+        for (text, expected) in [
+            ("1.5 weeks", "10 days 12:00:00"),
+            ("1.75 months", "1 mon 22 days 12:00:00"),
+            ("1.5 years", "1 year 6 mons"),
+            ("3 4:05:06", "3 days 04:05:06"),
+            ("P1Y2M3DT4H5M6S", "1 year 2 mons 3 days 04:05:06"),
+            ("2 hours ago", "-02:00:00"),
+            ("14 months -3 days 4 hours", "1 year 2 mons -3 days +04:00:00"),
+            ("10", "00:00:10"),
+            ("0", "00:00:00"),
+        ] {
+            assert_eq!(Interval::parse(text).unwrap().to_string(), expected);
+        }
+        assert!(["", "soon", "1 fortnight", "1:60"].into_iter().all(|text| Interval::parse(text).is_err()));
+    }
+
+    #[test]
+    fn months_are_added_before_days_and_stop_at_the_months_end() {
+        for (interval, expected) in
+            [("1 month", "2024-02-29"), ("1 month 1 day", "2024-03-01"), ("-2 months", "2023-11-30")]
+        {
+            let sum = Interval::parse(interval).unwrap().added_to(parse_timestamp("2024-01-31").unwrap()).unwrap();
+            assert_eq!(timestamp_text(sum).unwrap(), format!("{expected} 00:00:00"));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn text_gives_the_same_parts(months in -999..999_i64, days in -999..999_i64, micros in -99 * DAY..99 * DAY) {
+            let read = Interval::parse(&Interval { months, days, micros: micros.into() }.to_string()).unwrap();
+            prop_assert_eq!((read.months, read.days, read.micros), (months, days, micros.into()));
+            prop_assert_eq!(read.length().unwrap(), (months * 30 + days) * DAY + micros);
+        }
+    }
 }

@@ -8,10 +8,11 @@ use chrono::format::{Parsed, StrftimeItems};
 use chrono::{Datelike, NaiveDateTime};
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 
-use super::{civil, micros, timestamp};
 use crate::columns::utc_timestamp;
+use crate::sql::postgres::cast::{Cast, timestamp};
 use crate::sql::postgres::kernel::binary;
 use crate::sql::postgres::typed::{Kind, Typed};
+use crate::sql::postgres::values::calendar::{civil, micros};
 
 /// Each field, before any that it begins with, and its form in `strftime`. An empty form is worked out or refused.
 #[rustfmt::skip]
@@ -29,7 +30,7 @@ enum Piece<'a> {
     Field { name: &'static str, form: &'static str, written: &'a str, is_padded: bool },
 }
 
-pub(in crate::sql::postgres) fn to_char(time: Typed, pattern: Typed) -> Result<Typed> {
+pub fn to_char(time: Typed, pattern: Typed) -> Result<Typed> {
     if !time.kind().is_datetime() {
         return plan_err!("to_char takes a date or a timestamp: for anything else, use round, extract and CAST");
     }
@@ -54,7 +55,7 @@ pub(in crate::sql::postgres) fn to_char(time: Typed, pattern: Typed) -> Result<T
 }
 
 /// A field that the pattern lacks is the least that it can be.
-pub(in crate::sql::postgres) fn from_char(text: Typed, pattern: Typed) -> Result<Typed> {
+pub fn from_char(text: Typed, pattern: Typed) -> Result<Typed> {
     Ok(binary("to_timestamp", [text.text()?, pattern.text()?], utc_timestamp(), |text: &str, pattern: &str| {
         let form = pieces(pattern).map(|piece| match piece {
             Piece::Text(text) => Ok(text.replace('%', "%%")),
@@ -79,7 +80,7 @@ pub(in crate::sql::postgres) fn from_char(text: Typed, pattern: Typed) -> Result
 }
 
 /// In PostgreSQL such a pattern makes nonsense, so it can only be meant as `strftime`'s.
-pub(in crate::sql::postgres) fn is_strftime(pattern: &str) -> bool {
+pub fn is_strftime(pattern: &str) -> bool {
     pattern.split('%').skip(1).any(|rest| rest.starts_with(|it: char| it.is_ascii_alphabetic() || "+-.:".contains(it)))
 }
 

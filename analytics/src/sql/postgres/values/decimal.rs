@@ -4,31 +4,31 @@ use arrow::datatypes::{DataType, i256};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 
 const DIGITS: u8 = 38;
-/// It leaves 19 digits before the point, which hold any `BIGINT`.
+/// This scale leaves 19 digits before the point, which hold any `BIGINT`.
 pub(crate) const QUOTIENT_SCALE: i8 = 19;
 /// The type of a quotient, and of a `NUMERIC` that is given no scale.
-pub(super) const QUOTIENT: DataType = with_scale(QUOTIENT_SCALE);
+pub const QUOTIENT: DataType = with_scale(QUOTIENT_SCALE);
 /// A rounded quotient or product with fewer digits than this would mislead.
 const LEAST_DIGITS: i32 = 9;
 
-pub(super) const fn with_scale(scale: i8) -> DataType {
+pub const fn with_scale(scale: i8) -> DataType {
     DataType::Decimal128(DIGITS, scale)
 }
 
 /// 0 for anything but a decimal.
-pub(super) fn scale_of(data_type: &DataType) -> i8 {
+pub fn scale_of(data_type: &DataType) -> i8 {
     if let DataType::Decimal128(_, scale) = data_type { *scale } else { 0 }
 }
 
 /// `units` times ten to the power of minus `scale`.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Decimal {
+pub struct Decimal {
     pub units: i256,
     pub scale: i32,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Rounding {
+pub enum Rounding {
     Nearest,
     TowardZero,
     Down,
@@ -134,12 +134,10 @@ impl Decimal {
 
 impl std::fmt::Display for Decimal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Ok(places @ 1..=76) = usize::try_from(self.scale) else {
-            return if self.scale == 0 {
-                write!(f, "{}", self.units)
-            } else {
-                write!(f, "{}e{}", self.units, -self.scale)
-            };
+        let places = match self.scale {
+            0 => return write!(f, "{}", self.units),
+            1..=76 => self.scale as usize,
+            _ => return write!(f, "{}e{}", self.units, -self.scale),
         };
         let digits = format!("{:0>1$}", self.units.wrapping_abs().to_string(), places + 1);
         let (whole, fraction) = digits.split_at(digits.len() - places);
@@ -178,6 +176,66 @@ fn out_of_range() -> DataFusionError {
     )
 }
 
-pub(super) fn division_by_zero() -> DataFusionError {
+pub fn division_by_zero() -> DataFusionError {
     exec_datafusion_err!("division by zero: for a null in its place, write x / nullif(y, 0)")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::sql::postgres::tests::seeded;
+
+    fn number(text: &str) -> Decimal {
+        Decimal::parse(text).unwrap()
+    }
+
+    #[test]
+    fn a_tie_rounds_away_from_zero() {
+        let ways = [Rounding::Nearest, Rounding::TowardZero, Rounding::Down, Rounding::Up];
+        let rounded = |text| ways.map(|way| number(text).rounded(0, way).unwrap().to_string());
+        assert_eq!(rounded("2.5"), ["3", "2", "2", "3"]);
+        assert_eq!(rounded("-2.5"), ["-3", "-2", "-3", "-2"]);
+        assert_eq!(rounded("2.49"), ["2", "2", "2", "3"]);
+    }
+
+    #[test]
+    fn only_digits_a_point_and_an_exponent_are_read() {
+        assert_eq!([" +1.50 ", "-.05", "15e-3"].map(|text| number(text).to_string()), ["1.50", "-0.05", "0.015"]);
+        assert!(["", ".", "1,5", "--1", "1e", "1.2.3"].into_iter().all(|text| Decimal::parse(text).is_err()));
+    }
+
+    #[test]
+    fn a_value_that_rounds_past_its_precision_does_not_fit() {
+        assert_eq!(number("99.94").fit(3, 1).unwrap(), 999);
+        assert!(number("99.95").fit(3, 1).is_err());
+    }
+
+    #[test]
+    fn a_quotient_is_rounded_or_refused_if_few_digits_are_left() {
+        let divide = |a, b| number(a).divide(number(b), QUOTIENT_SCALE);
+        assert_eq!(divide("2", "3").unwrap(), 6_666_666_666_666_666_667);
+        assert!(divide("1e-15", "3").is_err() && divide("1", "0").is_err());
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn text_gives_the_same_number_and_the_nearest_double(units: i64, scale in 0..=38_i8) {
+            let text = Decimal::new(units.into(), scale).to_string();
+            prop_assert_eq!(number(&text).units_at(scale).unwrap(), i128::from(units));
+            prop_assert_eq!(number(&text).to_double(), text.parse::<f64>().unwrap());
+        }
+
+        #[test]
+        fn arithmetic_agrees_with_that_of_integers(a: i64, b in 1..i32::MAX) {
+            let (a, b) = (i128::from(a), i128::from(b));
+            let (x, y) = (Decimal::new(a, 2), Decimal::new(b, 1));
+            prop_assert_eq!(x.subtract(y, 2).unwrap(), a - b * 10);
+            prop_assert_eq!(x.multiply(y, 3).unwrap(), a * b);
+            prop_assert_eq!((x.whole_quotient(y).unwrap(), x.remainder(y, 2).unwrap()), (a / (b * 10), a % (b * 10)));
+        }
+    }
 }

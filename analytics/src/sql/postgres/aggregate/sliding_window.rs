@@ -12,8 +12,8 @@ use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility};
 
-/// Its arguments must already be of the types that `function` takes.
-pub(super) fn for_each_frame(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+/// The call's arguments must already be of the types that `function` takes.
+pub(super) fn recomputed(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     let name = format!("recomputed {}", function.name());
     Arc::new(Recomputed { function, name, signature: Signature::variadic_any(Volatility::Immutable) }.into())
 }
@@ -55,18 +55,16 @@ impl AggregateUDFImpl for Recomputed {
         let (function, schema, name) = (self.function.clone(), call.schema.clone(), call.name.to_owned());
         let (exprs, expr_fields) = (call.exprs.to_vec(), call.expr_fields.to_vec());
         let start = move || {
-            let (return_field, schema, name, exprs, expr_fields) =
-                (return_field.clone(), &schema, &name, &exprs, &expr_fields);
             function.accumulator(AccumulatorArgs {
-                return_field,
-                schema,
+                return_field: return_field.clone(),
+                schema: &schema,
                 ignore_nulls,
                 order_bys: &[],
                 is_reversed,
-                name,
+                name: &name,
                 is_distinct,
-                exprs,
-                expr_fields,
+                exprs: &exprs,
+                expr_fields: &expr_fields,
             })
         };
         Ok(Box::new(Frame { start: Box::new(start), columns: Vec::new() }))

@@ -2,15 +2,11 @@
 
 use std::collections::HashMap;
 
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::{Result, exec_datafusion_err};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{DAY, SECOND, checked, timestamp};
-use crate::columns::utc_timestamp;
-use crate::sql::postgres::interval::Interval;
-use crate::sql::postgres::kernel::binary;
-use crate::sql::postgres::typed::{Kind, TIMESTAMP, Typed};
+use super::calendar::{DAY, SECOND, checked};
 
 /// In hours east of UTC. An abbreviation is a fixed offset, even where a zone with summer time has the same name.
 #[rustfmt::skip]
@@ -22,32 +18,11 @@ const ABBREVIATIONS: [(&str, i8); 26] = [
 /// The calendar repeats after 400 years, and so do a zone's last rules.
 const CYCLE: i64 = 146_097 * DAY;
 
-/// What the clocks of `zone` showed at an instant, or the instant at which they showed a time that has no zone.
-pub(in crate::sql::postgres) fn at_time_zone(zone: Typed, time: Typed) -> Result<Typed> {
-    let time = timestamp(time)?;
-    let (returns, convert): (_, fn(&Zone, i64) -> Result<i64>) = match time.kind() {
-        Kind::Timestamp => (utc_timestamp(), Zone::to_instant),
-        _ => (TIMESTAMP, Zone::to_local),
-    };
-    if zone.kind() == Kind::Interval {
-        return Ok(binary("timezone", [zone, time], returns, move |offset: &_, &time: &i64| {
-            match Zone::fixed(Interval::from(offset).length()? / SECOND) {
-                Some(zone) => convert(&zone, time),
-                None => exec_err!("{} is too long for a zone's offset", Interval::from(offset)),
-            }
-        }));
-    }
-    let mut zones = Zones::default();
-    Ok(binary("timezone", [zone.text()?, time], returns, move |zone: &str, &time: &i64| {
-        convert(zones.find(zone)?, time)
-    }))
-}
-
 /// The zones that a batch has named so far.
 #[derive(Clone, Default)]
-pub(super) struct Zones(HashMap<String, Zone>);
+pub struct ZoneCache(HashMap<String, Zone>);
 
-impl Zones {
+impl ZoneCache {
     pub fn find(&mut self, name: &str) -> Result<&Zone> {
         if !self.0.contains_key(name) {
             self.0.insert(name.into(), Zone::named(name)?);
@@ -57,7 +32,7 @@ impl Zones {
 }
 
 #[derive(Clone)]
-pub(super) struct Zone(TimeZone);
+pub struct Zone(TimeZone);
 
 impl Zone {
     pub fn named(name: &str) -> Result<Self> {
@@ -91,7 +66,7 @@ impl Zone {
 }
 
 /// `+9`, `-03:30` or `+0545`, in seconds.
-pub(super) fn parse_offset(text: &str) -> Option<i64> {
+pub fn parse_offset(text: &str) -> Option<i64> {
     let digits = text.strip_prefix(['+', '-'])?;
     let packed = || digits.split_at_checked(2).filter(|_| digits.len() == 4);
     let (hours, minutes) = digits.split_once(':').or_else(packed).unwrap_or((digits, "0"));
@@ -107,4 +82,47 @@ fn in_range(time: i64) -> Timestamp {
 
 fn shift(time: i64, seconds: i32) -> Result<i64> {
     checked(i128::from(time) + i128::from(i64::from(seconds) * SECOND))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::sql::postgres::tests::seeded;
+    use crate::sql::postgres::values::calendar::{HOUR, MINUTE};
+    use crate::sql::postgres::values::time_text::parse_timestamp;
+
+    fn offset(zone: &str, local: &str) -> i64 {
+        let local = parse_timestamp(local).unwrap();
+        local - Zone::named(zone).unwrap().to_instant(local).unwrap()
+    }
+
+    #[test]
+    fn an_abbreviation_is_fixed_and_a_posix_offset_counts_westward() {
+        let offsets = ["europe/berlin", "CET", "UTC+9", "-05:30"].map(|zone| offset(zone, "2026-07-01"));
+        assert_eq!(offsets, [2 * HOUR, HOUR, -9 * HOUR, 5 * HOUR + 30 * MINUTE]);
+        assert!(Zone::named("Mars/Olympus").is_err());
+    }
+
+    #[test]
+    fn a_skipped_or_repeated_time_is_in_standard_time() {
+        assert_eq!(["2018-03-11 02:30", "2018-11-04 01:30"].map(|it| offset("America/New_York", it)), [-5 * HOUR; 2]);
+    }
+
+    #[test]
+    fn summer_time_goes_on_to_the_last_year() {
+        assert_eq!(["9999-07-01", "9999-12-31"].map(|it| offset("America/New_York", it)), [-4 * HOUR, -5 * HOUR]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_local_time_leads_back_to_an_instant_that_shows_it(instant in -CYCLE..5 * CYCLE) {
+            let zone = Zone::named("Australia/Lord_Howe").unwrap();
+            let local = zone.to_local(instant).unwrap();
+            prop_assert_eq!(zone.to_local(zone.to_instant(local).unwrap()).unwrap(), local);
+        }
+    }
 }

@@ -1,5 +1,5 @@
-//! Members of JSON text. The library's functions give null for a value of another type than they want, and for every
-//! member after half a surrogate pair. It still plans them all.
+//! Members of JSON text. `datafusion-functions-json` gives null for a value of another type than it wants, and for
+//! every member after half a surrogate pair. That library still plans every call.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,13 +11,13 @@ use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::cast::{parse_boolean, parse_double};
-use super::decimal::{Decimal, Rounding};
-use super::kernel::{Output, binary, unary};
-use super::typed::{Kind, Typed};
+use crate::sql::postgres::cast::{Cast, parse_boolean, parse_double};
+use crate::sql::postgres::kernel::{Output, binary, unary};
+use crate::sql::postgres::typed::{Kind, Typed};
+use crate::sql::postgres::values::decimal::{Decimal, Rounding};
 
 /// `None` if `name` is none of the functions that read one value.
-pub(super) fn call(name: &str, arguments: &[Typed], schema: &DFSchema) -> Result<Option<Typed>> {
+pub fn call(name: &str, arguments: &[Typed], schema: &DFSchema) -> Result<Option<Typed>> {
     let Some((json, path)) = arguments.split_first() else { return Ok(None) };
     let json = json.clone();
     Ok(Some(match name {
@@ -49,12 +49,12 @@ fn source_text(value: &Typed, schema: &DFSchema) -> Result<Option<Typed>> {
 }
 
 /// The JSON text of what `->` gives. Any other value stays as it is.
-pub(super) fn as_text_if_json(value: Typed, schema: &DFSchema) -> Result<Typed> {
+pub fn as_text_if_json(value: Typed, schema: &DFSchema) -> Result<Typed> {
     source_text(&value, schema)?.map_or_else(|| read_whole("json_get_json", value, schema), Ok)
 }
 
 /// The same as `->>` would give it, to be cast. Any other value stays as it is.
-pub(super) fn scalar_text(value: Typed, schema: &DFSchema) -> Result<Typed> {
+pub fn scalar_text(value: Typed, schema: &DFSchema) -> Result<Typed> {
     read_whole("json_as_text", value, schema)
 }
 
@@ -66,7 +66,7 @@ fn read_whole(function: &str, value: Typed, schema: &DFSchema) -> Result<Typed> 
 }
 
 /// For the library's other functions: the same text, with U+FFFD for each half of a surrogate pair.
-pub(super) fn well_formed(json: Typed) -> Typed {
+pub fn well_formed(json: Typed) -> Typed {
     unary("well_formed", json, DataType::Utf8, |json: &str| Ok(without_half_pairs(json)))
 }
 
@@ -109,14 +109,10 @@ fn step<R: Output>(
 ) -> Result<Typed> {
     Ok(match key.kind() {
         Kind::Text | Kind::Null => binary(name, [json, key.clone().text()?], returns, move |json: &str, key: &str| {
-            let found = if json.trim_start().starts_with('[') {
-                key.parse().ok().and_then(|at| element(json, at))
-            } else {
-                member(json, key)
-            };
-            found
-                .map_or(Ok(None), convert)
-                .map_err(|error| exec_datafusion_err!("JSON member '{key}': {}", error.message()))
+            let is_array = json.trim_start().starts_with('[');
+            let found = if is_array { key.parse().ok().and_then(|at| element(json, at)) } else { member(json, key) };
+            let converted = found.map_or(Ok(None), convert);
+            converted.map_err(|error| exec_datafusion_err!("JSON member '{key}': {}", error.message()))
         }),
         _ => binary(name, [json, key.clone().cast(&DataType::Int64)?], returns, move |json: &str, &at: &i64| {
             element(json, at).map_or(Ok(None), convert)
@@ -124,7 +120,7 @@ fn step<R: Output>(
     })
 }
 
-/// Of several with that key, the last. Text that is not JSON has none.
+/// The last member with that key. Text that is not JSON has none.
 fn member<'a>(json: &'a str, key: &str) -> Option<&'a str> {
     struct Search<'k>(&'k str);
 

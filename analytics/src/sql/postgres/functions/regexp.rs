@@ -5,52 +5,49 @@ use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use regex::{Captures, Regex};
 use regex_automata::{Anchored, Input, MatchKind, meta};
 
-use super::kernel::{binary, ternary, unary};
-use super::typed::Typed;
+use crate::sql::postgres::cast::Cast;
+use crate::sql::postgres::kernel::{binary, ternary, unary};
+use crate::sql::postgres::typed::Typed;
 
 /// `~`, or `~*` with the flag `i`.
-pub(super) fn matches(text: Typed, pattern: Typed, flags: &str) -> Result<Typed> {
-    let mut last = LastRegex::default();
+pub fn matches(text: Typed, pattern: Typed, flags: &str) -> Result<Typed> {
+    let mut last = RegexCache::default();
     let arguments = [text.text()?, translated(pattern, flags)?];
     Ok(binary("~", arguments, DataType::Boolean, move |text: &str, pattern: &str| {
         Ok(last.get(pattern)?.regex.is_match(text))
     }))
 }
 
-pub(super) fn similar_to(text: Typed, pattern: Typed, escape: char) -> Result<Typed> {
+pub fn similar_to(text: Typed, pattern: Typed, escape: char) -> Result<Typed> {
     let to_regex = move |pattern: &str| Ok(similar_as_regex(pattern, escape));
     matches(text, unary(format!("similar_escape {escape}"), pattern.text()?, DataType::Utf8, to_regex), "")
 }
 
-pub(super) fn replace(text: Typed, pattern: Typed, replacement: Typed, flags: &str) -> Result<Typed> {
-    let (is_global, mut last) = (flags.contains('g'), LastRegex::default());
+pub fn replace(text: Typed, pattern: Typed, replacement: Typed, flags: &str) -> Result<Typed> {
+    let (is_global, mut last) = (flags.contains('g'), RegexCache::default());
     let replacement =
         unary("replacement", replacement.text()?, DataType::Utf8, |it: &str| Ok(translate_replacement(it)));
     let arguments = [text.text()?, translated(pattern, &flags.replace('g', ""))?, replacement];
-    Ok(ternary(
-        if is_global { "regexp_replace all" } else { "regexp_replace" },
-        arguments,
-        DataType::Utf8,
-        move |text: &str, pattern: &str, with: &str| {
-            let (pattern, mut replaced) = (last.get(pattern)?, String::new());
-            let (mut copied, mut from) = (0, Some(0));
-            while let Some(groups) = from.map(|from| pattern.find(text, from)).transpose()?.flatten() {
-                let whole = groups.get_match();
-                replaced += &text[copied..whole.start()];
-                groups.expand(with, &mut replaced);
-                copied = whole.end();
-                // Only an empty match keeps the next from starting where it ended.
-                let step = if whole.is_empty() { text[copied..].chars().next().map(char::len_utf8) } else { Some(0) };
-                from = step.map(|step| copied + step).filter(|_| is_global);
-            }
-            Ok(replaced + &text[copied..])
-        },
-    ))
+    let name = if is_global { "regexp_replace all" } else { "regexp_replace" };
+    Ok(ternary(name, arguments, DataType::Utf8, move |text: &str, pattern: &str, with: &str| {
+        let (pattern, mut replaced) = (last.get(pattern)?, String::new());
+        let (mut copied, mut from) = (0, Some(0));
+        while let Some(groups) = from.map(|from| pattern.find(text, from)).transpose()?.flatten() {
+            let whole = groups.get_match();
+            replaced += &text[copied..whole.start()];
+            groups.expand(with, &mut replaced);
+            copied = whole.end();
+            // Only an empty match keeps the next from starting where it ended.
+            let step = if whole.is_empty() { text[copied..].chars().next().map(char::len_utf8) } else { Some(0) };
+            from = step.map(|step| copied + step).filter(|_| is_global);
+        }
+        Ok(replaced + &text[copied..])
+    }))
 }
 
 /// `regexp_match`: each group, or the whole match if there are none. DataFusion leaves out the groups that took no part.
-pub(super) fn groups(text: Typed, pattern: Typed, flags: &str) -> Result<Typed> {
-    let (arguments, mut last) = ([text.text()?, translated(pattern, flags)?], LastRegex::default());
+pub fn groups(text: Typed, pattern: Typed, flags: &str) -> Result<Typed> {
+    let (arguments, mut last) = ([text.text()?, translated(pattern, flags)?], RegexCache::default());
     Ok(binary("regexp_match", arguments, DataType::new_list(DataType::Utf8, true), move |text: &str, pattern: &str| {
         let texts = |groups: Captures| {
             let wanted = groups.iter().skip(usize::from(groups.len() > 1));
@@ -61,7 +58,7 @@ pub(super) fn groups(text: Typed, pattern: Typed, flags: &str) -> Result<Typed> 
 }
 
 /// A pattern of `LIKE … ESCAPE`, for DataFusion's `LIKE`, which has only the backslash.
-pub(super) fn escaped_by_backslash(pattern: Typed, escape: char) -> Result<Typed> {
+pub fn escaped_by_backslash(pattern: Typed, escape: char) -> Result<Typed> {
     Ok(unary(format!("like_escape {escape}"), pattern.text()?, DataType::Utf8, move |pattern: &str| {
         let (mut changed, mut characters) = (String::new(), pattern.chars());
         while let Some(character) = characters.next() {
@@ -74,7 +71,7 @@ pub(super) fn escaped_by_backslash(pattern: Typed, escape: char) -> Result<Typed
 }
 
 /// The same pattern in Rust's syntax, with its flags inside it.
-pub(super) fn translated(pattern: Typed, flags: &str) -> Result<Typed> {
+pub fn translated(pattern: Typed, flags: &str) -> Result<Typed> {
     let (mut ignores_case, mut by_line) = (false, false);
     for flag in flags.chars() {
         match flag {
@@ -168,11 +165,11 @@ fn similar_as_regex(pattern: &str, escape: char) -> String {
     format!("^(?:{regex})$")
 }
 
-/// A pattern is nearly always the same in every row.
+/// Holds the last pattern, since a pattern is nearly always the same in every row.
 #[derive(Clone, Default)]
-struct LastRegex(Option<Pattern>);
+struct RegexCache(Option<Pattern>);
 
-impl LastRegex {
+impl RegexCache {
     fn get(&mut self, source: &str) -> Result<&Pattern> {
         let known = self.0.take().filter(|pattern| pattern.regex.as_str() == source);
         Ok(self.0.insert(known.map_or_else(|| Pattern::new(source), Ok)?))
@@ -207,6 +204,25 @@ impl Pattern {
                 &text[longest.range()]
             ),
             _ => Ok(Some(groups)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::sql::postgres::tests::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn an_escaped_character_in_similar_to_is_itself(text in "[%_.*+?|(){}^$<>&~#\\[\\]\\\\-]{1,8}") {
+            let pattern: String = text.chars().flat_map(|it| ['#', it]).collect();
+            let regex = Regex::new(&translate(&similar_as_regex(&pattern, '#')).unwrap()).unwrap();
+            prop_assert!(regex.is_match(&text) && !regex.is_match(&text.repeat(2)));
         }
     }
 }

@@ -8,12 +8,13 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
-use super::decimal::scale_of;
-use super::interval::Interval;
+use super::cast::Cast;
 use super::kernel::unary;
-use super::plan::map_columns;
+use super::projection::map_columns;
 use super::syntax::SET_ASIDE;
 use super::typed::Kind;
+use super::values::decimal::scale_of;
+use super::values::interval::Interval;
 
 /// `declared` is the same query as DataFusion planned it.
 pub(super) fn with_declared_types(
@@ -26,7 +27,7 @@ pub(super) fn with_declared_types(
     }
     let plan = with_own_names(plan)?;
     let roughly = declared.schema().clone();
-    // It turns down some of what we answer.
+    // DataFusion's type coercion refuses some queries that we answer.
     let declared = TypeCoercion::new().analyze(declared, options).map_or(roughly, |plan| plan.schema().clone());
     map_columns(plan, |index, column| {
         let declared = declared.field(index).data_type();

@@ -3,12 +3,13 @@
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 
-use super::decimal::{self, Decimal, QUOTIENT_SCALE, Rounding};
-use super::kernel::{binary, unary};
-use super::typed::{Kind, Typed};
+use crate::sql::postgres::cast::Cast;
+use crate::sql::postgres::kernel::{binary, unary};
+use crate::sql::postgres::typed::{Kind, Typed};
+use crate::sql::postgres::values::decimal::{self, Decimal, QUOTIENT_SCALE, Rounding};
 
 /// `round`, `trunc`, `floor` and `ceil` to a whole number.
-pub(super) fn to_whole(name: &str, value: Typed, rounding: Rounding) -> Result<Typed> {
+pub fn to_whole(name: &str, value: Typed, rounding: Rounding) -> Result<Typed> {
     if value.kind() == Kind::Numeric {
         return to_places(name, value, Typed::integer(0), rounding);
     }
@@ -21,7 +22,7 @@ pub(super) fn to_whole(name: &str, value: Typed, rounding: Rounding) -> Result<T
     Ok(unary(name, value.double()?, DataType::Float64, move |&x: &f64| Ok(round(x))))
 }
 
-pub(super) fn to_places(name: &str, value: Typed, places: Typed, rounding: Rounding) -> Result<Typed> {
+pub fn to_places(name: &str, value: Typed, places: Typed, rounding: Rounding) -> Result<Typed> {
     let fixed_places =
         places.as_integer().map(|places| places.clamp(0, QUOTIENT_SCALE.max(value.scale()).into()) as i8);
     let places = places.cast(&DataType::Int32)?;
@@ -39,7 +40,7 @@ pub(super) fn to_places(name: &str, value: Typed, places: Typed, rounding: Round
     }))
 }
 
-pub(super) fn sign(value: Typed) -> Result<Typed> {
+pub fn sign(value: Typed) -> Result<Typed> {
     Ok(match value.kind() {
         Kind::Numeric => unary("sign", value, decimal::with_scale(0), |units: &i128| Ok(units.signum())),
         _ => unary("sign", value.double()?, DataType::Float64, |&x: &f64| {
@@ -48,7 +49,7 @@ pub(super) fn sign(value: Typed) -> Result<Typed> {
     })
 }
 
-pub(super) fn div(dividend: Typed, divisor: Typed) -> Result<Typed> {
+pub fn div(dividend: Typed, divisor: Typed) -> Result<Typed> {
     let exact = |value: Typed| value.cast_as_written(&decimal::QUOTIENT);
     let sides = [exact(dividend)?, exact(divisor)?];
     let scales = (sides[0].scale(), sides[1].scale());
@@ -58,7 +59,7 @@ pub(super) fn div(dividend: Typed, divisor: Typed) -> Result<Typed> {
 }
 
 /// The functions that have no answer for some arguments.
-pub(super) fn partial_function(name: &str) -> Option<fn(f64) -> f64> {
+pub fn partial_function(name: &str) -> Option<fn(f64) -> f64> {
     Some(match name {
         "sqrt" => f64::sqrt,
         "exp" => f64::exp,
@@ -71,7 +72,7 @@ pub(super) fn partial_function(name: &str) -> Option<fn(f64) -> f64> {
     })
 }
 
-pub(super) fn checked(name: &str, function: fn(f64) -> f64, value: Typed) -> Result<Typed> {
+pub fn checked(name: &str, function: fn(f64) -> f64, value: Typed) -> Result<Typed> {
     let label = name.to_owned();
     Ok(unary(name, value.double()?, DataType::Float64, move |&x: &f64| match function(x) {
         result if result.is_finite() || x.is_nan() || (result == x && x > 0.0) => Ok(result),
@@ -79,7 +80,7 @@ pub(super) fn checked(name: &str, function: fn(f64) -> f64, value: Typed) -> Res
     }))
 }
 
-pub(super) fn checked_pair(name: &'static str, function: fn(f64, f64) -> f64, a: Typed, b: Typed) -> Result<Typed> {
+pub fn checked_pair(name: &'static str, function: fn(f64, f64) -> f64, a: Typed, b: Typed) -> Result<Typed> {
     Ok(binary(name, [a.double()?, b.double()?], DataType::Float64, move |&a: &f64, &b: &f64| match function(a, b) {
         result if result.is_finite() || !a.is_finite() || !b.is_finite() => Ok(result),
         _ => exec_err!("{name}({a}, {b}) is undefined or out of range: leave such rows out with WHERE or CASE"),
@@ -87,7 +88,7 @@ pub(super) fn checked_pair(name: &'static str, function: fn(f64, f64) -> f64, a:
 }
 
 /// Exact at the powers of 2 and 10, so that `floor(log(10, 1000))` is 3.
-pub(super) fn logarithm(base: f64, x: f64) -> f64 {
+pub fn logarithm(base: f64, x: f64) -> f64 {
     match base {
         10.0 => x.log10(),
         ..=0.0 => f64::NAN,

@@ -1,5 +1,5 @@
-//! Keeps sorted rows in their order. DataFusion deals them out to its threads for any computing that follows the sort,
-//! and gathers the batches as they come.
+//! Keeps sorted rows in their order. DataFusion repartitions them among its threads for any computing that follows the
+//! sort, and gathers the batches as they come.
 
 use std::sync::Arc;
 
@@ -18,8 +18,8 @@ pub struct KeepOrder;
 impl PhysicalOptimizerRule for KeepOrder {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
         plan.transform_up(|step| {
-            let deals_out = |it: &&RepartitionExec| matches!(it.partitioning(), Partitioning::RoundRobinBatch(_));
-            Ok(match step.downcast_ref::<RepartitionExec>().filter(deals_out).map(RepartitionExec::input) {
+            let is_round_robin = |it: &&RepartitionExec| matches!(it.partitioning(), Partitioning::RoundRobinBatch(_));
+            Ok(match step.downcast_ref::<RepartitionExec>().filter(is_round_robin).map(RepartitionExec::input) {
                 Some(input) if is_one_sorted_stream(input) => Transformed::yes(input.clone()),
                 _ => Transformed::no(step),
             })

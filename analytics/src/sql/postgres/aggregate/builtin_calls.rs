@@ -1,4 +1,4 @@
-//! The calls that one step has DataFusion work out.
+//! The calls of DataFusion's own aggregates and window functions that one step needs.
 
 use std::sync::Arc;
 
@@ -9,20 +9,20 @@ use datafusion::logical_expr::expr::{
 use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr};
 use datafusion::prelude::ident;
 
-use super::recomputed;
-use crate::sql::postgres::expression::coerce;
-use crate::sql::postgres::sort_key::without_repeats;
+use super::sliding_window;
+use crate::sql::postgres::coercion::coerce;
+use crate::sql::postgres::comparison::{comparable, without_repeats};
 use crate::sql::postgres::typed::Typed;
 use crate::sql::postgres::unique_keys;
 
-/// All of a call but its function and arguments.
+/// A call's `DISTINCT`, `FILTER`, `ORDER BY` and `OVER`.
 #[derive(Clone)]
-pub(super) struct Call {
+pub(super) struct Clauses {
     pub aggregate: AggregateFunctionParams,
     pub over: Option<WindowFunctionParams>,
 }
 
-impl Default for Call {
+impl Default for Clauses {
     fn default() -> Self {
         let aggregate = AggregateFunctionParams {
             args: Vec::new(),
@@ -35,7 +35,12 @@ impl Default for Call {
     }
 }
 
-impl Call {
+impl Clauses {
+    pub fn unordered(mut self) -> Self {
+        self.aggregate.order_by.clear();
+        self
+    }
+
     /// For a function that does not care about order, of the rows where `value` is not null.
     pub fn without_nulls(&self, value: &Typed) -> Self {
         let mut call = self.clone();
@@ -46,12 +51,12 @@ impl Call {
 }
 
 /// DataFusion's calls that a step's results are made from.
-pub(super) struct Parts<'a> {
+pub(super) struct BuiltinCalls<'a> {
     pub schema: &'a DFSchema,
     calls: Vec<Expr>,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> BuiltinCalls<'a> {
     pub fn new(schema: &'a DFSchema) -> Self {
         Self { schema, calls: Vec::new() }
     }
@@ -70,29 +75,24 @@ impl<'a> Parts<'a> {
         Ok(Typed { expr: ident(Self::name(position_or_push(&mut self.calls, call))), data_type })
     }
 
-    pub fn call(&mut self, func: Arc<AggregateUDF>, arguments: Vec<Typed>, call: &Call) -> Result<Typed> {
+    pub fn call(&mut self, func: Arc<AggregateUDF>, arguments: Vec<Typed>, call: &Clauses) -> Result<Typed> {
         let retracts_exactly = matches!(func.name(), "count" | "sum" | "min" | "max")
             && !call.aggregate.distinct
             && !arguments.iter().any(|it| it.kind().is_float());
-        let params = AggregateFunctionParams {
-            args: arguments.into_iter().map(|it| it.expr).collect(),
-            ..call.aggregate.clone()
-        };
-        let Some(over) = &call.over else {
-            return self.add(Expr::AggregateFunction(AggregateFunction { func, params }));
-        };
-        let Expr::AggregateFunction(AggregateFunction { func, params }) =
-            coerce(Expr::AggregateFunction(AggregateFunction { func, params }), self.schema)?
-        else {
+        let args = arguments.into_iter().map(|it| it.expr).collect();
+        let params = AggregateFunctionParams { args, ..call.aggregate.clone() };
+        let aggregate = Expr::AggregateFunction(AggregateFunction { func, params });
+        let Some(over) = &call.over else { return self.add(aggregate) };
+        let Expr::AggregateFunction(AggregateFunction { func, params }) = coerce(aggregate, self.schema)? else {
             return internal_err!("coercion keeps an aggregate");
         };
-        let func = if retracts_exactly { func } else { recomputed::for_each_frame(func) };
+        let func = if retracts_exactly { func } else { sliding_window::recomputed(func) };
         let params = WindowFunctionParams { args: params.args, filter: params.filter, ..over.clone() };
         self.add(WindowFunction { fun: func.into(), params }.into())
     }
 
     pub fn comparable(&self, value: Expr) -> Result<Expr> {
-        Ok(unique_keys::kept(Typed::of(value, self.schema)?.comparable(), self.schema).expr)
+        Ok(unique_keys::protect(comparable(Typed::of(value, self.schema)?), self.schema).expr)
     }
 
     pub fn comparable_all(&self, values: Vec<Expr>) -> Result<Vec<Expr>> {

@@ -2,22 +2,22 @@
 
 use arrow::datatypes::DataType;
 
-use super::kernel::unary;
-use super::typed::Typed;
+use crate::sql::postgres::kernel::unary;
+use crate::sql::postgres::typed::Typed;
 
-pub(super) fn upper(text: Typed) -> Typed {
+pub fn upper(text: Typed) -> Typed {
     unary("upper", text, DataType::Utf8, |text: &str| {
         Ok(if text.is_ascii() { text.to_ascii_uppercase() } else { text.chars().map(capital).collect() })
     })
 }
 
-pub(super) fn lower(text: Typed) -> Typed {
+pub fn lower(text: Typed) -> Typed {
     unary("lower", text, DataType::Utf8, |text: &str| {
         Ok(if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().map(small).collect() })
     })
 }
 
-pub(super) fn initcap(text: Typed) -> Typed {
+pub fn initcap(text: Typed) -> Typed {
     unary("initcap", text, DataType::Utf8, |text: &str| {
         let before = [' '].into_iter().chain(text.chars());
         let change =

@@ -1,4 +1,4 @@
-//! Lets one condition guard the next, as in `b <> 0 AND a / b > 1`. DataFusion works out both for every row.
+//! Short-circuit evaluation, as in `b <> 0 AND a / b > 1`. DataFusion works out both conditions for every row.
 //!
 //! This comes after the optimiser, which must see the conditions apart in order to skip files and to find joins' keys.
 
@@ -21,10 +21,10 @@ use super::correlation;
 use super::kernel::can_fail;
 
 #[derive(Debug)]
-pub(super) struct GuardingPlanner(pub Arc<dyn QueryPlanner + Send + Sync>);
+pub(super) struct ShortCircuitPlanner(pub Arc<dyn QueryPlanner + Send + Sync>);
 
 #[async_trait]
-impl QueryPlanner for GuardingPlanner {
+impl QueryPlanner for ShortCircuitPlanner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let guarded = plan.clone().transform_up_with_subqueries(|step| match step {
             // The optimiser found no join for it.
@@ -47,7 +47,7 @@ impl QueryPlanner for GuardingPlanner {
                 let names = NamePreserver::new(&step);
                 step.map_expressions(|expr| {
                     let name = names.save(&expr);
-                    Ok(in_turn(expr)?.update_data(|guarded| name.restore(guarded)))
+                    Ok(short_circuit(expr)?.update_data(|guarded| name.restore(guarded)))
                 })
             }
             other => Ok(Transformed::no(other)),
@@ -74,12 +74,12 @@ fn guard_filter(predicate: Expr) -> Result<Expr> {
     let is_late = |condition: &Expr| can_fail(condition) || condition.is_volatile();
     let (late, early): (Vec<_>, Vec<_>) = split_conjunction_owned(predicate).into_iter().partition(is_late);
     let all = early.iter().cloned().chain(late).map(Expr::is_true);
-    let guarded = in_turn(conjunction(all).unwrap_or(lit(true)))?.data;
+    let guarded = short_circuit(conjunction(all).unwrap_or(lit(true)))?.data;
     Ok(early.into_iter().rfold(guarded, |rest, condition| condition.and(rest)))
 }
 
 /// Works out the right side of each `AND` and `OR` only for the rows that the left side leaves open.
-fn in_turn(expr: Expr) -> Result<Transformed<Expr>> {
+fn short_circuit(expr: Expr) -> Result<Transformed<Expr>> {
     expr.transform_up(|node| match node {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) if can_fail(&right) => {
             let decisive = op == Operator::Or;

@@ -6,8 +6,8 @@ use chrono::Datelike;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use regex::Regex;
 
+use super::calendar::{DAY, HOUR, MINUTE, SECOND, civil, clock_text, day_of, midnight};
 use super::zone::{Zone, parse_offset};
-use super::{DAY, HOUR, MINUTE, SECOND, civil, day_of, midnight};
 
 static FORM: LazyLock<Regex> = LazyLock::new(|| {
     let date = r"(?:([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})|([0-9]{4})([0-9]{2})([0-9]{2}))";
@@ -15,16 +15,16 @@ static FORM: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"^{date}{clock} *([-+A-Za-z]\S*)?$")).expect("a valid pattern")
 });
 
-pub(in crate::sql::postgres) fn parse_date(text: &str) -> Result<i32> {
+pub fn parse_date(text: &str) -> Result<i32> {
     Ok(day_of(parse(text)?.midnight))
 }
 
 /// PostgreSQL ignores a zone here.
-pub(in crate::sql::postgres) fn parse_timestamp(text: &str) -> Result<i64> {
+pub fn parse_timestamp(text: &str) -> Result<i64> {
     parse(text).map(|time| time.midnight + time.clock)
 }
 
-pub(in crate::sql::postgres) fn parse_instant(text: &str) -> Result<i64> {
+pub fn parse_instant(text: &str) -> Result<i64> {
     let Written { midnight, clock, zone } = parse(text)?;
     zone.map_or(Ok(midnight + clock), |zone| zone.to_instant(midnight + clock))
 }
@@ -54,7 +54,7 @@ fn parse(text: &str) -> Result<Written> {
     parts().ok_or_else(|| exec_datafusion_err!("'{text}' is not a date or a time: write it like '2031-05-17 09:30:00'"))
 }
 
-pub(in crate::sql::postgres) fn timestamp_text(time: i64) -> Result<String> {
+pub fn timestamp_text(time: i64) -> Result<String> {
     let date = civil(time)?;
     if date.year() < 1 {
         return exec_err!("a time before the year 1 cannot be written as text");
@@ -62,8 +62,35 @@ pub(in crate::sql::postgres) fn timestamp_text(time: i64) -> Result<String> {
     Ok(format!("{:04}-{:02}-{:02} {}", date.year(), date.month(), date.day(), clock_text(time.rem_euclid(DAY))))
 }
 
-pub(in crate::sql::postgres) fn clock_text(micros: i64) -> String {
-    let fraction = format!(".{:06}", micros % SECOND);
-    let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
-    format!("{:02}:{:02}:{:02}{fraction}", micros / HOUR, micros % HOUR / MINUTE, micros % MINUTE / SECOND)
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::sql::postgres::tests::seeded;
+
+    #[test]
+    fn an_instant_takes_its_zone_and_a_timestamp_ignores_it() {
+        for text in ["1999-01-08 04:05:06-8", "1999-01-08T04:05:06 PST", "19990108 04:05:06 America/Los_Angeles"] {
+            assert_eq!(timestamp_text(parse_instant(text).unwrap()).unwrap(), "1999-01-08 12:05:06");
+            assert_eq!(timestamp_text(parse_timestamp(text).unwrap()).unwrap(), "1999-01-08 04:05:06");
+        }
+    }
+
+    #[test]
+    fn a_day_ends_at_24_hours_and_must_exist() {
+        assert_eq!(parse_timestamp("1970-01-01 24:00").unwrap(), DAY);
+        assert!(
+            ["1970-01-01 24:01", "1970-01-01 10:60", "2023-02-29"].into_iter().all(|it| parse_timestamp(it).is_err())
+        );
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn text_gives_the_same_time(time in -700_000 * DAY..2_900_000 * DAY) {
+            prop_assert_eq!(parse_timestamp(&timestamp_text(time).unwrap()).unwrap(), time);
+        }
+    }
 }

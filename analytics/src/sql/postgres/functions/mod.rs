@@ -1,5 +1,13 @@
 //! Which of a query's scalar functions are replaced, and by what.
 
+mod extract;
+pub mod json;
+mod letter_case;
+mod math;
+pub mod regexp;
+mod time;
+mod to_char;
+
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::functions_nested::remove::array_remove_all_udf;
@@ -8,17 +16,18 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, Operator, when};
 use datafusion::prelude::{encode, greatest, least, lit, nullif};
 
-use super::decimal::Rounding;
-use super::expression::coerce;
-use super::interval::Interval;
+use super::arithmetic;
+use super::cast::Cast;
+use super::coercion::{as_bigint_or_double, coerce, exactly, unify};
+use super::comparison::{comparable_pair, from_sort_key, sort_key};
 use super::kernel::{unary, variadic};
-use super::sort_key::{from_sort_key, sort_key};
 use super::syntax::NAMED_CAST;
-use super::typed::{Kind, Typed, comparable_pair, exactly, unify};
-use super::{arithmetic, json, letters, math, patterns, time};
+use super::typed::{Kind, Typed};
+use super::values::decimal::Rounding;
+use super::values::interval::Interval;
 use crate::columns::utc_timestamp;
 
-pub(super) fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> {
+pub fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> {
     let (name, arguments) = (call.func.name(), Typed::all(call.args, schema)?);
     if let Some(replaced) = replace(name, &arguments, schema)? {
         return Ok(replaced);
@@ -57,9 +66,9 @@ pub(super) fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> 
 }
 
 /// Our own version of a function, if there is one for these arguments.
-pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Result<Option<Typed>> {
+pub fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Result<Option<Typed>> {
     let argument = |index: usize| arguments[index].clone();
-    let is_pattern = |index: usize| !arguments[index].as_text().is_some_and(time::is_strftime);
+    let is_pattern = |index: usize| !arguments[index].as_text().is_some_and(to_char::is_strftime);
     if let Some(operator) = arithmetic::OPERATORS.into_iter().find(|operator| operator.to_string() == name) {
         return arithmetic::apply(argument(0), operator, argument(1)).map(Some);
     }
@@ -78,8 +87,7 @@ pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Res
         ("log", 2) => math::checked_pair("log", math::logarithm, argument(0), argument(1))?,
         (_, 1) if let Some(function) = math::partial_function(name) => math::checked(name, function, argument(0))?,
 
-        ("greatest", _) => extreme(Extreme::Greatest, arguments, schema)?,
-        ("least", _) => extreme(Extreme::Least, arguments, schema)?,
+        ("greatest" | "least", _) => greatest_or_least(name, arguments, schema)?,
         ("nullif", 2) if arguments.iter().any(|it| it.kind().is_float()) => {
             let [value, other] = comparable_pair(argument(0), argument(1))?;
             Typed { expr: nullif(value.expr, other.expr), ..value }
@@ -90,7 +98,7 @@ pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Res
             Typed { expr: when(left.expr.eq(right.expr).is_not_true(), value.expr).end()?, ..value }
         }
 
-        ("date_part", 2) => time::extract(&arguments[0], argument(1))?,
+        ("date_part", 2) => extract::extract(&arguments[0], argument(1))?,
         ("date_trunc", 2) => time::date_trunc(argument(0), argument(1))?,
         ("date_trunc_in_zone", 3) => time::date_trunc_in_zone(argument(0), argument(1), argument(2))?,
         ("date_bin", 2 | 3) if arguments[1].kind() != Kind::Time => {
@@ -99,28 +107,26 @@ pub(super) fn replace(name: &str, arguments: &[Typed], schema: &DFSchema) -> Res
         ("timezone", 2) => time::at_time_zone(argument(0), argument(1))?,
         ("age", 2) => time::age(argument(0), argument(1))?,
         ("to_char", 2) if arguments[0].kind().is_datetime() || is_pattern(1) => {
-            time::to_char(argument(0), argument(1))?
+            to_char::to_char(argument(0), argument(1))?
         }
         ("to_timestamp", 1) => argument(0).cast(&utc_timestamp())?,
-        ("to_timestamp", 2) if is_pattern(1) => time::from_char(argument(0), argument(1))?,
-        ("to_date", 2) if is_pattern(1) => time::from_char(argument(0), argument(1))?.cast(&DataType::Date32)?,
+        ("to_timestamp", 2) if is_pattern(1) => to_char::from_char(argument(0), argument(1))?,
+        ("to_date", 2) if is_pattern(1) => to_char::from_char(argument(0), argument(1))?.cast(&DataType::Date32)?,
 
-        ("regexp_like", 2 | 3) => patterns::matches(argument(0), argument(1), flags(arguments.get(2))?)?,
-        ("regexp_match", 2 | 3) => patterns::groups(argument(0), argument(1), flags(arguments.get(2))?)?,
-        ("regexp_replace", 3 | 4) => {
-            patterns::replace(argument(0), argument(1), argument(2), flags(arguments.get(3))?)?
-        }
+        ("regexp_like", 2 | 3) => regexp::matches(argument(0), argument(1), flags(arguments.get(2))?)?,
+        ("regexp_match", 2 | 3) => regexp::groups(argument(0), argument(1), flags(arguments.get(2))?)?,
+        ("regexp_replace", 3 | 4) => regexp::replace(argument(0), argument(1), argument(2), flags(arguments.get(3))?)?,
         ("encode", 2) if arguments[1].as_text() == Some("base64") => {
             let padded = Typed::of(coerce(encode(argument(0).expr, lit("base64pad")), schema)?, schema)?;
-            patterns::replace(padded, Typed::literal(".{76}"), Typed::literal("\\&\n"), "g")?
+            regexp::replace(padded, Typed::literal(".{76}"), Typed::literal("\\&\n"), "g")?
         }
         ("convert_from", 2) => match arguments[1].as_text().map(str::to_ascii_uppercase).as_deref() {
             Some("UTF8" | "UTF-8") => argument(0).cast_by_arrow(&DataType::Utf8),
             _ => return plan_err!("convert_from reads only 'UTF8'"),
         },
-        ("upper", 1) => letters::upper(argument(0).text()?),
-        ("lower", 1) => letters::lower(argument(0).text()?),
-        ("initcap", 1) => letters::initcap(argument(0).text()?),
+        ("upper", 1) => letter_case::upper(argument(0).text()?),
+        ("lower", 1) => letter_case::lower(argument(0).text()?),
+        ("initcap", 1) => letter_case::initcap(argument(0).text()?),
         _ => return json::call(name, arguments, schema),
     }))
 }
@@ -132,7 +138,7 @@ fn adapt_arguments(name: &str, mut arguments: Vec<Typed>) -> Result<Vec<Typed>> 
             return plan_err!("{name} does not take what -> gives: write ->>");
         }
         "coalesce" | "nvl" | "nullif" | "make_array" => return unify(arguments),
-        "concat" | "concat_ws" => return arguments.into_iter().map(Typed::printed).collect(),
+        "concat" | "concat_ws" => return arguments.into_iter().map(printed).collect(),
         "to_hex"
             if let [value] = &mut arguments[..]
                 && value.kind() == Kind::Integer =>
@@ -155,7 +161,7 @@ fn adapt_arguments(name: &str, mut arguments: Vec<Typed>) -> Result<Vec<Typed>> 
             return plan_err!("array_to_string takes text, exact numbers and dates: CAST each value to text first");
         }
         "regexp_count" | "regexp_instr" if arguments.len() > 1 => {
-            arguments[1] = patterns::translated(arguments[1].clone(), "")?;
+            arguments[1] = regexp::translated(arguments[1].clone(), "")?;
         }
         "json_get" | "json_get_array" | "json_contains" | "json_length" | "json_object_keys" => {
             if let Some(json) = arguments.first_mut().filter(|json| json.kind() == Kind::Text) {
@@ -167,33 +173,24 @@ fn adapt_arguments(name: &str, mut arguments: Vec<Typed>) -> Result<Vec<Typed>> 
     Ok(arguments)
 }
 
-/// For a function that takes only the numbers which DataFusion itself would have had: a `BIGINT` or a double.
-pub(super) fn as_bigint_or_double(arguments: Vec<Typed>) -> Result<Vec<Typed>> {
-    let plain = arguments.into_iter().map(|argument| match (argument.kind(), argument.scale()) {
-        (Kind::Integer | Kind::Numeric, 0) => argument.cast(&DataType::Int64),
-        (Kind::Numeric, _) => argument.double(),
-        _ => Ok(argument),
-    });
-    plain.collect()
+/// As `concat` and `concat_ws` write a value.
+fn printed(value: Typed) -> Result<Typed> {
+    if value.kind() != Kind::Boolean {
+        return value.text();
+    }
+    let expr = when(value.expr.clone(), lit("t")).when(!value.expr, lit("f")).end()?;
+    Ok(Typed { expr, data_type: DataType::Utf8 })
 }
-
-enum Extreme {
-    Least,
-    Greatest,
-}
-
-fn extreme(which: Extreme, arguments: &[Typed], schema: &DFSchema) -> Result<Typed> {
+fn greatest_or_least(name: &str, arguments: &[Typed], schema: &DFSchema) -> Result<Typed> {
     let values = unify(arguments.to_vec())?;
     let Some(original) = values.first().map(|first| first.data_type.clone()) else {
         return plan_err!("greatest and least need an argument");
     };
-    let function = match (Kind::of(&original), which) {
-        (Kind::Interval, Extreme::Least) => return Ok(variadic("least", values, original, |it| shortest(it, 1))),
-        (Kind::Interval, Extreme::Greatest) => {
-            return Ok(variadic("greatest", values, original, |it| shortest(it, -1)));
-        }
-        (_, Extreme::Least) => least,
-        (_, Extreme::Greatest) => greatest,
+    let function = match (Kind::of(&original), name) {
+        (Kind::Interval, "least") => return Ok(variadic(name, values, original, |it| shortest(it, 1))),
+        (Kind::Interval, _) => return Ok(variadic(name, values, original, |it| shortest(it, -1))),
+        (_, "least") => least,
+        _ => greatest,
     };
     let keys = values.into_iter().map(|value| sort_key(value).expr).collect();
     Ok(from_sort_key(Typed::of(coerce(function(keys), schema)?, schema)?, &original))

@@ -1,5 +1,5 @@
-//! What PostgreSQL has and DataFusion's planner does not. These only let a query be planned: `plan` then replaces
-//! each call.
+//! Placeholders for the functions and operators that PostgreSQL has and DataFusion's planner does not. They only let a
+//! query be planned: `plan` then replaces each call.
 
 use std::sync::Arc;
 
@@ -16,9 +16,10 @@ use datafusion::logical_expr::{
 use datafusion::prelude::{cast, coalesce, ident, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use super::decimal::QUOTIENT;
+use super::coercion::common_type;
 use super::syntax::NAMED_CAST;
-use super::typed::{Kind, Typed, common_type};
+use super::typed::{Kind, Typed};
+use super::values::decimal::QUOTIENT;
 use super::{arithmetic, functions};
 
 /// DataFusion has `coalesce`, but not for a date beside a quoted literal.
@@ -29,27 +30,27 @@ const AGGREGATES: [&str; 3] = ["avg", "percentile_cont", "percentile_disc"];
 
 pub(super) fn register(state: &mut SessionState) -> Result<()> {
     for name in FUNCTIONS {
-        state.register_udf(Arc::new(ScalarUDF::from(Declared::new(name))))?;
+        state.register_udf(Arc::new(ScalarUDF::from(Placeholder::new(name))))?;
     }
     for name in AGGREGATES {
-        state.register_udaf(Arc::new(AggregateUDF::from(Declared::new(name))))?;
+        state.register_udaf(Arc::new(AggregateUDF::from(Placeholder::new(name))))?;
     }
     state.register_expr_planner(Arc::new(Operators))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Declared {
+struct Placeholder {
     name: String,
     signature: Signature,
 }
 
-impl Declared {
+impl Placeholder {
     fn new(name: &str) -> Self {
         Self { name: name.into(), signature: Signature::variadic_any(Volatility::Immutable) }
     }
 }
 
-impl ScalarUDFImpl for Declared {
+impl ScalarUDFImpl for Placeholder {
     fn name(&self) -> &str {
         &self.name
     }
@@ -63,15 +64,14 @@ impl ScalarUDFImpl for Declared {
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        if self.name == NAMED_CAST {
+            return Ok(arguments[0].to_string());
+        }
         let names: Vec<String> = arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
-        Ok(if self.name == NAMED_CAST {
-            arguments[0].to_string()
-        } else {
-            format!("{}({})", self.name, names.join(","))
-        })
+        Ok(format!("{}({})", self.name, names.join(",")))
     }
 
-    /// That of the replacement.
+    /// The field of the function that will replace this placeholder.
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
         if self.name == NAMED_CAST {
             return Ok(call.arg_fields[0].clone());
@@ -98,7 +98,7 @@ impl ScalarUDFImpl for Declared {
     }
 }
 
-impl AggregateUDFImpl for Declared {
+impl AggregateUDFImpl for Placeholder {
     fn name(&self) -> &str {
         &self.name
     }
@@ -139,7 +139,8 @@ impl ExprPlanner for Operators {
         if let Some(operator) = arithmetic::OPERATORS.iter().find(|operator| operator.to_string() == name)
             && BinaryTypeCoercer::new(&left, operator, &right).get_result_type().is_err()
         {
-            return Ok(PlannerResult::Planned(ScalarUDF::from(Declared::new(&name)).call(vec![raw.left, raw.right])));
+            let call = ScalarUDF::from(Placeholder::new(&name)).call(vec![raw.left, raw.right]);
+            return Ok(PlannerResult::Planned(call));
         }
         if matches!(raw.op, Eq | NotEq | Lt | LtEq | Gt | GtEq) {
             match (Kind::of(&left), Kind::of(&right)) {

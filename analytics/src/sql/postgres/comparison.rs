@@ -1,0 +1,113 @@
+//! Comparing and sorting values as PostgreSQL does.
+
+use arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::logical_expr::{Expr, Operator, SortExpr, binary_expr};
+
+use super::cast::Cast;
+use super::coercion::{coerce, exactly, unify_to_compare};
+use super::kernel::unary;
+use super::typed::{INTERVAL, Kind, Typed};
+use super::values::calendar::{DAY, day_of};
+use super::values::decimal;
+use super::values::interval::Interval;
+
+pub(super) fn compare(left: Typed, operator: Operator, right: Typed, schema: &DFSchema) -> Result<Expr> {
+    if [&left, &right].iter().any(|side| matches!(side.data_type, DataType::Union(..))) {
+        return plan_err!("what -> gives cannot be compared: write ->> for its text, and CAST that for a number");
+    }
+    if left.data_type.is_nested() && matches!(operator, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq) {
+        return plan_err!("arrays can only be tested for equality: compare their elements");
+    }
+    if let Some(by_day) = compare_by_day(&left, operator, &right)? {
+        return Ok(by_day);
+    }
+    let [left, right] = comparable_pair(left, right)?;
+    coerce(binary_expr(left.expr, operator, right.expr), schema)
+}
+
+/// A date against a constant time, as a comparison of dates. Cast to a time, a column would let no folder be skipped.
+fn compare_by_day(date: &Typed, operator: Operator, time: &Typed) -> Result<Option<Expr>> {
+    let is_constant = time.kind().is_datetime() && time.kind() != Kind::Date && !time.expr.any_column_refs();
+    if date.kind() != Kind::Date || !is_constant || time.expr.contains_outer() {
+        return Ok(None);
+    }
+    let day = |name: &str, offset: i64| {
+        unary(name, time.clone(), DataType::Date32, move |time: &i64| Ok(day_of(time + offset)))
+    };
+    let bound = match operator {
+        Operator::Gt | Operator::LtEq => day("midnight before", 0),
+        Operator::GtEq | Operator::Lt => day("midnight after", DAY - 1),
+        _ => return Ok(None),
+    };
+    Ok(Some(binary_expr(date.clone().cast(&DataType::Date32)?.expr, operator, bound.expr)))
+}
+
+/// What to compare, sort and group by. Arrow orders intervals field by field, so that a day is more than 25 hours,
+/// and puts some NaNs first. Behind a function, a float is also safe from files' statistics, which leave NaN out.
+pub(super) fn comparable(value: Typed) -> Typed {
+    match value.kind() {
+        Kind::Real | Kind::Double => {
+            let double = value.cast_by_arrow(&DataType::Float64);
+            unary("comparable", double, DataType::Float64, |&x: &f64| Ok(canonical(x)))
+        }
+        Kind::Interval => unary("comparable", value, DataType::Int64, |it: &_| Interval::from(it).length()),
+        _ => value,
+    }
+}
+
+pub(super) fn comparable_pair(left: Typed, right: Typed) -> Result<[Typed; 2]> {
+    Ok(exactly(unify_to_compare(vec![left, right])?).map(comparable))
+}
+
+/// One zero, and one NaN, which sorts last.
+fn canonical(x: f64) -> f64 {
+    if x.is_nan() { f64::NAN } else { x + 0.0 }
+}
+
+/// For `min`, `max` and the like: a key that Arrow orders rightly, from which [`from_sort_key`] gets `value` back.
+pub(super) fn sort_key(value: Typed) -> Typed {
+    match value.kind() {
+        Kind::Real | Kind::Double => {
+            unary("sort_key", value.cast_by_arrow(&DataType::Float64), DataType::Int64, |&x: &f64| {
+                Ok(flip_negative(canonical(x).to_bits() as i64))
+            })
+        }
+        Kind::Interval => unary("sort_key", value, decimal::with_scale(0), |it: &_| {
+            let interval = Interval::from(it);
+            Ok(i128::from(interval.length()?) << 64
+                | i128::from(interval.months as u32) << 32
+                | i128::from(interval.days as u32))
+        }),
+        _ => value,
+    }
+}
+
+pub(super) fn from_sort_key(key: Typed, original: &DataType) -> Typed {
+    match Kind::of(original) {
+        Kind::Real | Kind::Double => {
+            unary("from_sort_key", key, DataType::Float64, |&key: &i64| Ok(double_of_key(key))).cast_by_arrow(original)
+        }
+        Kind::Interval => unary("from_sort_key", key, INTERVAL, |&key: &i128| interval_of_key(key).stored()),
+        _ => key,
+    }
+}
+
+pub(super) fn double_of_key(key: i64) -> f64 {
+    f64::from_bits(flip_negative(key) as u64)
+}
+
+pub(super) fn interval_of_key(key: i128) -> Interval {
+    Interval::with_length(((key >> 32) as i32).into(), (key as i32).into(), (key >> 64) as i64)
+}
+
+/// A negative double's bits count upward from zero.
+fn flip_negative(bits: i64) -> i64 {
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+/// A key that an earlier one repeats decides nothing, and makes DataFusion's ordered aggregates fail.
+pub(super) fn without_repeats(keys: Vec<SortExpr>) -> Vec<SortExpr> {
+    let is_first = |(index, key): &(usize, &SortExpr)| !keys[..*index].iter().any(|earlier| earlier.expr == key.expr);
+    keys.iter().enumerate().filter(is_first).map(|(_, key)| key.clone()).collect()
+}

@@ -1,0 +1,61 @@
+//! Builds, walks and names the nodes of the parser's tree.
+
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
+use datafusion::common::{DataFusionError, Result};
+use datafusion::sql::sqlparser::ast::{self, Expr, Ident, TableFactor, VisitMut};
+use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+
+pub(super) fn stop_on_error(result: Result<()>) -> ControlFlow<DataFusionError> {
+    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
+}
+
+/// The expression that `sql` spells, with `arguments` in place of `$1`, `$2` and so on.
+pub(super) fn template<const N: usize>(sql: &str, arguments: [&Expr; N]) -> Expr {
+    let parsed = Parser::new(&PostgreSqlDialect {}).try_with_sql(sql).and_then(|mut parser| parser.parse_expr());
+    let mut expr = parsed.expect("a template is valid SQL");
+    each_expr(&mut expr, |node| {
+        if let Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) = node {
+            let number: usize = name[1..].parse().expect("a template's placeholders are numbered");
+            *node = Expr::Nested(arguments[number - 1].clone().into());
+        }
+    });
+    Expr::Nested(expr.into())
+}
+
+/// Visits each expression, from the leaves up.
+pub(super) fn each_expr(within: &mut impl VisitMut, mut visit: impl FnMut(&mut Expr)) {
+    let ControlFlow::<Infallible>::Continue(()) = ast::visit_expressions_mut(within, |expr| {
+        visit(expr);
+        ControlFlow::Continue(())
+    });
+}
+
+pub(super) fn normalized(name: &Ident) -> String {
+    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
+}
+
+pub(super) fn function_name(call: &ast::Function) -> String {
+    call.name.0.last().and_then(|part| part.as_ident()).map(normalized).unwrap_or_default()
+}
+
+pub(super) fn column_name(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::Identifier(name) => Some(normalized(name)),
+        Expr::CompoundIdentifier(names) => names.last().map(normalized),
+        _ => None,
+    }
+}
+
+/// The name by which the query knows a table.
+pub(super) fn table_name(table: &TableFactor) -> Option<Ident> {
+    match table {
+        TableFactor::Table { alias: None, name, args: None, .. } => name.0.last()?.as_ident().cloned(),
+        TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } | TableFactor::UNNEST { alias, .. } => {
+            Some(alias.as_ref()?.name.clone())
+        }
+        _ => None,
+    }
+}
