@@ -1,13 +1,14 @@
-//! What someone may say about their file, where it cannot speak for itself.
+//! The flags of `spillway import`, which settle what a file leaves ambiguous.
 
 pub use arrow::datatypes::DataType as ColumnType;
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 
-use super::numbers::DECIMAL_DIGITS;
 use crate::columns::utc_timestamp;
 
-/// Each is the flag of the same name; see `docs/import.md`.
+pub(super) const DECIMAL_DIGITS: u8 = 38;
+
+/// Each field is the flag of the same name; see `docs/import.md`.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     pub mode: Mode,
@@ -46,7 +47,7 @@ pub enum FileFormat {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Totals {
-    Ttl,
+    Keep,
     Drop,
 }
 
@@ -71,7 +72,7 @@ pub fn column_types() -> [(&'static str, ColumnType); 7] {
 
 impl Options {
     /// A flag that is given, but means nothing for such a file.
-    pub(super) fn idle_flag(&self, format: FileFormat) -> Option<&'static str> {
+    pub(super) fn inapplicable_flag(&self, format: FileFormat) -> Option<&'static str> {
         let (is_text, is_csv) = (format != FileFormat::Parquet, matches!(format, FileFormat::Csv | FileFormat::Tsv));
         let parses_text = is_text || !self.types.is_empty() || self.mode == Mode::Append;
         let flags = [
@@ -86,6 +87,25 @@ impl Options {
             ("`--fill-short-rows`", self.fill_short_rows && !is_csv),
             ("`--totals`", self.totals.is_some() && !is_csv),
         ];
-        flags.into_iter().find_map(|(flag, is_idle)| is_idle.then_some(flag))
+        flags.into_iter().find_map(|(flag, is_inapplicable)| is_inapplicable.then_some(flag))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+
+    use super::*;
+
+    fn spellings<T: ValueEnum>() -> Vec<String> {
+        T::value_variants().iter().map(|it| it.to_possible_value().unwrap().get_name().to_owned()).collect()
+    }
+
+    #[test]
+    fn the_flags_take_the_words_that_the_manual_gives() {
+        assert_eq!(spellings::<Totals>(), ["keep", "drop"]);
+        assert_eq!(spellings::<FileFormat>(), ["csv", "tsv", "json", "parquet"]);
+        assert_eq!(spellings::<DecimalMark>(), ["point", "comma"]);
+        assert_eq!(spellings::<DateOrder>(), ["day-first", "month-first"]);
     }
 }
