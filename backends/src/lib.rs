@@ -4,15 +4,16 @@
 #[cfg(feature = "cluster")]
 mod cluster;
 mod embedded;
-mod record;
-mod row;
+mod index_row;
+mod record_limits;
 mod serial_mark;
 mod shard;
+mod versioned_json;
 
 use spillway_domain::settings::{Profile, Settings};
 use spillway_domain::{StoreResult, Stores};
 
-pub use self::embedded::backup;
+pub use self::embedded::backup::backup;
 
 /// Creates whatever is missing, then opens the stores. Safe to repeat, and to race between processes.
 pub async fn init(settings: &Settings) -> StoreResult<Stores> {

@@ -1,6 +1,5 @@
-//! Whom a connection trusts, and who it says that we are.
+//! Credentials and TLS for connections to Kafka and Cassandra.
 
-use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,15 +7,15 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use spillway_domain::settings::Secret;
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::{Cause, StoreError, StoreResult};
 
 #[derive(Clone)]
-pub struct Login {
+pub struct Credentials {
     pub username: String,
     pub password: Secret,
 }
 
-impl Login {
+impl Credentials {
     pub fn new(section: &str, username: &Option<String>, password: &Option<Secret>) -> StoreResult<Option<Self>> {
         match (username.clone(), password.clone()) {
             (Some(username), Some(password)) => Ok(Some(Self { username, password })),
@@ -29,12 +28,13 @@ impl Login {
 }
 
 pub fn authorities_in(section: &str, file: &Path) -> StoreResult<RootCertStore> {
-    let refused = |cause: &dyn Display| StoreError::refused(format!("`{section}.ca_file` {}: {cause}", file.display()));
+    let refused =
+        |cause: Cause| StoreError::refused(Cause::within(format!("`{section}.ca_file` {}", file.display()), cause));
     let mut authorities = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(file).map_err(|error| refused(&error))? {
-        authorities.add(certificate.map_err(|error| refused(&error))?).map_err(|error| refused(&error))?;
+    for certificate in CertificateDer::pem_file_iter(file).map_err(|error| refused(error.into()))? {
+        authorities.add(certificate.map_err(|error| refused(error.into()))?).map_err(|error| refused(error.into()))?;
     }
-    if authorities.is_empty() { Err(refused(&"it holds no PEM certificate")) } else { Ok(authorities) }
+    if authorities.is_empty() { Err(refused("it holds no PEM certificate".into())) } else { Ok(authorities) }
 }
 
 pub fn system_authorities() -> StoreResult<RootCertStore> {
@@ -46,7 +46,7 @@ pub fn system_authorities() -> StoreResult<RootCertStore> {
     Ok(authorities)
 }
 
-pub fn trusting(authorities: RootCertStore) -> Arc<ClientConfig> {
+pub fn tls_config(authorities: RootCertStore) -> Arc<ClientConfig> {
     // Our dependencies turn on two providers, and rustls will not choose between them.
     let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()

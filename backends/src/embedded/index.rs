@@ -4,48 +4,58 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use spillway_domain::paste::PasteKey;
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
 use spillway_domain::{StoreResult, UserName};
 
-use super::files::{create_private_folder, in_folder};
-use super::sqlite::{Database, Layout, LeftOut, PADDING_BYTES};
-use crate::row::{self, ErasureColumns, ListedColumns, PasteColumns};
+use super::files::{create_private_folder, run_blocking};
+use super::sqlite::{Database, DatabaseConfig, ExcludedRows, PADDING_BYTES, Statements};
+use crate::index_row::{self, PasteColumns};
 
 pub const FILE: &str = "index.db";
-/// Of every paste that may have an object. One that is removed and not yet erased comes twice.
+/// The key of every paste that may have an object. A paste that is removed and not yet erased comes twice.
 pub const EVERY_KEY: &str = "SELECT key FROM pastes UNION ALL SELECT key FROM removals";
-/// A backup leaves these out: with a day's salt, its visitors can be turned back into addresses.
-pub const SALTS: LeftOut = LeftOut { table: "documents", rows: "shelf = 'salts'" };
-pub const LAYOUT: Layout = Layout {
+/// A backup leaves out the salts: with a day's salt, its visitors can be turned back into addresses.
+pub const SALTS: ExcludedRows = ExcludedRows { table: "documents", condition: "shelf = 'salts'" };
+pub const CONFIG: DatabaseConfig = DatabaseConfig {
     schema: include_str!("index.sql"),
     migrations: &["ALTER TABLE pastes ADD COLUMN long_key TEXT"],
-    wipes: true,
+    secure_delete: true,
     is_background: false,
 };
-/// Outlived documents deleted in one transaction.
-const LAPSED_STEP: usize = 2000;
+/// Expired documents deleted in one transaction.
+const EXPIRED_STEP: usize = 2000;
 /// Accesses recorded in one transaction.
 const ACCESS_STEP: usize = 2000;
 
-/// Whether a document has not lapsed. `?2` is the time, and `?3` is [`longest_keep_micros`].
-const STANDS: &str = "ifnull(lapses_at - ?2 BETWEEN 1 AND ?3, TRUE)";
+/// Whether a document has not expired. `?2` is the time, and `?3` is [`max_ttl_micros`].
+const UNEXPIRED: &str = "ifnull(lapses_at - ?2 BETWEEN 1 AND ?3, TRUE)";
+const DELETE_DOCUMENT: &str = "DELETE FROM documents WHERE shelf = ? AND name = ?";
 
 pub struct SqliteIndex(Database);
 
 impl SqliteIndex {
     pub async fn open(folder: &Path) -> StoreResult<Self> {
-        in_folder(folder, create_private_folder).await?;
-        Database::open(folder.join(FILE), LAYOUT).await.map(Self)
+        run_blocking(folder, create_private_folder).await?;
+        Database::open(folder.join(FILE), CONFIG).await.map(Self)
     }
 
     /// A write of a few short rows.
-    async fn write<T: Send + 'static>(
-        &self,
-        change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> StoreResult<T> {
+    async fn write<T: Send + 'static>(&self, change: impl Statements<T>) -> StoreResult<T> {
         Ok(self.0.write(0, change).await?)
+    }
+
+    async fn execute(&self, sql: &'static str, params: impl Params + Send + 'static) -> StoreResult<()> {
+        self.write(move |db| db.prepare_cached(sql)?.execute(params).map(drop)).await
+    }
+
+    async fn select<R>(&self, sql: impl Into<String>, params: impl Params + Send + 'static) -> StoreResult<Vec<R>>
+    where
+        R: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error> + Send + 'static,
+    {
+        let sql = sql.into();
+        self.0.read(move |db| db.prepare_cached(&sql)?.query_map(params, |row| R::try_from(row))?.collect()).await
     }
 }
 
@@ -57,8 +67,7 @@ impl Index for SqliteIndex {
     }
 
     async fn find(&self, key: PasteKey) -> StoreResult<PasteState> {
-        let found = self.0.look_up(move |db| select_standing(db, key));
-        Ok(match found.await? {
+        Ok(match self.0.look_up(move |db| select_paste(db, key)).await? {
             (true, _) => PasteState::Removed,
             (false, Some(columns)) => PasteState::Stored(columns.parse()?),
             (false, None) => PasteState::Unknown,
@@ -66,12 +75,10 @@ impl Index for SqliteIndex {
     }
 
     async fn keys(&self, after: Option<PasteKey>, limit: usize) -> StoreResult<Vec<PasteKey>> {
-        let found = self.0.read(move |db| {
-            let page = (after.as_ref().map_or("", PasteKey::as_str), sql_limit(limit));
-            let mut select = db.prepare_cached("SELECT key FROM pastes WHERE key > ? ORDER BY key LIMIT ?")?;
-            select.query_map(page, |row| row.get(0))?.collect::<Result<Vec<String>, _>>()
-        });
-        found.await?.iter().map(|key| row::parse_key(key)).collect()
+        let page = (after.map(|key| key.to_string()).unwrap_or_default(), sql_limit(limit));
+        let found: Vec<(String,)> =
+            self.select("SELECT key FROM pastes WHERE key > ? ORDER BY key LIMIT ?", page).await?;
+        found.iter().map(|(key,)| index_row::parse_key(key)).collect()
     }
 
     async fn remove(&self, key: PasteKey, nonce: i64) -> StoreResult<bool> {
@@ -103,57 +110,36 @@ impl Index for SqliteIndex {
     }
 
     async fn last_access(&self, key: PasteKey) -> StoreResult<Option<Timestamp>> {
-        let found = self.0.read(move |db| {
-            let mut select = db.prepare_cached("SELECT accessed_at FROM accesses WHERE key = ?")?;
-            select.query_row([key.as_str()], |row| row.get(0)).optional()
-        });
-        found.await?.map(row::parse_time).transpose()
+        let mut found = self.select("SELECT accessed_at FROM accesses WHERE key = ?", [key.to_string()]).await?;
+        found.pop().map(|(micros,)| index_row::parse_time(micros)).transpose()
     }
 
     async fn list(&self, listing: &Listing, after: Option<ListEntry>, limit: usize) -> StoreResult<Vec<ListEntry>> {
-        let (listing, (time, key), limit) = (listing.clone(), row::list_cursor(after), sql_limit(limit));
-        let found = self.0.read(move |db| {
-            const PAGE: &str = "(created_at, key) < (?, ?) ORDER BY created_at DESC, key DESC LIMIT ?";
-            let select = |filter| db.prepare_cached(&format!("SELECT created_at, key FROM pastes {filter} AND {PAGE}"));
-            let columns = |row: &Row| ListedColumns::try_from(row);
-            match listing {
-                Listing::Public => select("WHERE listed")?.query_map((time, key, limit), columns)?.collect(),
-                Listing::OwnedBy(owner) => {
-                    select("WHERE owner = ?")?.query_map((owner.as_str(), time, key, limit), columns)?.collect()
-                }
+        const PAGE: &str = "(created_at, key) < (?, ?) ORDER BY created_at DESC, key DESC LIMIT ?";
+        let sql = |filter| format!("SELECT created_at, key FROM pastes {filter} AND {PAGE}");
+        let ((time, key), limit) = (index_row::list_cursor(after), sql_limit(limit));
+        let found = match listing {
+            Listing::Public => self.select(sql("WHERE listed"), (time, key, limit)).await?,
+            Listing::OwnedBy(owner) => {
+                self.select(sql("WHERE owner = ?"), (owner.to_string(), time, key, limit)).await?
             }
-        });
-        let found: Vec<_> = found.await?;
-        found.into_iter().map(row::parse_listed).collect()
+        };
+        found.into_iter().map(index_row::parse_listed).collect()
     }
 
     async fn queue_erasure(&self, Erasure { due, key, position }: Erasure) -> StoreResult<()> {
-        self.write(move |db| {
-            let entry = (due.as_microsecond(), key.as_str(), position.partition, position.offset);
-            db.prepare_cached("INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?)")?.execute(entry).map(drop)
-        })
-        .await
+        let entry = (due.as_microsecond(), key.to_string(), position.partition, position.offset);
+        self.execute("INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?)", entry).await
     }
 
     async fn due_erasures(&self, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>> {
-        let (due, key) = row::erasure_cursor(after);
-        let found = self.0.read(move |db| {
-            db.prepare_cached(
-                "SELECT * FROM erasures WHERE (due, key) > (?, ?) AND due <= ? ORDER BY due, key LIMIT ?",
-            )?
-            .query_map((due, key, until.as_microsecond(), sql_limit(limit)), |row| ErasureColumns::try_from(row))?
-            .collect()
-        });
-        let found: Vec<_> = found.await?;
-        Ok(row::parse_erasures(found))
+        let sql = "SELECT * FROM erasures WHERE (due, key) > (?, ?) AND due <= ? ORDER BY due, key LIMIT ?";
+        let (due, key) = index_row::erasure_cursor(after);
+        self.select(sql, (due, key, until.as_microsecond(), sql_limit(limit))).await.map(index_row::parse_erasures)
     }
 
     async fn finish_erasure(&self, Erasure { due, key, .. }: Erasure) -> StoreResult<()> {
-        self.write(move |db| {
-            let entry = (due.as_microsecond(), key.as_str());
-            db.prepare_cached("DELETE FROM erasures WHERE due = ? AND key = ?")?.execute(entry).map(drop)
-        })
-        .await
+        self.execute("DELETE FROM erasures WHERE due = ? AND key = ?", (due.as_microsecond(), key.to_string())).await
     }
 
     async fn get(&self, collection: Collection, name: &str) -> StoreResult<Option<String>> {
@@ -163,8 +149,8 @@ impl Index for SqliteIndex {
 
     async fn all(&self, collection: Collection) -> StoreResult<Vec<(String, String)>> {
         let found = self.0.read(move |db| {
-            db.prepare_cached(&format!("SELECT name, document FROM documents WHERE shelf = ?1 AND {STANDS}"))?
-                .query_map((collection.name(), now_micros(), longest_keep_micros(collection)), |row| row.try_into())?
+            db.prepare_cached(&format!("SELECT name, document FROM documents WHERE shelf = ?1 AND {UNEXPIRED}"))?
+                .query_map((collection.name(), now_micros(), max_ttl_micros(collection)), |row| row.try_into())?
                 .collect()
         });
         found.await
@@ -194,8 +180,7 @@ impl Index for SqliteIndex {
         self.write(move |db| {
             let matches = select_document(db, collection, &name)? == Some(old);
             if matches {
-                db.prepare_cached("DELETE FROM documents WHERE shelf = ? AND name = ?")?
-                    .execute((collection.name(), &name))?;
+                db.prepare_cached(DELETE_DOCUMENT)?.execute((collection.name(), &name))?;
             }
             Ok(matches)
         })
@@ -208,12 +193,7 @@ impl Index for SqliteIndex {
     }
 
     async fn erase_user(&self, name: &UserName) -> StoreResult<()> {
-        let name = name.folded();
-        self.write(move |db| {
-            let document = (Collection::Users.name(), name.as_str());
-            db.prepare_cached("DELETE FROM documents WHERE shelf = ? AND name = ?")?.execute(document).map(drop)
-        })
-        .await
+        self.execute(DELETE_DOCUMENT, (Collection::Users.name(), name.folded().to_string())).await
     }
 
     async fn scrub(&self) -> StoreResult<()> {
@@ -223,13 +203,13 @@ impl Index for SqliteIndex {
 
     async fn reclaim(&self) -> StoreResult<()> {
         let now = now_micros();
-        let delete_lapsed = move |db: &Connection| {
+        let delete_expired = move |db: &Connection| {
             db.prepare_cached(
                 "DELETE FROM documents WHERE rowid IN (SELECT rowid FROM documents WHERE lapses_at <= ? LIMIT ?)",
             )?
-            .execute((now, sql_limit(LAPSED_STEP)))
+            .execute((now, sql_limit(EXPIRED_STEP)))
         };
-        while self.write(delete_lapsed).await? == LAPSED_STEP {}
+        while self.write(delete_expired).await? == EXPIRED_STEP {}
         self.0.reclaim().await
     }
 }
@@ -268,7 +248,7 @@ fn insert_paste(db: &Connection, paste: &PasteColumns, listed: bool) -> rusqlite
 }
 
 /// Whether the paste is removed, and its row.
-fn select_standing(db: &Connection, key: PasteKey) -> rusqlite::Result<(bool, Option<PasteColumns>)> {
+fn select_paste(db: &Connection, key: PasteKey) -> rusqlite::Result<(bool, Option<PasteColumns>)> {
     let mut select = db.prepare_cached(
         "SELECT pastes.key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
                 log_partition, log_offset, long_key, EXISTS (SELECT 1 FROM removals WHERE key = ?1)
@@ -310,8 +290,8 @@ fn store_access(db: &Connection, key: PasteKey, time: Timestamp) -> rusqlite::Re
 }
 
 fn select_document(db: &Connection, collection: Collection, name: &str) -> rusqlite::Result<Option<String>> {
-    db.prepare_cached(&format!("SELECT document FROM documents WHERE shelf = ?1 AND name = ?4 AND {STANDS}"))?
-        .query_row((collection.name(), now_micros(), longest_keep_micros(collection), name), |row| row.get(0))
+    db.prepare_cached(&format!("SELECT document FROM documents WHERE shelf = ?1 AND name = ?4 AND {UNEXPIRED}"))?
+        .query_row((collection.name(), now_micros(), max_ttl_micros(collection), name), |row| row.get(0))
         .optional()
 }
 
@@ -330,9 +310,9 @@ fn store_document(
         .map(drop)
 }
 
-/// Leases and notices are kept for seconds. One that lapses much later was written while the clock was ahead, and would
-/// otherwise stand until the clock got there again.
-fn longest_keep_micros(collection: Collection) -> i64 {
+/// Leases and notices have a ttl of seconds. One that expires much later was written while the clock was ahead, and
+/// would otherwise last until the clock got there again.
+fn max_ttl_micros(collection: Collection) -> i64 {
     if matches!(collection, Collection::System | Collection::Notices) { 2 * 60 * 1_000_000 } else { i64::MAX }
 }
 

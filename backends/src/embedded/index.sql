@@ -44,6 +44,7 @@ CREATE TABLE erasures (
     PRIMARY KEY (due, key)
 ) STRICT, WITHOUT ROWID;
 
+-- `shelf` is the stored name of the column that holds a document's collection, and `lapses_at` is when its ttl ends.
 CREATE TABLE documents (
     shelf     TEXT NOT NULL,
     name      TEXT NOT NULL,

@@ -7,11 +7,12 @@ use spillway_domain::lifecycle::{self, store_body};
 use spillway_domain::paste::{MAX_PASTE_BYTES, Paste, PasteKey, checksum};
 use spillway_domain::stores::blobs::Put;
 
-use crate::site::{assert_says, plain_row, refusal, unique_key};
+use crate::assertions::{assert_says, refusal};
+use crate::fixtures::{plain_row, unique_key};
 
 on_both_profiles!(
     shared: a_full_body_reads_back_byte_for_byte_despite_later_writes,
-    the_first_of_racing_writes_stands,
+    the_first_of_racing_writes_wins,
     no_late_write_undoes_an_erasure,
     keys_that_differ_by_case_are_apart,
     a_body_counts_as_stored_only_with_its_own_checksum,
@@ -29,7 +30,7 @@ async fn a_full_body_reads_back_byte_for_byte_despite_later_writes(Stores { blob
     assert!(blobs.get(key).await.unwrap() == Some(body));
 }
 
-async fn the_first_of_racing_writes_stands(Stores { blobs, .. }: Stores) {
+async fn the_first_of_racing_writes_wins(Stores { blobs, .. }: Stores) {
     let key = unique_key();
     let write_and_read = async |writer: usize| {
         blobs.put_if_absent(key, format!("writer {writer}").into()).await?;
@@ -63,10 +64,10 @@ async fn keys_that_differ_by_case_are_apart(Stores { blobs, .. }: Stores) {
 
 async fn a_body_counts_as_stored_only_with_its_own_checksum(stores: Stores) {
     let Stores { blobs, index, .. } = &stores;
-    for (squatter, is_removed) in [("an earlier paste", false), ("", false), ("", true)] {
+    for (existing, is_removed) in [("an earlier paste", false), ("", false), ("", true)] {
         let row = plain_row();
         index.insert(&row).await.unwrap();
-        blobs.replace(row.paste.key, squatter.into()).await.unwrap();
+        blobs.replace(row.paste.key, existing.into()).await.unwrap();
         if is_removed {
             lifecycle::remove(&*stores.index, &row).await.unwrap();
         }

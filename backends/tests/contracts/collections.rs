@@ -7,14 +7,15 @@ use spillway_domain::stores::documents::Documents;
 use spillway_domain::stores::index::{Collection, Index};
 use spillway_domain::{StoreResult, Stores};
 
-use crate::site::{unique_name, until};
+use crate::assertions::wait_until;
+use crate::fixtures::unique_name;
 
 on_both_profiles!(
-    shared: a_swap_needs_the_standing_document,
+    shared: a_swap_needs_the_current_document,
     racing_updates_each_count_once,
     a_deleted_document_is_absent_and_can_be_made_again,
     one_of_racing_deletes_wins,
-    a_document_lapses_after_its_keep,
+    a_document_expires_after_its_ttl,
     a_collection_lists_its_own_documents,
 );
 
@@ -22,7 +23,7 @@ async fn is_listed(index: &dyn Index, collection: Collection, name: &str) -> boo
     index.all(collection).await.unwrap().iter().any(|(listed, _)| listed == name)
 }
 
-async fn a_swap_needs_the_standing_document(Stores { index, .. }: Stores) {
+async fn a_swap_needs_the_current_document(Stores { index, .. }: Stores) {
     let name = unique_name();
     let swap = async |old, new| index.swap(Collection::Users, &name, old, new, None).await.unwrap();
     assert!(!swap(Some("0"), "1").await);
@@ -46,17 +47,17 @@ async fn racing_updates_each_count_once(Stores { index, .. }: Stores) {
 }
 
 async fn a_deleted_document_is_absent_and_can_be_made_again(Stores { index, .. }: Stores) {
-    for keep in [None, Some(Duration::from_secs(3600))] {
+    for ttl in [None, Some(Duration::from_secs(3600))] {
         let name = unique_name();
         assert!(!discard(&*index, Collection::ApiKeys, &name).await.unwrap());
-        assert!(index.swap(Collection::ApiKeys, &name, None, "1", keep).await.unwrap());
+        assert!(index.swap(Collection::ApiKeys, &name, None, "1", ttl).await.unwrap());
         assert!(!index.delete(Collection::ApiKeys, &name, "2").await.unwrap());
         assert!(index.delete(Collection::ApiKeys, &name, "1").await.unwrap());
 
         assert_eq!(index.get(Collection::ApiKeys, &name).await.unwrap(), None);
         assert!(!is_listed(&*index, Collection::ApiKeys, &name).await);
-        assert!(!index.swap(Collection::ApiKeys, &name, Some("1"), "2", keep).await.unwrap());
-        assert!(index.swap(Collection::ApiKeys, &name, None, "3", keep).await.unwrap());
+        assert!(!index.swap(Collection::ApiKeys, &name, Some("1"), "2", ttl).await.unwrap());
+        assert!(index.swap(Collection::ApiKeys, &name, None, "3", ttl).await.unwrap());
         assert_eq!(index.get(Collection::ApiKeys, &name).await.unwrap().unwrap(), "3");
     }
 }
@@ -68,12 +69,12 @@ async fn one_of_racing_deletes_wins(Stores { index, .. }: Stores) {
     assert_eq!(won.into_iter().filter(|won| *won).count(), 1);
 }
 
-async fn a_document_lapses_after_its_keep(Stores { index, .. }: Stores) {
+async fn a_document_expires_after_its_ttl(Stores { index, .. }: Stores) {
     let (name, lasting, second) = (unique_name(), unique_name(), Some(Duration::from_secs(1)));
     index.put(Collection::Notices, &lasting, "1", second).await.unwrap();
     index.put(Collection::Notices, &lasting, "2", Some(Duration::from_secs(60))).await.unwrap();
     assert!(index.swap(Collection::Salts, &name, None, "1", second).await.unwrap());
-    until("it lapses", async || index.get(Collection::Salts, &name).await.unwrap().is_none()).await;
+    wait_until("the document expires", async || index.get(Collection::Salts, &name).await.unwrap().is_none()).await;
 
     assert!(!is_listed(&*index, Collection::Salts, &name).await);
     assert!(index.swap(Collection::Salts, &name, None, "2", None).await.unwrap());

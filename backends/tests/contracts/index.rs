@@ -5,7 +5,7 @@ use spillway_domain::stores::index::{Erasure, Index, ListEntry, Listing, PasteRo
 use spillway_domain::stores::log::Position;
 use spillway_domain::{Stores, UserName, Visibility, time};
 
-use crate::site::{at, plain_row, unique_key, unique_name};
+use crate::fixtures::{at, plain_row, unique_key, unique_name};
 
 const HOUR: i64 = 3_600_000_000;
 const SOME_DAY: i64 = 1_700_000_000_000_001;

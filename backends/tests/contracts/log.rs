@@ -12,7 +12,7 @@ use spillway_domain::stores::log::{
 };
 use spillway_schemas::{Delivery, EventKind, EventRecord, Identity, LogRecord, ServerEvent, mark_resent};
 
-use crate::site::{assert_says, refusal, until};
+use crate::assertions::{assert_says, refusal, wait_until};
 
 const WAIT: Duration = Duration::from_millis(200);
 
@@ -22,6 +22,7 @@ on_both_profiles!(
     a_consumer_gets_each_record_once_in_bounded_polls,
     a_pause_gives_nothing_and_skips_nothing,
     a_trim_removes_records_and_reuses_no_offset,
+    a_trim_spares_all_that_it_does_not_name,
     a_group_shares_partitions_and_outlives_a_member,
     records_are_found_by_their_times,
     a_range_is_read_whole_in_bounded_parts,
@@ -29,27 +30,27 @@ on_both_profiles!(
     the_mark_of_serial_numbers_is_the_last_one_set,
 );
 
-pub fn numbered(count: usize, bytes: usize) -> Vec<Bytes> {
+pub fn numbered_payloads(count: usize, bytes: usize) -> Vec<Bytes> {
     (0..count).map(|n| format!("{n:08}{}", " ".repeat(bytes - 8)).into()).collect()
 }
 
-pub async fn ends(log: &dyn Log, topic: Topic) -> Offsets {
+pub async fn end_offsets(log: &dyn Log, topic: Topic) -> Offsets {
     log.describe(topic).await.unwrap().held.into_iter().map(|(partition, held)| (partition, held.end)).collect()
 }
 
 /// A group's only member, reading from offset 0.
-pub async fn started(log: &dyn Log, topic: Topic) -> Box<dyn Consumer> {
+pub async fn start_consumer(log: &dyn Log, topic: Topic) -> Box<dyn Consumer> {
     let mut consumer = log.subscribe(topic, "readers").await.unwrap();
     let is_assigned = |polled| matches!(polled, Polled::Assigned(partitions) if !partitions.is_empty());
-    until("it has partitions", async || is_assigned(consumer.poll(WAIT).await.unwrap())).await;
-    consumer.start(&ends(log, topic).await.into_keys().map(|partition| (partition, 0)).collect()).await.unwrap();
+    wait_until("it has partitions", async || is_assigned(consumer.poll(WAIT).await.unwrap())).await;
+    consumer.start(&end_offsets(log, topic).await.into_keys().map(|partition| (partition, 0)).collect()).await.unwrap();
     consumer
 }
 
 /// At least `count` records.
 pub async fn read(consumer: &mut dyn Consumer, count: usize) -> Vec<Record> {
     let mut records = Vec::new();
-    until("the records have come", async || {
+    wait_until("the records have come", async || {
         match consumer.poll(WAIT).await.unwrap() {
             Polled::Records(batch) => {
                 let before_last = batch.records.iter().rev().skip(1).map(|record| record.payload.len());
@@ -97,31 +98,36 @@ async fn a_record_past_the_limit_is_refused_with_its_batch(Stores { log, .. }: S
     assert_says(&refusal(log.append(Topic::Logs, large.clone()).await), "past the limit");
     let unappended = log.append_all(Topic::Logs, vec!["small".into(), large]).await.unwrap_err();
     assert!(unappended.payloads.len() == 2 && !unappended.in_doubt);
-    assert_eq!(ends(&*log, Topic::Logs).await.values().sum::<i64>(), 0);
+    assert_eq!(end_offsets(&*log, Topic::Logs).await.values().sum::<i64>(), 0);
 }
 
 async fn a_consumer_gets_each_record_once_in_bounded_polls(Stores { log, .. }: Stores) {
-    for (topic, payloads) in [(Topic::Events, numbered(10_000, 20)), (Topic::Logs, numbered(12, 300_000))] {
+    for (topic, payloads) in
+        [(Topic::Events, numbered_payloads(10_000, 20)), (Topic::Logs, numbered_payloads(12, 300_000))]
+    {
         log.append_all(topic, payloads.clone()).await.unwrap();
-        let ends = ends(&*log, topic).await;
-        let mut consumer = started(&*log, topic).await;
+        let end_offsets = end_offsets(&*log, topic).await;
+        let mut consumer = start_consumer(&*log, topic).await;
         assert_holds_exactly(&read(&mut *consumer, payloads.len()).await, &payloads);
 
         assert_eq!(log.committed(topic, "readers").await.unwrap(), Checkpoints::new());
-        let checkpoints = log.checkpoints_at(topic, &ends).await.unwrap();
+        let checkpoints = log.checkpoints_at(topic, &end_offsets).await.unwrap();
         assert!(checkpoints.values().all(|it| it.last_record_at.is_some() == (it.offset > 0)));
         consumer.commit(&checkpoints).await.unwrap();
         consumer.leave().await;
         assert_eq!(log.committed(topic, "readers").await.unwrap(), checkpoints);
         assert_eq!(log.committed(topic, "others").await.unwrap(), Checkpoints::new());
     }
-    assert!(ends(&*log, Topic::Events).await.values().all(|&end| end > 0), "a batch spreads over the partitions");
+    assert!(
+        end_offsets(&*log, Topic::Events).await.values().all(|&end| end > 0),
+        "a batch spreads over the partitions"
+    );
 }
 
 async fn a_pause_gives_nothing_and_skips_nothing(Stores { log, .. }: Stores) {
-    let payloads = numbered(60, 100_000);
+    let payloads = numbered_payloads(60, 100_000);
     log.append_all(Topic::Events, payloads.clone()).await.unwrap();
-    let mut consumer = started(&*log, Topic::Events).await;
+    let mut consumer = start_consumer(&*log, Topic::Events).await;
     let mut records = Vec::new();
     for pause in [WAIT, 8 * WAIT] {
         records.extend(read(&mut *consumer, 1).await);
@@ -138,7 +144,7 @@ async fn a_pause_gives_nothing_and_skips_nothing(Stores { log, .. }: Stores) {
 }
 
 async fn a_trim_removes_records_and_reuses_no_offset(Stores { log, .. }: Stores) {
-    log.append_all(Topic::Pastes, numbered(100, 20)).await.unwrap();
+    log.append_all(Topic::Pastes, numbered_payloads(100, 20)).await.unwrap();
     let before = log.describe(Topic::Pastes).await.unwrap();
     let last = Position { partition: 0, offset: before.held[&0].end - 1 };
     log.trim(Topic::Pastes, &[(0, last.offset)].into()).await.unwrap();
@@ -146,8 +152,8 @@ async fn a_trim_removes_records_and_reuses_no_offset(Stores { log, .. }: Stores)
     assert_eq!(log.fetch(Topic::Pastes, Position { offset: last.offset - 1, ..last }).await.unwrap(), None);
     assert!(log.fetch(Topic::Pastes, last).await.unwrap().is_some());
 
-    let mut consumer = started(&*log, Topic::Pastes).await;
-    until("it says that offset 0 is gone", async || match consumer.poll(WAIT).await.unwrap() {
+    let mut consumer = start_consumer(&*log, Topic::Pastes).await;
+    wait_until("it says that offset 0 is gone", async || match consumer.poll(WAIT).await.unwrap() {
         Polled::Records(batch) if batch.reached.contains_key(&0) => panic!("it skipped the gap"),
         polled => polled == Polled::OutOfRange,
     })
@@ -160,13 +166,33 @@ async fn a_trim_removes_records_and_reuses_no_offset(Stores { log, .. }: Stores)
     assert_eq!(next.offset, before.held[&next.partition].end);
 }
 
+/// The sweeper protects what is unread, and what is newer than the retention, only by the offsets that it gives.
+async fn a_trim_spares_all_that_it_does_not_name(Stores { log, .. }: Stores) {
+    for topic in Topic::ALL {
+        log.append_all(topic, numbered_payloads(100, 20)).await.unwrap();
+    }
+    let held = async |topic| log.describe(topic).await.unwrap().held;
+    let (pastes, mut events, logs) = (held(Topic::Pastes).await, held(Topic::Events).await, held(Topic::Logs).await);
+    let none_so_old = log.end_of_older(Topic::Events, 0, events[&0].clone(), Timestamp::UNIX_EPOCH).await.unwrap();
+    // No partition; no record; five records; and an offset that is trimmed already.
+    for (below, start) in [(None, 0), (Some(none_so_old), 0), (Some(5), 5), (Some(2), 5)] {
+        log.trim(Topic::Events, &below.map(|offset| (0, offset)).into_iter().collect()).await.unwrap();
+        log.reclaim().await.unwrap();
+        events.get_mut(&0).unwrap().start = start;
+        assert_eq!(held(Topic::Events).await, events, "after a trim below {below:?}");
+    }
+    assert_eq!((held(Topic::Pastes).await, held(Topic::Logs).await), (pastes, logs));
+    let left: i64 = events.values().map(|held| held.end - held.start).sum();
+    assert_eq!((left, scan_all(&*log, Topic::Events).await.len()), (95, 95));
+}
+
 async fn a_group_shares_partitions_and_outlives_a_member(Stores { log, .. }: Stores) {
-    let all: Vec<Partition> = ends(&*log, Topic::Events).await.into_keys().collect();
-    let mut members = vec![(started(&*log, Topic::Events).await, all.clone())];
+    let all: Vec<Partition> = end_offsets(&*log, Topic::Events).await.into_keys().collect();
+    let mut members = vec![(start_consumer(&*log, Topic::Events).await, all.clone())];
     members.push((log.subscribe(Topic::Events, "readers").await.unwrap(), Vec::new()));
     while !members.is_empty() {
         let fair_share = all.len().div_ceil(members.len());
-        until("each partition has one member", async || {
+        wait_until("each partition has one member", async || {
             for (consumer, partitions) in &mut members {
                 if let Polled::Assigned(assigned) = consumer.poll(WAIT).await.unwrap() {
                     *partitions = assigned;
@@ -182,13 +208,13 @@ async fn a_group_shares_partitions_and_outlives_a_member(Stores { log, .. }: Sto
 }
 
 async fn records_are_found_by_their_times(Stores { log, .. }: Stores) {
-    log.append_all(Topic::Events, numbered(100, 20)).await.unwrap();
-    let older = ends(&*log, Topic::Events).await;
+    log.append_all(Topic::Events, numbered_payloads(100, 20)).await.unwrap();
+    let older = end_offsets(&*log, Topic::Events).await;
     let checkpoints = log.checkpoints_at(Topic::Events, &older).await.unwrap();
     // Kafka keeps times to the millisecond.
     let between = Timestamp::now() + SignedDuration::from_millis(1);
-    until("the clock has moved on", async || Timestamp::now() > between + SignedDuration::from_millis(1)).await;
-    log.append_all(Topic::Events, numbered(100, 20)).await.unwrap();
+    wait_until("the clock has moved on", async || Timestamp::now() > between + SignedDuration::from_millis(1)).await;
+    log.append_all(Topic::Events, numbered_payloads(100, 20)).await.unwrap();
 
     let topic = log.describe(Topic::Events).await.unwrap();
     for (time, expected) in [(Timestamp::UNIX_EPOCH, 0), (between, older[&0]), (Timestamp::MAX, topic.held[&0].end)] {
@@ -225,7 +251,7 @@ async fn scan_all(log: &(dyn Log + 'static), topic: Topic) -> Vec<Record> {
 }
 
 async fn a_range_is_read_whole_in_bounded_parts(Stores { log, .. }: Stores) {
-    let payloads = numbered(3 * READ_RECORDS, 20);
+    let payloads = numbered_payloads(3 * READ_RECORDS, 20);
     log.append_all(Topic::Events, payloads.clone()).await.unwrap();
     assert_holds_exactly(&scan_all(&*log, Topic::Events).await, &payloads);
 
@@ -233,7 +259,7 @@ async fn a_range_is_read_whole_in_bounded_parts(Stores { log, .. }: Stores) {
         let records = log.read(Topic::Events, 0, range).await.unwrap();
         records.map(|records| records.iter().map(|record| record.position.offset).collect::<Vec<_>>())
     };
-    let end = ends(&*log, Topic::Events).await[&0];
+    let end = end_offsets(&*log, Topic::Events).await[&0];
     assert_eq!((offsets(5..7).await, offsets(end - 1..end + 9).await), (Some(vec![5, 6]), Some(vec![end - 1])));
     assert!(log.scan(Topic::Events, 0, end..end + 1).next().await.is_err());
     log.trim(Topic::Events, &[(0, 6)].into()).await.unwrap();
@@ -261,6 +287,6 @@ async fn copies_of_a_record_share_a_partition_and_other_records_spread(Stores { 
             assert_eq!(*partitions.entry(id).or_insert(position.partition), position.partition);
         }
         let used: HashSet<_> = partitions.values().collect();
-        assert_eq!((partitions.len(), used.len()), (ids.len(), ends(&*log, topic).await.len()));
+        assert_eq!((partitions.len(), used.len()), (ids.len(), end_offsets(&*log, topic).await.len()));
     }
 }

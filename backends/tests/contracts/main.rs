@@ -1,35 +1,47 @@
-//! One contract suite a seam, run on every implementation; then what is particular to one service.
+//! One contract suite for each store's trait, run on every implementation; then what is particular to one service.
+//! Without the feature `cluster`, only the embedded stores are tested.
 
-/// Makes each `async fn name(stores: Stores)` into the tests `name::embedded` and `name::cluster`. The two `Site`
-/// constructors say what such a test has to itself.
+/// Makes each `async fn name(stores: Stores)` into the tests `name::embedded` and `name::cluster`. `$cluster` is the
+/// constructor of `TestInstall` that says what the cluster's test has to itself.
 macro_rules! on_both_profiles {
     ($cluster:ident: $($contract:ident),+ $(,)?) => {$(
         mod $contract {
             #[tokio::test(flavor = "multi_thread")]
             async fn embedded() {
-                let site = $crate::site::Site::embedded();
-                super::$contract(site.init().await).await;
+                let install = $crate::install::TestInstall::embedded();
+                super::$contract(install.init().await).await;
             }
 
+            #[cfg(feature = "cluster")]
             #[tokio::test(flavor = "multi_thread")]
             #[ignore = "needs compose/stack"]
             async fn cluster() {
-                let site = $crate::site::Site::$cluster().await;
-                super::$contract(site.init().await).await;
+                let install = $crate::install::TestInstall::$cluster().await;
+                super::$contract(install.init().await).await;
             }
         }
     )+};
 }
 
+mod assertions;
+mod backup;
 mod blobs;
+#[cfg(feature = "cluster")]
 mod cache;
 mod collections;
+mod fixtures;
 mod index;
+mod install;
+#[cfg(feature = "cluster")]
 mod kafka;
 mod log;
+mod no_cache;
+#[cfg(feature = "cluster")]
 mod proxy;
+#[cfg(feature = "cluster")]
 mod s3;
+#[cfg(feature = "cluster")]
 mod security;
-mod site;
 mod stamps;
+#[cfg(feature = "cluster")]
 mod versioning;

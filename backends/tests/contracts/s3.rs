@@ -12,12 +12,14 @@ use spillway_domain::stores::log::Topic;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
+use crate::assertions::{assert_says, refusal};
+use crate::fixtures::{plain_row, unique_key};
+use crate::install::TestInstall;
 use crate::proxy::Proxy;
-use crate::site::{Site, assert_says, plain_row, refusal, unique_key};
 
-/// Puts a proxy before the site's S3, which takes one request a connection and passes each answer through `tamper`.
-async fn tamper_with(site: &mut Site, tamper: impl Fn(Vec<u8>) -> Vec<u8> + Send + Sync + 'static) -> Proxy {
-    let server = site.settings.s3.endpoint.as_ref().unwrap().replace("http://", "");
+/// Puts a proxy before the install's S3, which takes one request a connection and passes each answer through `tamper`.
+async fn tamper_with(install: &mut TestInstall, tamper: impl Fn(Vec<u8>) -> Vec<u8> + Send + Sync + 'static) -> Proxy {
+    let server = install.settings.s3.endpoint.as_ref().unwrap().replace("http://", "");
     let shared = Arc::new((server, tamper));
     let proxy = Proxy::start(move |mut client| {
         let shared = shared.clone();
@@ -28,7 +30,7 @@ async fn tamper_with(site: &mut Site, tamper: impl Fn(Vec<u8>) -> Vec<u8> + Send
         }
     })
     .await;
-    site.settings.s3.endpoint = Some(format!("http://{}", proxy.address));
+    install.settings.s3.endpoint = Some(format!("http://{}", proxy.address));
     proxy
 }
 
@@ -51,25 +53,25 @@ async fn read_message(stream: &mut TcpStream, may_have_body: bool) -> io::Result
     Ok((head, body))
 }
 
-fn bare(status: u16) -> Vec<u8> {
+fn empty_response(status: u16) -> Vec<u8> {
     format!("HTTP/1.1 {status} Tampered\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").into()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
-async fn requests_ride_out_cut_answers_and_throttling() {
-    let (mut site, dice) = (Site::shared().await, Mutex::new(StdRng::seed_from_u64(1)));
-    let tamper = move |mut answer: Vec<u8>| match dice.lock().random_range(0..100) {
+async fn requests_are_retried_through_cut_answers_and_throttling() {
+    let (mut install, random) = (TestInstall::shared().await, Mutex::new(StdRng::seed_from_u64(1)));
+    let tamper = move |mut answer: Vec<u8>| match random.lock().random_range(0..100) {
         0..15 => {
             answer.truncate(answer.len() / 2);
             answer
         }
-        15..25 => bare(503),
-        25..30 => bare(429),
+        15..25 => empty_response(503),
+        25..30 => empty_response(429),
         _ => answer,
     };
-    let _proxy = tamper_with(&mut site, tamper).await;
-    let blobs = site.open().await.blobs;
+    let _proxy = tamper_with(&mut install, tamper).await;
+    let blobs = install.open().await.blobs;
     let store_and_erase = async |_| {
         for _ in 0..10 {
             let key = unique_key();
@@ -87,11 +89,12 @@ async fn requests_ride_out_cut_answers_and_throttling() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn a_server_that_ignores_conditional_writes_is_refused() {
-    let mut site = Site::shared().await;
-    let _proxy = tamper_with(&mut site, |it| if it.starts_with(b"HTTP/1.1 412") { bare(200) } else { it }).await;
-    assert_says(&refusal(spillway_backends::init(&site.settings).await), "ignores conditional writes");
+    let mut install = TestInstall::shared().await;
+    let _proxy =
+        tamper_with(&mut install, |it| if it.starts_with(b"HTTP/1.1 412") { empty_response(200) } else { it }).await;
+    assert_says(&refusal(spillway_backends::init(&install.settings).await), "ignores conditional writes");
 
-    let (blobs, key) = (site.open().await.blobs, unique_key());
+    let (blobs, key) = (install.open().await.blobs, unique_key());
     assert_says(&refusal(blobs.put_if_absent(key, "text".into()).await), "ignores conditional writes");
     assert_eq!(blobs.get(key).await.unwrap(), None);
 }
@@ -99,11 +102,11 @@ async fn a_server_that_ignores_conditional_writes_is_refused() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn a_cluster_opens_on_cassandra_alone_and_names_what_is_down() {
-    let (mut site, dead) = (Site::shared().await, Proxy::dead().await);
-    site.settings.s3.endpoint = Some(format!("http://{}", dead.address));
-    site.settings.kafka.brokers = vec![dead.address.clone()];
-    site.settings.memcached.nodes = vec![dead.address.clone()];
-    let stores = site.open().await;
+    let (mut install, dead) = (TestInstall::shared().await, Proxy::dead().await);
+    install.settings.s3.endpoint = Some(format!("http://{}", dead.address));
+    install.settings.kafka.brokers = vec![dead.address.clone()];
+    install.settings.memcached.nodes = vec![dead.address.clone()];
+    let stores = install.open().await;
     stores.index.insert(&plain_row()).await.unwrap();
 
     let (read, appended) =

@@ -7,26 +7,28 @@ use spillway_domain::settings::{Mechanism, Secret, Settings};
 use spillway_domain::stores::index::PasteState;
 use spillway_domain::stores::log::Topic;
 
-use crate::log::{read, started};
-use crate::site::{Site, assert_says, plain_row, refusal, stack_file, unique_key};
+use crate::assertions::{assert_says, refusal};
+use crate::fixtures::{plain_row, unique_key};
+use crate::install::{TestInstall, stack_file};
+use crate::log::{read, start_consumer};
 
 const PASSWORD: &str = "spillway-local-only";
 const WRONG: &str = "not-the-password";
 
-fn secured(mut site: Site) -> Site {
+fn secured(mut install: TestInstall) -> TestInstall {
     let ports = std::fs::read_to_string(stack_file("ports")).unwrap();
     let port = ports.lines().find_map(|line| line.strip_prefix("KAFKA_SECURE_PORT=")).unwrap();
-    let Settings { kafka, cassandra, .. } = &mut site.settings;
+    let Settings { kafka, cassandra, .. } = &mut install.settings;
     kafka.brokers = vec![format!("127.0.0.1:{port}")];
     (kafka.username, kafka.password) = (Some("spillway".into()), Some(Secret(PASSWORD.into())));
     (kafka.ca_file, cassandra.ca_file) = (Some(stack_file("tls/ca.pem")), Some(stack_file("tls/ca.pem")));
-    site
+    install
 }
 
-/// What the first use of each store says once a setting is spoiled.
-async fn failure_after(spoil: fn(&mut Settings)) -> String {
-    let mut settings = secured(Site::shared().await).settings;
-    spoil(&mut settings);
+/// What the first use of each store says once a setting is made wrong.
+async fn failure_after(misconfigure: fn(&mut Settings)) -> String {
+    let mut settings = secured(TestInstall::shared().await).settings;
+    misconfigure(&mut settings);
     let outcome: StoreResult<_> = async {
         let stores = open(&settings).await?;
         stores.log.describe(Topic::Events).await?;
@@ -41,7 +43,7 @@ async fn failure_after(spoil: fn(&mut Settings)) -> String {
 type Case = (fn(&mut Settings), &'static str);
 
 async fn assert_failures(cases: &[Case]) {
-    let failures = join_all(cases.iter().map(|(spoil, _)| failure_after(*spoil))).await;
+    let failures = join_all(cases.iter().map(|(misconfigure, _)| failure_after(*misconfigure))).await;
     failures.iter().zip(cases).for_each(|(text, (_, part))| assert_says(text, part));
 }
 
@@ -49,12 +51,12 @@ async fn assert_failures(cases: &[Case]) {
 #[ignore = "needs compose/stack"]
 async fn every_kind_of_client_works_over_tls_with_each_mechanism() {
     for mechanism in [Mechanism::Plain, Mechanism::ScramSha256, Mechanism::ScramSha512] {
-        let mut site = secured(Site::with_own_topics().await);
-        site.settings.kafka.mechanism = mechanism;
-        let (stores, row) = (site.init().await, plain_row());
+        let mut install = secured(TestInstall::with_own_topics().await);
+        install.settings.kafka.mechanism = mechanism;
+        let (stores, row) = (install.init().await, plain_row());
         let position = stores.log.append(Topic::Pastes, "sealed".into()).await.unwrap();
         assert_eq!(stores.log.fetch(Topic::Pastes, position).await.unwrap().unwrap().payload, "sealed");
-        assert_eq!(read(&mut *started(&*stores.log, Topic::Pastes).await, 1).await[0].payload, "sealed");
+        assert_eq!(read(&mut *start_consumer(&*stores.log, Topic::Pastes).await, 1).await[0].payload, "sealed");
         stores.index.insert(&row).await.unwrap();
         assert_eq!(stores.index.find(row.paste.key).await.unwrap(), PasteState::Stored(row.into()));
     }
@@ -75,7 +77,7 @@ async fn a_wrong_password_names_its_setting_and_not_itself() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn a_wrong_password_is_a_refusal_and_no_outage() {
-    let mut settings = secured(Site::shared().await).settings;
+    let mut settings = secured(TestInstall::shared().await).settings;
     open(&settings).await.unwrap().log.check_appendable(Topic::Events).await.unwrap();
     (settings.kafka.password, settings.s3.secret_access_key) = (Some(Secret(WRONG.into())), Some(Secret(WRONG.into())));
     let stores = open(&settings).await.unwrap();
@@ -107,9 +109,9 @@ async fn settings_that_cannot_work_are_refused_at_once() {
         (|it| it.memcached.nodes[0].push('x'), "`memcached.nodes`"),
         (|it| it.s3.endpoint.as_mut().unwrap().insert_str("http://".len(), &format!("me:{WRONG}@")), "`s3.endpoint`"),
     ];
-    for (spoil, part) in cases {
-        let mut settings = secured(Site::shared().await).settings;
-        spoil(&mut settings);
+    for (misconfigure, part) in cases {
+        let mut settings = secured(TestInstall::shared().await).settings;
+        misconfigure(&mut settings);
         let text = refusal(open(&settings).await);
         assert!(text.contains(part) && !text.contains(WRONG), "{text}");
     }

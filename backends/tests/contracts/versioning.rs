@@ -3,14 +3,15 @@
 use aws_sdk_s3::types::{BucketVersioningStatus, VersioningConfiguration};
 use spillway_domain::paste::PasteKey;
 
-use crate::site::{Site, unique_key, unique_name};
+use crate::fixtures::{unique_key, unique_name};
+use crate::install::TestInstall;
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn an_erased_paste_keeps_no_old_version_whenever_it_was_erased() {
-    let mut site = Site::shared().await;
-    site.settings.s3.pastes_bucket = unique_name();
-    let (blobs, client, bucket) = (site.init().await.blobs, site.s3_client(), &site.settings.s3.pastes_bucket);
+    let mut install = TestInstall::shared().await;
+    install.settings.s3.pastes_bucket = unique_name();
+    let (blobs, client, bucket) = (install.init().await.blobs, install.s3_client(), &install.settings.s3.pastes_bucket);
     let bytes_kept = async |key: PasteKey| {
         let found = client.list_object_versions().bucket(bucket).prefix(format!("pastes/{key}")).send().await.unwrap();
         found.versions().iter().filter_map(|version| version.size()).sum::<i64>()
@@ -33,6 +34,6 @@ async fn an_erased_paste_keeps_no_old_version_whenever_it_was_erased() {
         blobs.erase(key).await.unwrap();
         assert_eq!((bytes_kept(key).await, blobs.is_erased(key).await.unwrap()), (0, true));
     }
-    site.init().await.blobs.reclaim().await.unwrap();
+    install.init().await.blobs.reclaim().await.unwrap();
     assert_eq!([bytes_kept(earlier).await, bytes_kept(alive).await], [0, 8]);
 }

@@ -5,9 +5,9 @@ use spillway_domain::StoreResult;
 use spillway_domain::paste::PasteKey;
 use spillway_domain::stores::index::Erasure;
 
-use super::hours::{self, Direction, Walk, hour_of};
+use super::hour_buckets::{self, Direction, SeriesScan, hour_of};
 use super::session::Cql;
-use crate::row;
+use crate::index_row;
 use crate::shard::shard_of;
 
 const SERIES: &str = "erasures";
@@ -22,7 +22,7 @@ pub async fn queue(cql: &Cql, Erasure { due, key, position }: Erasure) -> StoreR
     let due = due.as_microsecond();
     let insert = "INSERT INTO erasures (hour, shard, due, key, log_partition, log_offset) VALUES (?, ?, ?, ?, ?, ?)";
     cql.write(insert, (hour_of(due), shard(key), due, key.as_str(), position.partition, position.offset)).await?;
-    hours::mark(cql, SERIES, hour_of(due)).await
+    hour_buckets::mark(cql, SERIES, hour_of(due)).await
 }
 
 pub async fn due(cql: &Cql, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>> {
@@ -30,12 +30,12 @@ pub async fn due(cql: &Cql, until: Timestamp, after: Option<Erasure>, limit: usi
     const SELECT: &str = "SELECT due, key, log_partition, log_offset FROM erasures
         WHERE hour = ? AND shard IN ? AND (due, key) > (?, ?) AND (due) <= (?)
         ORDER BY due, key PER PARTITION LIMIT ? LIMIT ?";
-    let (until, after) = (until.as_microsecond(), row::erasure_cursor(after));
+    let (until, after) = (until.as_microsecond(), index_row::erasure_cursor(after));
     let shards: Vec<i16> = (0..SHARDS.cast_signed()).collect();
-    let walk = Walk { series: SERIES, after: &after, direction: Direction::Forward { until }, limit };
-    let found =
-        walk.gather(cql, |hour, at_most| cql.rows(SELECT, (hour, &shards, after.0, &after.1, until, at_most, at_most)));
-    found.await.map(row::parse_erasures)
+    let scan = SeriesScan { series: SERIES, after: &after, direction: Direction::Forward { until }, limit };
+    let found = scan
+        .collect(cql, |hour, at_most| cql.rows(SELECT, (hour, &shards, after.0, &after.1, until, at_most, at_most)));
+    found.await.map(index_row::parse_erasures)
 }
 
 pub async fn finish(cql: &Cql, Erasure { due, key, .. }: Erasure) -> StoreResult<()> {

@@ -1,9 +1,9 @@
 //! The index in Cassandra.
 
-mod address;
-mod collections;
+mod connector;
+mod documents;
 mod erasures;
-mod hours;
+mod hour_buckets;
 mod pastes;
 mod schema;
 mod session;
@@ -14,29 +14,29 @@ use spillway_domain::paste::PasteKey;
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
 use spillway_domain::{StoreError, StoreResult, UserName, settings};
 
-use self::address::Address;
-use self::collections::Change;
+use self::connector::Connector;
+use self::documents::DocumentChange;
 use self::session::Cql;
-use super::missing;
+use super::error::missing;
 
 pub struct CassandraIndex(Cql);
 
 impl CassandraIndex {
     pub async fn create(settings: &settings::Cassandra) -> StoreResult<Self> {
-        let address = Address::new(settings)?;
-        let session = address.connect().await?;
-        if schema::stamped_format(&session, &address).await? != Some(schema::FORMAT) {
-            schema::create_or_migrate(&session, &address, settings.replication).await?;
+        let connector = Connector::new(settings)?;
+        let session = connector.connect().await?;
+        if schema::stamped_format(&session, &connector).await? != Some(schema::FORMAT) {
+            schema::create_or_migrate(&session, &connector, settings.replication).await?;
         }
-        Cql::new(address, session).await.map(Self)
+        Cql::new(connector, session).await.map(Self)
     }
 
     pub async fn open(settings: &settings::Cassandra) -> StoreResult<Self> {
-        let address = Address::new(settings)?;
-        let session = address.connect().await?;
-        let keyspace = format!("the Cassandra keyspace {}", address.keyspace);
-        match schema::stamped_format(&session, &address).await? {
-            Some(schema::FORMAT) => Cql::new(address, session).await.map(Self),
+        let connector = Connector::new(settings)?;
+        let session = connector.connect().await?;
+        let keyspace = format!("the Cassandra keyspace {}", connector.keyspace);
+        match schema::stamped_format(&session, &connector).await? {
+            Some(schema::FORMAT) => Cql::new(connector, session).await.map(Self),
             Some(_) => Err(StoreError::refused(format!("{keyspace} is an earlier release's: run `spillway init`"))),
             None => Err(missing(keyspace)),
         }
@@ -90,11 +90,11 @@ impl Index for CassandraIndex {
     }
 
     async fn get(&self, collection: Collection, name: &str) -> StoreResult<Option<String>> {
-        collections::get(&self.0, collection, name).await
+        documents::get(&self.0, collection, name).await
     }
 
     async fn all(&self, collection: Collection) -> StoreResult<Vec<(String, String)>> {
-        self.0.bounded(collections::all(&self.0, collection)).await
+        self.0.bounded(documents::all(&self.0, collection)).await
     }
 
     async fn swap(
@@ -105,20 +105,20 @@ impl Index for CassandraIndex {
         new: &str,
         ttl: Ttl,
     ) -> StoreResult<bool> {
-        self.0.bounded(collections::swap(&self.0, collection, name, old, Change::Store(new, ttl))).await
+        self.0.bounded(documents::swap(&self.0, collection, name, old, DocumentChange::Store(new, ttl))).await
     }
 
     async fn delete(&self, collection: Collection, name: &str, old: &str) -> StoreResult<bool> {
-        self.0.bounded(collections::swap(&self.0, collection, name, Some(old), Change::Delete)).await
+        self.0.bounded(documents::swap(&self.0, collection, name, Some(old), DocumentChange::Delete)).await
     }
 
     async fn put(&self, collection: Collection, name: &str, new: &str, ttl: Ttl) -> StoreResult<()> {
-        collections::put(&self.0, collection, name, new, ttl).await
+        documents::put(&self.0, collection, name, new, ttl).await
     }
 
     async fn erase_user(&self, name: &UserName) -> StoreResult<()> {
         pastes::erase_list(&self.0, &Listing::OwnedBy(name.clone())).await?;
-        self.0.bounded(collections::erase(&self.0, Collection::Users, name.folded().as_str())).await
+        self.0.bounded(documents::erase(&self.0, Collection::Users, name.folded().as_str())).await
     }
 
     async fn scrub(&self) -> StoreResult<()> {

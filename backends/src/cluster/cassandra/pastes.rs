@@ -2,19 +2,20 @@
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
+use scylla::statement::Consistency;
 use spillway_domain::StoreResult;
 use spillway_domain::paste::{Paste, PasteKey};
 use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::stores::index::{ListEntry, Listing, PasteRow, PasteState};
 
-use super::hours::{self, Direction, Walk, hour_of};
-use super::session::{Cql, Sight};
-use crate::row::{self, PasteColumns};
+use super::hour_buckets::{self, Direction, SeriesScan, hour_of};
+use super::session::Cql;
+use crate::index_row::{self, PasteColumns};
 
 /// The write timestamp of an erasure: later than any paste's creation, whatever the eraser's clock says.
 const END_OF_TIME: i64 = i64::MAX - 1;
 const REMOVE_ATTEMPTS: usize = 6;
-const ACCESSES_AT_ONCE: usize = 64;
+const CONCURRENT_ACCESS_WRITES: usize = 64;
 
 pub async fn insert(cql: &Cql, row: &PasteRow) -> StoreResult<()> {
     const INSERT: &str = "INSERT INTO pastes (
@@ -27,13 +28,13 @@ pub async fn insert(cql: &Cql, row: &PasteRow) -> StoreResult<()> {
     let listed = lists_of(&row.paste).map(|series| async move {
         let insert = "INSERT INTO lists (series, hour, created_at, key) VALUES (?, ?, ?, ?)";
         cql.write_at(created_at, insert, (&series, hour_of(created_at), created_at, key.as_str())).await?;
-        hours::mark(cql, &series, hour_of(created_at)).await
+        hour_buckets::mark(cql, &series, hour_of(created_at)).await
     });
     try_join_all(listed).await.map(drop)
 }
 
 pub async fn find(cql: &Cql, key: PasteKey) -> StoreResult<PasteState> {
-    Ok(match tokio::try_join!(removal(cql, Sight::Quorum, key), select(cql, key))? {
+    Ok(match tokio::try_join!(removal_nonce(cql, Consistency::Quorum, key), select(cql, key))? {
         (Some(_), _) => PasteState::Removed,
         (None, Some(row)) => PasteState::Stored(row),
         (None, None) => PasteState::Unknown,
@@ -48,24 +49,24 @@ pub async fn keys(cql: &Cql, after: Option<PasteKey>, limit: usize) -> StoreResu
         }
         None => cql.rows("SELECT key FROM pastes LIMIT ?", (limit,)).await?,
     };
-    found.iter().map(|(key,)| row::parse_key(key)).collect()
+    found.iter().map(|(key,)| index_row::parse_key(key)).collect()
 }
 
 pub async fn remove(cql: &Cql, key: PasteKey, nonce: i64) -> StoreResult<bool> {
     const INSERT: &str = "INSERT INTO removals (key, nonce) VALUES (?, ?) IF NOT EXISTS";
-    let (mut backoff, mut failure) = (Backoff::for_races(), cql.address.unavailable("a removal is undecided"));
+    let (mut backoff, mut failure) = (Backoff::for_races(), cql.connector.unavailable("a removal is undecided"));
     for _ in 0..REMOVE_ATTEMPTS {
-        let sight = match cql.compare_and_set(INSERT, (key.as_str(), nonce)).await {
+        let level = match cql.compare_and_set(INSERT, (key.as_str(), nonce)).await {
             Ok(true) => return Ok(true),
-            // What stands may be our own earlier attempt.
-            Ok(false) => Sight::Quorum,
+            // The stored removal may be our own earlier attempt.
+            Ok(false) => Consistency::Quorum,
             Err(error) => {
                 failure = error;
-                Sight::Serial
+                Consistency::Serial
             }
         };
-        match removal(cql, sight, key).await {
-            Ok(Some(standing)) => return Ok(standing == nonce),
+        match removal_nonce(cql, level, key).await {
+            Ok(Some(stored)) => return Ok(stored == nonce),
             Ok(None) => {}
             Err(error) => failure = error,
         }
@@ -88,7 +89,7 @@ pub async fn erase(cql: &Cql, key: PasteKey) -> StoreResult<()> {
 
 pub async fn record_accesses(cql: &Cql, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()> {
     const INSERT: &str = "INSERT INTO accesses (key, accessed_at) VALUES (?, ?)";
-    for step in accesses.chunks(ACCESSES_AT_ONCE) {
+    for step in accesses.chunks(CONCURRENT_ACCESS_WRITES) {
         let mut writes = Vec::with_capacity(step.len());
         for (key, time) in step {
             writes.push(cql.write_at(time.as_microsecond(), INSERT, (key.as_str(), time.as_microsecond())));
@@ -99,32 +100,32 @@ pub async fn record_accesses(cql: &Cql, accesses: &[(PasteKey, Timestamp)]) -> S
 }
 
 pub async fn last_access(cql: &Cql, key: PasteKey) -> StoreResult<Option<Timestamp>> {
-    let found = cql.row(Sight::Quorum, "SELECT accessed_at FROM accesses WHERE key = ?", (key.as_str(),)).await?;
-    found.map(|(micros,)| row::parse_time(micros)).transpose()
+    let found = cql.row(Consistency::Quorum, "SELECT accessed_at FROM accesses WHERE key = ?", (key.as_str(),)).await?;
+    found.map(|(micros,)| index_row::parse_time(micros)).transpose()
 }
 
 pub async fn list(cql: &Cql, listing: &Listing, after: Option<ListEntry>, limit: usize) -> StoreResult<Vec<ListEntry>> {
     const SELECT: &str =
         "SELECT created_at, key FROM lists WHERE series = ? AND hour = ? AND (created_at, key) < (?, ?) LIMIT ?";
-    let (series, after) = (series_of(listing), row::list_cursor(after));
-    let walk = Walk { series: &series, after: &after, direction: Direction::Backward, limit };
-    let found = walk.gather(cql, |hour, at_most| cql.rows(SELECT, (&series, hour, after.0, &after.1, at_most)));
-    found.await?.into_iter().map(row::parse_listed).collect()
+    let (series, after) = (series_of(listing), index_row::list_cursor(after));
+    let scan = SeriesScan { series: &series, after: &after, direction: Direction::Backward, limit };
+    let found = scan.collect(cql, |hour, at_most| cql.rows(SELECT, (&series, hour, after.0, &after.1, at_most)));
+    found.await?.into_iter().map(index_row::parse_listed).collect()
 }
 
-/// The entries in a list go with their pastes.
+/// Deletes the list's hour buckets. Its entries are deleted with their pastes.
 pub async fn erase_list(cql: &Cql, listing: &Listing) -> StoreResult<()> {
-    hours::erase(cql, &series_of(listing)).await
+    hour_buckets::erase(cql, &series_of(listing)).await
 }
 
 async fn select(cql: &Cql, key: PasteKey) -> StoreResult<Option<Box<PasteRow>>> {
     const SELECT: &str = "SELECT key, id, owner, title, syntax, visibility, burn, size, checksum, created_at,
         expires_at, log_partition, log_offset, long_key FROM pastes WHERE key = ?";
-    cql.row(Sight::Quorum, SELECT, (key.as_str(),)).await?.map(PasteColumns::parse).transpose()
+    cql.row(Consistency::Quorum, SELECT, (key.as_str(),)).await?.map(PasteColumns::parse).transpose()
 }
 
-async fn removal(cql: &Cql, sight: Sight, key: PasteKey) -> StoreResult<Option<i64>> {
-    Ok(cql.row(sight, "SELECT nonce FROM removals WHERE key = ?", (key.as_str(),)).await?.map(|(nonce,)| nonce))
+async fn removal_nonce(cql: &Cql, level: Consistency, key: PasteKey) -> StoreResult<Option<i64>> {
+    Ok(cql.row(level, "SELECT nonce FROM removals WHERE key = ?", (key.as_str(),)).await?.map(|(nonce,)| nonce))
 }
 
 fn lists_of(paste: &Paste) -> impl Iterator<Item = String> + use<> {

@@ -34,13 +34,14 @@ CREATE TABLE IF NOT EXISTS hours (
     PRIMARY KEY (series, hour)
 ) WITH gc_grace_seconds = 0 AND speculative_retry = '100ms';
 
--- A deleted document is an empty one, and only an erased user's row goes. A short grace lets outlived documents go soon.
+-- A deleted document is an empty one, and only an erased user's row goes. A short grace lets expired documents go soon.
+-- `shelf` is the stored name of the column that holds a document's collection, here and in `salts`.
 CREATE TABLE IF NOT EXISTS documents (
     shelf text, shard smallint, name text, document text, writers frozen<list<bigint>>,
     PRIMARY KEY ((shelf, shard), name)
 ) WITH gc_grace_seconds = 10800 AND speculative_retry = '100ms';
 
--- The shelf of visitors' salts, apart so that a backup can leave it out.
+-- The collection of visitors' salts, apart so that a backup can leave it out.
 CREATE TABLE IF NOT EXISTS salts (
     shelf text, shard smallint, name text, document text, writers frozen<list<bigint>>,
     PRIMARY KEY ((shelf, shard), name)

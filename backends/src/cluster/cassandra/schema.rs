@@ -5,41 +5,40 @@ use std::time::Duration;
 
 use scylla::client::session::Session;
 use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
+use scylla::serialize::row::SerializeRow;
 use scylla::statement::Statement;
 use spillway_domain::{StoreError, StoreResult, check_format};
 
-use super::address::Address;
-use crate::cluster::replicas;
+use super::connector::{Connector, OwnedRow};
+use crate::cluster::settings::replicas;
 
 pub const FORMAT: i32 = 2;
 /// A change of schema flushes tables, which a busy node is slow to do.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// `None` until the keyspace is complete. A newer format is refused.
-pub async fn stamped_format(session: &Session, address: &Address) -> StoreResult<Option<i32>> {
-    let keyspace = &address.keyspace;
+pub async fn stamped_format(session: &Session, connector: &Connector) -> StoreResult<Option<i32>> {
+    let keyspace = &connector.keyspace;
     let table = "SELECT table_name FROM system_schema.tables WHERE keyspace_name = ? AND table_name = 'format'";
-    let found = session.query_unpaged(table, (keyspace,)).await.map_err(|error| address.failed(error))?;
-    if address.rows::<(String,)>(found)?.is_empty() {
+    if query::<(String,)>(session, connector, table, (keyspace,)).await?.is_empty() {
         return Ok(None);
     }
     let stamp = format!("SELECT version FROM \"{keyspace}\".format WHERE name = 'index'");
-    let found = session.query_unpaged(stamp, ()).await.map_err(|error| address.failed(error))?;
-    let Some((version,)) = address.rows::<(i32,)>(found)?.pop() else { return Ok(None) };
+    let Some((version,)) = query::<(i32,)>(session, connector, &stamp, ()).await?.pop() else { return Ok(None) };
     check_format(format!("the Cassandra keyspace {keyspace}"), version.unsigned_abs(), FORMAT.unsigned_abs())?;
     Ok(Some(version))
 }
 
 pub async fn create_or_migrate(
     session: &Session,
-    address: &Address,
+    connector: &Connector,
     replication: Option<NonZeroU32>,
 ) -> StoreResult<()> {
     // Two nodes that create one table at once give it two ids. So every process asks the same node.
     let cluster = session.get_cluster_state();
     let nodes = cluster.get_nodes_info();
     let first = nodes.iter().filter(|node| node.is_connected()).map(|node| node.host_id).min();
-    let first = first.ok_or_else(|| address.unavailable("no node is connected"))?;
+    let first = first.ok_or_else(|| connector.unavailable("no node is connected"))?;
     // The factor counts for each data centre.
     let size_of = |centre| nodes.iter().filter(|node| node.datacenter.as_ref() == centre).count();
     let smallest = nodes.iter().map(|node| size_of(node.datacenter.as_ref())).min().unwrap_or(0);
@@ -53,58 +52,65 @@ pub async fn create_or_migrate(
         let only_first = SingleTargetLoadBalancingPolicy::new(NodeIdentifier::HostId(first), None);
         statement.set_load_balancing_policy(Some(only_first));
         statement.set_request_timeout(Some(CHANGE_TIMEOUT));
-        session.query_unpaged(statement, ()).await.map(drop).map_err(|error| address.failed(error))
+        session.query_unpaged(statement, ()).await.map(drop).map_err(|error| connector.failed(error))
     };
 
-    let keyspace = &address.keyspace;
+    let keyspace = &connector.keyspace;
     let strategy = format!("{{'class': 'NetworkTopologyStrategy', 'replication_factor': {replication}}}");
     run(&format!("CREATE KEYSPACE IF NOT EXISTS \"{keyspace}\" WITH replication = {strategy}")).await?;
     // `USE` goes to every node.
-    session.await_schema_agreement().await.map_err(|error| address.failed(error))?;
-    session.use_keyspace(keyspace, true).await.map_err(|error| address.failed(error))?;
+    session.await_schema_agreement().await.map_err(|error| connector.failed(error))?;
+    session.use_keyspace(keyspace, true).await.map_err(|error| connector.failed(error))?;
     for table in include_str!("schema.cql").split(';') {
         run(table).await?;
     }
-    if !has_long_keys(session, address).await?
+    if !has_long_keys(session, connector).await?
         && let Err(error) = run("ALTER TABLE pastes ADD long_key text").await
         // Another `init` may have been first.
-        && !has_long_keys(session, address).await?
+        && !has_long_keys(session, connector).await?
     {
         return Err(error);
     }
-    for table in tables_with_default_speculation(session, address).await? {
+    for table in tables_with_default_speculation(session, connector).await? {
         run(&format!("ALTER TABLE \"{table}\" WITH speculative_retry = '100ms'")).await?;
     }
-    session.await_schema_agreement().await.map_err(|error| address.failed(error))?;
-    move_salts(session, address).await?;
+    session.await_schema_agreement().await.map_err(|error| connector.failed(error))?;
+    move_salts(session, connector).await?;
     // The version is also the write's timestamp, so an older release that races with us cannot lower it.
     run(&format!("INSERT INTO format (name, version) VALUES ('index', {FORMAT}) USING TIMESTAMP {FORMAT}")).await
 }
 
-async fn has_long_keys(session: &Session, address: &Address) -> StoreResult<bool> {
+async fn has_long_keys(session: &Session, connector: &Connector) -> StoreResult<bool> {
     let column = "SELECT column_name FROM system_schema.columns
         WHERE keyspace_name = ? AND table_name = 'pastes' AND column_name = 'long_key'";
-    let found = session.query_unpaged(column, (&address.keyspace,)).await.map_err(|error| address.failed(error))?;
-    Ok(!address.rows::<(String,)>(found)?.is_empty())
+    Ok(!query::<(String,)>(session, connector, column, (&connector.keyspace,)).await?.is_empty())
 }
 
-/// Format 1 left the default, and `schema.cql` says why that will not do. A value that the operator chose stays.
-async fn tables_with_default_speculation(session: &Session, address: &Address) -> StoreResult<Vec<String>> {
+/// Format 1 left `speculative_retry` at its default, and `schema.cql` says why that will not do. A value that the
+/// operator chose stays.
+async fn tables_with_default_speculation(session: &Session, connector: &Connector) -> StoreResult<Vec<String>> {
     let select = "SELECT table_name, speculative_retry FROM system_schema.tables WHERE keyspace_name = ?";
-    let found = session.query_unpaged(select, (&address.keyspace,)).await.map_err(|error| address.failed(error))?;
     let is_default = |retry: &str| matches!(retry, "99p" | "99PERCENTILE");
-    let tables = address.rows::<(String, String)>(found)?.into_iter();
+    let tables = query::<(String, String)>(session, connector, select, (&connector.keyspace,)).await?.into_iter();
     Ok(tables.filter_map(|(table, retry)| is_default(&retry).then_some(table)).collect())
 }
 
-/// Format 1 kept them in `documents`. There they lapse as they would have, since nodes of that release may still run.
-async fn move_salts(session: &Session, address: &Address) -> StoreResult<()> {
+/// Format 1 kept the salts in `documents`. There they are left to expire, since nodes of that release may still run.
+async fn move_salts(session: &Session, connector: &Connector) -> StoreResult<()> {
     let select = "SELECT name, document, writers, ttl(document) FROM documents WHERE shelf = 'salts' AND shard = 0";
-    let found = session.query_unpaged(select, ()).await.map_err(|error| address.failed(error))?;
-    for salt in address.rows::<(String, String, Vec<i64>, i32)>(found)? {
+    for salt in query::<(String, String, Vec<i64>, i32)>(session, connector, select, ()).await? {
         let insert = "INSERT INTO salts (shelf, shard, name, document, writers) VALUES ('salts', 0, ?, ?, ?)
             IF NOT EXISTS USING TTL ?";
-        session.query_unpaged(insert, salt).await.map_err(|error| address.failed(error))?;
+        session.query_unpaged(insert, salt).await.map_err(|error| connector.failed(error))?;
     }
     Ok(())
+}
+
+async fn query<R: OwnedRow>(
+    session: &Session,
+    connector: &Connector,
+    cql: &str,
+    values: impl SerializeRow,
+) -> StoreResult<Vec<R>> {
+    connector.rows(session.query_unpaged(cql, values).await.map_err(|error| connector.failed(error))?)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::TryStreamExt;
+use futures::{TryFutureExt, TryStreamExt};
 use parking_lot::RwLock;
 use scylla::client::caching_session::CachingSession;
 use scylla::client::session::Session;
@@ -15,7 +15,7 @@ use spillway_domain::StoreResult;
 use spillway_domain::runtime::supervisor::supervise;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::address::{Address, OwnedRow};
+use super::connector::{Connector, OwnedRow};
 
 /// For one call of the index, however many requests it takes.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,44 +23,33 @@ const RECONNECT_EVERY: Duration = Duration::from_secs(1);
 /// More than we have statements.
 const PREPARED_STATEMENTS: usize = 64;
 
-/// How much a read must see.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sight {
-    /// Every write that was acknowledged.
-    Quorum,
-    /// Also the outcome of a compare-and-set that was cut short.
-    Serial,
-    /// Also what only a minority of the replicas holds, which the read then copies to the rest.
-    All,
-}
-
 pub struct Cql {
-    pub address: Address,
+    pub connector: Connector,
     session: Arc<RwLock<Arc<CachingSession>>>,
     _reconnector: AbortOnDropHandle<()>,
 }
 
 impl Cql {
-    pub async fn new(address: Address, session: Session) -> StoreResult<Self> {
-        let session = Arc::new(RwLock::new(enter_keyspace(&address, session).await?));
-        let (target, current) = (address.clone(), session.clone());
+    pub async fn new(connector: Connector, session: Session) -> StoreResult<Self> {
+        let session = Arc::new(RwLock::new(enter_keyspace(&connector, session).await?));
+        let (target, current) = (connector.clone(), session.clone());
         let reconnector =
             tokio::spawn(supervise("reconnecting to Cassandra", move || reconnect(target.clone(), current.clone())));
-        Ok(Self { address, session, _reconnector: AbortOnDropHandle::new(reconnector) })
+        Ok(Self { connector, session, _reconnector: AbortOnDropHandle::new(reconnector) })
     }
 
     /// Bounds a call that makes several requests in turn.
     pub async fn bounded<T>(&self, call: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
-        self.address.within(CALL_TIMEOUT, call).await
+        self.connector.within(CALL_TIMEOUT, call).await
     }
 
-    /// A plain write, which the driver may repeat on another node.
+    /// An idempotent write, which the driver may repeat on another node.
     pub async fn write(&self, cql: &str, values: impl SerializeRow) -> StoreResult<()> {
-        self.execute(repeatable(cql), values).await.map(drop)
+        self.execute(idempotent(cql), values).await.map(drop)
     }
 
     pub async fn write_at(&self, timestamp: i64, cql: &str, values: impl SerializeRow) -> StoreResult<()> {
-        let mut statement = repeatable(cql);
+        let mut statement = idempotent(cql);
         statement.set_timestamp(Some(timestamp));
         self.execute(statement, values).await.map(drop)
     }
@@ -68,43 +57,43 @@ impl Cql {
     /// Returns whether the condition held. After an error, the write may or may not have been applied.
     pub async fn compare_and_set(&self, cql: &str, values: impl SerializeRow) -> StoreResult<bool> {
         // `[applied]` comes first. The other columns vary with the outcome and the server.
-        let rows = self.address.rows::<Row>(self.execute(Statement::new(cql), values).await?)?;
+        let rows = self.connector.rows::<Row>(self.execute(Statement::new(cql), values).await?)?;
         match rows.first().and_then(|row| row.columns.first()) {
             Some(&Some(CqlValue::Boolean(applied))) => Ok(applied),
-            _ => Err(self.address.unavailable("it did not say whether a write was applied")),
+            _ => Err(self.connector.unavailable("it did not say whether a write was applied")),
         }
     }
 
-    pub async fn row<R: OwnedRow>(&self, sight: Sight, cql: &str, values: impl SerializeRow) -> StoreResult<Option<R>> {
-        let mut statement = repeatable(cql);
-        match sight {
-            Sight::Quorum => {}
-            Sight::Serial => statement.set_consistency(Consistency::Serial),
-            Sight::All => statement.set_consistency(Consistency::All),
-        }
-        Ok(self.address.rows(self.execute(statement, values).await?)?.pop())
+    /// At `Quorum`, a read sees every acknowledged write. At `Serial`, it also sees a compare-and-set that was cut
+    /// short. At `All`, it also sees what only a minority of the replicas holds, which read repair then copies to the
+    /// rest.
+    pub async fn row<R: OwnedRow>(
+        &self,
+        level: Consistency,
+        cql: &str,
+        values: impl SerializeRow,
+    ) -> StoreResult<Option<R>> {
+        let mut statement = idempotent(cql);
+        statement.set_consistency(level);
+        Ok(self.connector.rows(self.execute(statement, values).await?)?.pop())
     }
 
     /// For a query with a `LIMIT`.
     pub async fn rows<R: OwnedRow>(&self, cql: &str, values: impl SerializeRow) -> StoreResult<Vec<R>> {
-        self.address.rows(self.execute(repeatable(cql), values).await?)
+        self.connector.rows(self.execute(idempotent(cql), values).await?)
     }
 
     pub async fn paged_rows<R: OwnedRow>(&self, cql: &str, values: impl SerializeRow) -> StoreResult<Vec<R>> {
-        let pager = self.current().execute_iter(repeatable(cql), values).await;
-        let rows = pager.map_err(|error| self.address.failed(error))?.rows_stream();
-        rows.map_err(|error| self.address.failed(error))?
-            .try_collect()
-            .await
-            .map_err(|error| self.address.failed(error))
+        let pager = self.current().execute_iter(idempotent(cql), values).await;
+        let rows = pager.map_err(|error| self.connector.failed(error))?.rows_stream();
+        let rows = rows.map_err(|error| self.connector.failed(error))?;
+        rows.try_collect().await.map_err(|error| self.connector.failed(error))
     }
 
     async fn execute(&self, statement: Statement, values: impl SerializeRow) -> StoreResult<QueryResult> {
         let session = self.current();
         // The driver's own timeout does not cover preparing the statement.
-        let request =
-            async { session.execute_unpaged(statement, values).await.map_err(|error| self.address.failed(error)) };
-        self.bounded(request).await
+        self.bounded(session.execute_unpaged(statement, values).map_err(|error| self.connector.failed(error))).await
     }
 
     fn current(&self) -> Arc<CachingSession> {
@@ -112,26 +101,26 @@ impl Cql {
     }
 }
 
-async fn enter_keyspace(address: &Address, session: Session) -> StoreResult<Arc<CachingSession>> {
-    session.use_keyspace(&address.keyspace, true).await.map_err(|error| address.failed(error))?;
+async fn enter_keyspace(connector: &Connector, session: Session) -> StoreResult<Arc<CachingSession>> {
+    session.use_keyspace(&connector.keyspace, true).await.map_err(|error| connector.failed(error))?;
     Ok(Arc::new(CachingSession::from(session, PREPARED_STATEMENTS)))
 }
 
-fn repeatable(cql: &str) -> Statement {
+fn idempotent(cql: &str) -> Statement {
     let mut statement = Statement::new(cql);
     statement.set_is_idempotent(true);
     statement
 }
 
 /// Replaces a session that has lost every node. Left alone, the driver backs off to a try every ten seconds.
-async fn reconnect(address: Address, current: Arc<RwLock<Arc<CachingSession>>>) {
+async fn reconnect(connector: Connector, current: Arc<RwLock<Arc<CachingSession>>>) {
     loop {
         tokio::time::sleep(RECONNECT_EVERY).await;
         let cluster = current.read().get_session().get_cluster_state();
         if cluster.get_nodes_info().iter().any(|node| node.is_connected()) {
             continue;
         }
-        match async { enter_keyspace(&address, address.connect().await?).await }.await {
+        match async { enter_keyspace(&connector, connector.connect().await?).await }.await {
             Ok(session) => *current.write() = session,
             Err(error) => tracing::debug!(%error, "cannot reconnect yet"),
         }

@@ -1,46 +1,45 @@
-//! The async face of a group's [`Member`], which lives on a thread of its own.
+//! The async wrapper of a group's [`GroupMember`], which lives on a thread of its own.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use spillway_domain::StoreResult;
 use spillway_domain::stores::log::{Batch, Checkpoints, Consumer, Offsets, Polled, Topic};
-use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::brokers::Brokers;
-use super::crew::Crew;
-use super::member::{Assignment, Member, News};
+use super::client_pool::ClientPool;
+use super::group_member::{Assignment, GroupMember, MemberEvent};
 use super::stamp::StampedTopics;
 
-/// The longest that a poll holds the member's thread, and so delays a call that follows a cancelled one.
+/// The longest that a poll holds the member's thread, and so delays a call that follows a cancelled poll.
 const POLL_SLICE: Duration = Duration::from_millis(100);
 /// For the hop between threads, so that a poll that waits for nothing still gets what is there.
 const REPLY_SLACK: Duration = Duration::from_millis(50);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct KafkaConsumer {
-    brokers: Arc<Brokers>,
     topics: Arc<StampedTopics>,
-    member: Crew<Member>,
-    /// The last one that our owner was told of. Its offsets are meant for that one and no other.
+    member: ClientPool<GroupMember>,
+    /// The last assignment that the caller was given. The caller's offsets are meant for no other.
     known: Assignment,
     paused: bool,
-    /// A slice that outlasted its poll. What it brings is kept for the next.
-    polling: Option<oneshot::Receiver<StoreResult<News>>>,
+    /// A slice that outlasted its poll. Its result is kept for the next poll.
+    polling: Option<BoxFuture<'static, StoreResult<MemberEvent>>>,
     /// Records from a slice that began before a pause.
     withheld: Option<Batch>,
 }
 
 impl KafkaConsumer {
-    pub fn join(brokers: Arc<Brokers>, topics: Arc<StampedTopics>, topic: Topic, group: &str) -> StoreResult<Self> {
-        let member = Crew::start(&brokers, [Member::new(brokers.clone(), topic, group)])?;
-        Ok(Self { brokers, topics, member, known: Assignment::default(), paused: false, polling: None, withheld: None })
+    pub fn join(topics: Arc<StampedTopics>, topic: Topic, group: &str) -> StoreResult<Self> {
+        let brokers = &topics.unchecked().brokers;
+        let member = ClientPool::start(brokers, [GroupMember::new(brokers.clone(), topic, group)], |_| ())?;
+        Ok(Self { topics, member, known: Assignment::default(), paused: false, polling: None, withheld: None })
     }
 
     /// `None` if the member is still busy at the deadline.
-    async fn poll_slice(&mut self, deadline: Instant) -> StoreResult<Option<News>> {
+    async fn poll_slice(&mut self, deadline: Instant) -> StoreResult<Option<MemberEvent>> {
         let polling = match self.polling.take() {
             Some(polling) => polling,
             None => {
@@ -49,9 +48,9 @@ impl KafkaConsumer {
                 self.member.submit(move |member| member.poll(known, paused, wait))?
             }
         };
-        let Ok(news) = timeout_at(deadline + REPLY_SLACK, self.polling.insert(polling)).await else { return Ok(None) };
+        let Ok(event) = timeout_at(deadline + REPLY_SLACK, self.polling.insert(polling)).await else { return Ok(None) };
         self.polling = None;
-        news.map_err(|_| self.brokers.stopped())?.map(Some)
+        event.map(Some)
     }
 }
 
@@ -66,14 +65,14 @@ impl Consumer for KafkaConsumer {
         let deadline = Instant::now() + wait;
         loop {
             match self.poll_slice(deadline).await? {
-                Some(News::Assigned(assignment)) => {
+                Some(MemberEvent::Assigned(assignment)) => {
                     (self.known, self.withheld) = (assignment, None);
                     return Ok(Polled::Assigned(self.known.partitions.clone()));
                 }
-                Some(News::Records(batch)) if self.paused => self.withheld = Some(batch),
-                Some(News::Records(batch)) => return Ok(Polled::Records(batch)),
-                Some(News::OutOfRange) => return Ok(Polled::OutOfRange),
-                Some(News::Nothing) | None => {}
+                Some(MemberEvent::Records(batch)) if self.paused => self.withheld = Some(batch),
+                Some(MemberEvent::Records(batch)) => return Ok(Polled::Records(batch)),
+                Some(MemberEvent::OutOfRange) => return Ok(Polled::OutOfRange),
+                Some(MemberEvent::Nothing) | None => {}
             }
             if Instant::now() >= deadline {
                 return Ok(Polled::Nothing);
@@ -98,8 +97,12 @@ impl Consumer for KafkaConsumer {
     }
 
     async fn leave(self: Box<Self>) {
-        let left = async { self.member.submit(Member::leave).ok()?.await.ok() };
-        if !matches!(timeout(LEAVE_TIMEOUT, left).await, Ok(Some(()))) {
+        let leave = |member: &mut GroupMember| {
+            member.leave();
+            Ok(())
+        };
+        let left = self.member.submit(leave);
+        if !matches!(timeout(LEAVE_TIMEOUT, async { left?.await }).await, Ok(Ok(()))) {
             tracing::warn!("left a Kafka group without its answer: the others take over when the session ends");
         }
     }

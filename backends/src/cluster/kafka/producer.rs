@@ -16,16 +16,16 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::brokers::{Brokers, millis};
-use super::native::may_be_persisted;
-use super::topics::MAX_BATCH_BYTES;
-use crate::record::check_size;
+use super::ffi::may_be_persisted;
+use super::topic_configs::MAX_BATCH_BYTES;
+use crate::record_limits::check_size;
 
 const QUEUE_KIB: usize = 32 << 10;
 const QUEUE_RECORDS: usize = 65_536;
-/// How long a record waits for room in a full queue, looking this often.
-const ROOM_WAIT: Duration = Duration::from_secs(5);
-const ROOM_RETRY: Duration = Duration::from_millis(5);
-/// librdkafka checks it once a second, so a record fails within ten.
+/// Backpressure: how long a record waits for room in a full queue, and how often it checks.
+const QUEUE_FULL_WAIT: Duration = Duration::from_secs(5);
+const QUEUE_FULL_RETRY: Duration = Duration::from_millis(5);
+/// librdkafka checks this timeout once a second, so a record fails within ten.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(9);
 /// In case a delivery report never comes.
 const REPORT_WAIT: Duration = Duration::from_secs(20);
@@ -33,78 +33,73 @@ const LINGER: Duration = Duration::from_millis(2);
 
 pub struct Appender {
     brokers: Arc<Brokers>,
-    current: Mutex<Option<Arc<Client>>>,
-    /// For each topic in which some partition has no leader, those that have one.
-    led: parking_lot::Mutex<HashMap<&'static str, Vec<Partition>>>,
+    current: Mutex<Option<Arc<ProducerHandle>>>,
+    /// For each topic in which some partition has no leader, the partitions that have one.
+    with_leader: parking_lot::Mutex<HashMap<&'static str, Option<Vec<Partition>>>>,
 }
 
-/// What is known of one record.
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum DeliveryStatus {
     NotAppended,
     InDoubt,
     Appended(Position),
 }
 
-struct Report {
+struct DeliveryReport {
     index: usize,
-    fate: Fate,
+    status: DeliveryStatus,
     error: Option<KafkaError>,
 }
 
 impl Appender {
     pub fn new(brokers: Arc<Brokers>) -> Self {
-        Self { brokers, current: Mutex::new(None), led: Default::default() }
+        Self { brokers, current: Mutex::new(None), with_leader: Default::default() }
     }
 
     /// Where records without a key go from now on; with `None`, anywhere. librdkafka would pick again only once.
-    pub fn keep_to(&self, topic: &'static str, partitions: Option<Vec<Partition>>) {
-        match partitions {
-            Some(partitions) => self.led.lock().insert(topic, partitions),
-            None => self.led.lock().remove(topic),
-        };
+    pub fn restrict_partitions(&self, topic: &'static str, partitions: Option<Vec<Partition>>) {
+        self.with_leader.lock().insert(topic, partitions);
     }
 
     pub async fn append(&self, topic: &str, payload: Bytes) -> StoreResult<Position> {
-        let mut fates = [Fate::NotAppended];
-        self.deliver(topic, &[payload], &mut fates).await?;
-        match fates {
-            [Fate::Appended(position)] if position.offset >= 0 => Ok(position),
-            // A retry that the broker knew for a repeat may be acknowledged without an offset.
+        let mut statuses = [DeliveryStatus::NotAppended];
+        self.deliver(topic, &[payload], &mut statuses).await?;
+        match statuses {
+            [DeliveryStatus::Appended(position)] if position.offset >= 0 => Ok(position),
+            // A retry that the broker recognised as a duplicate may be acknowledged without an offset.
             _ => Err(self.brokers.unavailable("it took a record without saying where")),
         }
     }
 
     pub async fn append_all(&self, topic: &str, payloads: Vec<Bytes>) -> Result<(), AppendError> {
-        let mut fates = vec![Fate::NotAppended; payloads.len()];
-        self.deliver(topic, &payloads, &mut fates).await.map_err(|error| {
-            let failed = payloads.into_iter().zip(&fates).filter(|(_, fate)| !matches!(fate, Fate::Appended(_)));
+        let mut statuses = vec![DeliveryStatus::NotAppended; payloads.len()];
+        self.deliver(topic, &payloads, &mut statuses).await.map_err(|error| {
+            let is_appended = |status: &DeliveryStatus| matches!(status, DeliveryStatus::Appended(_));
+            let failed = payloads.into_iter().zip(&statuses).filter(|(_, status)| !is_appended(status));
             let payloads = failed.map(|(payload, _)| payload).collect();
-            AppendError { payloads, in_doubt: fates.contains(&Fate::InDoubt), error }
+            AppendError { payloads, in_doubt: statuses.contains(&DeliveryStatus::InDoubt), error }
         })
     }
 
-    /// Succeeds only if every record is appended. Either way, `fates` tells of each.
-    async fn deliver(&self, topic: &str, payloads: &[Bytes], fates: &mut [Fate]) -> StoreResult<()> {
+    /// Succeeds only if every record is appended. Either way, `statuses` says what became of each.
+    async fn deliver(&self, topic: &str, payloads: &[Bytes], statuses: &mut [DeliveryStatus]) -> StoreResult<()> {
         payloads.iter().try_for_each(check_size)?;
-        let (client, name) = (self.client().await?, self.brokers.topic(topic));
+        let (client, name) = (self.client().await?, self.brokers.prefixed(topic));
         // Bounded by `payloads`: each has one report.
         let (reporter, mut reports) = mpsc::unbounded_channel();
         let (mut failure, mut awaited) = (None, 0);
-        let led = self.led.lock().get(topic).cloned();
+        let with_leader = self.with_leader.lock().get(topic).cloned().flatten();
         for (index, payload) in payloads.iter().enumerate() {
-            let ticket = Box::new(Ticket { index, reporter: reporter.clone() });
+            let tag = Box::new(DeliveryTag { index, reporter: reporter.clone() });
             let key = partition_key(payload);
-            let record = BaseRecord {
-                key,
-                partition: led.as_ref().filter(|_| key.is_none()).map(|led| led[rand::random_range(0..led.len())]),
-                ..BaseRecord::with_opaque_to(&name, ticket).payload(&payload[..])
-            };
+            let choices = with_leader.as_ref().filter(|_| key.is_none());
+            let partition = choices.map(|choices| choices[rand::random_range(0..choices.len())]);
+            let record = BaseRecord { key, partition, ..BaseRecord::with_opaque_to(&name, tag).payload(&payload[..]) };
             if let Err(error) = client.enqueue(record).await {
                 failure = Some(error);
                 break;
             }
-            fates[index] = Fate::InDoubt;
+            statuses[index] = DeliveryStatus::InDoubt;
             awaited += 1;
             tokio::task::consume_budget().await;
         }
@@ -114,13 +109,13 @@ impl Appender {
             let Ok(Some(report)) = timeout_at(deadline, reports.recv()).await else {
                 return Err(self.brokers.unavailable("it did not say whether it took a record"));
             };
-            fates[report.index] = report.fate;
+            statuses[report.index] = report.status;
             failure = failure.or(report.error);
         }
         failure.map_or(Ok(()), |error| Err(self.brokers.failed(topic, error)))
     }
 
-    async fn client(&self) -> StoreResult<Arc<Client>> {
+    async fn client(&self) -> StoreResult<Arc<ProducerHandle>> {
         let mut current = self.current.lock().await;
         if let Some(client) = current.as_ref() {
             match client.producer().client().fatal_error() {
@@ -129,19 +124,20 @@ impl Appender {
             }
         }
         let brokers = self.brokers.clone();
-        let created = tokio::task::spawn_blocking(move || Client::create(brokers)).await;
+        let created = tokio::task::spawn_blocking(move || ProducerHandle::create(brokers)).await;
         let created = created.map_err(|error| self.brokers.unavailable(error))??;
         Ok(current.insert(Arc::new(created)).clone())
     }
 }
 
-/// `None` only while it is dropped.
-struct Client(Option<ThreadedProducer<Reporting>>);
+/// A producer that closes on a thread of its own. `None` only while it is dropped.
+struct ProducerHandle(Option<ThreadedProducer<DeliveryContext>>);
 
-impl Client {
+impl ProducerHandle {
     fn create(brokers: Arc<Brokers>) -> StoreResult<Self> {
         let producer = brokers
-            .config()
+            .config
+            .clone()
             .set("enable.idempotence", "true")
             .set("acks", "all")
             .set("delivery.timeout.ms", millis(DELIVERY_TIMEOUT))
@@ -153,29 +149,29 @@ impl Client {
             .set("message.max.bytes", MAX_BATCH_BYTES.to_string())
             .set("queue.buffering.max.kbytes", QUEUE_KIB.to_string())
             .set("queue.buffering.max.messages", QUEUE_RECORDS.to_string())
-            .create_with_context(Reporting(brokers.clone()));
+            .create_with_context(DeliveryContext(brokers.clone()));
         Ok(Self(Some(producer.map_err(|error| brokers.unavailable(error))?)))
     }
 
-    fn producer(&self) -> &ThreadedProducer<Reporting> {
+    fn producer(&self) -> &ThreadedProducer<DeliveryContext> {
         self.0.as_ref().expect("it is taken only on drop")
     }
 
-    async fn enqueue(&self, mut record: BaseRecord<'_, [u8], [u8], Box<Ticket>>) -> Result<(), KafkaError> {
+    async fn enqueue(&self, mut record: BaseRecord<'_, [u8], [u8], Box<DeliveryTag>>) -> Result<(), KafkaError> {
         let mut deadline = None;
         loop {
             let Err((error, returned)) = self.producer().send(record) else { return Ok(()) };
-            let deadline = *deadline.get_or_insert_with(|| Instant::now() + ROOM_WAIT);
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + QUEUE_FULL_WAIT);
             if error.rdkafka_error_code() != Some(Code::QueueFull) || Instant::now() >= deadline {
                 return Err(error);
             }
             record = returned;
-            sleep(ROOM_RETRY).await;
+            sleep(QUEUE_FULL_RETRY).await;
         }
     }
 }
 
-impl Drop for Client {
+impl Drop for ProducerHandle {
     /// Closing blocks, so it gets a thread. There is nothing to flush: whoever awaits a record holds the client.
     fn drop(&mut self) {
         let producer = self.0.take();
@@ -184,31 +180,32 @@ impl Drop for Client {
     }
 }
 
-struct Ticket {
+/// Travels with a record through librdkafka, and says where its delivery report goes.
+struct DeliveryTag {
     index: usize,
-    reporter: mpsc::UnboundedSender<Report>,
+    reporter: mpsc::UnboundedSender<DeliveryReport>,
 }
 
-struct Reporting(Arc<Brokers>);
+struct DeliveryContext(Arc<Brokers>);
 
-impl ClientContext for Reporting {
+impl ClientContext for DeliveryContext {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.0.note(&error, reason);
+        self.0.record_error(&error, reason);
     }
 }
 
-impl ProducerContext for Reporting {
-    type DeliveryOpaque = Box<Ticket>;
+impl ProducerContext for DeliveryContext {
+    type DeliveryOpaque = Box<DeliveryTag>;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, ticket: Box<Ticket>) {
-        let (fate, error) = match result {
+    fn delivery(&self, result: &DeliveryResult<'_>, tag: Box<DeliveryTag>) {
+        let (status, error) = match result {
             Ok(message) => {
-                (Fate::Appended(Position { partition: message.partition(), offset: message.offset() }), None)
+                (DeliveryStatus::Appended(Position { partition: message.partition(), offset: message.offset() }), None)
             }
-            Err((error, message)) if may_be_persisted(message) => (Fate::InDoubt, Some(error.clone())),
-            Err((error, _)) => (Fate::NotAppended, Some(error.clone())),
+            Err((error, message)) if may_be_persisted(message) => (DeliveryStatus::InDoubt, Some(error.clone())),
+            Err((error, _)) => (DeliveryStatus::NotAppended, Some(error.clone())),
         };
         // The caller may have stopped waiting.
-        let _ = ticket.reporter.send(Report { index: ticket.index, fate, error });
+        let _ = tag.reporter.send(DeliveryReport { index: tag.index, status, error });
     }
 }

@@ -13,19 +13,18 @@ use spillway_domain::StoreResult;
 use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::stores::log::{Checkpoints, Offset, Partition, Position, Record, TopicState};
 
-use super::brokers::{Brokers, Noting, code_of, is_about_connection, is_denial, millis, to_record};
-use super::crew::Hand;
-use super::{commit_metadata, native};
-use crate::record::Allowance;
+use super::brokers::{Brokers, ErrorContext, code_of, is_connection_error, is_unauthorized, millis, to_record};
+use super::{commit_metadata, ffi};
+use crate::record_limits::BatchBudget;
 
-/// For a question and its retries.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// For a request and its retries.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// A fetch waits behind whatever the client asked for after the last one, so none of its waits may be long.
 const FETCH_WAIT: Duration = Duration::from_millis(2);
 /// librdkafka reads nothing without a group's name, but this group is never joined.
 const UNJOINED_GROUP: &str = "fetch";
 
-type Client = BaseConsumer<Noting>;
+type FetchConsumer = BaseConsumer<ErrorContext>;
 
 /// What a client asks for at once, and holds at most before it stops asking.
 #[derive(Clone, Copy)]
@@ -43,13 +42,7 @@ impl Prefetch {
 pub struct Reader {
     pub brokers: Arc<Brokers>,
     prefetch: Prefetch,
-    client: Option<Client>,
-}
-
-impl Hand for Reader {
-    fn idle(&mut self) {
-        self.drain_events();
-    }
+    client: Option<FetchConsumer>,
 }
 
 impl Reader {
@@ -58,9 +51,9 @@ impl Reader {
     }
 
     pub fn describe(&mut self, topic: &str) -> StoreResult<TopicState> {
-        let name = self.brokers.topic(topic);
-        self.ask(topic, |client, deadline| {
-            let described = native::describe_topic(client.client(), &name, remaining(deadline))?;
+        let name = self.brokers.prefixed(topic);
+        self.retry(topic, |client, deadline| {
+            let described = ffi::describe_topic(client.client(), &name, remaining(deadline))?;
             let list = |edge| offsets_at(client, &name, described.partitions, edge, deadline);
             // In this order: both only grow, so no start can lie past its end.
             let (starts, ends) = (list(rdkafka::Offset::Beginning)?, list(rdkafka::Offset::End)?);
@@ -71,13 +64,13 @@ impl Reader {
     }
 
     pub fn committed(&mut self, topic: &str, group: &str) -> StoreResult<Checkpoints> {
-        let (name, group) = (self.brokers.topic(topic), self.brokers.group(group));
-        self.ask(topic, |client, deadline| {
-            let described = native::describe_topic(client.client(), &name, remaining(deadline))?;
+        let (name, group) = (self.brokers.prefixed(topic), self.brokers.prefixed(group));
+        self.retry(topic, |client, deadline| {
+            let described = ffi::describe_topic(client.client(), &name, remaining(deadline))?;
             let mut partitions = TopicPartitionList::new();
             partitions.add_partition_range(&name, 0, described.partitions - 1);
-            let found = native::committed(client.client(), &group, &partitions, remaining(deadline))?;
-            let of_this_incarnation = |it: native::Committed| {
+            let found = ffi::committed(client.client(), &group, &partitions, remaining(deadline))?;
+            let of_this_incarnation = |it: ffi::Committed| {
                 Some((it.partition, commit_metadata::parse(&described.id, it.offset, &it.metadata)?))
             };
             Ok(found.into_iter().filter_map(of_this_incarnation).collect())
@@ -102,10 +95,10 @@ impl Reader {
             Ok(records) => return Ok(records),
             Err(error) => error,
         };
-        if is_about_connection(&error) {
+        if is_connection_error(&error) {
             return Err(self.brokers.unavailable(error));
         }
-        // What the client knows of the topic may be stale, so a broker has the last word.
+        // What the client knows of the topic may be stale, so a broker decides.
         match self.describe(topic)?.held.get(&partition) {
             Some(held) if held.contains(&range.start) => Err(self.brokers.unavailable(error)),
             _ => Ok(None),
@@ -114,42 +107,42 @@ impl Reader {
 
     /// Whether the topic exists, which also shows that a broker answers.
     pub fn exists(&mut self, topic: &str) -> StoreResult<bool> {
-        let name = self.brokers.topic(topic);
-        self.ask(topic, |client, deadline| match native::describe_topic(client.client(), &name, remaining(deadline)) {
+        let name = self.brokers.prefixed(topic);
+        self.retry(topic, |client, deadline| match ffi::describe_topic(client.client(), &name, remaining(deadline)) {
             Err(error) if is_missing_topic(&error) => Ok(false),
             described => described.map(|_| true),
         })
     }
 
-    /// Whether each partition has a leader. Unlike [`Self::describe`], it waits for none.
+    /// Whether each partition has a leader. Unlike [`Self::describe`], this waits for no leader.
     pub fn leaders(&mut self, topic: &str) -> StoreResult<BTreeMap<Partition, bool>> {
-        let name = self.brokers.topic(topic);
-        self.ask(topic, |client, deadline| {
+        let name = self.brokers.prefixed(topic);
+        self.retry(topic, |client, deadline| {
             let metadata = client.fetch_metadata(Some(&name), remaining(deadline))?;
             let topic = metadata.topics().first().ok_or(KafkaError::MetadataFetch(Code::UnknownTopic))?;
-            // As a broker's own word, which it is.
+            // `AdminOp` marks the error as a broker's own answer, for `is_missing_topic`.
             topic.error().map_or(Ok(()), |code| Err(KafkaError::AdminOp(code.into())))?;
             Ok(topic.partitions().iter().map(|partition| (partition.id(), partition.leader() >= 0)).collect())
         })
     }
 
     pub fn count_brokers(&mut self, topic: &str) -> StoreResult<usize> {
-        self.ask(topic, |client, deadline| Ok(client.fetch_metadata(None, remaining(deadline))?.brokers().len()))
+        self.retry(topic, |client, deadline| Ok(client.fetch_metadata(None, remaining(deadline))?.brokers().len()))
     }
 
-    /// Asks again while leaders or coordinators are changing.
-    fn ask<T>(&mut self, topic: &str, question: impl Fn(&Client, Instant) -> KafkaResult<T>) -> StoreResult<T> {
-        let (deadline, mut backoff) = (Instant::now() + PATIENCE, Backoff::for_races());
+    /// Retries a request while leaders or coordinators are changing.
+    fn retry<T>(&mut self, topic: &str, request: impl Fn(&FetchConsumer, Instant) -> KafkaResult<T>) -> StoreResult<T> {
+        let (deadline, mut backoff) = (Instant::now() + REQUEST_TIMEOUT, Backoff::for_races());
         loop {
-            let answer = self.client().and_then(|client| question(client, deadline));
+            let answer = self.client().and_then(|client| request(client, deadline));
             self.drain_events();
             let delay = backoff.next_delay();
             match answer {
                 Ok(answer) => {
-                    self.brokers.note_answer();
+                    self.brokers.clear_refusal();
                     return Ok(answer);
                 }
-                Err(error) if is_missing_topic(&error) || is_denial(&error) => {
+                Err(error) if is_missing_topic(&error) || is_unauthorized(&error) => {
                     return Err(self.brokers.failed(topic, error));
                 }
                 Err(error) if remaining(deadline) <= delay => return Err(self.brokers.unavailable(error)),
@@ -158,7 +151,7 @@ impl Reader {
         }
     }
 
-    fn client(&mut self) -> KafkaResult<&Client> {
+    fn client(&mut self) -> KafkaResult<&FetchConsumer> {
         let client = match self.client.take() {
             Some(client) => client,
             None => self
@@ -169,28 +162,33 @@ impl Reader {
                 .set("fetch.wait.max.ms", millis(FETCH_WAIT))
                 .set("fetch.queue.backoff.ms", millis(FETCH_WAIT))
                 .set("fetch.error.backoff.ms", millis(10 * FETCH_WAIT))
-                .create_with_context(Noting(self.brokers.clone()))?,
+                .create_with_context(ErrorContext(self.brokers.clone()))?,
         };
         Ok(self.client.insert(client))
     }
 
-    /// Errors queue up in the client until it is polled, which hands them to [`Brokers::note`].
-    fn drain_events(&self) {
+    /// Errors queue up in the client until it is polled, which hands them to [`Brokers::record_error`].
+    pub fn drain_events(&mut self) {
         while self.client.as_ref().is_some_and(|client| client.poll(Duration::ZERO).is_some()) {}
     }
 }
 
 /// The first records of `range`, which begins at `start`; `None` if the log does not hold that offset.
-fn read_from(client: &Client, start: &TopicPartitionList, range: &Range<Offset>) -> KafkaResult<Option<Vec<Record>>> {
-    let (deadline, mut allowance, mut records) = (Instant::now() + PATIENCE, Allowance::of_range(range), Vec::new());
+fn read_from(
+    client: &FetchConsumer,
+    start: &TopicPartitionList,
+    range: &Range<Offset>,
+) -> KafkaResult<Option<Vec<Record>>> {
+    let (deadline, mut budget, mut records) =
+        (Instant::now() + REQUEST_TIMEOUT, BatchBudget::of_range(range), Vec::new());
     client.assign(start)?;
     let outcome = loop {
-        if allowance.is_spent() {
+        if budget.is_spent() {
             break Ok(Some(records));
         }
         match client.poll(remaining(deadline)) {
             Some(Ok(message)) if message.offset() < range.end => {
-                allowance.take(message.payload_len());
+                budget.take(message.payload_len());
                 records.push(to_record(&message));
                 if message.offset() + 1 == range.end || Instant::now() >= deadline {
                     break Ok(Some(records));
@@ -198,7 +196,7 @@ fn read_from(client: &Client, start: &TopicPartitionList, range: &Range<Offset>)
             }
             Some(Ok(_) | Err(KafkaError::PartitionEOF(_))) => break Ok(Some(records)),
             Some(Err(KafkaError::MessageConsumption(Code::AutoOffsetReset))) => break Ok(None),
-            Some(Err(error)) if !is_about_connection(&error) => break Err(error),
+            Some(Err(error)) if !is_connection_error(&error) => break Err(error),
             _ if Instant::now() < deadline => {}
             _ if records.is_empty() => break Err(KafkaError::MessageConsumption(Code::OperationTimedOut)),
             _ => break Ok(Some(records)),
@@ -208,7 +206,7 @@ fn read_from(client: &Client, start: &TopicPartitionList, range: &Range<Offset>)
 }
 
 fn offsets_at(
-    client: &Client,
+    client: &FetchConsumer,
     topic: &str,
     partitions: Partition,
     edge: rdkafka::Offset,
@@ -228,7 +226,7 @@ fn offsets_at(
     offsets.or_else(|error| client.fetch_metadata(Some(topic), remaining(deadline)).and(Err(error)))
 }
 
-/// By a broker's own word: other calls may say the same from a stale cache.
+/// Whether a broker itself says that the topic is missing. Other calls may say so from a stale cache.
 fn is_missing_topic(error: &KafkaError) -> bool {
     matches!(error, KafkaError::AdminOp(_)) && code_of(error) == Some(Code::UnknownTopicOrPartition)
 }

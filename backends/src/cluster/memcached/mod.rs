@@ -11,13 +11,13 @@ use spillway_domain::install::Install;
 use spillway_domain::stores::cache::{Cache, NoCache};
 use spillway_domain::{StoreResult, settings};
 
-use self::node::{Node, Request, Unanswered};
-use super::check_addresses;
+use self::node::{Command, Node, Unanswered};
+use super::settings::check_addresses;
 
 /// Part of every name, so that releases which store different values never read each other's.
 const FORMAT: u32 = 1;
-/// memcached takes a longer time for a date.
-const LONGEST_KEEP: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// memcached reads a longer ttl as a Unix time.
+const MAX_TTL: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// Connects to nothing yet.
 pub fn open(settings: &settings::Memcached, install: &Install) -> StoreResult<Arc<dyn Cache>> {
@@ -36,24 +36,17 @@ struct Memcached {
 }
 
 impl Memcached {
-    /// Rendezvous hashing: adding or dropping a node moves only that node's names. One that is down keeps its names,
-    /// since a stand-in would hold entries that a later `forget` misses.
-    async fn ask(&self, name: &str, request: Request<'_>) -> Result<Option<Bytes>, Unanswered> {
+    /// Rendezvous hashing: adding or dropping a node moves only that node's names. A node that is down keeps its names,
+    /// since a substitute would hold entries that a later `delete` misses.
+    async fn send(&self, name: &str, command: Command<'_>) -> Result<Option<Bytes>, Unanswered> {
         let key = format!("{}{name}", self.prefix);
-        let score = |node: &&Node| {
-            *blake3::Hasher::new()
-                .update(node.address.as_bytes())
-                .update(b" ")
-                .update(key.as_bytes())
-                .finalize()
-                .as_bytes()
-        };
+        let score = |node: &&Node| *blake3::hash(format!("{} {key}", node.address).as_bytes()).as_bytes();
         let node = self.nodes.iter().max_by_key(score).ok_or(Unanswered)?;
-        node.ask(&key, request).await
+        node.send(&key, command).await
     }
 
-    async fn write(&self, name: &str, request: Request<'_>) {
-        let outcome = if self.ask(name, request).await.is_ok() { "done" } else { "error" };
+    async fn write(&self, name: &str, command: Command<'_>) {
+        let outcome = if self.send(name, command).await.is_ok() { "done" } else { "error" };
         metrics::counter!("spillway_cache_writes_total", "cache" => "memcached", "outcome" => outcome).increment(1);
     }
 }
@@ -61,7 +54,7 @@ impl Memcached {
 #[async_trait]
 impl Cache for Memcached {
     async fn get(&self, name: &str) -> Option<Bytes> {
-        let answer = self.ask(name, Request::Get).await;
+        let answer = self.send(name, Command::Get).await;
         let outcome = match answer {
             Ok(Some(_)) => "hit",
             Ok(None) => "miss",
@@ -71,16 +64,16 @@ impl Cache for Memcached {
         answer.ok().flatten()
     }
 
-    async fn set(&self, name: &str, value: Bytes, keep: Duration) {
-        let request = match keep.min(LONGEST_KEEP).as_secs() {
+    async fn set(&self, name: &str, value: Bytes, ttl: Duration) {
+        let command = match ttl.min(MAX_TTL).as_secs() {
             // To memcached, 0 means for ever.
-            0 => Request::Delete,
-            seconds => Request::Set { value: &value, seconds: seconds.cast_signed() },
+            0 => Command::Delete,
+            seconds => Command::Set { value: &value, seconds: seconds.cast_signed() },
         };
-        self.write(name, request).await;
+        self.write(name, command).await;
     }
 
     async fn delete(&self, name: &str) {
-        self.write(name, Request::Delete).await;
+        self.write(name, Command::Delete).await;
     }
 }

@@ -1,5 +1,6 @@
-//! One memcached: a few connections, a short timeout, and a rest after it fails.
+//! One memcached server: a pool of connections, a short timeout, and a circuit breaker.
 
+use std::fmt::Display;
 use std::sync::Once;
 use std::time::Duration;
 
@@ -12,11 +13,11 @@ use tokio::time::{Instant, timeout};
 const CONNECTIONS: usize = 16;
 /// For a request, with its wait for a connection.
 const TIMEOUT: Duration = Duration::from_millis(250);
-/// After a failure, one request in this long tries the node, and the others do without it.
-const REST: Duration = Duration::from_secs(1);
+/// After a failure, one request in this long tries the node, and the others skip it.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
-pub enum Request<'a> {
+pub enum Command<'a> {
     Get,
     Set { value: &'a [u8], seconds: i64 },
     Delete,
@@ -29,8 +30,8 @@ pub struct Node {
     pub address: String,
     connections: Semaphore,
     idle: Mutex<Vec<Client>>,
-    resting_until: Mutex<Option<Instant>>,
-    refusal_told: Once,
+    down_until: Mutex<Option<Instant>>,
+    refusal_logged: Once,
 }
 
 impl Node {
@@ -39,45 +40,45 @@ impl Node {
             address,
             connections: Semaphore::new(CONNECTIONS),
             idle: Mutex::default(),
-            resting_until: Mutex::default(),
-            refusal_told: Once::new(),
+            down_until: Mutex::default(),
+            refusal_logged: Once::new(),
         }
     }
 
-    pub async fn ask(&self, key: &str, request: Request<'_>) -> Result<Option<Bytes>, Unanswered> {
+    pub async fn send(&self, key: &str, command: Command<'_>) -> Result<Option<Bytes>, Unanswered> {
         // A delete is always tried: skipping it would cost more than speed.
-        if !matches!(request, Request::Delete) && self.is_resting() {
+        if !matches!(command, Command::Delete) && self.is_down() {
             return Err(Unanswered);
         }
-        match timeout(TIMEOUT, self.exchange(key, request)).await {
+        match timeout(TIMEOUT, self.exchange(key, command)).await {
             Ok(Ok(found)) => {
-                self.wake();
+                self.mark_up();
                 return Ok(found);
             }
-            Ok(Err(Error::Protocol(status))) => self.refusal_told.call_once(|| {
+            Ok(Err(Error::Protocol(status))) => self.refusal_logged.call_once(|| {
                 tracing::warn!(
                     node = self.address,
                     "memcached refused a request (a full paste needs `-I 2m`): {status}"
                 );
             }),
-            Ok(Err(error)) => self.rest(&error.to_string()),
-            Err(_) => self.rest("it did not answer in time"),
+            Ok(Err(error)) => self.mark_down(error),
+            Err(_) => self.mark_down("it did not answer in time"),
         }
         Err(Unanswered)
     }
 
-    /// A connection goes back only after a whole answer, so no request reads another's.
-    async fn exchange(&self, key: &str, request: Request<'_>) -> Result<Option<Bytes>, Error> {
+    /// A connection returns to the pool only after a whole answer, so no request reads another's.
+    async fn exchange(&self, key: &str, command: Command<'_>) -> Result<Option<Bytes>, Error> {
         let _permit = self.connections.acquire().await.map_err(|_| Error::ConnectionClosed)?;
         let idle = self.idle.lock().pop();
         let mut client = match idle {
             Some(client) => client,
             None => Client::new(format!("tcp://{}", self.address)).await?,
         };
-        let found = match request {
-            Request::Get => client.get(key).await?.map(|value| Bytes::from(value.data.unwrap_or_default())),
-            Request::Set { value, seconds } => client.set(key, value, Some(seconds), None).await.map(|()| None)?,
-            Request::Delete => match client.delete(key).await {
+        let found = match command {
+            Command::Get => client.get(key).await?.map(|value| Bytes::from(value.data.unwrap_or_default())),
+            Command::Set { value, seconds } => client.set(key, value, Some(seconds), None).await.map(|()| None)?,
+            Command::Delete => match client.delete(key).await {
                 Ok(()) | Err(Error::Protocol(Status::NotFound)) => None,
                 Err(error) => return Err(error),
             },
@@ -86,27 +87,27 @@ impl Node {
         Ok(found)
     }
 
-    /// The first caller after a rest gets `false`, and starts the next rest for the others.
-    fn is_resting(&self) -> bool {
-        match self.resting_until.lock().as_mut() {
+    /// The first caller after each [`RETRY_INTERVAL`] gets `false`, and starts the next interval for the others.
+    fn is_down(&self) -> bool {
+        match self.down_until.lock().as_mut() {
             Some(until) if Instant::now() < *until => true,
             Some(until) => {
-                *until = Instant::now() + REST;
+                *until = Instant::now() + RETRY_INTERVAL;
                 false
             }
             None => false,
         }
     }
 
-    fn rest(&self, cause: &str) {
+    fn mark_down(&self, cause: impl Display) {
         self.idle.lock().clear();
-        if self.resting_until.lock().replace(Instant::now() + REST).is_none() {
+        if self.down_until.lock().replace(Instant::now() + RETRY_INTERVAL).is_none() {
             tracing::warn!(node = self.address, "doing without a memcached until it answers: {cause}");
         }
     }
 
-    fn wake(&self) {
-        if self.resting_until.lock().take().is_some() {
+    fn mark_up(&self) {
+        if self.down_until.lock().take().is_some() {
             tracing::info!(node = self.address, "memcached answers again");
         }
     }

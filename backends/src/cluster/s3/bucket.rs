@@ -12,11 +12,12 @@ use aws_sdk_s3::types::{CreateBucketConfiguration, ObjectVersion};
 use aws_sdk_s3::{Client, Config};
 use bytes::Bytes;
 use spillway_domain::stores::blobs::Put;
-use spillway_domain::{StoreError, StoreResult, settings};
+use spillway_domain::{Cause, StoreError, StoreResult, settings};
 
-use super::retry::{Failure, READING, WRITING};
-use crate::cluster::{missing, with_causes};
+use super::retry::{AttemptError, READ_RETRIES, WRITE_RETRIES};
+use crate::cluster::error::{missing, with_sources};
 
+pub const PASTES_PREFIX: &str = "pastes/";
 /// The one region that must not be named when a bucket is created.
 const DEFAULT_REGION: &str = "us-east-1";
 
@@ -50,19 +51,19 @@ impl Bucket {
         })
     }
 
-    pub fn sibling(&self, name: &str) -> Self {
+    pub fn with_name(&self, name: &str) -> Self {
         Self { name: name.to_owned(), ..self.clone() }
     }
 
     pub async fn exists(&self) -> StoreResult<bool> {
-        READING.retry(&self.server, || self.look()).await
+        READ_RETRIES.run(&self.server, || self.head()).await
     }
 
-    async fn look(&self) -> Result<bool, Failure> {
+    async fn head(&self) -> Result<bool, AttemptError> {
         match self.client.head_bucket().bucket(&self.name).send().await {
             Ok(_) => Ok(true),
             Err(error) if status(&error) == Some(404) => Ok(false),
-            Err(error) => Err(self.failure(&error)),
+            Err(error) => Err(self.classify(error)),
         }
     }
 
@@ -70,41 +71,42 @@ impl Bucket {
         let location = CreateBucketConfiguration::builder().location_constraint(self.region.as_str().into()).build();
         let location = Some(location).filter(|_| self.region != DEFAULT_REGION);
         let attempt = || async {
-            // Looking first lets an operator make the buckets, and keep that right from us.
-            if self.look().await? {
+            // Checking first lets an operator make the buckets, and withhold that permission from us.
+            if self.head().await? {
                 return Ok(());
             }
             // The loser of a race gets 409, and finds the bucket at its next attempt.
             let create =
                 self.client.create_bucket().bucket(&self.name).set_create_bucket_configuration(location.clone());
-            create.send().await.map(drop).map_err(|error| self.failure(&error))
+            create.send().await.map(drop).map_err(|error| self.classify(error))
         };
-        WRITING.retry(&self.server, attempt).await
+        WRITE_RETRIES.run(&self.server, attempt).await
     }
 
     pub async fn get(&self, object: &str) -> StoreResult<Option<Bytes>> {
         let attempt = || async {
             match self.client.get_object().bucket(&self.name).key(object).send().await {
                 Ok(found) => {
-                    let body = found.body.collect().await.map_err(|error| Failure::Passing(with_causes(&error)))?;
+                    let body =
+                        found.body.collect().await.map_err(|error| AttemptError::Transient(with_sources(error)))?;
                     // Copied, or a small body in a cache would pin the connection's whole read buffer.
                     Ok(Some(body.to_vec().into()))
                 }
                 Err(error) if error.code() == Some("NoSuchKey") => Ok(None),
-                Err(error) => Err(self.failure(&error)),
+                Err(error) => Err(self.classify(error)),
             }
         };
-        READING.retry(&self.server, attempt).await
+        READ_RETRIES.run(&self.server, attempt).await
     }
 
     /// Says whether the bucket keeps versions, as far as the reply tells.
     pub async fn put(&self, object: &str, body: Bytes) -> StoreResult<bool> {
         let attempt = || async {
             let put = self.client.put_object().bucket(&self.name).key(object).body(body.clone().into());
-            let stored = put.send().await.map_err(|error| self.failure(&error))?;
+            let stored = put.send().await.map_err(|error| self.classify(error))?;
             Ok(stored.version_id().is_some_and(|id| id != "null"))
         };
-        WRITING.retry(&self.server, attempt).await
+        WRITE_RETRIES.run(&self.server, attempt).await
     }
 
     pub async fn put_if_absent(&self, object: &str, body: Bytes) -> StoreResult<Put> {
@@ -113,10 +115,10 @@ impl Bucket {
             match put.if_none_match("*").send().await {
                 Ok(_) => Ok(Put::Stored),
                 Err(error) if status(&error) == Some(412) => Ok(Put::AlreadyThere),
-                Err(error) => Err(self.failure(&error)),
+                Err(error) => Err(self.classify(error)),
             }
         };
-        WRITING.retry(&self.server, attempt).await
+        WRITE_RETRIES.run(&self.server, attempt).await
     }
 
     /// Whether versioning is or ever was on. `None` if the server does not say, or not to us.
@@ -125,42 +127,44 @@ impl Bucket {
             match self.client.get_bucket_versioning().bucket(&self.name).send().await {
                 Ok(found) => Ok(Some(found.status().is_some_and(|status| !status.as_str().is_empty()))),
                 Err(error) if matches!(status(&error), Some(400 | 403 | 405 | 501)) => Ok(None),
-                Err(error) => Err(self.failure(&error)),
+                Err(error) => Err(self.classify(error)),
             }
         };
-        READING.retry(&self.server, attempt).await
+        READ_RETRIES.run(&self.server, attempt).await
     }
 
-    /// A page of the versions of the objects that start with `prefix` and come after `after`, and whether there are more.
+    /// A page of the versions of objects that start with `prefix` and come after `after`, and whether there are more.
     pub async fn versions(&self, prefix: &str, after: Option<&str>) -> StoreResult<(Vec<ObjectVersion>, bool)> {
         let attempt = || async {
             let list = self.client.list_object_versions().bucket(&self.name).prefix(prefix);
-            let page = list.set_key_marker(after.map(Into::into)).send().await.map_err(|error| self.failure(&error))?;
+            let page = list.set_key_marker(after.map(Into::into)).send().await.map_err(|error| self.classify(error))?;
             Ok((page.versions.unwrap_or_default(), page.is_truncated == Some(true)))
         };
-        READING.retry(&self.server, attempt).await
+        READ_RETRIES.run(&self.server, attempt).await
     }
 
     pub async fn delete_version(&self, version: &ObjectVersion) -> StoreResult<()> {
         let attempt = || async {
             let delete = self.client.delete_object().bucket(&self.name).set_key(version.key.clone());
             let deleted = delete.version_id(version.version_id().unwrap_or("null")).send().await;
-            deleted.map(drop).map_err(|error| self.failure(&error))
+            deleted.map(drop).map_err(|error| self.classify(error))
         };
-        WRITING.retry(&self.server, attempt).await
+        WRITE_RETRIES.run(&self.server, attempt).await
     }
 
-    fn failure<E: ProvideErrorMetadata + Error + 'static>(&self, error: &SdkError<E>) -> Failure {
-        let Some(status) = status(error) else { return Failure::Passing(with_causes(error)) };
+    fn classify<E: ProvideErrorMetadata + Error + Send + Sync + 'static>(&self, error: SdkError<E>) -> AttemptError {
+        let Some(status) = status(&error) else { return AttemptError::Transient(with_sources(error)) };
         let details = [error.code(), error.message()].into_iter().flatten();
         let answer = details.fold(format!("HTTP {status}"), |text, detail| format!("{text}: {detail}"));
-        match (status, error.code()) {
-            (_, Some("NoSuchBucket")) => Failure::Lasting(missing(self)),
+        let code = error.code().map(str::to_owned);
+        let cause = Cause::from(error).reworded(|_| answer);
+        match (status, code.as_deref()) {
+            (_, Some("NoSuchBucket")) => AttemptError::Permanent(missing(self)),
             // The wrong region, a bad name, the wrong credentials, or a server that lacks what we need.
             (301 | 401 | 403 | 501, _) | (_, Some("InvalidBucketName")) => {
-                Failure::Lasting(StoreError::refused(format!("{self} refused a request: {answer}")))
+                AttemptError::Permanent(StoreError::refused(Cause::within(format!("{self} refused a request"), cause)))
             }
-            _ => Failure::Passing(answer),
+            _ => AttemptError::Transient(cause),
         }
     }
 }
@@ -175,7 +179,7 @@ fn status<E>(error: &SdkError<E>) -> Option<u16> {
     error.raw_response().map(|response| response.status().as_u16())
 }
 
-/// Errors name the endpoint, so it must hold no password; and this one does not quote it.
+/// Errors name the endpoint, so it must hold no password; and this error does not quote it.
 fn check_endpoint(endpoint: &str) -> StoreResult<()> {
     match endpoint.split_once("://") {
         Some(("http" | "https", rest)) if !rest.is_empty() && !rest.contains('@') => Ok(()),
@@ -190,7 +194,7 @@ async fn with_credentials(settings: &settings::S3) -> StoreResult<Builder> {
         }
         (None, None) => {
             let chain = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(settings.region.clone()));
-            // Its credentials alone. It may also have found an endpoint, which the lake's client would not use.
+            // Credentials alone: the chain may also have found an endpoint, which the lake's client would not use.
             let mut config = Config::builder();
             config.set_credentials_provider(chain.load().await.credentials_provider());
             Ok(config)

@@ -1,4 +1,4 @@
-//! Bodies as objects in an S3 bucket.
+//! Pastes' bodies as objects in an S3 bucket.
 
 mod bucket;
 mod retry;
@@ -14,11 +14,11 @@ use spillway_domain::stores::blobs::{Blobs, Put};
 use spillway_domain::{StoreError, StoreResult, to_json};
 
 pub use self::bucket::Bucket;
-use super::{in_use, missing};
+use self::bucket::PASTES_PREFIX;
+use super::error::{in_use, missing};
 use crate::serial_mark;
 
 const FORMAT: u32 = 1;
-const PREFIX: &str = "pastes/";
 
 pub struct S3Blobs {
     bucket: Bucket,
@@ -27,7 +27,7 @@ pub struct S3Blobs {
     stamp_checked: AtomicBool,
     server_probed: AtomicBool,
     versioning_checked: AtomicBool,
-    /// Versioning can be suspended, but its versions stay, so this is never unset.
+    /// Versioning can be suspended, but its versions stay, so this flag is never unset.
     has_versions: AtomicBool,
 }
 
@@ -54,7 +54,7 @@ impl S3Blobs {
             tracing::info!("{} has versioning: erasing a paste deletes its old versions too", self.bucket);
             versions::delete_erased(&self.bucket, Stamp::FILE).await?;
         }
-        self.bucket.sibling(lake_bucket).create().await
+        self.bucket.with_name(lake_bucket).create().await
     }
 
     async fn check_versioning(&self) -> StoreResult<bool> {
@@ -71,11 +71,12 @@ impl S3Blobs {
         Ok(found)
     }
 
-    async fn check_before_reading(&self) -> StoreResult<()> {
+    /// Reads an object, once the bucket is known to be this install's.
+    async fn read(&self, object: &str) -> StoreResult<Option<Bytes>> {
         if !self.stamp_checked.load(Ordering::Relaxed) {
             self.read_stamp().await?;
         }
-        Ok(())
+        self.bucket.get(object).await
     }
 
     /// Some servers ignore `If-None-Match` in silence. The probe writes the stamp over itself, which harms nothing.
@@ -104,7 +105,7 @@ pub async fn check_unused(bucket: &Bucket) -> StoreResult<()> {
 }
 
 fn object(key: PasteKey) -> String {
-    format!("{PREFIX}{key}")
+    format!("{PASTES_PREFIX}{key}")
 }
 
 #[async_trait]
@@ -121,8 +122,7 @@ impl Blobs for S3Blobs {
     }
 
     async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
-        self.check_before_reading().await?;
-        Ok(self.bucket.get(&object(key)).await?.filter(|body| !body.is_empty()))
+        Ok(self.read(&object(key)).await?.filter(|body| !body.is_empty()))
     }
 
     fn location(&self, key: PasteKey) -> String {
@@ -130,8 +130,7 @@ impl Blobs for S3Blobs {
     }
 
     async fn is_erased(&self, key: PasteKey) -> StoreResult<bool> {
-        self.check_before_reading().await?;
-        Ok(self.bucket.get(&object(key)).await?.is_some_and(|body| body.is_empty()))
+        Ok(self.read(&object(key)).await?.is_some_and(|body| body.is_empty()))
     }
 
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {
@@ -146,8 +145,7 @@ impl Blobs for S3Blobs {
     }
 
     async fn serial_mark(&self) -> StoreResult<PasteId> {
-        self.check_before_reading().await?;
-        let Some(text) = self.bucket.get(serial_mark::FILE).await? else { return Ok(0) };
+        let Some(text) = self.read(serial_mark::FILE).await? else { return Ok(0) };
         serial_mark::decode(&self.bucket, &text).map(|(serial, ())| serial)
     }
 
@@ -156,7 +154,7 @@ impl Blobs for S3Blobs {
         self.bucket.put(serial_mark::FILE, serial_mark::encode(serial, ()).into()).await.map(drop)
     }
 
-    /// Each object is one PUT, and an interrupted PUT leaves nothing. Only versioning does.
+    /// Each object is one PUT, and an interrupted PUT leaves nothing. Only versioning leaves data behind.
     async fn reclaim(&self) -> StoreResult<()> {
         self.check_before_writing().await?;
         if self.check_versioning().await? {

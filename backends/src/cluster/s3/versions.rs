@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use aws_sdk_s3::types::ObjectVersion;
 use serde::{Deserialize, Serialize};
-use spillway_domain::{StoreError, StoreResult, check_format, to_json};
+use spillway_domain::{Cause, StoreError, StoreResult, check_format, to_json};
 
-use super::{Bucket, PREFIX};
+use super::bucket::{Bucket, PASTES_PREFIX};
 
 const PROGRESS_FILE: &str = "old-versions.json";
 const FORMAT: u32 = 1;
-/// Of a thousand versions each.
-const PAGES_A_TURN: usize = 50;
+/// A page holds a thousand versions.
+const PAGES_PER_CALL: usize = 50;
 
-/// How far the one pass has come that looks for pastes which were erased before anyone minded their versions.
+/// The progress of the one-off scan for pastes that were erased without deleting their old versions.
 #[derive(Default, Serialize, Deserialize)]
-struct Progress {
+struct ScanProgress {
     format: u32,
     #[serde(default)]
     after: Option<String>,
@@ -23,30 +23,32 @@ struct Progress {
     is_done: bool,
 }
 
-/// Deletes an object's versions that hold text, if it is erased. Any others are the operator's to keep.
+/// Deletes an object's versions that hold text, if the object is erased. Other versions are the operator's to keep.
 pub async fn delete_erased(bucket: &Bucket, object: &str) -> StoreResult<()> {
-    let (mut versions, _) = bucket.versions(object, None).await.map_err(explain)?;
+    let (mut versions, _) = bucket.versions(object, None).await.map_err(name_permissions)?;
     versions.retain(|version| version.key() == Some(object) && !is_empty(version));
     // The list cannot tell: SeaweedFS also calls a version the latest if it is from before versioning.
     if !versions.is_empty() && bucket.get(object).await?.is_some_and(|body| body.is_empty()) {
         for old in &versions {
-            bucket.delete_version(old).await.map_err(explain)?;
+            bucket.delete_version(old).await.map_err(name_permissions)?;
         }
     }
     Ok(())
 }
 
-/// Takes the pass a turn further.
+/// Continues the one-off scan for a few pages.
 pub async fn delete_erased_earlier(bucket: &Bucket) -> StoreResult<()> {
-    let damaged = |error| StoreError::refused(format!("{bucket} has an unreadable {PROGRESS_FILE}: {error}"));
+    let damaged =
+        |error| StoreError::refused(Cause::within(format!("{bucket} has an unreadable {PROGRESS_FILE}"), error));
     let saved = bucket.get(PROGRESS_FILE).await?.map(|text| serde_json::from_slice(&text)).transpose();
-    let mut progress: Progress = saved.map_err(damaged)?.unwrap_or_default();
+    let mut progress: ScanProgress = saved.map_err(damaged)?.unwrap_or_default();
     check_format(PROGRESS_FILE, progress.format, FORMAT)?;
     if progress.is_done {
         return Ok(());
     }
-    for _ in 0..PAGES_A_TURN {
-        let (versions, has_more) = bucket.versions(PREFIX, progress.after.as_deref()).await.map_err(explain)?;
+    for _ in 0..PAGES_PER_CALL {
+        let (versions, has_more) =
+            bucket.versions(PASTES_PREFIX, progress.after.as_deref()).await.map_err(name_permissions)?;
         // The last object's old versions may be on the next page.
         let last = versions.iter().filter_map(ObjectVersion::key).max();
         let with_text = versions.iter().filter(|version| !is_empty(version));
@@ -56,12 +58,12 @@ pub async fn delete_erased_earlier(bucket: &Bucket) -> StoreResult<()> {
                 delete_erased(bucket, object).await?;
             }
         }
-        progress = Progress { format: FORMAT, after: last.map(Into::into).or(progress.after), is_done: !has_more };
+        progress = ScanProgress { format: FORMAT, after: last.map(Into::into).or(progress.after), is_done: !has_more };
         if progress.is_done {
             break;
         }
     }
-    // A key is a link, if an earlier release made it.
+    // The last key must not stay in the file: an earlier release's key is also its paste's link.
     progress.after.take_if(|_| progress.is_done);
     bucket.put(PROGRESS_FILE, to_json(&progress).into()).await.map(drop)
 }
@@ -70,12 +72,12 @@ fn is_empty(version: &ObjectVersion) -> bool {
     version.size() == Some(0)
 }
 
-fn explain(error: StoreError) -> StoreError {
+fn name_permissions(error: StoreError) -> StoreError {
     match error {
-        StoreError::Refused(cause) => StoreError::refused(format!(
+        StoreError::Refused(cause) => StoreError::Refused(cause.reworded(|cause| format!(
             "{cause}. It has versioning, so erasing a paste needs `s3:ListBucketVersions` and `s3:DeleteObjectVersion`, \
              and no object lock"
-        )),
+        ))),
         outage => outage,
     }
 }

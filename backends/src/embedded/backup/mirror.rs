@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use crate::embedded::files::unless_missing;
 
-/// Each pass copies only what changed during the last, so they get short.
+/// Each pass copies only what changed during the last, so the passes get short.
 const MAX_PASSES: usize = 200;
 
 type Listing = BTreeMap<PathBuf, (u64, SystemTime)>;
@@ -34,7 +34,7 @@ pub fn tree(from: &Path, to: &Path, name: &Path) -> io::Result<()> {
     Err(io::Error::other(format!("{} changes too often to be copied: try again", from.join(name).display())))
 }
 
-/// Copies a file unless it is missing. Its time goes with it, since Delta dates a table's versions by that.
+/// Copies a file unless it is missing. Its modification time is kept, since Delta dates a table's versions by that.
 pub fn file(from: &Path, to: &Path) -> io::Result<()> {
     let Some(mut original) = unless_missing(File::open(from))? else { return Ok(()) };
     let mut copy = File::create(to)?;

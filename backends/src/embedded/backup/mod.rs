@@ -5,9 +5,8 @@
 //! 2. the `pastes` topic and the index are read as of one moment, since each names what is in the other;
 //! 3. the bodies of that index's pastes go last, so that each is in the copied log or stored by then.
 //!
-//! The log's mark of serial numbers stays behind, so each restore of the copy makes a random jump of its own.
+//! The log's serial mark is not copied, so each restore of the copy makes a random jump of its own.
 
-pub mod hold;
 mod mirror;
 
 use std::fs::{self, File};
@@ -16,122 +15,105 @@ use std::path::{Path, PathBuf};
 
 use spillway_domain::install::Stamp;
 use spillway_domain::stores::log::Topic;
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::{Cause, StoreError, StoreResult};
 
-use self::hold::Hold;
-use super::files::{create_private_folder, in_folder, sync_parent, unavailable};
-use super::sqlite::{Replica, while_unwritten};
-use super::{BLOBS, INDEX, LAKE, LOG, STAMPED, blobs, index, log};
+use super::backup_lock::BackupLock;
+use super::data_folder::{self, BLOBS, INDEX, LAKE, LOG, STAMPED, UNFINISHED_BACKUP};
+use super::files::{create_private_folder, run_blocking, sync_parent, unavailable, unless_missing};
+use super::log::topic_file;
+use super::sqlite::{DatabaseCopy, with_write_lock};
+use super::{blobs, index};
 
-/// While a folder holds this file, it does not open.
-pub const UNFINISHED: &str = "unfinished-backup";
 /// Rollups record how far they have read `events`, and a flow's rejects are committed before its rows. So each of
-/// these must be at least as new as the tables before it.
+/// these tables must be at least as new as the tables copied before it.
 const LAST_TABLES: [&str; 2] = ["events", "rejected"];
 
 /// Makes `target`, which is absent or empty, a data folder with all that `source` had acknowledged before the call.
 pub async fn backup(source: &Path, target: &Path) -> StoreResult<()> {
     // Refuses a newer format, and a folder that holds no install.
-    drop(super::open(source).await?);
-    let folders = Folders::new(source, target)?;
-    let _hold = Hold::of(&folders.source).await?.take().await?;
-    in_folder(&folders.target, begin).await?;
-    let outcome = folders.fill().await;
+    drop(data_folder::open(source).await?);
+    let source = source.canonicalize().map_err(|error| unavailable(source, error))?;
+    let refused =
+        |cause| StoreError::refused(Cause::within(format!("cannot back up into {}", target.display()), cause));
+    let target = create_target(&source, target).map_err(refused)?;
+    let _lock = BackupLock::open(&source).await?.acquire().await?;
+    run_blocking(&target, begin).await?;
+    let outcome = run_blocking(&target, move |target| io::Result::Ok(copy_stores(&source, target))).await.flatten();
     if outcome.is_err()
-        && let Err(error) = in_folder(&folders.target, empty).await
+        && let Err(error) = run_blocking(&target, clear).await
     {
         tracing::warn!("cannot clear away the unfinished backup: {error}");
     }
     outcome
 }
 
-#[derive(Clone)]
-struct Folders {
-    source: PathBuf,
-    target: PathBuf,
+/// Returns the new folder's absolute path.
+fn create_target(source: &Path, target: &Path) -> Result<PathBuf, Cause> {
+    if unless_missing(fs::read_dir(target))?.is_some_and(|mut entries| entries.next().is_some()) {
+        return Err("it is not empty".into());
+    }
+    let target = std::path::absolute(target)?;
+    if target.ancestors().find_map(|folder| folder.canonicalize().ok()).is_some_and(|it| it.starts_with(source)) {
+        return Err("it is inside the data folder".into());
+    }
+    create_private_folder(&target)?;
+    Ok(target)
 }
 
-impl Folders {
-    fn new(source: &Path, target: &Path) -> StoreResult<Self> {
-        let refused = |cause: &str| StoreError::refused(format!("cannot back up into {}: {cause}", target.display()));
-        match fs::read_dir(target).map(|mut entries| entries.next()) {
-            Ok(Some(_)) => return Err(refused("it is not empty")),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(refused(&error.to_string())),
-            _ => {}
-        }
-        let source = source.canonicalize().map_err(|error| unavailable(source, error))?;
-        let target = std::path::absolute(target).map_err(|error| refused(&error.to_string()))?;
-        if target.ancestors().find_map(|folder| folder.canonicalize().ok()).is_some_and(|it| it.starts_with(&source)) {
-            return Err(refused("it is inside the data folder"));
-        }
-        create_private_folder(&target).map_err(|error| refused(&error.to_string()))?;
-        Ok(Self { source, target })
+fn copy_stores(source: &Path, target: &Path) -> StoreResult<()> {
+    let failed = |error| unavailable(target, error);
+    for name in [LOG, INDEX, BLOBS] {
+        create_private_folder(&target.join(name)).map_err(failed)?;
     }
-
-    async fn fill(&self) -> StoreResult<()> {
-        let folders = self.clone();
-        let copied = tokio::task::spawn_blocking(move || folders.copy_stores()).await;
-        copied.map_err(|error| unavailable(&self.target, error))??;
-
-        in_folder(&self.target, finish).await
+    for stamp in STAMPED.map(|part| Path::new(part).join(Stamp::FILE)) {
+        mirror::file(&source.join(&stamp), &target.join(&stamp)).map_err(failed)?;
     }
+    copy_lake(&source.join(LAKE), &target.join(LAKE)).map_err(failed)?;
 
-    fn copy_stores(&self) -> StoreResult<()> {
-        let failed = |error| unavailable(&self.target, error);
-        [LOG, INDEX, BLOBS]
-            .iter()
-            .try_for_each(|name| create_private_folder(&self.target.join(name)))
-            .map_err(failed)?;
-        for stamp in STAMPED.map(|part| Path::new(part).join(Stamp::FILE)) {
-            mirror::file(&self.source.join(&stamp), &self.target.join(&stamp)).map_err(failed)?;
-        }
-        self.copy_lake().map_err(failed)?;
-
-        let prepare = |file: &Path, layout| Replica::prepare(&self.source.join(file), &self.target.join(file), layout);
-        let topic_file = |topic| log::file_in(Path::new(LOG), topic);
-        for topic in [Topic::Events, Topic::Logs] {
-            let copy = prepare(&topic_file(topic), log::layout(topic))?;
-            copy.pin().and_then(|()| copy.finish(&[]))?;
-        }
-        let pastes = prepare(&topic_file(Topic::Pastes), log::layout(Topic::Pastes))?;
-        let index = prepare(&Path::new(INDEX).join(index::FILE), index::LAYOUT)?;
-        let pin_both = || pastes.pin().and_then(|()| index.pin());
-        while_unwritten(&self.source.join(topic_file(Topic::Pastes)), log::layout(Topic::Pastes), pin_both)?;
-        pastes.finish(&[])?;
-        index.finish(&[index::SALTS])?;
-
-        let (from, to) = (self.source.join(BLOBS), self.target.join(BLOBS));
-        blobs::create_folders(&to).map_err(failed)?;
-        index.for_each(index::EVERY_KEY, |key| {
-            let key = key.parse().map_err(|error| unavailable(&self.source, error))?;
-            mirror::file(&blobs::file_in(&from, key), &blobs::file_in(&to, key)).map_err(failed)
-        })
+    let prepare = |file: &Path, config| DatabaseCopy::prepare(&source.join(file), &target.join(file), config);
+    let file_of = |topic| topic_file::file_in(Path::new(LOG), topic);
+    for topic in [Topic::Events, Topic::Logs] {
+        let copy = prepare(&file_of(topic), topic_file::config(topic))?;
+        copy.begin_snapshot().and_then(|()| copy.finish(None))?;
     }
+    let pastes = prepare(&file_of(Topic::Pastes), topic_file::config(Topic::Pastes))?;
+    let index = prepare(&Path::new(INDEX).join(index::FILE), index::CONFIG)?;
+    let snapshot_both = || pastes.begin_snapshot().and_then(|()| index.begin_snapshot());
+    with_write_lock(&source.join(file_of(Topic::Pastes)), topic_file::config(Topic::Pastes), snapshot_both)?;
+    pastes.finish(None)?;
+    index.finish(Some(index::SALTS))?;
 
-    fn copy_lake(&self) -> io::Result<()> {
-        let (from, to) = (self.source.join(LAKE), self.target.join(LAKE));
-        if !from.try_exists()? {
-            return Ok(());
-        }
-        create_private_folder(&to)?;
-        let mut names = fs::read_dir(&from)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-        names.retain(|name| !LAST_TABLES.iter().any(|last| name == last));
-        // The lake's record of its rewrites starts with `_`, and must be no newer than the tables.
-        names.sort();
-        names.extend(LAST_TABLES.map(Into::into));
-        names.iter().try_for_each(|name| mirror::tree(&from, &to, Path::new(name)))
+    let (from, to) = (source.join(BLOBS), target.join(BLOBS));
+    blobs::create_folders(&to).map_err(failed)?;
+    index.for_each(index::EVERY_KEY, |key| {
+        let key = key.parse().map_err(|error| unavailable(source, error))?;
+        mirror::file(&blobs::file_in(&from, key), &blobs::file_in(&to, key)).map_err(failed)
+    })?;
+    finish(target).map_err(failed)
+}
+
+fn copy_lake(from: &Path, to: &Path) -> io::Result<()> {
+    if !from.try_exists()? {
+        return Ok(());
     }
+    create_private_folder(to)?;
+    let mut names = fs::read_dir(from)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    names.retain(|name| !LAST_TABLES.iter().any(|last| name == last));
+    // The lake's record of its rewrites starts with `_`, and must be no newer than the tables.
+    names.sort();
+    names.extend(LAST_TABLES.map(Into::into));
+    names.iter().try_for_each(|name| mirror::tree(from, to, Path::new(name)))
 }
 
 fn begin(target: &Path) -> io::Result<()> {
-    File::create_new(target.join(UNFINISHED))?;
-    sync_parent(&target.join(UNFINISHED))
+    File::create_new(target.join(UNFINISHED_BACKUP))?;
+    sync_parent(&target.join(UNFINISHED_BACKUP))
 }
 
 fn finish(target: &Path) -> io::Result<()> {
     sync_tree(target)?;
-    fs::remove_file(target.join(UNFINISHED))?;
-    sync_parent(&target.join(UNFINISHED))
+    fs::remove_file(target.join(UNFINISHED_BACKUP))?;
+    sync_parent(&target.join(UNFINISHED_BACKUP))
 }
 
 fn sync_tree(path: &Path) -> io::Result<()> {
@@ -141,14 +123,14 @@ fn sync_tree(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-/// The folder itself stays, since it may be a mount point. Its mark goes last.
-fn empty(target: &Path) -> io::Result<()> {
+/// The folder itself stays, since it may be a mount point. The file that marks it as unfinished goes last.
+fn clear(target: &Path) -> io::Result<()> {
     for entry in fs::read_dir(target)? {
         match entry?.path() {
             path if path.is_dir() => fs::remove_dir_all(path)?,
-            path if path.ends_with(UNFINISHED) => {}
+            path if path.ends_with(UNFINISHED_BACKUP) => {}
             path => fs::remove_file(path)?,
         }
     }
-    fs::remove_file(target.join(UNFINISHED))
+    fs::remove_file(target.join(UNFINISHED_BACKUP))
 }

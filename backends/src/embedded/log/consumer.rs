@@ -1,4 +1,4 @@
-//! A group's one active member: whoever holds its lock file, which the system frees when a process dies.
+//! A consumer group has one active member: the holder of its lock file, which the system frees when a process dies.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -11,58 +11,59 @@ use spillway_domain::stores::log::{Batch, Checkpoints, Consumer, Offset, Offsets
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{PARTITION, TopicFile, chunks, offset_in};
-use crate::embedded::files::{in_folder, unavailable};
-use crate::record::Allowance;
+use super::chunks::{self, PARTITION};
+use super::topic_file::TopicFile;
+use crate::embedded::files::{run_blocking, unavailable};
+use crate::record_limits::BatchBudget;
 
-/// Nothing announces another process's appends, so a consumer looks for them: less often the longer it finds none.
-const SHORTEST_LOOK_GAP: Duration = Duration::from_millis(10);
-const LONGEST_LOOK_GAP: Duration = Duration::from_millis(250);
+/// Nothing announces another process's appends, so a consumer checks for them: less often the longer it finds none.
+const MIN_CHECK_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const LOCK_RETRY: Duration = Duration::from_millis(200);
 
 pub struct SqliteConsumer {
     file: Arc<TopicFile>,
     group: String,
     lock: File,
-    state: State,
+    state: ConsumerState,
     paused: bool,
     appended: watch::Receiver<()>,
-    next_look: Instant,
-    look_gap: Duration,
+    next_check: Instant,
+    check_interval: Duration,
 }
 
 #[derive(Clone, Copy)]
-enum State {
-    WantsLock,
-    WantsStart,
-    Reads { next: Offset },
+enum ConsumerState {
+    AwaitingLock,
+    AwaitingStart,
+    Reading { next: Offset },
 }
 
 impl SqliteConsumer {
     pub async fn join(file: Arc<TopicFile>, locks: &Path, topic: Topic, group: &str) -> StoreResult<Self> {
         // Hashed, since a group's name may hold anything and a file's may not.
         let name = format!("{topic}-{}", &blake3::hash(group.as_bytes()).to_hex()[..32]);
-        let lock = in_folder(&locks.join(name), |path| File::options().append(true).create(true).open(path)).await?;
+        let lock = run_blocking(&locks.join(name), |path| File::options().append(true).create(true).open(path)).await?;
         Ok(Self {
             appended: file.appended.subscribe(),
             file,
             group: group.to_owned(),
             lock,
-            state: State::WantsLock,
+            state: ConsumerState::AwaitingLock,
             paused: false,
-            next_look: Instant::now(),
-            look_gap: SHORTEST_LOOK_GAP,
+            next_check: Instant::now(),
+            check_interval: MIN_CHECK_INTERVAL,
         })
     }
 
-    async fn win_lock(&mut self, deadline: Instant) -> StoreResult<Polled> {
+    async fn acquire_lock(&mut self, deadline: Instant) -> StoreResult<Polled> {
         loop {
             match self.lock.try_lock() {
                 Ok(()) => {
-                    self.state = State::WantsStart;
+                    self.state = ConsumerState::AwaitingStart;
                     return Ok(Polled::Assigned(vec![PARTITION]));
                 }
-                Err(TryLockError::Error(error)) => return Err(unavailable(self.file.db.path(), error)),
+                Err(TryLockError::Error(error)) => return Err(unavailable(&self.file.db.path, error)),
                 Err(TryLockError::WouldBlock) if Instant::now() >= deadline => return Ok(Polled::Nothing),
                 Err(TryLockError::WouldBlock) => sleep_until(deadline.min(Instant::now() + LOCK_RETRY)).await,
             }
@@ -70,10 +71,10 @@ impl SqliteConsumer {
     }
 
     async fn read(&mut self, next: Offset, deadline: Instant) -> StoreResult<Polled> {
-        while self.await_look(deadline).await {
+        while self.wait_for_append(deadline).await {
             self.appended.mark_unchanged();
-            let Some(records) = self.file.db.read(move |db| chunks::read(db, next, Allowance::POLL)).await? else {
-                self.state = State::WantsStart;
+            let Some(records) = self.file.db.read(move |db| chunks::read(db, next, BatchBudget::POLL)).await? else {
+                self.state = ConsumerState::AwaitingStart;
                 return Ok(Polled::OutOfRange);
             };
             if let Some(last) = records.last() {
@@ -81,23 +82,23 @@ impl SqliteConsumer {
                 self.read_from(next);
                 return Ok(Polled::Records(Batch { records, reached: [(PARTITION, next)].into() }));
             }
-            self.next_look = Instant::now() + self.look_gap;
-            self.look_gap = (self.look_gap * 2).min(LONGEST_LOOK_GAP);
+            self.next_check = Instant::now() + self.check_interval;
+            self.check_interval = (self.check_interval * 2).min(MAX_CHECK_INTERVAL);
         }
         Ok(Polled::Nothing)
     }
 
     /// Waits until there may be something to read, and says whether that came before the deadline.
-    async fn await_look(&mut self, deadline: Instant) -> bool {
-        self.next_look <= Instant::now()
-            || timeout_at(self.next_look.min(deadline), self.appended.changed()).await.is_ok()
-            || self.next_look <= deadline
+    async fn wait_for_append(&mut self, deadline: Instant) -> bool {
+        self.next_check <= Instant::now()
+            || timeout_at(self.next_check.min(deadline), self.appended.changed()).await.is_ok()
+            || self.next_check <= deadline
     }
 
     fn read_from(&mut self, next: Offset) {
-        self.state = State::Reads { next };
-        self.next_look = Instant::now();
-        self.look_gap = SHORTEST_LOOK_GAP;
+        self.state = ConsumerState::Reading { next };
+        self.next_check = Instant::now();
+        self.check_interval = MIN_CHECK_INTERVAL;
     }
 }
 
@@ -106,9 +107,9 @@ impl Consumer for SqliteConsumer {
     async fn poll(&mut self, wait: Duration) -> StoreResult<Polled> {
         let deadline = Instant::now() + wait;
         match self.state {
-            State::WantsLock => self.win_lock(deadline).await,
-            State::Reads { next } if !self.paused => self.read(next, deadline).await,
-            State::Reads { .. } | State::WantsStart => {
+            ConsumerState::AwaitingLock => self.acquire_lock(deadline).await,
+            ConsumerState::Reading { next } if !self.paused => self.read(next, deadline).await,
+            ConsumerState::Reading { .. } | ConsumerState::AwaitingStart => {
                 sleep_until(deadline).await;
                 Ok(Polled::Nothing)
             }
@@ -117,8 +118,8 @@ impl Consumer for SqliteConsumer {
 
     async fn start(&mut self, offsets: &Offsets) -> StoreResult<()> {
         self.paused = false;
-        if !matches!(self.state, State::WantsLock) {
-            self.read_from(offset_in(offsets));
+        if !matches!(self.state, ConsumerState::AwaitingLock) {
+            self.read_from(offsets.get(&PARTITION).copied().unwrap_or(0));
         }
         Ok(())
     }

@@ -2,8 +2,10 @@
 
 mod chunks;
 mod consumer;
-mod mark;
+mod serial_mark_file;
+pub mod topic_file;
 
+use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -20,111 +22,42 @@ use spillway_domain::stores::log::{
     AppendError, Checkpoint, Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, SerialMark,
     Topic, TopicState,
 };
-use tokio::sync::watch;
 
+use self::chunks::PARTITION;
 use self::consumer::SqliteConsumer;
-use self::mark::MarkFile;
-use super::backup::hold::Hold;
-use super::files::{Staging, create_private_folder, in_folder};
-use super::sqlite::{Database, Layout, PADDING_BYTES, WriteError};
-use crate::record::{Allowance, check_size};
+use self::serial_mark_file::SerialMarkFile;
+use self::topic_file::TopicFile;
+use super::backup_lock::BackupLock;
+use super::files::{create_private_folder, run_blocking};
+use super::sqlite::WriteError;
+use super::staging::Staging;
+use crate::record_limits::BatchBudget;
 
-const PARTITION: Partition = 0;
-/// For each page that it gives back, SQLite searches the list of free ones. So a trim keeps that list short.
-const TRIM_STEPS_A_VACUUM: u64 = 8;
 /// With less than this free, the disk is as good as full.
-const LEAST_FREE_BYTES: u64 = 1 << 20;
+const MIN_FREE_BYTES: u64 = 1 << 20;
 
 pub struct SqliteLog {
     locks: PathBuf,
-    mark: MarkFile,
-    pastes: Arc<TopicFile>,
-    events: Arc<TopicFile>,
-    logs: Arc<TopicFile>,
-}
-
-struct TopicFile {
-    db: Database,
-    padding: i64,
-    hold: Hold,
-    /// Wakes this process's consumers.
-    appended: watch::Sender<()>,
+    mark: SerialMarkFile,
+    files: HashMap<Topic, Arc<TopicFile>>,
 }
 
 impl SqliteLog {
-    pub async fn open(folder: &Path, staging: Staging, hold: Hold) -> StoreResult<Self> {
+    pub async fn open(folder: &Path, staging: Staging, backup_lock: BackupLock) -> StoreResult<Self> {
         let locks = folder.join("locks");
-        in_folder(folder, create_private_folder).await?;
-        in_folder(&locks, create_private_folder).await?;
-        let open = |topic| TopicFile::open(folder, topic, hold.clone());
+        run_blocking(folder, create_private_folder).await?;
+        run_blocking(&locks, create_private_folder).await?;
+        let open = |topic| TopicFile::open(folder, topic, backup_lock.clone());
         let (pastes, events, logs) = tokio::try_join!(open(Topic::Pastes), open(Topic::Events), open(Topic::Logs))?;
-        Ok(Self { locks, mark: MarkFile::beside(pastes.db.path(), staging).await?, pastes, events, logs })
+        let mark = SerialMarkFile::beside(&pastes.db.path, staging).await?;
+        Ok(Self { locks, mark, files: [(Topic::Pastes, pastes), (Topic::Events, events), (Topic::Logs, logs)].into() })
     }
-
-    fn file(&self, topic: Topic) -> &Arc<TopicFile> {
-        match topic {
-            Topic::Pastes => &self.pastes,
-            Topic::Events => &self.events,
-            Topic::Logs => &self.logs,
-        }
-    }
-}
-
-pub fn file_in(folder: &Path, topic: Topic) -> PathBuf {
-    folder.join(format!("{topic}.db"))
-}
-
-pub fn layout(topic: Topic) -> Layout {
-    Layout {
-        schema: include_str!("topic.sql"),
-        migrations: &[],
-        wipes: topic == Topic::Pastes,
-        is_background: topic == Topic::Logs,
-    }
-}
-
-impl TopicFile {
-    async fn open(folder: &Path, topic: Topic, hold: Hold) -> StoreResult<Arc<Self>> {
-        let db = Database::open(file_in(folder, topic), layout(topic)).await?;
-        let padding = if layout(topic).wipes { PADDING_BYTES } else { 0 };
-        Ok(Arc::new(Self { db, padding, hold, appended: watch::Sender::new(()) }))
-    }
-
-    /// Appends all or none, and returns the first one's offset.
-    async fn append(&self, payloads: Arc<Vec<Bytes>>) -> Result<Offset, WriteError> {
-        payloads.iter().try_for_each(check_size).map_err(|error| WriteError { error, in_doubt: false })?;
-        let (bytes, padding) = (payloads.iter().map(Bytes::len).sum(), self.padding);
-        let first = self.db.write(bytes, move |db| chunks::append(db, &payloads, padding)).await?;
-        self.appended.send_replace(());
-        Ok(first)
-    }
-
-    async fn trim(&self, below: Offset) -> StoreResult<()> {
-        let held = self.db.read(chunks::held).await?;
-        let below = below.min(held.end);
-        if below > held.start {
-            self.hold.check_free().await?;
-            for step in 1_u64.. {
-                if self.db.write(0, move |db| chunks::trim_step(db, below)).await? {
-                    break;
-                }
-                if step % TRIM_STEPS_A_VACUUM == 0 {
-                    self.db.vacuum().await?;
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-fn offset_in(offsets: &Offsets) -> Offset {
-    offsets.get(&PARTITION).copied().unwrap_or(0)
 }
 
 #[async_trait]
 impl Log for SqliteLog {
     async fn append(&self, topic: Topic, payload: Bytes) -> StoreResult<Position> {
-        let offset = self.file(topic).append(Arc::new(vec![payload])).await?;
+        let offset = self.files[&topic].append(Arc::new(vec![payload])).await?;
         Ok(Position { partition: PARTITION, offset })
     }
 
@@ -133,7 +66,7 @@ impl Log for SqliteLog {
             return Ok(());
         }
         let payloads = Arc::new(payloads);
-        let appended = self.file(topic).append(payloads.clone()).await;
+        let appended = self.files[&topic].append(payloads.clone()).await;
         appended.map(drop).map_err(|WriteError { error, in_doubt }| AppendError {
             payloads: Arc::unwrap_or_clone(payloads),
             in_doubt,
@@ -142,17 +75,17 @@ impl Log for SqliteLog {
     }
 
     async fn fetch(&self, topic: Topic, position: Position) -> StoreResult<Option<Record>> {
-        let found = self.file(topic).db.read(move |db| chunks::read(db, position.offset, Allowance::ONE_RECORD));
+        let found = self.files[&topic].db.read(move |db| chunks::read(db, position.offset, BatchBudget::ONE_RECORD));
         Ok(found.await?.into_iter().flatten().find(|record| record.position == position))
     }
 
     async fn read(&self, topic: Topic, partition: Partition, range: Range<Offset>) -> StoreResult<Option<Vec<Record>>> {
-        let found = self.file(topic).db.read(move |db| chunks::read(db, range.start, Allowance::of_range(&range)));
+        let found = self.files[&topic].db.read(move |db| chunks::read(db, range.start, BatchBudget::of_range(&range)));
         Ok(found.await?.filter(|_| partition == PARTITION))
     }
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState> {
-        let state = self.file(topic).db.read(|db| {
+        let state = self.files[&topic].db.read(|db| {
             let incarnation = db.prepare_cached("SELECT incarnation FROM head")?.query_row([], |row| row.get(0))?;
             Ok(TopicState { incarnation, held: [(PARTITION, chunks::held(db)?)].into() })
         });
@@ -161,23 +94,23 @@ impl Log for SqliteLog {
 
     async fn check_appendable(&self, topic: Topic) -> StoreResult<()> {
         let has_room = |file: &Path| match statvfs(file)? {
-            disk if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_FREE_BYTES => {
+            disk if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_BYTES => {
                 Err(io::Error::other("its disk is full"))
             }
             _ => Ok(()),
         };
-        in_folder(self.file(topic).db.path(), has_room).await?;
+        run_blocking(&self.files[&topic].db.path, has_room).await?;
         self.describe(topic).await.map(drop)
     }
 
     async fn subscribe(&self, topic: Topic, group: &str) -> StoreResult<Box<dyn Consumer>> {
-        Ok(Box::new(SqliteConsumer::join(self.file(topic).clone(), &self.locks, topic, group).await?))
+        Ok(Box::new(SqliteConsumer::join(self.files[&topic].clone(), &self.locks, topic, group).await?))
     }
 
     /// The offset is in the same file as the records, so the two cannot disagree.
     async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Checkpoints> {
         let group = group.to_owned();
-        let checkpoint = self.file(topic).db.read(|db| {
+        let checkpoint = self.files[&topic].db.read(|db| {
             let mut select = db.prepare_cached("SELECT next_offset FROM progress WHERE consumer_group = ?")?;
             let Some(offset) = select.query_row([group], |row| row.get(0)).optional()? else { return Ok(None) };
             Ok(Some(Checkpoint { offset, last_record_at: chunks::appended_at(db, offset - 1)? }))
@@ -186,7 +119,7 @@ impl Log for SqliteLog {
     }
 
     async fn trim(&self, topic: Topic, below: &Offsets) -> StoreResult<()> {
-        self.file(topic).trim(offset_in(below)).await
+        self.files[&topic].trim(below.get(&PARTITION).copied().unwrap_or(0)).await
     }
 
     async fn own_retention(&self, _: Topic) -> StoreResult<Option<Duration>> {
@@ -202,7 +135,7 @@ impl Log for SqliteLog {
     }
 
     async fn reclaim(&self) -> StoreResult<()> {
-        // One file's trouble must not leave the others unwiped.
-        futures::future::join_all(Topic::ALL.map(|topic| self.file(topic).db.reclaim())).await.into_iter().collect()
+        // One file's failure must not leave the others unwiped.
+        futures::future::join_all(Topic::ALL.map(|topic| self.files[&topic].db.reclaim())).await.into_iter().collect()
     }
 }

@@ -1,4 +1,4 @@
--- One row. It outlives every trim, so that no offset is used twice  and times hold through a small step of the clock.
+-- One row. It outlives every trim, so that no offset is used twice and times hold through a small step of the clock.
 CREATE TABLE head (
     incarnation TEXT NOT NULL,
     next_offset INTEGER NOT NULL,

@@ -1,4 +1,4 @@
-//! How a connection is set up, and how a file gets the newest tables.
+//! Opens connections with their pragmas, and migrates a file's schema.
 
 use std::path::Path;
 use std::thread;
@@ -25,42 +25,46 @@ const READER_CACHE_KIB: i64 = 2048;
 /// What the WAL shrinks back to after a burst.
 const WAL_BYTES: i64 = 16 << 20;
 
+/// Work with a connection, which runs on another thread.
+pub trait Statements<T>: FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static {}
+impl<T, F: FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static> Statements<T> for F {}
+
 #[derive(Clone, Copy)]
-pub struct Layout {
-    /// Of the newest format.
+pub struct DatabaseConfig {
+    /// The tables of the newest format.
     pub schema: &'static str,
     /// What takes a file from each format to the next, starting from format 1.
     pub migrations: &'static [&'static str],
     /// Whether deleted rows are overwritten, which doubles their cost.
-    pub wipes: bool,
-    /// Its writes get the CPU after those of uploads.
+    pub secure_delete: bool,
+    /// Whether the writer thread has a low priority, so that uploads get the CPU first.
     pub is_background: bool,
 }
 
-impl Layout {
+impl DatabaseConfig {
     /// Stamped as `PRAGMA user_version`.
     fn format(&self) -> u32 {
         self.migrations.len() as u32 + 1
     }
 }
 
-pub fn open_writer(path: &Path, layout: Layout) -> StoreResult<Connection> {
+pub fn open_writer(path: &Path, config: DatabaseConfig) -> StoreResult<Connection> {
     let failed = |error| unavailable(path, error);
     let mut db = Connection::open(path).map_err(failed)?;
-    wait_for_locks(&mut db, LOCK_WAIT).map_err(failed)?;
-    let found = despite_rivals(|| stamped_format(&db)).map_err(failed)?;
-    check_format(path.display(), found, layout.format())?;
+    set_busy_timeout(&mut db, LOCK_WAIT).map_err(failed)?;
+    let found = retry_while_busy(|| stamped_format(&db)).map_err(failed)?;
+    check_format(path.display(), found, config.format())?;
     db.execute_batch(&format!(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
          PRAGMA secure_delete = {}; PRAGMA journal_size_limit = {WAL_BYTES};",
-        layout.wipes
+        config.secure_delete
     ))
     .map_err(failed)?;
     if found == 0 {
-        despite_rivals(|| configure_new_file(&db)).map_err(failed)?;
+        retry_while_busy(|| configure_new_file(&db)).map_err(failed)?;
     }
-    if found < layout.format() {
-        despite_rivals(|| migrate(&mut db, layout)).map_err(failed)?;
+    if found < config.format() {
+        retry_while_busy(|| migrate(&mut db, config)).map_err(failed)?;
     }
     Ok(db)
 }
@@ -68,23 +72,23 @@ pub fn open_writer(path: &Path, layout: Layout) -> StoreResult<Connection> {
 pub fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
     let mut db =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    wait_for_locks(&mut db, LOCK_WAIT)?;
+    set_busy_timeout(&mut db, LOCK_WAIT)?;
     db.execute_batch(&format!("PRAGMA query_only = ON; PRAGMA cache_size = -{READER_CACHE_KIB};"))?;
     Ok(db)
 }
 
 /// Returns whether the WAL is now empty.
 pub fn truncate_wal(db: &mut Connection) -> rusqlite::Result<bool> {
-    wait_for_locks(db, CHECKPOINT_WAIT)?;
+    set_busy_timeout(db, CHECKPOINT_WAIT)?;
     let blocked = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
-    wait_for_locks(db, LOCK_WAIT)?;
+    set_busy_timeout(db, LOCK_WAIT)?;
     Ok(!blocked?)
 }
 
-/// Writes every page afresh, by way of a temporary file. It holds the write lock throughout.
+/// Writes every page afresh, by way of a temporary file. The write lock is held throughout.
 pub fn rebuild(path: &Path) -> rusqlite::Result<()> {
     let mut db = Connection::open(path)?;
-    wait_for_locks(&mut db, LOCK_WAIT)?;
+    set_busy_timeout(&mut db, LOCK_WAIT)?;
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA temp_store = FILE; PRAGMA secure_delete = ON; VACUUM;")
 }
 
@@ -95,16 +99,16 @@ fn configure_new_file(db: &Connection) -> rusqlite::Result<()> {
     ))
 }
 
-fn migrate(db: &mut Connection, layout: Layout) -> rusqlite::Result<()> {
+fn migrate(db: &mut Connection, config: DatabaseConfig) -> rusqlite::Result<()> {
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let steps = match stamped_format(&transaction)? {
-        0 => &[layout.schema],
-        found if found < layout.format() => &layout.migrations[found as usize - 1..],
+        0 => &[config.schema],
+        found if found < config.format() => &config.migrations[found as usize - 1..],
         // Another process was first.
         _ => return Ok(()),
     };
     steps.iter().try_for_each(|step| transaction.execute_batch(step))?;
-    transaction.execute_batch(&format!("PRAGMA user_version = {}", layout.format()))?;
+    transaction.execute_batch(&format!("PRAGMA user_version = {}", config.format()))?;
     transaction.commit()
 }
 
@@ -112,15 +116,15 @@ fn stamped_format(db: &Connection) -> rusqlite::Result<u32> {
     db.query_row("PRAGMA user_version", [], |row| row.get(0))
 }
 
-fn wait_for_locks(db: &mut Connection, longest: Duration) -> rusqlite::Result<()> {
+fn set_busy_timeout(db: &mut Connection, timeout: Duration) -> rusqlite::Result<()> {
     db.busy_handler(Some(move |retries: i32| {
         thread::sleep(LOCK_RETRY);
-        LOCK_RETRY * retries.unsigned_abs() < longest
+        LOCK_RETRY * retries.unsigned_abs() < timeout
     }))
 }
 
 /// While processes race to turn on the WAL, SQLite fails the losers without asking the busy handler.
-fn despite_rivals<T>(mut attempt: impl FnMut() -> rusqlite::Result<T>) -> rusqlite::Result<T> {
+fn retry_while_busy<T>(mut attempt: impl FnMut() -> rusqlite::Result<T>) -> rusqlite::Result<T> {
     let deadline = Instant::now() + LOCK_WAIT;
     loop {
         match attempt() {

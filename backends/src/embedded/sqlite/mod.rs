@@ -1,9 +1,10 @@
 //! One SQLite file, made fit for async callers: a writer thread that commits in groups, and a pool of readers.
 
 mod connection;
-mod replica;
+mod copy;
 mod writer;
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,13 +15,12 @@ use spillway_domain::StoreResult;
 use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::runtime::priority;
 use tokio::sync::Semaphore;
-use tokio::task::JoinError;
 
-pub use self::connection::{Layout, PADDING_BYTES};
-pub use self::replica::{LeftOut, Replica, while_unwritten};
+pub use self::connection::{DatabaseConfig, PADDING_BYTES, Statements};
+pub use self::copy::{DatabaseCopy, ExcludedRows, with_write_lock};
 pub use self::writer::WriteError;
 use self::writer::Writer;
-use super::files::unavailable;
+use super::files::{run_blocking, unavailable};
 
 const READERS: usize = 4;
 const READER_WAIT: Duration = Duration::from_secs(10);
@@ -30,9 +30,9 @@ const VACUUM_STEP_PAGES: i64 = 2048;
 const TRUNCATE_ATTEMPTS: usize = 10;
 
 pub struct Database {
-    path: PathBuf,
+    pub path: PathBuf,
     readers: ReaderPool,
-    /// A task that gives way can be given a reader long before it runs, so those have their own.
+    /// A low-priority task can be given a reader long before it runs, so background tasks have their own pool.
     background_readers: ReaderPool,
     writer: Writer,
 }
@@ -43,7 +43,7 @@ struct ReaderPool {
 }
 
 impl ReaderPool {
-    /// It opens the rest when they are needed.
+    /// The pool opens further readers when they are needed.
     fn new(opened: Vec<Connection>) -> Self {
         Self { idle: Arc::new(Mutex::new(opened)), permits: Arc::new(Semaphore::new(READERS)) }
     }
@@ -51,30 +51,23 @@ impl ReaderPool {
 
 impl Database {
     /// Opens the file, creating it and its tables if need be.
-    pub async fn open(path: PathBuf, layout: Layout) -> StoreResult<Self> {
-        let file = path.clone();
-        let opened = tokio::task::spawn_blocking(move || {
-            let writer = connection::open_writer(&file, layout)?;
-            // Opened now, so that requests go on when the process has no file descriptor to spare.
-            let readers = (0..READERS).map(|_| connection::open_reader(&file)).collect::<Result<Vec<_>, _>>();
-            StoreResult::Ok((writer, readers.map_err(|error| unavailable(&file, error))?))
-        });
-        let (writer, readers) = opened.await.map_err(|error| unavailable(&path, error))??;
+    pub async fn open(path: PathBuf, config: DatabaseConfig) -> StoreResult<Self> {
+        let writer = run_blocking(&path, move |file| io::Result::Ok(connection::open_writer(file, config))).await??;
+        // Opened now, so that requests go on when the process has no file descriptor to spare.
+        let open_readers = |file: &Path| (0..READERS).map(|_| connection::open_reader(file)).collect::<Result<_, _>>();
+        let readers = run_blocking(&path, open_readers).await?;
         Ok(Self {
             readers: ReaderPool::new(readers),
             background_readers: ReaderPool::new(Vec::new()),
-            writer: Writer::start(writer, path.clone(), layout.is_background)?,
+            writer: Writer::start(writer, path.clone(), config.is_background)?,
             path,
         })
     }
 
     /// Runs `query` on one snapshot, off the async threads.
-    pub async fn read<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> StoreResult<T> {
+    pub async fn read<T: Send + 'static>(&self, query: impl Statements<T>) -> StoreResult<T> {
         let on_one_snapshot = |reader: &Connection| {
-            // rusqlite's own transaction would parse these two anew each time.
+            // rusqlite's own transaction would parse BEGIN and ROLLBACK anew each time.
             reader.prepare_cached("BEGIN")?.execute([])?;
             let found = query(reader);
             if !reader.is_autocommit() {
@@ -82,63 +75,44 @@ impl Database {
             }
             found
         };
-        self.outcome(tokio::task::spawn_blocking(self.on_reader(on_one_snapshot).await?).await)
+        self.look_up(on_one_snapshot).await
     }
 
-    /// Runs one statement that finds a row by its key, and so needs no transaction.
-    pub async fn look_up<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> StoreResult<T> {
-        self.outcome(tokio::task::spawn_blocking(self.on_reader(query).await?).await)
-    }
-
-    /// Waits for a reader, and returns the blocking call that uses it.
-    async fn on_reader<T, Q: FnOnce(&Connection) -> rusqlite::Result<T>>(
-        &self,
-        query: Q,
-    ) -> StoreResult<impl FnOnce() -> rusqlite::Result<T> + use<T, Q>> {
+    /// Runs `query` on a reader with no transaction, which is enough for one statement that finds a row by its key.
+    pub async fn look_up<T: Send + 'static>(&self, query: impl Statements<T>) -> StoreResult<T> {
         let pool = if priority::is_background() { &self.background_readers } else { &self.readers };
         let Ok(Ok(permit)) = tokio::time::timeout(READER_WAIT, pool.permits.clone().acquire_owned()).await else {
             return Err(unavailable(&self.path, "too many reads are waiting"));
         };
-        let (idle_readers, path) = (pool.idle.clone(), self.path.clone());
-        Ok(move || {
+        let idle_readers = pool.idle.clone();
+        let on_reader = move |path: &Path| {
             let _permit = permit;
             let idle = idle_readers.lock().pop();
-            let reader = idle.map_or_else(|| connection::open_reader(&path), Ok)?;
+            let reader = idle.map_or_else(|| connection::open_reader(path), Ok)?;
             let found = query(&reader);
             if reader.is_autocommit() {
                 idle_readers.lock().push(reader);
             }
             found
-        })
-    }
-
-    fn outcome<T>(&self, read: Result<rusqlite::Result<T>, JoinError>) -> StoreResult<T> {
-        read.map_err(|error| unavailable(&self.path, error))?.map_err(|error| unavailable(&self.path, error))
+        };
+        run_blocking(&self.path, on_reader).await
     }
 
     /// Runs `change`, which writes about `bytes`, atomically, and returns once it is durable.
-    pub async fn write<T: Send + 'static>(
-        &self,
-        bytes: usize,
-        change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, WriteError> {
+    pub async fn write<T: Send + 'static>(&self, bytes: usize, change: impl Statements<T>) -> Result<T, WriteError> {
         self.writer.write(bytes, change).await
     }
 
     /// Gives free pages back to the file system and empties the WAL, which holds old copies of pages.
     pub async fn reclaim(&self) -> StoreResult<()> {
         let vacuumed = self.vacuum().await;
-        // Even if that failed: on a full disk, the WAL's space is what lets the next try succeed.
+        // Even if the vacuum failed: on a full disk, the WAL's space is what lets the next try succeed.
         self.truncate_wal().await.and(vacuumed)
     }
 
     /// Leaves nothing of deleted rows anywhere in the file.
     pub async fn rebuild(&self) -> StoreResult<()> {
-        let path = self.path.clone();
-        self.outcome(tokio::task::spawn_blocking(move || connection::rebuild(&path)).await)?;
+        run_blocking(&self.path, connection::rebuild).await?;
         self.truncate_wal().await
     }
 
@@ -165,10 +139,6 @@ impl Database {
         }
         Err(unavailable(&self.path, "a reader kept its write-ahead log from being emptied"))
     }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
 }
 
 #[cfg(test)]
@@ -181,8 +151,13 @@ mod tests {
     #[tokio::test(flavor = "multi_thread")]
     async fn a_request_waits_for_no_reader_that_a_worker_holds() {
         let folder = tempfile::tempdir().unwrap();
-        let layout = Layout { schema: "CREATE TABLE t (n)", migrations: &[], wipes: false, is_background: false };
-        let database = Database::open(folder.path().join("test.db"), layout).await.unwrap();
+        let config = DatabaseConfig {
+            schema: "CREATE TABLE t (n)",
+            migrations: &[],
+            secure_delete: false,
+            is_background: false,
+        };
+        let database = Database::open(folder.path().join("test.db"), config).await.unwrap();
         let (gate, begun) = (Arc::new(RwLock::new(())), Arc::new(Semaphore::new(0)));
         let closed = gate.write().await;
 

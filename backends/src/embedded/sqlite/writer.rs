@@ -12,12 +12,12 @@ use spillway_domain::{StoreError, StoreResult};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
-use super::connection;
+use super::connection::{self, Statements};
 use crate::embedded::files::unavailable;
 
 const QUEUE_BYTES: usize = 16 << 20;
 /// What the smallest write counts as, which bounds the queue's length too.
-const JOB_BYTES: usize = 4 << 10;
+const MIN_WRITE_BYTES: usize = 4 << 10;
 const QUEUE_WAIT: Duration = Duration::from_secs(10);
 const COMMIT_WAIT: Duration = Duration::from_secs(30);
 
@@ -36,22 +36,22 @@ impl From<WriteError> for StoreError {
 
 pub struct Writer {
     path: PathBuf,
-    /// Holds the channel to [`QUEUE_BYTES`].
-    room: Arc<Semaphore>,
-    queue: mpsc::Sender<Message>,
+    /// Backpressure: limits the channel to [`QUEUE_BYTES`].
+    capacity: Arc<Semaphore>,
+    queue: mpsc::Sender<WriterMessage>,
     thread: Option<JoinHandle<()>>,
 }
 
-enum Message {
-    Write(Box<dyn Job>),
+enum WriterMessage {
+    Write(Box<dyn Statements<()>>, Reply<()>),
     TruncateWal(Reply<bool>),
     Stop,
 }
 
-/// Where an outcome goes. Until then it keeps its message's room in the queue.
+/// Where an outcome goes. Until it is sent, its message still counts against the queue's capacity.
 struct Reply<T> {
     caller: oneshot::Sender<Result<T, WriteError>>,
-    _room: OwnedSemaphorePermit,
+    _capacity: OwnedSemaphorePermit,
 }
 
 impl<T> Reply<T> {
@@ -72,32 +72,31 @@ impl Writer {
             serve(db, &file, &messages);
         });
         let thread = Some(thread.map_err(|error| unavailable(&path, error))?);
-        Ok(Self { path, room: Arc::new(Semaphore::new(QUEUE_BYTES)), queue, thread })
+        Ok(Self { path, capacity: Arc::new(Semaphore::new(QUEUE_BYTES)), queue, thread })
     }
 
-    pub async fn write<T: Send + 'static>(
-        &self,
-        bytes: usize,
-        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, WriteError> {
-        self.submit(bytes, |reply| Message::Write(Box::new(Call { work: Some(work), value: None, reply }))).await
+    /// The caller hears of a write only once its whole group has committed or failed.
+    pub async fn write<T: Send + 'static>(&self, bytes: usize, work: impl Statements<T>) -> Result<T, WriteError> {
+        let (sender, value) = oneshot::channel();
+        let write = Box::new(|db: &Connection| work(db).map(|value| drop(sender.send(value))));
+        self.submit(bytes, |reply| WriterMessage::Write(write, reply)).await?;
+        Ok(value.await.expect("a write that succeeded has run"))
     }
 
-    /// Returns whether the WAL is now empty. It needs the write lock, so it takes its turn between two groups.
+    /// Returns whether the WAL is now empty. A checkpoint needs the write lock, so it runs between two groups.
     pub async fn truncate_wal(&self) -> Result<bool, WriteError> {
-        self.submit(0, Message::TruncateWal).await
+        self.submit(0, WriterMessage::TruncateWal).await
     }
 
-    async fn submit<T>(&self, bytes: usize, message: impl FnOnce(Reply<T>) -> Message) -> Result<T, WriteError> {
+    async fn submit<T>(&self, bytes: usize, message: impl FnOnce(Reply<T>) -> WriterMessage) -> Result<T, WriteError> {
         let failure = |cause, in_doubt| WriteError { error: unavailable(&self.path, cause), in_doubt };
-        let room = self.room.clone().acquire_many_owned(bytes.clamp(JOB_BYTES, QUEUE_BYTES) as u32);
-        let Ok(Ok(room)) = timeout(QUEUE_WAIT, room).await else {
+        let capacity = self.capacity.clone().acquire_many_owned(bytes.clamp(MIN_WRITE_BYTES, QUEUE_BYTES) as u32);
+        let Ok(Ok(capacity)) = timeout(QUEUE_WAIT, capacity).await else {
             return Err(failure("too many writes are waiting", false));
         };
         let (caller, outcome) = oneshot::channel();
-        self.queue
-            .send(message(Reply { caller, _room: room }))
-            .map_err(|_| failure("its writer has stopped", false))?;
+        let message = message(Reply { caller, _capacity: capacity });
+        self.queue.send(message).map_err(|_| failure("its writer has stopped", false))?;
         match timeout(COMMIT_WAIT, outcome).await {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) => Err(failure("its writer has stopped", true)),
@@ -109,53 +108,32 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         // Either fails only if the thread has panicked, which has been reported.
-        let _ = self.queue.send(Message::Stop);
+        let _ = self.queue.send(WriterMessage::Stop);
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
-/// A write whose caller hears of it only once its whole group has committed or failed.
-trait Job: Send {
-    fn run(&mut self, db: &Connection) -> rusqlite::Result<()>;
-    fn settle(self: Box<Self>, outcome: Result<(), WriteError>);
-}
-
-struct Call<W, T> {
-    work: Option<W>,
-    value: Option<T>,
-    reply: Reply<T>,
-}
-
-impl<W: FnOnce(&Connection) -> rusqlite::Result<T> + Send, T: Send> Job for Call<W, T> {
-    fn run(&mut self, db: &Connection) -> rusqlite::Result<()> {
-        self.value = self.work.take().map(|work| work(db)).transpose()?;
-        Ok(())
-    }
-
-    fn settle(self: Box<Self>, outcome: Result<(), WriteError>) {
-        let Self { value, reply, .. } = *self;
-        reply.send(outcome.map(|()| value.expect("a job that succeeded has run")));
-    }
-}
-
-fn serve(mut db: Connection, path: &Path, messages: &mpsc::Receiver<Message>) {
+fn serve(mut db: Connection, path: &Path, messages: &mpsc::Receiver<WriterMessage>) {
     let mut stopping = false;
     while !stopping && let Ok(first) = messages.recv() {
-        let (mut group, mut truncations) = (Vec::new(), Vec::new());
-        // This ends: a job keeps its room in the queue until it is settled.
+        let (mut group, mut replies, mut truncations) = (Vec::new(), Vec::new(), Vec::new());
+        // This loop ends: a write counts against the queue's capacity until its reply is sent.
         for message in [first].into_iter().chain(messages.try_iter()) {
             match message {
-                Message::Write(job) => group.push(job),
-                Message::TruncateWal(reply) => truncations.push(reply),
-                Message::Stop => stopping = true,
+                WriterMessage::Write(write, reply) => {
+                    group.push(write);
+                    replies.push(reply);
+                }
+                WriterMessage::TruncateWal(reply) => truncations.push(reply),
+                WriterMessage::Stop => stopping = true,
             }
         }
         if !group.is_empty() {
             // A panic rolls this group back, and fails no other.
-            let outcome = catch_unwind(AssertUnwindSafe(|| commit(&mut db, path, &mut group)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| commit(&mut db, path, group)));
             let outcome = outcome
                 .unwrap_or_else(|_| Err(WriteError { error: unavailable(path, "a write panicked"), in_doubt: true }));
-            group.into_iter().for_each(|job| job.settle(outcome.clone()));
+            replies.into_iter().for_each(|reply| reply.send(outcome.clone()));
         }
         for reply in truncations {
             let emptied = connection::truncate_wal(&mut db);
@@ -164,14 +142,14 @@ fn serve(mut db: Connection, path: &Path, messages: &mpsc::Receiver<Message>) {
     }
 }
 
-/// All or nothing. Jobs fail only when the disk or the lock does, so one's failure would be its neighbours' too.
-fn commit(db: &mut Connection, path: &Path, group: &mut [Box<dyn Job>]) -> Result<(), WriteError> {
-    let undone = |error| WriteError { error: unavailable(path, error), in_doubt: false };
-    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate).map_err(undone)?;
-    group.iter_mut().try_for_each(|job| job.run(&transaction)).map_err(undone)?;
+/// All or nothing. A write fails only when the disk or the lock does, which would fail the rest of its group too.
+fn commit(db: &mut Connection, path: &Path, group: Vec<Box<dyn Statements<()>>>) -> Result<(), WriteError> {
+    let rolled_back = |error| WriteError { error: unavailable(path, error), in_doubt: false };
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate).map_err(rolled_back)?;
+    group.into_iter().try_for_each(|write| write(&transaction)).map_err(rolled_back)?;
     transaction.commit().map_err(|error| {
-        // A commit whose last frame was not written cannot be recovered later. One whose fsync failed can.
+        // A commit whose last frame was not written cannot be recovered later. A commit whose fsync failed can.
         let code = error.sqlite_error().map(|error| error.extended_code.get());
-        WriteError { in_doubt: !matches!(code, Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE)), ..undone(error) }
+        WriteError { in_doubt: !matches!(code, Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE)), ..rolled_back(error) }
     })
 }

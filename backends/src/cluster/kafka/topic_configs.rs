@@ -1,22 +1,24 @@
 //! The configs that our topics need, and what to say of those that a managed Kafka refuses. These calls block.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::executor::block_on;
-use rdkafka::admin::{AlterConfig, ConfigSource, ResourceSpecifier};
+use rdkafka::admin::{AdminOptions, AlterConfig, ConfigSource, ResourceSpecifier};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use spillway_domain::settings::Settings;
-use spillway_domain::stores::log::Topic;
-use spillway_domain::{StoreError, StoreResult};
+use spillway_domain::stores::log::{MAX_RECORD_BYTES, Topic};
+use spillway_domain::{Cause, StoreError, StoreResult};
 
-use super::brokers::{Brokers, code_of, millis};
-use super::topics::{Admin, CREATE_TIMEOUT, MAX_BATCH_BYTES, options};
-use crate::cluster::missing;
+use super::brokers::{Admin, Brokers, code_of, millis};
+use crate::cluster::error::missing;
 
-/// Kafka frees only whole segments, so one spans at most this share of the time that its records may stay.
-const SEGMENTS_A_PERIOD: u32 = 8;
-const SHORTEST_SEGMENT: Duration = Duration::from_secs(1);
+/// The largest record, and room for its framing.
+pub const MAX_BATCH_BYTES: usize = MAX_RECORD_BYTES + (64 << 10);
+pub const CREATE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Kafka frees only whole segments, so a segment spans at most this share of its topic's retention.
+const SEGMENTS_PER_RETENTION: u32 = 8;
+const MIN_SEGMENT: Duration = Duration::from_secs(1);
 
 pub type Configs = BTreeMap<String, String>;
 
@@ -39,15 +41,14 @@ pub fn common() -> Configs {
     configs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }
 
-/// All that a topic is to have, given what it has.
-pub fn of_topic(topic: Topic, settings: &Settings, mut own: Configs) -> Configs {
-    let kept = if topic == Topic::Pastes { settings.pastes.erase_within.0 } else { settings.log.retention.0 };
+/// All the configs that a topic is to have, given how long its records stay and its `own` configs so far.
+pub fn of_topic(topic: Topic, retention: Duration, mut own: Configs) -> Configs {
     let mut required = common();
-    required.insert("segment.ms".into(), millis((kept / SEGMENTS_A_PERIOD).max(SHORTEST_SEGMENT)));
-    if let Some(longer) = retention_in(&own).filter(|&retention| topic != Topic::Pastes && retention > kept) {
+    required.insert("segment.ms".into(), millis((retention / SEGMENTS_PER_RETENTION).max(MIN_SEGMENT)));
+    if let Some(longer) = retention_in(&own).filter(|&theirs| topic != Topic::Pastes && theirs > retention) {
         required.insert(SWEEPERS_RETENTION.into(), millis(longer));
     }
-    // An operator's limit in bytes guards a disk, and stands.
+    // An operator's limit in bytes guards a disk, and is kept.
     if topic != Topic::Pastes && own.contains_key("retention.bytes") {
         required.remove("retention.bytes");
     }
@@ -60,12 +61,12 @@ fn retention_in(configs: &Configs) -> Option<Duration> {
     millis.max().map(Duration::from_millis)
 }
 
-pub fn retention(admin: &Admin, brokers: &Brokers, topic: &str) -> StoreResult<Option<Duration>> {
-    let described = describe(admin, &brokers.topic(topic)).map_err(|error| failed(brokers, topic, error))?;
-    Ok(retention_in(&described.own))
+pub fn retention(brokers: &Arc<Brokers>, topic: &str) -> StoreResult<Option<Duration>> {
+    let described = describe(&brokers.admin()?, &brokers.prefixed(topic));
+    Ok(retention_in(&described.map_err(|error| failed(brokers, topic, error))?.own))
 }
 
-/// The request replaces all of a topic's configs, so `update` is given them all. One that Kafka refuses is no fault if
+/// The request replaces all of a topic's configs, so `update` is given them all. A refused config is no fault if
 /// the topic has that value anyway.
 pub fn update(
     admin: &Admin,
@@ -73,16 +74,17 @@ pub fn update(
     topic: &str,
     update: impl FnOnce(Configs) -> Configs,
 ) -> StoreResult<()> {
-    let name = brokers.topic(topic);
+    let name = brokers.prefixed(topic);
     let unmet = || {
-        let Described { own, effective } = describe(admin, &name)?;
+        let TopicConfigs { own, effective } = describe(admin, &name)?;
         let mut changes = update(own.clone());
         changes.retain(|config, value| own.get(config) != Some(value));
         if changes.is_empty() {
             return Ok(Vec::new());
         }
         let with = |changes: &Configs| own.clone().into_iter().chain(changes.clone()).collect();
-        let refused = set_all_but_refused(changes, |changes, is_trial| alter(admin, &name, &with(changes), is_trial))?;
+        let refused =
+            set_all_but_refused(changes, |changes, validate_only| alter(admin, &name, &with(changes), validate_only))?;
         let unmet = refused.into_iter().filter(|(config, value)| effective.get(config) != Some(value));
         Ok(unmet.map(|(config, value)| format!("`{config}={value}`")).collect())
     };
@@ -95,8 +97,8 @@ pub fn update(
     }
 }
 
-/// Returns the configs that were left out. Kafka's answer names none, so each is tried alone: `set` is told to change
-/// nothing then.
+/// Returns the configs that were left out. Kafka's answer names none, so each is tried alone: `set` is then told to
+/// validate only.
 pub fn set_all_but_refused(
     mut configs: Configs,
     set: impl Fn(&Configs, bool) -> KafkaResult<()>,
@@ -115,18 +117,23 @@ pub fn set_all_but_refused(
     set(&configs, false).map(|()| refused)
 }
 
+pub fn admin_options(timeout: Duration) -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(timeout)).operation_timeout(Some(timeout))
+}
+
 fn is_refusal(error: &KafkaError) -> bool {
     matches!(code_of(error), Some(Code::InvalidConfig | Code::PolicyViolation))
 }
 
-struct Described {
-    /// Those that are set on the topic itself.
+struct TopicConfigs {
+    /// The configs that are set on the topic itself.
     own: Configs,
     effective: Configs,
 }
 
-fn describe(admin: &Admin, name: &str) -> KafkaResult<Described> {
-    let described = block_on(admin.describe_configs([&ResourceSpecifier::Topic(name)], &options(CREATE_TIMEOUT)))?;
+fn describe(admin: &Admin, name: &str) -> KafkaResult<TopicConfigs> {
+    let described =
+        block_on(admin.describe_configs([&ResourceSpecifier::Topic(name)], &admin_options(CREATE_TIMEOUT)))?;
     let resources = described.into_iter().collect::<Result<Vec<_>, _>>().map_err(KafkaError::AdminOp)?;
     let entries: Vec<_> = resources.into_iter().flat_map(|resource| resource.entries).collect();
     // A topic has at least its defaults. An empty answer, taken for its configs, would have them wiped.
@@ -137,13 +144,13 @@ fn describe(admin: &Admin, name: &str) -> KafkaResult<Described> {
         let wanted = entries.iter().filter(|entry| !only_own || entry.source == ConfigSource::DynamicTopic);
         wanted.filter_map(|entry| Some((entry.name.clone(), entry.value.clone()?))).collect()
     };
-    Ok(Described { own: values(true), effective: values(false) })
+    Ok(TopicConfigs { own: values(true), effective: values(false) })
 }
 
-fn alter(admin: &Admin, name: &str, configs: &Configs, is_trial: bool) -> KafkaResult<()> {
+fn alter(admin: &Admin, name: &str, configs: &Configs, validate_only: bool) -> KafkaResult<()> {
     let change = AlterConfig::new(ResourceSpecifier::Topic(name));
     let change = configs.iter().fold(change, |change, (name, value)| change.set(name, value));
-    match block_on(admin.alter_configs([&change], &options(CREATE_TIMEOUT).validate_only(is_trial)))?.pop() {
+    match block_on(admin.alter_configs([&change], &admin_options(CREATE_TIMEOUT).validate_only(validate_only)))?.pop() {
         Some(Err((_, code))) => Err(KafkaError::AdminOp(code)),
         _ => Ok(()),
     }
@@ -151,13 +158,13 @@ fn alter(admin: &Admin, name: &str, configs: &Configs, is_trial: bool) -> KafkaR
 
 /// The client drops the error of a topic whose configs it is not given, so the two causes look alike.
 fn failed(brokers: &Brokers, topic: &str, error: KafkaError) -> StoreError {
-    let name = brokers.topic(topic);
+    let name = brokers.prefixed(topic);
     match error {
         KafkaError::AdminOp(Code::UnknownTopicOrPartition) => {
             missing(format!("this user is denied `DescribeConfigs` on the Kafka topic {name}, or it"))
         }
         _ if is_refusal(&error) => {
-            StoreError::refused(format!("Kafka refuses any change to the configs of {name}: {error}"))
+            StoreError::refused(Cause::within(format!("Kafka refuses any change to the configs of {name}"), error))
         }
         _ => brokers.failed(topic, error),
     }
@@ -173,16 +180,31 @@ mod tests {
     fn the_configs_that_a_policy_refuses_are_found_and_the_rest_are_set() {
         const FORBIDDEN: [&str; 2] = ["retention.ms", "unclean.leader.election.enable"];
         let stored = RefCell::new(Configs::new());
-        let refused = set_all_but_refused(common(), |configs, is_trial| {
+        let refused = set_all_but_refused(common(), |configs, validate_only| {
             if FORBIDDEN.iter().any(|name| configs.contains_key(*name)) {
                 return Err(KafkaError::AdminOp(Code::PolicyViolation));
             }
-            if !is_trial {
+            if !validate_only {
                 stored.replace(configs.clone());
             }
             Ok(())
         });
         assert!(refused.unwrap().keys().eq(FORBIDDEN));
         assert_eq!(stored.borrow().len(), common().len() - FORBIDDEN.len());
+    }
+
+    #[test]
+    fn an_operators_limits_survive_on_every_topic_but_pastes() {
+        let own: Configs = [("retention.ms", "90000"), ("retention.bytes", "5000")]
+            .map(|(name, value)| (name.into(), value.into()))
+            .into();
+        let limits = |topic, seconds| {
+            let configs = of_topic(topic, Duration::from_secs(seconds), own.clone());
+            assert_eq!(configs["retention.ms"], "-1");
+            (retention_in(&configs).map(|retention| retention.as_secs()), configs["retention.bytes"].clone())
+        };
+        assert_eq!(limits(Topic::Events, 60), (Some(90), "5000".into()));
+        assert_eq!(limits(Topic::Events, 120), (None, "5000".into()));
+        assert_eq!(limits(Topic::Pastes, 60), (None, "-1".into()));
     }
 }

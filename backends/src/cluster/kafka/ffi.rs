@@ -1,4 +1,4 @@
-//! The three things that we need from librdkafka and that the rdkafka crate does not wrap.
+//! The three calls that we need from librdkafka and that the rdkafka crate does not wrap.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_int};

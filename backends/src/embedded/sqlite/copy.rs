@@ -6,40 +6,41 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, TransactionBehavior};
 use spillway_domain::StoreResult;
 
-use super::connection::{Layout, open_writer};
+use super::connection::{DatabaseConfig, open_writer};
 use crate::embedded::files::unavailable;
 
-pub struct Replica {
+pub struct DatabaseCopy {
     db: Connection,
     path: PathBuf,
 }
 
 /// The rows of a table for which a condition holds.
-pub struct LeftOut {
+pub struct ExcludedRows {
     pub table: &'static str,
-    pub rows: &'static str,
+    pub condition: &'static str,
 }
 
-impl Replica {
+impl DatabaseCopy {
     /// Makes an empty database at `target`.
-    pub fn prepare(source: &Path, target: &Path, layout: Layout) -> StoreResult<Self> {
-        let replica = Self { db: open_writer(target, layout)?, path: target.to_owned() };
+    pub fn prepare(source: &Path, target: &Path, config: DatabaseConfig) -> StoreResult<Self> {
+        let copy = Self { db: open_writer(target, config)?, path: target.to_owned() };
         // A copy that fails is thrown away, so it needs no journal.
-        replica.run("PRAGMA main.journal_mode = OFF")?;
-        let attached = replica.db.execute("ATTACH CAST(? AS TEXT) AS source", [source.as_os_str().as_bytes()]);
+        copy.run("PRAGMA main.journal_mode = OFF")?;
+        let attached = copy.db.execute("ATTACH CAST(? AS TEXT) AS source", [source.as_os_str().as_bytes()]);
         attached.map_err(|error| unavailable(source, error))?;
-        Ok(replica)
+        Ok(copy)
     }
 
-    /// Chooses the moment: now.
-    pub fn pin(&self) -> StoreResult<()> {
+    /// Starts a read transaction on the source, so that the copy is as of now.
+    pub fn begin_snapshot(&self) -> StoreResult<()> {
         self.run("BEGIN")?;
         self.for_each("SELECT name FROM source.sqlite_schema LIMIT 1", |_| Ok(()))
     }
 
-    pub fn finish(&self, left_out: &[LeftOut]) -> StoreResult<()> {
+    /// Copies the rows of every table, and commits.
+    pub fn finish(&self, excluded: Option<ExcludedRows>) -> StoreResult<()> {
         self.for_each("SELECT name FROM main.sqlite_schema WHERE type = 'table'", |table| {
-            let unwanted = left_out.iter().find(|it| it.table == table).map_or("FALSE", |it| it.rows);
+            let unwanted = excluded.iter().find(|it| it.table == table).map_or("FALSE", |it| it.condition);
             let wanted = format!("SELECT * FROM source.{table} WHERE NOT ({unwanted})");
             self.run(&format!("DELETE FROM main.{table}; INSERT INTO main.{table} {wanted}"))
         })?;
@@ -58,9 +59,9 @@ impl Replica {
     }
 }
 
-/// Holds up every write to a database, in any process, for as long as `work` takes.
-pub fn while_unwritten(path: &Path, layout: Layout, work: impl FnOnce() -> StoreResult<()>) -> StoreResult<()> {
-    let mut db = open_writer(path, layout)?;
+/// Blocks every write to a database, in any process, for as long as `work` takes.
+pub fn with_write_lock(path: &Path, config: DatabaseConfig, work: impl FnOnce() -> StoreResult<()>) -> StoreResult<()> {
+    let mut db = open_writer(path, config)?;
     let _lock =
         db.transaction_with_behavior(TransactionBehavior::Immediate).map_err(|error| unavailable(path, error))?;
     work()

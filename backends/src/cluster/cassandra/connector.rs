@@ -1,7 +1,6 @@
-//! Where Cassandra is, how to log in to it, and how its trouble is told.
+//! Connects to Cassandra with its credentials and TLS, and turns the driver's errors into ours.
 
 use std::error::Error;
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,17 +16,18 @@ use scylla::errors::{
 use scylla::policies::speculative_execution::SimpleSpeculativeExecutionPolicy;
 use scylla::response::query_result::QueryResult;
 use scylla::statement::{Consistency, SerialConsistency};
-use spillway_domain::{StoreError, StoreResult, settings};
+use spillway_domain::{Cause, StoreError, StoreResult, settings};
 
-use crate::cluster::security::{self, Login};
-use crate::cluster::{check_addresses, with_causes};
+use crate::cluster::error::with_sources;
+use crate::cluster::security::{self, Credentials};
+use crate::cluster::settings::check_addresses;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
 /// How soon a node that died without closing its connections is noticed.
 const KEEPALIVE: Duration = Duration::from_secs(10);
-/// Until then it keeps its share of requests. One that is safe to repeat goes to other nodes as well if it gets no answer.
-const ASK_OTHER_NODES: SimpleSpeculativeExecutionPolicy =
+/// Until then a dead node keeps its share of requests. An unanswered idempotent request goes to other nodes too.
+const SPECULATIVE_EXECUTION: SimpleSpeculativeExecutionPolicy =
     SimpleSpeculativeExecutionPolicy { max_retry_count: 2, retry_interval: Duration::from_millis(200) };
 const MAX_KEYSPACE_CHARS: usize = 48;
 
@@ -36,15 +36,15 @@ pub trait OwnedRow: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata> + '
 impl<R: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata> + 'static> OwnedRow for R {}
 
 #[derive(Clone)]
-pub struct Address {
+pub struct Connector {
     nodes: Vec<String>,
     /// Safe to write into a statement.
     pub keyspace: String,
-    login: Option<Login>,
+    credentials: Option<Credentials>,
     tls: Option<Arc<ClientConfig>>,
 }
 
-impl Address {
+impl Connector {
     pub fn new(settings: &settings::Cassandra) -> StoreResult<Self> {
         let keyspace = settings.keyspace.clone();
         let fits = |c: char| c.is_ascii_alphanumeric() || c == '_';
@@ -54,19 +54,19 @@ impl Address {
             )));
         }
         check_addresses("cassandra.nodes", &settings.nodes)?;
-        let login = Login::new("cassandra", &settings.username, &settings.password)?;
+        let credentials = Credentials::new("cassandra", &settings.username, &settings.password)?;
         let tls = match &settings.ca_file {
             Some(file) => Some(security::authorities_in("cassandra", file)?),
             None => settings.tls.then(security::system_authorities).transpose()?,
         };
-        Ok(Self { nodes: settings.nodes.clone(), keyspace, login, tls: tls.map(security::trusting) })
+        Ok(Self { nodes: settings.nodes.clone(), keyspace, credentials, tls: tls.map(security::tls_config) })
     }
 
     pub async fn connect(&self) -> StoreResult<Session> {
         let profile = ExecutionProfile::builder()
             .consistency(Consistency::Quorum)
             .serial_consistency(Some(SerialConsistency::Serial))
-            .speculative_execution_policy(Some(Arc::new(ASK_OTHER_NODES)))
+            .speculative_execution_policy(Some(Arc::new(SPECULATIVE_EXECUTION)))
             .request_timeout(Some(REQUEST_TIMEOUT));
         let mut builder = SessionBuilder::new()
             .tls_context(self.tls.clone())
@@ -77,36 +77,37 @@ impl Address {
             .keyspaces_to_fetch([&self.keyspace])
             .fetch_schema_metadata(false)
             .auto_await_schema_agreement(false);
-        if let Some(Login { username, password }) = &self.login {
+        if let Some(Credentials { username, password }) = &self.credentials {
             builder = builder.user(username, &password.0);
         }
-        self.within(CONNECT_TIMEOUT, async { builder.build().await.map_err(|error| self.not_connected(error)) }).await
+        self.within(CONNECT_TIMEOUT, async { builder.build().await.map_err(|error| self.connection_failed(error)) })
+            .await
     }
 
-    /// Digs the cause out of the driver's wrappings, and tells a wrong setting from an outage.
-    fn not_connected(&self, error: NewSessionError) -> StoreError {
+    /// Finds the cause among the driver's nested errors, and tells a wrong setting from an outage.
+    fn connection_failed(&self, error: NewSessionError) -> StoreError {
         let NewSessionError::MetadataError(MetadataError::ConnectionPoolError(ConnectionPoolError::Broken {
             last_connection_error: cause,
         })) = error
         else {
             return self.failed(error);
         };
-        let refused = |what: &str| StoreError::refused(format!("Cassandra at {} {what}", self.nodes.join(",")));
-        match &cause {
+        let refusal = match &cause {
             ConnectionError::ConnectionSetupRequestError(setup) => match &setup.error {
                 Setup::MissingAuthentication => {
-                    refused("wants a login: set `cassandra.username` and `cassandra.password`")
+                    "wants a login: set `cassandra.username` and `cassandra.password`".into()
                 }
                 Setup::DbError(DbError::AuthenticationError, reason) => {
-                    refused(&format!("refused `cassandra.username` and `cassandra.password`: {reason}"))
+                    format!("refused `cassandra.username` and `cassandra.password`: {reason}")
                 }
-                _ => self.failed(cause),
+                _ => return self.failed(cause),
             },
             ConnectionError::IoError(error) if error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
-                refused(&format!("failed the TLS handshake (see `cassandra.tls` and `cassandra.ca_file`): {error}"))
+                format!("failed the TLS handshake (see `cassandra.tls` and `cassandra.ca_file`): {error}")
             }
-            _ => self.failed(cause),
-        }
+            _ => return self.failed(cause),
+        };
+        StoreError::refused(Cause::from(cause).reworded(|_| format!("Cassandra at {} {refusal}", self.nodes.join(","))))
     }
 
     pub fn rows<R: OwnedRow>(&self, result: QueryResult) -> StoreResult<Vec<R>> {
@@ -115,12 +116,12 @@ impl Address {
         rows.collect::<Result<_, _>>().map_err(|error| self.failed(error))
     }
 
-    pub fn failed(&self, error: impl Error + 'static) -> StoreError {
-        self.unavailable(with_causes(&error))
+    pub fn failed(&self, error: impl Error + Send + Sync + 'static) -> StoreError {
+        self.unavailable(with_sources(error))
     }
 
-    pub fn unavailable(&self, cause: impl Display) -> StoreError {
-        StoreError::unavailable("Cassandra", format!("{}: {cause}", self.nodes.join(",")))
+    pub fn unavailable(&self, cause: impl Into<Cause>) -> StoreError {
+        StoreError::unavailable("Cassandra", Cause::within(self.nodes.join(","), cause))
     }
 
     pub async fn within<T>(&self, limit: Duration, call: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {

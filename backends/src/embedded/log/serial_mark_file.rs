@@ -1,4 +1,5 @@
-//! The log's mark of serial numbers. It names the very file that it was made beside, so a copy of the folder has none.
+//! The log's serial mark, which names the inode of the database beside it, so it does not count in a copy of the
+//! folder.
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -11,10 +12,11 @@ use spillway_domain::paste::PasteId;
 use spillway_domain::stores::log::SerialMark;
 use spillway_domain::{StoreResult, time};
 
-use crate::embedded::files::{Staging, in_folder, read_if_present};
+use crate::embedded::files::{read_if_present, run_blocking};
+use crate::embedded::staging::Staging;
 use crate::serial_mark;
 
-pub struct MarkFile {
+pub struct SerialMarkFile {
     path: PathBuf,
     staging: Staging,
     origin: FileIdentity,
@@ -33,18 +35,18 @@ struct FileIdentity {
     born: Option<SystemTime>,
 }
 
-impl MarkFile {
+impl SerialMarkFile {
     pub async fn beside(database: &Path, staging: Staging) -> StoreResult<Self> {
         let identify = |path: &Path| -> io::Result<_> {
             let file = path.metadata()?;
             Ok(FileIdentity { inode: file.ino(), born: file.created().ok() })
         };
-        let origin = in_folder(database, identify).await?;
+        let origin = run_blocking(database, identify).await?;
         Ok(Self { path: database.with_file_name(serial_mark::FILE), staging, origin })
     }
 
     pub async fn read(&self) -> StoreResult<Option<SerialMark>> {
-        let Some(text) = in_folder(&self.path, read_if_present).await? else { return Ok(None) };
+        let Some(text) = run_blocking(&self.path, read_if_present).await? else { return Ok(None) };
         let (serial, Details { at, origin }) = serial_mark::decode(self.path.display(), &text)?;
         Ok((origin == self.origin).then_some(SerialMark { serial, at }))
     }
@@ -52,6 +54,6 @@ impl MarkFile {
     pub async fn write(&self, serial: PasteId) -> StoreResult<()> {
         let (staging, details) = (self.staging.clone(), Details { at: time::now(), origin: self.origin });
         let text = serial_mark::encode(serial, details);
-        in_folder(&self.path, move |file| staging.replace(file, text.as_bytes())).await
+        run_blocking(&self.path, move |file| staging.replace(file, text.as_bytes())).await
     }
 }

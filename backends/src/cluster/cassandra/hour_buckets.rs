@@ -1,13 +1,13 @@
-//! A series in time order is cut into one partition an hour, so that none grows without bound. The table `hours` says
-//! which of them have entries, so that a reader skips the rest.
+//! A series in time order is bucketed into one partition an hour, so that no partition grows without bound. The table
+//! `hour_buckets` says which buckets have entries, so that a reader skips the rest.
 
 use spillway_domain::StoreResult;
 
 use super::session::Cql;
-use crate::row::Cursor;
+use crate::index_row::Cursor;
 
 const HOUR_MICROS: i64 = 60 * 60 * 1_000_000;
-const HOURS_A_PAGE: usize = 64;
+const HOURS_PER_PAGE: usize = 64;
 /// How far apart the clocks of Cassandra's nodes may be without an hour being dropped while it has entries.
 const CLOCK_SKEW_MICROS: i64 = 10 * 60 * 1_000_000;
 
@@ -15,7 +15,7 @@ pub fn hour_of(micros: i64) -> i64 {
     micros.div_euclid(HOUR_MICROS)
 }
 
-/// Call it after writing the entry: a reader that saw the hour empty then cannot drop this newer mark.
+/// Call this after writing the entry: a reader that saw the hour empty then cannot drop this newer mark.
 pub async fn mark(cql: &Cql, series: &str, hour: i64) -> StoreResult<()> {
     cql.write("INSERT INTO hours (series, hour, live) VALUES (?, ?, true)", (series, hour)).await
 }
@@ -24,8 +24,8 @@ pub async fn erase(cql: &Cql, series: &str) -> StoreResult<()> {
     cql.write("DELETE FROM hours WHERE series = ?", (series,)).await
 }
 
-/// A walk through a series, from a cursor on.
-pub struct Walk<'a> {
+/// A scan of a series, from a cursor on.
+pub struct SeriesScan<'a> {
     pub series: &'a str,
     pub after: &'a Cursor,
     pub direction: Direction,
@@ -38,21 +38,21 @@ pub enum Direction {
     Forward { until: i64 },
 }
 
-impl Walk<'_> {
-    /// Gathers up to `limit` entries from `read(hour, at_most)`, and forgets the hours that turn out to be empty.
-    pub async fn gather<R, F>(&self, cql: &Cql, read: impl Fn(i64, i32) -> F) -> StoreResult<Vec<R>>
+impl SeriesScan<'_> {
+    /// Collects up to `limit` entries from `read(hour, at_most)`, and unmarks the hours that turn out to be empty.
+    pub async fn collect<R, F>(&self, cql: &Cql, read: impl Fn(i64, i32) -> F) -> StoreResult<Vec<R>>
     where
         F: Future<Output = StoreResult<Vec<R>>>,
     {
         let (mut entries, mut from) = (Vec::new(), Some(hour_of(self.after.0)));
         while let Some(first) = from.filter(|_| entries.len() < self.limit) {
             let page = self.marks(cql, first).await?;
-            from = page.get(HOURS_A_PAGE).map(|&(hour, ..)| hour);
-            for &(hour, marked_at, now_millis) in page.iter().take(HOURS_A_PAGE) {
+            from = page.get(HOURS_PER_PAGE).map(|&(hour, ..)| hour);
+            for &(hour, marked_at, now_millis) in page.iter().take(HOURS_PER_PAGE) {
                 let found = read(hour, (self.limit - entries.len()).try_into().unwrap_or(i32::MAX)).await?;
-                if found.is_empty() && self.sees_whole(hour) && marked_at < now_millis * 1000 - CLOCK_SKEW_MICROS {
-                    let forget = "DELETE FROM hours WHERE series = ? AND hour = ?";
-                    cql.write_at(marked_at, forget, (self.series, hour)).await?;
+                if found.is_empty() && self.covers_whole(hour) && marked_at < now_millis * 1000 - CLOCK_SKEW_MICROS {
+                    let unmark = "DELETE FROM hours WHERE series = ? AND hour = ?";
+                    cql.write_at(marked_at, unmark, (self.series, hour)).await?;
                 }
                 entries.extend(found);
                 if entries.len() == self.limit {
@@ -66,7 +66,7 @@ impl Walk<'_> {
     /// A page of hours and the first of the next, each with when it was marked and the time, both by Cassandra's clock.
     async fn marks(&self, cql: &Cql, from: i64) -> StoreResult<Vec<(i64, i64, i64)>> {
         const SELECT: &str = "SELECT hour, writetime(live), toUnixTimestamp(now()) FROM hours WHERE series = ?";
-        let limit = HOURS_A_PAGE as i32 + 1;
+        let limit = HOURS_PER_PAGE as i32 + 1;
         match self.direction {
             Direction::Backward => {
                 cql.rows(&format!("{SELECT} AND hour <= ? ORDER BY hour DESC LIMIT ?"), (self.series, from, limit))
@@ -79,7 +79,7 @@ impl Walk<'_> {
         }
     }
 
-    fn sees_whole(&self, hour: i64) -> bool {
+    fn covers_whole(&self, hour: i64) -> bool {
         let is_last = matches!(self.direction, Direction::Forward { until } if hour == hour_of(until));
         hour != hour_of(self.after.0) && !is_last
     }

@@ -1,32 +1,33 @@
-//! Collections of documents.
+//! Collections of documents, and their compare-and-set.
 
 use std::time::Duration;
 
+use scylla::statement::Consistency;
 use spillway_domain::StoreResult;
 use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::stores::index::{Collection, Ttl};
 use tokio::time::timeout;
 
-use super::session::{Cql, Sight};
+use super::session::Cql;
 use crate::shard::shard_of;
 
 const ONE_ROW: &str = "shelf = ? AND shard = ? AND name = ?";
-const SHARDS_A_QUERY: usize = 64;
+const SHARDS_PER_QUERY: usize = 64;
 const SWAP_ATTEMPTS: usize = 8;
 const ALL_REPLICAS_WAIT: Duration = Duration::from_millis(500);
 /// A document carries the nonces of its last swaps, newest first. After a timeout they tell whose swap was applied,
 /// which its text cannot: two nodes that lease the same block write the same text.
 const REMEMBERED_WRITERS: usize = 32;
 /// Cassandra's limit.
-const LONGEST_TTL: Duration = Duration::from_secs(20 * 365 * 24 * 60 * 60);
-/// What a deleted document holds for as long as it would have stayed. A tombstone is purged in time, after which a
+const MAX_TTL: Duration = Duration::from_secs(20 * 365 * 24 * 60 * 60);
+/// What a deleted document holds for the rest of its ttl. A tombstone is purged in time, after which a
 /// replica that missed it would bring a revoked key back.
 const DELETED: &str = "";
-/// For the collections that are often read whole, and where a document that comes back does no harm.
-const BRIEFLY_DELETED: Duration = Duration::from_secs(10 * 24 * 60 * 60);
+/// The ttl of a deleted document in the collections that are often read whole, and where its return does no harm.
+const DELETED_TTL: Duration = Duration::from_secs(10 * 24 * 60 * 60);
 
 #[derive(Clone, Copy)]
-pub enum Change<'a> {
+pub enum DocumentChange<'a> {
     Store(&'a str, Ttl),
     Delete,
 }
@@ -49,9 +50,9 @@ fn shard(collection: Collection, name: &str) -> i16 {
     shard_of(name, shards(collection)).cast_signed()
 }
 
-/// Cassandra counts from the start of the current second, so one more keeps a document from going early. 0 is for ever.
-fn time_to_live(ttl: Ttl) -> i32 {
-    ttl.map_or(0, |ttl| ttl.saturating_add(Duration::from_secs(1)).min(LONGEST_TTL).as_secs() as i32)
+/// Cassandra counts from the start of the current second, so one is added lest a document go early. 0 is for ever.
+fn ttl_seconds(ttl: Ttl) -> i32 {
+    ttl.map_or(0, |ttl| ttl.saturating_add(Duration::from_secs(1)).min(MAX_TTL).as_secs() as i32)
 }
 
 #[derive(Default)]
@@ -61,27 +62,28 @@ struct StoredDocument {
     seconds_left: Option<i32>,
 }
 
-async fn select(cql: &Cql, sight: Sight, collection: Collection, name: &str) -> StoreResult<StoredDocument> {
+async fn select(cql: &Cql, level: Consistency, collection: Collection, name: &str) -> StoreResult<StoredDocument> {
     let select = format!("SELECT document, writers, ttl(document) FROM {} WHERE {ONE_ROW}", table(collection));
-    let read = |sight| cql.row(sight, &select, (collection.name(), shard(collection, name), name));
-    let mut found = read(sight).await?;
-    // After replication is raised, and until a repair, a quorum can consist of replicas that never had the row. An absent
-    // document of this collection would be made anew over the real one. With a replica down, the quorum's word must do.
+    let read = |level| cql.row(level, &select, (collection.name(), shard(collection, name), name));
+    let mut found = read(level).await?;
+    // After replication is raised, and until a repair, a quorum can consist of replicas that never had the row. An
+    // absent document of this collection would be made anew over the real one. With a replica down, the quorum's answer
+    // must do.
     if found.is_none() && collection == Collection::System {
-        found = timeout(ALL_REPLICAS_WAIT, read(Sight::All)).await.ok().and_then(Result::ok).flatten();
+        found = timeout(ALL_REPLICAS_WAIT, read(Consistency::All)).await.ok().and_then(Result::ok).flatten();
     }
     let Some((document, writers, seconds_left)) = found else { return Ok(StoredDocument::default()) };
     Ok(StoredDocument { document: Option::filter(document, |text: &String| text != DELETED), writers, seconds_left })
 }
 
 pub async fn get(cql: &Cql, collection: Collection, name: &str) -> StoreResult<Option<String>> {
-    Ok(select(cql, Sight::Quorum, collection, name).await?.document)
+    Ok(select(cql, Consistency::Quorum, collection, name).await?.document)
 }
 
 pub async fn all(cql: &Cql, collection: Collection) -> StoreResult<Vec<(String, String)>> {
     let shards: Vec<i16> = (0..shards(collection).cast_signed()).collect();
     let mut documents = Vec::new();
-    for shards in shards.chunks(SHARDS_A_QUERY) {
+    for shards in shards.chunks(SHARDS_PER_QUERY) {
         let select = format!("SELECT name, document FROM {} WHERE shelf = ? AND shard IN ?", table(collection));
         let found = cql.paged_rows::<(String, String)>(&select, (collection.name(), shards)).await?;
         documents.extend(found.into_iter().filter(|(_, document)| document != DELETED));
@@ -92,7 +94,7 @@ pub async fn all(cql: &Cql, collection: Collection) -> StoreResult<Vec<(String, 
 pub async fn put(cql: &Cql, collection: Collection, name: &str, new: &str, ttl: Ttl) -> StoreResult<()> {
     let update = format!("UPDATE {} USING TTL ? SET document = ?, writers = ? WHERE {ONE_ROW}", table(collection));
     let writers = vec![rand::random::<i64>()];
-    cql.write(&update, (time_to_live(ttl), new, writers, collection.name(), shard(collection, name), name)).await
+    cql.write(&update, (ttl_seconds(ttl), new, writers, collection.name(), shard(collection, name), name)).await
 }
 
 pub async fn swap(
@@ -100,7 +102,7 @@ pub async fn swap(
     collection: Collection,
     name: &str,
     old: Option<&str>,
-    change: Change<'_>,
+    change: DocumentChange<'_>,
 ) -> StoreResult<bool> {
     let update = format!(
         "UPDATE {} USING TTL ? SET document = ?, writers = ? WHERE {ONE_ROW} IF writers = ?",
@@ -108,49 +110,68 @@ pub async fn swap(
     );
     let (nonce, mut backoff) = (rand::random::<i64>(), Backoff::for_races());
     // The first attempt whose outcome is unknown: the writer that it meant to follow, and its error.
-    let mut doubt = None;
+    let mut in_doubt = None;
     for _ in 0..SWAP_ATTEMPTS {
-        let standing =
-            select(cql, if doubt.is_some() { Sight::Serial } else { Sight::Quorum }, collection, name).await?;
-        let writers = standing.writers.as_deref().unwrap_or_default();
+        let level = if in_doubt.is_some() { Consistency::Serial } else { Consistency::Quorum };
+        let current = select(cql, level, collection, name).await?;
+        let writers = current.writers.as_deref().unwrap_or_default();
         if writers.contains(&nonce) {
             return Ok(true);
         }
-        if let Some((_, error)) = doubt.take_if(|(followed, _)| is_forgotten(*followed, writers)) {
+        if let Some((_, error)) = in_doubt.take_if(|(followed, _)| may_have_dropped_out(*followed, writers)) {
             return Err(error);
         }
-        if standing.document.as_deref() != old {
+        if current.document.as_deref() != old {
             return Ok(false);
         }
         let with_ours: Vec<i64> = [nonce].iter().chain(writers).take(REMEMBERED_WRITERS).copied().collect();
         let (seconds, new) = match change {
-            Change::Store(new, ttl) => (time_to_live(ttl), new),
-            Change::Delete if matches!(collection, Collection::Reports | Collection::Forgotten) => {
-                (time_to_live(Some(BRIEFLY_DELETED)), DELETED)
+            DocumentChange::Store(new, ttl) => (ttl_seconds(ttl), new),
+            DocumentChange::Delete if matches!(collection, Collection::Reports | Collection::Forgotten) => {
+                (ttl_seconds(Some(DELETED_TTL)), DELETED)
             }
-            Change::Delete => (standing.seconds_left.map_or(0, |left| left.max(1)), DELETED),
+            DocumentChange::Delete => (current.seconds_left.map_or(0, |left| left.max(1)), DELETED),
         };
-        let values = (seconds, new, with_ours, collection.name(), shard(collection, name), name, &standing.writers);
+        let values = (seconds, new, with_ours, collection.name(), shard(collection, name), name, &current.writers);
         match cql.compare_and_set(&update, values).await {
             Ok(true) => return Ok(true),
             Ok(false) => {}
             Err(error) => {
-                doubt.get_or_insert((writers.first().copied(), error));
+                in_doubt.get_or_insert((writers.first().copied(), error));
                 backoff.wait().await;
             }
         }
     }
-    Err(doubt.map_or_else(|| cql.address.unavailable("a document has too many writers"), |(_, error)| error))
+    Err(in_doubt.map_or_else(|| cql.connector.unavailable("a document has too many writers"), |(_, error)| error))
 }
 
 /// Deletes the row itself, whose key is the name. A replica that missed this would bring it back, so all must be up.
 pub async fn erase(cql: &Cql, collection: Collection, name: &str) -> StoreResult<()> {
     let row = (collection.name(), shard(collection, name), name);
-    cql.row::<(String,)>(Sight::All, &format!("SELECT name FROM {} WHERE {ONE_ROW}", table(collection)), row).await?;
+    cql.row::<(String,)>(Consistency::All, &format!("SELECT name FROM {} WHERE {ONE_ROW}", table(collection)), row)
+        .await?;
     cql.compare_and_set(&format!("DELETE FROM {} WHERE {ONE_ROW} IF EXISTS", table(collection)), row).await.map(drop)
 }
 
-/// Whether so many swaps came since `followed` that ours, if it was applied, is no longer remembered.
-fn is_forgotten(followed: Option<i64>, writers: &[i64]) -> bool {
+/// Whether so many swaps came since `followed` that our nonce, if our swap was applied, has dropped out of `writers`.
+fn may_have_dropped_out(followed: Option<i64>, writers: &[i64]) -> bool {
     writers.len() == REMEMBERED_WRITERS && followed.is_none_or(|followed| !writers.contains(&followed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ttl_gains_a_second_up_to_cassandras_limit_and_none_is_for_ever() {
+        let ttls = [None, Some(Duration::ZERO), Some(Duration::from_secs(60)), Some(Duration::MAX)];
+        assert_eq!(ttls.map(ttl_seconds), [0, 1, 61, 630_720_000]);
+    }
+
+    #[test]
+    fn a_nonce_can_have_dropped_out_only_of_a_full_list_that_lost_its_predecessor() {
+        let full: Vec<i64> = (0..).take(REMEMBERED_WRITERS).collect();
+        assert!(may_have_dropped_out(Some(-1), &full) && may_have_dropped_out(None, &full));
+        assert!(!may_have_dropped_out(Some(5), &full) && !may_have_dropped_out(Some(-1), &full[1..]));
+    }
 }

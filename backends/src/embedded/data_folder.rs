@@ -1,0 +1,87 @@
+//! Creates and opens the data folder: its layout, its stamps and its stores.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::de::IgnoredAny;
+use spillway_domain::install::{Install, Stamp};
+use spillway_domain::stores::INSTALL;
+use spillway_domain::stores::cache::NoCache;
+use spillway_domain::stores::log::Log;
+use spillway_domain::{StoreError, StoreResult, Stores, to_json};
+
+use super::backup_lock::BackupLock;
+use super::blobs::FolderBlobs;
+use super::files::{make_private, read_if_present, run_blocking};
+use super::index::{self, SqliteIndex};
+use super::log::SqliteLog;
+use super::staging::Staging;
+use crate::versioned_json;
+
+/// The version of the folder's layout. Each database has its own besides.
+const FORMAT: u32 = 1;
+pub const INDEX: &str = "index";
+pub const LOG: &str = "log";
+pub const BLOBS: &str = "blobs";
+pub const LAKE: &str = "lake";
+/// The folders that get a stamp: the data folder itself, and its parts. The lake stamps itself.
+pub const STAMPED: [&str; 3] = ["", LOG, BLOBS];
+/// While a folder holds this file, it does not open.
+pub const UNFINISHED_BACKUP: &str = "unfinished-backup";
+
+pub async fn open(folder: &Path) -> StoreResult<Stores> {
+    if !run_blocking(&folder.join(Stamp::FILE), Path::try_exists).await? && !folder.join(UNFINISHED_BACKUP).exists() {
+        return Err(StoreError::refused(format!(
+            "there is no install in {}: name its folder with `--data-dir` or its settings with `--config`, or make \
+             one with `spillway up`",
+            std::path::absolute(folder).as_deref().unwrap_or(folder).display()
+        )));
+    }
+    init(folder).await
+}
+
+pub async fn init(folder: &Path) -> StoreResult<Stores> {
+    let place = format!("the data folder {}", folder.display());
+    if folder.join(UNFINISHED_BACKUP).exists() {
+        return Err(StoreError::refused(format!("{place} is a backup that has not finished")));
+    }
+    if let Some(found) = run_blocking(&folder.join(Stamp::FILE), read_if_present).await? {
+        // A newer format is refused before anything is touched. The rest of `Stamp::check` needs the index.
+        versioned_json::decode::<IgnoredAny>(&place, Stamp::FILE, &found, FORMAT)?;
+        if !run_blocking(&folder.join(INDEX).join(index::FILE), Path::try_exists).await? {
+            return Err(StoreError::refused(format!(
+                "{place} has no index: if it is a part of a data folder, such as its lake, name the whole; otherwise \
+                 restore the index from a backup"
+            )));
+        }
+    }
+
+    for private in [folder, &folder.join(LAKE)] {
+        run_blocking(private, make_private).await?;
+    }
+    let staging = run_blocking(&folder.join("staging"), Staging::create).await?;
+    let index = Arc::new(SqliteIndex::open(&folder.join(INDEX)).await?);
+    let backup_lock = BackupLock::open(folder).await?;
+    let log = Arc::new(SqliteLog::open(&folder.join(LOG), staging.clone(), backup_lock.clone()).await?);
+    let install = match INSTALL.get(&*index).await? {
+        Some(install) => install,
+        None => {
+            // First, since an install whose log has no mark counts as restored.
+            log.set_serial_mark(0).await?;
+            INSTALL.get_or_create(&*index, Install::random(), None).await?
+        }
+    };
+    let blobs = Arc::new(FolderBlobs::open(&folder.join(BLOBS), staging.clone(), backup_lock).await?);
+    // Each stamped folder may be restored alone, from any backup.
+    let stamp = Stamp { format: FORMAT, install: install.id.clone() };
+    for part in STAMPED {
+        let (file, staging, text) = (folder.join(part).join(Stamp::FILE), staging.clone(), to_json(&stamp));
+        let read_or_stamp = move |file: &Path| match read_if_present(file)? {
+            Some(found) => Ok(found),
+            None => staging.put_if_absent(file, text.as_bytes()).and_then(|_| std::fs::read(file)),
+        };
+        let found = run_blocking(&file, read_or_stamp).await?;
+        stamp.check(&format!("the folder {}", folder.join(part).display()), &found)?;
+    }
+    Ok(Stores { log, blobs, index, cache: Arc::new(NoCache), install })
+}

@@ -1,0 +1,185 @@
+//! The index's values as the plain columns that both databases store.
+
+use jiff::Timestamp;
+use spillway_domain::paste::{LinkKey, Paste, PasteKey, parse_visibility, visibility_name};
+use spillway_domain::runtime::incidents;
+use spillway_domain::stores::index::{Erasure, ListEntry, PasteRow};
+use spillway_domain::stores::log::Position;
+use spillway_domain::{Cause, StoreError, StoreResult};
+
+#[cfg_attr(feature = "cluster", derive(scylla::SerializeRow, scylla::DeserializeRow))]
+pub struct PasteColumns {
+    pub key: String,
+    pub id: i64,
+    pub owner: Option<String>,
+    pub title: Option<String>,
+    pub syntax: Option<String>,
+    pub visibility: String,
+    pub burn: bool,
+    pub size: i64,
+    pub checksum: Vec<u8>,
+    pub created_at: i64,
+    pub expires_at: Option<i64>,
+    pub log_partition: i32,
+    pub log_offset: i64,
+    pub long_key: Option<String>,
+}
+
+impl PasteColumns {
+    pub fn new(PasteRow { paste, position }: &PasteRow) -> Self {
+        Self {
+            key: paste.key.to_string(),
+            id: paste.id,
+            owner: paste.owner.as_ref().map(ToString::to_string),
+            title: paste.title.clone(),
+            syntax: paste.syntax.clone(),
+            visibility: visibility_name(paste.visibility).into(),
+            burn: paste.burn,
+            size: paste.size.into(),
+            checksum: paste.checksum.into(),
+            created_at: paste.created_at.as_microsecond(),
+            expires_at: paste.expires_at.map(Timestamp::as_microsecond),
+            log_partition: position.partition,
+            log_offset: position.offset,
+            long_key: paste.link.long_key(),
+        }
+    }
+
+    pub fn parse(self) -> StoreResult<Box<PasteRow>> {
+        let key = parse_key(&self.key)?;
+        let paste = Paste {
+            id: self.id,
+            key,
+            link: LinkKey::from_stored(key, self.long_key.as_deref()).ok_or_else(|| unreadable("its long key"))?,
+            owner: self.owner.map(|name| name.parse()).transpose().map_err(unreadable)?,
+            title: self.title,
+            syntax: self.syntax,
+            visibility: parse_visibility(&self.visibility).map_err(unreadable)?,
+            burn: self.burn,
+            size: self.size.try_into().map_err(unreadable)?,
+            checksum: self.checksum[..].try_into().map_err(unreadable)?,
+            created_at: parse_time(self.created_at)?,
+            expires_at: self.expires_at.map(parse_time).transpose()?,
+        };
+        Ok(Box::new(PasteRow { paste, position: Position { partition: self.log_partition, offset: self.log_offset } }))
+    }
+}
+
+pub fn parse_key(key: &str) -> StoreResult<PasteKey> {
+    key.parse().map_err(unreadable)
+}
+
+pub fn parse_listed((created_at, key): (i64, String)) -> StoreResult<ListEntry> {
+    Ok(ListEntry { created_at: parse_time(created_at)?, key: parse_key(&key)? })
+}
+
+/// `due`, `key`, `log_partition`, `log_offset`.
+pub type ErasureColumns = (i64, String, i32, i64);
+
+/// Skips a damaged entry, which must not block the others.
+pub fn parse_erasures(rows: Vec<ErasureColumns>) -> Vec<Erasure> {
+    let warn = |error| incidents::note(format!("an entry in the index's queue of erasures is passed over: {error}"));
+    rows.into_iter().filter_map(|row| parse_erasure(row).map_err(warn).ok()).collect()
+}
+
+fn parse_erasure((due, key, partition, offset): ErasureColumns) -> StoreResult<Erasure> {
+    Ok(Erasure { due: parse_time(due)?, key: parse_key(&key)?, position: Position { partition, offset } })
+}
+
+/// A pagination cursor: a place in the order by time, then key.
+pub type Cursor = (i64, String);
+
+/// Where the next page of a list starts. A list runs from the newest down.
+pub fn list_cursor(after: Option<ListEntry>) -> Cursor {
+    after.map_or((i64::MAX, String::new()), |after| (after.created_at.as_microsecond(), after.key.to_string()))
+}
+
+/// Where the next page of the queue of erasures starts. The queue runs from the oldest up.
+pub fn erasure_cursor(after: Option<Erasure>) -> Cursor {
+    after.map_or((i64::MIN, String::new()), |after| (after.due.as_microsecond(), after.key.to_string()))
+}
+
+pub fn parse_time(micros: i64) -> StoreResult<Timestamp> {
+    Timestamp::from_microsecond(micros).map_err(unreadable)
+}
+
+fn unreadable(cause: impl Into<Cause>) -> StoreError {
+    StoreError::refused(Cause::within("the index has an unreadable row", cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use spillway_domain::Visibility;
+    use spillway_domain::install::Install;
+    use spillway_domain::paste::{LinkCipher, checksum};
+
+    use super::*;
+
+    fn row() -> PasteRow {
+        let key = "abcdef7".parse().unwrap();
+        let paste = Paste {
+            id: 1,
+            key,
+            link: LinkCipher::new(&Install::random()).lengthen(key),
+            owner: None,
+            title: None,
+            syntax: None,
+            visibility: Visibility::Unlisted,
+            burn: false,
+            size: 4,
+            checksum: checksum(b"text"),
+            created_at: "1970-01-01T00:00:01.5Z".parse().unwrap(),
+            expires_at: None,
+        };
+        PasteRow { paste, position: Position { partition: 1, offset: 7 } }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_row_survives_its_columns(
+            (id, size, burn, title, syntax) in any::<(i64, u32, bool, Option<String>, Option<String>)>(),
+            expiry in proptest::option::of(0..1_i64 << 55),
+            (partition, offset) in any::<(i32, i64)>(),
+        ) {
+            let expires_at = expiry.map(|micros| Timestamp::from_microsecond(micros).unwrap());
+            let paste = Paste { id, size, burn, title, syntax, expires_at, owner: "Ada".parse().ok(), ..row().paste };
+            let row = PasteRow { paste, position: Position { partition, offset } };
+            prop_assert_eq!(*PasteColumns::new(&row).parse().unwrap(), row);
+        }
+    }
+
+    #[test]
+    fn times_are_stored_in_microseconds_and_visibility_by_name() {
+        let columns = PasteColumns::new(&row());
+        assert_eq!((columns.created_at, &*columns.visibility), (1_500_000, "unlisted"));
+    }
+
+    #[test]
+    fn a_damaged_column_makes_its_row_unreadable() {
+        let damages: [fn(&mut PasteColumns); 7] = [
+            |it| it.key.clear(),
+            |it| it.long_key = Some("!".into()),
+            |it| it.owner = Some("two words".into()),
+            |it| it.visibility = "secret".into(),
+            |it| it.size = -1,
+            |it| it.checksum.truncate(1),
+            |it| it.expires_at = Some(i64::MAX),
+        ];
+        for damage in damages {
+            let mut columns = PasteColumns::new(&row());
+            damage(&mut columns);
+            assert!(columns.parse().unwrap_err().to_string().starts_with("the index has an unreadable row: "));
+        }
+    }
+
+    #[test]
+    fn a_damaged_erasure_blocks_no_other() {
+        let rows = [(1, "abcdef1"), (2, "?"), (i64::MAX, "abcdef3"), (4, "abcdef4")];
+        let erasures = parse_erasures(rows.map(|(due, key)| (due, key.to_owned(), 0, 0)).into());
+        assert!(erasures.iter().map(|erasure| erasure.key.as_str()).eq(["abcdef1", "abcdef4"]));
+    }
+}
