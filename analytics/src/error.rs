@@ -1,11 +1,12 @@
 //! How the lake fails, sorted by what the caller should do.
 
+use std::fmt::Display;
+
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use deltalake::DeltaTableError;
+use parquet::errors::ParquetError;
 use spillway_domain::{Cause, Invalid, StoreError};
-
-use crate::TableName;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum LakeError {
@@ -13,10 +14,10 @@ pub enum LakeError {
     Store(#[from] StoreError),
     /// A query, a name or a file is at fault, and the text says how.
     #[error("{0}")]
-    Invalid(String),
+    Invalid(#[source] Cause),
     /// One table, or the lake's stamp, needs repair. The rest works.
     #[error("{0}")]
-    Damaged(String),
+    Damaged(#[source] Cause),
     /// Drop the batch, and start again from the table's offsets.
     #[error("the batch is stale: it is too old, or its table has moved on or been rewritten")]
     Fenced,
@@ -25,29 +26,37 @@ pub enum LakeError {
 pub type LakeResult<T> = Result<T, LakeError>;
 
 impl LakeError {
-    pub(crate) fn unavailable(cause: impl std::fmt::Display) -> Self {
-        Self::Store(StoreError::unavailable("the lake", cause.to_string()))
+    pub fn invalid(cause: impl Into<Cause>) -> Self {
+        Self::Invalid(cause.into())
+    }
+
+    pub fn damaged(cause: impl Into<Cause>) -> Self {
+        Self::Damaged(cause.into())
+    }
+
+    pub(crate) fn unavailable(cause: impl Into<Cause>) -> Self {
+        Self::Store(StoreError::unavailable("the lake", cause))
     }
 
     /// Tells a store that says no from one that is down. By its words, since object_store gives the error of a listing no
     /// kind, and deltalake flattens some into text.
-    pub(crate) fn of_store(cause: impl std::fmt::Display) -> Self {
-        let cause = cause.to_string();
-        if ["status code: 401", "status code: 403", "NoSuchBucket"].iter().any(|words| cause.contains(words)) {
-            return StoreError::refused(format!("the lake's bucket refused a request: {cause}")).into();
+    pub(crate) fn of_store(cause: impl Into<Cause>) -> Self {
+        let cause = cause.into();
+        if ["status code: 401", "status code: 403", "NoSuchBucket"].iter().any(|it| cause.to_string().contains(it)) {
+            return StoreError::refused(Cause::within("the lake's bucket refused a request", cause)).into();
         }
         Self::unavailable(cause)
     }
 
-    /// Whether it may pass by itself.
+    /// Whether a retry may succeed with no operator's help.
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Store(StoreError::Unavailable { .. }) | Self::Fenced)
     }
 
     /// Names the table whose upkeep failed.
-    pub(crate) fn in_upkeep_of(self, table: &TableName) -> Self {
+    pub(crate) fn in_upkeep_of(self, table: impl Display) -> Self {
         match self {
-            Self::Invalid(cause) => Self::Invalid(format!("the upkeep of `{table}` failed: {cause}")),
+            Self::Invalid(cause) => Self::Invalid(Cause::within(format!("the upkeep of `{table}` failed"), cause)),
             Self::Store(StoreError::Unavailable { store, source }) => {
                 StoreError::unavailable(store, Cause::within(format!("`{table}`"), source)).into()
             }
@@ -56,40 +65,55 @@ impl LakeError {
     }
 }
 
-impl From<Invalid> for LakeError {
-    fn from(invalid: Invalid) -> Self {
-        Self::Invalid(invalid.0)
-    }
+macro_rules! converts {
+    ($($error:ty => $convert:expr,)*) => {$(
+        impl From<$error> for LakeError {
+            fn from(error: $error) -> Self {
+                $convert(error).into()
+            }
+        }
+    )*};
 }
 
-impl From<DeltaTableError> for LakeError {
-    fn from(error: DeltaTableError) -> Self {
-        Self::of_store(error)
-    }
-}
-
-impl From<object_store::Error> for LakeError {
-    fn from(error: object_store::Error) -> Self {
-        Self::of_store(error)
-    }
-}
-
-impl From<ArrowError> for LakeError {
-    fn from(error: ArrowError) -> Self {
-        DataFusionError::from(error).into()
-    }
+converts! {
+    Invalid => Self::invalid,
+    DeltaTableError => Self::of_store,
+    object_store::Error => Self::of_store,
+    ParquetError => DataFusionError::from,
+    ArrowError => DataFusionError::from,
 }
 
 impl From<DataFusionError> for LakeError {
     fn from(error: DataFusionError) -> Self {
-        match error.find_root() {
-            DataFusionError::External(cause) => {
-                cause.downcast_ref::<Self>().cloned().unwrap_or_else(|| Self::of_store(cause))
-            }
+        let (variant, message): (fn(Cause) -> Self, _) = match error.find_root() {
+            DataFusionError::External(cause) if let Some(ours) = cause.downcast_ref::<Self>() => return ours.clone(),
+            DataFusionError::External(cause) => (Self::of_store, cause.to_string()),
             DataFusionError::ObjectStore(_) | DataFusionError::IoError(_) | DataFusionError::ParquetError(_) => {
-                Self::of_store(error.strip_backtrace())
+                (Self::of_store, error.strip_backtrace())
             }
-            root => Self::Invalid(root.strip_backtrace()),
-        }
+            root => (Self::Invalid, root.strip_backtrace()),
+        };
+        variant(Cause::from(error).reworded(|_| message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error;
+
+    use super::*;
+
+    #[test]
+    fn an_error_keeps_the_error_behind_its_words() {
+        let invalid = LakeError::from(DataFusionError::Plan("no such column".into())).in_upkeep_of("t");
+        assert_eq!(invalid.to_string(), "the upkeep of `t` failed: Error during planning: no such column");
+        assert!(invalid.source().unwrap().is::<DataFusionError>());
+        let outage = LakeError::from(object_store::Error::Generic { store: "S3", source: "timed out".into() });
+        assert!(outage.is_outage() && outage.source().unwrap().is::<object_store::Error>());
+    }
+
+    #[test]
+    fn a_bucket_that_says_no_is_no_outage() {
+        assert!(!LakeError::of_store("status code: 403 Forbidden").is_outage());
     }
 }

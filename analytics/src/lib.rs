@@ -1,32 +1,33 @@
-//! The lake: Delta tables, the fenced commits that land each log record once, flows' queries, rollups, upkeep,
-//! snapshots and SQL. It is handed records and offsets, and knows nothing of how the log is consumed or of HTTP.
+//! The lake. Log records pass through `transform` (a flow's query) to `sink` (the exactly-once commit) or `dead_letters`.
+//! `rollup`, `upkeep`, `snapshot`, `forget` and `repair` then work on the tables, and `sql` reads them. Beneath all are
+//! `lake`, `delta` and `storage`. The crate knows nothing of how the log is consumed, or of HTTP.
 
-mod child_process;
-mod columns;
-mod commit_times;
-pub mod damage;
-mod drop_table;
+pub mod dead_letters;
+mod delta;
 mod error;
-mod fence;
-mod files;
-pub mod flow;
 pub mod forget;
 pub mod import;
-mod journal;
-mod lake;
-mod log_files;
+mod init;
+pub mod lake;
+pub mod repair;
 pub mod rollup;
+pub mod sink;
 pub mod snapshot;
 pub mod sql;
 mod storage;
-mod survey;
-mod table;
-mod upkeep;
-mod workbench;
+pub mod transform;
+pub mod upkeep;
 
+pub use delta::{MAX_ROWS_AGE, day_of};
 pub use error::{LakeError, LakeResult};
-pub use files::day_of;
-pub use lake::Lake;
-pub use survey::{Survey, TableSummary};
-pub use table::TableName;
-pub use upkeep::Effort;
+pub use init::init_lake;
+pub use lake::{Lake, TableName};
+
+#[cfg(test)]
+mod tests {
+    use proptest::test_runner::{Config, RngSeed};
+
+    pub fn seeded() -> Config {
+        Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    }
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use spillway_analytics::sql::desk::Desk;
+use spillway_analytics::sql::analyst_process::AnalystProcessPool;
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::Stores;
 use spillway_domain::services::Services;
@@ -89,7 +89,7 @@ fn join(stores: Stores, settings: &Settings) -> LakeResult<Pipeline> {
 pub fn services(pipeline: &Pipeline) -> LakeResult<Services> {
     Ok(Services {
         statistics: pipeline.statistics(),
-        sql: Arc::new(Desk::new(&pipeline.settings, &pipeline.stores.install)?),
+        sql: Arc::new(AnalystProcessPool::new(&pipeline.settings, &pipeline.stores.install)?),
         pipeline: Arc::new(pipeline.clone()),
     })
 }

@@ -1,6 +1,7 @@
 //! The pipeline as its page shows and steers it.
 
 use async_trait::async_trait;
+use spillway_analytics::dead_letters::recent_rejects;
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
 use spillway_domain::services::pipeline::{ControlError, PipelineControl, Rejected, Status};
@@ -14,7 +15,7 @@ impl PipelineControl for Pipeline {
     }
 
     async fn recent_rejects(&self, most: usize) -> Result<Vec<Rejected>, ControlError> {
-        self.lake.recent_rejects(most).await.map_err(restate)
+        recent_rejects(&self.lake, most).await.map_err(restate)
     }
 
     async fn pause(&self, flow: &str) -> Result<(), ControlError> {
@@ -36,7 +37,7 @@ fn name(flow: &str) -> LakeResult<TableName> {
 
 fn restate(error: LakeError) -> ControlError {
     match error {
-        LakeError::Invalid(cause) => ControlError::Invalid(cause),
+        LakeError::Invalid(cause) => ControlError::Invalid(cause.to_string()),
         LakeError::Store(error) => error.into(),
         LakeError::Damaged(cause) => StoreError::refused(cause).into(),
         other => StoreError::unavailable("the lake", other).into(),

@@ -42,7 +42,7 @@ impl Pipeline {
         let readers = Reader::all(&catalog);
         let known: Vec<&str> = readers.iter().map(Reader::name).chain([sweeper::NAME, upkeep::NAME]).collect();
         if let Some(unknown) = only.iter().find(|name| !known.contains(&name.as_str())) {
-            return Err(LakeError::Invalid(format!("no worker is named `{unknown}`; there are {}", known.join(", "))));
+            return Err(LakeError::invalid(format!("no worker is named `{unknown}`; there are {}", known.join(", "))));
         }
         let mut crew = Crew {
             pipeline: self,

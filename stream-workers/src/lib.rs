@@ -24,8 +24,9 @@ mod upkeep;
 
 use std::sync::Arc;
 
-use spillway_analytics::flow::runners::Runners;
-use spillway_analytics::{Lake, LakeError, LakeResult};
+use spillway_analytics::repair::highest_paste_id;
+use spillway_analytics::transform::process_pool::TransformPool;
+use spillway_analytics::{Lake, LakeError, LakeResult, init_lake};
 use spillway_domain::Stores;
 use spillway_domain::lifecycle::KeyService;
 use spillway_domain::settings::Settings;
@@ -42,7 +43,7 @@ pub struct Pipeline {
     pub settings: Arc<Settings>,
     /// What this process's notices go by.
     id: Arc<str>,
-    runners: Option<Runners>,
+    runners: Option<TransformPool>,
     windows: Arc<deduplication::Windows>,
     turns: Arc<flows::Turns>,
     chores: Arc<chores::Failures>,
@@ -61,13 +62,13 @@ impl Pipeline {
 
     /// Runs users' flows in child processes, within their limits. This program must have the runners' command.
     pub fn isolating_flows(self) -> Self {
-        Self { runners: Some(Runners::new(&self.settings, &self.stores.install)), ..self }
+        Self { runners: Some(TransformPool::new(&self.settings, &self.stores.install)), ..self }
     }
 
     /// Stamps the lake and makes the built-in tables, so that SQL works before any worker has run. Safe to repeat. A table
     /// that is damaged keeps no other from being made.
     pub async fn init_lake(&self) -> LakeResult<()> {
-        match self.lake.init(&self.stores).await {
+        match init_lake(&self.lake, &self.stores).await {
             own @ (Ok(()) | Err(LakeError::Damaged(_))) => flows::create_built_in_tables(&self.lake).await.and(own),
             failure => failure,
         }
@@ -75,7 +76,7 @@ impl Pipeline {
 
     /// Moves the serial numbers past every one that a store knows of, if any store was restored.
     pub async fn recover_serials(&self) -> LakeResult<()> {
-        let in_lake = self.lake.highest_paste_id().await;
+        let in_lake = highest_paste_id(&self.lake).await;
         let known = self.stores.blobs.serial_mark().await?.max(*in_lake.as_ref().unwrap_or(&0));
         KeyService::new(&self.stores).recover(known).await?;
         in_lake.map(drop)

@@ -47,7 +47,7 @@ impl Pipeline {
         self.keep_up().await?;
         // Pastes that went after the drain are the next sweep's, and no fault.
         if still_logged > 0 && left_behind.iter().any(|reader| reader.topic == Topic::Pastes) {
-            return Err(LakeError::Invalid(format!(
+            return Err(LakeError::invalid(format!(
                 "the log still holds {still_logged} gone pastes, because {}",
                 left_behind.iter().map(describe).collect::<Vec<_>>().join(", and ")
             )));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
+use spillway_analytics::sink::FlowTable;
 use spillway_analytics::{LakeResult, TableName};
 use spillway_domain::services::pipeline::Store;
 use spillway_domain::stores::log::{Log, Offsets, Partition, Position, Topic, TopicState, offsets_of};
@@ -60,7 +61,7 @@ impl Reader {
         let Some(flow) = &self.flow else {
             return Ok(offsets_of(&paste_writer::resume_points(&pipeline.stores, topic).await?));
         };
-        match pipeline.lake.existing_flow_table(flow).await? {
+        match FlowTable::open(&pipeline.lake, flow).await? {
             Some(table) => Ok(table.stored(&*pipeline.stores.log, self.topic, topic).await?),
             None => Ok(topic.held.keys().map(|&partition| (partition, 0)).collect()),
         }

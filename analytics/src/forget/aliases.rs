@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Cast, Expr, LogicalPlan, TryCast};
 use deltalake::DeltaTable;
 use serde::{Deserialize, Serialize};
 
-use super::subject::{PRODUCER, TARGET, USER_ID};
+use super::{PRODUCER, TARGET, USER_ID};
 use crate::LakeResult;
 
 /// Followed by the column's name. The property's value is its origins, with commas between them.

@@ -15,31 +15,29 @@ use serde_json::{Value, json};
 use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::time::{self, Period};
 
-use super::{Mask, ParquetFile, Subject};
-use crate::damage::fault_in_parquet;
-use crate::fence::{history_start, move_fence};
-use crate::files::DataFile;
-use crate::journal::{commits, last_checkpoint};
-use crate::log_files::{LogFiles, written_at};
-use crate::storage::{self, DRAFT_PREFIX, LOG_FOLDER};
-use crate::{LakeError, LakeResult};
+use super::{Mask, ParquetFile, TableKind};
+use crate::delta::{
+    DataFile, LogFiles, commits, history_start, is_draft, last_checkpoint, move_fence, stored_files, written_at,
+};
+use crate::lake::damage::fault_in_parquet;
+use crate::{LakeError, LakeResult, storage};
 
 /// A draft is written in one go.
 const DRAFT_ABANDONED_AFTER: Period = Period::seconds(60);
 
-pub(super) async fn names_anyone(table: &DeltaTable, mask: &Mask, subject: &Subject) -> LakeResult<bool> {
+pub(super) async fn names_anyone(table: &DeltaTable, mask: &Mask, kind: &TableKind) -> LakeResult<bool> {
     let current = DataFile::paths(table)?;
     for file in stored_files(table).await? {
-        if !current.contains(file.location.as_ref()) && is_named(table, &file, mask, subject).await? {
+        if !current.contains(file.location.as_ref()) && is_named(table, &file, mask, kind).await? {
             return Ok(true);
         }
     }
     // Statistics can outlive their file.
     let has_name = |stats: Value| {
         let extremes = ["minValues", "maxValues"].into_iter().filter_map(|it| stats[it].as_object()).flatten();
-        extremes.filter_map(|(column, value)| Some((subject.holds(column)?, value))).any(|(holds, value)| {
+        extremes.filter_map(|(column, value)| Some((kind.content_of(column)?, value))).any(|(content, value)| {
             let name = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            mask.pseudonym(&name, holds, || i64::MIN).is_some()
+            mask.pseudonym(&name, content, || i64::MIN).is_some()
         })
     };
     let log = LogFiles::list(table).await?;
@@ -70,7 +68,7 @@ pub(super) async fn cut(first: &DeltaTable) -> LakeResult<()> {
     // Listed before the fence moves, so that none of these can be committed later.
     let stored = stored_files(first).await?;
     let mut newest = first.clone();
-    move_fence(&mut newest, Some(start.max(history_start(first)?))).await?;
+    move_fence(&mut newest, Some(start.max(history_start(first)?)), Vec::new(), Vec::new()).await?;
     let needed = needed_since(first, newest.snapshot()?.version()).await?;
 
     create_checkpoint(first, None).await?;
@@ -92,21 +90,8 @@ pub(super) async fn cut(first: &DeltaTable) -> LakeResult<()> {
     storage::delete(store.as_ref(), unneeded.collect()).await
 }
 
-/// The data files in the table's folder, committed or not.
-pub(crate) async fn stored_files(table: &DeltaTable) -> LakeResult<Vec<ObjectMeta>> {
-    let mut files: Vec<ObjectMeta> = table.object_store().list(None).try_collect().await?;
-    let is_data = |path: &Path| path.extension() == Some("parquet") || is_draft(path);
-    files.retain(|file| !file.location.as_ref().starts_with(LOG_FOLDER) && is_data(&file.location));
-    Ok(files)
-}
-
 /// For a file that is not the table's now. A draft may be unreadable, so one that a crash left is deleted unread.
-pub(super) async fn is_named(
-    table: &DeltaTable,
-    file: &ObjectMeta,
-    mask: &Mask,
-    subject: &Subject,
-) -> LakeResult<bool> {
+pub(super) async fn is_named(table: &DeltaTable, file: &ObjectMeta, mask: &Mask, kind: &TableKind) -> LakeResult<bool> {
     let (store, path) = (table.object_store(), file.location.clone());
     if is_draft(&path) {
         let is_abandoned = written_at(file) < DRAFT_ABANDONED_AFTER.before(time::now());
@@ -116,7 +101,7 @@ pub(super) async fn is_named(
     }
     let search = async {
         match ParquetFile::open(store.clone(), path.clone()).await? {
-            Some(file) => file.names_anyone(mask, subject).await,
+            Some(file) => file.names_anyone(mask, kind).await,
             None => Ok(false),
         }
     };
@@ -125,10 +110,6 @@ pub(super) async fn is_named(
         Err(_) if fault_in_parquet(store, path).await?.is_some() => Ok(true),
         outcome => outcome,
     }
-}
-
-fn is_draft(path: &Path) -> bool {
-    path.filename().is_some_and(|name| name.starts_with(DRAFT_PREFIX))
 }
 
 async fn needed_since(first: &DeltaTable, last: Version) -> LakeResult<HashSet<String>> {

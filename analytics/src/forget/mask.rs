@@ -5,10 +5,10 @@ use arrow::error::ArrowError;
 use spillway_domain::privacy::forgetting::{ForgetRequest, Forgotten};
 use spillway_domain::{StoreResult, Stores};
 
-use super::readers::{self, Unlinker};
-use super::rows::{Changes, Rows, TIME_COLUMNS};
-use super::subject::{Holds, OWNER, Subject};
-use super::{embedded, rejects};
+use super::editable_rows::{CellChanges, EditableRows, TIME_COLUMNS};
+use super::legacy_visitors::{self, VisitorUnlinker};
+use super::table_kind::{NameContent, TableKind};
+use super::{OWNER, embedded_names, rejects};
 use crate::LakeResult;
 
 /// What the server's own visits have as their `target`.
@@ -16,11 +16,11 @@ const KINDS_OF_PAGE: [&str; 2] = ["detail", "screen"];
 /// What else `pastes` has that an erased owner chose, or that leads to their text.
 const OF_AN_OWNER: [&str; 2] = ["key", "syntax"];
 
-/// By default it changes nothing.
+/// The default mask changes nothing.
 #[derive(Default)]
 pub struct Mask {
     forgotten: Forgotten,
-    unlinker: Option<Unlinker>,
+    unlinker: Option<VisitorUnlinker>,
 }
 
 impl Mask {
@@ -31,18 +31,18 @@ impl Mask {
 
     /// With `upgrades`, it also takes out what release `ac89db0` gave away.
     pub fn new(stores: &Stores, forgotten: Forgotten, upgrades: bool) -> Self {
-        Self { forgotten, unlinker: upgrades.then(|| Unlinker::new(&stores.install)) }
+        Self { forgotten, unlinker: upgrades.then(|| VisitorUnlinker::new(&stores.install)) }
     }
 
     /// The rows as they should be, unless they are so already.
-    pub(crate) fn apply(&self, batch: &RecordBatch, subject: &Subject) -> LakeResult<Option<RecordBatch>> {
-        let mut rows = Rows::new(batch);
-        match (subject, &self.unlinker) {
-            (Subject::Records(_), Some(unlinker)) => unlinker.apply(&mut rows)?,
-            (Subject::Rejected, Some(_)) => rejects::clear_bytes(&mut rows)?,
+    pub(crate) fn apply(&self, batch: &RecordBatch, kind: &TableKind) -> LakeResult<Option<RecordBatch>> {
+        let mut rows = EditableRows::new(batch);
+        match (kind, &self.unlinker) {
+            (TableKind::Records(_), Some(unlinker)) => unlinker.apply(&mut rows)?,
+            (TableKind::Rejected, Some(_)) => rejects::clear_bytes(&mut rows)?,
             _ => {}
         }
-        self.mask_names(rows, subject)
+        self.mask_names(rows, kind)
     }
 
     /// For what a flow's query made, which may have a name that it took from elsewhere than the topic's columns of names.
@@ -50,85 +50,85 @@ impl Mask {
     pub(crate) fn apply_to_output(
         &self,
         output: RecordBatch,
-        subject: &Subject,
+        kind: &TableKind,
         sources: impl FnOnce() -> Result<RecordBatch, ArrowError>,
     ) -> LakeResult<RecordBatch> {
         if self.forgotten.is_empty() {
             return Ok(output);
         }
-        Ok(self.mask_names(Rows::new(&output).dated_by(sources()?), subject)?.unwrap_or(output))
+        Ok(self.mask_names(EditableRows::new(&output).dated_by(sources()?), kind)?.unwrap_or(output))
     }
 
-    fn mask_names(&self, mut rows: Rows, subject: &Subject) -> LakeResult<Option<RecordBatch>> {
+    fn mask_names(&self, mut rows: EditableRows, kind: &TableKind) -> LakeResult<Option<RecordBatch>> {
         if self.forgotten.is_empty() {
             return Ok(rows.if_changed());
         }
         for column in rows.column_names() {
-            let Some(holds) = subject.holds(&column) else { continue };
-            if holds.embedded {
-                let pseudonym = |row, name: &str| self.pseudonym(name, holds, || rows.earliest_micros(row));
-                if let Some(masked) = rows.column(&column).and_then(|it| embedded::mask_column(it, &pseudonym)) {
+            let Some(content) = kind.content_of(&column) else { continue };
+            if content.embedded {
+                let pseudonym = |row, name: &str| self.pseudonym(name, content, || rows.earliest_micros(row));
+                if let Some(masked) = rows.column(&column).and_then(|it| embedded_names::mask_column(it, &pseudonym)) {
                     rows.replace(&column, masked)?;
                 }
                 continue;
             }
-            let pseudonyms = self.pseudonyms(&rows, &column, holds, subject);
-            match subject {
-                Subject::Lookup => rows.remove(&pseudonyms)?,
+            let pseudonyms = self.pseudonyms(&rows, &column, content, kind);
+            match kind {
+                TableKind::Lookup => rows.remove(&pseudonyms)?,
                 _ => rows.change(&column, &pseudonyms)?,
             }
             if column == OWNER {
                 OF_AN_OWNER.into_iter().try_for_each(|other| rows.clear(other, &pseudonyms))?;
             }
         }
-        if matches!(subject, Subject::Rejected) {
-            rejects::mask_payloads(&mut rows, self)?;
+        if matches!(kind, TableKind::Rejected) {
+            rejects::mask_payloads(&mut rows, |name, content, since| self.pseudonym(name, content, || since))?;
         }
         Ok(rows.if_changed())
     }
 
     /// Whether a column can make [`Self::apply`] change a row.
-    pub(super) fn looks_for_names_in(&self, column: &str, subject: &Subject) -> bool {
-        let has_request = |holds| self.forgotten.requests().any(|request| covers(request, holds));
-        subject.holds(column).is_some_and(has_request)
-            || match subject {
-                Subject::Records(_) => self.unlinker.is_some() && column == readers::VISITOR,
-                Subject::Rejected => column == rejects::PAYLOAD,
-                Subject::Pastes | Subject::Lookup => false,
+    pub(super) fn looks_for_names_in(&self, column: &str, kind: &TableKind) -> bool {
+        let has_request = |content| self.forgotten.requests().any(|request| covers(request, content));
+        kind.content_of(column).is_some_and(has_request)
+            || match kind {
+                TableKind::Records(_) => self.unlinker.is_some() && column == legacy_visitors::VISITOR,
+                TableKind::Rejected => column == rejects::PAYLOAD,
+                TableKind::Pastes | TableKind::Lookup => false,
             }
     }
 
     /// Whether [`Self::apply`] needs a column in order to tell if it would change a row.
-    pub(super) fn reads(&self, column: &str, subject: &Subject) -> bool {
-        self.looks_for_names_in(column, subject)
+    pub(super) fn reads(&self, column: &str, kind: &TableKind) -> bool {
+        self.looks_for_names_in(column, kind)
             || TIME_COLUMNS.contains(&column)
-            || (self.unlinker.is_some() && readers::DECIDING_COLUMNS.contains(&column))
+            || (self.unlinker.is_some() && legacy_visitors::DECIDING_COLUMNS.contains(&column))
     }
 
     /// `since` gives the earliest time that the name's row may date from.
-    pub(super) fn pseudonym(&self, name: &str, holds: Holds, since: impl Fn() -> i64) -> Option<&str> {
-        if holds.kinds_of_page && KINDS_OF_PAGE.contains(&name) {
+    pub(super) fn pseudonym(&self, name: &str, content: NameContent, since: impl Fn() -> i64) -> Option<&str> {
+        if content.kinds_of_page && KINDS_OF_PAGE.contains(&name) {
             return None;
         }
         let mut requests =
-            if holds.folded { self.forgotten.requests_for_any_case(name) } else { self.forgotten.requests_for(name) }
+            if content.folded { self.forgotten.requests_for_any_case(name) } else { self.forgotten.requests_for(name) }
                 .iter();
-        let request = requests.find(|request| covers(request, holds) && since() <= request.until.as_microsecond())?;
+        let request = requests.find(|request| covers(request, content) && since() <= request.until.as_microsecond())?;
         Some(&request.pseudonym)
     }
 
-    fn pseudonyms(&self, rows: &Rows, column: &str, holds: Holds, subject: &Subject) -> Changes {
-        let Some(names) = rows.texts(column) else { return Changes::new() };
+    fn pseudonyms(&self, rows: &EditableRows, column: &str, content: NameContent, kind: &TableKind) -> CellChanges {
+        let Some(names) = rows.texts(column) else { return CellChanges::new() };
         let change = |(row, name): (usize, Option<&str>)| {
             // An imported table's times could mean anything.
-            let since = || if matches!(subject, Subject::Lookup) { i64::MIN } else { rows.earliest_micros(row) };
-            Some((row, Some(self.pseudonym(name?, holds, since)?.to_owned())))
+            let since = || if matches!(kind, TableKind::Lookup) { i64::MIN } else { rows.earliest_micros(row) };
+            Some((row, Some(self.pseudonym(name?, content, since)?.to_owned())))
         };
         names.iter().enumerate().filter_map(change).collect()
     }
 }
 
 /// Forgetting a producer's user leaves an account of that name its pastes. Events cannot tell the two apart.
-fn covers(request: &ForgetRequest, holds: Holds) -> bool {
-    !holds.only_accounts || request.account.is_some()
+fn covers(request: &ForgetRequest, content: NameContent) -> bool {
+    !content.only_accounts || request.account.is_some()
 }

@@ -1,21 +1,28 @@
-//! Takes forgotten users' names out of the lake. `mask` changes rows, for flows and rewrites alike; `table` rewrites a
-//! table's files, `history` cuts off its earlier versions, and `record` says which requests are carried out.
+//! Takes forgotten users' names out of the lake. `mask` changes rows, for flows and rewrites alike; `rewrite_tables`
+//! rewrites a table's files, and `history` cuts off its earlier versions.
 
 mod aliases;
-mod embedded;
-mod file;
+mod completed_requests;
+mod editable_rows;
+mod embedded_names;
 mod history;
+mod legacy_visitors;
 mod mask;
-mod readers;
-mod record;
+mod parquet_file;
 mod rejects;
-mod rows;
-mod subject;
-mod table;
+mod rewrite_tables;
+mod table_kind;
 
 pub use self::aliases::Aliases;
-pub(crate) use self::file::ParquetFile;
-pub(crate) use self::history::stored_files;
+pub(crate) use self::completed_requests::start_record_of_rewrites;
+pub use self::completed_requests::{Rewrites, record_rewrites, rewrites};
 pub use self::mask::Mask;
-pub use self::record::Rewrites;
-pub(crate) use self::subject::Subject;
+pub(crate) use self::parquet_file::ParquetFile;
+pub use self::rewrite_tables::mask_tables;
+pub(crate) use self::table_kind::TableKind;
+
+/// The columns that name people.
+const USER_ID: &str = "user_id";
+const TARGET: &str = "target";
+const PRODUCER: &str = "producer";
+const OWNER: &str = "owner";

@@ -14,11 +14,10 @@ use object_store::ObjectStoreExt;
 
 use super::batches::Batches;
 use super::{Mode, refuse, unreadable};
-use crate::columns::{check_years, fit, of_table, to_delta};
-use crate::fence::Fence;
-use crate::flow::topic_of;
-use crate::journal::commits;
-use crate::table::{Race, commit, parquet_properties, single_attempt};
+use crate::delta::{
+    CommitRetry, Fence, check_years, commit, commits, fit, of_table, parquet_properties, single_attempt, to_delta,
+    topic_of,
+};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
 const FILE_BYTES: Option<NonZeroU64> = NonZeroU64::new(64 * 1024 * 1024);
@@ -83,7 +82,7 @@ impl Lake {
 }
 
 pub(super) async fn change(mut table: DeltaTable, mode: SaveMode, schema: &SchemaRef, files: &[Add]) -> LakeResult<()> {
-    let (columns, mut race) = (StructType::try_new(to_delta(schema)?).map_err(unreadable)?, Race::new());
+    let (columns, mut race) = (StructType::try_new(to_delta(schema)?).map_err(unreadable)?, CommitRetry::new());
     let fence = Fence::of(&table)?;
     loop {
         let (old, mut actions) = (table.snapshot()?, Vec::from_iter(files.iter().cloned().map(Action::Add)));

@@ -25,7 +25,7 @@ use spillway_domain::services::sql::Column;
 
 pub use self::options::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types};
 use self::source::Source;
-use crate::columns::of_table;
+use crate::delta::of_table;
 use crate::{Lake, LakeError, LakeResult, TableName, sql};
 
 #[derive(Debug)]
@@ -61,11 +61,11 @@ impl Lake {
 }
 
 fn refuse<T>(cause: String) -> LakeResult<T> {
-    Err(LakeError::Invalid(cause))
+    Err(LakeError::invalid(cause))
 }
 
 fn unreadable(cause: impl std::fmt::Display) -> LakeError {
-    LakeError::Invalid(cause.to_string())
+    LakeError::invalid(cause.to_string())
 }
 
 /// Enough of a value to recognise it in a message.

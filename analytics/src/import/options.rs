@@ -5,7 +5,7 @@ use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 
 use super::numbers::DECIMAL_DIGITS;
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 
 /// Each is the flag of the same name; see `docs/import.md`.
 #[derive(Debug, Clone, Default)]

@@ -16,7 +16,7 @@ use super::source::Source;
 use super::unreadable;
 use super::values::Basis;
 use crate::LakeResult;
-use crate::columns::{storable_type, utc_timestamp};
+use crate::delta::{storable_type, utc_timestamp};
 
 pub(super) fn open(source: &Source, layout: &mut Layout) -> LakeResult<Reader<'static>> {
     let footer = ParquetMetaDataReader::new().parse_and_finish(&source.reader()?).map_err(unreadable)?;

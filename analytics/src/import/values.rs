@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use super::dates::{self, EPOCH, Moment};
 use super::numbers::{self, Number};
 use super::{DateOrder, DecimalMark};
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 
 /// In a column of text these are text: `NA` is also Namibia.
 const WORDS_FOR_NULL: [&str; 9] = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"];

@@ -22,12 +22,11 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use spillway_domain::runtime::failpoint::Failpoint;
 
-use super::{HOUR, counts_schema};
-use crate::columns::{fit, of_table};
-use crate::files::{DataFile, are_stale, day_of};
-use crate::journal::Marked;
-use crate::table::{Race, commit, file_writer, parquet_properties};
-use crate::workbench::Workbench;
+use super::paste_stats::{HOUR, counts_schema};
+use crate::delta::{
+    CommitRetry, DataFile, LoadedTable, are_stale, commit, day_of, file_writer, fit, of_table, parquet_properties,
+};
+use crate::sql::UpkeepSession;
 use crate::{LakeError, LakeResult};
 
 const SUM: &str = "
@@ -73,27 +72,28 @@ impl Spool {
 }
 
 impl Changes {
-    /// Adds these to the table and sets `marks`, in one commit, unless `is_due` stops holding. Says whether it did.
+    /// Adds these to the table and sets `transactions`, in one commit, unless `is_due` stops holding. Says whether it did.
     pub async fn apply(
         self: Arc<Self>,
-        bench: &Workbench,
-        stats: &mut Marked,
-        marks: &[Transaction],
-        is_due: impl Fn(&Marked) -> bool,
+        session: &UpkeepSession,
+        stats: &mut LoadedTable,
+        txns: &[Transaction],
+        is_due: impl Fn(&LoadedTable) -> bool,
     ) -> LakeResult<bool> {
-        let mut race = Race::new();
+        let mut retry = CommitRetry::new();
         while is_due(stats) {
             let mut table = stats.table.clone();
-            let old: Vec<DataFile> = DataFile::all(&table)?.into_iter().filter(|file| self.touch(file)).collect();
-            let new = if self.hours.is_empty() { Vec::new() } else { self.clone().add_to(bench, &table, &old).await? };
+            let old: Vec<DataFile> = DataFile::all(&table)?.into_iter().filter(|file| self.may_change(file)).collect();
+            let new =
+                if self.hours.is_empty() { Vec::new() } else { self.clone().add_to(session, &table, &old).await? };
             Failpoint::RollupFilesWritten.reach();
             if are_stale(&new) {
                 return Err(LakeError::Fenced);
             }
             let actions = old.iter().map(|file| file.removal(true)).chain(new.into_iter().map(Action::Add)).collect();
-            let attempt = commit(&mut table, DeltaOperation::Update { predicate: None }, actions, marks).await;
-            if race.settle(attempt).await?.is_some() {
-                stats.advance(table, marks);
+            let attempt = commit(&mut table, DeltaOperation::Update { predicate: None }, actions, txns).await;
+            if retry.settle(attempt).await?.is_some() {
+                stats.advance(table, txns);
                 return Ok(true);
             }
             stats.refresh().await?;
@@ -102,7 +102,7 @@ impl Changes {
     }
 
     /// Whether a file may hold one of the hours that change.
-    fn touch(&self, file: &DataFile) -> bool {
+    fn may_change(&self, file: &DataFile) -> bool {
         let day = file.day();
         let hours = || -> Option<(Timestamp, Timestamp)> {
             let stats = file.stats();
@@ -114,10 +114,15 @@ impl Changes {
     }
 
     /// Writes a file for each hour, so that the next pass has only the current one to write again.
-    async fn add_to(self: Arc<Self>, bench: &Workbench, table: &DeltaTable, old: &[DataFile]) -> LakeResult<Vec<Add>> {
-        let changes = bench.0.read_table(Arc::new(StreamingTable::try_new(counts_schema(), vec![self])?))?;
-        let inputs = vec![("stored", bench.read(table, old).await?), ("changes", changes)];
-        let mut sums = bench.sql(SUM, inputs).await?.execute_stream().await?;
+    async fn add_to(
+        self: Arc<Self>,
+        session: &UpkeepSession,
+        table: &DeltaTable,
+        old: &[DataFile],
+    ) -> LakeResult<Vec<Add>> {
+        let changes = session.0.read_table(Arc::new(StreamingTable::try_new(counts_schema(), vec![self])?))?;
+        let inputs = vec![("stored", session.read(table, old).await?), ("changes", changes)];
+        let mut sums = session.sql(SUM, inputs).await?.execute_stream().await?;
         let (schema, mut writer) = (of_table(table)?, file_writer(table)?);
         let (mut files, mut open_hour) = (Vec::new(), None);
         while let Some(rows) = sums.try_next().await? {

@@ -19,14 +19,15 @@ use spillway_domain::services::statistics::{Counts, HourStats, MAX_HOURS, PasteS
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{COUNTS, HOUR, HOUR_MICROS, PASTE_ID, PASTE_STATS, counts_schema};
-use crate::columns::fit;
-use crate::damage::{Damage, Extent};
-use crate::workbench::Workbench;
-use crate::{Lake, LakeError, LakeResult, TableName, fence};
+use super::PASTE_STATS;
+use super::paste_stats::{COUNTS, HOUR, HOUR_MICROS, PASTE_ID, counts_schema};
+use crate::delta::{fit, update_table};
+use crate::lake::{Damage, MissingRecords};
+use crate::sql::UpkeepSession;
+use crate::{Lake, LakeError, LakeResult, TableName};
 
 /// How long a version of the table is taken to be the newest.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const REFRESH_EVERY: Duration = Duration::from_secs(1);
 /// For all queries together.
 const MEMORY: ByteSize = ByteSize::mib(64);
 
@@ -39,7 +40,7 @@ pub struct StatsReader {
 #[derive(Clone)]
 pub struct StatsView {
     table: DeltaTable,
-    bench: Arc<Workbench>,
+    session: Arc<UpkeepSession>,
 }
 
 impl StatsReader {
@@ -50,19 +51,19 @@ impl StatsReader {
     pub async fn view(&self) -> LakeResult<StatsView> {
         let mut last = self.last.lock().await;
         let (view, looked_at) = match last.take() {
-            Some((view, looked_at)) if looked_at.elapsed() < LOOK_EVERY => (view, looked_at),
+            Some((view, looked_at)) if looked_at.elapsed() < REFRESH_EVERY => (view, looked_at),
             Some((mut view, _)) => {
-                fence::update(&mut view.table).await?;
+                update_table(&mut view.table).await?;
                 (view, Instant::now())
             }
             None => {
                 let table = self.lake.load_built_in(PASTE_STATS).await?;
-                (StatsView { table, bench: Arc::new(self.lake.workbench(MEMORY).await?) }, Instant::now())
+                (StatsView { table, session: Arc::new(UpkeepSession::new(&self.lake, MEMORY).await?) }, Instant::now())
             }
         };
         *last = Some((view.clone(), looked_at));
-        let unbuilt = Extent::unbuilt_in(&view.table)?;
-        Damage { unbuilt, ..Damage::of(&TableName::built_in(PASTE_STATS), Vec::new()) }.into_result()?;
+        let missing = MissingRecords::of_table(&view.table)?;
+        Damage { missing, ..Damage::of(&TableName::built_in(PASTE_STATS), Vec::new()) }.into_result()?;
         Ok(view)
     }
 }
@@ -114,7 +115,7 @@ impl StatsView {
     }
 
     async fn rows(&self) -> LakeResult<DataFrame> {
-        Ok(self.bench.0.read_table(self.table.table_provider().await?)?)
+        Ok(self.session.0.read_table(self.table.table_provider().await?)?)
     }
 }
 

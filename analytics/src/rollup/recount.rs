@@ -8,13 +8,10 @@ use futures::TryStreamExt;
 use jiff::civil::Date;
 
 use super::changes::Spool;
-use super::{Rollup, with_producer};
-use crate::files::{DataFile, rows_by_day};
-use crate::journal::Marked;
-use crate::{LakeError, LakeResult};
-
-/// Each time that another worker's recount lands first, the day is nearer to right.
-const RECOUNT_ATTEMPTS: usize = 5;
+use super::paste_stats::with_producer;
+use crate::LakeResult;
+use crate::delta::{DataFile, LoadedTable, rows_by_day};
+use crate::sql::UpkeepSession;
 
 /// `arrival = 1` is the rule of the view `unique_events`.
 const CORRECTIONS: &str = "
@@ -45,74 +42,39 @@ const CORRECTIONS: &str = "
     )
     WHERE reads <> 0 OR impressions <> 0 OR visitors <> 0 OR likes <> 0 OR shares <> 0";
 
-impl Rollup {
-    /// Catches up, then recounts each day that has gained events since its last recount.
-    pub async fn recount(&self) -> LakeResult<()> {
-        let Some((events, stats)) = self.level_tables().await? else { return Ok(()) };
-        for (day, rows) in days_to_recount(&events, &stats)? {
-            self.recount_day(day, rows).await?;
-        }
-        Ok(())
+/// What must be added to `stats` for it to agree with the `events` of `day`.
+pub(super) async fn corrections(
+    session: &UpkeepSession,
+    events: &DeltaTable,
+    stats: &DeltaTable,
+    day: Date,
+) -> LakeResult<Spool> {
+    let stored = session.read(stats, &DataFile::of_day(stats, day)?).await?;
+    let events = with_producer(session.read(events, &DataFile::of_day(events, day)?).await?)?;
+    let inputs = vec![("events", events), ("stored", stored)];
+    let mut corrections = session.sql(CORRECTIONS, inputs).await?.execute_stream().await?;
+    let mut spool = Spool::new()?;
+    while let Some(rows) = corrections.try_next().await? {
+        spool.push(&rows)?;
     }
-
-    /// Returns once a recount of at least this many of the day's rows has landed, unless `events` is behind.
-    async fn recount_day(&self, day: Date, rows: u64) -> LakeResult<()> {
-        for _ in 0..RECOUNT_ATTEMPTS {
-            let Some((events, stats)) = self.level_tables().await? else { return Ok(()) };
-            let before = rows_recounted(&stats, day);
-            let files = DataFile::of_day(&events, day)?;
-            let rows_now: u64 = files.iter().map(DataFile::rows).sum();
-            if before >= rows.min(rows_now) {
-                return Ok(());
-            }
-            let bench = self.lake.workbench(self.memory).await?;
-            let stored = bench.read(&stats.table, &DataFile::of_day(&stats.table, day)?).await?;
-            let inputs = vec![("events", with_producer(bench.read(&events, &files).await?)?), ("stored", stored)];
-            let mut corrections = bench.sql(CORRECTIONS, inputs).await?.execute_stream().await?;
-            let mut spool = Spool::new()?;
-            while let Some(rows) = corrections.try_next().await? {
-                spool.push(&rows)?;
-            }
-
-            // Passes may have landed meanwhile: they only add. Another recount would have made the same corrections.
-            let mut slot = self.state.lock().await;
-            let mut state = self.resume(slot.take()).await?;
-            let marks = [Transaction::new(day_mark(day), rows_now.cast_signed())];
-            let is_due = |stats: &Marked| rows_recounted(stats, day) == before;
-            let has_landed = spool.finish()?.apply(&bench, &mut state.stats, &marks, is_due).await?;
-            *slot = Some(state);
-            if has_landed {
-                return Ok(());
-            }
-        }
-        Err(LakeError::unavailable(format!("other workers won {RECOUNT_ATTEMPTS} recounts of {day} in a row")))
-    }
-
-    /// A version of `events`, and one of `paste_stats` that has counted just those rows. None while `events` is behind.
-    async fn level_tables(&self) -> LakeResult<Option<(DeltaTable, Marked)>> {
-        let mut slot = self.state.lock().await;
-        let mut state = self.resume(slot.take()).await?;
-        let tables = self.pass(&mut state).await?.then(|| (state.events.table.clone(), state.stats.clone()));
-        *slot = Some(state);
-        Ok(tables)
-    }
+    Ok(spool)
 }
 
 /// The days that have more events than at their last recount, and how many they have. A day that has fewer lost them
 /// to retention, and keeps its counts.
-pub(crate) fn days_to_recount(events: &DeltaTable, stats: &Marked) -> LakeResult<BTreeMap<Date, u64>> {
+pub(crate) fn days_to_recount(events: &DeltaTable, stats: &LoadedTable) -> LakeResult<BTreeMap<Date, u64>> {
     Ok(rows_by_day(events)?.into_iter().filter(|&(day, rows)| rows > rows_recounted(stats, day)).collect())
 }
 
-/// Has the next recount work this day out again.
-pub(crate) fn mark_for_recount(day: Date) -> Transaction {
-    Transaction::new(day_mark(day), 0)
+/// Records how many of a day's events were recounted. With 0, the next recount works the day out again.
+pub(crate) fn recounted(day: Date, rows: u64) -> Transaction {
+    Transaction::new(recount_app_id(day), rows.cast_signed())
 }
 
-fn rows_recounted(stats: &Marked, day: Date) -> u64 {
-    stats.mark(&day_mark(day)).unwrap_or(0).cast_unsigned()
+pub(super) fn rows_recounted(stats: &LoadedTable, day: Date) -> u64 {
+    stats.txn_version(&recount_app_id(day)).unwrap_or(0).cast_unsigned()
 }
 
-fn day_mark(day: Date) -> String {
+fn recount_app_id(day: Date) -> String {
     format!("rollup/recounted/{day}")
 }

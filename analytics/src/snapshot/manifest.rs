@@ -77,7 +77,7 @@ impl Manifest {
             format: u32,
         }
         let damaged = |error: serde_json::Error| {
-            LakeError::Invalid(format!(
+            LakeError::invalid(format!(
                 "the manifest of the snapshot `{name}` is damaged ({error}): restore or `rm` it"
             ))
         };

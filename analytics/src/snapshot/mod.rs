@@ -1,32 +1,38 @@
-//! Snapshots: folders of plain Hive-partitioned Parquet that change only to forget a user. One exists once it has its manifest.
+//! Snapshots: folders of plain Hive-partitioned Parquet that change only to forget a user. A snapshot exists once it has
+//! its manifest.
 //!
-//! Whoever writes or removes one must be the only process at work on that name.
+//! Whoever writes or removes a snapshot must be the only process at work on that name.
 
-mod conform;
+mod inventory;
 mod manifest;
+mod mask;
 mod name;
-mod rewrite;
 mod verify;
 mod write;
 
+pub use self::inventory::{Inventory, TableSummary};
+pub use self::manifest::{Manifest, SnapshotFile, SnapshotTable};
+pub use self::mask::mask_snapshot;
+pub use self::name::SnapshotName;
+pub use self::verify::verify_snapshot;
+pub use self::write::write_snapshot;
+use crate::lake::SNAPSHOTS_FOLDER;
+use crate::{Lake, LakeError, LakeResult, storage};
 use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 
-pub use self::manifest::{Manifest, SnapshotFile, SnapshotTable};
-pub use self::name::SnapshotName;
-use crate::{Lake, LakeError, LakeResult, storage};
-
-/// Beside the tables, none of which may take this name.
-pub(crate) const FOLDER: &str = "snapshots";
 const MANIFEST: &str = "manifest.json";
 const FILES_AT_ONCE: usize = 8;
 
-impl Lake {
+#[derive(Clone, Copy)]
+pub struct Snapshots<'a>(pub &'a Lake);
+
+impl Snapshots<'_> {
     /// The finished snapshots, oldest first.
-    pub async fn snapshots(&self) -> LakeResult<Vec<Manifest>> {
+    pub async fn list(self) -> LakeResult<Vec<Manifest>> {
         let mut manifests = Vec::new();
-        for name in self.snapshot_folders().await? {
+        for name in self.folders().await? {
             manifests.extend(self.manifest(&name).await?);
         }
         manifests.sort_by_key(|manifest| manifest.created_at);
@@ -34,26 +40,27 @@ impl Lake {
     }
 
     /// The names that have a folder, finished or not.
-    pub async fn snapshot_folders(&self) -> LakeResult<Vec<SnapshotName>> {
-        let folders = self.storage().await?.files().list_with_delimiter(Some(&FOLDER.into())).await?.common_prefixes;
+    pub async fn folders(self) -> LakeResult<Vec<SnapshotName>> {
+        let folders =
+            self.0.storage().await?.files().list_with_delimiter(Some(&SNAPSHOTS_FOLDER.into())).await?.common_prefixes;
         Ok(folders.iter().filter_map(|folder| folder.filename()?.parse().ok()).collect())
     }
 
-    pub async fn has_snapshot(&self, name: &SnapshotName) -> LakeResult<bool> {
-        match self.storage().await?.files().head(&folder(name).join(MANIFEST)).await {
+    pub async fn exists(self, name: &SnapshotName) -> LakeResult<bool> {
+        match self.0.storage().await?.files().head(&folder(name).join(MANIFEST)).await {
             Err(object_store::Error::NotFound { .. }) => Ok(false),
             found => Ok(found.map(|_| true)?),
         }
     }
 
     /// The folder's path, or its `s3://` URL.
-    pub async fn snapshot_location(&self, name: &SnapshotName) -> LakeResult<String> {
-        Ok(self.storage().await?.location(&folder(name)))
+    pub async fn location(self, name: &SnapshotName) -> LakeResult<String> {
+        Ok(self.0.storage().await?.location(&folder(name)))
     }
 
     /// Also removes what a crash left unfinished. Says whether there was anything.
-    pub async fn remove_snapshot(&self, name: &SnapshotName) -> LakeResult<bool> {
-        let (store, files) = (self.storage().await?.files(), self.snapshot_contents(name).await?);
+    pub async fn remove(self, name: &SnapshotName) -> LakeResult<bool> {
+        let (store, files) = (self.0.storage().await?.files(), self.contents(name).await?);
         let has_any = !files.is_empty();
         // The manifest first, so that half a snapshot is never listed.
         storage::delete(&store, vec![folder(name).join(MANIFEST)]).await?;
@@ -61,26 +68,26 @@ impl Lake {
         Ok(has_any)
     }
 
-    pub async fn manifest(&self, name: &SnapshotName) -> LakeResult<Option<Manifest>> {
-        let text = storage::read(&self.storage().await?.files(), &folder(name).join(MANIFEST)).await?;
+    pub async fn manifest(self, name: &SnapshotName) -> LakeResult<Option<Manifest>> {
+        let text = storage::read(&self.0.storage().await?.files(), &folder(name).join(MANIFEST)).await?;
         text.map(|text| Manifest::parse(name, &text)).transpose()
     }
 
-    async fn snapshot_contents(&self, name: &SnapshotName) -> LakeResult<Vec<Path>> {
-        let files = self.storage().await?.files().list(Some(&folder(name)));
+    async fn contents(self, name: &SnapshotName) -> LakeResult<Vec<Path>> {
+        let files = self.0.storage().await?.files().list(Some(&folder(name)));
         Ok(files.map_ok(|file| file.location).try_collect().await?)
     }
 }
 
 pub fn no_such_snapshot(name: &SnapshotName) -> LakeError {
-    LakeError::Invalid(format!("there is no snapshot `{name}`: `spillway snapshot list` shows them"))
+    LakeError::invalid(format!("there is no snapshot `{name}`: `spillway snapshot list` shows them"))
 }
 
 fn folder(name: &SnapshotName) -> Path {
-    Path::from_iter([FOLDER, name.as_str()])
+    Path::from_iter([SNAPSHOTS_FOLDER, name.as_str()])
 }
 
 /// Where a path of the manifest leads.
 fn within(name: &SnapshotName, path: &str) -> LakeResult<Path> {
-    Path::parse(format!("{}/{path}", folder(name))).map_err(|error| LakeError::Invalid(error.to_string()))
+    Path::parse(format!("{}/{path}", folder(name))).map_err(LakeError::invalid)
 }

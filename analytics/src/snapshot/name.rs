@@ -58,3 +58,23 @@ impl fmt::Display for SnapshotName {
         f.write_str(&self.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_snapshot_name_is_not_hidden_nor_a_glob_nor_a_partition() {
+        assert!("Q1-2031_v1.0".parse::<SnapshotName>().is_ok());
+        for bad in ["", ".a", "_a", "a*", "date=1", "a/b", &"a".repeat(101)] {
+            assert!(bad.parse::<SnapshotName>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn only_the_exact_daily_form_has_a_day() {
+        let day = |name: &str| name.parse::<SnapshotName>().unwrap().day();
+        assert_eq!(day("daily-2031-05-17"), Some(jiff::civil::date(2031, 5, 17)));
+        assert_eq!([day("daily-20310517"), day("daily-2031-02-30"), day("2031-05-17")], [None; 3]);
+    }
+}

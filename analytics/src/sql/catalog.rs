@@ -15,22 +15,20 @@ use spillway_domain::services::sql::{QueryError, Table};
 
 use super::describe;
 use super::unique_events::UniqueEvents;
-use crate::columns::of_table;
-use crate::commit_times::version_at;
-use crate::fence::history_start;
+use crate::delta::{history_start, of_table, version_at};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
 const EVENTS: &str = "events";
 const UNIQUE_EVENTS: &str = "unique_events";
 
-pub(super) struct Tables {
+pub(super) struct Catalog {
     lake: Lake,
     names: Vec<TableName>,
     as_of: Option<Timestamp>,
     is_restricted: bool,
 }
 
-impl Tables {
+impl Catalog {
     pub async fn list(lake: &Lake, as_of: Option<Timestamp>, access: &TableAccess) -> LakeResult<Self> {
         let mut names = lake.table_names().await?;
         names.push(TableName::built_in(UNIQUE_EVENTS));
@@ -86,7 +84,7 @@ impl Tables {
     /// For the view, the table under it.
     async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
         let stored = if name.as_str() == UNIQUE_EVENTS { &TableName::built_in(EVENTS) } else { name };
-        match (self.lake.load_whole(stored).await?, self.as_of) {
+        match (self.lake.load_complete(stored).await?, self.as_of) {
             (Some(mut table), Some(time)) => {
                 let Some(version) = version_at(&table, time).await? else { return Ok(None) };
                 if version < history_start(&table)? {
@@ -100,14 +98,14 @@ impl Tables {
     }
 }
 
-impl fmt::Debug for Tables {
+impl fmt::Debug for Catalog {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.names.fmt(f)
     }
 }
 
 #[async_trait]
-impl SchemaProvider for Tables {
+impl SchemaProvider for Catalog {
     fn table_names(&self) -> Vec<String> {
         self.names.iter().map(TableName::to_string).collect()
     }

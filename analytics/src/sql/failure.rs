@@ -18,8 +18,8 @@ pub(super) const NOT_PARQUET: &str = "a file of the lake is not valid Parquet: `
 
 pub(super) fn of_lake(error: LakeError) -> QueryError {
     match error {
-        LakeError::Invalid(cause) => invalid(&cause),
-        LakeError::Damaged(cause) => QueryError::Damaged(cause),
+        LakeError::Invalid(cause) => invalid(&cause.to_string()),
+        LakeError::Damaged(cause) => QueryError::Damaged(cause.to_string()),
         LakeError::Store(StoreError::Refused(cause)) => QueryError::Refused(cause.to_string()),
         outage => QueryError::Unavailable(outage.to_string()),
     }
@@ -82,7 +82,7 @@ pub(super) fn out_of_memory() -> QueryError {
 }
 
 fn unavailable(cause: impl std::fmt::Display) -> QueryError {
-    of_lake(LakeError::of_store(cause))
+    of_lake(LakeError::of_store(cause.to_string()))
 }
 
 fn invalid(cause: &str) -> QueryError {

@@ -1,5 +1,6 @@
 //! DataFusion sessions, all with the same dialect and functions.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
@@ -8,16 +9,24 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use deltalake::DeltaTable;
 use deltalake::delta_datafusion::create_session;
+use spillway_domain::settings;
 
-use super::distinct::CountByGrouping;
-use super::pool::LendingPool;
-use super::{Scope, postgres, statement};
+use super::count_distinct::CountByGrouping;
+use super::memory_pool::LendingPool;
+use super::{postgres, statement};
 use crate::{Lake, LakeError, LakeResult};
 
 /// With less than this, a sort cannot merge what it has spilled.
 const LEAST_BYTES_A_THREAD: usize = 64 * 1024 * 1024;
 /// A flow is planned for each batch, on a worker's ordinary stack.
 const MAX_FLOW_OPERATORS: usize = 500;
+
+/// What a query may use.
+#[derive(Debug, Clone)]
+pub struct QueryResources {
+    pub limits: settings::Sql,
+    pub threads: NonZeroUsize,
+}
 
 /// Runs on one core and reads no files.
 pub(crate) fn for_flow() -> LakeResult<SessionContext> {
@@ -31,7 +40,7 @@ pub(crate) fn limit_batch_rows(context: &SessionContext, most: usize) -> LakeRes
 
 pub(crate) fn parse_flow(context: &SessionContext, sql: &str) -> LakeResult<Statement> {
     if statement::count_operators(sql) > MAX_FLOW_OPERATORS {
-        return Err(LakeError::Invalid(format!(
+        return Err(LakeError::invalid(format!(
             "the query has more than {MAX_FLOW_OPERATORS} operators and keywords: use IN (…), or join a lookup"
         )));
     }
@@ -39,39 +48,37 @@ pub(crate) fn parse_flow(context: &SessionContext, sql: &str) -> LakeResult<Stat
     Ok(state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?)
 }
 
-impl Lake {
-    /// A session that can read the lake's files.
-    pub(crate) async fn session(&self) -> LakeResult<SessionContext> {
-        self.connect(new_session(RuntimeEnvBuilder::new(), |config| config)?).await
-    }
+/// A session that can read the lake's files.
+pub(super) async fn unbounded_session(lake: &Lake) -> LakeResult<SessionContext> {
+    connect(lake, new_session(RuntimeEnvBuilder::new(), |config| config)?).await
+}
 
-    /// One that spills to disk. DataFusion counts only what its sorts, groupings and joins hold, so they get half.
-    pub(super) async fn bounded_session(&self, scope: &Scope) -> LakeResult<SessionContext> {
-        let pool_bytes = usize::try_from(scope.limits.memory.as_u64() / 2).unwrap_or(usize::MAX);
-        let partitions = (pool_bytes / LEAST_BYTES_A_THREAD).clamp(1, scope.threads.get());
-        let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(LendingPool::new(pool_bytes)))
-            .with_max_temp_directory_size(scope.limits.spill_bytes.as_u64());
-        let configure = |config: SessionConfig| {
-            // People count on a subquery's order, as in `SELECT * FROM (… ORDER BY n) LIMIT 3`.
-            let config = config.set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false);
-            config.with_information_schema(true).with_target_partitions(partitions)
-        };
-        let context = new_session(runtime, configure)?;
-        context.add_optimizer_rule(Arc::new(CountByGrouping));
-        self.connect(context).await
-    }
+/// A session that spills to disk. DataFusion counts only what its sorts, groupings and joins hold, so they get half.
+pub(super) async fn bounded_session(lake: &Lake, resources: &QueryResources) -> LakeResult<SessionContext> {
+    let pool_bytes = usize::try_from(resources.limits.memory.as_u64() / 2).unwrap_or(usize::MAX);
+    let partitions = (pool_bytes / LEAST_BYTES_A_THREAD).clamp(1, resources.threads.get());
+    let runtime = RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(LendingPool::new(pool_bytes)))
+        .with_max_temp_directory_size(resources.limits.spill_bytes.as_u64());
+    let configure = |config: SessionConfig| {
+        // People count on a subquery's order, as in `SELECT * FROM (… ORDER BY n) LIMIT 3`.
+        let config = config.set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false);
+        config.with_information_schema(true).with_target_partitions(partitions)
+    };
+    let context = new_session(runtime, configure)?;
+    context.add_optimizer_rule(Arc::new(CountByGrouping));
+    connect(lake, context).await
+}
 
-    async fn connect(&self, context: SessionContext) -> LakeResult<SessionContext> {
-        let storage = self.storage().await?;
-        context.register_object_store(storage.url(), storage.root_store());
-        Ok(context)
-    }
+pub(super) async fn connect(lake: &Lake, context: SessionContext) -> LakeResult<SessionContext> {
+    let storage = lake.storage().await?;
+    context.register_object_store(storage.url(), storage.root_store());
+    Ok(context)
+}
 
-    /// All rows of a table, at the version in hand.
-    pub(crate) async fn scan(&self, table: &DeltaTable) -> LakeResult<DataFrame> {
-        Ok(self.session().await?.read_table(table.table_provider().await?)?)
-    }
+/// All rows of a table, at the version in hand.
+pub(crate) async fn scan(lake: &Lake, table: &DeltaTable) -> LakeResult<DataFrame> {
+    Ok(unbounded_session(lake).await?.read_table(table.table_provider().await?)?)
 }
 
 fn new_session(

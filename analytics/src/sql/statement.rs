@@ -91,3 +91,35 @@ fn only_reads(statement: &Statement) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_statements_that_read_are_let_through() {
+        let is_read = |sql| read(&SessionContext::new(), sql).is_ok();
+        for sql in ["SELECT 1", "EXPLAIN SELECT 1", "SHOW TABLES", "DESCRIBE events"] {
+            assert!(is_read(sql), "{sql}");
+        }
+        for sql in
+            ["DELETE FROM t", "EXPLAIN ANALYZE DELETE FROM t", "COPY t TO 'f'", "SET a = 1", "SELECT 1; SELECT 2"]
+        {
+            assert!(!is_read(sql), "{sql}");
+        }
+    }
+
+    #[test]
+    fn a_long_chain_of_operators_is_over_the_limit_and_a_long_list_is_not() {
+        let outcome = |sql: String| read(&SessionContext::new(), &sql);
+        assert!(matches!(outcome(format!("SELECT 1{}", " + 1".repeat(2000))), Err(QueryError::OverLimit(_))));
+        assert!(outcome(format!("SELECT 1 IN (1{})", ", 1".repeat(3000))).is_ok());
+    }
+
+    #[test]
+    fn a_semicolon_in_quotes_or_a_comment_ends_no_statement() {
+        let mut text = "SELECT ';' /* ; */; -- ;".to_owned();
+        assert_eq!(take_statement(&mut text).as_deref(), Some("SELECT ';' /* ; */;"));
+        assert!(take_statement(&mut text).is_none() && is_blank(&text));
+    }
+}

@@ -1,4 +1,4 @@
-//! Where a person's query runs.
+//! The threads on which users' SQL runs, within its process.
 
 use std::io;
 use std::num::NonZeroUsize;

@@ -55,7 +55,7 @@ impl TableProvider for UniqueEvents {
         let copy = row_number().partition_by(identity.map(col).collect()).order_by(arrival.into()).build()?;
         let columns = projection.map_or_else(|| Ok(schema.as_ref().clone()), |wanted| schema.project(wanted))?;
         let planner = planner(session)?;
-        let firsts = (self.rivals(&planner, filters).await?)
+        let firsts = (self.candidates(&planner, filters).await?)
             .window([copy.alias("copy")])?
             .filter(col("copy").eq(lit(1_u64)))?
             .project(columns.fields().iter().map(|field| ident(field.name())))?;
@@ -66,7 +66,7 @@ impl TableProvider for UniqueEvents {
 impl UniqueEvents {
     /// At least the rows that pass `filters`, and any that came earlier with the same id, of whatever kind. Finding the
     /// firsts sorts all of these, so for a rare kind it pays to pick them out by their ids.
-    async fn rivals(&self, planner: &SessionState, filters: &[Expr]) -> Result<LogicalPlanBuilder> {
+    async fn candidates(&self, planner: &SessionState, filters: &[Expr]) -> Result<LogicalPlanBuilder> {
         let of_days: Vec<Expr> = filters.iter().filter(|filter| is_on(filter, &["date"])).cloned().collect();
         let (days, wanted) = (self.rows("events", &of_days)?, self.rows("wanted", filters)?);
         if of_days.len() == filters.len() {
@@ -78,9 +78,9 @@ impl UniqueEvents {
         }
         let (ids, on) =
             (wanted.clone().project([col("event_id")])?, (vec!["wanted.event_id"], vec!["events.event_id"]));
-        let rivals = ids.join(days.build()?, JoinType::RightSemi, on, None)?;
+        let candidates = ids.join(days.build()?, JoinType::RightSemi, on, None)?;
         // Two kinds seldom share an id, and a count shows that without reading any other column.
-        Ok(if count(planner, &rivals).await? == wanted_rows { wanted } else { rivals })
+        Ok(if count(planner, &candidates).await? == wanted_rows { wanted } else { candidates })
     }
 
     fn rows(&self, name: &str, filters: &[Expr]) -> Result<LogicalPlanBuilder> {

@@ -19,12 +19,12 @@ const USUAL_LIFE: Duration = Duration::from_secs(15 * 60);
 /// For the chain's answer, with the wait for one's turn.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Chain {
+pub struct CredentialChain {
     region: Region,
     current: Mutex<Option<(Arc<AwsCredential>, SystemTime)>>,
 }
 
-impl Chain {
+impl CredentialChain {
     pub fn new(region: &str) -> Self {
         Self { region: Region::new(region.to_owned()), current: Mutex::new(None) }
     }
@@ -46,14 +46,14 @@ impl Chain {
     }
 }
 
-impl std::fmt::Debug for Chain {
+impl std::fmt::Debug for CredentialChain {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("the AWS credential chain")
     }
 }
 
 #[async_trait]
-impl CredentialProvider for Chain {
+impl CredentialProvider for CredentialChain {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {

@@ -16,7 +16,7 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use spillway_domain::install::Stamp;
 use spillway_domain::settings::{Profile, Settings};
-use spillway_domain::{StoreError, to_json};
+use spillway_domain::{Cause, StoreError, to_json};
 use url::Url;
 
 pub(crate) use self::delta_log::{LAST_CHECKPOINT, LOG_FOLDER, checkpoint_name, commit_name, parse_last_checkpoint};
@@ -44,7 +44,7 @@ impl Storage {
             Profile::Embedded => (Arc::new(DurableFolder::new()), folder_url(&settings.data_dir.join("lake"))?),
             Profile::Cluster => s3::bucket(&settings.s3)?,
         };
-        let prefix = Path::from_url_path(url.path()).map_err(|error| LakeError::Invalid(format!("{url}: {error}")))?;
+        let prefix = Path::from_url_path(url.path()).map_err(|error| LakeError::Invalid(Cause::within(&url, error)))?;
         Ok(Self { root_store, url, prefix, stamp: Stamp { format: FORMAT, install: install_id.to_owned() } })
     }
 
@@ -89,7 +89,7 @@ impl Storage {
         let found = self.read_stamp().await?.ok_or_else(missing)?;
         if serde_json::from_slice::<serde_json::Value>(&found).is_err() {
             let file = Stamp::FILE;
-            return Err(LakeError::Damaged(format!(
+            return Err(LakeError::damaged(format!(
                 "the lake's {file} is damaged: delete it, and run `spillway init`"
             )));
         }
@@ -145,6 +145,6 @@ pub(crate) async fn delete(store: &dyn ObjectStore, files: Vec<Path>) -> LakeRes
 
 fn folder_url(folder: &std::path::Path) -> LakeResult<Url> {
     let absolute = std::fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
-    let absolute = absolute.map_err(|error| LakeError::unavailable(format!("{}: {error}", folder.display())))?;
+    let absolute = absolute.map_err(|error| LakeError::unavailable(Cause::within(folder.display(), error)))?;
     Ok(Url::from_directory_path(absolute).expect("a canonical path is absolute"))
 }

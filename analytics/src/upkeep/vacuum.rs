@@ -3,8 +3,9 @@
 //! It goes by the commits, not by the tombstones that Delta's own vacuum uses, which a table keeps only for the history
 //! that it declared at the time. A copy of the lake changes its files' times, so those can only put a deletion off.
 
+use crate::Lake;
 use std::collections::HashSet;
-use std::ops::RangeBounds;
+use std::ops::RangeInclusive;
 
 use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Version};
@@ -13,18 +14,26 @@ use jiff::Timestamp;
 use object_store::path::Path;
 use spillway_domain::time::{self, Period};
 
-use crate::LakeResult;
-use crate::commit_times::time_of;
-use crate::fence::history_start;
-use crate::files::DataFile;
-use crate::journal::{commits, last_checkpoint};
-use crate::log_files::{LogFiles, written_at};
-use crate::storage::{self, DRAFT_PREFIX};
+use crate::delta::{DataFile, LogFiles, commits, history_start, is_draft, last_checkpoint, time_of, written_at};
+use crate::{LakeResult, storage};
 
 /// How long a file may wait for its commit. Writers give up after an hour; the rest is for clocks that disagree.
 const UNCOMMITTED_GRACE: Period = Period::seconds(24 * 60 * 60);
 
-pub(super) async fn run(table: &DeltaTable, history: Period) -> LakeResult<()> {
+/// Deletes the files and commits that no version within `history` needs. It writes no commit.
+pub async fn vacuum(lake: &Lake, history: Period) -> LakeResult<()> {
+    let mut outcome = Ok(());
+    for name in lake.table_names().await? {
+        let vacuumed = async {
+            let Some(table) = lake.load(&name).await? else { return Ok(()) };
+            vacuum_table(&table, history).await
+        };
+        outcome = outcome.and(vacuumed.await.map_err(|error| error.in_upkeep_of(&name)));
+    }
+    outcome
+}
+
+async fn vacuum_table(table: &DeltaTable, history: Period) -> LakeResult<()> {
     let horizon = history.before(time::now());
     let log = LogFiles::list(table).await?;
     let Some(oldest_needed) = last_made_by(table, &log, horizon).await? else { return Ok(()) };
@@ -58,7 +67,7 @@ async fn last_made_by(table: &DeltaTable, log: &LogFiles, time: Timestamp) -> La
 async fn removed_by(
     table: &DeltaTable,
     log: &LogFiles,
-    versions: impl RangeBounds<Version>,
+    versions: RangeInclusive<Version>,
 ) -> LakeResult<HashSet<String>> {
     let mut paths = HashSet::new();
     let mut commits = commits(table, log.commits.range(versions).map(|(&version, _)| version).collect());
@@ -78,7 +87,7 @@ async fn unneeded_files(
     oldest_needed: Version,
     horizon: Timestamp,
 ) -> LakeResult<Vec<Path>> {
-    let (current, removed) = (DataFile::paths(table)?, removed_by(table, log, ..=oldest_needed).await?);
+    let (current, removed) = (DataFile::paths(table)?, removed_by(table, log, 0..=oldest_needed).await?);
     let settled = UNCOMMITTED_GRACE.before(horizon);
     let (mut unneeded, mut doubtful) = (Vec::new(), Vec::new());
     let mut files = table.object_store().list(None);
@@ -88,10 +97,9 @@ async fn unneeded_files(
             continue;
         }
         let is_data = path.ends_with(".parquet") && !path.starts_with('_');
-        let is_draft = file.location.filename().is_some_and(|name| name.starts_with(DRAFT_PREFIX));
         if removed.contains(path) {
             unneeded.push(file.location);
-        } else if (is_data || is_draft) && written_at(&file) < settled {
+        } else if (is_data || is_draft(&file.location)) && written_at(&file) < settled {
             doubtful.push(file.location);
         }
     }
@@ -103,7 +111,7 @@ async fn unneeded_files(
     }
     if !doubtful.is_empty() {
         // A file of a later version looks this old if a restore has dated it back.
-        let needed = removed_by(table, log, oldest_needed + 1..).await?;
+        let needed = removed_by(table, log, oldest_needed + 1..=Version::MAX).await?;
         unneeded.extend(doubtful.into_iter().filter(|path| !needed.contains(path.as_ref())));
     }
     Ok(unneeded)

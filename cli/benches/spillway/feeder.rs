@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use jiff::Timestamp;
 use spillway_analytics::TableName;
-use spillway_analytics::flow::{Advance, FlowQuery, FlowTable};
+use spillway_analytics::sink::{FlowTable, LineageId, OffsetAdvance};
+use spillway_analytics::transform::FlowQuery;
 use spillway_domain::stores::log::{Offset, Offsets, Position, Record, Topic};
 use spillway_stream_workers::Pipeline;
 
@@ -25,7 +26,8 @@ pub async fn pipeline(site: &Site) -> Pipeline {
 impl Feeder {
     pub async fn new(pipeline: &Pipeline, topic: Topic) -> Self {
         let query = FlowQuery::plan_built_in(topic, &format!("SELECT * FROM {topic}")).await.unwrap();
-        let table = pipeline.lake.flow_table(&TableName::built_in(topic.name()), &query, None).await.unwrap();
+        let table =
+            FlowTable::open_or_create(&pipeline.lake, &TableName::built_in(topic.name()), &query, None).await.unwrap();
         Self { query, table, next: 0 }
     }
 
@@ -46,6 +48,6 @@ impl Feeder {
             }
         }
         let (from, to) = (Offsets::from([(0, first)]), [(0, self.next.into())].into());
-        self.table.commit(rows, Advance { lineage: "bench".into(), from, to }).await.unwrap();
+        self.table.commit(rows, OffsetAdvance { lineage: LineageId::nth("bench", 0), from, to }).await.unwrap();
     }
 }

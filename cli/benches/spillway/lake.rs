@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
-use spillway_analytics::Effort;
+use spillway_analytics::upkeep::{CompactionMode, expire_and_compact};
 use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 use spillway_schemas::{EventKind, EventRecord};
@@ -125,6 +125,6 @@ impl Lake {
     }
 
     async fn tidy(&self) {
-        self.pipeline.lake.tidy(&self.pipeline.settings.lake, Effort::Routine).await.unwrap();
+        expire_and_compact(&self.pipeline.lake, &self.pipeline.settings.lake, CompactionMode::Routine).await.unwrap();
     }
 }

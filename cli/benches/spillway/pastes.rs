@@ -10,7 +10,7 @@ const UPLOADS_AT_ONCE: usize = 64;
 
 /// Source code, so that a peer which compresses gains what it would in use. No two are the same.
 pub fn text(number: usize) -> String {
-    let source = include_str!("../../../analytics/src/flow/query.rs").chars().filter(char::is_ascii);
+    let source = include_str!("../../../analytics/src/transform/query.rs").chars().filter(char::is_ascii);
     format!("// {number}\n").chars().chain(source.cycle()).take(PASTE_BYTES).collect()
 }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
-use spillway_analytics::Effort;
+use spillway_analytics::upkeep::{CompactionMode, expire_and_compact};
 use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 
@@ -106,7 +106,7 @@ async fn fill(site: &Site) {
         }
     }
     pipeline.rollup().recount().await.unwrap();
-    pipeline.lake.tidy(&pipeline.settings.lake, Effort::Thorough).await.unwrap();
+    expire_and_compact(&pipeline.lake, &pipeline.settings.lake, CompactionMode::Full).await.unwrap();
 }
 
 /// As many rows, the same numbers in the first, and one column the same in all. In the others, ties may fall either way.

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use spillway_analytics::damage::Depth;
+use spillway_analytics::lake::CheckDepth;
 use spillway_domain::settings::{Profile, Settings};
 use spillway_stream_workers::CheckOptions;
 
@@ -32,7 +32,7 @@ impl Backup {
         writeln!(std::io::stdout(), "{}", dir.display())?;
 
         // The copy is kept in any case: it is as good as the original.
-        let options = CheckOptions { only: Vec::new(), depth: Depth::Sizes, repair: false, accept_loss: false };
+        let options = CheckOptions { only: Vec::new(), depth: CheckDepth::Sizes, repair: false, accept_loss: false };
         let findings = wiring::open(&settings).await?.check(&options).await?;
         let named: Vec<&str> = findings.faults.iter().take(FAULTS_NAMED).map(|it| it.fault.as_str()).collect();
         ensure!(

@@ -3,7 +3,7 @@
 use std::io::{self, Write, stdout};
 
 use anyhow::ensure;
-use spillway_analytics::damage::Depth;
+use spillway_analytics::lake::CheckDepth;
 use spillway_stream_workers::{CheckOptions, Finding, Findings, Pipeline};
 
 use super::progress;
@@ -26,7 +26,7 @@ pub struct Check {
 impl Check {
     pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
         let Self { repair, accept_loss, only, json } = self;
-        let options = CheckOptions { only, depth: Depth::Contents, repair, accept_loss };
+        let options = CheckOptions { only, depth: CheckDepth::Contents, repair, accept_loss };
         let findings = progress::during("Checking", pipeline.check(&options)).await?;
         if json {
             writeln!(stdout(), "{}", serde_json::to_string_pretty(&findings)?)?;

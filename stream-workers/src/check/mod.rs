@@ -4,8 +4,9 @@ mod bodies;
 mod tables;
 
 use serde::Serialize;
-use spillway_analytics::damage::Depth;
-use spillway_analytics::{LakeError, LakeResult};
+use spillway_analytics::lake::CheckDepth;
+use spillway_analytics::snapshot::{Snapshots, verify_snapshot};
+use spillway_analytics::{LakeError, LakeResult, forget};
 
 use crate::Pipeline;
 
@@ -18,7 +19,7 @@ pub struct CheckOptions {
     /// Tables, `bodies` and `snapshots`; by default, all of them.
     pub only: Vec<String>,
     /// How closely tables are read. Snapshots are checked only with their contents.
-    pub depth: Depth,
+    pub depth: CheckDepth,
     pub repair: bool,
     /// Lets a repair give up what the log no longer holds.
     pub accept_loss: bool,
@@ -69,7 +70,7 @@ impl Pipeline {
         let mut findings = Findings::default();
         if options.only != [BODIES] {
             match self.check_lake(options, is_wanted, &mut findings).await {
-                Err(LakeError::Damaged(fault)) => findings.add(Finding::left(fault)),
+                Err(LakeError::Damaged(fault)) => findings.add(Finding::left(fault.to_string())),
                 outcome => outcome?,
             }
         }
@@ -88,7 +89,7 @@ impl Pipeline {
         let mut tables = self.lake.table_names().await?;
         let known: Vec<&str> = tables.iter().map(|name| name.as_str()).chain([BODIES, SNAPSHOTS]).collect();
         if let Some(unknown) = options.only.iter().find(|name| !known.contains(&name.as_str())) {
-            return Err(LakeError::Invalid(format!("nothing is named `{unknown}`; there are {}", known.join(", "))));
+            return Err(LakeError::invalid(format!("nothing is named `{unknown}`; there are {}", known.join(", "))));
         }
         tables.retain(|name| is_wanted(name.as_str()));
         // A repair writes to `rejected`, and that of `paste_stats` reads `events`.
@@ -97,16 +98,16 @@ impl Pipeline {
             self.check_table(&name, options).await?.into_iter().for_each(|finding| findings.add(finding));
             findings.tables += 1;
         }
-        match self.lake.rewrites().await {
-            Err(LakeError::Damaged(fault)) => findings.add(Finding::left(fault)),
+        match forget::rewrites(&self.lake).await {
+            Err(LakeError::Damaged(fault)) => findings.add(Finding::left(fault.to_string())),
             outcome => drop(outcome?),
         }
-        if !is_wanted(SNAPSHOTS) || options.depth != Depth::Contents {
+        if !is_wanted(SNAPSHOTS) || options.depth != CheckDepth::Contents {
             return Ok(());
         }
-        for name in self.lake.snapshot_folders().await? {
-            if self.lake.has_snapshot(&name).await? {
-                let faults = match self.lake.verify_snapshot(&name).await {
+        for name in Snapshots(&self.lake).folders().await? {
+            if Snapshots(&self.lake).exists(&name).await? {
+                let faults = match verify_snapshot(&self.lake, &name).await {
                     Ok((_, faults)) => faults,
                     Err(outage) if outage.is_outage() => return Err(outage),
                     Err(unreadable) => vec![unreadable.to_string()],

@@ -1,7 +1,10 @@
 //! Checks one table, and builds what it has lost from whatever it was made of.
 
-use spillway_analytics::damage::{Damage, Depth, Extent};
-use spillway_analytics::flow::Reject;
+use spillway_analytics::dead_letters::DeadLetterWriter;
+use spillway_analytics::lake::{CheckDepth, Damage, MissingRecords, check_table};
+use spillway_analytics::repair::{can_recount, finish_repair, missing_records, remove_broken_files};
+use spillway_analytics::sink::FlowTable;
+use spillway_analytics::transform::Reject;
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::time;
 
@@ -20,10 +23,10 @@ impl Pipeline {
             if flow.is_some() {
                 self.lake.check_log_is_kept(name).await?;
             }
-            self.lake.examine(name, options.depth, None).await
+            check_table(&self.lake, name, options.depth, None).await
         };
         let found: Vec<String> = match examination.await {
-            Err(LakeError::Damaged(beyond_repair)) => return Ok(vec![Finding::left(beyond_repair)]),
+            Err(LakeError::Damaged(beyond_repair)) => return Ok(vec![Finding::left(beyond_repair.to_string())]),
             damage => damage?.lines().collect(),
         };
         if found.is_empty() || !options.repair {
@@ -54,11 +57,11 @@ impl Pipeline {
         &self,
         name: &TableName,
         flow: Option<&Flow>,
-        depth: Depth,
+        depth: CheckDepth,
         accept_loss: bool,
         findings: &mut Vec<Finding>,
     ) -> LakeResult<()> {
-        let mut damage = self.lake.examine(name, depth, None).await?;
+        let mut damage = check_table(&self.lake, name, depth, None).await?;
         if damage.files.is_empty() {
             findings.extend(damage.lines().map(Finding::repaired));
         }
@@ -67,9 +70,9 @@ impl Pipeline {
                 break;
             }
             self.cut_out(&damage, flow, accept_loss, findings).await?;
-            damage = self.lake.examine(name, depth, None).await?;
+            damage = check_table(&self.lake, name, depth, None).await?;
         }
-        let unbuilt = damage.unbuilt.take();
+        let unbuilt = damage.missing.take();
         damage.into_result()?;
         let Some(extent) = unbuilt else { return Ok(()) };
         match flow {
@@ -85,7 +88,7 @@ impl Pipeline {
             None if name.as_str() == "paste_stats" => self.rollup().recount().await?,
             None => {}
         }
-        self.lake.finish_repair(name).await
+        finish_repair(&self.lake, name).await
     }
 
     async fn cut_out(
@@ -97,13 +100,15 @@ impl Pipeline {
     ) -> LakeResult<()> {
         let name = &damage.table;
         let (extent, is_recoverable) = match flow {
-            _ if !damage.holds_rows() => (Extent::default(), true),
+            _ if !damage.holds_rows() => (MissingRecords::default(), true),
             Some(flow) => {
-                let extent = self.lake.extent_of(damage, &self.stores.log.describe(flow.topic).await?).await?;
+                let extent = missing_records(&self.lake, damage, &self.stores.log.describe(flow.topic).await?).await?;
                 let is_held = self.log_holds(&extent, flow).await?;
                 (extent, is_held)
             }
-            None => (Extent::default(), name.as_str() == "paste_stats" && self.lake.can_recount(damage).await?),
+            None => {
+                (MissingRecords::default(), name.as_str() == "paste_stats" && can_recount(&self.lake, damage).await?)
+            }
         };
         let first = findings.len();
         findings.extend(damage.lines().take(damage.files.len()).map(Finding::repaired));
@@ -115,7 +120,7 @@ impl Pipeline {
             Some(flow) => Some(flow.plan(self).await?),
             None => None,
         };
-        self.lake.cut_out(damage, extent, query.as_ref(), &self.stores).await?;
+        remove_broken_files(&self.lake, damage, extent, query.as_ref(), &self.stores).await?;
         for file in damage.files.iter().filter(|_| !is_recoverable) {
             self.note_loss(name, &file.path).await?;
         }
@@ -124,32 +129,32 @@ impl Pipeline {
 
     /// The note has no place in the log, so the file's name is what keeps it from landing twice.
     async fn note_loss(&self, name: &TableName, file: &str) -> LakeResult<()> {
-        self.lake.commit_rejects(&self.stores, name, file, vec![Reject::lost_file(file)]).await
+        DeadLetterWriter::new(&self.lake, &self.stores, name, file).commit(vec![Reject::lost_file(file)]).await
     }
 
     /// Whether the log surely has all of these records. While the table does not load, only its start can be checked.
-    async fn log_holds(&self, extent: &Extent, flow: &Flow) -> LakeResult<bool> {
+    async fn log_holds(&self, extent: &MissingRecords, flow: &Flow) -> LakeResult<bool> {
         let (log, topic) = (&*self.stores.log, self.stores.log.describe(flow.topic).await?);
         let starts = earliest_starts(&self.stores, flow.topic, &topic).await?;
         if extent.ranges.iter().any(|(partition, range)| starts.get(partition).is_none_or(|&it| range.start < it)) {
             return Ok(false);
         }
-        let table = match self.lake.existing_flow_table(&flow.name).await {
+        let table = match FlowTable::open(&self.lake, &flow.name).await {
             Ok(Some(table)) => table,
             Ok(None) | Err(LakeError::Damaged(_)) => return Ok(true),
             Err(error) => return Err(error),
         };
-        let lineage = table.lineage(&topic.incarnation);
-        let read = table.checkpoints(&lineage, topic.held.keys().copied());
+        let lineage = table.offsets().lineage(&topic.incarnation);
+        let read = table.offsets().checkpoints(&lineage, topic.held.keys().copied());
         let has_its_tail = log.truncations(flow.topic, &topic.incarnation, &read).await?.is_empty();
-        Ok(has_its_tail && extent.lineages.iter().all(|it| *it == lineage))
+        Ok(has_its_tail && extent.lineages.iter().all(|it| *it == *lineage))
     }
 }
 
 /// Fails unless the operator has agreed to lose rows.
 fn give_up(name: &TableName, accept_loss: bool, findings: &mut [Finding]) -> LakeResult<()> {
     if !accept_loss {
-        return Err(LakeError::Damaged(format!(
+        return Err(LakeError::damaged(format!(
             "some rows of `{name}` may be past rebuilding from the log: put the broken files back from a backup, or give \
              those rows up with `spillway check --repair --accept-loss`"
         )));

@@ -47,7 +47,7 @@ impl From<LakeError> for Halt {
         match error {
             LakeError::Store(error) => error.into(),
             LakeError::Fenced => Self::Outage(error.to_string()),
-            LakeError::Invalid(cause) | LakeError::Damaged(cause) => Self::Failure(cause),
+            LakeError::Invalid(cause) | LakeError::Damaged(cause) => Self::Failure(cause.to_string()),
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
-use spillway_analytics::flow::{FlowQuery, Parameters, Reject};
 use spillway_analytics::forget::Mask;
+use spillway_analytics::sink::{FlowTable, check_schema_change};
+use spillway_analytics::transform::{FlowQuery, Parameters, Reject};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::stores::log::{Position, Record};
 
@@ -56,13 +57,14 @@ impl Pipeline {
                 Start::Latest => topic.held.iter().map(|(&partition, held)| (partition, held.end)).collect(),
             };
             let start = self.stores.log.checkpoints_at(flow.query.topic(), &starts).await?;
-            tables.push(self.lake.flow_table(&flow.name, &flow.query, Some((&topic.incarnation, &start))).await?);
+            tables.push(
+                FlowTable::open_or_create(&self.lake, &flow.name, &flow.query, Some((&topic.incarnation, &start)))
+                    .await?,
+            );
         }
         Catalog::update(&self.stores, |catalog| {
             if (&catalog.contexts, &catalog.definitions) != (&before.contexts, &before.definitions) {
-                return Err(LakeError::Invalid(
-                    "someone else changed the flows meanwhile: apply the file again".into(),
-                ));
+                return Err(LakeError::invalid("someone else changed the flows meanwhile: apply the file again"));
             }
             catalog.contexts.0.extend(file.contexts());
             for flow in changed() {
@@ -104,12 +106,12 @@ impl Pipeline {
         let mut contexts = catalog.contexts.clone();
         contexts.0.extend(file.contexts());
         for name in contexts.0.keys() {
-            contexts.resolve(name).map_err(|cause| LakeError::Invalid(format!("context `{name}`: {cause}")))?;
+            contexts.resolve(name).map_err(|cause| LakeError::invalid(format!("context `{name}`: {cause}")))?;
         }
         let declared = file.flows.iter().map(|(name, flow)| (name, &flow.query, &flow.context, flow.from));
         let others = catalog.definitions.iter().filter(|(name, _)| !file.flows.contains_key(name));
         if file.flows.len() + others.clone().count() > MAX_FLOWS {
-            return Err(LakeError::Invalid(format!("there can be at most {MAX_FLOWS} flows")));
+            return Err(LakeError::invalid(format!("there can be at most {MAX_FLOWS} flows")));
         }
         let reached = others
             .filter(|(_, flow)| parameters_of(&contexts, &flow.context).ok().as_ref() != Some(&flow.parameters))
@@ -119,7 +121,7 @@ impl Pipeline {
         for (name, sql, context, start) in declared.chain(reached).collect::<Vec<_>>() {
             let (query, definition) =
                 self.plan_one(name, sql, context, &contexts).await.map_err(|error| match error {
-                    LakeError::Invalid(cause) => LakeError::Invalid(format!("flow `{name}`: {cause}")),
+                    LakeError::Invalid(cause) => LakeError::invalid(format!("flow `{name}`: {cause}")),
                     other => other,
                 })?;
             let change = match catalog.definitions.get(name) {
@@ -141,7 +143,7 @@ impl Pipeline {
     ) -> LakeResult<(FlowQuery, Definition)> {
         let parameters = parameters_of(contexts, context)?;
         let query = self.plan_query(sql, &parameters).await?;
-        self.lake.check_shape(name, &query).await?;
+        check_schema_change(&self.lake, name, &query).await?;
         let query = query.masked_by(Mask::load(&self.stores).await?);
         let definition =
             Definition { topic: query.topic(), query: sql.to_owned(), context: context.clone(), parameters };

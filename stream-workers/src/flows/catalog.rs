@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spillway_analytics::flow::{FlowQuery, FlowTable, Parameters};
 use spillway_analytics::forget::Mask;
+use spillway_analytics::sink::FlowTable;
+use spillway_analytics::transform::{FlowQuery, Parameters};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::stores::documents::Document;
 use spillway_domain::stores::index::Collection;
@@ -127,7 +128,7 @@ impl Catalog {
 
     pub(super) fn flow(&self, name: &TableName) -> LakeResult<Flow> {
         let found = self.flows().find(|flow| flow.name == *name);
-        found.ok_or_else(|| LakeError::Invalid(format!("there is no flow `{name}`: `spillway flow list` shows them")))
+        found.ok_or_else(|| LakeError::invalid(format!("there is no flow `{name}`: `spillway flow list` shows them")))
     }
 
     /// Also rises when the flow is removed.
@@ -162,9 +163,9 @@ impl Flow {
     pub(super) async fn open(&self, pipeline: &Pipeline) -> LakeResult<(FlowQuery, FlowTable)> {
         let Pipeline { stores, lake, .. } = pipeline;
         let query = self.plan(pipeline).await?;
-        let mut table = lake.flow_table(&self.name, &query, None).await?;
+        let mut table = FlowTable::open_or_create(lake, &self.name, &query, None).await?;
         table.widen(&query).await?;
-        Ok((query.writing_to(&table)?.masked_by(Mask::load(stores).await?), table))
+        Ok((query.writing_to(table.schema()?).masked_by(Mask::load(stores).await?), table))
     }
 
     pub(crate) async fn plan(&self, pipeline: &Pipeline) -> LakeResult<FlowQuery> {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use spillway_analytics::flow::{Advance, FlowTable, Output, Reject, Rows};
+use spillway_analytics::dead_letters::DeadLetterWriter;
+use spillway_analytics::sink::{FlowTable, LineageId, OffsetAdvance, StagedRows};
+use spillway_analytics::transform::{Reject, TransformOutput};
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::runtime::incidents;
@@ -39,7 +41,7 @@ pub struct Committer<'a> {
     tuning: Tuning,
     table: FlowTable,
     incarnation: String,
-    lineage: String,
+    lineage: LineageId,
     /// What the table holds for our partitions, unless another writer has been there.
     checkpoints: Checkpoints,
     pending: Option<Pending>,
@@ -47,7 +49,7 @@ pub struct Committer<'a> {
 
 struct Pending {
     since: Instant,
-    rows: Rows,
+    rows: StagedRows,
     /// Those that have yet to go into `rows`.
     unencoded: Vec<RecordBatch>,
     rejects: Vec<Reject>,
@@ -68,8 +70,8 @@ impl<'a> Committer<'a> {
         partitions: &[Partition],
     ) -> LakeResult<Self> {
         fork_if_truncated(pipeline, flow, &mut table, topic).await?;
-        let (incarnation, lineage) = (topic.incarnation.clone(), table.lineage(&topic.incarnation));
-        let checkpoints = table.checkpoints(&lineage, partitions.iter().copied());
+        let (incarnation, lineage) = (topic.incarnation.clone(), table.offsets().lineage(&topic.incarnation));
+        let checkpoints = table.offsets().checkpoints(&lineage, partitions.iter().copied());
         let tuning = flow.tuning(&pipeline.settings);
         let mut committer = Self { pipeline, flow, tuning, table, incarnation, lineage, checkpoints, pending: None };
         committer.note_losses(topic).await?;
@@ -94,13 +96,13 @@ impl<'a> Committer<'a> {
         self.pending.as_ref().is_some_and(is_full)
     }
 
-    pub async fn add(&mut self, output: Output, batch: &Batch, repeats: usize) -> LakeResult<()> {
+    pub async fn add(&mut self, output: TransformOutput, batch: &Batch, repeats: usize) -> LakeResult<()> {
         let mut before = self.checkpoints.clone();
         before.extend(self.pending.iter().flat_map(|pending| &pending.reached));
         self.advance(output, batch.checkpoints(&before), repeats).await
     }
 
-    async fn advance(&mut self, output: Output, reached: Checkpoints, repeats: usize) -> LakeResult<()> {
+    async fn advance(&mut self, output: TransformOutput, reached: Checkpoints, repeats: usize) -> LakeResult<()> {
         let pending = match &mut self.pending {
             Some(pending) => pending,
             empty => empty.insert(Pending {
@@ -150,12 +152,12 @@ impl<'a> Committer<'a> {
         }
         let rejected = rejects.len();
         if rejected > 0 {
-            lake.commit_rejects(stores, &self.flow.name, &self.lineage, rejects).await?;
+            DeadLetterWriter::new(lake, stores, &self.flow.name, &self.lineage).commit(rejects).await?;
             Failpoint::CommitRejectsLanded.reach();
         }
         let mut from = offsets_of(&self.checkpoints);
         from.retain(|partition, _| reached.contains_key(partition));
-        self.table.commit(rows, Advance { lineage: self.lineage.clone(), from, to: reached.clone() }).await?;
+        self.table.commit(rows, OffsetAdvance { lineage: self.lineage.clone(), from, to: reached.clone() }).await?;
         self.checkpoints.extend(reached);
         metrics::counter!("spillway_rejects_total", "flow" => self.flow.name.to_string()).increment(rejected as u64);
         metrics::counter!("spillway_repeats_total", "flow" => self.flow.name.to_string()).increment(repeats as u64);
@@ -164,7 +166,7 @@ impl<'a> Committer<'a> {
 
     async fn note_losses(&mut self, topic: &TopicState) -> LakeResult<()> {
         let (mut rejects, mut resume_at) = (Vec::new(), self.checkpoints.clone());
-        if self.table.last_read_another(&self.lineage) {
+        if self.table.offsets().last_read_another(&self.lineage) {
             rejects.push(Reject::lost_topic());
         }
         for (&partition, checkpoint) in &mut resume_at {
@@ -184,7 +186,7 @@ impl<'a> Committer<'a> {
         resume_at.extend(&timed);
         if !rejects.is_empty() || !timed.is_empty() {
             rejects.iter().for_each(|note| warn_of(self.flow, note));
-            self.advance(Output { rejects, ..Output::default() }, resume_at, 0).await?;
+            self.advance(TransformOutput { rejects, ..TransformOutput::default() }, resume_at, 0).await?;
         }
         self.commit().await
     }
@@ -202,16 +204,16 @@ async fn fork_if_truncated(
     table: &mut FlowTable,
     topic: &TopicState,
 ) -> LakeResult<()> {
-    let (log, lineage) = (&pipeline.stores.log, table.lineage(&topic.incarnation));
+    let (log, lineage) = (&pipeline.stores.log, table.offsets().lineage(&topic.incarnation));
     let partitions: Vec<Partition> = topic.held.keys().copied().collect();
-    let checkpoints = table.checkpoints(&lineage, partitions.iter().copied());
+    let checkpoints = table.offsets().checkpoints(&lineage, partitions.iter().copied());
     let mut truncations = log.truncations(flow.topic, &topic.incarnation, &checkpoints).await?;
     if truncations.is_empty() {
         return Ok(());
     }
     // If the log is a later copy than the last one put back, it has none of this lineage's own records.
     let (earlier, current) =
-        (table.earlier_reads(topic, &lineage), table.spans(&topic.incarnation, &truncations).pop());
+        (table.offsets().earlier_reads(topic, &lineage), table.offsets().spans(&topic.incarnation, &truncations).pop());
     for (partition, own) in current.into_iter().flat_map(|span| span.ranges) {
         let last = log.fetch(flow.topic, Position { partition, offset: own.end - 1 }).await?;
         if last.is_some_and(|record| earlier.contains(&record)) {
@@ -220,8 +222,8 @@ async fn fork_if_truncated(
     }
     let notes: Vec<_> = truncations.iter().map(|(&partition, &offset)| Reject::lost_tail(partition, offset)).collect();
     notes.iter().for_each(|note| warn_of(flow, note));
-    pipeline.lake.commit_rejects(&pipeline.stores, &flow.name, &lineage, notes).await?;
+    DeadLetterWriter::new(&pipeline.lake, &pipeline.stores, &flow.name, &lineage).commit(notes).await?;
     let from = truncations.keys().map(|partition| (*partition, checkpoints[partition].offset)).collect();
     let to = log.checkpoints_at(flow.topic, &truncations).await?;
-    table.fork(&topic.incarnation, &partitions, Advance { lineage, from, to }).await
+    table.fork(&topic.incarnation, &partitions, OffsetAdvance { lineage, from, to }).await
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use spillway_analytics::flow::Parameters;
+use spillway_analytics::transform::Parameters;
 use spillway_domain::Invalid;
 
 const MAX_DEPTH: usize = 32;

@@ -1,6 +1,8 @@
 //! Pausing, resuming, retuning, failing and removing one flow, and dropping a table that no flow needs.
 
-use spillway_analytics::flow::FlowQuery;
+use spillway_analytics::lake::drop_table;
+use spillway_analytics::sink::FlowTable;
+use spillway_analytics::transform::FlowQuery;
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::stores::log::{Offsets, TopicState};
 
@@ -38,7 +40,7 @@ impl Pipeline {
     pub async fn remove_flow(&self, name: &TableName) -> LakeResult<()> {
         Catalog::update(&self.stores, |catalog| {
             if catalog.flow(name)?.name.is_built_in() {
-                return Err(LakeError::Invalid(format!("`{name}` is built in: it can be paused, but not removed")));
+                return Err(LakeError::invalid(format!("`{name}` is built in: it can be paused, but not removed")));
             }
             catalog.definitions.remove(name);
             let control = catalog.touch(name);
@@ -54,12 +56,12 @@ impl Pipeline {
             let joins_it = FlowQuery::lookups_of(&flow.query, &flow.parameters).is_ok_and(|it| it.contains(name));
             if flow.name == *name || joins_it {
                 let (user, verb) = (&flow.name, if joins_it { "joins" } else { "writes" });
-                return Err(LakeError::Invalid(format!(
+                return Err(LakeError::invalid(format!(
                     "the flow `{user}` {verb} `{name}`: first remove it, with `spillway flow rm {user}`"
                 )));
             }
         }
-        self.lake.drop_table(name).await
+        drop_table(&self.lake, name).await
     }
 
     /// Has each flow's table note which of its columns copy a name, as one that has not run since an upgrade has yet to.
@@ -98,7 +100,7 @@ impl Pipeline {
         })
         .await?;
         let flow = Catalog::load(&self.stores).await?.flow(name)?;
-        let Some(table) = self.lake.existing_flow_table(name).await? else { return Ok(()) };
+        let Some(table) = FlowTable::open(&self.lake, name).await? else { return Ok(()) };
         let mut trimmed = topic.clone();
         trimmed.held.iter_mut().for_each(|(partition, held)| held.start = starts[partition]);
         let partitions: Vec<_> = starts.keys().copied().collect();

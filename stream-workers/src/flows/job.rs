@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use spillway_analytics::flow::{FloodGauge, FlowQuery, Output};
+use spillway_analytics::transform::{FlowQuery, RejectLimit, TransformOutput};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
 use spillway_domain::stores::log::{Batch, Position, Topic, flow_group};
@@ -80,7 +80,7 @@ impl Job for FlowJob {
         match outcome {
             Err(LakeError::Invalid(cause)) => {
                 tracing::error!(flow = self.name(), "failed: {cause}");
-                Ok(self.pipeline.fail_flow(flow, &cause).await?)
+                Ok(self.pipeline.fail_flow(flow, &cause.to_string()).await?)
             }
             other => Ok(other?),
         }
@@ -109,7 +109,7 @@ impl FlowJob {
         let batches =
             deduplicated(&feed, deduplicator, Size { bytes: tuning.batch_bytes, records: BATCH_RECORDS }, linger);
         let mut outputs = transform_all(Arc::new(query), batches, lineage, tuning);
-        let mut gauge = FloodGauge::new(tuning.max_rejects);
+        let mut gauge = RejectLimit::new(tuning.max_rejects);
         let ending = loop {
             let next = tokio::select! {
                 biased;
@@ -162,7 +162,7 @@ struct Transformed {
     batch: Batch,
     /// How many of its records were repeats.
     repeats: usize,
-    output: Output,
+    output: TransformOutput,
     /// What was cut from the batch's end, because its output was large enough.
     rest: Option<Deduplicated>,
 }
@@ -235,7 +235,7 @@ async fn transform(query: &FlowQuery, lineage: &Lineage, input: Deduplicated, ma
 }
 
 impl Transformed {
-    fn measured_by(self, gauge: &mut FloodGauge) -> LakeResult<Self> {
+    fn measured_by(self, gauge: &mut RejectLimit) -> LakeResult<Self> {
         gauge.measure(&self.batch.records, &self.output.rejects).map(|()| self)
     }
 }

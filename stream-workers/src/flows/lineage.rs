@@ -4,18 +4,19 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use spillway_analytics::LakeResult;
-use spillway_analytics::flow::{EarlierReads, FlowQuery, FlowTable, Output};
+use spillway_analytics::sink::{EarlierReads, FlowTable, LineageId};
+use spillway_analytics::transform::{FlowQuery, TransformOutput};
 use spillway_domain::stores::log::{Position, Record, TopicState};
 
 #[derive(Clone)]
 pub struct Lineage {
-    name: String,
+    name: LineageId,
     earlier: EarlierReads,
 }
 
 impl Lineage {
-    pub fn of(table: &FlowTable, topic: &TopicState, name: &str) -> Self {
-        Self { name: name.to_owned(), earlier: table.earlier_reads(topic, name) }
+    pub fn of(table: &FlowTable, topic: &TopicState, name: &LineageId) -> Self {
+        Self { name: name.clone(), earlier: table.offsets().earlier_reads(topic, name) }
     }
 
     /// As [`FlowQuery::run`], but a repeat makes no rows, nor does a record that has its rows in an earlier lineage.
@@ -25,7 +26,7 @@ impl Lineage {
         records: &[Record],
         repeats: &HashSet<Position>,
         max_rejects: u64,
-    ) -> LakeResult<Output> {
+    ) -> LakeResult<TransformOutput> {
         let is_passed_over = |record: &Record| repeats.contains(&record.position) || self.earlier.contains(record);
         let mut unread = Cow::Borrowed(records);
         if records.iter().any(is_passed_over) {
@@ -33,6 +34,6 @@ impl Lineage {
         }
         let output = query.run(&self.name, &unread, max_rejects).await?;
         let index_of = |index: usize| records.iter().position(|record| record.position == unread[index].position);
-        Ok(Output { stopped_at: output.stopped_at.and_then(index_of), ..output })
+        Ok(TransformOutput { stopped_at: output.stopped_at.and_then(index_of), ..output })
     }
 }

@@ -11,6 +11,7 @@ mod lineage;
 mod replay;
 mod tuning;
 
+use spillway_analytics::sink::FlowTable;
 use spillway_analytics::{Lake, LakeError, LakeResult};
 use spillway_domain::stores::log::Topic;
 
@@ -36,13 +37,13 @@ pub(crate) async fn create_built_in_tables(lake: &Lake) -> LakeResult<()> {
 
 async fn create_table(lake: &Lake, flow: &Flow) -> LakeResult<()> {
     // Planning is slow, and every command on the embedded profile comes through here.
-    let is_current = match lake.existing_flow_table(&flow.name).await? {
+    let is_current = match FlowTable::open(lake, &flow.name).await? {
         Some(table) => flow.topic == Topic::Pastes || table.has_all_columns_of(flow.topic)?,
         None => false,
     };
     if !is_current {
         let query = flow.plan_built_in().await?;
-        lake.flow_table(&flow.name, &query, None).await?.widen(&query).await?;
+        FlowTable::open_or_create(lake, &flow.name, &query, None).await?.widen(&query).await?;
     }
     Ok(())
 }

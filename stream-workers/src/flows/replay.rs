@@ -5,8 +5,10 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use spillway_analytics::damage::{Depth, Extent};
-use spillway_analytics::flow::{FloodGauge, FlowQuery, FlowTable, Reject, RejectedRows, Rows, Span};
+use spillway_analytics::dead_letters::{DeadLetterWriter, ReplayRejects};
+use spillway_analytics::lake::{CheckDepth, MissingRecords};
+use spillway_analytics::sink::{FlowTable, OffsetRanges, StagedRows};
+use spillway_analytics::transform::{FlowQuery, Reject, RejectLimit};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::StoreError;
 use spillway_domain::stores::log::{Consumer, Offsets, Polled, Position, Record, Topic, TopicState};
@@ -33,12 +35,12 @@ impl Pipeline {
     pub async fn replay_flow(&self, name: &TableName) -> LakeResult<()> {
         let flow = Catalog::load(&self.stores).await?.flow(name)?;
         if flow.state != State::Running {
-            return Err(LakeError::Invalid(format!("`{name}` is {}: resume it first", flow.state.name())));
+            return Err(LakeError::invalid(format!("`{name}` is {}: resume it first", flow.state.name())));
         }
         let (topic, pipeline) = (flow.topic, self.following_workers().await?);
         let work = async move {
             // A broken file can be replaced only as a whole.
-            pipeline.repair_table(&flow.name, Some(&flow), Depth::Sizes, false, &mut Vec::new()).await?;
+            pipeline.repair_table(&flow.name, Some(&flow), CheckDepth::Sizes, false, &mut Vec::new()).await?;
             replay(pipeline, flow, None).await
         };
         self.keeping_from_trims(topic, work).await
@@ -58,10 +60,10 @@ impl Pipeline {
 }
 
 /// By default, of all that the log holds. The caller keeps the topic from trims.
-pub async fn replay(pipeline: Pipeline, flow: Flow, only: Option<Extent>) -> LakeResult<()> {
+pub async fn replay(pipeline: Pipeline, flow: Flow, only: Option<MissingRecords>) -> LakeResult<()> {
     let (log, (query, table)) = (&pipeline.stores.log, flow.open(&pipeline).await?);
     let topic = log.describe(flow.topic).await?;
-    let mut spans = table.spans(&topic.incarnation, &table.stored(&**log, flow.topic, &topic).await?);
+    let mut spans = table.offsets().spans(&topic.incarnation, &table.stored(&**log, flow.topic, &topic).await?);
     let starts = earliest_starts(&pipeline.stores, flow.topic, &topic).await?;
     for span in &mut spans {
         span.ranges.retain(|partition, range| {
@@ -73,7 +75,7 @@ pub async fn replay(pipeline: Pipeline, flow: Flow, only: Option<Extent>) -> Lak
     }
     let tuning = flow.tuning_among(1, &pipeline.settings);
     let consumer = log.subscribe(flow.topic, &format!("replay-{}", flow.topic)).await?;
-    let gauge = FloodGauge::new(tuning.max_rejects);
+    let gauge = RejectLimit::new(tuning.max_rejects);
     let mut replay = Replay { pipeline, flow, query, table, topic, tuning, consumer, gauge };
     let outcome = replay.run(spans).await;
     replay.consumer.leave().await;
@@ -88,23 +90,23 @@ struct Replay {
     topic: TopicState,
     tuning: Tuning,
     consumer: Box<dyn Consumer>,
-    gauge: FloodGauge,
+    gauge: RejectLimit,
 }
 
 /// New rows that no reader sees yet.
 struct Step {
     /// The records that they were made from.
-    span: Span,
+    span: OffsetRanges,
     lineage: Lineage,
-    rows: Rows,
-    rejected_rows: RejectedRows,
+    rows: StagedRows,
+    rejected_rows: ReplayRejects,
     /// Those that are not in `rejected_rows` yet.
     rejects: Vec<Reject>,
     reject_bytes: usize,
 }
 
 impl Replay {
-    async fn run(&mut self, spans: Vec<Span>) -> LakeResult<()> {
+    async fn run(&mut self, spans: Vec<OffsetRanges>) -> LakeResult<()> {
         for mut left in spans {
             while !left.ranges.is_empty() {
                 left = self.take_step(&left).await?;
@@ -114,7 +116,7 @@ impl Replay {
     }
 
     /// Returns what is left. A rewrite of the table, which forgets a user, makes the step start again.
-    async fn take_step(&mut self, span: &Span) -> LakeResult<Span> {
+    async fn take_step(&mut self, span: &OffsetRanges) -> LakeResult<OffsetRanges> {
         for _ in 0..STEP_ATTEMPTS {
             let mut left = span.clone();
             let step = self.read_step(&mut left).await?;
@@ -127,11 +129,13 @@ impl Replay {
     }
 
     /// Takes what it reads off the front of `left`.
-    async fn read_step(&mut self, left: &mut Span) -> LakeResult<Step> {
+    async fn read_step(&mut self, left: &mut OffsetRanges) -> LakeResult<Step> {
         let lineage = Lineage::of(&self.table, &self.topic, &left.lineage);
         let Pipeline { lake, stores, .. } = &self.pipeline;
-        let (rows, rejected_rows) =
-            (self.table.new_rows()?, lake.rejected_rows(stores, &self.flow.name, &left.lineage).await?);
+        let (rows, rejected_rows) = (
+            self.table.new_rows()?,
+            ReplayRejects::new(DeadLetterWriter::new(lake, stores, &self.flow.name, &left.lineage)).await?,
+        );
         let mut step = Step { span: left.clone(), lineage, rows, rejected_rows, rejects: Vec::new(), reject_bytes: 0 };
         step.span.ranges.values_mut().for_each(|range| range.end = range.start);
         let mut deduplicator = self.seek(left).await?;
@@ -165,7 +169,7 @@ impl Replay {
         Ok(step)
     }
 
-    async fn seek(&mut self, left: &Span) -> LakeResult<Deduplicator> {
+    async fn seek(&mut self, left: &OffsetRanges) -> LakeResult<Deduplicator> {
         let mut offsets: Offsets = self.topic.held.iter().map(|(&partition, held)| (partition, held.end)).collect();
         offsets.extend(left.ranges.iter().map(|(&partition, range)| (partition, range.start)));
         self.consumer.start(&offsets).await?;
@@ -200,7 +204,7 @@ impl Replay {
         step.reject_bytes = 0;
         let rejects = std::mem::take(&mut step.rejects);
         if !rejects.is_empty() {
-            step.rejected_rows.add(&self.pipeline.lake, &self.pipeline.stores, rejects).await?;
+            step.rejected_rows.add(rejects).await?;
         }
         step.rows.flush().await
     }
@@ -218,11 +222,11 @@ impl Replay {
             return Err(self.stopped("the log lost its newest records"));
         }
         self.table.swap(lake, &step.span, step.rows, settings.lake.upkeep_memory).await?;
-        step.rejected_rows.swap(lake, &step.span, settings.lake.upkeep_memory).await
+        step.rejected_rows.swap(&step.span, settings.lake.upkeep_memory).await
     }
 
     fn stopped(&self, cause: &str) -> LakeError {
-        LakeError::Invalid(format!(
+        LakeError::invalid(format!(
             "the replay of `{}` stopped, since {cause}. No row is lost: replay again",
             self.flow.name
         ))

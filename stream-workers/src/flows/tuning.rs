@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
-use spillway_analytics::flow::{MAX_OUTPUT_BYTES, MAX_ROWS_AGE};
+use spillway_analytics::MAX_ROWS_AGE;
+use spillway_analytics::transform::MAX_OUTPUT_BYTES;
 use spillway_domain::Invalid;
 use spillway_domain::settings::Settings;
 use spillway_domain::stores::log::POLL_BYTES;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use spillway_analytics::forget::Mask;
+use spillway_analytics::forget::{self, Mask, mask_tables, record_rewrites};
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::privacy::forgetting::{self, Forgotten};
 use spillway_domain::stores::log::Topic;
@@ -54,7 +54,7 @@ impl Pending {
 
 impl Pipeline {
     pub(crate) async fn pending_rewrite(&self) -> LakeResult<Pending> {
-        let rewrites = self.lake.rewrites().await?;
+        let rewrites = forget::rewrites(&self.lake).await?;
         let mut requests = Forgotten::load(&self.stores).await?;
         let listed = requests.requests().map(|request| request.id.clone()).collect();
         requests.retain(|request| rewrites.as_ref().is_none_or(|rewrites| !rewrites.done.contains(&request.id)));
@@ -73,7 +73,7 @@ impl Pipeline {
                 return lease.during(rewrite).await?.map_err(StoreError::refused)?;
             }
         }
-        Err(LakeError::Invalid("another process has been rewriting the lake for an hour: try again later".into()))
+        Err(LakeError::invalid("another process has been rewriting the lake for an hour: try again later"))
     }
 
     async fn rewrite(self, urgency: Urgency) -> LakeResult<()> {
@@ -85,14 +85,14 @@ impl Pipeline {
         let has_account = pending.requests.requests().any(|request| request.account.is_some());
         let mask = Mask::new(&self.stores, pending.requests, pending.is_first_after_upgrade);
         // A step that fails keeps no other from its turn, but leaves the requests waiting.
-        let mut outcome = self.record_flows_columns().await.and(self.lake.mask_tables(&mask).await);
+        let mut outcome = self.record_flows_columns().await.and(mask_tables(&self.lake, &mask).await);
         // After the tables, so that a snapshot which is begun from here on has nothing to copy but masked files.
         outcome = outcome.and(self.mask_snapshots(&mask).await);
         if has_account {
             self.stores.index.scrub().await?;
         }
         outcome?;
-        self.lake.record_rewrites(pending.listed).await
+        record_rewrites(&self.lake, pending.listed).await
     }
 
     async fn discard_spent_requests(&self, pending: &Pending) -> LakeResult<()> {

@@ -100,7 +100,9 @@ fn judge(
     let (theirs, ours) = (theirs.min_by_key(|it| it.since), needed.iter().find_map(|store| facts.troubles.get(store)));
     let own_trouble = vitals.iter().find_map(|vitals| vitals.trouble.clone());
     match (unknown, theirs, ours) {
-        (Some(LakeError::Damaged(cause)), ..) => (ConsumerState::Failed, trouble_since(vitals), Some(cause.clone())),
+        (Some(LakeError::Damaged(cause)), ..) => {
+            (ConsumerState::Failed, trouble_since(vitals), Some(cause.to_string()))
+        }
         _ if vitals.is_empty() => (ConsumerState::Stalled, stuck_since, Some(NO_WORKER.into())),
         _ if own_trouble.is_some() => (ConsumerState::Waiting, trouble_since(vitals), own_trouble),
         (_, Some(it), _) => (

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::Timestamp;
+use spillway_analytics::dead_letters::count_rejects;
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::notices::traffic::{TRAFFIC, Traffic};
 use spillway_domain::notices::untrusted_proxy::{self, UNTRUSTED_PROXY};
@@ -60,7 +61,7 @@ impl Pipeline {
         let readers = Reader::all(&facts.catalog);
         let (mut consumers, rejects, pending, damage) = tokio::join!(
             join_all(readers.iter().map(|reader| self.status_of(reader, &facts))),
-            self.figure_from_lake(&facts, self.lake.count_rejects()),
+            self.figure_from_lake(&facts, count_rejects(&self.lake)),
             self.figure_from_lake(&facts, self.pending_rewrite()),
             self.figure_from_lake(&facts, self.damage(&facts)),
         );

@@ -5,8 +5,8 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use spillway_analytics::damage::{Damage, Depth};
-use spillway_analytics::{LakeError, LakeResult};
+use spillway_analytics::lake::{CheckDepth, Damage, check_table};
+use spillway_analytics::{LakeError, LakeResult, forget};
 use spillway_domain::services::pipeline::{Store, StoreState, StoreStatus};
 use tokio::time::Instant;
 
@@ -32,9 +32,11 @@ impl Pipeline {
             return Ok(lines.clone());
         }
         let examine = |name| async move {
-            match self.lake.examine(&name, Depth::Sizes, Some(begun + EXAMINE_FOR)).await.and_then(Damage::into_result)
+            match check_table(&self.lake, &name, CheckDepth::Sizes, Some(begun + EXAMINE_FOR))
+                .await
+                .and_then(Damage::into_result)
             {
-                Err(LakeError::Damaged(line)) => Ok(Some(line)),
+                Err(LakeError::Damaged(line)) => Ok(Some(line.to_string())),
                 outcome => outcome.map(|()| None),
             }
         };
@@ -43,8 +45,8 @@ impl Pipeline {
         if lines.is_empty() && begun.elapsed() >= EXAMINE_FOR {
             lines.extend(found_by_upkeep(facts).map(|damage| damage.cause.clone()));
         }
-        match self.lake.rewrites().await {
-            Err(LakeError::Damaged(line)) => lines.push(line),
+        match forget::rewrites(&self.lake).await {
+            Err(LakeError::Damaged(line)) => lines.push(line.to_string()),
             outcome => drop(outcome?),
         }
         *self.examined.0.lock() = Some((lines.clone(), begun + begun.elapsed() * EXAMINATION_STANDS));
@@ -59,7 +61,7 @@ pub(super) fn judge(facts: &Facts, damage: LakeResult<Vec<String>>) -> Vec<Store
         let first = theirs.min_by_key(|(_, trouble)| trouble.since);
         let ours = facts.troubles.get(&store).cloned().or_else(|| match (store, &damage) {
             (Store::Log, _) => facts.topics.values().find_map(|topic| topic.clone().err()).map(|it| partly(it.into())),
-            (Store::Lake, Ok(lines)) if !lines.is_empty() => Some(LakeError::Damaged(lines.join("; ")).into()),
+            (Store::Lake, Ok(lines)) if !lines.is_empty() => Some(LakeError::damaged(lines.join("; ")).into()),
             (Store::Lake, Err(error)) => Some(partly(error.clone().into())),
             _ => None,
         });

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arrow::array::AsArray;
 use futures::TryStreamExt;
-use spillway_analytics::{Lake, LakeResult};
+use spillway_analytics::{Lake, LakeResult, sql};
 use spillway_domain::lifecycle::outbox::{PendingEvent, SETTLED_AFTER};
 use spillway_domain::stores::index::Erasure;
 use spillway_domain::stores::log::Topic;
@@ -58,7 +58,7 @@ async fn landed(lake: &Lake, ids: &[String]) -> LakeResult<HashSet<String>> {
         "SELECT arrow_cast(event_id, 'Utf8') AS id FROM events WHERE kind = 'delete' AND event_id IN ({})",
         ids.join(", ")
     );
-    let (mut results, mut landed) = (lake.query(&sql).await?, HashSet::new());
+    let (mut results, mut landed) = (sql::query(lake, &sql).await?, HashSet::new());
     while let Some(rows) = results.try_next().await? {
         landed.extend(rows["id"].as_string::<i32>().iter().flatten().map(str::to_owned));
     }

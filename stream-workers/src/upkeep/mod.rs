@@ -9,9 +9,10 @@ mod snapshots;
 
 use std::time::Duration;
 
-use spillway_analytics::damage::Depth;
+use spillway_analytics::LakeResult;
+use spillway_analytics::lake::{CheckDepth, check_table};
 use spillway_analytics::rollup::Rollup;
-use spillway_analytics::{Effort, LakeResult};
+use spillway_analytics::upkeep::{CompactionMode, expire_and_compact, ineffective_retentions, vacuum};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -74,7 +75,7 @@ async fn do_chores(pipeline: Pipeline) {
             "compaction",
             every,
             |_| every,
-            || async { pipeline.agreeing_with_workers().await?.tidy(Effort::Routine).await }
+            || async { pipeline.agreeing_with_workers().await?.tidy(CompactionMode::Routine).await }
         ),
         repeat(
             &pipeline,
@@ -128,23 +129,24 @@ pub fn title(chore: &str) -> String {
 
 impl Pipeline {
     pub fn rollup(&self) -> Rollup {
-        self.lake.rollup(&self.stores, self.settings.lake.upkeep_memory)
+        Rollup::new(&self.lake, &self.stores, self.settings.lake.upkeep_memory)
     }
 
     /// Does every chore now, whoever holds the lease. One that fails keeps no other from its turn.
     pub async fn keep_up(&self) -> LakeResult<()> {
         let counted = self.warn_of_idle_retentions().await.and(self.rollup().recount().await);
         let forgotten = self.forget_users(Urgency::Now).await;
-        let tidied = self.tidy(Effort::Thorough).await;
+        let tidied = self.tidy(CompactionMode::Full).await;
         counted.and(forgotten).and(tidied).and(self.vacuum().await).and(self.reconcile().await)
     }
 
     /// In this order, a daily snapshot is made of a few large files.
-    async fn tidy(&self, effort: Effort) -> LakeResult<()> {
-        let tidy = || async { self.lake.tidy(&self.sparing_days_without_snapshots().await?, effort).await };
+    async fn tidy(&self, effort: CompactionMode) -> LakeResult<()> {
+        let tidy =
+            || async { expire_and_compact(&self.lake, &self.sparing_days_without_snapshots().await?, effort).await };
         let outcome = tidy().await.and(self.make_daily_snapshots().await);
         // The days that were spared for those snapshots would otherwise wait for the next turn.
-        if effort == Effort::Thorough && !self.settings.lake.retention.is_empty() {
+        if effort == CompactionMode::Full && !self.settings.lake.retention.is_empty() {
             outcome.and(tidy().await)
         } else {
             outcome
@@ -154,18 +156,18 @@ impl Pipeline {
     /// At every file, where `status` has time only for the newest of a large table.
     async fn look_for_damage(&self) -> LakeResult<()> {
         for name in self.lake.table_names().await? {
-            self.lake.examine(&name, Depth::Sizes, None).await?.into_result()?;
+            check_table(&self.lake, &name, CheckDepth::Sizes, None).await?.into_result()?;
         }
         Ok(())
     }
 
     async fn vacuum(&self) -> LakeResult<()> {
-        let vacuumed = self.lake.vacuum(self.settings.lake.history).await;
+        let vacuumed = vacuum(&self.lake, self.settings.lake.history).await;
         vacuumed.and(self.sweep_snapshots().await)
     }
 
     async fn warn_of_idle_retentions(&self) -> LakeResult<()> {
-        for line in self.lake.idle_retentions(&self.settings.lake).await? {
+        for line in ineffective_retentions(&self.lake, &self.settings.lake).await? {
             tracing::warn!("{line}");
         }
         Ok(())

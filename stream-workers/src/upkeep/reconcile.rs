@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use spillway_analytics::LakeResult;
+use spillway_analytics::sql::query_within;
 use spillway_domain::paste::{KEY_SPACE, PasteId, PasteKey, Permutation};
 use spillway_domain::stores::documents::{Documents, Revision};
 use spillway_domain::stores::index::{Collection, Erasure, PasteState};
@@ -106,7 +107,7 @@ impl Pipeline {
              WHERE paste_id >= 0 AND paste_id < {KEY_SPACE} AND (seen_at > '{seen_at}' OR paste_id > {paste_id})
              ORDER BY seen_at, paste_id LIMIT {PAGE}"
         );
-        let results = self.lake.query_within(&sql, self.settings.lake.upkeep_memory).await?;
+        let results = query_within(&self.lake, &sql, self.settings.lake.upkeep_memory).await?;
         Ok(results.try_collect::<Vec<_>>().await?.iter().flat_map(candidates_in).collect())
     }
 }

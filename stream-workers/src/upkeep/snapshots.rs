@@ -5,8 +5,10 @@ use std::time::Duration;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use spillway_analytics::forget::Mask;
-use spillway_analytics::snapshot::{SnapshotName, no_such_snapshot};
-use spillway_analytics::{LakeError, LakeResult, Survey, TableName, day_of};
+use spillway_analytics::snapshot::{
+    Inventory, SnapshotName, Snapshots, mask_snapshot, no_such_snapshot, write_snapshot,
+};
+use spillway_analytics::{LakeError, LakeResult, TableName, day_of};
 use spillway_domain::settings;
 use spillway_domain::stores::documents::Document;
 use spillway_domain::stores::index::Collection;
@@ -23,30 +25,30 @@ const DAILY_THROUGH: Document<Option<Date>> = Document::new(Collection::System, 
 
 impl Pipeline {
     /// Every table at its newest version, with its last closed day.
-    pub async fn survey(&self) -> LakeResult<Survey> {
-        self.lake.survey(self.stores.log.as_ref(), &self.flow_names().await?, time::now()).await
+    pub async fn survey(&self) -> LakeResult<Inventory> {
+        Inventory::take(&self.lake, self.stores.log.as_ref(), &self.flow_names().await?, time::now()).await
     }
 
     /// Returns the folder's path or URL.
     pub async fn create_snapshot(&self, name: &SnapshotName) -> LakeResult<String> {
         if name.day().is_some() {
-            return Err(LakeError::Invalid(format!("names like `{name}` are kept for the daily snapshots")));
+            return Err(LakeError::invalid(format!("names like `{name}` are kept for the daily snapshots")));
         }
-        let work = async { self.lake.write_snapshot(name, &self.survey().await?).await };
+        let work = async { write_snapshot(&self.lake, name, &self.survey().await?).await };
         self.await_turn(name).await?.during(work).await??;
-        self.lake.snapshot_location(name).await
+        Snapshots(&self.lake).location(name).await
     }
 
     pub async fn remove_snapshot(&self, name: &SnapshotName) -> LakeResult<()> {
-        let was_there = self.await_turn(name).await?.during(self.lake.remove_snapshot(name)).await??;
+        let was_there = self.await_turn(name).await?.during(Snapshots(&self.lake).remove(name)).await??;
         was_there.then_some(()).ok_or_else(|| no_such_snapshot(name))
     }
 
     /// One that fails keeps no other from its turn.
     pub(crate) async fn mask_snapshots(&self, mask: &Mask) -> LakeResult<()> {
         let mut outcome = Ok(());
-        for name in self.lake.snapshot_folders().await? {
-            let masked = async { self.await_turn(&name).await?.during(self.lake.mask_snapshot(&name, mask)).await? };
+        for name in Snapshots(&self.lake).folders().await? {
+            let masked = async { self.await_turn(&name).await?.during(mask_snapshot(&self.lake, &name, mask)).await? };
             outcome = outcome.and(masked.await);
         }
         outcome
@@ -67,13 +69,13 @@ impl Pipeline {
             if Some(day) > through && day <= closed && !self.has_expired(day) {
                 let name = SnapshotName::daily(day);
                 let write = async {
-                    match self.lake.manifest(&name).await? {
+                    match Snapshots(&self.lake).manifest(&name).await? {
                         Some(made) if !survey.has_more_than(&made)? => return Ok(()),
                         // It was made while the clock was ahead, before its day was over.
-                        Some(_) => self.lake.remove_snapshot(&name).await.map(drop)?,
+                        Some(_) => Snapshots(&self.lake).remove(&name).await.map(drop)?,
                         None => {}
                     }
-                    self.lake.write_snapshot(&name, &survey).await
+                    write_snapshot(&self.lake, &name, &survey).await
                 };
                 self.await_turn(&name).await?.during(write).await??;
             }
@@ -115,15 +117,15 @@ impl Pipeline {
 
     /// Removes the daily snapshots that have expired, and what a crash left of any snapshot.
     pub(super) async fn sweep_snapshots(&self) -> LakeResult<()> {
-        for name in self.lake.snapshot_folders().await? {
+        for name in Snapshots(&self.lake).folders().await? {
             let has_expired = name.day().is_some_and(|day| self.has_expired(day));
-            if (has_expired || !self.lake.has_snapshot(&name).await?)
+            if (has_expired || !Snapshots(&self.lake).exists(&name).await?)
                 && let Some(turn) = self.take_turn(&name).await?
             {
                 // Its maker may have finished since the first look.
                 let remove = async {
-                    if has_expired || !self.lake.has_snapshot(&name).await? {
-                        self.lake.remove_snapshot(&name).await?;
+                    if has_expired || !Snapshots(&self.lake).exists(&name).await? {
+                        Snapshots(&self.lake).remove(&name).await?;
                     }
                     LakeResult::Ok(())
                 };
@@ -147,7 +149,7 @@ impl Pipeline {
 
     async fn await_turn(&self, name: &SnapshotName) -> LakeResult<Lease> {
         let turn = Lease::await_turn(&self.stores.index, &job(name), LEASE_TERM).await?;
-        turn.ok_or_else(|| LakeError::Invalid(format!("another process is at work on the snapshot `{name}`")))
+        turn.ok_or_else(|| LakeError::invalid(format!("another process is at work on the snapshot `{name}`")))
     }
 }
 

@@ -1,6 +1,7 @@
 use serde_json::json;
 use spillway_analytics::LakeError;
-use spillway_analytics::flow::{Advance, FlowQuery, FlowTable};
+use spillway_analytics::sink::{FlowTable, LineageId, OffsetAdvance};
+use spillway_analytics::transform::FlowQuery;
 use spillway_domain::stores::log::{Offsets, Position, Record, Topic, offsets_of};
 use spillway_domain::time;
 
@@ -14,7 +15,10 @@ struct Writer {
 impl Writer {
     async fn new(rig: &Rig) -> Self {
         let query = FlowQuery::plan_built_in(Topic::Events, "SELECT * FROM events").await.unwrap();
-        Self { table: rig.pipeline.lake.flow_table(&name("events"), &query, None).await.unwrap(), query }
+        Self {
+            table: FlowTable::open_or_create(&rig.pipeline.lake, &name("events"), &query, None).await.unwrap(),
+            query,
+        }
     }
 
     async fn commit(&mut self, incarnation: &str, partition: i32, offset: i64) -> Result<(), LakeError> {
@@ -23,7 +27,7 @@ impl Writer {
         let mut rows = self.table.new_rows()?;
         rows.write(&self.query.run(incarnation, &[record], 0).await?.rows[0]).await?;
         let (from, to) = (Offsets::from([(partition, offset)]), [(partition, (offset + 1).into())].into());
-        self.table.commit(rows, Advance { lineage: incarnation.into(), from, to }).await
+        self.table.commit(rows, OffsetAdvance { lineage: LineageId::nth(incarnation, 0), from, to }).await
     }
 }
 
@@ -49,8 +53,11 @@ async fn writers_of_other_partitions_and_incarnations_pass_each_other_and_a_chec
     }
 
     let table = Writer::new(&rig).await.table;
-    assert_eq!(offsets_of(&table.checkpoints("new", [0, 1, 2])), Offsets::from([(0, 11), (1, 11), (2, 0)]));
-    assert_eq!(offsets_of(&table.checkpoints("old", [0])), Offsets::from([(0, 1)]));
+    assert_eq!(
+        offsets_of(&table.offsets().checkpoints(&LineageId::nth("new", 0), [0, 1, 2])),
+        Offsets::from([(0, 11), (1, 11), (2, 0)])
+    );
+    assert_eq!(offsets_of(&table.offsets().checkpoints(&LineageId::nth("old", 0), [0])), Offsets::from([(0, 1)]));
     assert_eq!(rig.sql("SELECT count(*) FROM events").await, json!([[23]]));
 }
 

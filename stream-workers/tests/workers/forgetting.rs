@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::json;
 use spillway_analytics::import::{Mode, Options};
+use spillway_analytics::upkeep::vacuum;
 use spillway_domain::accounts::{Role, TableAccess, add_user, find_user};
 use spillway_domain::paste::Paste;
 use spillway_domain::privacy::forgetting::{Forgotten, forget_user_id};
@@ -173,13 +174,13 @@ async fn a_name_that_only_the_statistics_of_a_vacuumed_file_hold_goes_too() {
     let (rig, replace) = (Rig::new().await, Options { mode: Mode::Replace, ..Options::default() });
     rig.import("t", "user_id\nzz-ada\n", &replace).await.unwrap();
     rig.import("t", "user_id\nbob\n", &replace).await.unwrap();
-    rig.pipeline.lake.vacuum(Period(Duration::from_nanos(1))).await.unwrap();
+    vacuum(&rig.pipeline.lake, Period(Duration::from_nanos(1))).await.unwrap();
     assert_eq!(rig.files_naming("zz-ada").len(), 1);
     rig.forget("zz-ada").await;
     assert_eq!(rig.files_naming("zz-ada").len(), 0);
 
     rig.import("t", "user_id\neve\n", &Options { mode: Mode::Append, ..Options::default() }).await.unwrap();
-    rig.pipeline.lake.vacuum(Period(Duration::from_nanos(1))).await.unwrap();
+    vacuum(&rig.pipeline.lake, Period(Duration::from_nanos(1))).await.unwrap();
     assert_eq!(rig.sql("SELECT * FROM t ORDER BY 1").await, json!([["bob"], ["eve"]]));
 }
 

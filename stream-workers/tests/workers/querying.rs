@@ -1,5 +1,5 @@
 use serde_json::json;
-use spillway_analytics::flow::{FlowQuery, Parameters};
+use spillway_analytics::transform::{FlowQuery, Parameters};
 use spillway_domain::stores::log::{Position, Record};
 use spillway_domain::time;
 

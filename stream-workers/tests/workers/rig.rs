@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::Value;
-use spillway_analytics::sql::{Format, write_results};
+use spillway_analytics::sql::{self, Format, write_results};
 use spillway_analytics::{LakeResult, TableName};
 use spillway_domain::Visibility;
 use spillway_domain::paste::{LinkCipher, Paste, Permutation, checksum};
@@ -104,7 +104,7 @@ impl Rig {
     /// Each row as an array of its values.
     pub async fn sql(&self, query: &str) -> Value {
         let mut json = Vec::new();
-        write_results(self.pipeline.lake.query(query).await.unwrap(), Format::Json, &mut json).await.unwrap();
+        write_results(sql::query(&self.pipeline.lake, query).await.unwrap(), Format::Json, &mut json).await.unwrap();
         let rows: Vec<serde_json::Map<String, Value>> = serde_json::from_slice(&json).unwrap();
         rows.into_iter().map(|row| row.into_values().collect::<Value>()).collect()
     }

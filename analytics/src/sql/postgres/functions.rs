@@ -16,7 +16,7 @@ use super::sort_key::{from_sort_key, sort_key};
 use super::syntax::NAMED_CAST;
 use super::typed::{Kind, Typed, comparable_pair, exactly, unify};
 use super::{arithmetic, json, letters, math, patterns, time};
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 
 pub(super) fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> {
     let (name, arguments) = (call.func.name(), Typed::all(call.args, schema)?);

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{FunctionArg, FunctionArgExpr, TableFactor}
 use super::expression;
 use super::plan::{Scope, map_columns};
 use super::typed::{INTERVAL, Kind, Typed, common_type};
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 
 const NAME: &str = "generate_series";
 

@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable};
 use super::decimal::{self, QUOTIENT};
 use super::interval::Interval;
 use super::kernel::unary;
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 use crate::sql::sql_type;
 
 /// A time with no zone. One with a zone is always [`utc_timestamp`].

@@ -3,8 +3,8 @@
 mod demo;
 mod import;
 
-use spillway_analytics::flow::runners;
-use spillway_analytics::sql::desk;
+use spillway_analytics::sql::analyst_process;
+use spillway_analytics::transform::process_pool;
 use spillway_domain::settings::Settings;
 
 use crate::wiring;
@@ -16,10 +16,10 @@ pub enum Analyst {
     /// Send synthetic traffic through the API, to have something to query
     Demo(demo::Demo),
     /// Answer one query for the node that started this process
-    #[command(name = desk::JOB_COMMAND, hide = true)]
+    #[command(name = analyst_process::COMMAND, hide = true)]
     SqlJob,
     /// Run flows' queries for the worker that started this process
-    #[command(name = runners::COMMAND, hide = true)]
+    #[command(name = process_pool::COMMAND, hide = true)]
     FlowRunner,
 }
 
@@ -28,8 +28,8 @@ impl Analyst {
         match self {
             Self::Import(command) => command.run(&wiring::open_or_create(&settings).await?).await,
             Self::Demo(command) => command.run(settings).await,
-            Self::SqlJob => Ok(desk::run_job().await?),
-            Self::FlowRunner => Ok(runners::serve().await?),
+            Self::SqlJob => Ok(analyst_process::serve().await?),
+            Self::FlowRunner => Ok(process_pool::serve().await?),
         }
     }
 }

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use serde::Serialize;
-use spillway_analytics::snapshot::SnapshotName;
+use spillway_analytics::snapshot::{SnapshotName, Snapshots, verify_snapshot};
 use spillway_stream_workers::Pipeline;
 
 use crate::commands::{print_columns, progress};
@@ -45,7 +45,7 @@ impl Snapshot {
             }
             Self::List { json } => list(pipeline, json).await,
             Self::Verify { name } => {
-                let check = pipeline.lake.verify_snapshot(&name);
+                let check = verify_snapshot(&pipeline.lake, &name);
                 let (manifest, faults) = progress::during("Reading the snapshot", check).await?;
                 ensure!(faults.is_empty(), "the snapshot `{name}` is damaged:\n  {}", faults.join("\n  "));
                 Ok(writeln!(stdout(), "`{name}` is intact: {} files match its manifest", manifest.files().count())?)
@@ -57,11 +57,11 @@ impl Snapshot {
 
 async fn list(pipeline: &Pipeline, json: bool) -> anyhow::Result<()> {
     let mut snapshots = Vec::new();
-    for manifest in pipeline.lake.snapshots().await? {
+    for manifest in Snapshots(&pipeline.lake).list().await? {
         snapshots.push(ListEntry {
             rows: manifest.files().map(|file| file.rows).sum(),
             bytes: manifest.files().map(|file| file.bytes).sum(),
-            location: pipeline.lake.snapshot_location(&manifest.name).await?,
+            location: Snapshots(&pipeline.lake).location(&manifest.name).await?,
             created_at: manifest.created_at,
             name: manifest.name,
         });

@@ -3,7 +3,8 @@
 use std::io::{IsTerminal, Write, stdin, stdout};
 
 use bytesize::ByteSize;
-use spillway_analytics::{TableName, TableSummary};
+use spillway_analytics::TableName;
+use spillway_analytics::snapshot::TableSummary;
 use spillway_stream_workers::Pipeline;
 
 use crate::commands::confirm::Confirm;

@@ -29,13 +29,36 @@ pub struct Sql {
     #[arg(allow_hyphen_values = true, value_parser = query)]
     query: Option<String>,
     #[arg(long, default_value = "table")]
-    format: Format,
+    format: FormatFlag,
     /// Read the tables as they were then: `2031-05-17T09:30:00Z`, `2031-05-17`, or `2h` for two hours ago
     #[arg(long, value_name = "TIME", value_parser = time::parse_past_moment)]
     as_of: Option<Timestamp>,
     /// Ask this server, with the key in SPILLWAY_API_KEY [default: SPILLWAY_URL, unless --config or --data-dir is given]
     #[arg(long)]
     url: Option<Base>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FormatFlag {
+    Table,
+    Csv,
+    /// An array of objects
+    Json,
+    /// Arrow's IPC streaming format
+    Arrow,
+    Parquet,
+}
+
+impl From<FormatFlag> for Format {
+    fn from(flag: FormatFlag) -> Self {
+        match flag {
+            FormatFlag::Table => Self::Table,
+            FormatFlag::Csv => Self::Csv,
+            FormatFlag::Json => Self::Json,
+            FormatFlag::Arrow => Self::Arrow,
+            FormatFlag::Parquet => Self::Parquet,
+        }
+    }
 }
 
 struct Session {
@@ -60,7 +83,7 @@ impl Sql {
     }
 
     pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
-        let is_binary = matches!(self.format, Format::Arrow | Format::Parquet);
+        let is_binary = matches!(self.format, FormatFlag::Arrow | FormatFlag::Parquet);
         ensure!(
             !(is_binary && io::stdout().is_terminal()),
             "this format is not text: send it to a file, with `> FILE`"
@@ -74,7 +97,7 @@ impl Sql {
         let session = Session {
             source: Arc::new(source),
             as_of: self.as_of,
-            format: self.format,
+            format: self.format.into(),
             threads: QueryThreads::new(threads)?,
         };
         match self.query {

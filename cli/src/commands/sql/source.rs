@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use anyhow::Context;
 use jiff::Timestamp;
 use spillway_analytics::Lake;
-use spillway_analytics::sql::{Results, Scope, check_as_of, read_arrow};
+use spillway_analytics::sql::{QueryResources, Results, check_as_of, diagnose, read_arrow, run_analyst_query};
 use spillway_domain::accounts::TableAccess;
 use spillway_domain::services::sql::{Query, QueryError};
 use spillway_domain::settings::Settings;
@@ -14,7 +14,7 @@ use crate::commands::client::{Base, Server};
 use crate::wiring;
 
 pub enum Source {
-    Lake(Lake, Scope),
+    Lake(Lake, QueryResources),
     Server(Server),
 }
 
@@ -22,7 +22,7 @@ impl Source {
     pub async fn lake(settings: &Settings, as_of: Option<Timestamp>, threads: NonZeroUsize) -> anyhow::Result<Self> {
         let pipeline = wiring::open(settings).await?.following_workers().await?;
         check_as_of(as_of, pipeline.settings.lake.history)?;
-        Ok(Self::Lake(pipeline.lake, Scope { limits: pipeline.settings.sql.clone(), threads }))
+        Ok(Self::Lake(pipeline.lake, QueryResources { limits: pipeline.settings.sql.clone(), threads }))
     }
 
     pub fn server(url: Base) -> anyhow::Result<Self> {
@@ -32,14 +32,16 @@ impl Source {
     /// A server has done so already.
     pub async fn explain(&self, sql: String, refusal: QueryError) -> QueryError {
         match self {
-            Self::Lake(lake, _) => lake.explain(&Query { sql, ..Query::default() }, refusal).await,
+            Self::Lake(lake, _) => diagnose(lake, &Query { sql, ..Query::default() }, refusal).await,
             Self::Server(_) => refusal,
         }
     }
 
     pub async fn answer(&self, sql: String, as_of: Option<Timestamp>) -> anyhow::Result<Results> {
         match self {
-            Self::Lake(lake, scope) => Ok(lake.answer(&Query { sql, as_of, tables: TableAccess::All }, scope).await?),
+            Self::Lake(lake, scope) => {
+                Ok(run_analyst_query(lake, &Query { sql, as_of, tables: TableAccess::All }, scope).await?)
+            }
             Self::Server(server) => {
                 read_arrow(server.query(&sql, as_of).await?).with_context(|| format!("{} sent no result", server.base))
             }

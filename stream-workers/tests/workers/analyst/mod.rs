@@ -10,7 +10,7 @@ mod unique_events;
 use std::num::NonZeroUsize;
 
 use spillway_analytics::import::{Imported, Options};
-use spillway_analytics::sql::{Format, QueryThreads, Scope, write_results};
+use spillway_analytics::sql::{Format, QueryResources, QueryThreads, run_analyst_query, write_results};
 use spillway_domain::services::sql::Query;
 
 use crate::rig::{Rig, name};
@@ -26,13 +26,17 @@ impl Rig {
     }
 
     async fn answer(&self, query: &str, format: Format) -> Result<Vec<u8>, String> {
-        let scope = Scope { limits: self.pipeline.settings.sql.clone(), threads: THREADS };
+        let scope = QueryResources { limits: self.pipeline.settings.sql.clone(), threads: THREADS };
         let (lake, query, threads) = (self.pipeline.lake.clone(), query.to_owned(), QueryThreads::new(scope.threads));
         let work = async move {
             let mut bytes = Vec::new();
-            write_results(lake.answer(&Query { sql: query, ..Query::default() }, &scope).await?, format, &mut bytes)
-                .await
-                .map(|()| bytes)
+            write_results(
+                run_analyst_query(&lake, &Query { sql: query, ..Query::default() }, &scope).await?,
+                format,
+                &mut bytes,
+            )
+            .await
+            .map(|()| bytes)
         };
         threads.as_ref().unwrap().spawn(work).await.unwrap().map_err(|error| error.to_string())
     }

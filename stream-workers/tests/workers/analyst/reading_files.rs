@@ -9,6 +9,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 use spillway_analytics::import::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types};
+use spillway_analytics::sql;
 
 use crate::rig::Rig;
 
@@ -61,7 +62,7 @@ pub async fn contents(rig: &Rig, file: impl AsRef<[u8]>, flags: Flags) -> (Vec<S
     let imported = imported.unwrap_or_else(|cause| panic!("{cause} from {}", String::from_utf8_lossy(file.as_ref())));
     let header = imported.columns.iter().map(|column| format!("{} {}", column.name, column.sql_type));
     let mut lines = vec![header.collect::<Vec<_>>().join(" | ")];
-    let mut batches = rig.pipeline.lake.query(&format!("SELECT * FROM {table}")).await.unwrap();
+    let mut batches = sql::query(&rig.pipeline.lake, &format!("SELECT * FROM {table}")).await.unwrap();
     while let Some(batch) = batches.try_next().await.unwrap() {
         let style = FormatOptions::new().with_null("NULL");
         let columns: Vec<_> = batch.columns().iter().map(|it| ArrayFormatter::try_new(it, &style).unwrap()).collect();

@@ -8,7 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use spillway_analytics::flow::{Advance, FlowQuery, FlowTable, Rows, Span};
+use spillway_analytics::sink::{FlowTable, LineageId, OffsetAdvance, OffsetRanges, StagedRows};
+use spillway_analytics::transform::FlowQuery;
 use spillway_domain::stores::log::{Partition, Position, Record, Topic};
 use spillway_domain::time;
 use spillway_schemas::{EventKind, EventRecord};
@@ -52,7 +53,7 @@ pub struct Past {
 impl Past {
     pub async fn new(rig: &Rig) -> Self {
         let query = FlowQuery::plan_built_in(Topic::Events, "SELECT * FROM events").await.unwrap();
-        let table = rig.pipeline.lake.flow_table(&name("events"), &query, None).await.unwrap();
+        let table = FlowTable::open_or_create(&rig.pipeline.lake, &name("events"), &query, None).await.unwrap();
         Self { query, table, log: BTreeMap::new() }
     }
 
@@ -72,7 +73,8 @@ impl Past {
     /// Makes the rows for some of a partition's offsets anew.
     pub async fn replay(&mut self, rig: &Rig, partition: Partition, offsets: Range<usize>) {
         let ranges = [(partition, offsets.start as i64..offsets.end as i64)].into();
-        let (span, rows) = (Span { lineage: INCARNATION.into(), ranges }, self.rows(partition, offsets).await);
+        let (span, rows) =
+            (OffsetRanges { lineage: LineageId::nth(INCARNATION, 0), ranges }, self.rows(partition, offsets).await);
         self.table.swap(&rig.pipeline.lake, &span, rows, rig.pipeline.settings.lake.upkeep_memory).await.unwrap();
     }
 
@@ -81,10 +83,10 @@ impl Past {
         let end = self.log[&partition].len();
         let rows = self.rows(partition, from..end).await;
         let (from, to) = ([(partition, from as i64)].into(), [(partition, (end as i64).into())].into());
-        self.table.commit(rows, Advance { lineage: INCARNATION.into(), from, to }).await.unwrap();
+        self.table.commit(rows, OffsetAdvance { lineage: LineageId::nth(INCARNATION, 0), from, to }).await.unwrap();
     }
 
-    async fn rows(&self, partition: Partition, offsets: Range<usize>) -> Rows {
+    async fn rows(&self, partition: Partition, offsets: Range<usize>) -> StagedRows {
         let log = &self.log[&partition];
         let record = |(offset, event): (usize, &Event)| {
             let plain = EventRecord::new(&event.id, event.kind, 0);

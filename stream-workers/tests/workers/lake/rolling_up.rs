@@ -2,7 +2,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
-use spillway_analytics::Effort;
+use spillway_analytics::upkeep::{CompactionMode, expire_and_compact};
 use spillway_schemas::EventKind::{Follow, Impression, Like, Read, Share};
 
 use super::past::{Event, Past, data_files, days_ago, like, read, stats, versions};
@@ -29,7 +29,7 @@ async fn rival_workers_rollups_equal_a_recount_through_retries_late_events_and_c
         past.add(0, jumble(&mut random)).await;
         one.catch_up().await.unwrap();
         past.add(round, jumble(&mut random)).await;
-        let tidying = rig.pipeline.lake.tidy(&rig.pipeline.settings.lake, Effort::Thorough);
+        let tidying = expire_and_compact(&rig.pipeline.lake, &rig.pipeline.settings.lake, CompactionMode::Full);
         tokio::try_join!(one.recount(), other.recount(), tidying).unwrap();
         assert_eq!(stats(&rig).await, past.expected_stats(), "in round {round}");
     }
@@ -59,7 +59,7 @@ async fn a_pass_reads_no_earlier_event_and_no_other_hour() {
     past.add(0, [like("a", 1, days_ago(2, 0)), read("v", 1, days_ago(2, 0))]).await;
     past.add(1, [like("b", 1, days_ago(2, 1))]).await;
     rollup.catch_up().await.unwrap();
-    rig.pipeline.lake.tidy(&rig.pipeline.settings.lake, Effort::Thorough).await.unwrap();
+    expire_and_compact(&rig.pipeline.lake, &rig.pipeline.settings.lake, CompactionMode::Full).await.unwrap();
     for file in data_files(&rig, "events").into_iter().chain(data_files(&rig, "paste_stats")) {
         std::fs::remove_file(file).unwrap();
     }
@@ -80,7 +80,7 @@ async fn a_replay_of_events_changes_no_count_while_it_runs_or_after() {
     rollup.recount().await.unwrap();
     let before = past.expected_stats();
 
-    rig.pipeline.lake.tidy(&rig.pipeline.settings.lake, Effort::Thorough).await.unwrap();
+    expire_and_compact(&rig.pipeline.lake, &rig.pipeline.settings.lake, CompactionMode::Full).await.unwrap();
     past.replay(&rig, 0, 20..70).await;
     rollup.recount().await.unwrap();
     assert_eq!(stats(&rig).await, before);

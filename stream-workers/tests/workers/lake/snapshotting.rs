@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use spillway_analytics::day_of;
-use spillway_analytics::snapshot::SnapshotName;
+use spillway_analytics::snapshot::{Inventory, SnapshotName, Snapshots, verify_snapshot};
 use spillway_domain::time::Period;
 
 use super::past::{Past, days_ago, files_under, in_lake, like};
@@ -20,7 +20,7 @@ fn contents(folder: &str) -> Vec<(Vec<u8>, PathBuf)> {
 }
 
 async fn listed(rig: &Rig) -> Vec<SnapshotName> {
-    rig.pipeline.lake.snapshots().await.unwrap().into_iter().map(|manifest| manifest.name).collect()
+    Snapshots(&rig.pipeline.lake).list().await.unwrap().into_iter().map(|manifest| manifest.name).collect()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -45,7 +45,7 @@ async fn a_snapshot_stays_as_it_is_when_its_sources_are_gone_and_when_its_name_i
     rig.pipeline.keep_up().await.unwrap();
     assert!(rig.pipeline.create_snapshot(&name).await.unwrap_err().to_string().contains("exists"));
     assert_eq!(contents(&folder), before);
-    assert_eq!(rig.pipeline.lake.verify_snapshot(&name).await.unwrap().1, [""; 0]);
+    assert_eq!(verify_snapshot(&rig.pipeline.lake, &name).await.unwrap().1, [""; 0]);
 
     rig.pipeline.remove_snapshot(&name).await.unwrap();
     assert!(!Path::new(&folder).exists());
@@ -66,7 +66,7 @@ async fn verifying_names_each_file_that_is_missing_changed_or_added() {
 
     let expected = [(moved, "is missing"), (added, "is not in the manifest"), (changed, "has changed")]
         .map(|(file, fault)| format!("{} {fault}", file.strip_prefix(&folder).unwrap().display()));
-    assert_eq!(rig.pipeline.lake.verify_snapshot(&named("s")).await.unwrap().1, expected);
+    assert_eq!(verify_snapshot(&rig.pipeline.lake, &named("s")).await.unwrap().1, expected);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -76,7 +76,7 @@ async fn each_closed_day_gets_one_daily_snapshot_of_that_day_alone_until_it_expi
     let daily = |days| SnapshotName::daily(day_of(days_ago(days, 0)));
     rig.pipeline.keep_up().await.unwrap();
     assert_eq!(listed(&rig).await, [daily(5), daily(3), daily(2)]);
-    for manifest in rig.pipeline.lake.snapshots().await.unwrap() {
+    for manifest in Snapshots(&rig.pipeline.lake).list().await.unwrap() {
         assert_eq!(["events", "paste_stats"].map(|table| manifest.tables[&name(table)].rows), [1, 1]);
         assert!(manifest.tables.values().all(|table| table.last_closed_day >= manifest.name.day()));
     }
@@ -95,7 +95,8 @@ async fn a_day_stays_open_while_the_log_holds_a_record_of_it_or_it_is_not_recoun
     rig.post(events(0..1)).await;
     let (log, in_three_days) = (rig.pipeline.stores.log.as_ref(), days_ago(-3, 600));
 
-    let survey = rig.pipeline.lake.survey(log, &[name("events"), name("logs")], in_three_days).await.unwrap();
+    let survey =
+        Inventory::take(&rig.pipeline.lake, log, &[name("events"), name("logs")], in_three_days).await.unwrap();
     let tables = survey.summaries().await.unwrap();
     let closed = |table| tables.iter().find(|summary| summary.name == name(table)).unwrap().last_closed_day.unwrap();
     assert!(closed("events") < day_of(days_ago(0, 0)));
@@ -132,7 +133,7 @@ async fn only_the_files_that_lack_a_column_are_rewritten_and_then_all_have_one_s
     let [one, other] = [&files[0], &files[1]].map(open);
     assert_eq!((one.parquet_schema(), one.schema()), (other.parquet_schema(), other.schema()));
     assert!(one.schema().column_with_name("ones").is_some());
-    let (manifest, faults) = rig.pipeline.lake.verify_snapshot(&named("s")).await.unwrap();
+    let (manifest, faults) = verify_snapshot(&rig.pipeline.lake, &named("s")).await.unwrap();
     assert_eq!(faults, [""; 0]);
     let on_disk = |path: &str| folder.join(path).metadata().unwrap();
     assert!(manifest.files().all(|file| on_disk(&file.path).len() == file.bytes));

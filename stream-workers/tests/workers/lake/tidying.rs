@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde_json::json;
-use spillway_analytics::Effort;
+use spillway_analytics::snapshot::Snapshots;
+use spillway_analytics::upkeep::{self, CompactionMode, expire_and_compact, ineffective_retentions};
 use spillway_domain::time::Period;
 use tokio::time::{sleep, timeout};
 
@@ -13,8 +14,8 @@ use crate::rig::{Rig, events};
 
 const PATIENCE: Duration = Duration::from_secs(240);
 
-async fn tidy(rig: &Rig, effort: Effort) {
-    rig.pipeline.lake.tidy(&rig.pipeline.settings.lake, effort).await.unwrap();
+async fn tidy(rig: &Rig, effort: CompactionMode) {
+    expire_and_compact(&rig.pipeline.lake, &rig.pipeline.settings.lake, effort).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -26,13 +27,13 @@ async fn routine_compaction_merges_a_past_day_at_once_and_an_open_one_when_it_pa
     for paste in [3, 1, 2] {
         past.add(0, [read("v", paste, days_ago(2, 0)), read("v", paste, open)]).await;
     }
-    tidy(&rig, Effort::Routine).await;
+    tidy(&rig, CompactionMode::Routine).await;
     assert_eq!(live_files(&rig, "events").await, 1 + 3);
 
     for paste in 0..13 {
         past.add(0, [read("v", paste, open)]).await;
     }
-    tidy(&rig, Effort::Routine).await;
+    tidy(&rig, CompactionMode::Routine).await;
     assert_eq!(live_files(&rig, "events").await, 1 + 1);
     assert_eq!(rig.sql("SELECT count(*), count(DISTINCT log_offset) FROM events").await, json!([[19, 19]]));
 }
@@ -45,7 +46,7 @@ async fn compaction_stops_at_the_target_size() {
     for _ in 0..8 {
         past.add(0, (0..400).map(|paste| read("v", paste, days_ago(2, 0)))).await;
     }
-    tidy(&rig, Effort::Thorough).await;
+    tidy(&rig, CompactionMode::Full).await;
 
     assert!((2..=4).contains(&live_files(&rig, "events").await));
     assert!(data_files(&rig, "events").iter().all(|file| file.metadata().unwrap().len() <= TARGET.as_u64()));
@@ -59,14 +60,14 @@ async fn retention_drops_whole_days_once_they_are_counted_and_their_counts_stay(
     let mut past = Past::new(&rig).await;
     past.add(0, [like("old", 1, days_ago(4, 0)), like("kept", 1, days_ago(1, 0))]).await;
 
-    tidy(&rig, Effort::Routine).await;
+    tidy(&rig, CompactionMode::Routine).await;
     assert_eq!(rig.sql("SELECT count(*) FROM events").await, json!([[2]]));
     for _ in 0..2 {
         rig.pipeline.keep_up().await.unwrap();
     }
     assert_eq!(rig.sql("SELECT event_id FROM events").await, json!([["kept"]]));
     assert_eq!(stats(&rig).await, past.expected_stats());
-    let warnings = rig.pipeline.lake.idle_retentions(&rig.pipeline.settings.lake).await.unwrap();
+    let warnings = ineffective_retentions(&rig.pipeline.lake, &rig.pipeline.settings.lake).await.unwrap();
     assert_eq!(warnings, ["`lake.retention.evnets` drops nothing, since there is no such table"]);
 }
 
@@ -81,7 +82,7 @@ async fn workers_keep_up_the_lake_by_themselves() {
     let workers = [rig.start_workers(), rig.start_workers()];
 
     let daily_snapshot = async {
-        while rig.pipeline.lake.snapshots().await.unwrap().is_empty() {
+        while Snapshots(&rig.pipeline.lake).list().await.unwrap().is_empty() {
             sleep(often.0).await;
         }
     };
@@ -115,8 +116,8 @@ async fn rival_compactions_and_vacuums_beside_a_busy_flow_lose_and_repeat_nothin
             while live_files(&rig, "events").await < 3 {
                 sleep(PAUSE).await;
             }
-            tokio::join!(tidy(&rig, Effort::Thorough), tidy(&rig, Effort::Thorough));
-            let vacuum = || rig.pipeline.lake.vacuum(rig.pipeline.settings.lake.history);
+            tokio::join!(tidy(&rig, CompactionMode::Full), tidy(&rig, CompactionMode::Full));
+            let vacuum = || upkeep::vacuum(&rig.pipeline.lake, rig.pipeline.settings.lake.history);
             tokio::try_join!(vacuum(), vacuum()).unwrap();
         }
         is_done.store(true, Relaxed);

@@ -8,7 +8,9 @@ use std::time::SystemTime;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use spillway_analytics::import::{Mode, Options};
-use spillway_analytics::sql::{Format, Scope, write_results};
+use spillway_analytics::sql::run_analyst_query;
+use spillway_analytics::sql::{Format, QueryResources, write_results};
+use spillway_analytics::upkeep;
 use spillway_domain::services::sql::Query;
 use spillway_domain::time::{self, Period};
 
@@ -35,14 +37,12 @@ async fn with_commits(hours: &[f64]) -> Rig {
 
 async fn version_as_of(rig: &Rig, hours: f64) -> Option<u64> {
     let (as_of, limits) = (Some(hours_ago(hours)), rig.pipeline.settings.sql.clone());
-    match rig
-        .pipeline
-        .lake
-        .answer(
-            &Query { sql: "SELECT * FROM t".into(), as_of, ..Query::default() },
-            &Scope { limits, threads: NonZeroUsize::MIN },
-        )
-        .await
+    match run_analyst_query(
+        &rig.pipeline.lake,
+        &Query { sql: "SELECT * FROM t".into(), as_of, ..Query::default() },
+        &QueryResources { limits, threads: NonZeroUsize::MIN },
+    )
+    .await
     {
         Ok(rows) => {
             let mut json = Vec::new();
@@ -57,7 +57,7 @@ async fn version_as_of(rig: &Rig, hours: f64) -> Option<u64> {
 }
 
 async fn vacuum(rig: &Rig, hours: u64) {
-    rig.pipeline.lake.vacuum(Period::seconds(hours * HOUR)).await.unwrap();
+    upkeep::vacuum(&rig.pipeline.lake, Period::seconds(hours * HOUR)).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -90,7 +90,7 @@ async fn the_past_reaches_across_a_checkpoint_and_ends_where_the_log_was_cut() {
     assert_eq!([version_as_of(&rig, 12.5).await, version_as_of(&rig, 9.5).await], [Some(17), Some(20)]);
 
     set_modified(&files_under(&in_lake(&rig, "t")), SystemTime::UNIX_EPOCH);
-    rig.pipeline.lake.vacuum(Period::seconds(9 * HOUR + HOUR / 2)).await.unwrap();
+    upkeep::vacuum(&rig.pipeline.lake, Period::seconds(9 * HOUR + HOUR / 2)).await.unwrap();
     assert!(!commit(&rig, 17).exists());
     assert_eq!([version_as_of(&rig, 12.5).await, version_as_of(&rig, 9.4).await], [None, Some(20)]);
 }

@@ -1,7 +1,9 @@
+use spillway_analytics::sink::LineageId;
 use std::fs;
 
 use serde_json::json;
-use spillway_analytics::Effort;
+use spillway_analytics::sink::FlowTable;
+use spillway_analytics::upkeep::{self, CompactionMode, expire_and_compact};
 use spillway_domain::stores::log::{Offsets, offsets_of};
 use spillway_domain::time::Period;
 
@@ -9,7 +11,7 @@ use super::past::{DAY, HOUR, INCARNATION, Past, age, data_files, days_ago, files
 use crate::rig::{Rig, name};
 
 async fn vacuum(rig: &Rig, history: u64) {
-    rig.pipeline.lake.vacuum(Period::seconds(history)).await.unwrap();
+    upkeep::vacuum(&rig.pipeline.lake, Period::seconds(history)).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -20,7 +22,7 @@ async fn a_file_stays_while_a_version_within_the_history_needs_it() {
         past.add(0, [like(id, 1, days_ago(30, 0))]).await;
     }
     age(&files_under(&in_lake(&rig, "events")), 30 * DAY);
-    rig.pipeline.lake.tidy(&rig.pipeline.settings.lake, Effort::Routine).await.unwrap();
+    expire_and_compact(&rig.pipeline.lake, &rig.pipeline.settings.lake, CompactionMode::Routine).await.unwrap();
 
     age(&files_under(&in_lake(&rig, "events")), 6 * DAY);
     vacuum(&rig, 7 * DAY).await;
@@ -64,8 +66,11 @@ async fn offsets_outlive_the_commits_that_recorded_them() {
         assert!(!in_lake(&rig, table).join("_delta_log/00000000000000000001.json").exists());
     }
 
-    let table = rig.pipeline.lake.existing_flow_table(&name("events")).await.unwrap().unwrap();
-    assert_eq!(offsets_of(&table.checkpoints(INCARNATION, [0, 1])), Offsets::from([(0, 2), (1, 1)]));
+    let table = FlowTable::open(&rig.pipeline.lake, &name("events")).await.unwrap().unwrap();
+    assert_eq!(
+        offsets_of(&table.offsets().checkpoints(&LineageId::nth(INCARNATION, 0), [0, 1])),
+        Offsets::from([(0, 2), (1, 1)])
+    );
     past.reopen(&rig).await;
     past.add(0, [like("c", 1, days_ago(9, 61))]).await;
     rig.pipeline.rollup().catch_up().await.unwrap();

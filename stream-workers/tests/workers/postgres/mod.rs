@@ -11,12 +11,11 @@ use std::num::NonZeroUsize;
 
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
-use spillway_analytics::sql::{QueryThreads, Scope};
+use spillway_analytics::sql::{QueryResources, QueryThreads, run_analyst_query};
+use spillway_domain::services::sql::Query;
 
 use self::server::Postgres;
 use self::verdict::Verdict;
-use spillway_domain::services::sql::Query;
-
 use crate::rig::Rig;
 
 /// More than one, so that a query is planned in parts.
@@ -37,11 +36,10 @@ impl Pair {
     }
 
     async fn ours(&self, query: &str) -> Result<Vec<RecordBatch>, String> {
-        let scope = Scope { limits: self.rig.pipeline.settings.sql.clone(), threads: THREADS };
+        let scope = QueryResources { limits: self.rig.pipeline.settings.sql.clone(), threads: THREADS };
         let (lake, query) = (self.rig.pipeline.lake.clone(), query.to_owned());
         let work = async move {
-            let results = lake
-                .answer(&Query { sql: query, ..Query::default() }, &scope)
+            let results = run_analyst_query(&lake, &Query { sql: query, ..Query::default() }, &scope)
                 .await
                 .map_err(|error| error.to_string())?;
             results.try_collect().await.map_err(|error| error.to_string())

@@ -20,7 +20,7 @@ pub(super) use self::zone::at_time_zone;
 use super::interval::Interval;
 use super::kernel::{binary, unary};
 use super::typed::{INTERVAL, Kind, TIMESTAMP, Typed};
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 
 pub(super) const SECOND: i64 = 1_000_000;
 pub(super) const MINUTE: i64 = 60 * SECOND;

@@ -9,7 +9,7 @@ use chrono::{Datelike, NaiveDateTime};
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 
 use super::{civil, micros, timestamp};
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 use crate::sql::postgres::kernel::binary;
 use crate::sql::postgres::typed::{Kind, Typed};
 

@@ -8,7 +8,7 @@ use super::zone::Zones;
 use super::{
     DAY, HOUR, MINUTE, SECOND, add, checked, civil, midnight, month_number, on_first_day, out_of_range, timestamp,
 };
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 use crate::sql::postgres::interval::Interval;
 use crate::sql::postgres::kernel::{binary, ternary, unary};
 use crate::sql::postgres::typed::{INTERVAL, Kind, Typed};

@@ -7,7 +7,7 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{DAY, SECOND, checked, timestamp};
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 use crate::sql::postgres::interval::Interval;
 use crate::sql::postgres::kernel::binary;
 use crate::sql::postgres::typed::{Kind, TIMESTAMP, Typed};

@@ -2,6 +2,7 @@
 
 use anyhow::bail;
 use futures::TryStreamExt;
+use spillway_analytics::sql;
 use spillway_stream_workers::Pipeline;
 
 /// For each table, the rows that lack the labels of `script` and `stage`. A paste's expiry is a `delete` with no label.
@@ -28,7 +29,7 @@ pub async fn check_none(pipeline: &Pipeline) -> anyhow::Result<()> {
 
 async fn check_none_stored(pipeline: &Pipeline) -> anyhow::Result<()> {
     for (table, is_real) in REAL_ROWS {
-        let found = pipeline.lake.query(&format!("SELECT 1 FROM {table} WHERE {is_real} LIMIT 1")).await?;
+        let found = sql::query(&pipeline.lake, &format!("SELECT 1 FROM {table} WHERE {is_real} LIMIT 1")).await?;
         if found.try_any(async |batch| batch.num_rows() > 0).await? {
             bail!(
                 "`{table}` has real rows, and the demo's could not be taken out again: give the demo a lake of its own \

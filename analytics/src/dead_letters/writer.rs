@@ -1,0 +1,155 @@
+//! Writes dead letters to the table `rejected`, each exactly once.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, Date32Array, Int32Array, Int64Array, RecordBatch, StringArray};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{Int32Type, Int64Type};
+use bytesize::ByteSize;
+use datafusion::prelude::{Expr, col, lit};
+use deltalake::DeltaTable;
+use deltalake::writer::DeltaWriter;
+use spillway_domain::Stores;
+use spillway_domain::privacy::redaction::Redactor;
+use spillway_domain::stores::log::Position;
+
+use super::upgrade::upgrade_rejected;
+use super::{FLOW, PAYLOAD};
+use crate::delta::{
+    CommitRetry, DATE, Fence, LoadedTable, append, discard, file_writer, fit, of_table, storable_schema,
+};
+use crate::forget::{Mask, TableKind};
+use crate::lake::NewTable;
+use crate::sink::{OffsetRanges, StagedRows, swap};
+use crate::sql::session;
+use crate::transform::{INCARNATION, OFFSET, PARTITION, Reject, epoch_day};
+use crate::{Lake, LakeError, LakeResult, TableName};
+
+const RECORDS: &str = "records";
+
+/// Writes the rejects of one flow in one lineage.
+pub struct DeadLetterWriter {
+    lake: Lake,
+    stores: Stores,
+    flow: TableName,
+    lineage: String,
+}
+
+/// What a replay has rejected so far. Once its rows are swapped in, these replace the flow's earlier rejects.
+pub struct ReplayRejects {
+    writer: DeadLetterWriter,
+    table: LoadedTable,
+    rows: StagedRows,
+}
+
+impl DeadLetterWriter {
+    pub fn new(lake: &Lake, stores: &Stores, flow: &TableName, lineage: &str) -> Self {
+        Self { lake: lake.clone(), stores: stores.clone(), flow: flow.clone(), lineage: lineage.to_owned() }
+    }
+
+    /// Idempotent: lands the rejects that are not in the table yet. They go before their batch, which a crash may repeat.
+    pub async fn commit(&self, rejects: Vec<Reject>) -> LakeResult<()> {
+        self.append(rejects).await.map(drop)
+    }
+
+    /// The only way into the table, so nothing gets there unredacted. Returns a row for each reject, new or not.
+    async fn append(&self, rejects: Vec<Reject>) -> LakeResult<RecordBatch> {
+        let redactor = Redactor::load(&self.stores).await?;
+        let redact = move || rejects.into_iter().map(|reject| reject.redacted(&redactor)).collect::<Vec<_>>();
+        let rejects = tokio::task::spawn_blocking(redact).await.map_err(LakeError::unavailable)?;
+        let rows = to_rows(self.flow.as_str(), &self.lineage, &rejects)?;
+        let mut table = open_table(&self.lake, &self.stores).await?;
+        let mut retry = CommitRetry::new();
+        loop {
+            let landed = self.landed(&table, &rejects).await?;
+            let is_new: BooleanArray =
+                rejects.iter().map(|new| Some(!landed.contains(&(new.position, new.records)))).collect();
+            if is_new.true_count() == 0 {
+                return Ok(rows);
+            }
+            let mut writer = file_writer(&table)?;
+            // After the version in hand was read: a rewrite that this list misses comes after this commit.
+            let new = self.masked(filter_record_batch(&rows, &is_new)?).await?;
+            writer.write(fit(&new, &of_table(&table)?)?).await?;
+            let files = writer.flush().await?;
+            if retry.settle(append(&mut table, &files, &[]).await).await?.is_some() {
+                return Ok(rows);
+            }
+            discard(&table, &files).await?;
+            table.update_state().await?;
+        }
+    }
+
+    async fn landed(&self, table: &DeltaTable, rejects: &[Reject]) -> LakeResult<HashSet<(Position, Option<i64>)>> {
+        let ours = col(FLOW).eq(lit(self.flow.as_str())).and(col(INCARNATION).eq(lit(&self.lineage)));
+        let found = session::scan(&self.lake, table).await?.filter(ours.and(spanned_by(rejects)))?;
+        let mut landed = HashSet::new();
+        for rows in found.select_columns(&[PARTITION, OFFSET, RECORDS])?.collect().await? {
+            let partitions = rows[PARTITION].as_primitive::<Int32Type>().values();
+            let offsets = rows[OFFSET].as_primitive::<Int64Type>().values();
+            let positions = partitions.iter().zip(offsets).map(|(&partition, &offset)| Position { partition, offset });
+            landed.extend(positions.zip(rows[RECORDS].as_primitive::<Int64Type>()));
+        }
+        Ok(landed)
+    }
+
+    async fn masked(&self, rows: RecordBatch) -> LakeResult<RecordBatch> {
+        Ok(Mask::load(&self.stores).await?.apply(&rows, &TableKind::Rejected)?.unwrap_or(rows))
+    }
+}
+
+impl ReplayRejects {
+    pub async fn new(writer: DeadLetterWriter) -> LakeResult<Self> {
+        let table = LoadedTable::read(open_table(&writer.lake, &writer.stores).await?).await?;
+        Ok(Self { writer, rows: StagedRows::new(&table.table, Fence::of(&table.table)?)?, table })
+    }
+
+    /// The rejects also land at once, so that a replay which stops after its swap has dropped nothing in silence.
+    pub async fn add(&mut self, rejects: Vec<Reject>) -> LakeResult<()> {
+        let rows = self.writer.append(rejects).await?;
+        self.rows.write(&self.writer.masked(rows).await?).await?;
+        self.rows.flush().await
+    }
+
+    pub async fn swap(mut self, span: &OffsetRanges, memory: ByteSize) -> LakeResult<()> {
+        let of_this_flow = col(FLOW).eq(lit(self.writer.flow.as_str()));
+        swap(&self.writer.lake, &mut self.table, span, of_this_flow, self.rows, memory).await
+    }
+}
+
+/// Creates or upgrades `rejected` first, if it needs that.
+pub(crate) async fn open_table(lake: &Lake, stores: &Stores) -> LakeResult<DeltaTable> {
+    let schema = storable_schema(&to_rows("", "", &[])?.schema())?;
+    let new = NewTable { schema: &schema, partition_by: &[DATE], properties: Vec::new(), txns: Vec::new() };
+    let table = lake.load_or_create(&TableName::built_in("rejected"), new).await?;
+    upgrade_rejected(lake, stores, table, &schema).await
+}
+
+/// From the first reject of each partition to its last: a filter whose size does not grow with their number.
+fn spanned_by(rejects: &[Reject]) -> Expr {
+    let mut spans = BTreeMap::new();
+    for Position { partition, offset } in rejects.iter().map(|reject| reject.position) {
+        let (first, last) = spans.entry(partition).or_insert((offset, offset));
+        (*first, *last) = (offset.min(*first), offset.max(*last));
+    }
+    let within =
+        |(partition, (first, last))| col(PARTITION).eq(lit(partition)).and(col(OFFSET).between(lit(first), lit(last)));
+    spans.into_iter().map(within).reduce(Expr::or).unwrap_or(lit(false))
+}
+
+fn to_rows(flow: &str, incarnation: &str, rejects: &[Reject]) -> LakeResult<RecordBatch> {
+    let each = || rejects.iter();
+    Ok(RecordBatch::try_from_iter([
+        (DATE, Arc::new(Date32Array::from_iter_values(each().map(|reject| epoch_day(reject.at)))) as _),
+        (FLOW, Arc::new(StringArray::new_repeated(flow, rejects.len())) as _),
+        ("cause", Arc::new(StringArray::from_iter_values(each().map(|reject| &reject.cause))) as _),
+        (PAYLOAD, Arc::new(StringArray::from_iter(each().map(|reject| reject.payload.as_ref()))) as _),
+        ("size", Arc::new(Int64Array::from_iter(each().map(|reject| reject.size))) as _),
+        ("producer", Arc::new(StringArray::from_iter(each().map(|reject| reject.producer.as_ref()))) as _),
+        (RECORDS, Arc::new(Int64Array::from_iter(each().map(|reject| reject.records))) as _),
+        (INCARNATION, Arc::new(StringArray::new_repeated(incarnation, rejects.len())) as _),
+        (PARTITION, Arc::new(Int32Array::from_iter_values(each().map(|reject| reject.position.partition))) as _),
+        (OFFSET, Arc::new(Int64Array::from_iter_values(each().map(|reject| reject.position.offset))) as _),
+    ])?)
+}

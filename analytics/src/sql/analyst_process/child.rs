@@ -1,0 +1,99 @@
+//! Inside the child process: answers one query.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use arrow::array::RecordBatch;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{TryStreamExt, future};
+use serde::{Deserialize, Serialize};
+use spillway_domain::services::sql::{Format, Preview, Query, QueryError};
+
+use super::watchdog;
+use crate::Lake;
+use crate::sql::child_process::{self, ChildConfig};
+use crate::sql::result_columns::as_text;
+use crate::sql::{
+    OutputError, QueryResources, QueryThreads, Results, describe, diagnose, failure, run_analyst_query, write_results,
+};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct QueryRequest {
+    pub config: ChildConfig,
+    pub query: Query,
+    pub answer: ReplyKind,
+    pub spill_folder: PathBuf,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum ReplyKind {
+    Whole(Format),
+    Preview { rows: usize },
+}
+
+/// Answers the request that is on standard input. If the query is refused, this ends the process.
+pub async fn serve() -> io::Result<()> {
+    let request: QueryRequest = serde_json::from_reader(io::stdin().lock())?;
+    watchdog::start(request.config.settings.sql.clone(), request.spill_folder.clone())?;
+    child_process::prefer_for_oom_kill();
+    let threads = QueryThreads::new(request.config.settings.sql.threads)?;
+    match threads.spawn(request.run()).await? {
+        Ok(()) => Ok(()),
+        Err(OutputError::Query(refusal)) => watchdog::exit_with(&refusal),
+        Err(OutputError::Write(error)) => Err(error),
+    }
+}
+
+impl QueryRequest {
+    async fn run(self) -> Result<(), OutputError> {
+        let lake = self.config.lake().map_err(failure::of_lake)?;
+        match self.answer(&lake).await {
+            Err(OutputError::Query(refusal)) => Err(diagnose(&lake, &self.query, refusal).await.into()),
+            outcome => outcome,
+        }
+    }
+
+    async fn answer(&self, lake: &Lake) -> Result<(), OutputError> {
+        let limits = self.config.settings.sql.clone();
+        let resources = QueryResources { threads: limits.threads, limits };
+        let results = run_analyst_query(lake, &self.query, &resources).await?;
+        let mut out = BufWriter::new(io::stdout());
+        match self.answer {
+            ReplyKind::Whole(format) => {
+                write_results(at_most(resources.limits.max_rows, results), format.into(), out).await
+            }
+            ReplyKind::Preview { rows } => {
+                serde_json::to_writer(&mut out, &preview(results, rows).await?).map_err(io::Error::from)?;
+                Ok(out.flush()?)
+            }
+        }
+    }
+}
+
+fn at_most(max_rows: usize, results: Results) -> Results {
+    let (schema, mut rows) = (results.schema(), 0);
+    let count = move |batch: RecordBatch| {
+        rows += batch.num_rows();
+        let too_many = || {
+            let cause = format!("the result has more than the {max_rows} rows of `sql.max_rows`: add a LIMIT");
+            datafusion::error::DataFusionError::External(QueryError::OverLimit(cause).into())
+        };
+        future::ready(if rows > max_rows { Err(too_many()) } else { Ok(batch) })
+    };
+    Box::pin(RecordBatchStreamAdapter::new(schema, results.and_then(count)))
+}
+
+async fn preview(mut results: Results, wanted: usize) -> Result<Preview, QueryError> {
+    let mut preview = Preview { columns: describe(&results.schema()), ..Preview::default() };
+    while !preview.more {
+        let Some(batch) = results.try_next().await.map_err(failure::of_query)? else { break };
+        let shown = batch.slice(0, batch.num_rows().min(wanted - preview.rows.len()));
+        let columns = shown.columns().iter().map(|column| as_text(column, |text| text));
+        let columns = columns.collect::<Result<Vec<_>, _>>().map_err(failure::of_results)?;
+        let mut values: Vec<_> = columns.iter().map(|column| column.iter()).collect();
+        let next_row = |_| values.iter_mut().map(|column| column.next().flatten().map(str::to_owned)).collect();
+        preview.rows.extend((0..shown.num_rows()).map(next_row));
+        preview.more = shown.num_rows() < batch.num_rows();
+    }
+    Ok(preview)
+}

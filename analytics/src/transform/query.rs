@@ -1,0 +1,260 @@
+//! A flow's query: turns each batch of records into rows and rejects.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use arrow::compute::take_record_batch;
+use arrow::datatypes::SchemaRef;
+use bytesize::ByteSize;
+use spillway_domain::StoreError;
+use spillway_domain::stores::log::{Record, Topic};
+use spillway_schemas::{DecodeError, RejectRecord};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
+
+use super::exact_values::check_exact;
+use super::input::TopicInput;
+use super::lookups::{LookupCache, LookupTables};
+use super::plan::{Plan, PlanSource, SelectError, Selection, size_of_rows};
+use super::process_pool::{RemotePlan, Slot, TransformPool};
+use super::slices::{SliceLimit, Slices};
+use super::stateless::SOURCE_ROW;
+use super::statement::{Parameters, tables_of};
+use super::{MAX_OUTPUT_BYTES, Reject, RejectLimit};
+use crate::delta::{DATE, check_years, fit};
+use crate::forget::{Aliases, Mask, TableKind};
+use crate::{Lake, LakeResult, TableName};
+
+/// A batch is cut short after this long, so that a slow query still commits.
+const LONGEST_RUN: Duration = Duration::from_secs(5);
+
+pub struct FlowQuery {
+    engine: Engine,
+    input: TopicInput,
+    /// The columns that the query selects, then the place in the log.
+    output: SchemaRef,
+    /// The columns of the flow's table. Their types may be older, as after a lookup was imported anew.
+    stored: SchemaRef,
+    lookups: LookupTables,
+    mask: Mask,
+    pub(crate) aliases: Aliases,
+    /// The items that nodes rejected go to `rejected` once, through the topic's built-in flow.
+    keeps_posted_rejects: bool,
+    slice_limit: SliceLimit,
+    share: Option<MemoryShare>,
+}
+
+enum Engine {
+    InProcess(Box<Plan>),
+    InPool(RemotePlan),
+}
+
+/// A flow's part of the memory that all flows' results may take.
+struct MemoryShare {
+    bytes: usize,
+    turns: Arc<Semaphore>,
+    /// One serves all of this flow's batches, or a later batch could keep an earlier one waiting for ever.
+    turn: Mutex<Weak<OwnedSemaphorePermit>>,
+}
+
+#[derive(Default)]
+pub struct TransformOutput {
+    pub rows: Vec<RecordBatch>,
+    /// The size of `rows`.
+    pub bytes: usize,
+    /// In order of partition and offset.
+    pub rejects: Vec<Reject>,
+    /// The records from this index on have yet to be run.
+    pub stopped_at: Option<usize>,
+    /// One record's rows passed the flow's share. Other flows wait for this, so hold it only until they are stored.
+    pub oversize_turn: Option<Arc<OwnedSemaphorePermit>>,
+}
+
+impl TransformOutput {
+    fn stop_at(&mut self, next: &Record, records: &[Record]) {
+        let run: HashSet<_> =
+            records.iter().map(|record| record.position).take_while(|at| *at != next.position).collect();
+        self.rejects.retain(|reject| run.contains(&reject.position));
+        self.stopped_at = Some(run.len());
+    }
+}
+
+impl FlowQuery {
+    /// Plans a user's flow over `events` or `logs`, to run within the limits of `pool`.
+    pub async fn plan(lake: &Lake, sql: &str, parameters: &Parameters, pool: &TransformPool) -> LakeResult<Self> {
+        let (source, lookups) = source_of(lake, sql, parameters).await?;
+        let input = TopicInput::new(source.topic)?;
+        let (plan, output, aliases) = pool.plan(source).await?;
+        Ok(Self { lookups, ..Self::new(Engine::InPool(plan), input, output, aliases) })
+    }
+
+    /// As [`Self::plan`], to run in this process with no limit on memory or time.
+    pub async fn plan_trusted(lake: &Lake, sql: &str, parameters: &Parameters, budget: ByteSize) -> LakeResult<Self> {
+        let (source, lookups) = source_of(lake, sql, parameters).await?;
+        let loaded = LookupCache::default().load(lake, &source.lookups, budget).await?;
+        Ok(Self { lookups, ..Self::in_process(source.topic, Plan::new(&source, &loaded).await?)? })
+    }
+
+    /// Plans one of Spillway's own flows, which alone may read `pastes`.
+    pub async fn plan_built_in(topic: Topic, sql: &str) -> LakeResult<Self> {
+        let source = PlanSource { topic, sql: sql.to_owned(), parameters: Parameters::new(), lookups: Vec::new() };
+        let query = Self::in_process(topic, Plan::new(&source, &[]).await?)?;
+        Ok(Self { keeps_posted_rejects: topic != Topic::Pastes, ..query })
+    }
+
+    fn in_process(topic: Topic, plan: Plan) -> LakeResult<Self> {
+        let (output, aliases) = (plan.output.clone(), plan.aliases.clone());
+        Ok(Self::new(Engine::InProcess(Box::new(plan)), TopicInput::new(topic)?, output, aliases))
+    }
+
+    fn new(engine: Engine, input: TopicInput, output: SchemaRef, aliases: Aliases) -> Self {
+        let (lookups, mask, slice_limit, share, keeps_posted_rejects) = Default::default();
+        let stored = output.clone();
+        Self { engine, input, output, stored, lookups, mask, aliases, keeps_posted_rejects, slice_limit, share }
+    }
+
+    /// From now on the query rejects a row that a table with these columns cannot hold as it is.
+    pub fn writing_to(self, stored: SchemaRef) -> Self {
+        Self { stored, ..self }
+    }
+
+    /// From now on the query sees pseudonyms in place of the names on the list, which must be newer than the table's fence.
+    pub fn masked_by(self, mask: Mask) -> Self {
+        Self { mask, ..self }
+    }
+
+    /// From now on a batch makes about this many bytes of rows at most. A record that alone makes more takes one of `turns`.
+    pub fn sharing_memory(self, bytes: usize, turns: Arc<Semaphore>) -> Self {
+        Self { share: (bytes < MAX_OUTPUT_BYTES).then(|| MemoryShare { bytes, turns, turn: Mutex::default() }), ..self }
+    }
+
+    /// The imported tables that a user's query joins, whether or not they are there.
+    pub fn lookups_of(sql: &str, parameters: &Parameters) -> LakeResult<Vec<TableName>> {
+        Ok(tables_of(sql, parameters)?.1)
+    }
+
+    pub fn topic(&self) -> Topic {
+        self.input.topic
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.output
+    }
+
+    pub(crate) fn partition_by(&self) -> &'static [&'static str] {
+        if self.output.column_with_name(DATE).is_some() { &[DATE] } else { &[] }
+    }
+
+    /// False once a lookup has a newer version, which only a new plan sees.
+    pub async fn is_current(&self) -> LakeResult<bool> {
+        self.lookups.are_current().await
+    }
+
+    /// Every record that is run ends up in the rows, filtered out, or in the rejects. Finding a failing row is slow, so this gives
+    /// up once the rejects pass their limit.
+    pub async fn run(&self, incarnation: &str, records: &[Record], max_rejects: u64) -> LakeResult<TransformOutput> {
+        // Taken first, so that no flow holds decoded rows while it waits for a process.
+        let mut slot = match &self.engine {
+            Engine::InProcess(_) => None,
+            Engine::InPool(plan) => Some(plan.reserve().await),
+        };
+        let mut read = self.input.read(incarnation, records)?;
+        read.rows = self.mask.apply(&read.rows, &TableKind::of_topic(self.topic()))?.unwrap_or(read.rows);
+        let mut output = TransformOutput::default();
+        for (record, cause) in read.unusable {
+            if self.topic() == Topic::Pastes && matches!(cause, DecodeError::UnknownSchema(_)) {
+                // `rejected` keeps no payload of this topic, so passing the record would lose its row for good.
+                let cause = format!("offset {} of `pastes` has an {cause}: upgrade Spillway", record.position.offset);
+                return Err(StoreError::refused(cause).into());
+            }
+            match RejectRecord::decode(&record.payload) {
+                Some(posted) => {
+                    output.rejects.extend(self.keeps_posted_rejects.then(|| Reject::posted(record, posted)))
+                }
+                None => output.rejects.push(Reject::undecodable(self.topic(), record, &cause)),
+            }
+        }
+
+        let max_bytes = self.share.as_ref().map_or(MAX_OUTPUT_BYTES, |share| share.bytes);
+        let (mut limit, begun) = (RejectLimit::new(max_rejects), Instant::now());
+        let mut slices = Slices::of(read.rows.num_rows(), &self.slice_limit);
+        while let Some(slice) = slices.next() {
+            if output.bytes >= max_bytes / 2 || (slice.start > 0 && begun.elapsed() > LONGEST_RUN) {
+                output.stop_at(read.sources[slice.start], records);
+                break;
+            }
+            let input = read.rows.slice(slice.start, slice.len());
+            let mut selection = self.select(slot.take(), &input, max_bytes).await?;
+            if let (Err(SelectError::TooLarge), 1, Some(share)) = (&selection, slice.len(), &self.share) {
+                output.oversize_turn = Some(share.await_turn().await);
+                selection = self.select(None, &input, MAX_OUTPUT_BYTES).await?;
+            }
+            match selection {
+                Ok(rows) => {
+                    limit.passed(slice.len());
+                    output.bytes += rows.iter().map(size_of_rows).sum::<LakeResult<usize>>()?;
+                    output.rows.extend(rows);
+                    if matches!(&self.engine, Engine::InPool(plan) if plan.has_time_to_spare()) {
+                        slices.after_quick_run(&slice);
+                    }
+                }
+                Err(failure) if slice.len() == 1 => {
+                    let reject = self.input.reject(read.sources[slice.start], &input, &cause_of(failure))?;
+                    limit.rejected(&reject.cause)?;
+                    output.rejects.push(reject);
+                }
+                Err(SelectError::OverLimit(_)) => slices.after_overrun(slice),
+                Err(_) => slices.after_failure(slice),
+            }
+        }
+        output.rejects.sort_by_key(|reject| reject.position);
+        Ok(output)
+    }
+
+    /// An error is no fault of these rows.
+    async fn select(&self, slot: Option<Slot<'_>>, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
+        let selection = match &self.engine {
+            Engine::InProcess(plan) => plan.select(rows, max_bytes).await,
+            Engine::InPool(plan) => plan.select(slot, rows, max_bytes).await?,
+        };
+        let fit_to_table =
+            |results: &RecordBatch| self.fit_to_table(results, rows).map_err(|it| SelectError::Failed(it.to_string()));
+        Ok(selection.and_then(|selected| selected.iter().map(fit_to_table).collect()))
+    }
+
+    fn fit_to_table(&self, results: &RecordBatch, sources: &RecordBatch) -> LakeResult<RecordBatch> {
+        let (fitted, kind) = (fit(results, &self.output)?, TableKind::Records(self.aliases.clone()));
+        let fitted = self.mask.apply_to_output(fitted, &kind, || take_record_batch(sources, &results[SOURCE_ROW]))?;
+        check_exact(&fitted, &self.stored)?;
+        check_years(&fit(&fitted, &self.stored)?)?;
+        Ok(fitted)
+    }
+}
+
+impl MemoryShare {
+    async fn await_turn(&self) -> Arc<OwnedSemaphorePermit> {
+        let mut held = self.turn.lock().await;
+        let turn = match held.upgrade() {
+            Some(turn) => turn,
+            None => Arc::new(self.turns.clone().acquire_owned().await.expect("the semaphore is never closed")),
+        };
+        *held = Arc::downgrade(&turn);
+        turn
+    }
+}
+
+async fn source_of(lake: &Lake, sql: &str, parameters: &Parameters) -> LakeResult<(PlanSource, LookupTables)> {
+    let (topic, names) = tables_of(sql, parameters)?;
+    let (tables, lookups) = LookupTables::open(lake, names).await?;
+    Ok((PlanSource { topic, sql: sql.to_owned(), parameters: parameters.clone(), lookups }, tables))
+}
+
+fn cause_of(failure: SelectError) -> String {
+    match failure {
+        SelectError::Failed(cause) | SelectError::OverLimit(cause) => cause,
+        SelectError::TooLarge => {
+            format!("the query makes more than {} of rows from it", ByteSize(MAX_OUTPUT_BYTES as u64))
+        }
+    }
+}
