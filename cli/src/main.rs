@@ -44,7 +44,7 @@ fn main() {
         // Whoever reads our output has had enough, as `head` does.
         Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => 0,
         Err(error) => {
-            logs::report(log_format, &error);
+            logs::report(log_format, &logs::with_causes(&error));
             1
         }
     })

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io::{IsTerminal, stderr};
 use std::panic::PanicHookInfo;
 
+use spillway_analytics::LakeError;
+use spillway_domain::StoreError;
 use spillway_domain::settings::LogFormat;
 use tracing_subscriber::EnvFilter;
 
@@ -25,6 +27,13 @@ pub fn start(format: LogFormat) {
     }));
 }
 
+/// An error after its contexts, as anyhow's `{:#}` shows it; but a lake's or a store's error already quotes its source.
+pub fn with_causes(error: &anyhow::Error) -> String {
+    let ours = error.chain().position(|cause| cause.is::<LakeError>() || cause.is::<StoreError>());
+    let shown = error.chain().take(ours.map_or(usize::MAX, |place| place + 1));
+    shown.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
 /// An error that ends the process, or a panic, which no filter may hide.
 pub fn report(format: LogFormat, error: &impl Display) {
     match format {
@@ -41,4 +50,20 @@ pub fn report(format: LogFormat, error: &impl Display) {
 fn is_aborted_upload(panic: &PanicHookInfo) -> bool {
     panic.payload_as_str() == Some("Already shut down")
         && panic.location().is_some_and(|location| location.file().ends_with("src/buffered.rs"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_is_shown_with_its_context_and_names_its_source_once() {
+        let store = anyhow::Error::from(StoreError::unavailable("the index", "the disk is full"));
+        assert_eq!(
+            with_causes(&store.context("cannot start")),
+            "cannot start: the index is unavailable: the disk is full"
+        );
+        assert_eq!(with_causes(&LakeError::invalid("there is no flow `a`").into()), "there is no flow `a`");
+        assert_eq!(with_causes(&anyhow::anyhow!("inner").context("outer")), "outer: inner");
+    }
 }

@@ -1,5 +1,6 @@
 //! `status` as gauges. They describe the whole pipeline, so every worker exports the same ones.
 
+use super::logs::with_causes;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -17,7 +18,8 @@ const WORTH_A_SERIES: f64 = 10.0;
 pub async fn measure(pipeline: &Pipeline) -> String {
     let status =
         async { anyhow::Ok(tokio::time::timeout(MEASURE_WITHIN, pipeline.status()).await.context("it hangs")??) };
-    let status = status.await.inspect_err(|error| tracing::warn!("cannot measure the pipeline: {error:#}")).ok();
+    let status =
+        status.await.inspect_err(|error| tracing::warn!("cannot measure the pipeline: {}", with_causes(error))).ok();
     status.iter().flat_map(|status| &status.consumers).for_each(start_counters_at_zero);
 
     let recorder = PrometheusBuilder::new().build_recorder();

@@ -8,6 +8,7 @@ use rustyline::{Config, DefaultEditor};
 use spillway_analytics::sql::{is_blank, take_statement};
 
 use super::Session;
+use crate::ops::logs::with_causes;
 
 const STATEMENTS_REMEMBERED: usize = 1000;
 const GREETING: &str = "End a statement with `;`. Try SHOW TABLES; or DESCRIBE events; and leave with Ctrl-D.";
@@ -36,7 +37,7 @@ pub async fn converse(session: &Session) -> anyhow::Result<()> {
                 tracing::warn!("history is not kept: {error}");
             }
             if let Err(error) = session.show(statement).await {
-                eprintln!("error: {error:#}");
+                eprintln!("error: {}", with_causes(&error));
             }
         }
         if is_blank(&typed) {
