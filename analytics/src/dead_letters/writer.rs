@@ -1,5 +1,6 @@
 //! Writes dead letters to the table `rejected`, each exactly once.
 
+use futures::future::BoxFuture;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
@@ -54,31 +55,33 @@ impl DeadLetterWriter {
     }
 
     /// The only way into the table, so nothing gets there unredacted. Returns a row for each reject, new or not.
-    async fn append(&self, rejects: Vec<Reject>) -> LakeResult<RecordBatch> {
-        let redactor = Redactor::load(&self.stores).await?;
-        let redact = move || rejects.into_iter().map(|reject| reject.redacted(&redactor)).collect::<Vec<_>>();
-        let rejects = tokio::task::spawn_blocking(redact).await.map_err(LakeError::unavailable)?;
-        let rows = to_rows(self.flow.as_str(), &self.lineage, &rejects)?;
-        let mut table = open_table(&self.lake, &self.stores).await?;
-        let mut retry = CommitRetry::new();
-        loop {
-            let landed = self.landed(&table, &rejects).await?;
-            let is_new: BooleanArray =
-                rejects.iter().map(|new| Some(!landed.contains(&(new.position, new.records)))).collect();
-            if is_new.true_count() == 0 {
-                return Ok(rows);
+    fn append(&self, rejects: Vec<Reject>) -> BoxFuture<'_, LakeResult<RecordBatch>> {
+        Box::pin(async move {
+            let redactor = Redactor::load(&self.stores).await?;
+            let redact = move || rejects.into_iter().map(|reject| reject.redacted(&redactor)).collect::<Vec<_>>();
+            let rejects = tokio::task::spawn_blocking(redact).await.map_err(LakeError::unavailable)?;
+            let rows = to_rows(self.flow.as_str(), &self.lineage, &rejects)?;
+            let mut table = open_table(&self.lake, &self.stores).await?;
+            let mut retry = CommitRetry::new();
+            loop {
+                let landed = self.landed(&table, &rejects).await?;
+                let is_new: BooleanArray =
+                    rejects.iter().map(|new| Some(!landed.contains(&(new.position, new.records)))).collect();
+                if is_new.true_count() == 0 {
+                    return Ok(rows);
+                }
+                let mut writer = file_writer(&table)?;
+                // After the version in hand was read: a rewrite that this list misses comes after this commit.
+                let new = self.masked(filter_record_batch(&rows, &is_new)?).await?;
+                writer.write(fit(&new, &of_table(&table)?)?).await?;
+                let files = writer.flush().await?;
+                if retry.settle(append(&mut table, &files, &[]).await).await?.is_some() {
+                    return Ok(rows);
+                }
+                discard(&table, &files).await?;
+                table.update_state().await?;
             }
-            let mut writer = file_writer(&table)?;
-            // After the version in hand was read: a rewrite that this list misses comes after this commit.
-            let new = self.masked(filter_record_batch(&rows, &is_new)?).await?;
-            writer.write(fit(&new, &of_table(&table)?)?).await?;
-            let files = writer.flush().await?;
-            if retry.settle(append(&mut table, &files, &[]).await).await?.is_some() {
-                return Ok(rows);
-            }
-            discard(&table, &files).await?;
-            table.update_state().await?;
-        }
+        })
     }
 
     async fn landed(&self, table: &DeltaTable, rejects: &[Reject]) -> LakeResult<HashSet<(Position, Option<i64>)>> {

@@ -1,5 +1,6 @@
 //! Rewrites the files of a table that name anyone, while flows and compaction go on.
 
+use futures::future::BoxFuture;
 use std::collections::HashSet;
 
 use deltalake::DeltaTable;
@@ -19,26 +20,28 @@ const FILES_READ_AT_ONCE: usize = 8;
 const FILES_A_COMMIT: usize = 16;
 
 /// Afterwards no table, nor its history, has a row that the mask would change. A table that fails stops no other.
-pub async fn mask_tables(lake: &Lake, mask: &Mask) -> LakeResult<()> {
-    lake.storage_to_write().await?;
-    let (mut tables, mut outcome) = (Vec::new(), Ok(()));
-    for name in lake.table_names().await? {
-        let found = async {
-            match lake.load(&name).await? {
-                Some(table) => tables.push((name.clone(), TableKind::of_table(&name, &table)?, table)),
-                None => delete_uncommitted(lake, &name, mask).await?,
-            }
-            LakeResult::Ok(())
-        };
-        outcome = outcome.and(found.await.map_err(|error| error.in_upkeep_of(&name)));
-    }
-    // Lookups first, since flows copy from them.
-    tables.sort_by_key(|(_, kind, _)| !matches!(kind, TableKind::Lookup));
-    for (name, kind, table) in tables {
-        outcome =
-            outcome.and(Rewrite { table, mask, kind: &kind }.run().await.map_err(|error| error.in_upkeep_of(&name)));
-    }
-    outcome
+pub fn mask_tables<'a>(lake: &'a Lake, mask: &'a Mask) -> BoxFuture<'a, LakeResult<()>> {
+    Box::pin(async move {
+        lake.storage_to_write().await?;
+        let (mut tables, mut outcome) = (Vec::new(), Ok(()));
+        for name in lake.table_names().await? {
+            let found = async {
+                match lake.load(&name).await? {
+                    Some(table) => tables.push((name.clone(), TableKind::of_table(&name, &table)?, table)),
+                    None => delete_uncommitted(lake, &name, mask).await?,
+                }
+                LakeResult::Ok(())
+            };
+            outcome = outcome.and(found.await.map_err(|error| error.in_upkeep_of(&name)));
+        }
+        // Lookups first, since flows copy from them.
+        tables.sort_by_key(|(_, kind, _)| !matches!(kind, TableKind::Lookup));
+        for (name, kind, table) in tables {
+            outcome = outcome
+                .and(Rewrite { table, mask, kind: &kind }.run().await.map_err(|error| error.in_upkeep_of(&name)));
+        }
+        outcome
+    })
 }
 
 /// In a folder that is no table: what a first import or a drop left when it was killed.

@@ -1,33 +1,37 @@
 //! Checks one table for files that are missing or damaged.
 
+use futures::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::damage::{CheckDepth, Damage, broken_files, broken_log_files, left_by_repair, pending_repair};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
 /// At `deadline` the check passes over the data files that it has not come to, which are the oldest.
-pub async fn check_table(
-    lake: &Lake,
-    name: &TableName,
+pub fn check_table<'a>(
+    lake: &'a Lake,
+    name: &'a TableName,
     depth: CheckDepth,
     deadline: Option<Instant>,
-) -> LakeResult<Damage> {
-    let folder = lake.unloaded(name).await?;
-    let loaded = lake.load(name).await;
-    if matches!(loaded, Err(LakeError::Damaged(_))) || (depth == CheckDepth::Contents && matches!(loaded, Ok(Some(_))))
-    {
-        let mut broken = broken_log_files(&folder, depth).await?;
-        if !broken.is_empty() {
-            let begun = pending_repair::unfinished(&folder).await?;
-            broken.retain(|file| begun.iter().all(|other| other.path != file.path));
-            broken.extend(begun);
-            return Ok(Damage::of(name, broken));
+) -> BoxFuture<'a, LakeResult<Damage>> {
+    Box::pin(async move {
+        let folder = lake.unloaded(name).await?;
+        let loaded = lake.load(name).await;
+        if matches!(loaded, Err(LakeError::Damaged(_)))
+            || (depth == CheckDepth::Contents && matches!(loaded, Ok(Some(_))))
+        {
+            let mut broken = broken_log_files(&folder, depth).await?;
+            if !broken.is_empty() {
+                let begun = pending_repair::unfinished(&folder).await?;
+                broken.retain(|file| begun.iter().all(|other| other.path != file.path));
+                broken.extend(begun);
+                return Ok(Damage::of(name, broken));
+            }
         }
-    }
-    let Some(table) = loaded? else { return Ok(Damage::of(name, Vec::new())) };
-    let mut damage = left_by_repair(name, &table).await?;
-    if damage.files.is_empty() {
-        damage.files = broken_files(table, depth, deadline).await?;
-    }
-    Ok(damage)
+        let Some(table) = loaded? else { return Ok(Damage::of(name, Vec::new())) };
+        let mut damage = left_by_repair(name, &table).await?;
+        if damage.files.is_empty() {
+            damage.files = broken_files(table, depth, deadline).await?;
+        }
+        Ok(damage)
+    })
 }

@@ -5,6 +5,7 @@ pub(crate) mod damage;
 mod drop;
 mod table_name;
 
+use futures::future::BoxFuture;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
@@ -106,20 +107,22 @@ impl Lake {
     }
 
     /// The table at its newest version.
-    pub(crate) async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
-        let mut table = self.unloaded(name).await?;
-        if !table.verify_deltatable_existence().await? {
-            if name.is_built_in() {
-                self.check_log_is_kept(name).await?;
+    pub(crate) fn load<'a>(&'a self, name: &'a TableName) -> BoxFuture<'a, LakeResult<Option<DeltaTable>>> {
+        Box::pin(async move {
+            let mut table = self.unloaded(name).await?;
+            if !table.verify_deltatable_existence().await? {
+                if name.is_built_in() {
+                    self.check_log_is_kept(name).await?;
+                }
+                return Ok(None);
             }
-            return Ok(None);
-        }
-        if let Err(error) = table.load().await {
-            // deltalake names no file, and reports a damaged one much as it does an outage.
-            let broken = broken_log_files(&table, CheckDepth::Sizes).await?;
-            return Damage::of(name, broken).into_result().and(Err(error.into()));
-        }
-        Ok(Some(table))
+            if let Err(error) = table.load().await {
+                // deltalake names no file, and reports a damaged one much as it does an outage.
+                let broken = broken_log_files(&table, CheckDepth::Sizes).await?;
+                return Damage::of(name, broken).into_result().and(Err(error.into()));
+            }
+            Ok(Some(table))
+        })
     }
 
     pub(crate) async fn load_built_in(&self, name: &'static str) -> LakeResult<DeltaTable> {

@@ -1,6 +1,7 @@
 //! Takes broken files out of a table. A commit becomes one that does nothing, so that those after it stand. The table
 //! then records what it lacks, and answers no query until that has been built again.
 
+use futures::future::BoxFuture;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
@@ -56,60 +57,63 @@ pub async fn can_recount(lake: &Lake, damage: &Damage) -> LakeResult<bool> {
 }
 
 /// `query` is that of the table's flow, if it has one.
-pub async fn remove_broken_files(
-    lake: &Lake,
-    damage: &Damage,
+pub fn remove_broken_files<'a>(
+    lake: &'a Lake,
+    damage: &'a Damage,
     mut missing: MissingRecords,
-    query: Option<&FlowQuery>,
-    stores: &Stores,
-) -> LakeResult<()> {
-    let name = &damage.table;
-    let folder = DeltaTable::new(lake.storage_to_write().await?.delta_log(name.as_str()));
-    let store = folder.object_store();
-    if damage.needed_commits().min().is_some() {
-        // An import's commit may have replaced rows, which would come back.
-        if query.is_none() && !name.is_built_in() {
-            return Err(beyond_repair(name));
-        }
-        pending_repair::record(&folder, damage.needed_commits().collect()).await?;
-    }
-    for file in &damage.files {
-        let path = file.path.as_str().into();
-        match file.kind {
-            FileKind::Data(_) => {}
-            FileKind::Checkpoint { is_needed: true } => return Err(beyond_repair(name)),
-            FileKind::Checkpoint { .. } => {
-                storage::delete(&store, vec![format!("{LOG_FOLDER}/{LAST_CHECKPOINT}").into(), path]).await?;
+    query: Option<&'a FlowQuery>,
+    stores: &'a Stores,
+) -> BoxFuture<'a, LakeResult<()>> {
+    Box::pin(async move {
+        let name = &damage.table;
+        let folder = DeltaTable::new(lake.storage_to_write().await?.delta_log(name.as_str()));
+        let store = folder.object_store();
+        if damage.needed_commits().min().is_some() {
+            // An import's commit may have replaced rows, which would come back.
+            if query.is_none() && !name.is_built_in() {
+                return Err(beyond_repair(name));
             }
-            FileKind::Commit { version: 0, is_needed: true } => {
-                store.put(&path, first_commit(name, query, stores).await?.into()).await?;
-            }
-            FileKind::Commit { .. } => drop(store.put(&path, empty_commit().into()).await?),
+            pending_repair::record(&folder, damage.needed_commits().collect()).await?;
         }
-    }
-    Failpoint::RepairBlanked.reach();
+        for file in &damage.files {
+            let path = file.path.as_str().into();
+            match file.kind {
+                FileKind::Data(_) => {}
+                FileKind::Checkpoint { is_needed: true } => return Err(beyond_repair(name)),
+                FileKind::Checkpoint { .. } => {
+                    storage::delete(&store, vec![format!("{LOG_FOLDER}/{LAST_CHECKPOINT}").into(), path]).await?;
+                }
+                FileKind::Commit { version: 0, is_needed: true } => {
+                    store.put(&path, first_commit(name, query, stores).await?.into()).await?;
+                }
+                FileKind::Commit { .. } => drop(store.put(&path, empty_commit().into()).await?),
+            }
+        }
+        Failpoint::RepairBlanked.reach();
 
-    let mut table = lake.load(name).await?.ok_or_else(|| beyond_repair(name))?;
-    let (mut properties, mut actions) = (Vec::new(), Vec::from_iter(damage.data_files().map(|it| it.removal(true))));
-    if damage.holds_rows() {
-        let earlier = MissingRecords::of_table(&table)?.unwrap_or_default();
-        earlier.ranges.into_iter().for_each(|(partition, range)| missing.cover(partition, range));
-        missing.lineages.extend(earlier.lineages);
-        properties.push((MISSING_RECORDS.to_owned(), to_json(&missing)));
-        if name.as_str() == PASTE_STATS {
-            let is_due = |day: &_| {
-                damage.needed_commits().min().is_some() || damage.data_files().any(|it| it.day() == Some(*day))
-            };
-            let days = rows_by_day(&lake.load_built_in(EVENTS).await?)?.into_keys().filter(is_due);
-            actions.extend(days.map(|day| Action::Txn(recounted(day, 0))));
+        let mut table = lake.load(name).await?.ok_or_else(|| beyond_repair(name))?;
+        let (mut properties, mut actions) =
+            (Vec::new(), Vec::from_iter(damage.data_files().map(|it| it.removal(true))));
+        if damage.holds_rows() {
+            let earlier = MissingRecords::of_table(&table)?.unwrap_or_default();
+            earlier.ranges.into_iter().for_each(|(partition, range)| missing.cover(partition, range));
+            missing.lineages.extend(earlier.lineages);
+            properties.push((MISSING_RECORDS.to_owned(), to_json(&missing)));
+            if name.as_str() == PASTE_STATS {
+                let is_due = |day: &_| {
+                    damage.needed_commits().min().is_some() || damage.data_files().any(|it| it.day() == Some(*day))
+                };
+                let days = rows_by_day(&lake.load_built_in(EVENTS).await?)?.into_keys().filter(is_due);
+                actions.extend(days.map(|day| Action::Txn(recounted(day, 0))));
+            }
         }
-    }
-    // No version from a blanked commit on is what it was.
-    let has_blanks = damage.files.iter().any(|file| matches!(file.kind, FileKind::Commit { .. }));
-    let history_start = table.version().filter(|_| has_blanks);
-    move_fence(&mut table, history_start, properties, actions).await?;
-    Failpoint::RepairCutOut.reach();
-    Ok(create_checkpoint(&table, None).await?)
+        // No version from a blanked commit on is what it was.
+        let has_blanks = damage.files.iter().any(|file| matches!(file.kind, FileKind::Commit { .. }));
+        let history_start = table.version().filter(|_| has_blanks);
+        move_fence(&mut table, history_start, properties, actions).await?;
+        Failpoint::RepairCutOut.reach();
+        Ok(create_checkpoint(&table, None).await?)
+    })
 }
 
 /// Lets the table answer queries again. Its history starts here, since the versions before lack rows.

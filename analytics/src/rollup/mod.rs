@@ -14,6 +14,7 @@ mod recount;
 
 use bytesize::ByteSize;
 use deltalake::DeltaTable;
+use futures::future::BoxFuture;
 use jiff::civil::Date;
 use spillway_domain::Stores;
 use spillway_domain::paste::Permutation;
@@ -49,12 +50,14 @@ impl Rollup {
     }
 
     /// Catches up, then recounts each day that has gained events since its last recount.
-    pub async fn recount(&self) -> LakeResult<()> {
-        let Some((events, stats)) = self.caught_up_tables().await? else { return Ok(()) };
-        for (day, rows) in days_to_recount(&events, &stats)? {
-            self.recount_day(day, rows).await?;
-        }
-        Ok(())
+    pub fn recount(&self) -> BoxFuture<'_, LakeResult<()>> {
+        Box::pin(async move {
+            let Some((events, stats)) = self.caught_up_tables().await? else { return Ok(()) };
+            for (day, rows) in days_to_recount(&events, &stats)? {
+                self.recount_day(day, rows).await?;
+            }
+            Ok(())
+        })
     }
 
     /// Returns once a recount of at least this many of the day's rows has landed, unless `events` is behind.
@@ -84,12 +87,14 @@ impl Rollup {
     }
 
     /// A version of `events`, and one of `paste_stats` that has counted just those rows. None while `events` is behind.
-    async fn caught_up_tables(&self) -> LakeResult<Option<(DeltaTable, LoadedTable)>> {
-        let mut slot = self.state.lock().await;
-        let mut state = self.resume(slot.take()).await?;
-        let tables = self.pass.run(&mut state).await?.then(|| (state.events.table.clone(), state.stats.clone()));
-        *slot = Some(state);
-        Ok(tables)
+    fn caught_up_tables(&self) -> BoxFuture<'_, LakeResult<Option<(DeltaTable, LoadedTable)>>> {
+        Box::pin(async move {
+            let mut slot = self.state.lock().await;
+            let mut state = self.resume(slot.take()).await?;
+            let tables = self.pass.run(&mut state).await?.then(|| (state.events.table.clone(), state.stats.clone()));
+            *slot = Some(state);
+            Ok(tables)
+        })
     }
 
     /// Brings the tables that the last turn left up to date, or loads them.

@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 use datafusion::prelude::lit;
 use deltalake::DeltaTable;
 use deltalake::kernel::{Add, Transaction};
+use futures::future::BoxFuture;
 use spillway_domain::StoreResult;
 use spillway_domain::runtime::failpoint::{self, Failpoint};
 use spillway_domain::stores::log::{Checkpoints, Log, Offsets, Partition, Topic, TopicState, offsets_of};
@@ -97,24 +98,26 @@ impl FlowTable {
     /// Lands `rows` if the table's offsets are still those that they started from.
     ///
     /// An error other than [`LakeError::Fenced`] does not mean that nothing landed: only the table's offsets can tell.
-    pub async fn commit(&mut self, mut rows: StagedRows, advance: OffsetAdvance) -> LakeResult<()> {
-        rows.flush().await?;
-        Failpoint::CommitFilesWritten.reach();
-        let txns = advancing(&advance.lineage, &advance.to);
-        let mut retry = CommitRetry::new();
-        loop {
-            // The commit below can only be the next version after the one that is checked here.
-            rows.fence.check(&self.loaded.table, &rows.written).await?;
-            if !self.stands_before(&advance) && !failpoint::is_unfenced() {
-                return Err(LakeError::Fenced);
+    pub fn commit(&mut self, mut rows: StagedRows, advance: OffsetAdvance) -> BoxFuture<'_, LakeResult<()>> {
+        Box::pin(async move {
+            rows.flush().await?;
+            Failpoint::CommitFilesWritten.reach();
+            let txns = advancing(&advance.lineage, &advance.to);
+            let mut retry = CommitRetry::new();
+            loop {
+                // The commit below can only be the next version after the one that is checked here.
+                rows.fence.check(&self.loaded.table, &rows.written).await?;
+                if !self.stands_before(&advance) && !failpoint::is_unfenced() {
+                    return Err(LakeError::Fenced);
+                }
+                let files = rows.files_unless_stale()?;
+                Failpoint::CommitFenceChecked.reach();
+                if self.try_append(&mut retry, files, &txns).await? {
+                    Failpoint::CommitLanded.reach();
+                    return Ok(());
+                }
             }
-            let files = rows.files_unless_stale()?;
-            Failpoint::CommitFenceChecked.reach();
-            if self.try_append(&mut retry, files, &txns).await? {
-                Failpoint::CommitLanded.reach();
-                return Ok(());
-            }
-        }
+        })
     }
 
     /// `span` lies behind the table's offsets, which stay as they are: the flow goes on landing rows meanwhile.

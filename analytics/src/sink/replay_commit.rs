@@ -1,5 +1,6 @@
 //! A replay's commit: new rows take the place of a span's old ones, so a reader sees one set or the other.
 
+use futures::future::BoxFuture;
 use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 
@@ -24,52 +25,54 @@ const SWAP_APP_ID: &str = "spillway-replay";
 const ATTEMPTS: usize = 20;
 
 /// Commits `rows` in place of the rows of `span` that pass the filter `among`.
-pub(crate) async fn swap(
-    lake: &Lake,
-    loaded: &mut LoadedTable,
-    span: &OffsetRanges,
+pub(crate) fn swap<'a>(
+    lake: &'a Lake,
+    loaded: &'a mut LoadedTable,
+    span: &'a OffsetRanges,
     among: Expr,
     mut rows: StagedRows,
     memory: ByteSize,
-) -> LakeResult<()> {
-    let is_old = within(span).and(among);
-    rows.flush().await?;
-    let session = UpkeepSession::new(lake, memory).await?;
-    let mut remainders: HashMap<String, Option<Vec<Add>>> = HashMap::new();
-    for _ in 0..ATTEMPTS {
-        loaded.refresh().await?;
-        let table = &loaded.table;
-        let written = remainders.values().flatten().flatten().chain(rows.files_unless_stale()?);
-        rows.fence.check(table, &written.cloned().collect::<Vec<_>>()).await?;
-        let mut actions = vec![Action::Txn(Transaction::new(SWAP_APP_ID, loaded.version().cast_signed()))];
-        let mut replaced = HashSet::new();
-        for file in DataFile::all(table)?.into_iter().filter(|file| may_hold(file, span)) {
-            let remainder = match remainders.entry(file.path.clone()) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(write_remainder(&session, table, &file, &is_old).await?),
+) -> BoxFuture<'a, LakeResult<()>> {
+    Box::pin(async move {
+        let is_old = within(span).and(among);
+        rows.flush().await?;
+        let session = UpkeepSession::new(lake, memory).await?;
+        let mut remainders: HashMap<String, Option<Vec<Add>>> = HashMap::new();
+        for _ in 0..ATTEMPTS {
+            loaded.refresh().await?;
+            let table = &loaded.table;
+            let written = remainders.values().flatten().flatten().chain(rows.files_unless_stale()?);
+            rows.fence.check(table, &written.cloned().collect::<Vec<_>>()).await?;
+            let mut actions = vec![Action::Txn(Transaction::new(SWAP_APP_ID, loaded.version().cast_signed()))];
+            let mut replaced = HashSet::new();
+            for file in DataFile::all(table)?.into_iter().filter(|file| may_hold(file, span)) {
+                let remainder = match remainders.entry(file.path.clone()) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(write_remainder(&session, table, &file, &is_old).await?),
+                };
+                if let Some(kept) = remainder {
+                    actions.push(file.removal(true));
+                    actions.extend(kept.iter().cloned().map(Action::Add));
+                    replaced.insert(file.path);
+                }
+            }
+            let new = rows.files_unless_stale()?;
+            if replaced.is_empty() && new.is_empty() {
+                return Ok(());
+            }
+            actions.extend(new.iter().cloned().map(Action::Add));
+            Failpoint::ReplayFilesWritten.reach();
+            let conflicts = |action: &Action| match action {
+                Action::Remove(file) => replaced.contains(&file.path),
+                Action::Txn(transaction) => transaction.app_id == SWAP_APP_ID,
+                other => rows.fence.is_moved_by(other),
             };
-            if let Some(kept) = remainder {
-                actions.push(file.removal(true));
-                actions.extend(kept.iter().cloned().map(Action::Add));
-                replaced.insert(file.path);
+            if commit_unless_conflict(table, DeltaOperation::Update { predicate: None }, actions, conflicts).await? {
+                return loaded.refresh().await;
             }
         }
-        let new = rows.files_unless_stale()?;
-        if replaced.is_empty() && new.is_empty() {
-            return Ok(());
-        }
-        actions.extend(new.iter().cloned().map(Action::Add));
-        Failpoint::ReplayFilesWritten.reach();
-        let conflicts = |action: &Action| match action {
-            Action::Remove(file) => replaced.contains(&file.path),
-            Action::Txn(transaction) => transaction.app_id == SWAP_APP_ID,
-            other => rows.fence.is_moved_by(other),
-        };
-        if commit_unless_conflict(table, DeltaOperation::Update { predicate: None }, actions, conflicts).await? {
-            return loaded.refresh().await;
-        }
-    }
-    Err(LakeError::unavailable(format!("other writers changed a replay's files {ATTEMPTS} times in a row")))
+        Err(LakeError::unavailable(format!("other writers changed a replay's files {ATTEMPTS} times in a row")))
+    })
 }
 
 /// By the file's statistics, which a wide table lacks for its last columns.

@@ -1,5 +1,6 @@
 //! Rewrites the files of a snapshot that name a forgotten user. Each keeps its path, so a reader never sees a row twice.
 
+use futures::future::BoxFuture;
 use std::sync::Arc;
 
 use object_store::{ObjectStore, ObjectStoreExt};
@@ -13,19 +14,21 @@ use crate::forget::{Mask, ParquetFile, TableKind};
 use crate::{Lake, LakeResult, TableName};
 
 /// Removes a snapshot that was never finished. The snapshot verifies at every step, if it did before.
-pub async fn mask_snapshot(lake: &Lake, name: &SnapshotName, mask: &Mask) -> LakeResult<()> {
-    let Some(manifest) = Snapshots(lake).manifest(name).await? else {
-        return Snapshots(lake).remove(name).await.map(drop);
-    };
-    let store = Arc::new(lake.storage_to_write().await?.files());
-    let mut rewrite = Rewrite { store, manifest: manifest.clone(), mask };
-    for (table, entry) in &manifest.tables {
-        let kind = kind_in_snapshot(lake, table, entry).await?;
-        for place in 0..entry.files.len() {
-            rewrite.mask_file(table, place, &kind).await?;
+pub fn mask_snapshot<'a>(lake: &'a Lake, name: &'a SnapshotName, mask: &'a Mask) -> BoxFuture<'a, LakeResult<()>> {
+    Box::pin(async move {
+        let Some(manifest) = Snapshots(lake).manifest(name).await? else {
+            return Snapshots(lake).remove(name).await.map(drop);
+        };
+        let store = Arc::new(lake.storage_to_write().await?.files());
+        let mut rewrite = Rewrite { store, manifest: manifest.clone(), mask };
+        for (table, entry) in &manifest.tables {
+            let kind = kind_in_snapshot(lake, table, entry).await?;
+            for place in 0..entry.files.len() {
+                rewrite.mask_file(table, place, &kind).await?;
+            }
         }
-    }
-    if rewrite.manifest == manifest { Ok(()) } else { rewrite.save().await }
+        if rewrite.manifest == manifest { Ok(()) } else { rewrite.save().await }
+    })
 }
 
 /// The table may have been dropped since, and its name given to another.

@@ -1,5 +1,6 @@
 //! Makes a snapshot: links, copies or rewrites the tables' files inside the store, then writes the manifest.
 
+use futures::future::BoxFuture;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -24,42 +25,48 @@ use crate::storage::{self, StoredFile};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
 /// Takes all of every table; or, if the name is a daily one, that day of each table that has days.
-pub async fn write_snapshot(lake: &Lake, name: &SnapshotName, inventory: &Inventory) -> LakeResult<()> {
-    inventory.check_complete()?;
-    let store = lake.storage_to_write().await?.files();
-    let taken = || LakeError::invalid(format!("the snapshot `{name}` exists, and never changes: use a new name"));
-    let leftovers = Snapshots(lake).contents(name).await?;
-    if Snapshots(lake).exists(name).await? {
-        return Err(taken());
-    }
-    storage::delete(&store, leftovers).await?;
+pub fn write_snapshot<'a>(
+    lake: &'a Lake,
+    name: &'a SnapshotName,
+    inventory: &'a Inventory,
+) -> BoxFuture<'a, LakeResult<()>> {
+    Box::pin(async move {
+        inventory.check_complete()?;
+        let store = lake.storage_to_write().await?.files();
+        let taken = || LakeError::invalid(format!("the snapshot `{name}` exists, and never changes: use a new name"));
+        let leftovers = Snapshots(lake).contents(name).await?;
+        if Snapshots(lake).exists(name).await? {
+            return Err(taken());
+        }
+        storage::delete(&store, leftovers).await?;
 
-    let mut manifest = Manifest {
-        format: FORMAT,
-        name: name.clone(),
-        created_at: time::now(),
-        rewritten_at: None,
-        tables: BTreeMap::new(),
-    };
-    for (table, source) in &inventory.tables {
-        if name.day().is_none() || has_days(&source.table)? {
-            manifest.tables.insert(table.clone(), copy_table(&store, name, table, source).await?);
+        let mut manifest = Manifest {
+            format: FORMAT,
+            name: name.clone(),
+            created_at: time::now(),
+            rewritten_at: None,
+            tables: BTreeMap::new(),
+        };
+        for (table, source) in &inventory.tables {
+            if name.day().is_none() || has_days(&source.table)? {
+                manifest.tables.insert(table.clone(), copy_table(&store, name, table, source).await?);
+            }
         }
-    }
-    Failpoint::SnapshotCopied.reach();
-    // If this process stalled, another may have started the same name afresh.
-    if !misplaced_files(lake, &manifest).await?.is_empty() {
-        let ours = manifest.files().map(|file| within(name, &file.path)).collect::<LakeResult<_>>()?;
-        storage::delete(&store, ours).await?;
-        return Err(LakeError::invalid(format!("another process changed the snapshot `{name}` while it was made")));
-    }
-    match store.put_opts(&folder(name).join(MANIFEST), manifest.to_json().into(), PutMode::Create.into()).await {
-        // A retry of our own request finds the manifest there too.
-        Err(object_store::Error::AlreadyExists { .. }) => {
-            (Snapshots(lake).manifest(name).await? == Some(manifest)).then_some(()).ok_or_else(taken)
+        Failpoint::SnapshotCopied.reach();
+        // If this process stalled, another may have started the same name afresh.
+        if !misplaced_files(lake, &manifest).await?.is_empty() {
+            let ours = manifest.files().map(|file| within(name, &file.path)).collect::<LakeResult<_>>()?;
+            storage::delete(&store, ours).await?;
+            return Err(LakeError::invalid(format!("another process changed the snapshot `{name}` while it was made")));
         }
-        outcome => Ok(outcome.map(drop)?),
-    }
+        match store.put_opts(&folder(name).join(MANIFEST), manifest.to_json().into(), PutMode::Create.into()).await {
+            // A retry of our own request finds the manifest there too.
+            Err(object_store::Error::AlreadyExists { .. }) => {
+                (Snapshots(lake).manifest(name).await? == Some(manifest)).then_some(()).ok_or_else(taken)
+            }
+            outcome => Ok(outcome.map(drop)?),
+        }
+    })
 }
 
 async fn copy_table(

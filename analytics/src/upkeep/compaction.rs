@@ -1,5 +1,6 @@
 //! Merges a partition's small files into larger ones, sorted so that one paste's rows lie together.
 
+use futures::future::BoxFuture;
 use std::collections::{BTreeMap, HashSet};
 
 use datafusion::prelude::col;
@@ -34,37 +35,39 @@ pub enum CompactionMode {
     Full,
 }
 
-pub(super) async fn compact(
-    lake: &Lake,
-    name: &TableName,
-    table: &mut DeltaTable,
-    settings: &settings::Lake,
+pub(super) fn compact<'a>(
+    lake: &'a Lake,
+    name: &'a TableName,
+    table: &'a mut DeltaTable,
+    settings: &'a settings::Lake,
     mode: CompactionMode,
-) -> LakeResult<()> {
-    let target = settings.file_size.as_u64();
-    let mut has_merged = false;
-    for _ in 0..MAX_ROUNDS {
-        let groups = plan(name, table, target, mode)?;
-        if groups.is_empty() {
-            break;
-        }
-        let (session, source) = (UpkeepSession::new(lake, settings.upkeep_memory).await?, table.clone());
-        for old in &groups {
-            let new = merge(&session, &source, old).await?;
-            Failpoint::CompactFilesWritten.reach();
-            if !replace(table, &Fence::of(&source)?, old, &new, target).await? {
-                discard(table, &new).await?;
-                // Another process is at work on this table, and the rest of the plan is likely its plan too.
+) -> BoxFuture<'a, LakeResult<()>> {
+    Box::pin(async move {
+        let target = settings.file_size.as_u64();
+        let mut has_merged = false;
+        for _ in 0..MAX_ROUNDS {
+            let groups = plan(name, table, target, mode)?;
+            if groups.is_empty() {
                 break;
             }
-            has_merged = true;
+            let (session, source) = (UpkeepSession::new(lake, settings.upkeep_memory).await?, table.clone());
+            for old in &groups {
+                let new = merge(&session, &source, old).await?;
+                Failpoint::CompactFilesWritten.reach();
+                if !replace(table, &Fence::of(&source)?, old, &new, target).await? {
+                    discard(table, &new).await?;
+                    // Another process is at work on this table, and the rest of the plan is likely its plan too.
+                    break;
+                }
+                has_merged = true;
+            }
         }
-    }
-    if has_merged {
-        // Spares each reader the commits that add and remove all those files.
-        create_checkpoint(table, None).await?;
-    }
-    Ok(())
+        if has_merged {
+            // Spares each reader the commits that add and remove all those files.
+            create_checkpoint(table, None).await?;
+        }
+        Ok(())
+    })
 }
 
 /// Groups of files, each of which is to become one.

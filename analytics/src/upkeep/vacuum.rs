@@ -4,6 +4,7 @@
 //! that it declared at the time. A copy of the lake changes its files' times, so those can only put a deletion off.
 
 use crate::Lake;
+use futures::future::BoxFuture;
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
@@ -21,16 +22,18 @@ use crate::{LakeResult, storage};
 const UNCOMMITTED_GRACE: Period = Period::seconds(24 * 60 * 60);
 
 /// Deletes the files and commits that no version within `history` needs. It writes no commit.
-pub async fn vacuum(lake: &Lake, history: Period) -> LakeResult<()> {
-    let mut outcome = Ok(());
-    for name in lake.table_names().await? {
-        let vacuumed = async {
-            let Some(table) = lake.load(&name).await? else { return Ok(()) };
-            vacuum_table(&table, history).await
-        };
-        outcome = outcome.and(vacuumed.await.map_err(|error| error.in_upkeep_of(&name)));
-    }
-    outcome
+pub fn vacuum(lake: &Lake, history: Period) -> BoxFuture<'_, LakeResult<()>> {
+    Box::pin(async move {
+        let mut outcome = Ok(());
+        for name in lake.table_names().await? {
+            let vacuumed = async {
+                let Some(table) = lake.load(&name).await? else { return Ok(()) };
+                vacuum_table(&table, history).await
+            };
+            outcome = outcome.and(vacuumed.await.map_err(|error| error.in_upkeep_of(&name)));
+        }
+        outcome
+    })
 }
 
 async fn vacuum_table(table: &DeltaTable, history: Period) -> LakeResult<()> {
