@@ -7,7 +7,6 @@ mod ops;
 mod wiring;
 
 use std::io::{ErrorKind, Write};
-
 use std::time::Duration;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};

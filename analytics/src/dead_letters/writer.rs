@@ -1,6 +1,5 @@
 //! Writes dead letters to the table `rejected`, each exactly once.
 
-use futures::future::BoxFuture;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
@@ -11,6 +10,7 @@ use bytesize::ByteSize;
 use datafusion::prelude::{Expr, col, lit};
 use deltalake::DeltaTable;
 use deltalake::writer::DeltaWriter;
+use futures::future::BoxFuture;
 use spillway_domain::Stores;
 use spillway_domain::privacy::redaction::Redactor;
 use spillway_domain::stores::log::Position;

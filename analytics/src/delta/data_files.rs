@@ -1,19 +1,19 @@
 //! A table's Parquet files, as its log describes them.
 
-use crate::storage::{DRAFT_PREFIX, LOG_FOLDER};
-use futures::TryStreamExt;
-use object_store::ObjectMeta;
-use object_store::path::Path;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Add, LogicalFileView};
+use futures::TryStreamExt;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use object_store::ObjectMeta;
+use object_store::path::Path;
 use spillway_domain::time::{self, Period};
 
 use crate::LakeResult;
+use crate::storage::{DRAFT_PREFIX, LOG_FOLDER};
 
 /// The column by which tables are partitioned into days.
 pub(crate) const DATE: &str = "date";

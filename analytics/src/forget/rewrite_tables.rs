@@ -1,12 +1,12 @@
 //! Rewrites the files of a table that name anyone, while flows and compaction go on.
 
-use futures::future::BoxFuture;
 use std::collections::HashSet;
 
 use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Add};
 use deltalake::protocol::DeltaOperation;
 use deltalake::writer::DeltaWriter;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_domain::runtime::failpoint::Failpoint;
 

@@ -5,13 +5,13 @@ pub(crate) mod damage;
 mod drop;
 mod table_name;
 
-use futures::future::BoxFuture;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use deltalake::DeltaTable;
 use deltalake::kernel::Transaction;
 use deltalake::operations::create::CreateBuilder;
+use futures::future::BoxFuture;
 use object_store::ObjectStore;
 use spillway_domain::StoreError;
 use spillway_domain::install::Install;

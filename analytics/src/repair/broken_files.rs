@@ -1,7 +1,6 @@
 //! Takes broken files out of a table. A commit becomes one that does nothing, so that those after it stand. The table
 //! then records what it lacks, and answers no query until that has been built again.
 
-use futures::future::BoxFuture;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
@@ -9,6 +8,7 @@ use deltalake::DeltaTable;
 use deltalake::checkpoints::create_checkpoint;
 use deltalake::kernel::{Action, Version};
 use futures::TryStreamExt;
+use futures::future::BoxFuture;
 use object_store::ObjectStoreExt;
 use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::settings::Settings;

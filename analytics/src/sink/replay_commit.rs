@@ -1,6 +1,5 @@
 //! A replay's commit: new rows take the place of a span's old ones, so a reader sees one set or the other.
 
-use futures::future::BoxFuture;
 use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 
@@ -10,6 +9,7 @@ use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Add, Transaction};
 use deltalake::protocol::DeltaOperation;
 use deltalake::writer::DeltaWriter;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use spillway_domain::runtime::failpoint::Failpoint;
 

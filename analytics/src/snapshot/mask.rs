@@ -1,8 +1,8 @@
 //! Rewrites the files of a snapshot that name a forgotten user. Each keeps its path, so a reader never sees a row twice.
 
-use futures::future::BoxFuture;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use object_store::{ObjectStore, ObjectStoreExt};
 use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::time;

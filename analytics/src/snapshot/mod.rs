@@ -10,6 +10,10 @@ mod name;
 mod verify;
 mod write;
 
+use futures::TryStreamExt;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+
 pub use self::inventory::{Inventory, TableSummary};
 pub use self::manifest::{Manifest, SnapshotFile, SnapshotTable};
 pub use self::mask::mask_snapshot;
@@ -18,9 +22,6 @@ pub use self::verify::verify_snapshot;
 pub use self::write::write_snapshot;
 use crate::lake::SNAPSHOTS_FOLDER;
 use crate::{Lake, LakeError, LakeResult, storage};
-use futures::TryStreamExt;
-use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
 
 const MANIFEST: &str = "manifest.json";
 const FILES_AT_ONCE: usize = 8;

@@ -1,11 +1,11 @@
 //! Makes a snapshot: links, copies or rewrites the tables' files inside the store, then writes the manifest.
 
-use futures::future::BoxFuture;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use deltalake::DeltaTable;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};

@@ -1,11 +1,11 @@
 //! The lake's bucket.
 
-use spillway_domain::Cause;
 use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::aws::AmazonS3Builder;
 use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
+use spillway_domain::Cause;
 use spillway_domain::settings::S3;
 use url::Url;
 

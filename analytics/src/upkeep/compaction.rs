@@ -1,6 +1,5 @@
 //! Merges a partition's small files into larger ones, sorted so that one paste's rows lie together.
 
-use futures::future::BoxFuture;
 use std::collections::{BTreeMap, HashSet};
 
 use datafusion::prelude::col;
@@ -9,6 +8,7 @@ use deltalake::checkpoints::create_checkpoint;
 use deltalake::kernel::{Action, Add};
 use deltalake::protocol::DeltaOperation;
 use deltalake::writer::DeltaWriter;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::{settings, time};

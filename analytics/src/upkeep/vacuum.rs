@@ -3,20 +3,19 @@
 //! It goes by the commits, not by the tombstones that Delta's own vacuum uses, which a table keeps only for the history
 //! that it declared at the time. A copy of the lake changes its files' times, so those can only put a deletion off.
 
-use crate::Lake;
-use futures::future::BoxFuture;
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Version};
 use futures::TryStreamExt;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use object_store::path::Path;
 use spillway_domain::time::{self, Period};
 
 use crate::delta::{DataFile, LogFiles, commits, history_start, is_draft, last_checkpoint, time_of, written_at};
-use crate::{LakeResult, storage};
+use crate::{Lake, LakeResult, storage};
 
 /// How long a file may wait for its commit. Writers give up after an hour; the rest is for clocks that disagree.
 const UNCOMMITTED_GRACE: Period = Period::seconds(24 * 60 * 60);

@@ -1,6 +1,5 @@
 //! `status` as gauges. They describe the whole pipeline, so every worker exports the same ones.
 
-use super::logs::with_causes;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -8,6 +7,8 @@ use metrics::{Label, counter, describe_gauge, gauge};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use spillway_domain::services::pipeline::{ConsumerState, StoreState, StoreStatus};
 use spillway_stream_workers::{ConsumerStatus, Pipeline, Status};
+
+use super::logs::with_causes;
 
 /// Above the time that a store which is down takes to fail, so that the others' figures still come through.
 const MEASURE_WITHIN: Duration = Duration::from_secs(60);

@@ -1,8 +1,7 @@
-use spillway_analytics::sink::LineageId;
 use std::fs;
 
 use serde_json::json;
-use spillway_analytics::sink::FlowTable;
+use spillway_analytics::sink::{FlowTable, LineageId};
 use spillway_analytics::upkeep::{self, CompactionMode, expire_and_compact};
 use spillway_domain::stores::log::{Offsets, offsets_of};
 use spillway_domain::time::Period;
