@@ -16,11 +16,10 @@ use object_store::ObjectStoreExt;
 use super::batches::Batches;
 use super::options::Mode;
 use super::refusal::{refuse, unreadable};
-use crate::columns::{check_years, fit, of_table, to_delta};
-use crate::fence::Fence;
-use crate::flow::topic_of;
-use crate::journal::commits;
-use crate::table::{Race, commit, parquet_properties, single_attempt};
+use crate::delta::{
+    CommitRetry, Fence, check_years, commit, commits, fit, of_table, parquet_properties, single_attempt, to_delta,
+    topic_of,
+};
 use crate::{LakeError, LakeResult, TableName};
 
 const FILE_BYTES: Option<NonZeroU64> = NonZeroU64::new(64 * 1024 * 1024);
@@ -85,7 +84,7 @@ pub(super) async fn create(
 
 /// Appends to an existing table or overwrites it, and tries again after a conflicting commit.
 pub(super) async fn update(mut table: DeltaTable, mode: SaveMode, schema: &SchemaRef, files: &[Add]) -> LakeResult<()> {
-    let (columns, mut race) = (StructType::try_new(to_delta(schema)?).map_err(unreadable)?, Race::new());
+    let (columns, mut retry) = (StructType::try_new(to_delta(schema)?).map_err(unreadable)?, CommitRetry::new());
     let fence = Fence::of(&table)?;
     loop {
         let (old, mut actions) = (table.snapshot()?, Vec::from_iter(files.iter().cloned().map(Action::Add)));
@@ -97,7 +96,7 @@ pub(super) async fn update(mut table: DeltaTable, mode: SaveMode, schema: &Schem
         }
         let (next, operation) =
             (old.version() + 1, DeltaOperation::Write { mode, partition_by: None, predicate: None });
-        let outcome = race.settle(commit(&mut table, operation, actions, &[]).await).await;
+        let outcome = retry.settle(commit(&mut table, operation, actions, &[]).await).await;
         if matches!(outcome, Ok(Some(()))) {
             return Ok(());
         }

@@ -26,7 +26,7 @@ use spillway_domain::services::sql::Column;
 
 pub use self::options::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types};
 use self::source::Source;
-use crate::columns::of_table;
+use crate::delta::of_table;
 use crate::{Lake, LakeResult, TableName, sql};
 
 #[derive(Debug)]

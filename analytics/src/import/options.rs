@@ -4,7 +4,7 @@ pub use arrow::datatypes::DataType as ColumnType;
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 
 pub(super) const DECIMAL_DIGITS: u8 = 38;
 

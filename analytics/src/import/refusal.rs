@@ -7,7 +7,7 @@ pub(super) fn refuse<T>(cause: String) -> LakeResult<T> {
 }
 
 pub(super) fn unreadable(cause: impl std::fmt::Display) -> LakeError {
-    LakeError::Invalid(cause.to_string())
+    LakeError::invalid(cause.to_string())
 }
 
 /// Enough of a value to recognise it in a message.

@@ -8,6 +8,8 @@ use metrics_exporter_prometheus::PrometheusBuilder;
 use spillway_domain::services::pipeline::{ConsumerState, StoreState, StoreStatus};
 use spillway_stream_workers::{ConsumerStatus, Pipeline, Status};
 
+use super::logs::with_causes;
+
 /// Above the time that a store which is down takes to fail, so that the others' figures still come through.
 const MEASURE_WITHIN: Duration = Duration::from_secs(60);
 /// Reads a second. Below it the hottest pastes change all the time, and each would leave a series behind.
@@ -17,7 +19,8 @@ const WORTH_A_SERIES: f64 = 10.0;
 pub async fn measure(pipeline: &Pipeline) -> String {
     let status =
         async { anyhow::Ok(tokio::time::timeout(MEASURE_WITHIN, pipeline.status()).await.context("it hangs")??) };
-    let status = status.await.inspect_err(|error| tracing::warn!("cannot measure the pipeline: {error:#}")).ok();
+    let status =
+        status.await.inspect_err(|error| tracing::warn!("cannot measure the pipeline: {}", with_causes(error))).ok();
     status.iter().flat_map(|status| &status.consumers).for_each(start_counters_at_zero);
 
     let recorder = PrometheusBuilder::new().build_recorder();

@@ -12,7 +12,7 @@ use super::values::calendar::{SECOND, checked, clock_text};
 use super::values::decimal::{self, Decimal, QUOTIENT, QUOTIENT_SCALE};
 use super::values::interval::Interval;
 use super::values::time_text::{parse_date, parse_instant, parse_timestamp, timestamp_text};
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 use crate::sql::sql_type;
 
 pub(super) trait Cast: Sized {

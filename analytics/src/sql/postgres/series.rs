@@ -13,7 +13,7 @@ use super::projection::map_columns;
 use super::scope::Scope;
 use super::typed::{INTERVAL, Kind, Typed};
 use super::{expression, plan};
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 
 const NAME: &str = "generate_series";
 

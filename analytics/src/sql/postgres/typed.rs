@@ -5,7 +5,7 @@ use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 
 use super::values::decimal::{self, Decimal};
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 
 /// A time with no zone. One with a zone is always [`utc_timestamp`].
 pub(super) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);

@@ -25,7 +25,7 @@ use super::syntax::NAMED_CAST;
 use super::typed::{Kind, Typed};
 use super::values::decimal::Rounding;
 use super::values::interval::Interval;
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 
 pub fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> {
     let (name, arguments) = (call.func.name(), Typed::all(call.args, schema)?);

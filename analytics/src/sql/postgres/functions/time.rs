@@ -3,7 +3,7 @@
 use chrono::Datelike;
 use datafusion::common::{Result, exec_err};
 
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 use crate::sql::postgres::cast::{Cast, on_first_day, timestamp};
 use crate::sql::postgres::kernel::{binary, ternary, unary};
 use crate::sql::postgres::typed::{INTERVAL, Kind, TIMESTAMP, Typed};

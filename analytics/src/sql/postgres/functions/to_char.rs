@@ -8,7 +8,7 @@ use chrono::format::{Parsed, StrftimeItems};
 use chrono::{Datelike, NaiveDateTime};
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 
-use crate::columns::utc_timestamp;
+use crate::delta::utc_timestamp;
 use crate::sql::postgres::cast::{Cast, timestamp};
 use crate::sql::postgres::kernel::binary;
 use crate::sql::postgres::typed::{Kind, Typed};
