@@ -1,10 +1,10 @@
 // @ts-check
-// Comforts for pages that are whole without them.
+// Progressive enhancement: every page works without this script.
 
 const COPIED_SHOWN_MS = 1500;
 const RESEND_AFTER_MS = 30_000;
 const REFRESH_EVERY_MS = 1500;
-const REFRESH_PATIENCE_MS = 35_000;
+const REFRESH_TIMEOUT_MS = 35_000;
 
 /**
  * @template {Element} T
@@ -30,7 +30,7 @@ async function copy(text) {
   if (!document.execCommand("copy")) throw new Error("the browser refused to copy");
 }
 
-/** @param {Element} button Its `data-copy` selects what it copies. */
+/** @param {Element} button Its `data-copy` is the selector of the element to copy. */
 function copyOnClick(button) {
   const source = document.querySelector(button.getAttribute("data-copy") ?? "");
   const label = button.querySelector("span");
@@ -55,7 +55,7 @@ function submitOnControlEnter(box) {
 }
 
 /**
- * A second click would make the browser give up on the first one's reply, which for a burn is the only one.
+ * Ignores a second click, which would make the browser abandon the first reply. For a burn there is no other.
  * @param {HTMLFormElement} form
  */
 function sendOnce(form) {
@@ -89,13 +89,13 @@ function compose(form) {
   if (!box || !picker || !detach) return;
   const limit = Number(form.dataset.maxBytes);
   /** @param {number} bytes */
-  const complaint = (bytes) => (bytes > limit ? `A paste is at most ${limit.toLocaleString("en")} bytes.` : "");
+  const sizeError = (bytes) => (bytes > limit ? `A paste is at most ${limit.toLocaleString("en")} bytes.` : "");
   const check = () => {
     const file = picker.files?.[0];
     box.disabled = Boolean(file);
     box.required = detach.hidden = !file;
-    box.setCustomValidity(complaint(new Blob([box.value]).size));
-    picker.setCustomValidity(complaint(file?.size ?? 0));
+    box.setCustomValidity(sizeError(new Blob([box.value]).size));
+    picker.setCustomValidity(sizeError(file?.size ?? 0));
   };
   check();
   form.addEventListener("input", check);
@@ -172,10 +172,10 @@ function morph(shown, fresh) {
   before.slice(after.length).forEach((child) => child.remove());
 }
 
-/** @param {HTMLElement} live Its `data-source` is the page that it comes from. */
+/** @param {HTMLElement} live The element to refresh, from the page that its `data-source` names. */
 async function keepCurrent(live) {
   const ask = async () => {
-    const reply = await fetch(live.dataset.source ?? "", { signal: AbortSignal.timeout(REFRESH_PATIENCE_MS) });
+    const reply = await fetch(live.dataset.source ?? "", { signal: AbortSignal.timeout(REFRESH_TIMEOUT_MS) });
     return new DOMParser().parseFromString(await reply.text(), "text/html").getElementById(live.id);
   };
   if (!document.hidden) {

@@ -3,5 +3,5 @@
 mod reports;
 mod takedown;
 
-pub use self::reports::{MAX_REASON_CHARS, Report, Reported, dismiss, report, reports};
-pub use self::takedown::{Purge, find_paste, remove_owned_by, remove_paste};
+pub use self::reports::{AbuseReports, MAX_REASON_CHARS, PasteReports, Reported};
+pub use self::takedown::{Purge, Takedowns};

@@ -10,14 +10,14 @@ use serde::Serialize;
 use spillway_domain::UserName;
 use spillway_domain::accounts::{self, AccountError, Role};
 use spillway_domain::paste::{PasteId, PasteKey};
-use spillway_domain::stores::index::{Listing, PasteRow};
+use spillway_domain::stores::index::{Index, Listing, PasteRow};
 use utoipa::ToSchema;
 
-use super::reports;
-use crate::list::LOOKUPS_AT_ONCE;
-use crate::node::Node;
-use crate::problem::Problem;
-use crate::remove::{self, Remover};
+use super::reports::AbuseReports;
+use crate::auth::Callers;
+use crate::http::{HttpResult, Problem};
+use crate::read::{LOOKUPS_AT_ONCE, LivePastes};
+use crate::remove::{DeletedBy, Remover};
 
 const ENTRIES_A_ROUND: usize = 200;
 /// No further round begins after this, so that the reply comes before a proxy gives up on it.
@@ -30,44 +30,54 @@ pub struct Purge {
     pub complete: bool,
 }
 
-/// For an admin who has only its id.
-pub async fn find_paste(node: &Node, request: &HttpRequest, id: PasteId) -> Result<Arc<PasteRow>, Problem> {
-    node.callers.require(request, Role::Admin).await?;
-    node.find_by_id(id).await?.ok_or_else(Problem::no_paste)
+pub struct Takedowns {
+    pub index: Arc<dyn Index>,
+    pub callers: Arc<Callers>,
+    pub pastes: Arc<LivePastes>,
+    pub remover: Arc<Remover>,
+    pub reports: Arc<AbuseReports>,
 }
 
-pub async fn remove_paste(node: &Node, request: &HttpRequest, id: PasteId) -> Result<(), Problem> {
-    let admin = node.callers.require(request, Role::Admin).await?.name;
-    let row = node.find_by_id(id).await?.ok_or_else(Problem::no_paste)?;
-    remove::carry_out(node, &row, Remover::Admin(&admin)).await?;
-    reports::discard(node, id).await.map(drop)
-}
-
-/// Newest first, private ones included.
-pub async fn remove_owned_by(node: &Node, request: &HttpRequest, name: &str) -> Result<Purge, Problem> {
-    let admin = node.callers.require(request, Role::Admin).await?.name;
-    let name: UserName = name.parse()?;
-    let owner = accounts::find_user(&*node.stores.index, &name).await?.ok_or(AccountError::NoUser(name))?;
-    let listing = Listing::OwnedBy(owner.name);
-
-    let (began, mut removed, mut after) = (Instant::now(), 0, None);
-    loop {
-        let entries = node.stores.index.list(&listing, after, ENTRIES_A_ROUND).await?;
-        let removals = stream::iter(&entries).map(|entry| remove_if_alive(node, entry.key, &admin));
-        let outcomes: Vec<bool> = removals.buffer_unordered(LOOKUPS_AT_ONCE).try_collect().await?;
-        removed += outcomes.into_iter().filter(|was_alive| *was_alive).count();
-        let complete = entries.len() < ENTRIES_A_ROUND;
-        if complete || began.elapsed() > PURGE_FOR {
-            return Ok(Purge { removed, complete });
-        }
-        after = entries.last().copied();
+impl Takedowns {
+    /// For an admin who has only the paste's id.
+    pub async fn find_paste(&self, request: &HttpRequest, id: PasteId) -> HttpResult<Arc<PasteRow>> {
+        self.callers.require(request, Role::Admin).await?;
+        self.pastes.find_by_id(id).await?.ok_or_else(Problem::no_paste)
     }
-}
 
-async fn remove_if_alive(node: &Node, key: PasteKey, admin: &UserName) -> Result<bool, Problem> {
-    let Some(row) = node.reader.find(key).await? else { return Ok(false) };
-    match remove::carry_out(node, &row, Remover::Admin(admin)).await {
-        Err(problem) if problem.status == StatusCode::NOT_FOUND => Ok(false),
-        outcome => outcome.map(|()| true),
+    pub async fn remove_paste(&self, request: &HttpRequest, id: PasteId) -> HttpResult<()> {
+        let admin = self.callers.require(request, Role::Admin).await?.name;
+        let row = self.pastes.find_by_id(id).await?.ok_or_else(Problem::no_paste)?;
+        self.remover.delete_as(&row, DeletedBy::Admin(&admin)).await?;
+        self.reports.discard(id).await.map(drop)
+    }
+
+    /// Removes a user's pastes newest first, private ones included.
+    pub async fn remove_owned_by(&self, request: &HttpRequest, name: &str) -> HttpResult<Purge> {
+        let admin = self.callers.require(request, Role::Admin).await?.name;
+        let name: UserName = name.parse()?;
+        let owner = accounts::find_user(&*self.index, &name).await?.ok_or(AccountError::NoUser(name))?;
+        let listing = Listing::OwnedBy(owner.name);
+
+        let (began, mut removed, mut after) = (Instant::now(), 0, None);
+        loop {
+            let entries = self.index.list(&listing, after, ENTRIES_A_ROUND).await?;
+            let removals = stream::iter(&entries).map(|entry| self.remove_if_alive(entry.key, &admin));
+            let outcomes: Vec<bool> = removals.buffer_unordered(LOOKUPS_AT_ONCE).try_collect().await?;
+            removed += outcomes.into_iter().filter(|was_alive| *was_alive).count();
+            let complete = entries.len() < ENTRIES_A_ROUND;
+            if complete || began.elapsed() > PURGE_FOR {
+                return Ok(Purge { removed, complete });
+            }
+            after = entries.last().copied();
+        }
+    }
+
+    async fn remove_if_alive(&self, key: PasteKey, admin: &UserName) -> HttpResult<bool> {
+        let Some(row) = self.pastes.find(key).await? else { return Ok(false) };
+        match self.remover.delete_as(&row, DeletedBy::Admin(admin)).await {
+            Err(problem) if problem.status == StatusCode::NOT_FOUND => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
     }
 }

@@ -1,11 +1,10 @@
 //! Finds the items of a batch: the elements of one array, or values one after another, as in JSON Lines.
 //!
-//! It works on bytes, so that invalid UTF-8 spoils only the item that holds it.
+//! The splitter works on bytes, so that invalid UTF-8 spoils only the item that holds it.
 
 use serde::de::IgnoredAny;
 
-use crate::json::BYTE_ORDER_MARK;
-use crate::problem::Problem;
+use crate::http::{BYTE_ORDER_MARK, HttpResult, Problem};
 
 pub const MAX_ITEM_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 64;
@@ -15,7 +14,7 @@ const MAX_REREADS: usize = 8;
 
 pub struct Item<'a> {
     pub bytes: &'a [u8],
-    /// Why it is not one JSON value within the limits.
+    /// Why the item is not one JSON value within the limits.
     pub fault: Option<Problem>,
 }
 
@@ -31,7 +30,7 @@ impl<'a> Item<'a> {
 }
 
 /// Hands `take` each item. Fails if the body is no JSON at all.
-pub fn for_each<'a>(body: &'a [u8], mut take: impl FnMut(Item<'a>) -> Result<(), Problem>) -> Result<(), Problem> {
+pub fn for_each<'a>(body: &'a [u8], mut take: impl FnMut(Item<'a>) -> HttpResult<()>) -> HttpResult<()> {
     let start = skip_blanks(body);
     if let Some(inside) = start.strip_prefix(b"[") {
         match split_value(start) {
@@ -46,7 +45,7 @@ pub fn for_each<'a>(body: &'a [u8], mut take: impl FnMut(Item<'a>) -> Result<(),
 }
 
 /// `rest` is the inside of a valid array, with its closing bracket.
-fn elements<'a>(mut rest: &'a [u8], take: &mut impl FnMut(Item<'a>) -> Result<(), Problem>) -> Result<(), Problem> {
+fn elements<'a>(mut rest: &'a [u8], take: &mut impl FnMut(Item<'a>) -> HttpResult<()>) -> HttpResult<()> {
     while let Ok((element, after)) = split_value(rest.trim_ascii_start()) {
         take(Item::of(element))?;
         let after = after.trim_ascii_start();
@@ -55,7 +54,7 @@ fn elements<'a>(mut rest: &'a [u8], take: &mut impl FnMut(Item<'a>) -> Result<()
     Ok(())
 }
 
-fn sequence<'a>(body: &'a [u8], take: &mut impl FnMut(Item<'a>) -> Result<(), Problem>) -> Result<(), Problem> {
+fn sequence<'a>(body: &'a [u8], take: &mut impl FnMut(Item<'a>) -> HttpResult<()>) -> HttpResult<()> {
     let mut rest = skip_blanks(body);
     let (mut any_json, mut first_error, mut reread) = (false, None, 0);
     while !rest.is_empty() {
@@ -146,7 +145,7 @@ fn skip_blanks(mut bytes: &[u8]) -> &[u8] {
     bytes.trim_ascii_start()
 }
 
-fn check_limits(value: &[u8]) -> Result<(), Problem> {
+fn check_limits(value: &[u8]) -> HttpResult<()> {
     if value.len() > MAX_ITEM_BYTES {
         return Err(Problem::invalid("an item is at most 1 MiB"));
     }
@@ -173,7 +172,7 @@ fn check_limits(value: &[u8]) -> Result<(), Problem> {
     Ok(())
 }
 
-pub fn check_not_compressed(body: &[u8]) -> Result<(), Problem> {
+pub fn check_not_compressed(body: &[u8]) -> HttpResult<()> {
     let coding = match body {
         [0x1f, 0x8b, ..] => "gzip",
         [0x28, 0xb5, 0x2f, 0xfd, ..] => "zstd",
@@ -189,4 +188,44 @@ fn not_json(body: &[u8], error: &impl std::fmt::Display) -> Problem {
         }
         _ => Problem::invalid(format!("the body is not JSON: {error}")),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Each item's text, and whether it is valid.
+    fn split(body: &str) -> Vec<(&str, bool)> {
+        let mut items = Vec::new();
+        let add = |item| {
+            items.push(item);
+            Ok(())
+        };
+        for_each(body.as_bytes(), add).unwrap();
+        items.iter().map(|item| (str::from_utf8(item.bytes).unwrap(), item.fault.is_none())).collect()
+    }
+
+    #[test]
+    fn a_broken_line_is_one_invalid_item_between_its_valid_neighbours() {
+        assert_eq!(
+            split("{}\n200 OK\n{\"a\":\n{}"),
+            [("{}", true), ("200 OK", false), ("{\"a\":", false), ("{}", true)]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(17), ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_array_and_json_lines_hold_the_same_items(texts in prop::collection::vec(r#"[\[\]{}",\\ \n]{0,8}"#, 1..6)) {
+            let objects: Vec<_> = texts.iter().map(|text| serde_json::json!({ "a": text }).to_string()).collect();
+            let expected: Vec<_> = objects.iter().map(|object| (object.as_str(), true)).collect();
+            for body in [objects.join("\n"), format!("[{}]", objects.join(","))] {
+                prop_assert_eq!(&split(&body), &expected);
+            }
+        }
+    }
 }

@@ -7,11 +7,10 @@ use spillway_domain::stores::log::{MAX_RECORD_BYTES, Topic};
 use spillway_domain::time;
 use spillway_schemas::LogRecord;
 
+use super::batch_id::BatchSource;
 use super::items::{Item, MAX_ITEM_BYTES};
-use super::origin::Origin;
-use super::{ItemReader, moment};
-use crate::json::{Member, Object, replace_lone_surrogates};
-use crate::problem::Problem;
+use super::{ItemEncoder, timestamp};
+use crate::http::{HttpResult, Member, Object, Problem, replace_lone_surrogates};
 
 /// Ours, then that of Fluent Bit and Docker, then that of most logging libraries.
 const MESSAGE_NAMES: [&str; 3] = ["message", "log", "msg"];
@@ -53,13 +52,13 @@ const OTHER_TIME_NAMES: [&str; 15] = [
     "__REALTIME_TIMESTAMP",
 ];
 
-pub struct LogLineReader;
+pub struct LogLineEncoder;
 
-impl ItemReader for LogLineReader {
+impl ItemEncoder for LogLineEncoder {
     const TOPIC: Topic = Topic::Logs;
 
-    fn encode(&mut self, json: &[u8], origin: &Origin, index: usize) -> Result<Bytes, Problem> {
-        encode_object(&String::from_utf8_lossy(json), origin, index)
+    fn encode(&mut self, json: &[u8], source: &BatchSource, index: usize) -> HttpResult<Bytes> {
+        encode_object(&String::from_utf8_lossy(json), source, index)
     }
 
     fn show(item: &Item) -> Option<String> {
@@ -68,20 +67,20 @@ impl ItemReader for LogLineReader {
 }
 
 /// A line of plain text is its own message, unless it is a JSON object.
-pub fn encode_text(line: &str, origin: &Origin, index: usize) -> Result<Bytes, Problem> {
+pub fn encode_text(line: &str, source: &BatchSource, index: usize) -> HttpResult<Bytes> {
     if line.len() > MAX_ITEM_BYTES {
         return Err(Problem::invalid("a line is at most 1 MiB"));
     }
     if Item::of(line.as_bytes()).is_object()
-        && let Ok(record) = encode_object(line, origin, index)
+        && let Ok(record) = encode_object(line, source, index)
     {
         return Ok(record);
     }
     let occurred_at = Some(time::now().as_microsecond());
-    finish(LogRecord { message: Some(line), occurred_at, ..LogRecord::default() }, origin, index)
+    finish(LogRecord { message: Some(line), occurred_at, ..LogRecord::default() }, source, index)
 }
 
-fn encode_object(json: &str, origin: &Origin, index: usize) -> Result<Bytes, Problem> {
+fn encode_object(json: &str, source: &BatchSource, index: usize) -> HttpResult<Bytes> {
     let json = replace_lone_surrogates(json);
     let mut line = Object::parse_with_repeats(json.as_bytes())?;
     let message = message(&mut line);
@@ -92,11 +91,11 @@ fn encode_object(json: &str, origin: &Origin, index: usize) -> Result<Bytes, Pro
     let fields = line.the_rest();
     let [message, service, level] = [&message, &service, &level].map(Option::as_deref);
     let record = LogRecord { message, service, level, fields: fields.as_deref(), occurred_at, ..LogRecord::default() };
-    finish(record, origin, index)
+    finish(record, source, index)
 }
 
-fn finish(line: LogRecord, origin: &Origin, index: usize) -> Result<Bytes, Problem> {
-    let (producer, batch_id) = (Some(origin.producer.as_str()), origin.batch_id.as_ref());
+fn finish(line: LogRecord, source: &BatchSource, index: usize) -> HttpResult<Bytes> {
+    let (producer, batch_id) = (Some(source.producer.as_str()), source.batch_id.as_ref());
     let record = LogRecord { producer, batch_id, batch_index: index as i64, ..line }.encode();
     // U+FFFD takes three bytes, and a member may be in `fields` as well as in its column.
     if record.len() > MAX_RECORD_BYTES {
@@ -120,12 +119,12 @@ fn label<'a>(line: &mut Object<'a>, name: &'static str, other_names: &[&'static 
 
 /// Now only if the line names no time at all: one that cannot be read must not turn into another.
 fn occurred_at(line: &mut Object) -> Option<i64> {
-    line.take_as("occurred_at", |member| moment::parse(member).ok()).or_else(|| {
+    line.take_as("occurred_at", |member| timestamp::parse(member).ok()).or_else(|| {
         let mut named = OTHER_TIME_NAMES.into_iter().filter_map(|name| line.peek(name)).peekable();
         if named.peek().is_none() {
             Some(time::now().as_microsecond())
         } else {
-            named.find_map(moment::parse_if_plausible)
+            named.find_map(timestamp::parse_if_plausible)
         }
     })
 }

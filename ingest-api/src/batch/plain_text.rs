@@ -5,10 +5,10 @@ use actix_web::{HttpMessage, HttpRequest};
 use encoding_rs::{Encoding, UTF_8};
 
 use super::items;
-use crate::problem::{Problem, quote};
+use crate::http::{HttpResult, Problem, quote};
 
 /// The body's charset, if it is plain text.
-pub fn charset(request: &HttpRequest) -> Result<Option<&'static Encoding>, Problem> {
+pub fn charset(request: &HttpRequest) -> HttpResult<Option<&'static Encoding>> {
     let Some(media) = request.mime_type().ok().flatten().filter(|media| media.essence_str() == "text/plain") else {
         return Ok(None);
     };
@@ -18,8 +18,8 @@ pub fn charset(request: &HttpRequest) -> Result<Option<&'static Encoding>, Probl
     Encoding::for_label_no_replacement(label.as_str().as_bytes()).map(Some).ok_or_else(unknown)
 }
 
-/// Whether it is JSON all the same, since `fetch()` and others call every string `text/plain`: objects throughout, or
-/// one array that begins with an object.
+/// Whether the text is JSON all the same, since `fetch()` and others call every string `text/plain`: objects
+/// throughout, or one array that begins with an object.
 pub fn is_json(text: &str) -> bool {
     let (is_bracketed, mut has_object) = (text.trim_start().starts_with('['), false);
     let check = |item: items::Item| {

@@ -28,27 +28,27 @@ impl Salts {
     }
 
     /// `None` if that day's salt is gone. A new one would count its visitors twice.
-    pub async fn at(&mut self, moment: Timestamp) -> StoreResult<Option<Salt>> {
-        let day = moment.as_second().div_euclid(DAY_SECONDS);
+    pub async fn at(&mut self, at: Timestamp) -> StoreResult<Option<Salt>> {
+        let day = at.as_second().div_euclid(DAY_SECONDS);
         if let Some((_, salt)) = self.latest.filter(|(latest, _)| *latest == day) {
             return Ok(Some(salt));
         }
-        let Some(keep) = life_left(day) else { return Ok(None) };
+        let Some(ttl) = ttl_of(day) else { return Ok(None) };
         let (index, document) = (&*self.index, SALTS.named(day));
         let salt = match document.get(index).await? {
             Some(salt) => salt,
-            None => document.get_or_create(index, rand::random(), Some(keep)).await?,
+            None => document.get_or_create(index, rand::random(), Some(ttl)).await?,
         };
         self.latest = Some((day, salt));
         Ok(Some(salt))
     }
 
-    pub fn forget_lapsed(&mut self) {
-        self.latest.take_if(|(day, _)| life_left(*day).is_none());
+    pub fn forget_expired(&mut self) {
+        self.latest.take_if(|(day, _)| ttl_of(*day).is_none());
     }
 }
 
-fn life_left(day: Day) -> Option<Duration> {
+fn ttl_of(day: Day) -> Option<Duration> {
     let seconds = (day + 1) * DAY_SECONDS + GRACE_SECONDS - time::now().as_second();
     (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs()))
 }

@@ -16,15 +16,15 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::buffer::{Event, EventBuffer, random_id};
 use super::salt::Salts;
 use super::spill::SpillFolder;
-use super::{Event, EventBuffer, random_id};
 
-/// How long an event waits for company. One append for many is what keeps reads cheap.
-const GATHER_FOR: Duration = Duration::from_millis(10);
+/// How long an event waits for others to join its batch. One append for many is what keeps reads cheap.
+const LINGER: Duration = Duration::from_millis(10);
 const BATCH_EVENTS: usize = 8192;
-/// How often a sender looks for files that other nodes left, and whether its salt has lapsed.
-const LOOK_EVERY: Duration = Duration::from_secs(30);
+/// How often a sender looks for files that other nodes left, and whether its salt has expired.
+const SCAN_EVERY: Duration = Duration::from_secs(30);
 /// Events go to disk once the log has kept them waiting this long, or sooner if the buffer is half full.
 const SPILL_AFTER: Duration = Duration::from_secs(1);
 const CHECK_BUFFER_EVERY: Duration = Duration::from_millis(50);
@@ -37,7 +37,7 @@ pub async fn send(buffer: &EventBuffer, stores: &Stores, settings: &Settings, gi
         stores,
         salts: Salts::new(stores.index.clone()),
         folder: Arc::new(SpillFolder::new(settings, &stores.install)),
-        next_look: Instant::now(),
+        next_scan: Instant::now(),
         taken: Vec::new(),
         encoded: VecDeque::new(),
         in_flight: None,
@@ -58,13 +58,13 @@ struct Sender<'a> {
     salts: Salts,
     folder: Arc<SpillFolder>,
     /// When the folder may next have a file for us.
-    next_look: Instant,
-    /// These three have left the buffer, and are neither on disk nor known to be in the log.
+    next_scan: Instant,
+    /// The events of these three fields have left the buffer, and are neither on disk nor known to be in the log.
     taken: Vec<Event>,
     encoded: VecDeque<Batch>,
     in_flight: Option<Batch>,
     backoff: Backoff,
-    /// That the disk takes no events.
+    /// Whether the operator has been told that the disk takes no events.
     has_warned: bool,
     is_log_down: bool,
 }
@@ -80,11 +80,11 @@ impl Sender<'_> {
     /// New events and spilled ones take turns.
     async fn run(&mut self) {
         loop {
-            let is_up = (self.next_look > Instant::now() || self.send_spilled().await) && self.send_buffered().await;
+            let is_up = (self.next_scan > Instant::now() || self.send_spilled().await) && self.send_buffered().await;
             if !is_up && !self.await_log().await {
                 return;
             }
-            if self.has_nothing_left() && self.next_look > Instant::now() {
+            if self.has_nothing_left() && self.next_scan > Instant::now() {
                 return;
             }
         }
@@ -93,12 +93,12 @@ impl Sender<'_> {
     /// Says whether the log is up, as far as it found.
     async fn send_buffered(&mut self) -> bool {
         if self.encoded.is_empty() {
-            let Ok(waiting @ 1..) = tokio::time::timeout_at(self.next_look, self.buffer.waiting()).await else {
-                self.salts.forget_lapsed();
+            let Ok(waiting @ 1..) = tokio::time::timeout_at(self.next_scan, self.buffer.waiting()).await else {
+                self.salts.forget_expired();
                 return true;
             };
             if waiting < BATCH_EVENTS {
-                sleep(GATHER_FOR).await;
+                sleep(LINGER).await;
             }
             let mut backoff = Backoff::for_outages();
             while let Err(error) = self.encode().await {
@@ -121,14 +121,14 @@ impl Sender<'_> {
 
     /// Says whether the log is up, as far as it found.
     async fn send_spilled(&mut self) -> bool {
-        self.next_look = Instant::now() + LOOK_EVERY;
+        self.next_scan = Instant::now() + SCAN_EVERY;
         let found = self.on_disk(SpillFolder::oldest).await;
         let found = found.inspect_err(|error| tracing::warn!("cannot read the spilled events: {error}"));
         let Ok(Some(batch)) = found else { return true };
         let unsent = self.append(batch.records.clone()).await;
         let is_up = unsent.is_empty();
         match self.on_disk(move |folder| folder.settle(batch, &unsent)).await {
-            Ok(()) => self.next_look = Instant::now(),
+            Ok(()) => self.next_scan = Instant::now(),
             Err(error) => tracing::warn!("spilled events will be sent again: {error}"),
         }
         is_up
@@ -214,7 +214,7 @@ impl Sender<'_> {
             }
             self.encoded.pop_front();
             self.buffer.release(bytes);
-            (self.next_look, self.has_warned) = (Instant::now(), false);
+            (self.next_scan, self.has_warned) = (Instant::now(), false);
             metrics::counter!("spillway_events_spilled_total").increment(events as u64);
         }
     }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 /// Ten seconds.
 const INTERVALS_KEPT: usize = 5;
-/// In one interval. A paste that is hot is among the first to be read.
+/// How many pastes one interval counts. A paste that is hot is among the first to be read.
 const MAX_PASTES_COUNTED: usize = 50_000;
 const HOTTEST_KEPT: usize = 20;
 

@@ -1,5 +1,5 @@
-//! What an event may say of the request that caused it: either who the user is, or something of their browser. With both,
-//! a join would put a name to what that browser read with no login.
+//! What an event may say of the request that caused it: either who the user is, or something of their browser. With
+//! both, a join would put a name to what that browser read with no session.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -9,13 +9,14 @@ use actix_web::http::header::{HeaderValue, REFERER, USER_AGENT};
 use spillway_domain::UserName;
 use url::Url;
 
-use crate::callers::{self, Caller};
+use crate::auth::Caller;
+use crate::http::client_address;
 
 const MAX_AGENT_BYTES: usize = 256;
 const MAX_DOMAIN_BYTES: usize = 253;
 const VISITOR_CHARS: usize = 32;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Visit {
     pub(super) user: Option<UserName>,
     account_id: Option<Arc<str>>,
@@ -28,20 +29,13 @@ pub struct Visit {
 impl Visit {
     pub fn new(request: &HttpRequest, caller: Option<&Caller>) -> Self {
         if let Some(Caller { id, name, .. }) = caller {
-            return Self {
-                user: Some(name.clone()),
-                account_id: Some(id.clone()),
-                agent: None,
-                referrer_host: None,
-                address: None,
-            };
+            return Self { user: Some(name.clone()), account_id: Some(id.clone()), ..Self::default() };
         }
         Self {
-            user: None,
-            account_id: None,
             agent: request.headers().get(USER_AGENT).map(agent),
             referrer_host: request.headers().get(REFERER).and_then(domain_name),
-            address: callers::address(request),
+            address: client_address(request),
+            ..Self::default()
         }
     }
 
@@ -49,11 +43,11 @@ impl Visit {
         [&self.agent, &self.referrer_host].into_iter().flatten().map(|text| text.len()).sum()
     }
 
-    /// The same for one user, or for one address and agent, on every node, for as long as the salt lasts.
+    /// A hash that is the same for one user, or one address and agent, on every node, for as long as the salt lasts.
     pub(super) fn visitor(&self, salt: &[u8; 32]) -> Visitor {
         if let Some(id) = &self.account_id {
-            let mut visitor = Visitor::of(blake3::keyed_hash(salt, id.as_bytes()));
-            visitor.0[0] = b'u';
+            let mut visitor = digits(blake3::keyed_hash(salt, id.as_bytes()));
+            visitor[0] = b'u';
             return visitor;
         }
         let address = match self.address {
@@ -63,21 +57,15 @@ impl Visit {
         };
         let mut hasher = blake3::Hasher::new_keyed(salt);
         hasher.update(&address.octets()).update(self.agent.as_deref().unwrap_or_default().as_bytes());
-        Visitor::of(hasher.finalize())
+        digits(hasher.finalize())
     }
 }
 
 /// Hexadecimal digits. A user's has a `u` in place of the first.
-pub(super) struct Visitor([u8; VISITOR_CHARS]);
+pub(super) type Visitor = [u8; VISITOR_CHARS];
 
-impl Visitor {
-    fn of(hash: blake3::Hash) -> Self {
-        Self(*hash.to_hex().as_bytes().first_chunk().expect("a hash has twice as many digits"))
-    }
-
-    pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).expect("it is ASCII")
-    }
+fn digits(hash: blake3::Hash) -> Visitor {
+    *hash.to_hex().as_bytes().first_chunk().expect("a hash has twice as many digits")
 }
 
 fn agent(header: &HeaderValue) -> Box<str> {

@@ -1,4 +1,4 @@
-//! One rate, kept for each client, in bounded memory.
+//! One rate limit, with an allowance for each client, in bounded memory.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -16,18 +16,17 @@ use moka::sync::Cache;
 use spillway_domain::UserName;
 use spillway_domain::settings::Rate;
 
-use crate::callers;
-use crate::problem::Problem;
+use crate::http::{HttpResult, Problem, client_address};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Client {
+pub enum ClientId {
     Network(Option<IpAddr>),
     User(UserName),
 }
 
-impl Client {
+impl ClientId {
     pub fn of(request: &HttpRequest) -> Self {
-        Self::at(callers::address(request))
+        Self::at(client_address(request))
     }
 
     /// Whoever has one IPv6 address has the whole of its /64.
@@ -40,11 +39,11 @@ impl Client {
 }
 
 pub struct Limiter {
-    /// Its setting, under `limits`.
+    /// The name of its setting, under `limits`.
     name: &'static str,
     rate: Rate,
     quota: Quota,
-    allowances: Cache<Client, Arc<Allowance>>,
+    allowances: Cache<ClientId, Arc<Allowance>>,
     started: Instant,
     /// The latest of all `spent_until`. Past it, [`Limiter::peek`] need not look anyone up.
     any_spent_until: AtomicU64,
@@ -70,7 +69,7 @@ impl Limiter {
     }
 
     /// Takes one from the client's allowance.
-    pub fn take(&self, client: Client) -> Result<(), Problem> {
+    pub fn take(&self, client: ClientId) -> HttpResult<()> {
         let allowance = self.allowances.get_with(client, || {
             let limiter = RateLimiter::direct_with_clock(self.quota, MonotonicClock).with_middleware();
             Arc::new(Allowance { limiter, spent_until: AtomicU64::new(0) })
@@ -85,7 +84,7 @@ impl Limiter {
     }
 
     /// Refuses those of `clients` whose allowance is spent, and takes nothing.
-    pub fn peek<C: IntoIterator<Item = Client>>(&self, clients: impl FnOnce() -> C) -> Result<(), Problem> {
+    pub fn peek<C: IntoIterator<Item = ClientId>>(&self, clients: impl FnOnce() -> C) -> HttpResult<()> {
         let latest = self.any_spent_until.load(SeqCst);
         if latest == 0 {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Pages of a list of pastes, newest first, without those that are gone.
+//! Lists of live pastes: the public ones and one's own, in pages and newest first, and the trending ones.
 
 mod cursor;
 
@@ -6,73 +6,111 @@ use std::sync::Arc;
 
 use actix_web::HttpRequest;
 use futures::{StreamExt, TryStreamExt, stream};
+use spillway_domain::Stores;
 use spillway_domain::accounts::Role;
+use spillway_domain::services::statistics::Statistics;
 use spillway_domain::stores::index::{ListEntry, Listing, PasteRow};
 use spillway_schemas::EventKind;
 
 use self::cursor::Cursors;
-use crate::budget::Class;
-use crate::events::Visit;
-use crate::node::Node;
-use crate::problem::{Problem, quote};
+use crate::auth::Callers;
+use crate::backpressure::{Class, MemoryBudget};
+use crate::events::{EventBuffer, Visit};
+use crate::http::{HttpResult, Problem, quote};
+use crate::read::{LOOKUPS_AT_ONCE, LivePastes};
 
 const DEFAULT_ITEMS: usize = 50;
 const MAX_ITEMS: usize = 200;
 /// A request reads the list this many times at most. Among many pastes that are gone, its page comes back short.
 const MAX_ROUNDS: usize = 4;
 const ENTRIES_A_ROUND: usize = MAX_ITEMS + 1;
-pub const LOOKUPS_AT_ONCE: usize = 16;
 /// What making a list counts as in the budget.
-pub const LIST_BYTES: usize = 128 << 10;
+const LIST_BYTES: usize = 128 << 10;
 
-pub struct Page {
+pub struct ListPage {
     pub rows: Vec<Arc<PasteRow>>,
     pub next: Option<String>,
 }
 
-/// A page of the public pastes, each of which makes an impression.
-pub async fn public(node: &Node, request: &HttpRequest) -> Result<Page, Problem> {
-    let visit = Visit::new(request, node.callers.identify(request).await?.as_ref());
-    let page = page(node, request, &Listing::Public).await?;
-    for row in &page.rows {
-        node.events.record(EventKind::Impression, row.paste.id, visit.clone());
+pub struct Trending {
+    pub row: Arc<PasteRow>,
+    /// In the last hour.
+    pub reads: u64,
+}
+
+pub struct Lister {
+    pub statistics: Arc<dyn Statistics>,
+    pub stores: Stores,
+    pub callers: Arc<Callers>,
+    pub budget: MemoryBudget,
+    pub pastes: Arc<LivePastes>,
+    pub events: Arc<EventBuffer>,
+}
+
+impl Lister {
+    /// A page of the public pastes, each of which makes an impression.
+    pub async fn public(&self, request: &HttpRequest) -> HttpResult<ListPage> {
+        let visit = Visit::new(request, self.callers.identify(request).await?.as_ref());
+        let page = self.page(request, &Listing::Public).await?;
+        self.record_impressions(page.rows.iter(), &visit);
+        Ok(page)
     }
-    Ok(page)
-}
 
-/// A page of the caller's own pastes.
-pub async fn own(node: &Node, request: &HttpRequest) -> Result<Page, Problem> {
-    let owner = node.callers.require(request, Role::User).await?.name;
-    page(node, request, &Listing::OwnedBy(owner)).await
-}
+    /// A page of the caller's own pastes.
+    pub async fn own(&self, request: &HttpRequest) -> HttpResult<ListPage> {
+        let owner = self.callers.require(request, Role::User).await?.name;
+        self.page(request, &Listing::OwnedBy(owner)).await
+    }
 
-/// The page that a request's `limit` and `cursor` ask for.
-async fn page(node: &Node, request: &HttpRequest, listing: &Listing) -> Result<Page, Problem> {
-    let cursors = Cursors::new(&node.stores.install, listing);
-    let (limit, mut after) = parse_query(request.query_string(), &cursors)?;
-    let _room = node.budget.reserve(Class::EventsAndLists, request, LIST_BYTES)?;
-    let mut rows = Vec::new();
-    for _ in 0..MAX_ROUNDS {
-        let entries = node.stores.index.list(listing, after, ENTRIES_A_ROUND).await?;
-        let mut found = stream::iter(&entries).map(|entry| node.reader.find(entry.key)).buffered(LOOKUPS_AT_ONCE);
-        for entry in &entries {
-            if let Some(row) = found.try_next().await?.flatten() {
-                // Only a live paste beyond the page earns a cursor, so the last page says that it is the last.
-                if rows.len() == limit {
-                    return Ok(Page { rows, next: after.map(|last| cursors.seal(last)) });
+    /// The most read of the pastes that are listed and alive. Each makes an impression.
+    pub async fn trending(&self, request: &HttpRequest, limit: usize) -> HttpResult<Vec<Trending>> {
+        let visit = Visit::new(request, self.callers.identify(request).await?.as_ref());
+        let _reservation = self.budget.reserve(Class::EventsAndLists, request, LIST_BYTES)?;
+        let shown = stream::iter(self.statistics.trending().await?)
+            .map(async |trend| {
+                let row = self.pastes.find_by_id(trend.paste_id).await?.filter(|row| row.paste.is_listed());
+                Ok::<_, Problem>(row.map(|row| Trending { row, reads: trend.reads.unsigned_abs() }))
+            })
+            .buffered(LOOKUPS_AT_ONCE)
+            .try_filter_map(async |trending| Ok(trending))
+            .take(limit);
+        let shown: Vec<Trending> = shown.try_collect().await?;
+        self.record_impressions(shown.iter().map(|trending| &trending.row), &visit);
+        Ok(shown)
+    }
+
+    fn record_impressions<'a>(&self, rows: impl Iterator<Item = &'a Arc<PasteRow>>, visit: &Visit) {
+        rows.for_each(|row| self.events.record(EventKind::Impression, row.paste.id, visit.clone()));
+    }
+
+    /// The page that a request's `limit` and `cursor` ask for.
+    async fn page(&self, request: &HttpRequest, listing: &Listing) -> HttpResult<ListPage> {
+        let cursors = Cursors::new(&self.stores.install, listing);
+        let (limit, mut after) = parse_query(request.query_string(), &cursors)?;
+        let _reservation = self.budget.reserve(Class::EventsAndLists, request, LIST_BYTES)?;
+        let mut rows = Vec::new();
+        for _ in 0..MAX_ROUNDS {
+            let entries = self.stores.index.list(listing, after, ENTRIES_A_ROUND).await?;
+            let mut found = stream::iter(&entries).map(|entry| self.pastes.find(entry.key)).buffered(LOOKUPS_AT_ONCE);
+            for entry in &entries {
+                if let Some(row) = found.try_next().await?.flatten() {
+                    // Only a live paste beyond the page earns a cursor, so the last page says that it is the last.
+                    if rows.len() == limit {
+                        return Ok(ListPage { rows, next: after.map(|last| cursors.seal(last)) });
+                    }
+                    rows.push(row);
                 }
-                rows.push(row);
+                after = Some(*entry);
             }
-            after = Some(*entry);
+            if entries.len() < ENTRIES_A_ROUND {
+                return Ok(ListPage { rows, next: None });
+            }
         }
-        if entries.len() < ENTRIES_A_ROUND {
-            return Ok(Page { rows, next: None });
-        }
+        Ok(ListPage { rows, next: after.map(|last| cursors.seal(last)) })
     }
-    Ok(Page { rows, next: after.map(|last| cursors.seal(last)) })
 }
 
-fn parse_query(query: &str, cursors: &Cursors) -> Result<(usize, Option<ListEntry>), Problem> {
+fn parse_query(query: &str, cursors: &Cursors) -> HttpResult<(usize, Option<ListEntry>)> {
     let (mut limit, mut after) = (None, None);
     for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
         let repeated = match &*name {
@@ -89,7 +127,7 @@ fn parse_query(query: &str, cursors: &Cursors) -> Result<(usize, Option<ListEntr
     Ok((limit.unwrap_or(DEFAULT_ITEMS), after))
 }
 
-fn parse_limit(text: &str) -> Result<usize, Problem> {
+fn parse_limit(text: &str) -> HttpResult<usize> {
     let limit = text.parse().ok().filter(|limit| (1..=MAX_ITEMS).contains(limit));
     limit.ok_or_else(|| Problem::invalid(format!("`limit` is a number from 1 to {MAX_ITEMS}")))
 }

@@ -1,85 +1,76 @@
 //! One's own account: its API keys and its password.
 
 use actix_web::web::Data;
-use actix_web::{HttpRequest, HttpResponse};
 use maud::{Markup, html};
-use spillway_domain::accounts::{MAX_LABEL_CHARS, Role, User};
+use spillway_domain::accounts::{MAX_LABEL_CHARS, User};
 
-use super::frame::Frame;
 use super::login::new_password_field;
-use super::once::token_field;
-use super::parts::{Fields, Icon, complaint, copyable, words};
-use crate::accounts;
-use crate::node::Node;
-use crate::problem::Problem;
-use crate::write::form::Form;
+use super::{Icon, Page, copyable, error_notice, humanize, token_field};
+use crate::accounts::Accounts;
+use crate::body::Form;
+use crate::http::{HttpResult, Problem};
 
-pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open_for(Role::User, &node, &request).await?;
-    let news = html! {
-        @if request.query_string() == "password" {
-            p.notice.good { (Icon::Tick) span { "Your password is set, and every other browser is logged out." } }
+pub async fn show(accounts: Data<Accounts>, page: Page) -> HttpResult {
+    let notice = html! {
+        @if page.request.query_string() == "password" {
+            p.notice.good { (Icon::TICK) span { "Your password is set, and every other browser is logged out." } }
         }
     };
-    page(&frame, Ok(news)).await
+    render(&accounts, &page, Ok(notice)).await
 }
 
 /// Answers with the page itself, since no later request could learn the key.
-pub async fn add_key(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open_for(Role::User, &node, &request).await?;
-    let label = Fields(form).get("label");
-    let news = accounts::add_key(&node, &request, label.trim()).await.map(|made| {
+pub async fn add_key(accounts: Data<Accounts>, page: Page, form: Form) -> HttpResult {
+    let label = form.text("label");
+    let notice = accounts.add_key(&page.request, label.trim()).await.map(|made| {
         html! {
             div.notice.good {
-                (Icon::Tick) span { "Copy your key: it is shown only once." }
+                (Icon::TICK) span { "Copy your key: it is shown only once." }
                 (copyable("key", "New API key", &made.secret))
             }
         }
     });
-    page(&frame, news).await
+    render(&accounts, &page, notice).await
 }
 
-pub async fn revoke_key(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open_for(Role::User, &node, &request).await?;
-    let id = Fields(form).get("id");
-    let user = accounts::current(&node, &request).await?;
+pub async fn revoke_key(accounts: Data<Accounts>, page: Page, form: Form) -> HttpResult {
+    let id = form.text("id");
+    let user = accounts.current(&page.request).await?;
     if user.keys.len() == 1 && !user.has_password() {
         let cause = "that key is your only way in: first make another, or set a password";
-        return page(&frame, Err(Problem::invalid(cause))).await;
+        return render(&accounts, &page, Err(Problem::invalid(cause))).await;
     }
-    match accounts::revoke_key(&node, &request, &id).await {
-        Ok(()) => Ok(frame.redirect("/account").finish()),
-        Err(problem) => page(&frame, Err(problem)).await,
-    }
-}
-
-pub async fn change_password(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open_for(Role::User, &node, &request).await?;
-    let sent = Fields(form);
-    let current = Some(sent.get("current")).filter(|current| !current.is_empty());
-    match accounts::change_password(&node, &request, current.as_deref(), &sent.get("password")).await {
-        Ok(login) => Ok(frame.redirect("/account?password").cookie(login.cookie).finish()),
-        Err(problem) => page(&frame, Err(problem)).await,
+    match accounts.revoke_key(&page.request, &id).await {
+        Ok(()) => Ok(page.redirect("/account").finish()),
+        Err(problem) => render(&accounts, &page, Err(problem)).await,
     }
 }
 
-/// `news` is what came of the last form.
-async fn page(frame: &Frame<'_>, news: Result<Markup, Problem>) -> Result<HttpResponse, Problem> {
-    let user = accounts::current(frame.node, frame.request).await?;
+pub async fn change_password(accounts: Data<Accounts>, page: Page, form: Form) -> HttpResult {
+    let current = Some(form.text("current")).filter(|current| !current.is_empty());
+    match accounts.change_password(&page.request, current.as_deref(), &form.text("password")).await {
+        Ok(login) => Ok(page.redirect("/account?password").cookie(login.cookie).finish()),
+        Err(problem) => render(&accounts, &page, Err(problem)).await,
+    }
+}
+
+/// `notice` is the outcome of the last form.
+async fn render(accounts: &Accounts, page: &Page, notice: HttpResult<Markup>) -> HttpResult {
+    let user = accounts.current(&page.request).await?;
     let content = html! {
         div.column {
             header.heading.split {
                 div {
                     h1 { (user.name.as_str()) span.badge { (user.role.name()) } }
-                    p.quiet { "Joined " (words::moment(user.created_at)) }
+                    p.quiet { "Joined " (humanize::relative(user.created_at)) }
                 }
-                form method="post" action=(frame.to("/logout")) { button { "Log out" } }
+                form method="post" action=(page.url("/logout")) { button { "Log out" } }
             }
-            @match &news { Ok(news) => (news), Err(problem) => (complaint(Some(problem))), }
-            (keys(frame, &user))
+            @match &notice { Ok(notice) => (notice), Err(problem) => (error_notice(Some(problem))), }
+            (keys(page, &user))
             section.card.panel {
                 header { h2 { "Password" } }
-                form.row method="post" action=(frame.to("/account/password")) {
+                form.row method="post" action=(page.url("/account/password")) {
                     (token_field())
                     input hidden autocomplete="username" value=(user.name.as_str());
                     @if user.has_password() {
@@ -94,10 +85,10 @@ async fn page(frame: &Frame<'_>, news: Result<Markup, Problem>) -> Result<HttpRe
             }
         }
     };
-    Ok(frame.form_page("Account", content, news.as_ref().err()))
+    Ok(page.render_form("Account", content, notice.as_ref().err()))
 }
 
-fn keys(frame: &Frame<'_>, user: &User) -> Markup {
+fn keys(page: &Page, user: &User) -> Markup {
     html! {
         section.card.panel {
             header { h2 { "API keys" } }
@@ -105,15 +96,15 @@ fn keys(frame: &Frame<'_>, user: &User) -> Markup {
             ul.entries {
                 @for key in &user.keys {
                     li {
-                        div { bdi.name { (key.label) } ul.facts { li { "made " (words::moment(key.created_at)) } } }
-                        form method="post" action=(frame.to("/account/revoke")) {
+                        div { bdi.name { (key.label) } ul.facts { li { "made " (humanize::relative(key.created_at)) } } }
+                        form method="post" action=(page.url("/account/revoke")) {
                             (token_field())
                             button name="id" value=(key.id) aria-label={ "Revoke " (key.label) } { "Revoke" }
                         }
                     }
                 }
             }
-            form.row method="post" action=(frame.to("/account/keys")) {
+            form.row method="post" action=(page.url("/account/keys")) {
                 (token_field())
                 label.field {
                     "What is the key for?"

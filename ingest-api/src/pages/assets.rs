@@ -6,7 +6,7 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::CACHE_CONTROL;
 use actix_web::{HttpRequest, HttpResponse};
 
-use crate::problem::Problem;
+use crate::http::{HttpResult, Problem};
 
 const STYLES: &str = concat!(
     include_str!("../../assets/base.css"),
@@ -33,7 +33,7 @@ pub fn route(name: &str) -> String {
     format!("/assets/{name}?{}", *VERSION)
 }
 
-pub async fn get(request: HttpRequest) -> Result<HttpResponse, Problem> {
+pub async fn get(request: HttpRequest) -> HttpResult {
     let found = ASSETS.into_iter().find(|(name, ..)| request.match_info().get("name") == Some(*name));
     let (_, media_type, content) = found.ok_or(Problem::new(StatusCode::NOT_FOUND, "no such asset"))?;
     let mut reply = HttpResponse::Ok();

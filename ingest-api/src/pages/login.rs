@@ -7,13 +7,10 @@ use maud::{Markup, html};
 use spillway_domain::accounts::MIN_PASSWORD_CHARS;
 use url::form_urlencoded::byte_serialize;
 
-use super::frame::Frame;
-use super::once::token_field;
-use super::parts::{Fields, complaint};
-use crate::accounts::{self, LoggedIn};
-use crate::node::Node;
-use crate::problem::Problem;
-use crate::write::form::Form;
+use super::{Page, error_notice, token_field};
+use crate::accounts::{Accounts, LoggedIn};
+use crate::body::Form;
+use crate::http::{HttpResult, Problem};
 
 /// The login page, which then leads to what `request` asked for.
 pub fn route_back_to(request: &HttpRequest) -> String {
@@ -21,58 +18,54 @@ pub fn route_back_to(request: &HttpRequest) -> String {
     format!("/login?next={}", byte_serialize(asked.as_bytes()).collect::<String>())
 }
 
-pub async fn show_form(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    Ok(login_page(&Frame::open(&node, &request).await?, None, None))
+pub async fn show_form(accounts: Data<Accounts>, page: Page) -> HttpResult {
+    Ok(login_page(&accounts, &page, None, None))
 }
 
-pub async fn log_in(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open(&node, &request).await?;
-    let sent = Fields(form);
-    let outcome = match sent.get("key").trim() {
-        "" => accounts::log_in(&node, &request, sent.get("name").trim(), &sent.get("password")).await,
-        api_key => accounts::log_in_with_key(&node, &request, api_key).await,
+pub async fn log_in(accounts: Data<Accounts>, page: Page, form: Form) -> HttpResult {
+    let outcome = match form.text("key").trim() {
+        "" => accounts.log_in(&page.request, form.text("name").trim(), &form.text("password")).await,
+        api_key => accounts.log_in_with_key(&page.request, api_key).await,
     };
-    Ok(outcome.map_or_else(|problem| login_page(&frame, Some(&sent), Some(&problem)), |login| go_on(&frame, login)))
+    let refused = |problem| login_page(&accounts, &page, Some(&form), Some(&problem));
+    Ok(outcome.map_or_else(refused, |login| go_to_next(&page, login)))
 }
 
-pub async fn sign_up_form(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open(&node, &request).await?;
-    if !node.settings.auth.sign_up {
+pub async fn sign_up_form(accounts: Data<Accounts>, page: Page) -> HttpResult {
+    if !accounts.settings.sign_up {
         return Err(Problem::new(StatusCode::FORBIDDEN, "on this server, accounts are made by its operator"));
     }
-    Ok(sign_up_page(&frame, "", None))
+    Ok(sign_up_page(&page, "", None))
 }
 
-pub async fn sign_up(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open(&node, &request).await?;
-    let sent = Fields(form);
-    let name = sent.get("name");
-    let outcome = accounts::sign_up(&node, &request, name.trim(), &sent.get("password")).await;
-    Ok(outcome.map_or_else(|problem| sign_up_page(&frame, &name, Some(&problem)), |login| go_on(&frame, login)))
+pub async fn sign_up(accounts: Data<Accounts>, page: Page, form: Form) -> HttpResult {
+    let name = form.text("name");
+    let outcome = accounts.sign_up(&page.request, name.trim(), &form.text("password")).await;
+    Ok(outcome.map_or_else(|problem| sign_up_page(&page, &name, Some(&problem)), |login| go_to_next(&page, login)))
 }
 
-pub async fn log_out(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let removal = accounts::log_out(&node, &request).await?;
-    Ok(Frame::reopen(&node, &request).redirect("/").cookie(removal).finish())
+pub async fn log_out(accounts: Data<Accounts>, request: HttpRequest) -> HttpResult {
+    let removal = accounts.log_out(&request).await?;
+    Ok(Page::reopen(&request).redirect("/").cookie(removal).finish())
 }
 
 /// Anyone can write a link to the login page, so `next` is followed only to a route of ours.
-fn go_on(frame: &Frame<'_>, login: LoggedIn) -> HttpResponse {
+fn go_to_next(page: &Page, login: LoggedIn) -> HttpResponse {
     let is_ours = |route: &String| match route.as_bytes() {
         [b'/', first, rest @ ..] => first.is_ascii_alphanumeric() && rest.iter().all(u8::is_ascii_graphic),
         _ => false,
     };
-    frame.redirect(frame.query("next").filter(is_ours).as_deref().unwrap_or("/")).cookie(login.cookie).finish()
+    page.redirect(page.query("next").filter(is_ours).as_deref().unwrap_or("/")).cookie(login.cookie).finish()
 }
 
 /// The forms name no action, so they are sent to this same address, with its `next`.
-fn login_page(frame: &Frame<'_>, sent: Option<&Fields>, refusal: Option<&Problem>) -> HttpResponse {
-    let name = sent.map(|sent| sent.get("name")).unwrap_or_default();
-    let tried_a_key = sent.is_some_and(|sent| !sent.get("key").is_empty());
+fn login_page(accounts: &Accounts, page: &Page, form: Option<&Form>, refusal: Option<&Problem>) -> HttpResponse {
+    let name = form.map(|form| form.text("name")).unwrap_or_default();
+    let tried_a_key = form.is_some_and(|form| !form.text("key").is_empty());
     let content = html! {
         section.card.sheet {
             h1 { "Log in" }
-            (complaint(refusal))
+            (error_notice(refusal))
             form method="post" {
                 (token_field())
                 (name_field(&name))
@@ -95,30 +88,30 @@ fn login_page(frame: &Frame<'_>, sent: Option<&Fields>, refusal: Option<&Problem
             }
         }
         p.hint {
-            @if frame.node.settings.auth.sign_up {
-                "No account yet? " a href=(frame.to("/signup")) { "Sign up" } "."
+            @if accounts.settings.sign_up {
+                "No account yet? " a href=(page.url("/signup")) { "Sign up" } "."
             } @else {
                 "The operator makes accounts, with " code { "spillway user add NAME" } "."
             }
         }
     };
-    frame.form_page("Log in", content, refusal)
+    page.render_form("Log in", content, refusal)
 }
 
-fn sign_up_page(frame: &Frame<'_>, name: &str, refusal: Option<&Problem>) -> HttpResponse {
+fn sign_up_page(page: &Page, name: &str, refusal: Option<&Problem>) -> HttpResponse {
     let content = html! {
         form.card.sheet method="post" {
             (token_field())
             h1 { "Sign up" }
             p.quiet { "An account gives you private pastes, a list of your own, and API keys." }
-            (complaint(refusal))
+            (error_notice(refusal))
             (name_field(name))
             (new_password_field("Password"))
             button.primary { "Sign up" }
         }
-        p.hint { "Have an account? " a href=(frame.to("/login")) { "Log in" } "." }
+        p.hint { "Have an account? " a href=(page.url("/login")) { "Log in" } "." }
     };
-    frame.form_page("Sign up", content, refusal)
+    page.render_form("Sign up", content, refusal)
 }
 
 fn name_field(name: &str) -> Markup {

@@ -1,59 +1,91 @@
-//! The pastes that people have reported, for admins to judge.
+//! Abuse reports: the form that reports a paste, and the list in which admins judge them.
 
+use actix_web::HttpResponse;
 use actix_web::web::Data;
-use actix_web::{HttpRequest, HttpResponse};
 use maud::{Markup, html};
 use spillway_domain::accounts::Role;
+use spillway_domain::paste::LinkKey;
 
-use super::frame::Frame;
-use super::once::token_field;
-use super::parts::{Fields, words};
 use super::paste::{badges, facts, title};
-use crate::abuse::{self, Reported};
-use crate::budget::Class;
-use crate::node::Node;
-use crate::problem::Problem;
-use crate::write::form::Form;
+use super::{Page, error_notice, humanize, token_field};
+use crate::abuse::{AbuseReports, MAX_REASON_CHARS, Reported, Takedowns};
+use crate::backpressure::Class;
+use crate::body::Form;
+use crate::http::{HttpResult, Problem, key_in_path};
+use crate::read::Reader;
 
-pub async fn list(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open_for(Role::Admin, &node, &request).await?;
-    let reports = abuse::reports(&node, &request).await?;
+pub async fn show_form(reader: Data<Reader>, page: Page) -> HttpResult {
+    Ok(render_form(&page, reader.open(&page.request).await?.row.paste.link, "", None))
+}
+
+pub async fn send(reports: Data<AbuseReports>, page: Page, form: Form) -> HttpResult {
+    let key = key_in_path(&page.request)?;
+    let reason = form.text("reason").replace("\r\n", "\n");
+    if let Err(problem) = reports.add(&page.request, key, &reason).await {
+        return Ok(render_form(&page, key, &reason, Some(&problem)));
+    }
+    Ok(page.render_done("Reported", "Thank you", "This server's admins will see your report."))
+}
+
+fn render_form(page: &Page, key: LinkKey, reason: &str, refusal: Option<&Problem>) -> HttpResponse {
     let content = html! {
-        div.column {
-            header.heading { h1 { "Reports" } p.quiet { "Pastes that readers have asked you to look at." } }
-            @if reports.is_empty() {
-                p.card.empty { "Nothing is waiting for you." }
-            } @else {
-                ul.card.entries { @for reported in &reports { (entry(&frame, reported)) } }
+        form.card.sheet method="post" action=(page.url(format_args!("/{key}/report"))) {
+            (token_field())
+            h1 { "Report this paste" }
+            p.quiet {
+                "Tell this server's admins about spam, leaked secrets, or anything else that should not be here."
+            }
+            (error_notice(refusal))
+            label.field {
+                "What is wrong with it?"
+                textarea name="reason" rows="4" dir="auto" required autofocus maxlength=(MAX_REASON_CHARS) { (reason) }
+            }
+            div.actions {
+                button.primary { "Send the report" }
+                a.button href=(page.url(format_args!("/{key}"))) { "Cancel" }
             }
         }
     };
-    frame.large_page(Class::EventsAndLists, "Reports", content)
+    page.render_form("Report this paste", content, refusal)
 }
 
-pub async fn settle(node: Data<Node>, request: HttpRequest, form: Form) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open_for(Role::Admin, &node, &request).await?;
-    let sent = Fields(form);
-    match (sent.get("dismiss").parse(), sent.get("remove").parse()) {
-        (Ok(paste_id), Err(_)) => abuse::dismiss(&node, &request, paste_id).await?,
-        (Err(_), Ok(paste_id)) => abuse::remove_paste(&node, &request, paste_id).await?,
+pub async fn list(reports: Data<AbuseReports>, page: Page) -> HttpResult {
+    let waiting = reports.list(&page.request).await?;
+    let content = html! {
+        div.column {
+            header.heading { h1 { "Reports" } p.quiet { "Pastes that readers have asked you to look at." } }
+            @if waiting.is_empty() {
+                p.card.empty { "Nothing is waiting for you." }
+            } @else {
+                ul.card.entries { @for reported in &waiting { (entry(&page, reported)) } }
+            }
+        }
+    };
+    page.render_large(Class::EventsAndLists, "Reports", content)
+}
+
+pub async fn resolve(takedowns: Data<Takedowns>, page: Page, form: Form) -> HttpResult {
+    page.require(Role::Admin)?;
+    match (form.text("dismiss").parse(), form.text("remove").parse()) {
+        (Ok(paste_id), Err(_)) => takedowns.reports.dismiss(&page.request, paste_id).await?,
+        (Err(_), Ok(paste_id)) => takedowns.remove_paste(&page.request, paste_id).await?,
         _ => return Err(Problem::invalid("give a paste's id as either `dismiss` or `remove`")),
     }
-    Ok(frame.redirect("/reports").finish())
+    Ok(page.redirect("/reports").finish())
 }
 
-fn entry(frame: &Frame<'_>, Reported { row, report }: &Reported) -> Markup {
+fn entry(page: &Page, Reported { row, report }: &Reported) -> Markup {
     let paste = &row.paste;
-    let may_read = paste.is_readable_by(frame.viewer.as_ref().map(|viewer| &viewer.name)) && !paste.burn;
+    let may_read = paste.is_readable_by(page.viewer.as_ref().map(|viewer| &viewer.name)) && !paste.burn;
     html! {
         li {
             div {
-                a.name href=(frame.to(format_args!("/{}", paste.link))) {
+                a.name href=(page.url(format_args!("/{}", paste.link))) {
                     bdi { (if may_read { title(paste) } else { paste.link.as_str() }) }
                 }
                 (badges(paste))
                 ul.facts {
-                    li { (words::count(report.count, "report")) }
+                    li { (humanize::count(report.count, "report")) }
                     @if let Some(owner) = &paste.owner { li { "by " (owner.as_str()) } }
                     (facts(paste))
                 }

@@ -1,23 +1,21 @@
 //! SQL on the lake, for analysts: the tables, an editor, a grid, a chart and a download.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use actix_web::HttpResponse;
 use actix_web::http::header::CONTENT_DISPOSITION;
-use actix_web::web::{Data, Payload};
-use actix_web::{HttpRequest, HttpResponse};
-use futures::future::OptionFuture;
+use actix_web::web::Data;
 use maud::{Markup, html};
-use spillway_domain::accounts::{Role, TableAccess};
-use spillway_domain::services::sql::{Format, Preview, Query, Table};
+use spillway_domain::accounts::Role;
+use spillway_domain::services::sql::{Format, Preview, Table};
 use url::form_urlencoded::byte_serialize;
 
-use super::frame::Frame;
-use super::parts::chart::{self, MAX_SERIES, Series};
-use super::parts::{Fields, Icon, words};
-use crate::budget::Class;
-use crate::limits::{Action, QueryPermit};
-use crate::node::Node;
-use crate::problem::Problem;
+use super::chart::{self, MAX_SERIES, Series};
+use super::{Icon, Page, humanize, table};
+use crate::backpressure::{Class, MemoryBudget};
+use crate::body::{BodyLimit, Form, RequestBody};
+use crate::http::HttpResult;
+use crate::sql::SqlRunner;
 
 const ROWS_SHOWN: usize = 500;
 const CELL_CHARS_SHOWN: usize = 500;
@@ -35,64 +33,44 @@ const EXAMPLES: [(&str, &str); 3] = [
 ];
 
 /// Runs the `query` in the address, if there is one, so that a query can be passed on as a link.
-pub async fn open(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open_for(Role::Analyst, &node, &request).await?;
-    page(&frame, &frame.query("query").unwrap_or_default()).await
+pub async fn open(runner: Data<SqlRunner>, page: Page) -> HttpResult {
+    render(&runner, &page, &page.query("query").unwrap_or_default()).await
 }
 
-pub async fn submit(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open_for(Role::Analyst, &node, &request).await?;
-    let sent = Fields::receive(&node, &request, payload).await?;
-    let (query, download) = (sent.get("query").replace("\r\n", "\n"), sent.get("download"));
+pub async fn submit(runner: Data<SqlRunner>, budget: Data<MemoryBudget>, page: Page, body: RequestBody) -> HttpResult {
+    page.require(Role::Analyst)?;
+    let form = Form::receive(body, BodyLimit::FORM).await?;
+    let (query, download) = (form.text("query").replace("\r\n", "\n"), form.text("download"));
     let Some((extension, _, format)) = DOWNLOADS.into_iter().find(|(extension, ..)| *extension == download) else {
-        return page(&frame, &query).await;
+        return render(&runner, &page, &query).await;
     };
-    let _permit = admit(&frame).await?;
-    let result = node.services.sql.query(query_of_viewer(&frame, &query), format).await?;
+    let result = runner.query(runner.admit(&page.request).await?, query, None, format).await?;
     Ok(HttpResponse::Ok()
         .content_type(format.media_type())
         .insert_header((CONTENT_DISPOSITION, format!("attachment; filename=result.{extension}")))
-        .body(node.budget.reserve(Class::LogsAndSql, &request, result.len())?.carry(result.into())))
+        .body(budget.hold_reply(Class::LogsAndSql, &page.request, result.into())?))
 }
 
-fn access(frame: &Frame<'_>) -> TableAccess {
-    frame.viewer.as_ref().map_or(TableAccess::Only([].into()), |viewer| viewer.tables.clone())
-}
-
-fn query_of_viewer(frame: &Frame<'_>, sql: &str) -> Query {
-    Query { sql: sql.to_owned(), as_of: None, tables: access(frame) }
-}
-
-async fn admit(frame: &Frame<'_>) -> Result<Option<QueryPermit>, Problem> {
-    let analyst = frame.viewer.as_ref().map(|viewer| &viewer.name);
-    frame.node.limits.admit(Action::Sql, frame.request, analyst)?;
-    Ok(OptionFuture::from(analyst.map(|name| frame.node.queries.admit(name))).await.transpose()?)
-}
-
-async fn run(frame: &Frame<'_>, query: &str) -> Result<(Preview, Duration), Problem> {
-    let _permit = admit(frame).await?;
-    let started = Instant::now();
-    Ok((frame.node.services.sql.preview(query_of_viewer(frame, query), ROWS_SHOWN).await?, started.elapsed()))
-}
-
-async fn page(frame: &Frame<'_>, query: &str) -> Result<HttpResponse, Problem> {
-    let outcome = if query.trim().is_empty() { None } else { Some(run(frame, query).await) };
-    let tables = frame.node.services.sql.tables(&access(frame)).await;
+async fn render(runner: &SqlRunner, page: &Page, query: &str) -> HttpResult {
+    let analyst = page.require(Role::Analyst)?;
+    let preview = async { runner.preview(runner.admit(&page.request).await?, query.to_owned(), ROWS_SHOWN).await };
+    let outcome = if query.trim().is_empty() { None } else { Some(preview.await) };
+    let tables = runner.lake.tables(&analyst.tables).await;
     let content = html! {
         h1.unseen { "SQL" }
         div.desk {
             div.work {
-                form.card.editor method="post" action=(frame.to("/sql")) {
+                form.card.editor method="post" action=(page.url("/sql")) {
                     textarea name="query" rows="6" required autofocus spellcheck="false" autocapitalize="off"
                         aria-label="Query" placeholder="SELECT * FROM events LIMIT 10" { "\n" (query) }
                     div.toolbar {
-                        @for (name, example) in EXAMPLES { a.button href=(link(frame, example)) { (name) } }
+                        @for (name, example) in EXAMPLES { a.button href=(link(page, example)) { (name) } }
                         span.spacer {}
-                        button.primary title="Ctrl+Enter" { (Icon::Play) "Run" }
+                        button.primary title="Ctrl+Enter" { (Icon::PLAY) "Run" }
                     }
                 }
                 @match &outcome {
-                    Some(Ok((preview, took))) => { (plot(preview)) (grid(frame, query, preview, *took)) },
+                    Some(Ok((preview, took))) => { (plot(preview)) (grid(page, query, preview, *took)) },
                     Some(Err(problem)) => pre.notice.bad role="alert" { (problem.cause) },
                     None => p.hint { "Queries only read. The lake holds no paste's text or title." },
                 }
@@ -100,66 +78,53 @@ async fn page(frame: &Frame<'_>, query: &str) -> Result<HttpResponse, Problem> {
             aside.card.catalog {
                 h2 { "Tables" }
                 @match &tables {
-                    Ok(tables) => { @for table in tables { (describe(frame, table)) } },
-                    Err(error) => p.quiet { (words::sentence(&error.to_string())) },
+                    Ok(tables) => { @for table in tables { (describe(page, table)) } },
+                    Err(error) => p.quiet { (humanize::sentence(&error.to_string())) },
                 }
             }
         }
     };
     match &outcome {
-        Some(Err(problem)) => Ok(frame.form_page("SQL", content, Some(problem))),
-        _ => frame.large_page(Class::LogsAndSql, "SQL", content),
+        Some(Err(problem)) => Ok(page.render_form("SQL", content, Some(problem))),
+        _ => page.render_large(Class::LogsAndSql, "SQL", content),
     }
 }
 
-fn link(frame: &Frame<'_>, query: &str) -> String {
-    frame.to(format_args!("/sql?query={}", byte_serialize(query.as_bytes()).collect::<String>()))
+fn link(page: &Page, query: &str) -> String {
+    page.url(format_args!("/sql?query={}", byte_serialize(query.as_bytes()).collect::<String>()))
 }
 
-fn describe(frame: &Frame<'_>, table: &Table) -> Markup {
+fn describe(page: &Page, table: &Table) -> Markup {
     html! {
         details {
             summary { (table.name) }
             dl { @for column in &table.columns { dt { (column.name) } dd { (column.sql_type) } } }
-            a href=(link(frame, &format!("SELECT * FROM \"{}\" LIMIT 100", table.name))) { "Show 100 rows" }
+            a href=(link(page, &format!("SELECT * FROM \"{}\" LIMIT 100", table.name))) { "Show 100 rows" }
         }
     }
 }
 
-fn grid(frame: &Frame<'_>, query: &str, Preview { columns, rows, more }: &Preview, took: Duration) -> Markup {
+fn grid(page: &Page, query: &str, Preview { columns, rows, more }: &Preview, took: Duration) -> Markup {
+    let head =
+        html! { @for column in columns { th.number[column.is_number] title=(column.sql_type) { (column.name) } } };
+    let row = |values: &Vec<Option<String>>| {
+        let cells = values.iter().zip(columns);
+        html! { @for (value, column) in cells { td.number[column.is_number] { (cell(value.as_deref())) } } }
+    };
     html! {
         section.card.result {
-            form.toolbar method="post" action=(frame.to("/sql")) {
+            form.toolbar method="post" action=(page.url("/sql")) {
                 input type="hidden" name="query" value=(query);
                 span.quiet role="status" {
                     @if *more { "The first " }
-                    (words::count(rows.len(), "row")) " in " (words::count(took.as_millis(), "millisecond"))
+                    (humanize::count(rows.len(), "row")) " in " (humanize::count(took.as_millis(), "millisecond"))
                 }
                 span.spacer {}
                 @for (extension, name, _) in DOWNLOADS {
-                    button name="download" value=(extension) { (Icon::Download) (name) }
+                    button name="download" value=(extension) { (Icon::DOWNLOAD) (name) }
                 }
             }
-            div.grid tabindex="0" role="region" aria-label="Result" {
-                table {
-                    thead {
-                        tr {
-                            @for column in columns {
-                                th.number[column.is_number] title=(column.sql_type) { (column.name) }
-                            }
-                        }
-                    }
-                    tbody {
-                        @for row in rows {
-                            tr {
-                                @for (value, column) in row.iter().zip(columns) {
-                                    td.number[column.is_number] { (cell(value.as_deref())) }
-                                }
-                            }
-                        }
-                    }
-                }
-            }
+            (table("Result", head, rows.iter().map(row)))
         }
     }
 }

@@ -11,7 +11,7 @@ use spillway_domain::stores::index::PasteRow;
 use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreError, Stores};
 
-use crate::problem::Problem;
+use crate::http::{HttpResult, Problem};
 
 /// How long the blobs have to answer before the log is asked as well.
 const BLOB_HEAD_START: Duration = Duration::from_millis(200);
@@ -27,7 +27,7 @@ enum Miss {
 }
 
 /// The body of a paste that the index holds. Failing to find it is never a 404, unless it is known to be erased.
-pub async fn fetch(stores: &Stores, row: &PasteRow) -> Result<Bytes, Problem> {
+pub async fn fetch(stores: &Stores, row: &PasteRow) -> HttpResult<Bytes> {
     let mut blob = pin!(from_blobs(stores, row));
     let log = pin!(from_log(stores, row));
     let found = match tokio::time::timeout(BLOB_HEAD_START, &mut blob).await {
@@ -43,7 +43,7 @@ pub async fn fetch(stores: &Stores, row: &PasteRow) -> Result<Bytes, Problem> {
         Ok(body) => return Ok(body),
         Err(miss) => miss,
     };
-    // The writer may have stored it, and the sweeper trimmed it, between the two looks.
+    // The writer may have stored it, and the sweeper trimmed it, between the two lookups.
     let in_blobs = match from_blobs(stores, row).await {
         Ok(body) => return Ok(body),
         Err(miss) => miss,
@@ -57,7 +57,7 @@ pub async fn fetch(stores: &Stores, row: &PasteRow) -> Result<Bytes, Problem> {
     let details = format!("paste {}: in the blobs, {in_blobs}; in the log, {in_log}", row.paste.id);
     if !matches!(in_blobs, Miss::Store(_)) && !matches!(in_log, Miss::Store(_)) {
         let cause = "this paste's text is missing or damaged on the server: `spillway check` tells its operator more";
-        return Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause).because(details));
+        return Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause).with_details(details));
     }
     Err(Problem::outage("the store that holds this paste's text is unavailable: try again", details))
 }

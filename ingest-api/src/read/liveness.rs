@@ -1,4 +1,4 @@
-//! Whether a paste is in the index and not removed, believed for a second.
+//! Whether a paste is in the index and not removed, cached for a second.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use spillway_domain::stores::index::{Index, PasteRow, PasteState};
 use tokio::sync::OnceCell;
 
 /// Half of the 2 s within which every node must refuse a deleted paste.
-const BELIEVED_FOR: Duration = Duration::from_secs(1);
+const TTL: Duration = Duration::from_secs(1);
 /// Past this many, all are forgotten, which costs each hot paste one more read of the index.
 const MAX_LOOKUPS: usize = 8192;
 
@@ -22,7 +22,7 @@ pub struct Liveness {
 
 /// One read of the index, shared by everyone who asks while it is fresh.
 ///
-/// It enters the map before the read begins, and its answer never does. So once a removal has called
+/// A lookup enters the map before the read begins, and its answer never does. So once a removal has called
 /// [`Liveness::forget`], no read that began earlier can bring the paste back, however late it ends.
 struct Lookup {
     began: Instant,
@@ -31,7 +31,7 @@ struct Lookup {
 
 impl Lookup {
     fn is_fresh(&self, now: Instant) -> bool {
-        now < self.began + BELIEVED_FOR
+        now < self.began + TTL
     }
 }
 
@@ -72,11 +72,11 @@ impl Liveness {
 
     /// A miss, a failure and a burn paste are shared with those already waiting, and with nobody after them.
     async fn ask_index(&self, key: PasteKey) -> StoreResult<Option<Arc<PasteRow>>> {
-        let standing = self.index.find(key).await;
-        if !matches!(&standing, Ok(PasteState::Stored(row)) if !row.paste.burn) {
+        let state = self.index.find(key).await;
+        if !matches!(&state, Ok(PasteState::Stored(row)) if !row.paste.burn) {
             self.forget(key);
         }
-        Ok(match standing? {
+        Ok(match state? {
             PasteState::Stored(row) => Some(row.into()),
             PasteState::Unknown | PasteState::Removed => None,
         })

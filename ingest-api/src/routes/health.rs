@@ -1,19 +1,25 @@
 //! `GET /healthz` and `GET /readyz`
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use actix_web::web::Data;
-use spillway_domain::StoreResult;
 use spillway_domain::stores::INSTALL;
 use spillway_domain::stores::log::Topic;
+use spillway_domain::{StoreResult, Stores};
 
-use crate::NodeRole;
-use crate::node::Node;
-use crate::problem::Problem;
+use crate::http::{HttpResult, NodeRole, Problem};
 
 /// A load balancer wants a prompt no.
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+
+pub struct Readiness {
+    pub role: NodeRole,
+    pub stores: Stores,
+    /// Set once the node has been told to stop.
+    pub is_draining: AtomicBool,
+}
 
 /// Ask whether the process lives
 #[utoipa::path(get, path = "/healthz", tag = "node", responses((status = 200, description = "It does", body = String)))]
@@ -29,18 +35,18 @@ pub async fn live() -> &'static str {
         (status = 200, description = "It can", body = String),
         (status = 503, description = "A store that it needs is down, or it is about to stop", body = String),
     ))]
-pub async fn ready(node: Data<Node>) -> Result<&'static str, Problem> {
-    if node.is_draining.load(Relaxed) {
+pub async fn ready(readiness: Data<Readiness>) -> HttpResult<&'static str> {
+    if readiness.is_draining.load(Relaxed) {
         return Err(Problem::unavailable("this node is draining"));
     }
-    probe("the index", INSTALL.get(&*node.stores.index)).await?;
-    if node.role == NodeRole::Write {
-        probe("the log", node.stores.log.check_appendable(Topic::Pastes)).await?;
+    probe("the index", INSTALL.get(&*readiness.stores.index)).await?;
+    if readiness.role == NodeRole::Write {
+        probe("the log", readiness.stores.log.check_appendable(Topic::Pastes)).await?;
     }
     Ok("ready\n")
 }
 
-async fn probe<T>(store: &str, call: impl Future<Output = StoreResult<T>>) -> Result<T, Problem> {
+async fn probe<T>(store: &str, call: impl Future<Output = StoreResult<T>>) -> HttpResult<T> {
     let answer = tokio::time::timeout(ANSWER_WITHIN, call).await;
     Ok(answer.map_err(|_| Problem::unavailable(format!("{store} does not answer")))??)
 }

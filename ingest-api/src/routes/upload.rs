@@ -2,13 +2,13 @@
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::{ContentType, LOCATION};
-use actix_web::web::{Data, Payload};
+use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
 use percent_encoding::percent_decode_str;
 
-use crate::node::Node;
-use crate::problem::Problem;
-use crate::write::{Receipt, Upload};
+use crate::body::RequestBody;
+use crate::http::{HttpResult, Urls};
+use crate::write::{Receipt, Uploader};
 
 /// Upload raw bytes or a multipart form
 #[utoipa::path(post, path = "/", operation_id = "upload", tag = "plain",
@@ -23,24 +23,24 @@ use crate::write::{Receipt, Upload};
     responses((status = 201, description = "The URL and a newline", body = String,
         headers(("X-Token" = String, description = "Deletes the paste")))),
 )]
-pub async fn create(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    let mut upload = Upload::begin(&node, &request).await?;
-    let text = upload.receive(&request, payload).await?;
+pub async fn create(uploader: Data<Uploader>, urls: Urls, request: HttpRequest, body: RequestBody) -> HttpResult {
+    let mut upload = uploader.begin(&request).await?;
+    let text = upload.receive(body).await?;
     if request.path() != "/" {
         upload.options.name_after(&percent_decode_str(request.path()).decode_utf8_lossy());
     }
     let receipt = upload.store(text).await?;
-    let url = node.links.of(&request).paste(receipt.key);
-    Ok(acknowledge(&node, StatusCode::CREATED, receipt)
+    let url = urls.paste(receipt.key);
+    Ok(acknowledge(&uploader, StatusCode::CREATED, receipt)
         .insert_header(ContentType::plaintext())
         .insert_header((LOCATION, url.as_str()))
         .body(url + "\n"))
 }
 
 /// The head of a reply whose body has no place for the delete token and the expiry. The names are 0x0's.
-pub fn acknowledge(node: &Node, status: StatusCode, receipt: Receipt) -> HttpResponseBuilder {
+pub fn acknowledge(uploader: &Uploader, status: StatusCode, receipt: Receipt) -> HttpResponseBuilder {
     let mut head = HttpResponse::build(status);
-    head.insert_header(("x-token", receipt.key.delete_token(&node.stores.install)));
+    head.insert_header(("x-token", uploader.delete_token(receipt.key)));
     if let Some(expiry) = receipt.expires_at {
         head.insert_header(("x-expires", expiry.as_millisecond()));
     }

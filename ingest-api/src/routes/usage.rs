@@ -4,23 +4,23 @@ use actix_web::http::header::{ContentType, HeaderValue, VARY};
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 
-use crate::node::Node;
-use crate::pages;
-use crate::problem::Problem;
+use crate::http::{HttpResult, Urls, is_browser};
+use crate::pages::{self, Page};
+use crate::write::UploadRules;
 
-pub async fn get(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let mut reply = if pages::is_browser(&request) {
-        pages::home(&node, &request).await?
+pub async fn get(urls: Urls, rules: Data<UploadRules>, request: HttpRequest) -> HttpResult {
+    let mut reply = if is_browser(&request) {
+        pages::home(rules, Page::open(&request).await?).await
     } else {
-        HttpResponse::Ok().insert_header(ContentType::plaintext()).body(usage(&node, &request))
+        HttpResponse::Ok().insert_header(ContentType::plaintext()).body(usage(&urls.base, &rules))
     };
     reply.headers_mut().append(VARY, HeaderValue::from_static("Accept"));
     Ok(reply)
 }
 
-fn usage(node: &Node, request: &HttpRequest) -> String {
-    let (base, usual_expiry) = (node.links.of(request).base, node.settings.pastes.usual_expiry());
-    let needs_key = if node.settings.auth.anonymous_pastes { "A private paste" } else { "Every paste here" };
+fn usage(base: &str, rules: &UploadRules) -> String {
+    let usual_expiry = rules.pastes.usual_expiry();
+    let needs_key = if rules.allows_anonymous { "A private paste" } else { "Every paste here" };
     format!(
         "\
 Spillway, a pastebin.

@@ -1,4 +1,4 @@
-//! What one client may do with connections: how many it holds, and how slowly it takes a reply.
+//! Limits on connections: how many one client holds, and how slowly it may take a reply.
 
 use std::any::Any;
 use std::io;
@@ -15,8 +15,9 @@ use socket2::{SockRef, Socket};
 use spillway_domain::settings::{self, Settings};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::budget::holding;
-use crate::limits::{Client, Places};
+use crate::backpressure::with_guard;
+use crate::http::TrustedProxies;
+use crate::limits::{ClientId, FairSlots};
 
 const TOO_MANY: &str = "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\
                         content-type: text/plain; charset=utf-8\r\n\r\nyour address has as many connections as it may\n";
@@ -31,24 +32,24 @@ pub fn most_connections(settings: &settings::Api) -> io::Result<usize> {
     Ok(most)
 }
 
-/// Gives each new connection a place and a [`Peer`], or refuses it at once: an idle one would otherwise keep its descriptor.
+/// Gives a connection a slot and a [`ClientSocket`], or refuses it at once: even an idle one holds a descriptor.
 pub fn admission(settings: &Settings, most: usize) -> impl Fn(&dyn Any, &mut Extensions) + Send + Sync + use<> {
-    let (places, proxies) = (Places::new(most + 1), settings.trusted_proxies.clone());
+    let (slots, proxies) = (FairSlots::new(most + 1), TrustedProxies(settings.trusted_proxies.clone()));
     move |connection, data| {
         let Some(stream) = connection.downcast_ref::<TcpStream>() else { return };
         let address = stream.peer_addr().ok().map(|peer| peer.ip().to_canonical());
-        let is_proxy = address.is_some_and(|address| proxies.iter().any(|network| network.contains(&address)));
-        match places.take((!is_proxy).then(|| Client::at(address))) {
-            Some(place) => {
-                data.insert(place);
-                data.insert(Peer(stream.as_raw_fd()));
+        let is_proxy = address.is_some_and(|address| proxies.contains(address));
+        match slots.take((!is_proxy).then(|| ClientId::at(address))) {
+            Some(slot) => {
+                data.insert(slot);
+                data.insert(ClientSocket(stream.as_raw_fd()));
             }
             None => refuse(&SockRef::from(stream)),
         }
     }
 }
 
-/// Any step fails only if the client has gone.
+/// Answers 503 and hangs up. A step fails only if the client has gone.
 fn refuse(mut socket: &Socket) {
     metrics::counter!("spillway_connections_refused_total").increment(1);
     socket.send(TOO_MANY.as_bytes()).ok();
@@ -59,13 +60,13 @@ fn refuse(mut socket: &Socket) {
 
 /// A connection's socket.
 #[derive(Clone, Copy)]
-pub struct Peer(RawFd);
+pub struct ClientSocket(RawFd);
 
-impl Peer {
-    /// The same bytes, for this connection to send. While it holds them, it is reset unless it keeps to `api.min_rate`.
-    pub fn keep_to_pace(self, reply: Bytes, settings: &settings::Api) -> Bytes {
+impl ClientSocket {
+    /// Wraps a reply so that the connection is reset if its client reads the reply more slowly than `api.min_rate`.
+    pub fn require_min_rate(self, reply: Bytes, settings: &settings::Api) -> Bytes {
         let (window, least) = (settings.idle_timeout.0, settings.least_bytes_a_window());
-        holding(reply, AbortOnDropHandle::new(actix_web::rt::spawn(self.enforce(window, least))))
+        with_guard(reply, AbortOnDropHandle::new(actix_web::rt::spawn(self.enforce(window, least))))
     }
 
     #[allow(unsafe_code)]

@@ -3,7 +3,6 @@
 //! A line names the route's pattern. It never holds the path, the query, a header or a refusal's cause, any of which
 //! may have a paste's key or a credential in it.
 
-use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -12,9 +11,7 @@ use actix_web::dev::ServiceResponse;
 use actix_web::http::header::HeaderValue;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
-use super::meter::method_name;
-use crate::problem::Problem;
-use crate::read::key_in_path;
+use crate::http::{Problem, key_in_path, method_name};
 
 /// An outage fails every request, and must not fill the disk as well.
 const WARNINGS_A_SECOND: NonZeroU32 = NonZeroU32::new(20).expect("not zero");
@@ -23,30 +20,15 @@ static WARNINGS: LazyLock<DefaultDirectRateLimiter> =
     LazyLock::new(|| RateLimiter::direct(Quota::per_second(WARNINGS_A_SECOND)));
 
 /// Sixteen hex digits that a client can quote to the operator.
-#[derive(Clone, Copy)]
-pub struct RequestId([u8; 16]);
-
-impl RequestId {
-    pub fn random() -> Self {
-        let bits: u64 = rand::random();
-        Self(std::array::from_fn(|place| b"0123456789abcdef"[(bits >> (4 * place) & 15) as usize]))
-    }
+pub fn new_request_id() -> HeaderValue {
+    let bits: u64 = rand::random();
+    let digits: [u8; 16] = std::array::from_fn(|digit| b"0123456789abcdef"[(bits >> (4 * digit) & 15) as usize]);
+    HeaderValue::from_bytes(&digits).expect("hex digits fit in a header")
 }
 
-impl fmt::Display for RequestId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&String::from_utf8_lossy(&self.0))
-    }
-}
-
-impl From<RequestId> for HeaderValue {
-    fn from(id: RequestId) -> Self {
-        Self::from_bytes(&id.0).expect("hex digits fit in a header")
-    }
-}
-
-pub fn write(request_id: RequestId, route: &str, reply: &ServiceResponse, took: Duration) {
+pub fn write(id: &HeaderValue, route: &str, reply: &ServiceResponse, took: Duration) {
     let (method, status) = (method_name(reply.request()), reply.status().as_u16());
+    let request_id = id.as_bytes().escape_ascii();
     if reply.status().is_server_error() && WARNINGS.check().is_ok() {
         tracing::warn!(%request_id, method, route, status, ?took, cause = failure(reply), "a request failed");
     } else {
@@ -56,8 +38,8 @@ pub fn write(request_id: RequestId, route: &str, reply: &ServiceResponse, took: 
 
 fn failure(reply: &ServiceResponse) -> Option<String> {
     let Problem { cause, details, .. } = Problem::of(reply)?;
-    let failure = details.as_deref().unwrap_or(cause);
+    let failure = details.as_ref().map_or_else(|| cause.to_string(), ToString::to_string);
     // A store's own error may name the object that it could not fetch.
     let link = key_in_path(reply.request()).ok();
-    Some(link.map_or_else(|| failure.to_owned(), |link| failure.replace(link.as_str(), "KEY")))
+    Some(link.map_or_else(|| failure.clone(), |link| failure.replace(link.as_str(), "KEY")))
 }

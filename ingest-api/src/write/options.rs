@@ -5,17 +5,16 @@ use percent_encoding::percent_decode_str;
 use spillway_domain::time::Expiry;
 use spillway_domain::{Visibility, paste};
 
-use crate::pages;
-use crate::problem::{Problem, quote};
+use crate::highlight::is_language;
+use crate::http::{HttpResult, Problem, extension, quote};
 
 pub const NAMES: [&str; 5] = ["expires", "title", "syntax", "visibility", "burn"];
 
 /// What clients call a file that has no name.
 const NO_NAMES: [&str; 5] = ["", "-", "stdin", "file", "blob"];
-const MAX_EXTENSION_CHARS: usize = 10;
 
 #[derive(Default)]
-pub struct Options {
+pub struct UploadOptions {
     pub expires: Option<Expiry>,
     pub title: Option<String>,
     pub syntax: Option<String>,
@@ -24,9 +23,9 @@ pub struct Options {
     given: [bool; NAMES.len()],
 }
 
-impl Options {
-    /// Those of the query, and rustypaste's `expire` header.
-    pub fn of(request: &HttpRequest) -> Result<Self, Problem> {
+impl UploadOptions {
+    /// The options in the query, and rustypaste's `expire` header.
+    pub fn of(request: &HttpRequest) -> HttpResult<Self> {
         let mut options = Self::default();
         for expire in request.headers().get_all("expire") {
             // To rustypaste `1M` is a month.
@@ -44,9 +43,9 @@ impl Options {
     }
 
     /// An empty title or syntax is none. Any other empty value is refused: `expires=$UNSET` must not mean for ever.
-    pub fn set(&mut self, name: &str, value: &[u8]) -> Result<(), Problem> {
-        let place = NAMES.iter().position(|known| *known == name).ok_or_else(|| unknown(name))?;
-        if std::mem::replace(&mut self.given[place], true) {
+    pub fn set(&mut self, name: &str, value: &[u8]) -> HttpResult<()> {
+        let position = NAMES.iter().position(|known| *known == name).ok_or_else(|| unknown(name))?;
+        if std::mem::replace(&mut self.given[position], true) {
             return Err(Problem::invalid(format!("the option `{name}` is given twice")));
         }
         let value = str::from_utf8(value).map_err(|_| Problem::invalid(format!("the option `{name}` is not UTF-8")))?;
@@ -71,7 +70,7 @@ impl Options {
         }
         if !self.is_given("syntax") {
             // Any other ending is part of the name, and names stay out of the lake.
-            self.syntax = extension(name).filter(|ending| pages::is_language(ending)).map(str::to_ascii_lowercase);
+            self.syntax = extension(name).filter(|ending| is_language(ending)).map(str::to_ascii_lowercase);
         }
     }
 
@@ -80,13 +79,27 @@ impl Options {
     }
 }
 
-/// What follows the last dot, if it could name a language.
-pub fn extension(name: &str) -> Option<&str> {
-    let (_, ending) = name.rsplit_once('.')?;
-    let has_letter = ending.bytes().any(|byte| byte.is_ascii_alphabetic());
-    (has_letter && ending.len() <= MAX_EXTENSION_CHARS && paste::check_syntax(ending).is_ok()).then_some(ending)
-}
-
 pub fn unknown(name: &str) -> Problem {
     Problem::invalid(format!("unknown option {}: the options are `{}`", quote(name), NAMES.join("`, `")))
+}
+
+#[cfg(test)]
+mod tests {
+    use actix_web::test::TestRequest;
+
+    use super::*;
+
+    #[test]
+    fn a_plus_in_the_query_is_a_space_except_in_a_syntax() {
+        let request = TestRequest::with_uri("/?title=a+b&syntax=c++").to_http_request();
+        let options = UploadOptions::of(&request).unwrap();
+        assert_eq!((options.title.as_deref(), options.syntax.as_deref()), (Some("a b"), Some("c++")));
+    }
+
+    #[test]
+    fn an_empty_expiry_and_an_option_that_is_given_twice_are_refused() {
+        assert!(UploadOptions::default().set("expires", b"").is_err());
+        let mut options = UploadOptions::default();
+        assert!(options.set("title", b"").is_ok() && options.set("title", b"x").is_err());
+    }
 }

@@ -5,7 +5,7 @@ use spillway_domain::accounts::Role;
 use spillway_domain::stores::index::Collection;
 use spillway_domain::stores::log::Topic;
 
-use crate::app::{Ask, Pasted, Reply, TestApp};
+use crate::app::{Reply, SendExt, TestApp, TestPaste};
 
 struct Admin {
     app: TestApp,
@@ -28,7 +28,7 @@ impl Admin {
     }
 }
 
-async fn report(app: &TestApp, paste: &Pasted, reason: &str) -> Reply {
+async fn report(app: &TestApp, paste: &TestPaste, reason: &str) -> Reply {
     app.post(&format!("{}/reports", paste.api())).json(&json!({"reason": reason})).reply().await
 }
 

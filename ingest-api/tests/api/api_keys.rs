@@ -6,7 +6,7 @@ use spillway_domain::accounts::{MAX_KEYS, Role, set_disabled};
 use spillway_domain::stores::index::Collection;
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, Reply, TestApp};
+use crate::app::{Reply, SendExt, TestApp};
 
 const REFUSED_EVERYWHERE_WITHIN: Duration = Duration::from_secs(2);
 
@@ -69,7 +69,7 @@ async fn a_disabled_users_key_is_refused_until_they_are_enabled() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_key_and_a_logins_token_cannot_stand_in_for_each_other() {
+async fn a_key_and_a_sessions_token_cannot_stand_in_for_each_other() {
     let app = TestApp::start().await;
     let (api_key, cookie) = (app.user("ada", Role::User).await, app.log_in("ada", Role::User).await);
     let by_cookie = async |cookie: &str| app.get("/api/v1/keys").header("cookie", cookie).reply().await;

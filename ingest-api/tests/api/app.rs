@@ -1,4 +1,4 @@
-//! A running node, and the words in which the tests talk to it.
+//! A running node, and the helpers by which the tests send it requests.
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
@@ -30,8 +30,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::avro;
+use crate::fake_lake::FakeLake;
 use crate::faults::Faults;
-use crate::lake::FakeLake;
 
 pub const MIB: usize = 1 << 20;
 pub const DEADLINE: Duration = Duration::from_secs(60);
@@ -70,12 +70,12 @@ impl Builder {
         Self { cache: Some(cache), ..self }
     }
 
-    pub fn console(self, console: Arc<dyn PipelineControl>) -> Self {
-        Self { services: Services { pipeline: console, ..self.services }, ..self }
+    pub fn pipeline(self, pipeline: Arc<dyn PipelineControl>) -> Self {
+        Self { services: Services { pipeline, ..self.services }, ..self }
     }
 
-    pub fn analyst(self, analyst: Arc<dyn QueryService>) -> Self {
-        Self { services: Services { sql: analyst, ..self.services }, ..self }
+    pub fn sql(self, sql: Arc<dyn QueryService>) -> Self {
+        Self { services: Services { sql, ..self.services }, ..self }
     }
 
     pub async fn start(mut self) -> TestApp {
@@ -139,7 +139,7 @@ impl TestApp {
         add_user(&*self.stores.index, name.parse().unwrap(), role, TableAccess::All).await.unwrap()
     }
 
-    /// The `Cookie` header of a new login, of a user who is made if need be.
+    /// The `Cookie` header of a new session, of a user who is made if need be.
     pub async fn log_in(&self, name: &str, role: Role) -> String {
         let find = async || find_user(&*self.stores.index, &name.parse().unwrap()).await.unwrap();
         if find().await.is_none() {
@@ -165,28 +165,28 @@ impl TestApp {
         self.request(Method::POST, path)
     }
 
-    pub fn delete(&self, paste: &Pasted) -> RequestBuilder {
+    pub fn delete(&self, paste: &TestPaste) -> RequestBuilder {
         self.request(Method::DELETE, &paste.api())
     }
 
     /// Uploads anonymously, with the options of `query`.
-    pub async fn paste(&self, query: &str, text: impl Into<reqwest::Body>) -> Pasted {
+    pub async fn paste(&self, query: &str, text: impl Into<reqwest::Body>) -> TestPaste {
         self.post(&format!("/?{query}")).body(text).reply().await.pasted()
     }
 
-    pub async fn paste_as(&self, api_key: &str, query: &str, text: &'static str) -> Pasted {
+    pub async fn paste_as(&self, api_key: &str, query: &str, text: &'static str) -> TestPaste {
         self.post(&format!("/?{query}")).bearer_auth(api_key).body(text).reply().await.pasted()
     }
 
-    pub async fn read(&self, paste: &Pasted) -> Reply {
+    pub async fn read(&self, paste: &TestPaste) -> Reply {
         self.get(&paste.raw()).reply().await
     }
 
-    pub async fn describe(&self, paste: &Pasted) -> Value {
+    pub async fn describe(&self, paste: &TestPaste) -> Value {
         self.get(&paste.api()).reply().await.is(200).json()
     }
 
-    pub async fn row(&self, paste: &Pasted) -> PasteRow {
+    pub async fn row(&self, paste: &TestPaste) -> PasteRow {
         let key = LinkCipher::new(&self.stores.install).resolve(paste.key.parse().unwrap()).unwrap();
         match self.stores.index.find(key).await.unwrap() {
             PasteState::Stored(row) => *row,
@@ -235,19 +235,19 @@ impl Drop for TestApp {
         // actix's threads outlive a test's runtime unless they are told to stop.
         self.stop.cancel();
         if let Some(serving) = self.serving.take() {
-            self.faults.mend_all();
+            self.faults.clear_all();
             let _ = tokio::task::block_in_place(|| futures::executor::block_on(serving));
         }
     }
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Pasted {
+pub struct TestPaste {
     pub key: String,
     pub token: String,
 }
 
-impl Pasted {
+impl TestPaste {
     pub fn link(&self) -> String {
         format!("/{}", self.key)
     }
@@ -261,11 +261,11 @@ impl Pasted {
     }
 }
 
-pub trait Ask {
+pub trait SendExt {
     async fn reply(self) -> Reply;
 }
 
-impl Ask for RequestBuilder {
+impl SendExt for RequestBuilder {
     /// Also holds every reply to the rules that have no exception.
     async fn reply(self) -> Reply {
         let response = self.send().await.unwrap();
@@ -318,7 +318,7 @@ impl Reply {
     }
 
     #[track_caller]
-    pub fn pasted(self) -> Pasted {
+    pub fn pasted(self) -> TestPaste {
         let reply = self.is(201);
         let (url, token) = if reply.is_api {
             let field = |name| reply.json()[name].as_str().map(str::to_owned).unwrap();
@@ -326,7 +326,7 @@ impl Reply {
         } else {
             (reply.text().strip_suffix('\n').unwrap().to_owned(), reply.header("x-token").to_owned())
         };
-        Pasted { key: url.rsplit('/').next().unwrap().to_owned(), token }
+        TestPaste { key: url.rsplit('/').next().unwrap().to_owned(), token }
     }
 
     #[track_caller]

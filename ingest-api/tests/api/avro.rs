@@ -2,7 +2,8 @@
 
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value as Avro;
-use jiff::Timestamp;
+use jiff::SignedDuration;
+use jiff::civil::date;
 use serde_json::Value;
 use spillway_domain::stores::log::Topic;
 use spillway_schemas::READABLE_MICROS;
@@ -23,7 +24,8 @@ fn json(value: Avro) -> Value {
         Avro::TimestampMicros(micros) => {
             assert!(READABLE_MICROS.contains(&micros), "{micros} is outside the years 1 to 9999");
             let digits = [(1_000_000, 0), (1000, 3)].iter().find(|(unit, _)| micros % unit == 0).map_or(6, |it| it.1);
-            format!("{:.digits$}", Timestamp::from_microsecond(micros).unwrap()).into()
+            // `Timestamp` ends a day before the year 9999 does.
+            format!("{:.digits$}Z", date(1970, 1, 1).at(0, 0, 0, 0) + SignedDuration::from_micros(micros)).into()
         }
         other => other.try_into().unwrap(),
     }

@@ -11,7 +11,7 @@ use spillway_domain::accounts::Role;
 use spillway_domain::stores::log::{Offsets, Topic};
 use spillway_schemas::Identity;
 
-use crate::app::{Ask, MIB, Reply, TestApp, gzip};
+use crate::app::{MIB, Reply, SendExt, TestApp, gzip};
 use crate::faults::Fault;
 
 pub struct Producer {

@@ -27,7 +27,7 @@ pub enum Fault {
     Down,
     /// The call takes effect, and fails all the same.
     AnswerLost,
-    /// The call takes effect, and its answer waits until the fault is mended.
+    /// The call takes effect, and its answer waits until the fault is cleared.
     AnswerHeld,
 }
 
@@ -38,7 +38,7 @@ pub struct Faults(Arc<Mutex<HashMap<&'static str, Call>>>);
 struct Call {
     made: usize,
     fault: Option<Fault>,
-    mended: CancellationToken,
+    cleared: CancellationToken,
 }
 
 impl Faults {
@@ -52,14 +52,14 @@ impl Faults {
     }
 
     /// Spares later calls. Answers that are held stay held.
-    pub fn lift(&self, call: &'static str) {
+    pub fn clear(&self, call: &'static str) {
         self.0.lock().entry(call).or_default().fault = None;
     }
 
-    pub fn mend_all(&self) {
+    pub fn clear_all(&self) {
         for call in self.0.lock().values_mut() {
             call.fault = None;
-            std::mem::take(&mut call.mended).cancel();
+            std::mem::take(&mut call.cleared).cancel();
         }
     }
 
@@ -72,13 +72,13 @@ impl Faults {
     }
 
     async fn pass<T>(&self, name: &'static str, call: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
-        let Call { fault, mended, .. } = self.0.lock().entry(name).or_default().clone();
+        let Call { fault, cleared, .. } = self.0.lock().entry(name).or_default().clone();
         let failure = StoreError::unavailable("the store", "no route to internal.example");
         let answer = if fault == Some(Fault::Down) { Err(failure.clone()) } else { call.await };
         self.0.lock().entry(name).or_default().made += 1;
         match fault {
             Some(Fault::AnswerLost) => return Err(failure),
-            Some(Fault::AnswerHeld) => mended.cancelled().await,
+            Some(Fault::AnswerHeld) => cleared.cancelled().await,
             _ => {}
         }
         answer
@@ -91,9 +91,9 @@ struct Faulty {
 }
 
 macro_rules! pass_on {
-    ($seam:ident as $store:ident { $($call:ident($($name:ident: $type:ty),*) -> $answer:ty;)* } $($more:tt)*) => {
+    ($store_trait:ident as $store:ident { $($call:ident($($name:ident: $type:ty),*) -> $answer:ty;)* } $($more:tt)*) => {
         #[async_trait]
-        impl $seam for Faulty {
+        impl $store_trait for Faulty {
             $(async fn $call(&self, $($name: $type),*) -> StoreResult<$answer> {
                 let name = concat!(stringify!($store), ".", stringify!($call));
                 self.faults.pass(name, self.real.$store.$call($($name),*)).await

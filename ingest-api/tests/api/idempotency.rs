@@ -5,7 +5,7 @@ use spillway_domain::stores::index::Collection;
 use spillway_domain::stores::log::Topic;
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, TestApp};
+use crate::app::{SendExt, TestApp};
 use crate::faults::Fault;
 
 const HEADER: &str = "idempotency-key";
@@ -46,7 +46,7 @@ async fn the_losers_of_a_race_remove_their_pastes_and_give_the_winners_reply() {
     let upload = || app.post("/").bearer_auth(&ada).header(HEADER, "a").body("x").reply();
     let (first, second, ()) = tokio::join!(upload(), upload(), async {
         app.faults.wait_for_calls("index.insert", 2).await;
-        app.faults.mend_all();
+        app.faults.clear_all();
     });
     let winner = first.pasted();
     assert_eq!(second.pasted(), winner);
@@ -61,7 +61,7 @@ async fn a_retry_finds_the_paste_whose_claim_was_not_confirmed() {
     let upload = || app.post("/").header(HEADER, "a").body("x").reply();
     app.faults.set("index.swap", Fault::AnswerLost);
     upload().await.is(503);
-    app.faults.mend_all();
+    app.faults.clear_all();
     app.read(&upload().await.pasted()).await.is(200);
     assert_eq!(app.records(Topic::Pastes).await.len(), 2);
 }

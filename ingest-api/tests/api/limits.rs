@@ -5,7 +5,7 @@ use serde_json::json;
 use spillway_domain::accounts::Role;
 use spillway_domain::settings::{Limits, Rate};
 
-use crate::app::{Ask, Reply, TestApp, eventually};
+use crate::app::{Reply, SendExt, TestApp, eventually};
 use crate::faults::Fault;
 
 const TWO: Rate = Rate::new(2, 2 * DAY);
@@ -130,11 +130,11 @@ async fn a_guess_that_was_in_flight_when_the_misses_ran_out_is_refused_too() {
     app.faults.set("index.find", Fault::AnswerHeld);
     let (hit, ()) = tokio::join!(app.read(&paste), async {
         app.faults.wait_for_calls("index.find", 1).await;
-        app.faults.lift("index.find");
+        app.faults.clear("index.find");
         for key in ["AAAAAAA", "AAAAAAB"] {
             app.get(&format!("/raw/{key}")).reply().await.is(404);
         }
-        app.faults.mend_all();
+        app.faults.clear_all();
     });
     hit.is(429);
 }

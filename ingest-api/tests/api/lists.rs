@@ -3,7 +3,7 @@ use serde_json::Value;
 use spillway_domain::accounts::Role;
 use spillway_domain::stores::log::Topic;
 
-use crate::app::{Ask, TestApp};
+use crate::app::{SendExt, TestApp};
 
 fn keys(page: &Value) -> Vec<String> {
     page["items"].as_array().unwrap().iter().map(|item| item["key"].as_str().unwrap().to_owned()).collect()

@@ -8,7 +8,7 @@ use spillway_ingest_api::{NodeRole, serve};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use crate::app::{Ask, TestApp, eventually, until_closed};
+use crate::app::{SendExt, TestApp, eventually, until_closed};
 use crate::faults::Fault;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -74,7 +74,7 @@ async fn a_stop_finishes_the_requests_in_flight_and_keeps_their_events() {
     faults.wait_for_calls("log.fetch", 1).await;
     tokio::join!(app.stop(), async {
         eventually("the node stopped listening", async || TcpStream::connect(address).await.is_err()).await;
-        faults.mend_all();
+        faults.clear_all();
     });
     assert_eq!(reading.await.unwrap().unwrap().text().await.unwrap(), "last words");
     assert_eq!(app.records(Topic::Events).await.len(), 1);

@@ -8,11 +8,16 @@ use spillway_domain::stores::log::{Offsets, Topic};
 use spillway_domain::time::Period;
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, DEADLINE, Pasted, TestApp, counter, eventually};
+use crate::app::{DEADLINE, SendExt, TestApp, TestPaste, counter, eventually};
 use crate::faults::Fault;
 
+/// Each miss asks the blobs first. Calls of `log.fetch` would also count the node's samples of its backlog.
+fn cache_misses(app: &TestApp) -> usize {
+    app.faults.calls("blobs.get")
+}
+
 /// Does the work of the paste writer and the sweeper.
-async fn move_to_blobs(app: &TestApp, paste: &Pasted, text: &'static str) {
+async fn move_to_blobs(app: &TestApp, paste: &TestPaste, text: &'static str) {
     let PasteRow { paste, position } = app.row(paste).await;
     app.stores.blobs.put_if_absent(paste.key, text.into()).await.unwrap();
     app.stores.log.trim(Topic::Pastes, &Offsets::from([(position.partition, position.offset + 1)])).await.unwrap();
@@ -41,8 +46,8 @@ async fn a_private_paste_is_its_owners_alone_even_when_cached() {
     let app = TestApp::start().await;
     let (ada, admin) = (app.user("ada", Role::User).await, app.user("root", Role::Admin).await);
     let paste = app.paste_as(&ada, "visibility=private", "mine").await;
-    let unknown = Pasted { key: "AAAAAAA".into(), token: String::new() };
-    for route in [Pasted::raw, Pasted::link, Pasted::api] {
+    let unknown = TestPaste { key: "AAAAAAA".into(), token: String::new() };
+    for route in [TestPaste::raw, TestPaste::link, TestPaste::api] {
         app.get(&route(&paste)).bearer_auth(&ada).reply().await.is(200);
         let not_found = app.get(&route(&unknown)).reply().await.refuses(404, "no such paste").body;
         assert_eq!(app.get(&route(&paste)).reply().await.is(404).body, not_found);
@@ -75,7 +80,7 @@ async fn a_thousand_readers_of_a_cold_paste_make_one_fetch() {
     let crowd = stream::iter(0..1000).map(|_| app.read(&paste)).buffer_unordered(CONNECTIONS).collect::<Vec<_>>();
     let (replies, ()) = tokio::join!(crowd, async {
         eventually("the crowd waits for the fetch", async || misses() >= all_waiting).await;
-        app.faults.mend_all();
+        app.faults.clear_all();
     });
     assert!(replies.into_iter().all(|reply| reply.is(200).text() == "viral"));
     assert_eq!(app.faults.calls("blobs.get"), 1);
@@ -114,7 +119,7 @@ async fn a_paste_that_moves_from_the_log_to_the_blobs_during_a_read_is_found() {
         app.faults.wait_for_calls("blobs.get", 1).await;
         app.faults.wait_for_calls("log.fetch", 1).await;
         move_to_blobs(&app, &paste, "moving").await;
-        app.faults.mend_all();
+        app.faults.clear_all();
     });
     assert_eq!(reply.is(200).text(), "moving");
 }
@@ -127,7 +132,7 @@ async fn a_store_that_is_down_gets_503_and_never_404() {
     for call in ["index.find", "blobs.get"] {
         app.faults.set(call, Fault::Down);
         app.read(&paste).await.refuses(503, "unavailable");
-        app.faults.mend_all();
+        app.faults.clear_all();
     }
     app.read(&paste).await.is(200);
 }
@@ -147,12 +152,17 @@ async fn bytes_that_are_not_the_pastes_are_never_served() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_cache_keeps_no_more_than_its_bytes() {
+async fn the_cache_keeps_what_fits_and_no_more_than_its_bytes() {
     let app = TestApp::with(|settings| settings.api.cache_bytes = ByteSize::kib(15)).await;
     let pastes = [app.paste("", vec![b'a'; 10_000]).await, app.paste("", vec![b'b'; 10_000]).await];
+    // The cache evicts in batches, and this many reads make sure of one.
+    for _ in 0..100 {
+        app.read(&pastes[0]).await.is(200);
+    }
+    assert_eq!(cache_misses(&app), 1, "one paste fits");
     eventually("one of two pastes was evicted", async || {
         join_all(pastes.iter().map(|paste| app.read(paste))).await;
-        app.faults.calls("log.fetch") > 2
+        cache_misses(&app) > 2
     })
     .await;
 }
@@ -163,7 +173,7 @@ async fn no_cache_entry_outlives_erase_within_however_hot() {
     let paste = app.paste("", "hot").await;
     eventually("the paste was fetched anew", async || {
         app.read(&paste).await.is(200);
-        app.faults.calls("log.fetch") > 1
+        cache_misses(&app) > 1
     })
     .await;
 }

@@ -6,13 +6,13 @@ use spillway_domain::accounts::Role;
 use spillway_domain::time;
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, Pasted, TestApp, eventually};
+use crate::app::{SendExt, TestApp, TestPaste, eventually};
 use crate::faults::Fault;
 
 /// The time that the promise gives other nodes to learn of a delete.
 const PROMISED: Duration = Duration::from_secs(2);
 
-async fn delete(app: &TestApp, paste: &Pasted) {
+async fn delete(app: &TestApp, paste: &TestPaste) {
     app.delete(paste).header("x-token", &paste.token).reply().await.is(204);
 }
 
@@ -65,7 +65,7 @@ async fn a_paste_deleted_elsewhere_during_a_slow_fetch_is_not_served() {
         other.faults.wait_for_calls("log.fetch", 1).await;
         delete(&app, &paste).await;
         tokio::time::sleep(PROMISED).await;
-        other.faults.mend_all();
+        other.faults.clear_all();
     });
     reply.is(404);
 }
@@ -77,11 +77,11 @@ async fn a_late_answer_from_the_index_does_not_bring_a_deleted_paste_back() {
     app.faults.set("index.find", Fault::AnswerHeld);
     let (reply, ()) = tokio::join!(app.read(&paste), async {
         app.faults.wait_for_calls("index.find", 1).await;
-        app.faults.lift("index.find");
+        app.faults.clear("index.find");
         // Until then the delete would share the lookup that is held.
         tokio::time::sleep(PROMISED).await;
         delete(&app, &paste).await;
-        app.faults.mend_all();
+        app.faults.clear_all();
     });
     reply.is(404);
     app.read(&paste).await.is(404);
@@ -114,7 +114,7 @@ async fn an_expired_paste_is_never_served_even_from_the_cache() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_link_preview_or_head_burns_nothing_and_a_read_does() {
     let app = TestApp::start().await;
-    for route in [Pasted::raw, Pasted::api] {
+    for route in [TestPaste::raw, TestPaste::api] {
         let paste = app.paste("burn=true", "once").await;
         app.get(&paste.link()).reply().await.refuses(409, &paste.raw());
         app.request(Method::HEAD, &route(&paste)).reply().await.is(200);
@@ -132,7 +132,7 @@ async fn a_read_that_fails_burns_nothing() {
     for call in ["log.fetch", "index.remove"] {
         app.faults.set(call, Fault::Down);
         app.read(&paste).await.is(503);
-        app.faults.mend_all();
+        app.faults.clear_all();
     }
     assert_eq!(app.read(&paste).await.is(200).text(), "once");
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use spillway_domain::accounts::{Password, Role, find_user, set_password};
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, TestApp};
+use crate::app::{SendExt, TestApp};
 
 const MANUAL: &str = include_str!("../../../docs/accounts.md");
 const HEADER: &str = "| Route | anyone | `user` | `producer` | `analyst` | `admin` | Read node |";
@@ -33,12 +33,12 @@ fn table() -> Vec<Row> {
 }
 
 /// Each cell gets a user of its own, since some routes change their caller.
-struct Someone {
+struct TestUser {
     name: String,
     api_key: String,
 }
 
-impl Someone {
+impl TestUser {
     async fn new(app: &TestApp, role: Role) -> Self {
         let name = format!("{}-{:08x}", role.name(), rand::random::<u32>());
         Self { api_key: app.user(&name, role).await, name }
@@ -46,7 +46,7 @@ impl Someone {
 }
 
 /// A request that succeeds for whoever may make it. Any paste that it names is `owner`'s, and any API key `caller`'s.
-async fn sound_request(app: &TestApp, route: &str, caller: &Someone, owner: &Someone) -> RequestBuilder {
+async fn valid_request(app: &TestApp, route: &str, caller: &TestUser, owner: &TestUser) -> RequestBuilder {
     let (method, pattern) = route.split_once(' ').unwrap();
     let mut path = pattern.replace("{name}", &owner.name);
     if path.contains("{key}") || path.contains("{paste_id}") {
@@ -78,12 +78,12 @@ async fn sound_request(app: &TestApp, route: &str, caller: &Someone, owner: &Som
     }
 }
 
-async fn install() -> (TestApp, Someone) {
+async fn install() -> (TestApp, TestUser) {
     let app = TestApp::with(|settings| settings.auth.sign_up = true).await;
     app.user("ada", Role::User).await;
     let hash = PASSWORD.parse::<Password>().unwrap().hash();
     set_password(&*app.stores.index, &"ada".parse().unwrap(), hash).await.unwrap();
-    let stranger = Someone::new(&app, Role::User).await;
+    let stranger = TestUser::new(&app, Role::User).await;
     (app, stranger)
 }
 
@@ -98,24 +98,24 @@ async fn expect(request: RequestBuilder, cell: &str, refusal: u16, what: String)
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn each_role_may_use_the_routes_that_the_manual_says_by_key_and_by_login() {
+async fn each_role_may_use_the_routes_that_the_manual_says_by_key_and_by_session() {
     let (app, stranger) = install().await;
     for Row { route, anyone, roles, .. } in table() {
-        let nobody = Someone::new(&app, Role::User).await;
-        expect(sound_request(&app, route, &nobody, &stranger).await, anyone, 401, format!("{route} by anyone")).await;
+        let nobody = TestUser::new(&app, Role::User).await;
+        expect(valid_request(&app, route, &nobody, &stranger).await, anyone, 401, format!("{route} by anyone")).await;
 
-        for ((role, cell), by_login) in Role::ALL.into_iter().zip(roles).flat_map(|it| [(it, false), (it, true)]) {
-            let caller = Someone::new(&app, role).await;
+        for ((role, cell), by_session) in Role::ALL.into_iter().zip(roles).flat_map(|it| [(it, false), (it, true)]) {
+            let caller = TestUser::new(&app, role).await;
             let tries = if cell == "own" { vec![(&stranger, "no"), (&caller, "yes")] } else { vec![(&stranger, cell)] };
             for (owner, cell) in tries {
-                let request = sound_request(&app, route, &caller, owner).await;
-                let request = if by_login {
+                let request = valid_request(&app, route, &caller, owner).await;
+                let request = if by_session {
                     let cookie = app.log_in(&caller.name, role).await;
                     request.header("cookie", cookie).header("sec-fetch-site", "same-origin")
                 } else {
                     request.bearer_auth(&caller.api_key)
                 };
-                expect(request, cell, 403, format!("{route} by {} (login: {by_login})", role.name())).await;
+                expect(request, cell, 403, format!("{route} by {} (login: {by_session})", role.name())).await;
             }
         }
     }
@@ -124,9 +124,9 @@ async fn each_role_may_use_the_routes_that_the_manual_says_by_key_and_by_login()
 #[tokio::test(flavor = "multi_thread")]
 async fn a_read_node_takes_the_routes_that_the_manual_says() {
     let (app, stranger) = install().await;
-    let (reader, admin) = (app.sibling(NodeRole::Read), Someone::new(&app, Role::Admin).await);
+    let (reader, admin) = (app.sibling(NodeRole::Read), TestUser::new(&app, Role::Admin).await);
     for Row { route, read_node, .. } in table() {
-        let (client, request) = sound_request(&app, route, &admin, &stranger).await.build_split();
+        let (client, request) = valid_request(&app, route, &admin, &stranger).await.build_split();
         let mut request = request.unwrap();
         request.url_mut().set_port(Some(reader.address.port())).unwrap();
         let request = RequestBuilder::from_parts(client, request).bearer_auth(&admin.api_key);

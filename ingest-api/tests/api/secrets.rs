@@ -5,7 +5,7 @@ use spillway_domain::accounts::{Role, set_disabled};
 use spillway_domain::stores::log::Topic;
 use tokio::io::AsyncWriteExt;
 
-use crate::app::{Ask, TestApp, until_closed};
+use crate::app::{SendExt, TestApp, until_closed};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn only_a_public_paste_has_a_short_key_and_nothing_but_its_long_key_finds_another() {
@@ -48,7 +48,7 @@ async fn a_producer_gets_the_same_reply_for_a_real_key_and_for_a_guess() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn no_column_ties_a_user_or_a_delete_to_what_the_same_browser_read_with_no_login() {
+async fn no_column_ties_a_user_or_a_delete_to_what_the_same_browser_read_with_no_session() {
     let mut app = TestApp::start().await;
     let ada = app.user("ada", Role::User).await;
     let (theirs, own) = (app.paste("", "x").await, app.paste_as(&ada, "", "x").await);

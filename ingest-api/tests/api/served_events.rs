@@ -9,7 +9,7 @@ use spillway_domain::stores::index::Collection;
 use spillway_domain::stores::log::Topic;
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, TestApp, counter, eventually};
+use crate::app::{SendExt, TestApp, counter, eventually};
 use crate::faults::Fault;
 
 fn distinct(events: &[Value], column: &str) -> usize {
@@ -25,7 +25,7 @@ async fn each_read_served_is_one_event_and_a_clean_stop_loses_none() {
     join_all(routes.iter().cycle().take(90).map(async |route| app.get(route).reply().await.is(200))).await;
     app.request(Method::HEAD, &paste.raw()).reply().await.is(200);
     app.get("/raw/AAAAAAA").reply().await.is(404);
-    app.faults.mend_all();
+    app.faults.clear_all();
     app.stop().await;
 
     let events = app.rows(Topic::Events).await;
@@ -90,11 +90,11 @@ async fn events_wait_out_an_outage_and_nothing_is_appended_while_the_log_is_down
         app.read(&paste).await.is(200);
     }
     app.faults.wait_for_calls("index.get", lookups + 1).await;
-    app.faults.lift("index.get");
+    app.faults.clear("index.get");
     app.faults.wait_for_calls("log.append_all", 1).await;
     app.faults.wait_for_calls("log.describe", app.faults.calls("log.describe") + 3).await;
     assert_eq!(app.faults.calls("log.append_all"), 1);
-    app.faults.mend_all();
+    app.faults.clear_all();
     app.stop().await;
     let events = app.rows(Topic::Events).await;
     assert_eq!((events.len(), distinct(&events, "visitor")), (10, 1));
@@ -107,7 +107,7 @@ async fn an_event_in_doubt_is_sent_again_under_the_same_id_and_counted() {
     app.faults.set("log.describe", Fault::Down);
     app.read(&app.paste("", "x").await).await.is(200);
     app.faults.wait_for_calls("log.append_all", 1).await;
-    app.faults.mend_all();
+    app.faults.clear_all();
     app.stop().await;
     let events = app.rows(Topic::Events).await;
     assert_eq!((events.len(), distinct(&events, "event_id")), (2, 1));
@@ -127,7 +127,7 @@ async fn a_full_buffer_and_disk_drop_events_and_count_them_while_reads_go_on() {
         app.read(&paste).await.is(200);
     }
     assert!(counter("spillway_events_dropped_total") >= 70);
-    app.faults.mend_all();
+    app.faults.clear_all();
     eventually("the buffer took events again", async || {
         app.read(&paste).await.is(200);
         app.records(Topic::Events).await.len() > 20

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use spillway_domain::accounts::Role;
 use tokio::io::AsyncWriteExt;
 
-use crate::app::{Ask, MIB, TestApp, chunked, gzip, until_closed};
+use crate::app::{MIB, SendExt, TestApp, chunked, gzip, until_closed};
 use crate::faults::Fault;
 
 pub const AWKWARD: &[u8] = b"\xef\xbb\xbfa=b&c+d%20\r\n--boundary\r\n\0\xff\xfe \n\n";
@@ -224,7 +224,7 @@ async fn an_upload_is_acknowledged_only_once_the_log_and_the_index_have_it() {
         app.faults.set(call, Fault::Down);
         let refusal = app.post("/").body("x").reply().await.refuses(503, "the store is unavailable");
         assert!(!refusal.text().contains("internal.example"));
-        app.faults.mend_all();
+        app.faults.clear_all();
     }
     app.paste("", "x").await;
 }

@@ -1,10 +1,9 @@
 //! The pages of one paste, from its making to its end.
 
-pub mod burn;
+pub mod confirm_burn;
 pub mod delete;
-pub mod files;
+pub mod download;
 pub mod new;
-pub mod report;
 pub mod stats;
 pub mod view;
 
@@ -13,13 +12,13 @@ use maud::{Markup, html};
 use spillway_domain::Visibility;
 use spillway_domain::paste::{Paste, visibility_name};
 
-use super::parts::words;
+use super::humanize;
 
 pub fn title(paste: &Paste) -> &str {
     paste.title.as_deref().unwrap_or("Untitled")
 }
 
-/// Its title, if that reads as the name of a file.
+/// A paste's title, if that reads as the name of a file.
 fn file_name(paste: &Paste) -> Option<&str> {
     let is_a_name =
         |title: &&str| !title.contains([' ', '/', '\\']) && (title.contains('.') || title.ends_with("file"));
@@ -30,8 +29,8 @@ fn file_name(paste: &Paste) -> Option<&str> {
 pub fn facts(paste: &Paste) -> Markup {
     html! {
         li { (ByteSize(paste.size.into()).to_string()) }
-        li { (words::moment(paste.created_at)) }
-        @if let Some(expiry) = paste.expires_at { li { "expires " (words::moment(expiry)) } }
+        li { (humanize::relative(paste.created_at)) }
+        @if let Some(expiry) = paste.expires_at { li { "expires " (humanize::relative(expiry)) } }
     }
 }
 

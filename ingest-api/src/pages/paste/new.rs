@@ -1,4 +1,4 @@
-//! The form for a new paste: blank, filled from another paste, or handed back with a complaint.
+//! The form for a new paste: blank, filled from another paste, or handed back with an error.
 
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
@@ -8,25 +8,21 @@ use spillway_domain::paste::{MAX_PASTE_BYTES, MAX_TITLE_CHARS, visibility_name};
 use spillway_domain::settings::Pastes;
 use spillway_domain::time::{Lifetime, Period};
 
-use super::{burn, delete};
-use crate::body::{Body, Limit};
-use crate::budget::Class;
-use crate::node::Node;
-use crate::pages::frame::Frame;
-use crate::pages::once::token_field;
-use crate::pages::parts::{Icon, complaint, words};
-use crate::problem::Problem;
-use crate::read::Reading;
-use crate::write::form::Form;
-use crate::write::{ENVELOPE_BYTES, PASTE_LIMIT, Receipt, Upload};
+use super::{confirm_burn, delete};
+use crate::backpressure::Class;
+use crate::body::{Body, BodyLimit, Form};
+use crate::http::{HttpResult, Problem};
+use crate::pages::{Icon, Page, error_notice, humanize, token_field};
+use crate::read::Reader;
+use crate::write::{ENVELOPE_BYTES, PASTE_LIMIT, Receipt, UploadRules, Uploader};
 
 /// A browser sends each line end of a text box as two bytes.
-pub const LIMIT: Limit = Limit { bytes: 2 * PASTE_LIMIT.bytes + ENVELOPE_BYTES, ..PASTE_LIMIT };
+pub const LIMIT: BodyLimit = BodyLimit { bytes: 2 * PASTE_LIMIT.bytes + ENVELOPE_BYTES, ..PASTE_LIMIT };
 
 const DAY: u64 = 24 * 60 * 60;
 const LIFETIME_SECONDS: [u64; 6] = [600, 3600, DAY, 7 * DAY, 30 * DAY, 365 * DAY];
 
-/// The usual ones, as `VALUE=NAME` or a name that is its own value. The API takes any that the grammars know.
+/// The usual syntaxes, as `VALUE=NAME` or a name that is its own value. The API takes any that the grammars know.
 const SYNTAXES: &str = "text=Plain text,Markdown,Bash,C,csharp=C#,cpp=C++,Clojure,CSS,CSV,Dart,Diff,Dockerfile,Elixir,\
     Erlang,Go,GraphQL,Haskell,HTML,INI,Java,JavaScript,JSON,Julia,Kotlin,LaTeX,Log,Lua,Makefile,nginx,Nix,OCaml,Perl,\
     PHP,Protobuf,Python,R,Ruby,Rust,Scala,SQL,Swift,Terraform,TOML,TypeScript,XML,YAML,Zig";
@@ -42,22 +38,16 @@ struct Draft {
     burn: bool,
 }
 
-pub async fn home(node: &Node, request: &HttpRequest) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open(node, request).await?;
-    frame.count_visit("screen", None);
-    Ok(frame.page("New paste", form(&frame, &Draft::default(), None)))
+pub async fn blank(rules: Data<UploadRules>, page: Page) -> HttpResponse {
+    page.count_visit("screen", None);
+    page.render("New paste", form(&rules, &page, &Draft::default(), None))
 }
 
-pub async fn blank(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    home(&node, &request).await
-}
-
-pub async fn fork(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open(&node, &request).await?;
-    let reading = Reading::open(&node, &request).await?;
+pub async fn fork(reader: Data<Reader>, rules: Data<UploadRules>, page: Page) -> HttpResult {
+    let reading = reader.open(&page.request).await?;
     let paste = &reading.row.paste;
     if paste.burn {
-        return Ok(frame.redirect(format_args!("/{}", paste.link)).finish());
+        return Ok(page.redirect(format_args!("/{}", paste.link)).finish());
     }
     let draft = Draft {
         text: String::from_utf8_lossy(&reading.body().await?).into_owned(),
@@ -67,29 +57,30 @@ pub async fn fork(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse
         visibility: if paste.is_listed() { String::new() } else { visibility_name(paste.visibility).into() },
         ..Draft::default()
     };
-    let page = frame.large_page(Class::Reads, "New paste", form(&frame, &draft, None))?;
+    let reply = page.render_large(Class::Reads, "New paste", form(&rules, &page, &draft, None))?;
     reading.complete().await?;
-    Ok(page)
+    Ok(reply)
 }
 
-pub async fn create(node: Data<Node>, request: HttpRequest, sent: Form) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open(&node, &request).await?;
+pub async fn create(uploader: Data<Uploader>, page: Page, sent: Form) -> HttpResult {
     let draft = Draft::from(&sent);
-    Ok(match store(&frame, sent, &draft).await {
+    Ok(match store(&uploader, &page.request, sent, &draft).await {
         Ok(receipt) => {
-            let mut reply = frame.redirect(format_args!("/{}", receipt.key));
-            reply.cookie(delete::keepsake(&frame, &receipt));
+            let mut reply = page.redirect(format_args!("/{}", receipt.key));
+            reply.cookie(delete::token_cookie(&page, &receipt, uploader.delete_token(receipt.key)));
             if draft.burn {
-                reply.cookie(burn::cookie_against_back(&frame));
+                reply.cookie(confirm_burn::back_cache_cookie(&page));
             }
             reply.finish()
         }
-        Err(problem) => frame.form_page("New paste", form(&frame, &draft, Some(&problem)), Some(&problem)),
+        Err(problem) => {
+            page.render_form("New paste", form(&uploader.rules, &page, &draft, Some(&problem)), Some(&problem))
+        }
     })
 }
 
-async fn store(frame: &Frame<'_>, sent: Form, draft: &Draft) -> Result<Receipt, Problem> {
-    let mut upload = Upload::begin(frame.node, frame.request).await?;
+async fn store(uploader: &Uploader, request: &HttpRequest, sent: Form, draft: &Draft) -> HttpResult<Receipt> {
+    let mut upload = uploader.begin(request).await?;
     let (files, fields): (Vec<_>, Vec<_>) = sent.parts.into_iter().partition(|part| part.file_name.is_some());
     for field in fields.iter().filter(|field| field.name != "text" && !field.content.is_empty()) {
         upload.options.set(&field.name, &field.content)?;
@@ -107,38 +98,33 @@ async fn store(frame: &Frame<'_>, sent: Form, draft: &Draft) -> Result<Receipt, 
 
 impl From<&Form> for Draft {
     fn from(sent: &Form) -> Self {
-        let field = |name: &str| {
-            let part = sent.parts.iter().find(|part| part.name == name);
-            part.map(|part| String::from_utf8_lossy(&part.content).into_owned()).unwrap_or_default()
-        };
         Self {
-            text: field("text").replace("\r\n", "\n"),
-            title: field("title"),
-            syntax: field("syntax"),
-            expires: field("expires"),
-            visibility: field("visibility"),
-            burn: !field("burn").is_empty(),
+            text: sent.text("text").replace("\r\n", "\n"),
+            title: sent.text("title"),
+            syntax: sent.text("syntax"),
+            expires: sent.text("expires"),
+            visibility: sent.text("visibility"),
+            burn: !sent.text("burn").is_empty(),
         }
     }
 }
 
-fn form(frame: &Frame<'_>, draft: &Draft, refusal: Option<&Problem>) -> Markup {
-    let settings = &frame.node.settings;
-    let needs_login = frame.viewer.is_none() && !settings.auth.anonymous_pastes;
+fn form(rules: &UploadRules, page: &Page, draft: &Draft, refusal: Option<&Problem>) -> Markup {
+    let needs_login = page.viewer.is_none() && !rules.allows_anonymous;
     let mut visibilities = vec![("unlisted", "Unlisted"), ("public", "Public")];
-    visibilities.extend(frame.viewer.is_some().then_some(("private", "Private")));
+    visibilities.extend(page.viewer.is_some().then_some(("private", "Private")));
     let visibilities = visibilities.into_iter().map(|(value, name)| (value.to_owned(), name.to_owned()));
-    let usual_expiry = settings.pastes.usual_expiry().to_string();
+    let usual_expiry = rules.pastes.usual_expiry().to_string();
     let expires = if draft.expires.is_empty() { &usual_expiry } else { &draft.expires };
     html! {
         h1.unseen { "New paste" }
         @if needs_login {
-            p.notice { (Icon::Person) span { a href=(frame.to("/login")) { "Log in" } " to paste on this server." } }
+            p.notice { (Icon::PERSON) span { a href=(page.url("/login")) { "Log in" } " to paste on this server." } }
         } @else {
-            (complaint(refusal))
+            (error_notice(refusal))
         }
         // With `autocomplete`, a browser would keep the text in its history, and Back would show it.
-        form.card.composer method="post" action=(frame.to("/new")) enctype="multipart/form-data"
+        form.card.composer method="post" action=(page.url("/new")) enctype="multipart/form-data"
             autocomplete="off" data-max-bytes=(MAX_PASTE_BYTES) {
             (token_field())
             input.title name="title" value=(draft.title) maxlength=(MAX_TITLE_CHARS) dir="auto"
@@ -152,13 +138,13 @@ fn form(frame: &Frame<'_>, draft: &Draft, refusal: Option<&Problem>) -> Markup {
             }
             div.options {
                 (choice("Syntax", "syntax", syntaxes(), &draft.syntax))
-                (choice("Expires", "expires", lifetimes(&settings.pastes), expires))
+                (choice("Expires", "expires", lifetimes(&rules.pastes), expires))
                 (choice("Visibility", "visibility", visibilities, &draft.visibility))
                 label.check { input type="checkbox" name="burn" value="true" checked[draft.burn]; "Burn after reading" }
                 button.primary disabled[needs_login] title="Ctrl+Enter" { "Create paste" }
             }
         }
-        p.hint { "From a terminal: " code { "curl --data-binary @FILE " (frame.node.links.of(frame.request).base) "/" } }
+        p.hint { "From a terminal: " code { "curl --data-binary @FILE " (page.urls().base) "/" } }
     }
 }
 
@@ -183,7 +169,7 @@ fn syntaxes() -> impl Iterator<Item = (String, String)> {
     [("", "Automatic")].into_iter().chain(named).map(|(value, name)| (value.to_lowercase(), name.to_owned()))
 }
 
-/// Those that this server allows, shortest first.
+/// The expiries that this server allows, shortest first.
 fn lifetimes(rules: &Pastes) -> impl Iterator<Item = (String, String)> {
     let mut periods = LIFETIME_SECONDS.map(Period::seconds).to_vec();
     periods.extend(rules.usual_expiry().0.into_iter().chain(rules.max_expiry.0));
@@ -191,5 +177,5 @@ fn lifetimes(rules: &Pastes) -> impl Iterator<Item = (String, String)> {
     periods.sort();
     periods.dedup();
     let never = rules.max_expiry.0.is_none().then(|| (Lifetime(None).to_string(), "Never".to_owned()));
-    periods.into_iter().map(|period| (period.to_string(), format!("In {}", words::span(period.0)))).chain(never)
+    periods.into_iter().map(|period| (period.to_string(), format!("In {}", humanize::duration(period.0)))).chain(never)
 }

@@ -1,62 +1,58 @@
 //! The live page of the pipeline, for admins. The script keeps it current by asking for the same page again.
 
-mod picture;
-mod watch;
+mod diagram;
 
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
-use actix_web::web::{Data, Payload};
-use actix_web::{HttpRequest, HttpResponse};
+use actix_web::web::Data;
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use spillway_domain::accounts::Role;
 use spillway_domain::services::pipeline::{HotPaste, Rejected, Status, StoreState};
 use spillway_domain::stores::log::Topic;
 
-pub use self::watch::Watch;
-use self::watch::{History, KEPT_FOR, Reading};
-use super::frame::Frame;
-use super::parts::chart::{self, Series};
-use super::parts::{Fields, Icon, complaint, words};
-use crate::node::Node;
-use crate::problem::Problem;
+use super::chart::{self, Series};
+use super::{Icon, Page, error_notice, humanize, table};
+use crate::body::{BodyLimit, Form, RequestBody};
+use crate::http::{HttpResult, Problem};
+use crate::pipeline::{HISTORY_SPAN, History, PipelineMonitor, Sample};
 
-/// The plots take the shortest of these that holds every reading.
-const WINDOWS: [Duration; 3] = [Duration::from_secs(60), Duration::from_secs(120), KEPT_FOR];
+/// The plots take the shortest of these that holds every sample.
+const WINDOWS: [Duration; 3] = [Duration::from_secs(60), Duration::from_secs(120), HISTORY_SPAN];
 
-/// It counts no visit: the page would be watching itself.
-pub async fn show(node: Data<Node>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    page(&Frame::open_for(Role::Admin, &node, &request).await?, None).await
+/// Counts no visit, or the page would be plotting its own refreshes.
+pub async fn show(monitor: Data<PipelineMonitor>, page: Page) -> HttpResult {
+    page.require(Role::Admin)?;
+    render(&monitor, &page, None).await
 }
 
-pub async fn steer(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    let frame = Frame::open_for(Role::Admin, &node, &request).await?;
-    let (console, flow) = (&node.services.pipeline, request.match_info().query("flow"));
-    let outcome = match request.match_info().query("order") {
-        "pause" => console.pause(flow).await,
-        "resume" => console.resume(flow).await,
+pub async fn control_flow(monitor: Data<PipelineMonitor>, page: Page, body: RequestBody) -> HttpResult {
+    page.require(Role::Admin)?;
+    let (control, flow) = (&monitor.control, page.request.match_info().query("flow"));
+    let outcome = match page.request.match_info().query("order") {
+        "pause" => control.pause(flow).await,
+        "resume" => control.resume(flow).await,
         "retune" => {
-            let sent = Fields::receive(&node, &request, payload).await?;
-            let filled =
-                sent.all().map(|(key, value)| (key, value.trim().to_owned())).filter(|(_, value)| !value.is_empty());
-            console.retune(flow, &filled.collect::<Vec<_>>()).await
+            let parts = Form::receive(body, BodyLimit::FORM).await?.parts.into_iter();
+            let fields = parts.map(|part| (part.name, String::from_utf8_lossy(&part.content).trim().to_owned()));
+            control.retune(flow, &fields.filter(|(_, value)| !value.is_empty()).collect::<Vec<_>>()).await
         }
         _ => return Err(Problem::new(StatusCode::NOT_FOUND, "a flow takes `pause`, `resume` and `retune`")),
     };
-    node.pages.watch.note_a_change().await;
+    monitor.invalidate().await;
     match outcome {
-        Ok(()) => Ok(frame.redirect("/pipeline").finish()),
-        Err(error) => page(&frame, Some(&error.into())).await,
+        Ok(()) => Ok(page.redirect("/pipeline").finish()),
+        Err(error) => render(&monitor, &page, Some(&error.into())).await,
     }
 }
 
-async fn page(frame: &Frame<'_>, refusal: Option<&Problem>) -> Result<HttpResponse, Problem> {
-    let history = frame.node.pages.watch.look(&*frame.node.services.pipeline).await?;
+async fn render(monitor: &PipelineMonitor, page: &Page, refusal: Option<&Problem>) -> HttpResult {
+    let history = monitor.sample().await?;
     let status = history.status();
     let content = html! {
-        (complaint(refusal))
-        div #live data-source=(frame.to("/pipeline")) {
+        (error_notice(refusal))
+        div #live data-source=(page.url("/pipeline")) {
             header.heading.split {
                 h1 { "Pipeline" }
                 ul.facts {
@@ -64,77 +60,67 @@ async fn page(frame: &Frame<'_>, refusal: Option<&Problem>) -> Result<HttpRespon
                         @let is_up = store.state == StoreState::Up;
                         li { (store.name.name()) " " span.badge.good[is_up].bad[!is_up] { (store.state.name()) } }
                     }
-                    li { (words::count(status.workers, "worker")) }
+                    li { (humanize::count(status.workers, "worker")) }
                     li {
                         span.scripted.pulse { "live" }
                         span.outdated role="status" { "no answer: these figures are old" }
-                        a.unscripted href=(frame.to("/pipeline")) { "Refresh" }
+                        a.unscripted href=(page.url("/pipeline")) { "Refresh" }
                     }
                 }
             }
             div { (alarms(status)) }
             (plots(&history))
-            (picture::draw(frame, &history))
-            (hottest(frame, &status.hottest))
+            (diagram::draw(page, &history))
+            (hottest(page, &status.hottest))
             (rejects(&history.rejects))
         }
     };
-    Ok(frame.form_page("Pipeline", content, refusal))
+    Ok(page.render_form("Pipeline", content, refusal))
 }
 
 fn alarms(status: &Status) -> Markup {
     html! {
-        @for problem in &status.problems { p.notice.bad { (Icon::Warning) span { (words::sentence(problem)) } } }
-        @for warning in &status.warnings { p.notice.warn { (Icon::Warning) span { (words::sentence(warning)) } } }
+        @for problem in &status.problems { p.notice.bad { (Icon::WARNING) span { (humanize::sentence(problem)) } } }
+        @for warning in &status.warnings { p.notice.warn { (Icon::WARNING) span { (humanize::sentence(warning)) } } }
     }
 }
 
-fn hottest(frame: &Frame<'_>, pastes: &[HotPaste]) -> Markup {
+fn hottest(page: &Page, pastes: &[HotPaste]) -> Markup {
+    let head = html! {
+        th.number { "Id" } th { "Link" } th.number { "Reads a second" } th.number { "Size" }
+        th { "Made" } th { "Owner" }
+    };
+    let row = |paste: &HotPaste| {
+        html! {
+            td.number { (paste.paste_id) }
+            td {
+                @match &paste.key {
+                    Some(key) => a href=(page.url(format_args!("/{key}"))) { (key) },
+                    None => i.quiet { "not public" },
+                }
+            }
+            td.number { (humanize::approx(paste.reads_per_second)) }
+            td.number { (ByteSize(paste.size.into()).to_string()) }
+            td { (humanize::relative(paste.created_at)) }
+            td { @if let Some(owner) = &paste.owner { (owner) } @else { i.quiet { "anonymous" } } }
+        }
+    };
     html! {
         section.card.panel #hottest {
             header { h2 { "Hottest pastes" } }
-            @if pastes.is_empty() {
-                p.quiet { "None was read in the last ten seconds." }
-            } @else {
-                div.grid tabindex="0" role="region" aria-label="Hottest pastes" {
-                    table {
-                        thead {
-                            tr {
-                                th.number { "Id" } th { "Link" } th.number { "Reads a second" } th.number { "Size" }
-                                th { "Made" } th { "Owner" }
-                            }
-                        }
-                        tbody {
-                            @for paste in pastes {
-                                tr {
-                                    td.number { (paste.paste_id) }
-                                    td {
-                                        @match &paste.key {
-                                            Some(key) => a href=(frame.to(format_args!("/{key}"))) { (key) },
-                                            None => i.quiet { "not public" },
-                                        }
-                                    }
-                                    td.number { (words::rough(paste.reads_per_second)) }
-                                    td.number { (ByteSize(paste.size.into()).to_string()) }
-                                    td { (words::moment(paste.created_at)) }
-                                    td { @if let Some(owner) = &paste.owner { (owner) } @else { i.quiet { "anonymous" } } }
-                                }
-                            }
-                        }
-                    }
-                }
-            }
+            @if pastes.is_empty() { p.quiet { "None was read in the last ten seconds." } }
+            @else { (table("Hottest pastes", head, pastes.iter().map(row))) }
         }
     }
 }
 
 fn plots(history: &History) -> Markup {
-    let window = WINDOWS.into_iter().find(|window| *window >= history.span()).unwrap_or(KEPT_FOR);
-    let start = format!("{} ago", words::span(window));
-    let plot = |what: &str, value: &dyn Fn(&Reading, Topic) -> Option<f64>| {
+    let window = WINDOWS.into_iter().find(|window| *window >= history.span()).unwrap_or(HISTORY_SPAN);
+    let start = format!("{} ago", humanize::duration(window));
+    let plot = |what: &str, value: &dyn Fn(&Sample, Topic) -> Option<f64>| {
         let series = |topic: Topic| Series {
             name: topic.to_string(),
-            points: history.plot(window, |reading| value(reading, topic)),
+            points: history.plot(window, |sample| value(sample, topic)),
         };
         html! {
             section.card.panel {
@@ -143,41 +129,28 @@ fn plots(history: &History) -> Markup {
             }
         }
     };
-    let longest_lag = |reading: &Reading, topic: Topic| {
-        let consumers = reading.status.consumers.iter().filter(|consumer| consumer.topic == topic);
+    let longest_lag = |sample: &Sample, topic: Topic| {
+        let consumers = sample.status.consumers.iter().filter(|consumer| consumer.topic == topic);
         consumers.filter_map(|consumer| consumer.lag).max().map(|lag| lag as f64)
     };
     html! {
         div.plots {
-            (plot("Records arriving each second", &|reading, topic| history.arriving_at(reading, topic)))
+            (plot("Records arriving each second", &|sample, topic| history.arriving_at(sample, topic)))
             (plot("Records waiting to be stored", &longest_lag))
         }
     }
 }
 
 fn rejects(rejects: &[Rejected]) -> Markup {
+    let head = html! { th { "Flow" } th.number { "Partition" } th.number { "Offset" } th { "Cause" } };
+    let row = |Rejected { flow, partition, offset, cause }: &Rejected| {
+        html! { td { (flow) } td.number { (partition) } td.number { (offset) } td { (cause) } }
+    };
     html! {
         section.card.panel {
             header { h2 { "Recent rejects" } }
-            @if rejects.is_empty() {
-                p.quiet { "None today or yesterday." }
-            } @else {
-                div.grid tabindex="0" role="region" aria-label="Recent rejects" {
-                    table {
-                        thead { tr { th { "Flow" } th.number { "Partition" } th.number { "Offset" } th { "Cause" } } }
-                        tbody {
-                            @for reject in rejects {
-                                tr {
-                                    td { (reject.flow) }
-                                    td.number { (reject.partition) }
-                                    td.number { (reject.offset) }
-                                    td { (reject.cause) }
-                                }
-                            }
-                        }
-                    }
-                }
-            }
+            @if rejects.is_empty() { p.quiet { "None today or yesterday." } }
+            @else { (table("Recent rejects", head, rejects.iter().map(row))) }
         }
     }
 }

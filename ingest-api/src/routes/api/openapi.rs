@@ -3,47 +3,47 @@
 
 use std::sync::LazyLock;
 
+use actix_web::HttpResponse;
 use actix_web::web::Data;
-use actix_web::{HttpRequest, HttpResponse};
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
-use super::{account, admin, events, keys, logs, pastes, public, sql, trending};
-use crate::node::Node;
-use crate::problem::{DOCUMENT_TYPE, Document};
-use crate::routes::{health, link, raw, upload};
+use super::{abuse, account, batches, lists, pastes, sql, stats};
+use crate::auth::Callers;
+use crate::http::{DOCUMENT_TYPE, Document, Urls};
+use crate::routes::{health, read, upload};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Spillway", description = "A pastebin built as an event pipeline."),
     paths(
         upload::create,
-        raw::get,
-        link::get,
-        pastes::create::create_paste,
-        pastes::list::list_own,
-        pastes::show::show_paste,
-        pastes::delete::delete_paste,
-        pastes::stats::paste_stats,
-        pastes::report::report_paste,
-        public::list_public,
-        trending::list_trending,
-        events::post_events,
-        logs::post_logs,
+        read::raw,
+        read::link,
+        pastes::create_paste,
+        lists::list_own,
+        pastes::show_paste,
+        pastes::delete_paste,
+        stats::paste_stats,
+        abuse::report_paste,
+        lists::list_public,
+        lists::list_trending,
+        batches::post_events,
+        batches::post_logs,
         sql::run_sql,
         account::sign_up,
         account::log_in,
         account::log_out,
         account::show_account,
         account::change_password,
-        keys::list_keys,
-        keys::add_key,
-        keys::revoke_key,
-        admin::list_reports,
-        admin::dismiss_reports,
-        admin::describe_paste,
-        admin::remove_paste,
-        admin::remove_users_pastes,
+        account::list_keys,
+        account::add_key,
+        account::revoke_key,
+        abuse::list_reports,
+        abuse::dismiss_reports,
+        abuse::describe_paste,
+        abuse::remove_paste,
+        abuse::remove_users_pastes,
         health::live,
         health::ready,
         describe,
@@ -74,10 +74,10 @@ static DESCRIPTION: LazyLock<Value> = LazyLock::new(|| {
 /// Describe the API
 #[utoipa::path(get, path = "/api/v1/openapi.json", tag = "node",
     responses((status = 200, description = "This document", body = Object)))]
-pub async fn describe(node: Data<Node>, request: HttpRequest) -> HttpResponse {
+pub async fn describe(urls: Urls, callers: Data<Callers>) -> HttpResponse {
     let mut description = DESCRIPTION.clone();
-    description["components"]["securitySchemes"]["login"]["name"] = node.callers.cookie.name().into();
-    description["servers"] = json!([{"url": node.links.of(&request).base}]);
+    description["components"]["securitySchemes"]["login"]["name"] = callers.cookie.name.as_str().into();
+    description["servers"] = json!([{"url": urls.base}]);
     HttpResponse::Ok().json(description)
 }
 
@@ -86,6 +86,7 @@ fn add_shared_answers(path: &str, method: &str, operation: &mut Value) {
     let needs_role = operation.pointer("/security/0/api_key/0").is_some();
     let shared = [
         ("400", has_body, "The body or an option is not valid"),
+        ("400", path.contains("{paste_id}"), "That is no number"),
         ("401", true, "The API key is wrong, or one is needed"),
         ("403", needs_role, "The user lacks the role"),
         ("403", is_write, "Another site made a browser send this"),

@@ -3,21 +3,20 @@
 use actix_web::http::StatusCode;
 use actix_web::http::header::{Accept, Header, Quality};
 use actix_web::mime::STAR;
-use actix_web::web::{Data, Payload};
+use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use serde::Deserialize;
-use spillway_domain::accounts::Role;
-use spillway_domain::services::sql::{Format, Query};
+use spillway_domain::services::sql::Format;
 use spillway_domain::time;
 use utoipa::ToSchema;
 
-use crate::body::{self, Limit};
-use crate::budget::Class;
-use crate::limits::Action;
-use crate::node::Node;
-use crate::problem::Problem;
+use crate::backpressure::{Class, MemoryBudget};
+use crate::body::{BodyLimit, RequestBody};
+use crate::http::{HttpResult, Problem};
+use crate::sql::SqlRunner;
 
-const LIMIT: Limit = Limit { bytes: 512 << 10, rule: "a query's JSON is at most 512 KiB", class: Class::LogsAndSql };
+const LIMIT: BodyLimit =
+    BodyLimit { bytes: 512 << 10, rule: "a query's JSON is at most 512 KiB", class: Class::LogsAndSql };
 /// A wildcard picks the first that it fits.
 const FORMATS: [Format; 4] = [Format::Json, Format::Csv, Format::Arrow, Format::Parquet];
 
@@ -54,26 +53,25 @@ struct Rows {
         (status = 429, description = "Too many queries, by this user or at once"),
         (status = 500, description = "A table that it reads is damaged"),
     ))]
-pub async fn run_sql(node: Data<Node>, request: HttpRequest, payload: Payload) -> Result<HttpResponse, Problem> {
-    let analyst = node.callers.require(&request, Role::Analyst).await?;
-    node.limits.admit(Action::Sql, &request, Some(&analyst.name))?;
+pub async fn run_sql(budget: Data<MemoryBudget>, runner: Data<SqlRunner>, body: RequestBody) -> HttpResult {
+    let request = body.request.clone();
+    let analyst = runner.admit(&request).await?;
     let format = accepted_format(&request)?;
-    let SqlQuery { query: sql, as_of } = body::json(&node, &request, payload, LIMIT).await?;
+    let SqlQuery { query: sql, as_of } = body.json(LIMIT).await?;
     let as_of = as_of.as_deref().map(time::parse_past_moment).transpose();
     let as_of = as_of.map_err(|rule| Problem::invalid(format!("`as_of` is not valid: {rule}")))?;
-    let _permit = node.queries.admit(&analyst.name).await?;
-    let result = node.services.sql.query(Query { sql, as_of, tables: analyst.tables }, format).await?;
+    let result = runner.query(analyst, sql, as_of, format).await?;
 
-    let reservation = node.budget.reserve(Class::LogsAndSql, &request, result.len())?;
+    let reservation = budget.reserve(Class::LogsAndSql, &request, result.len())?;
     let (media_type, reply) = match format {
         Format::Json => (format.media_type(), [br#"{"rows":"#.as_slice(), result.trim_ascii_end(), b"}\n"].concat()),
         Format::Csv => ("text/csv; charset=utf-8", result.into()),
         Format::Arrow | Format::Parquet => (format.media_type(), result.into()),
     };
-    Ok(HttpResponse::Ok().content_type(media_type).body(reservation.carry(reply)))
+    Ok(HttpResponse::Ok().content_type(media_type).body(reservation.into_reply(reply)))
 }
 
-fn accepted_format(request: &HttpRequest) -> Result<Format, Problem> {
+fn accepted_format(request: &HttpRequest) -> HttpResult<Format> {
     let mut accept = Accept::parse(request).ok().filter(|accept| !accept.is_empty()).unwrap_or_else(Accept::star);
     accept.retain(|range| range.quality > Quality::ZERO);
     let best = accept.ranked().into_iter().find_map(|range| {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use reqwest::multipart::{Form, Part};
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, TestApp};
+use crate::app::{SendExt, TestApp};
 use crate::uploading::{file, lifetime_seconds};
 
 #[tokio::test(flavor = "multi_thread")]

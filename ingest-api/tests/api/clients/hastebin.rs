@@ -4,7 +4,7 @@ use spillway_domain::accounts::Role;
 use spillway_ingest_api::NodeRole;
 
 use super::pasted;
-use crate::app::{Ask, MIB, TestApp};
+use crate::app::{MIB, SendExt, TestApp};
 use crate::faults::Fault;
 use crate::uploading::AWKWARD;
 

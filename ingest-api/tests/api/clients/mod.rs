@@ -6,9 +6,9 @@ mod pastebin_com;
 mod revalidating;
 mod shared_cache;
 
-use crate::app::{Pasted, Reply};
+use crate::app::{Reply, TestPaste};
 
 /// What an upload made, in a dialect whose reply has the token in its head.
-fn pasted(reply: &Reply, key: &str) -> Pasted {
-    Pasted { key: key.to_owned(), token: reply.header("x-token").to_owned() }
+fn pasted(reply: &Reply, key: &str) -> TestPaste {
+    TestPaste { key: key.to_owned(), token: reply.header("x-token").to_owned() }
 }

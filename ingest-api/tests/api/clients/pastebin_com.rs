@@ -5,7 +5,7 @@ use serde_json::json;
 use spillway_domain::accounts::Role;
 
 use super::pasted;
-use crate::app::{Ask, MIB, Pasted, TestApp};
+use crate::app::{MIB, SendExt, TestApp, TestPaste};
 use crate::faults::Fault;
 use crate::uploading::{AWKWARD, lifetime_seconds};
 
@@ -22,7 +22,7 @@ fn code(text: &[u8]) -> String {
 }
 
 /// The reply is the bare URL, without a newline.
-async fn upload(request: RequestBuilder) -> Pasted {
+async fn upload(request: RequestBuilder) -> TestPaste {
     let reply = request.reply().await.is(200);
     pasted(&reply, reply.text().rsplit('/').next().unwrap())
 }

@@ -5,7 +5,7 @@ use spillway_domain::accounts::Role;
 use spillway_domain::stores::log::Topic;
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, TestApp};
+use crate::app::{SendExt, TestApp};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_client_that_has_the_text_gets_304_from_any_node_with_no_fetch_and_no_read() {

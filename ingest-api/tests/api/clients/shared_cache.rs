@@ -11,7 +11,7 @@ use spillway_domain::stores::cache::Cache;
 use spillway_domain::time::Period;
 use spillway_ingest_api::NodeRole;
 
-use crate::app::{Ask, Pasted, TestApp, counter};
+use crate::app::{SendExt, TestApp, TestPaste, counter};
 use crate::faults::Fault;
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Cache for Shared {
 
 impl Shared {
     /// Of a public paste, whose link has the key that the stores use.
-    fn entry(&self, paste: &Pasted) -> Option<(Bytes, Duration)> {
+    fn entry(&self, paste: &TestPaste) -> Option<(Bytes, Duration)> {
         self.0.lock().iter().find(|(name, _)| name.contains(&paste.key)).map(|(_, entry)| entry.clone())
     }
 }
@@ -71,7 +71,7 @@ async fn an_entry_that_is_not_the_paste_is_never_served_and_is_replaced() {
     let second = app.sibling(NodeRole::Read);
     second.faults.set("log.fetch", Fault::Down);
     second.read(&paste).await.is(503);
-    second.faults.mend_all();
+    second.faults.clear_all();
     assert_eq!(second.read(&paste).await.is(200).text(), "right");
     assert_eq!(shared.entry(&paste).unwrap().0, "right");
 }

@@ -1,7 +1,7 @@
 use spillway_domain::accounts::Role;
 
 use super::{Browser, MARKUP, assert_has, assert_markup_is_text, between, encoded};
-use crate::app::{Ask, TestApp};
+use crate::app::{SendExt, TestApp};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn logging_in_leads_back_to_the_page_that_was_asked_for_and_never_off_the_site() {

@@ -40,7 +40,7 @@ impl QueryService for Results {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_result_stays_text_and_its_chart_takes_any_number() {
     let results = Results(&[Some("-2.5"), Some("7"), None, Some("NaN"), Some("inf")]);
-    let app = TestApp::builder().analyst(Arc::new(results)).start().await;
+    let app = TestApp::builder().sql(Arc::new(results)).start().await;
     let page = Browser::logged_in(&app, Role::Analyst).await.submit("/sql", &[("query", MARKUP)]).await.is(200).text();
     assert_markup_is_text(&page);
     assert_has(&page, "The first 5 rows");
@@ -142,7 +142,7 @@ impl PipelineControl for Spike {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_pipeline_page_shows_a_spikes_rate_backlog_rejects_problems_and_hot_paste() {
-    let app = TestApp::builder().console(Arc::new(Spike(Instant::now()))).start().await;
+    let app = TestApp::builder().pipeline(Arc::new(Spike(Instant::now()))).start().await;
     let admin = Browser::logged_in(&app, Role::Admin).await;
     let page = admin.page("/pipeline").await;
     for figure in ["12,345", "8 s behind", "Full: holding back", "3 pauses", ">77<", r#"class="rate">–"#] {

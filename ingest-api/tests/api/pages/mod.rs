@@ -2,16 +2,16 @@
 
 mod accounts;
 mod admin;
-mod composing;
-mod framing;
-mod painting;
-mod repeating;
+mod highlighting;
+mod idempotent_forms;
+mod layout;
+mod new_paste;
 mod viewing;
 
 use reqwest::RequestBuilder;
 use spillway_domain::accounts::Role;
 
-use crate::app::{Ask, Reply, TestApp};
+use crate::app::{Reply, SendExt, TestApp};
 
 /// It would run, if it were ever taken for markup.
 const MARKUP: &str = r#""><script>alert(1)</script><img src=x onerror=alert(1)>"#;

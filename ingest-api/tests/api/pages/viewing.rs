@@ -6,7 +6,7 @@ use spillway_domain::time;
 use spillway_ingest_api::NodeRole;
 
 use super::{Browser, MARKUP, assert_has, assert_markup_is_text, between, encoded, shown_text};
-use crate::app::{Ask, TestApp};
+use crate::app::{SendExt, TestApp};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_title_and_a_text_stay_text_on_every_page() {

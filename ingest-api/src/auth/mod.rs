@@ -1,0 +1,29 @@
+//! Authentication: the user behind an API key or a session's cookie, and the guard against forged requests.
+
+mod callers;
+mod csrf;
+mod session_cookie;
+mod session_lookup;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use spillway_domain::UserName;
+use spillway_domain::accounts::{Role, TableAccess, User};
+
+pub use self::callers::{Callers, require_role, wrong_key};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Caller {
+    /// Unlike the name, it is never given to another.
+    pub id: Arc<str>,
+    pub name: UserName,
+    pub role: Role,
+    pub tables: TableAccess,
+}
+
+impl From<User> for Caller {
+    fn from(user: User) -> Self {
+        Self { id: user.id.into(), name: user.name, role: user.role, tables: user.tables }
+    }
+}

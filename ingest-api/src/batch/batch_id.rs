@@ -1,0 +1,32 @@
+//! Who posted a batch, and the idempotency id by which a retry is deduplicated.
+
+use bytes::Bytes;
+use spillway_domain::install::Install;
+use spillway_domain::{UserName, to_json};
+use uuid::Builder;
+
+const ID_BYTES: usize = 16;
+
+pub struct BatchSource {
+    pub producer: UserName,
+    /// `None` without an `Idempotency-Key`.
+    pub batch_id: Option<Bytes>,
+}
+
+/// The id covers the body, and the charset if it is read as text, so an idempotency key that is used again for other
+/// items hides none of them.
+pub fn batch_id(install: &Install, producer: &UserName, key: &[u8], body: &[u8], charset: Option<&str>) -> Bytes {
+    let mut hasher = blake3::Hasher::new_keyed(&install.derive_key("spillway batch id v1"));
+    hasher.update(to_json(&(producer, key, charset)).as_bytes()).update(body);
+    Bytes::copy_from_slice(&hasher.finalize().as_bytes()[..ID_BYTES])
+}
+
+impl BatchSource {
+    /// A repeatable id, for an event that has none of its own.
+    pub fn event_id(&self, index: usize) -> Option<String> {
+        let mut id = [0; ID_BYTES];
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.batch_id.as_ref()?).update(&(index as u64).to_le_bytes()).finalize_xof().fill(&mut id);
+        Some(Builder::from_custom_bytes(id).into_uuid().to_string())
+    }
+}

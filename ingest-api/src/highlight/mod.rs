@@ -1,0 +1,12 @@
+//! Syntax highlighting, Markdown and terminal colours: turns a paste's text into HTML.
+
+mod highlighter;
+mod markdown;
+mod markup;
+mod style;
+mod syntax;
+mod terminal;
+
+pub use self::highlighter::{Highlighted, Highlighter};
+pub use self::markup::MAX_NUMBERED_LINES;
+pub use self::syntax::is_language;

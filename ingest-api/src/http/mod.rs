@@ -1,0 +1,29 @@
+//! What every layer needs of HTTP: errors, links, the client's address, and readers of headers, paths and JSON.
+
+mod client_address;
+mod endpoint;
+mod headers;
+mod json;
+mod links;
+mod paste_path;
+mod problem;
+mod route_metrics;
+mod untrusted_proxy;
+
+use actix_web::HttpRequest;
+use actix_web::web::Data;
+
+pub use self::client_address::{TrustedProxies, client_address};
+pub use self::endpoint::{Endpoint, NodeRole, no_route};
+pub use self::headers::{idempotency_key, is_browser, is_prefetch};
+pub use self::json::{BYTE_ORDER_MARK, Member, Object, replace_lone_surrogates};
+pub use self::links::{Links, Urls, reachable};
+pub use self::paste_path::{extension, key_and_extension, key_in_path};
+pub use self::problem::{DOCUMENT_TYPE, Document, HttpResult, Problem, quote};
+pub use self::route_metrics::{RouteMetrics, method_name};
+pub use self::untrusted_proxy::{ProxyDetector, UntrustedProxy};
+
+/// What `wiring` registered, for extractors and for the branches that a cached read must not pay for.
+pub fn app_data<T: 'static>(request: &HttpRequest) -> &Data<T> {
+    request.app_data().expect("`wiring` registers it")
+}

@@ -1,0 +1,61 @@
+//! A browser's confirmation of a burn.
+//!
+//! The text is sent once and kept nowhere, so the browser must not abandon that reply, as it would at a second click.
+//! The script ignores a second click. Without scripts the first leads to a page with no button, which gets the text.
+
+use actix_web::cookie::time::Duration;
+use actix_web::cookie::{Cookie, SameSite};
+use actix_web::http::header::REFRESH;
+use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
+use maud::html;
+
+use super::view::{PasteViewer, WITHOUT_SCRIPTS};
+use crate::body::{BodyLimit, Form, RequestBody};
+use crate::http::{HttpResult, Problem, is_prefetch, key_in_path};
+use crate::pages::{Icon, Page};
+use crate::read::BurnTickets;
+
+/// The confirmation is a POST, which link previews do not send.
+pub async fn confirm(viewer: Data<PasteViewer>, tickets: Data<BurnTickets>, body: RequestBody) -> HttpResult {
+    let request = body.request.clone();
+    viewer.reader.callers.refuse_cross_site(&request)?;
+    let is_scripted = Form::receive(body, BodyLimit::FORM).await?.text(WITHOUT_SCRIPTS).is_empty();
+    let (page, reading) = (Page::open(&request).await?, viewer.reader.open(&request).await?);
+    if is_scripted {
+        return viewer.render(&page, reading.confirmed(), None).await;
+    }
+    let key = reading.row.paste.link;
+    let next = page.url(format_args!("/{key}/burn?ticket={}", tickets.issue(key)));
+    let content = html! {
+        section.card.message.fiery {
+            (Icon::FLAME)
+            h1 { "Opening the paste" }
+            p.quiet { "If nothing happens, " a href=(next) rel="nofollow" { "go on" } "." }
+        }
+    };
+    let mut reply = page.render("Opening", content);
+    let refresh = format!("0; url={next}").try_into().map_err(|_| Problem::invalid("the link is no valid URL"))?;
+    reply.headers_mut().insert(REFRESH, refresh);
+    Ok(reply)
+}
+
+/// Without a ticket from [`confirm`], it asks again.
+pub async fn redeem(viewer: Data<PasteViewer>, tickets: Data<BurnTickets>, page: Page) -> HttpResult {
+    let key = key_in_path(&page.request)?;
+    if !page.query("ticket").is_some_and(|ticket| tickets.is_valid(&ticket, key)) || is_prefetch(&page.request) {
+        return Ok(page.redirect(format_args!("/{key}")).finish());
+    }
+    viewer.render(&page, viewer.reader.open(&page.request).await?.confirmed(), None).await
+}
+
+/// A page that shows a burnt paste loads this as an image, where there is no script to clear it.
+pub async fn shown(request: HttpRequest) -> HttpResponse {
+    HttpResponse::NoContent().cookie(back_cache_cookie(&Page::reopen(&request))).finish()
+}
+
+/// Chromium keeps a page for Back, text and all, unless a cookie that the page can see has changed since it came.
+pub fn back_cache_cookie(page: &Page) -> Cookie<'static> {
+    let cookie = Cookie::build("spillway_sent", rand::random::<u32>().to_string()).path(page.url("/"));
+    cookie.max_age(Duration::minutes(1)).http_only(true).same_site(SameSite::Lax).finish()
+}

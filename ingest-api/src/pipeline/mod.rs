@@ -1,0 +1,122 @@
+//! Samples of the pipeline's status, taken while an admin has its page open. Rates come from their differences.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use spillway_domain::services::pipeline::{ControlError, PipelineControl, Rejected, Status};
+use spillway_domain::stores::log::Topic;
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::http::{HttpResult, Problem};
+
+/// However many pages are open, the stores are asked this often at most.
+const SAMPLE_TTL: Duration = Duration::from_secs(1);
+pub const HISTORY_SPAN: Duration = Duration::from_secs(300);
+/// How long a page waits for a sample, its own or another page's.
+const SAMPLE_TIMEOUT: Duration = Duration::from_secs(30);
+const REJECTS_SHOWN: usize = 10;
+
+/// Rates are averages over this long. Flows store in bursts, a commit at a time, so theirs takes longer.
+const ARRIVALS_OVER: Duration = Duration::from_secs(3);
+const STORES_OVER: Duration = Duration::from_secs(20);
+
+pub struct PipelineMonitor {
+    pub control: Arc<dyn PipelineControl>,
+    pub history: Mutex<History>,
+}
+
+#[derive(Default)]
+pub struct History {
+    /// Oldest first.
+    samples: VecDeque<Sample>,
+    /// Someone has paused, resumed or retuned a flow since the last sample.
+    is_outdated: bool,
+    pub rejects: Vec<Rejected>,
+    /// How many rejects there were in all when `rejects` was read.
+    rejects_counted: i64,
+}
+
+pub struct Sample {
+    at: Instant,
+    pub status: Status,
+}
+
+impl PipelineMonitor {
+    /// The history, ending in a fresh sample.
+    pub async fn sample(&self) -> HttpResult<MutexGuard<'_, History>> {
+        let sampling = async {
+            let mut history = self.history.lock().await;
+            history.refresh(&*self.control).await.map(|()| history)
+        };
+        let history = tokio::time::timeout(SAMPLE_TIMEOUT, sampling).await;
+        Ok(history.map_err(|_| Problem::unavailable("the stores are slow to answer: try again"))??)
+    }
+
+    pub async fn invalidate(&self) {
+        self.history.lock().await.is_outdated = true;
+    }
+}
+
+impl History {
+    async fn refresh(&mut self, control: &dyn PipelineControl) -> Result<(), ControlError> {
+        if !self.is_outdated && self.samples.back().is_some_and(|last| last.at.elapsed() < SAMPLE_TTL) {
+            return Ok(());
+        }
+        let (at, status) = (Instant::now(), control.status().await?);
+        let rejects: i64 = status.consumers.iter().filter_map(|consumer| consumer.rejects).sum();
+        if rejects != self.rejects_counted && rejects > 0 {
+            // If the lake fails meanwhile, the next sample says so.
+            if let Ok(recent) = control.recent_rejects(REJECTS_SHOWN).await {
+                (self.rejects, self.rejects_counted) = (recent, rejects);
+            }
+        }
+        // A sample that was taken early replaces the last, so that there is never more than one a second.
+        self.samples.retain(|old| (SAMPLE_TTL..=HISTORY_SPAN).contains(&at.duration_since(old.at)));
+        self.samples.push_back(Sample { at, status });
+        self.is_outdated = false;
+        Ok(())
+    }
+
+    pub fn status(&self) -> &Status {
+        &self.latest().status
+    }
+
+    fn latest(&self) -> &Sample {
+        self.samples.back().expect("a history is only seen after a reading")
+    }
+
+    /// Records a second.
+    pub fn arriving(&self, topic: Topic) -> Option<f64> {
+        self.arriving_at(self.latest(), topic)
+    }
+
+    pub fn arriving_at(&self, sample: &Sample, topic: Topic) -> Option<f64> {
+        self.rate(sample, ARRIVALS_OVER, |status| status.topics.iter().find(|found| found.name == topic)?.appended)
+    }
+
+    /// Records a second.
+    pub fn storing(&self, consumer: &str) -> Option<f64> {
+        self.rate(self.latest(), STORES_OVER, |status| {
+            status.consumers.iter().find(|found| found.name == consumer)?.stored
+        })
+    }
+
+    fn rate(&self, end: &Sample, over: Duration, count: impl Fn(&Status) -> Option<i64>) -> Option<f64> {
+        let start = self.samples.iter().rfind(|old| end.at.duration_since(old.at) >= over).or(self.samples.front())?;
+        let seconds = Some(end.at.duration_since(start.at).as_secs_f64()).filter(|seconds| *seconds > 0.0)?;
+        // A replay sets a count back.
+        Some((count(&end.status)? - count(&start.status)?).max(0) as f64 / seconds)
+    }
+
+    /// From the first sample to the last.
+    pub fn span(&self) -> Duration {
+        self.samples.front().map_or(Duration::ZERO, |first| self.latest().at.duration_since(first.at))
+    }
+
+    /// Each sample's `value`, with its x from 0 at the start of `window` to 1 at the latest sample.
+    pub fn plot(&self, window: Duration, value: impl Fn(&Sample) -> Option<f64>) -> Vec<(f64, f64)> {
+        let x = |sample: &Sample| 1.0 - self.latest().at.duration_since(sample.at).div_duration_f64(window);
+        self.samples.iter().filter_map(|sample| Some((x(sample), value(sample)?))).collect()
+    }
+}

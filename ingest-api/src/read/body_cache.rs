@@ -1,0 +1,122 @@
+//! The process cache of bodies. A body never changes, so this says nothing of whether its paste is alive.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use actix_web::HttpRequest;
+use bytes::Bytes;
+use moka::future::Cache;
+use moka::policy::EvictionPolicy;
+use parking_lot::Mutex;
+use spillway_domain::Stores;
+use spillway_domain::paste::{Paste, PasteKey};
+use spillway_domain::settings::Settings;
+use spillway_domain::stores::index::PasteRow;
+
+use super::cache_metrics::CacheMetrics;
+use super::fetch::fetch;
+use super::shared_cache::SharedBodyCache;
+use crate::backpressure::{Class, LARGE_BODY_BYTES, MemoryBudget, Reservation, with_guard};
+use crate::http::HttpResult;
+
+/// An entry lives this long at most, and at most a quarter of `pastes.erase_within`.
+const MAX_TTL: Duration = Duration::from_secs(10 * 60);
+const ENTRY_OVERHEAD_BYTES: usize = 320;
+
+pub struct BodyCache {
+    stores: Stores,
+    budget: MemoryBudget,
+    cache: Cache<PasteKey, Arc<Entry>>,
+    metrics: CacheMetrics,
+    shared: SharedBodyCache,
+}
+
+impl BodyCache {
+    pub fn new(stores: Stores, settings: &Settings, budget: MemoryBudget) -> Self {
+        let weigh =
+            |_: &_, entry: &Arc<Entry>| (entry.body.len() + ENTRY_OVERHEAD_BYTES).try_into().unwrap_or(u32::MAX);
+        let cache = Cache::builder()
+            .max_capacity(settings.api.cache_bytes.as_u64())
+            .weigher(weigh)
+            .eviction_policy(EvictionPolicy::lru())
+            .time_to_live(MAX_TTL.min(settings.pastes.erase_within.0 / 4))
+            .build();
+        Self {
+            shared: SharedBodyCache::new(&stores, settings),
+            stores,
+            budget,
+            cache,
+            metrics: CacheMetrics::new("process"),
+        }
+    }
+
+    pub async fn get(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Bytes> {
+        let entry = match self.metrics.count(self.cache.get(&row.paste.key).await) {
+            Some(entry) => entry,
+            // Boxed, so that a hit does not carry the state of a fetch.
+            None => Box::pin(self.fill(row, request)).await?,
+        };
+        entry.body_for_reply(&self.budget, request)
+    }
+
+    pub async fn evict(&self, key: PasteKey) {
+        self.cache.invalidate(&key).await;
+    }
+
+    /// For the node that removed the paste. If the shared cache misses this, its entry expires all the same.
+    pub async fn evict_everywhere(&self, paste: &Paste) {
+        self.evict(paste.key).await;
+        if !paste.burn {
+            self.shared.forget(paste.key).await;
+        }
+    }
+
+    pub async fn tidy(&self) {
+        self.cache.run_pending_tasks().await;
+    }
+
+    /// Concurrent misses share one fetch. A burn paste is never cached.
+    async fn fill(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Arc<Entry>> {
+        let fetched = async {
+            let _reservation = self.budget.reserve(Class::Reads, request, row.paste.size as usize)?;
+            let body = if row.paste.burn { fetch(&self.stores, row).await? } else { self.through_shared(row).await? };
+            // A store's bytes may be a slice of a larger buffer, which the cache would keep without weighing it.
+            Ok(Arc::new(Entry { body: Bytes::copy_from_slice(&body), reservation: Mutex::default() }))
+        };
+        if row.paste.burn {
+            return fetched.await;
+        }
+        self.cache.try_get_with(row.paste.key, fetched).await.map_err(Arc::unwrap_or_clone)
+    }
+
+    async fn through_shared(&self, row: &PasteRow) -> HttpResult<Bytes> {
+        if let Some(body) = self.shared.get(&row.paste).await {
+            return Ok(body);
+        }
+        let body = fetch(&self.stores, row).await?;
+        self.shared.set(&row.paste, body.clone()).await;
+        Ok(body)
+    }
+}
+
+struct Entry {
+    body: Bytes,
+    reservation: Mutex<Weak<Reservation>>,
+}
+
+impl Entry {
+    /// A slow reader keeps a body in memory after the cache has dropped it, so it counts as in flight while any
+    /// reply holds it. It counts once: a viral paste costs its size, not its size for each reader.
+    fn body_for_reply(&self, budget: &MemoryBudget, request: &HttpRequest) -> HttpResult<Bytes> {
+        if self.body.len() < LARGE_BODY_BYTES {
+            return Ok(self.body.clone());
+        }
+        let mut shared = self.reservation.lock();
+        let reservation = match shared.upgrade() {
+            Some(reservation) => reservation,
+            None => Arc::new(budget.reserve(Class::Reads, request, self.body.len())?),
+        };
+        *shared = Arc::downgrade(&reservation);
+        Ok(with_guard(self.body.clone(), reservation))
+    }
+}
