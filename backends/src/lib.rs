@@ -10,25 +10,25 @@ mod serial_mark;
 mod shard;
 mod versioned_json;
 
+use futures::future::BoxFuture;
 use spillway_domain::settings::{Profile, Settings};
 use spillway_domain::{StoreResult, Stores};
 
 pub use self::embedded::backup::backup;
 
 /// Creates whatever is missing, then opens the stores. Safe to repeat, and to race between processes.
-pub async fn init(settings: &Settings) -> StoreResult<Stores> {
+pub fn init(settings: &Settings) -> BoxFuture<'_, StoreResult<Stores>> {
     match settings.profile {
-        Profile::Embedded => embedded::init(&settings.data_dir).await,
-        // Boxed, here and below: the drivers' futures nest so deep that a caller would pass the compiler's limit.
-        Profile::Cluster => Box::pin(cluster::init(settings)).await,
+        Profile::Embedded => Box::pin(embedded::init(&settings.data_dir)),
+        Profile::Cluster => Box::pin(cluster::init(settings)),
     }
 }
 
 /// Opens stores that have been through [`init`]. Of a cluster, only the index needs to be up.
-pub async fn open(settings: &Settings) -> StoreResult<Stores> {
+pub fn open(settings: &Settings) -> BoxFuture<'_, StoreResult<Stores>> {
     match settings.profile {
-        Profile::Embedded => embedded::open(&settings.data_dir).await,
-        Profile::Cluster => Box::pin(cluster::open(settings)).await,
+        Profile::Embedded => Box::pin(embedded::open(&settings.data_dir)),
+        Profile::Cluster => Box::pin(cluster::open(settings)),
     }
 }
 

@@ -1,9 +1,10 @@
 //! How input and stores fail, sorted by what the caller should do.
 
 use std::error::Error;
-use std::fmt::{self, Display};
 use std::ops::Deref;
 use std::sync::Arc;
+
+use derive_more::with_trait::Display;
 
 /// Input that breaks a rule. The text is for the person who gave it, and names the cause.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -33,7 +34,8 @@ impl StoreError {
 }
 
 /// Our words for a failure, and the error behind them, to which it dereferences. Any error or text converts to one.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
+#[display("{message}")]
 pub struct Cause {
     message: String,
     source: Arc<dyn Error + Send + Sync>,
@@ -62,12 +64,6 @@ impl Deref for Cause {
 
     fn deref(&self) -> &Self::Target {
         &*self.source
-    }
-}
-
-impl Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
     }
 }
 

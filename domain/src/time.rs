@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, Timestamp};
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use crate::Invalid;
 
@@ -23,8 +23,7 @@ fn to_whole_micros(time: Timestamp) -> Timestamp {
 }
 
 /// A length of time above zero, such as `500ms`, `10m`, `1 week` or `1y`. A month is 30 days and a year 365.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
 pub struct Period(pub Duration);
 
 impl Period {
@@ -72,8 +71,7 @@ impl fmt::Display for Period {
 }
 
 /// A [`Period`], or `never`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
 pub struct Lifetime(pub Option<Period>);
 
 impl FromStr for Lifetime {
@@ -92,25 +90,6 @@ impl fmt::Display for Lifetime {
         }
     }
 }
-
-macro_rules! stored_as_text {
-    ($($name:ident),*) => {$(
-        impl TryFrom<String> for $name {
-            type Error = Invalid;
-
-            fn try_from(text: String) -> Result<Self, Invalid> {
-                text.parse()
-            }
-        }
-
-        impl From<$name> for String {
-            fn from(value: $name) -> Self {
-                value.to_string()
-            }
-        }
-    )*};
-}
-stored_as_text!(Period, Lifetime);
 
 /// An RFC 3339 time, or a date, which means its 00:00 UTC. A time without an offset is refused, not guessed at.
 pub fn parse_moment(text: &str) -> Result<Timestamp, Invalid> {

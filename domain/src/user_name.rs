@@ -1,9 +1,9 @@
 //! A user's name, which pastes, the index and accounts all refer to.
 
-use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::Invalid;
@@ -11,7 +11,7 @@ use crate::Invalid;
 const MAX_NAME_CHARS: usize = 64;
 
 /// Names a user until they are erased: it is a paste's `owner`, and the `user_id` of the server's own events.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
 pub struct UserName(Arc<str>);
 
 impl UserName {
@@ -34,11 +34,5 @@ impl FromStr for UserName {
             return Err(Invalid(format!("a user's name is 1 to {MAX_NAME_CHARS} ASCII letters, digits or `._-@`")));
         }
         Ok(Self(text.into()))
-    }
-}
-
-impl fmt::Display for UserName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }

@@ -31,49 +31,54 @@ use std::net::TcpListener;
 use std::sync::atomic::Ordering;
 
 use actix_web::web::ServiceConfig;
-use futures::future::{FutureExt, OptionFuture, join, join3};
+use futures::future::{BoxFuture, FutureExt, OptionFuture, join, join3};
 use spillway_domain::Stores;
 use spillway_domain::services::Services;
 use spillway_domain::settings::Settings;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::backpressure::Class;
+pub use crate::highlight::grammar_licences;
 pub use crate::http::{NodeRole, reachable};
 use crate::wiring::Background;
 
 /// Serves until `stop`, and for `api.drain_notice` more while `/readyz` fails. Then it finishes the requests in flight
 /// and appends its buffered events, all within `drain_within`. It needs a multi-threaded tokio runtime, and handles no
 /// signals.
-pub async fn serve(
+pub fn serve(
     listener: TcpListener,
     role: NodeRole,
     stores: Stores,
     services: Services,
     settings: &Settings,
     stop: CancellationToken,
-) -> io::Result<()> {
-    let (app_data, background) = wiring::build(role, &stores, services, settings, listener.local_addr()?)?;
-    let Background { readiness, untrusted_proxy, events, pastes, backlogs } = background;
-    let (closing, served) = (CancellationToken::new(), CancellationToken::new());
-    let app = move |app: &mut ServiceConfig| routes::register(app_data.register(app), role);
-    let server = server::start(listener, app, readiness.clone(), settings, closing.clone())?;
+) -> BoxFuture<'_, io::Result<()>> {
+    // Boxed, so that the server's code is generated, and optimised, in this crate and not in its caller's.
+    Box::pin(async move {
+        let (app_data, background) = wiring::build(role, &stores, services, settings, listener.local_addr()?)?;
+        let Background { readiness, untrusted_proxy, events, pastes, backlogs } = background;
+        let (closing, served) = (CancellationToken::new(), CancellationToken::new());
+        let app = move |app: &mut ServiceConfig| routes::register(app_data.register(app), role);
+        let server = server::start(listener, app, readiness.clone(), settings, closing.clone())?;
 
-    let giving_notice = served.run_until_cancelled(async {
-        stop.cancelled().await;
-        readiness.is_draining.store(true, Ordering::Relaxed);
-        if let Some(notice) = settings.api.drain_notice {
-            tokio::time::sleep(notice.0).await;
-        }
-        closing.cancel();
-    });
-    let serving = server.inspect(|_| served.cancel());
-    let sending = events::send(&events, &stores, settings, async {
-        served.run_until_cancelled(closing.cancelled()).await;
-        tokio::time::sleep(settings.drain_within.0).await;
-    });
-    let measuring = OptionFuture::from((role != NodeRole::Read).then(|| backlogs.keep_measuring(&*stores.log)));
-    let index = &*stores.index;
-    let publishing = join(untrusted_proxy.keep_publishing(index), events.traffic.keep_publishing(index));
-    let upkeep = served.run_until_cancelled(join3(pastes.keep_tidy(), measuring, publishing)).map(|_| events.close());
-    tokio::join!(serving, giving_notice, sending, upkeep).0
+        let giving_notice = served.run_until_cancelled(async {
+            stop.cancelled().await;
+            readiness.is_draining.store(true, Ordering::Relaxed);
+            if let Some(notice) = settings.api.drain_notice {
+                tokio::time::sleep(notice.0).await;
+            }
+            closing.cancel();
+        });
+        let serving = server.inspect(|_| served.cancel());
+        let sending = events::send(&events, &stores, settings, async {
+            served.run_until_cancelled(closing.cancelled()).await;
+            tokio::time::sleep(settings.drain_within.0).await;
+        });
+        let measuring = OptionFuture::from((role != NodeRole::Read).then(|| backlogs.keep_measuring(&*stores.log)));
+        let index = &*stores.index;
+        let publishing = join(untrusted_proxy.keep_publishing(index), events.traffic.keep_publishing(index));
+        let upkeep =
+            served.run_until_cancelled(join3(pastes.keep_evicting(), measuring, publishing)).map(|_| events.close());
+        tokio::join!(serving, giving_notice, sending, upkeep).0
+    })
 }

@@ -1,9 +1,9 @@
 //! What a table may be called.
 
-use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use derive_more::Display;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use spillway_domain::Invalid;
 
 /// Beside the tables, none of which may take this name.
@@ -11,8 +11,7 @@ pub(crate) const SNAPSHOTS_FOLDER: &str = "snapshots";
 const MAX_NAME_CHARS: usize = 63;
 
 /// A name that is safe as a folder, and needs no quotes in SQL.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr, Display)]
 pub struct TableName(String);
 
 impl TableName {
@@ -53,20 +52,6 @@ impl FromStr for TableName {
             return Err(Invalid(format!("`{text}` cannot name a table, since that folder holds the lake's snapshots")));
         }
         Ok(Self(text.to_owned()))
-    }
-}
-
-impl TryFrom<String> for TableName {
-    type Error = Invalid;
-
-    fn try_from(text: String) -> Result<Self, Invalid> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for TableName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

@@ -1,18 +1,17 @@
 //! What a snapshot may be called.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use jiff::civil::Date;
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use spillway_domain::Invalid;
 
 const MAX_CHARS: usize = 100;
 const DAILY_PREFIX: &str = "daily-";
 
 /// A name that is safe as a folder, and that no reader takes for hidden, a glob or a partition.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr, Display)]
 pub struct SnapshotName(String);
 
 impl SnapshotName {
@@ -42,20 +41,6 @@ impl FromStr for SnapshotName {
             )));
         }
         Ok(Self(text.to_owned()))
-    }
-}
-
-impl TryFrom<String> for SnapshotName {
-    type Error = Invalid;
-
-    fn try_from(text: String) -> Result<Self, Invalid> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for SnapshotName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

@@ -1,13 +1,13 @@
 //! A flow's SQL as text: its parameters, and the tables that it names.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use spillway_domain::stores::log::Topic;
 
+use crate::sql::postgres::try_each_expr;
 use crate::sql::session;
 use crate::{LakeError, LakeResult, TableName};
 
@@ -20,7 +20,7 @@ pub(super) fn parse(context: &SessionContext, sql: &str, parameters: &Parameters
         Statement::Statement(select) if matches!(*select, ast::Statement::Query(_)) => select,
         _ => return Err(LakeError::invalid("a flow is one SELECT")),
     };
-    let unbound = ast::visit_expressions_mut(select.as_mut(), |expression| {
+    try_each_expr(select.as_mut(), |expression| {
         if let ast::Expr::Value(ast::ValueWithSpan { value, .. }) = expression
             && let ast::Value::Placeholder(name) = value
         {
@@ -28,15 +28,12 @@ pub(super) fn parse(context: &SessionContext, sql: &str, parameters: &Parameters
                 Some(serde_json::Value::String(text)) => ast::Value::SingleQuotedString(text.clone()),
                 Some(serde_json::Value::Number(number)) => ast::Value::Number(number.to_string(), false),
                 Some(serde_json::Value::Bool(flag)) => ast::Value::Boolean(*flag),
-                _ => return ControlFlow::Break(name.clone()),
+                _ => return Err(LakeError::invalid(format!("its context has no parameter `{name}`"))),
             };
         }
-        ControlFlow::Continue(())
-    });
-    match unbound {
-        ControlFlow::Break(name) => Err(LakeError::invalid(format!("its context has no parameter `{name}`"))),
-        ControlFlow::Continue(()) => Ok(Statement::Statement(select)),
-    }
+        Ok(())
+    })?;
+    Ok(Statement::Statement(select))
 }
 
 /// The topic that a user's query reads, and its lookups.

@@ -4,8 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use aes::Aes256;
+use derive_more::Display;
 use fpe::ff1::FF1;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::digits::{DIGIT_BITS, Digits, RADIX};
 use crate::Invalid;
@@ -21,7 +22,8 @@ pub type PasteId = i64;
 pub const KEY_SPACE: PasteId = 1 << (DIGIT_BITS * LENGTH);
 
 /// Seven characters of URL-safe Base64, under which the stores keep a paste. Keys order as their text does.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr, Display)]
+#[display("{}", self.as_str())]
 pub struct PasteKey([u8; LENGTH]);
 
 impl PasteKey {
@@ -52,27 +54,9 @@ impl FromStr for PasteKey {
     }
 }
 
-impl fmt::Display for PasteKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
 impl fmt::Debug for PasteKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
-    }
-}
-
-impl Serialize for PasteKey {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
-}
-
-impl<'de> Deserialize<'de> for PasteKey {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        fmt::Debug::fmt(self.as_str(), f)
     }
 }
 

@@ -7,7 +7,8 @@ use std::str::FromStr;
 use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes256, Block};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use serde::{Deserialize, Serialize};
+use derive_more::Display;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::key::{LENGTH, PasteKey, is_in_alphabet};
 use crate::Invalid;
@@ -17,8 +18,8 @@ use crate::install::Install;
 pub(crate) const LONG_LENGTH: usize = 22;
 const TOKEN_BYTES: usize = 18;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Copy, PartialEq, Eq, SerializeDisplay, DeserializeFromStr, Display)]
+#[display("{}", self.as_str())]
 pub enum LinkKey {
     /// Of a public paste, or of any that release `ac89db0` made.
     Short(PasteKey),
@@ -71,29 +72,9 @@ impl FromStr for LinkKey {
     }
 }
 
-impl TryFrom<String> for LinkKey {
-    type Error = Invalid;
-
-    fn try_from(text: String) -> Result<Self, Invalid> {
-        text.parse()
-    }
-}
-
-impl From<LinkKey> for String {
-    fn from(key: LinkKey) -> Self {
-        key.as_str().to_owned()
-    }
-}
-
-impl fmt::Display for LinkKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
 impl fmt::Debug for LinkKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
+        fmt::Debug::fmt(self.as_str(), f)
     }
 }
 

@@ -1,11 +1,12 @@
 //! What an API node takes, and from whom.
 
-use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use bytesize::ByteSize;
-use serde::{Deserialize, Serialize};
+use derive_more::Display;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::{DAY, HOUR, count};
 use crate::Invalid;
@@ -100,8 +101,8 @@ impl Pastes {
 }
 
 /// So many in a period, written `60/min` or `5/10s`. All of them may come at once, and then they are earned back evenly.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, SerializeDisplay, DeserializeFromStr, Display)]
+#[display("{count}/{per}")]
 pub struct Rate {
     pub count: NonZeroU32,
     pub per: Period,
@@ -119,23 +120,11 @@ impl Rate {
     }
 }
 
-impl TryFrom<String> for Rate {
-    type Error = Invalid;
+impl FromStr for Rate {
+    type Err = Invalid;
 
-    fn try_from(text: String) -> Result<Self, Invalid> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let rule = "a count above zero in a period of at most a year";
-        Self::read(&text).ok_or_else(|| Invalid(format!("{text:?} is not a rate such as `60/min` or `5/10s`: {rule}")))
-    }
-}
-
-impl fmt::Display for Rate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.count, self.per)
-    }
-}
-
-impl From<Rate> for String {
-    fn from(rate: Rate) -> Self {
-        rate.to_string()
+        Self::read(text).ok_or_else(|| Invalid(format!("{text:?} is not a rate such as `60/min` or `5/10s`: {rule}")))
     }
 }

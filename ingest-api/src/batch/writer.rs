@@ -13,8 +13,7 @@ use spillway_domain::stores::log::{Log, Topic};
 use spillway_schemas::RejectRecord;
 use utoipa::ToSchema;
 
-use super::batch_id::BatchSource;
-use super::batch_id::batch_id;
+use super::batch_id::{BatchSource, batch_id};
 use super::items::{self, Item};
 use super::{ItemEncoder, log_line, plain_text};
 use crate::auth::Callers;

@@ -9,4 +9,4 @@ mod terminal;
 
 pub use self::highlighter::{Highlighted, Highlighter};
 pub use self::markup::MAX_NUMBERED_LINES;
-pub use self::syntax::is_language;
+pub use self::syntax::{grammar_licences, is_language};

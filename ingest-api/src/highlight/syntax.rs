@@ -72,7 +72,9 @@ impl Tokenizer {
             const ENTRY_BYTES: usize = 256;
             (ENTRY_BYTES + size_of_val(&tokens.runs[..])).try_into().unwrap_or(u32::MAX)
         };
-        Self { cached: Cache::builder().max_capacity(CACHE_BYTES).weigher(weigh).expire_after(Ttl).build() }
+        Self {
+            cached: Cache::builder().max_capacity(CACHE_BYTES).weigher(weigh).expire_after(HighlightsExpiry).build(),
+        }
     }
 
     pub fn cached(&self, text: &[u8], hint: &str) -> Option<Arc<Tokens>> {
@@ -91,9 +93,9 @@ impl Tokenizer {
     }
 }
 
-struct Ttl;
+struct HighlightsExpiry;
 
-impl Expiry<blake3::Hash, Arc<Tokens>> for Ttl {
+impl Expiry<blake3::Hash, Arc<Tokens>> for HighlightsExpiry {
     fn expire_after_create(&self, _: &blake3::Hash, tokens: &Arc<Tokens>, _: Instant) -> Option<Duration> {
         Some(if tokens.is_unfinished { UNFINISHED_TTL } else { FINISHED_TTL })
     }
@@ -106,6 +108,11 @@ fn digest(text: &[u8], hint: &str) -> blake3::Hash {
 /// Whether a text's first line may say which language it is in.
 pub fn has_language_line(text: &[u8]) -> bool {
     ["#!", "<?", "<!", "diff "].iter().any(|opening| text.starts_with(opening.as_bytes()))
+}
+
+/// As Markdown. The grammars are in the binary, so the packages must hold these.
+pub fn grammar_licences() -> String {
+    two_face::acknowledgement::listing().to_md()
 }
 
 pub fn is_language(name: &str) -> bool {

@@ -10,8 +10,8 @@ use spillway_domain::accounts::Role;
 use spillway_domain::services::sql::{Format, Preview, Table};
 use url::form_urlencoded::byte_serialize;
 
-use super::chart::{self, MAX_SERIES, Series};
-use super::{Icon, Page, humanize, table};
+use super::components::chart::{MAX_SERIES, Series};
+use super::{Icon, Page, chart, humanize, table};
 use crate::backpressure::{Class, MemoryBudget};
 use crate::body::{BodyLimit, Form, RequestBody};
 use crate::http::HttpResult;

@@ -102,7 +102,7 @@ impl LivePastes {
     }
 
     /// Frees expired cache entries. Caches do that only when used, and an idle node must not keep a paste that is gone.
-    pub async fn keep_tidy(&self) {
+    pub async fn keep_evicting(&self) {
         loop {
             tokio::time::sleep(TIDY_EVERY).await;
             self.liveness.tidy();

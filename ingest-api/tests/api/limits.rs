@@ -197,7 +197,7 @@ async fn one_setting_turns_off_the_rate_limits_but_not_the_size_limits() {
 
 #[test]
 fn a_rate_is_read_as_people_write_it_and_as_it_is_shown() {
-    let read = |text: &str| Rate::try_from(text.to_owned());
+    let read = |text: &str| text.parse::<Rate>();
     for (text, count, seconds) in [("60/min", 60, 60), ("5 / 10s", 5, 10), ("20/h", 20, 3600), ("1/day", 1, DAY)] {
         assert_eq!(read(text), Ok(Rate::new(count, seconds)));
         assert_eq!(read(&Rate::new(count, seconds).to_string()), read(text));

@@ -39,7 +39,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement;
 
-pub(crate) use self::syntax::unrepeatable_function;
+pub(crate) use self::syntax::{try_each_expr, unrepeatable_function};
 pub(crate) use self::values::decimal::QUOTIENT_SCALE;
 
 /// Turns off what gives wrong answers. Sessions that plan no user's SQL need this too.

@@ -1,10 +1,10 @@
 //! Topics, their partitions, and the records in them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
 
 use bytes::Bytes;
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_schemas::VersionedSchema;
@@ -19,8 +19,9 @@ pub const POLL_RECORDS: usize = 4096;
 pub const READ_BYTES: usize = 8 * POLL_BYTES;
 pub const READ_RECORDS: usize = 8 * POLL_RECORDS;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
+#[display("{}", self.name())]
 pub enum Topic {
     Pastes,
     Events,
@@ -44,12 +45,6 @@ impl Topic {
             Self::Events => &spillway_schemas::EVENTS,
             Self::Logs => &spillway_schemas::LOGS,
         }
-    }
-}
-
-impl fmt::Display for Topic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

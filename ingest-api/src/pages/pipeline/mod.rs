@@ -12,8 +12,8 @@ use spillway_domain::accounts::Role;
 use spillway_domain::services::pipeline::{HotPaste, Rejected, Status, StoreState};
 use spillway_domain::stores::log::Topic;
 
-use super::chart::{self, Series};
-use super::{Icon, Page, error_notice, humanize, table};
+use super::components::chart::Series;
+use super::{Icon, Page, chart, error_notice, humanize, table};
 use crate::body::{BodyLimit, Form, RequestBody};
 use crate::http::{HttpResult, Problem};
 use crate::pipeline::{HISTORY_SPAN, History, PipelineMonitor, Sample};

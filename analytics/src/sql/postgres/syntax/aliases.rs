@@ -8,7 +8,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Ident, Select, SelectItem, Value, VisitMut};
 
-use super::nodes::{column_name, each_expr, function_name, normalized};
+use super::nodes::{column_name, function_name, normalized};
+use super::walk::each_expr;
 
 /// An operator that no query can spell. It takes a name to [`InputFirst`], which can see the tables' columns.
 const MARK: &str = "input first";

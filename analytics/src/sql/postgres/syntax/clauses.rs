@@ -1,7 +1,5 @@
 //! A query's clauses, once the expressions and tables in them have been rewritten.
 
-use std::ops::ControlFlow;
-
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
@@ -9,7 +7,8 @@ use datafusion::sql::sqlparser::ast::{
     ValueWithSpan, WindowSpec, WindowType,
 };
 
-use super::nodes::{each_expr, function_name, normalized, stop_on_error, template};
+use super::nodes::{function_name, normalized, template};
+use super::walk::{each_expr, try_each_expr};
 use super::{aliases, names, using};
 
 pub(super) fn rewrite(query: &mut Query, is_outermost: bool, state: &SessionState) -> Result<()> {
@@ -125,13 +124,10 @@ fn inherit_windows(select: &mut Select, order: &mut [&mut Expr]) -> Result<()> {
             defined.push((normalized(name), window.clone()));
         }
     }
-    let mut in_call = |expr: &mut Expr| match expr {
-        Expr::Function(ast::Function { over: Some(WindowType::WindowSpec(window)), .. }) => {
-            stop_on_error(inherit(window, &defined))
-        }
-        _ => ControlFlow::Continue(()),
+    let in_call = |expr: &mut Expr| match expr {
+        Expr::Function(ast::Function { over: Some(WindowType::WindowSpec(window)), .. }) => inherit(window, &defined),
+        _ => Ok(()),
     };
-    let mut results = vec![ast::visit_expressions_mut(select, &mut in_call)];
-    results.extend(order.iter_mut().map(|key| ast::visit_expressions_mut(*key, &mut in_call)));
-    results.into_iter().find_map(ControlFlow::break_value).map_or(Ok(()), Err)
+    try_each_expr(select, in_call)?;
+    order.iter_mut().try_for_each(|key| try_each_expr(*key, in_call))
 }

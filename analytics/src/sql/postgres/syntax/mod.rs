@@ -9,6 +9,7 @@ mod nodes;
 mod tables;
 mod using;
 mod volatility;
+mod walk;
 
 use std::ops::ControlFlow;
 
@@ -20,7 +21,7 @@ use datafusion::sql::sqlparser::ast::{Expr, Query, Select, TableFactor, VisitMut
 
 pub(super) use self::aliases::{InputFirst, SET_ASIDE};
 pub(super) use self::names::NAMED_CAST;
-use self::nodes::stop_on_error;
+pub(crate) use self::walk::try_each_expr;
 
 pub(super) fn rewrite(statement: &mut Statement, state: &SessionState) -> Result<()> {
     match statement {
@@ -75,4 +76,8 @@ impl VisitorMut for Rewriter<'_> {
         stop_on_error(clauses::rewrite(query, self.depth == 0, self.state))?;
         stop_on_error(volatility::check_random_tables(query, self.state))
     }
+}
+
+fn stop_on_error(result: Result<()>) -> ControlFlow<DataFusionError> {
+    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
 }

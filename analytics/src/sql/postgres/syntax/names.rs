@@ -1,13 +1,11 @@
 //! The names of what a query selects. DataFusion wants them all different, and tells expressions apart by their names.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, Ident, Select, SelectItem, Value, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{Distinct, Expr, GroupByExpr, Ident, Select, SelectItem, Value};
 
-use super::nodes::{column_name, each_expr, normalized, template};
+use super::nodes::{column_name, normalized, template};
+use super::walk::{each_expr, find_in_exprs};
 
 /// DataFusion leaves a cast out of a name, so that `max(n::text)` would stand for `max(n)`. This call does nothing.
 pub const NAMED_CAST: &str = "converted";
@@ -15,10 +13,7 @@ pub const NAMED_CAST: &str = "converted";
 pub(super) fn show_cast(cast: &Expr) -> Option<Expr> {
     let Expr::Cast { expr, .. } = cast else { return None };
     // A constant may be that of LIMIT, which is worked out before any call can be replaced.
-    let is_column = |it: &Expr| column_name(it).is_some();
-    visit_expressions(expr, |it| if is_column(it) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        .is_break()
-        .then(|| template(&format!("{NAMED_CAST}($1)"), [cast]))
+    find_in_exprs(expr, column_name).map(|_| template(&format!("{NAMED_CAST}($1)"), [cast]))
 }
 
 /// Before the query's expressions are rewritten. A column keeps its name through a cast.

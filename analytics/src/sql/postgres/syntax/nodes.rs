@@ -1,16 +1,10 @@
-//! Builds, walks and names the nodes of the parser's tree.
+//! Builds and names the nodes of the parser's tree.
 
-use std::convert::Infallible;
-use std::ops::ControlFlow;
-
-use datafusion::common::{DataFusionError, Result};
-use datafusion::sql::sqlparser::ast::{self, Expr, Ident, TableFactor, VisitMut};
+use datafusion::sql::sqlparser::ast::{self, Expr, Ident, TableFactor};
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-pub(super) fn stop_on_error(result: Result<()>) -> ControlFlow<DataFusionError> {
-    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
-}
+use super::walk::each_expr;
 
 /// The expression that `sql` spells, with `arguments` in place of `$1`, `$2` and so on.
 pub(super) fn template<const N: usize>(sql: &str, arguments: [&Expr; N]) -> Expr {
@@ -23,14 +17,6 @@ pub(super) fn template<const N: usize>(sql: &str, arguments: [&Expr; N]) -> Expr
         }
     });
     Expr::Nested(expr.into())
-}
-
-/// Visits each expression, from the leaves up.
-pub(super) fn each_expr(within: &mut impl VisitMut, mut visit: impl FnMut(&mut Expr)) {
-    let ControlFlow::<Infallible>::Continue(()) = ast::visit_expressions_mut(within, |expr| {
-        visit(expr);
-        ControlFlow::Continue(())
-    });
 }
 
 pub(super) fn normalized(name: &Ident) -> String {

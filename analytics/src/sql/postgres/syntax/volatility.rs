@@ -9,6 +9,7 @@ use datafusion::logical_expr::Volatility;
 use datafusion::sql::sqlparser::ast::{self, Expr, Query, Visit};
 
 use super::nodes::{function_name, normalized};
+use super::walk::find_in_exprs;
 
 /// DataFusion runs a `WITH` query again for each mention, so a sample would be another each time.
 pub(super) fn check_random_tables(query: &Query, state: &SessionState) -> Result<()> {
@@ -38,9 +39,8 @@ fn mentions(query: &Query, table: &str) -> usize {
 
 pub fn first_function(within: &impl Visit, state: &SessionState, is_wanted: fn(Volatility) -> bool) -> Option<String> {
     let volatility = |call: &_| Some(state.scalar_functions().get(&function_name(call))?.signature().volatility);
-    let found = ast::visit_expressions(within, |expr| match expr {
-        Expr::Function(call) if volatility(call).is_some_and(is_wanted) => ControlFlow::Break(function_name(call)),
-        _ => ControlFlow::Continue(()),
-    });
-    found.break_value()
+    find_in_exprs(within, |expr| match expr {
+        Expr::Function(call) if volatility(call).is_some_and(is_wanted) => Some(function_name(call)),
+        _ => None,
+    })
 }
