@@ -1,4 +1,4 @@
-//! Threads that give way to those that answer requests.
+//! Threads of a lower priority than those that answer requests.
 //!
 //! An upload passes through several threads, and on a busy core would wait behind a worker's Parquet at each of them.
 

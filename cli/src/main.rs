@@ -2,19 +2,19 @@
 
 mod background;
 mod commands;
-mod layers;
 mod ops;
+mod settings;
 mod wiring;
 
 use std::io::{ErrorKind, Write};
 use std::time::Duration;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use spillway_domain::settings::LogFormat;
 
-use crate::commands::Command;
-use crate::layers::{Effective, Layers};
+use crate::commands::{Arguments, Command};
 use crate::ops::logs;
+use crate::settings::LoadedSettings;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -22,20 +22,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Work that is stuck on a dead store must not keep the process from exiting.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
-/// A pastebin built as an event pipeline
-#[derive(Parser)]
-#[command(name = "spillway", version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    layers: Layers,
-}
-
 fn main() {
-    let matches = layers::with_set_flags(Arguments::command()).get_matches();
+    let matches = settings::with_set_flags(Arguments::command()).get_matches();
     let (log_format, outcome) = match read(&matches) {
-        Ok((command, effective)) => (effective.settings.ops.log_format, run(command, effective)),
+        Ok((command, loaded)) => (loaded.settings.ops.log_format, run(command, loaded)),
         Err(error) => (LogFormat::Text, Err(error)),
     };
     exit(match outcome {
@@ -59,22 +49,22 @@ fn exit(code: i32) -> ! {
 }
 
 /// Reads the command and the settings, and starts logging as they say.
-fn read(matches: &ArgMatches) -> anyhow::Result<(Command, Effective)> {
-    let Arguments { mut command, layers } = Arguments::from_arg_matches(matches)?;
+fn read(matches: &ArgMatches) -> anyhow::Result<(Command, LoadedSettings)> {
+    let Arguments { mut command, flags } = Arguments::from_arg_matches(matches)?;
     if let Command::Sql(sql) = &mut command {
-        sql.choose_server(layers.names_an_install())?;
+        sql.choose_server(flags.names_an_install())?;
     }
-    let effective = layers.settings(matches, command.opens_stores())?;
-    logs::start(effective.settings.ops.log_format);
-    for warning in &effective.warnings {
+    let loaded = flags.settings(matches, command.opens_stores())?;
+    logs::start(loaded.settings.ops.log_format);
+    for warning in &loaded.warnings {
         tracing::warn!("{warning}");
     }
-    Ok((command, effective))
+    Ok((command, loaded))
 }
 
-fn run(command: Command, effective: Effective) -> anyhow::Result<()> {
+fn run(command: Command, loaded: LoadedSettings) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(command.run(effective));
+    let outcome = runtime.block_on(command.run(loaded));
     // An abandoned read of a Delta log panics when the runtime goes, and nobody is waiting for its result.
     std::panic::set_hook(Box::new(|_| {}));
     background::shut_down(LAST_WAIT);

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use spillway_analytics::sql::analyst_process::AnalystProcessPool;
 use spillway_analytics::{LakeError, LakeResult};
-use spillway_domain::Stores;
 use spillway_domain::services::Services;
 use spillway_domain::settings::{Profile, Settings};
-use spillway_stream_workers::{Pipeline, Role};
+use spillway_stream_workers::Pipeline;
+use spillway_stream_workers::control::pipeline_page::PipelinePage;
+use spillway_stream_workers::control::statistics::statistics_service;
+use spillway_stream_workers::coordination::Role;
 use tokio::time::timeout;
 
 /// How long a store may hold up a start. Each lease of keys is checked against the log's own mark in any case.
@@ -16,16 +18,16 @@ const START_WITHIN: Duration = Duration::from_secs(4);
 
 /// Creates whatever is missing.
 pub async fn init(settings: &Settings) -> LakeResult<Pipeline> {
-    let pipeline = join(spillway_backends::init(settings).await?, settings)?;
+    let pipeline = Pipeline::new(spillway_backends::init(settings).await?, settings.clone())?.isolating_flows();
     pipeline.init_lake().await.and(pipeline.recover_serials().await)?;
     Ok(pipeline)
 }
 
 /// For a command that only reads or tidies. There must be an install; of a cluster, only the index needs to be up.
 pub async fn open(settings: &Settings) -> LakeResult<Pipeline> {
-    let pipeline = join(spillway_backends::open(settings).await?, settings)?;
+    let pipeline = Pipeline::new(spillway_backends::open(settings).await?, settings.clone())?.isolating_flows();
     if settings.profile == Profile::Embedded {
-        // The process that is making the folder may not have come this far. What needs the lake finds its troubles itself.
+        // The process that is making the folder may not have come this far. What needs the lake finds its faults itself.
         unless_refused(pipeline.init_lake().await)?;
     }
     Ok(pipeline)
@@ -56,7 +58,8 @@ pub async fn start(role: Role, settings: &Settings) -> LakeResult<Pipeline> {
     // It may follow a restore without `init`.
     let recovering =
         async { role == Role::Worker || matches!(timeout(START_WITHIN, pipeline.recover_serials()).await, Ok(Ok(()))) };
-    let (answers, has_recovered) = tokio::join!(pipeline.check_no_store_refuses(START_WITHIN), recovering);
+    let probe = pipeline.probe();
+    let (answers, has_recovered) = tokio::join!(probe.check_no_store_refuses(START_WITHIN), recovering);
     answers?;
     if !has_recovered {
         tracing::warn!("starting without having checked the serial numbers against every store");
@@ -65,11 +68,11 @@ pub async fn start(role: Role, settings: &Settings) -> LakeResult<Pipeline> {
 }
 
 async fn init_despite_lake(settings: &Settings) -> LakeResult<Pipeline> {
-    let pipeline = join(spillway_backends::init(settings).await?, settings)?;
-    let (made, recovered) =
-        (unless_refused(pipeline.init_lake().await)?, unless_refused(pipeline.recover_serials().await)?);
-    if let Some(trouble) = made.or(recovered) {
-        tracing::warn!("going on although {trouble}");
+    let pipeline = Pipeline::new(spillway_backends::init(settings).await?, settings.clone())?.isolating_flows();
+    let made = unless_refused(pipeline.init_lake().await)?;
+    let recovered = unless_refused(pipeline.recover_serials().await)?;
+    if let Some(fault) = made.or(recovered) {
+        tracing::warn!("going on although {fault}");
     }
     Ok(pipeline)
 }
@@ -77,19 +80,15 @@ async fn init_despite_lake(settings: &Settings) -> LakeResult<Pipeline> {
 /// Hands back an outage or damage, and fails with anything else.
 fn unless_refused(outcome: LakeResult<()>) -> LakeResult<Option<LakeError>> {
     match outcome {
-        Err(trouble) if trouble.is_outage() || matches!(trouble, LakeError::Damaged(_)) => Ok(Some(trouble)),
+        Err(fault) if fault.is_outage() || matches!(fault, LakeError::Damaged(_)) => Ok(Some(fault)),
         outcome => outcome.map(|()| None),
     }
 }
 
-fn join(stores: Stores, settings: &Settings) -> LakeResult<Pipeline> {
-    Ok(Pipeline::new(stores, settings.clone())?.isolating_flows())
-}
-
 pub fn services(pipeline: &Pipeline) -> LakeResult<Services> {
     Ok(Services {
-        statistics: pipeline.statistics(),
+        statistics: statistics_service(&pipeline.stores, &pipeline.lake),
         sql: Arc::new(AnalystProcessPool::new(&pipeline.settings, &pipeline.stores.install)?),
-        pipeline: Arc::new(pipeline.clone()),
+        pipeline: Arc::new(PipelinePage(pipeline.monitor())),
     })
 }

@@ -16,7 +16,7 @@ use spillway_schemas::{EVENTS, decode_batch};
 
 use crate::peers;
 use crate::report::{ROUNDS, Report, over};
-use crate::support::{Site, repository, until};
+use crate::support::{Deployment, repository, until};
 use crate::synthetic::Synthetic;
 use crate::usage::{cpu_seconds, peak_resident_mib};
 
@@ -44,9 +44,9 @@ pub async fn run(report: &mut Report) {
     let events: Vec<Bytes> = (0..BACKLOG).map(event).collect();
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
-        let cluster = Site::cluster().await;
+        let cluster = Deployment::cluster().await;
         rounds.push(Round {
-            embedded: drain(&Site::embedded(), &events).await,
+            embedded: drain(&Deployment::embedded(), &events).await,
             kafka: drain(&cluster, &events).await,
             spark: spark(&cluster).await,
             bare_cpu_seconds: bare_loop(&events),
@@ -73,26 +73,27 @@ fn show(report: &mut Report, what: &str, rounds: &[Round], drain: fn(&Round) -> 
 }
 
 /// Timed from the worker's start until the last commit.
-async fn drain(site: &Site, events: &[Bytes]) -> Drain {
-    let site = site.with("lake.commit_every", "1s");
-    site.run(["init"]).await;
-    let log = site.stores().await.log;
+async fn drain(deployment: &Deployment, events: &[Bytes]) -> Drain {
+    let deployment = deployment.with("lake.commit_every", "1s");
+    deployment.run(["init"]).await;
+    let log = deployment.stores().await.log;
     for batch in events.chunks(BATCH) {
         log.append_all(Topic::Events, batch.to_vec()).await.unwrap();
     }
     let started = Instant::now();
-    let worker = site.start(["worker", "--only", "events"]).await;
-    until("the backlog is drained", async || site.consumer("events").await["lag"] == 0).await;
+    let worker = deployment.start(["worker", "--only", "events"]).await;
+    until("the backlog is drained", async || deployment.consumer("events").await["lag"] == 0).await;
     let seconds = started.elapsed().as_secs_f64();
     let (cpu_seconds, peak_mib) = (cpu_seconds(worker.id()), peak_resident_mib(worker.id()));
     worker.stop().await;
-    Drain { rows: site.count("events").await, seconds, cpu_seconds, peak_mib }
+    Drain { rows: deployment.count("events").await, seconds, cpu_seconds, peak_mib }
 }
 
-async fn spark(site: &Site) -> Drain {
-    let Settings { kafka, .. } = site.settings();
+async fn spark(deployment: &Deployment) -> Drain {
+    let Settings { kafka, .. } = deployment.settings();
     let (topic, schema) = (format!("{}events", kafka.prefix), repository().join("schemas/avro/event.v2.avsc"));
-    peers::python(site, "stream_with_spark.py", &[&kafka.brokers.join(","), &topic, schema.to_str().unwrap()]).await
+    peers::python(deployment, "stream_with_spark.py", &[&kafka.brokers.join(","), &topic, schema.to_str().unwrap()])
+        .await
 }
 
 /// From memory into memory, unpartitioned, on one thread. Returns its CPU seconds.

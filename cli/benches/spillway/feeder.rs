@@ -8,7 +8,7 @@ use spillway_analytics::transform::FlowQuery;
 use spillway_domain::stores::log::{Offset, Offsets, Position, Record, Topic};
 use spillway_stream_workers::Pipeline;
 
-use crate::support::Site;
+use crate::support::Deployment;
 
 const BATCH: usize = 8192;
 
@@ -18,9 +18,9 @@ pub struct Feeder {
     next: Offset,
 }
 
-pub async fn pipeline(site: &Site) -> Pipeline {
-    site.run(["init"]).await;
-    Pipeline::new(site.stores().await, site.settings()).unwrap()
+pub async fn pipeline(deployment: &Deployment) -> Pipeline {
+    deployment.run(["init"]).await;
+    Pipeline::new(deployment.stores().await, deployment.settings()).unwrap()
 }
 
 impl Feeder {

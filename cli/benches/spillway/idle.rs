@@ -6,7 +6,7 @@ use futures::future::join_all;
 use tokio::time::sleep;
 
 use crate::report::{ROUNDS, Report, over};
-use crate::support::Site;
+use crate::support::Deployment;
 use crate::usage::{anonymous_mib, cpu_seconds, resident_mib};
 
 /// Upkeep comes round each minute: twice to deal with the one paste and its read, and once more while we watch.
@@ -29,24 +29,24 @@ pub async fn run(report: &mut Report) {
 }
 
 async fn round() -> Round {
-    let site = Site::embedded();
-    let node = site.start(["up"]).await;
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["up"]).await;
     node.read(&node.upload("Hello").await.key).await;
     sleep(SETTLING).await;
 
-    let (cpu_before, commits_before) = (cpu_seconds(node.id()), commits(&site));
+    let (cpu_before, commits_before) = (cpu_seconds(node.id()), commits(&deployment));
     sleep(WATCHED).await;
     let round = Round {
         resident_mib: resident_mib(node.id()),
         anonymous_mib: anonymous_mib(node.id()),
         percent_of_core: (cpu_seconds(node.id()) - cpu_before) / WATCHED.as_secs_f64() * 100.0,
-        commits: commits(&site) - commits_before,
+        commits: commits(&deployment) - commits_before,
     };
-    assert_eq!(site.count("events").await, 1);
+    assert_eq!(deployment.count("events").await, 1);
     round
 }
 
-fn commits(site: &Site) -> usize {
-    let tables = std::fs::read_dir(site.settings().data_dir.join("lake")).unwrap();
+fn commits(deployment: &Deployment) -> usize {
+    let tables = std::fs::read_dir(deployment.settings().data_dir.join("lake")).unwrap();
     tables.filter_map(|table| table.unwrap().path().join("_delta_log").read_dir().ok()).flatten().count()
 }

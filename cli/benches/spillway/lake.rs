@@ -12,7 +12,7 @@ use spillway_stream_workers::Pipeline;
 use crate::Report;
 use crate::feeder::{self, Feeder};
 use crate::report::Figure;
-use crate::support::Site;
+use crate::support::Deployment;
 
 const LIMIT: f64 = 1.5;
 const GROWTH: usize = 10;
@@ -49,7 +49,7 @@ async fn passes(report: &mut Report) {
             lake.commit(EVENTS_A_DAY, noon).await;
         }
     }
-    let rollups = lakes.each_ref().map(|lake| lake.pipeline.rollup());
+    let rollups = lakes.each_ref().map(|lake| lake.pipeline.upkeep().rollup());
     let mut seconds = [Vec::new(), Vec::new()];
     for pass in 0..=PASSES {
         for ((lake, rollup), seconds) in lakes.iter_mut().zip(&rollups).zip(&mut seconds) {
@@ -62,7 +62,7 @@ async fn passes(report: &mut Report) {
     }
     compare(report, &format!("A rollup pass over {EVENTS_A_PASS} events"), "on a lake ten times as large", &seconds);
     for lake in &lakes {
-        let counted = lake.site.sql("SELECT sum(reads + likes) AS n FROM paste_stats").await;
+        let counted = lake.deployment.sql("SELECT sum(reads + likes) AS n FROM paste_stats").await;
         assert_eq!(counted[0]["n"], lake.events.count());
     }
 }
@@ -90,7 +90,7 @@ async fn commits(report: &mut Report) {
     }
     compare(report, &format!("A commit after {COMMITS} others"), "after ten times as many", &seconds);
     for lake in &lakes {
-        assert_eq!(lake.site.count("events").await, lake.events.count());
+        assert_eq!(lake.deployment.count("events").await, lake.events.count());
     }
 }
 
@@ -101,16 +101,16 @@ fn compare(report: &mut Report, what: &str, larger: &str, [small, large]: &[Vec<
 }
 
 struct Lake {
-    site: Site,
+    deployment: Deployment,
     pipeline: Pipeline,
     events: Feeder,
 }
 
 impl Lake {
     async fn new() -> Self {
-        let site = Site::embedded();
-        let pipeline = feeder::pipeline(&site).await;
-        Self { events: Feeder::new(&pipeline, Topic::Events).await, site, pipeline }
+        let deployment = Deployment::embedded();
+        let pipeline = feeder::pipeline(&deployment).await;
+        Self { events: Feeder::new(&pipeline, Topic::Events).await, deployment, pipeline }
     }
 
     /// One in ten is a like, and the rest are reads.

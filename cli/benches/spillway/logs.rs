@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
 use crate::report::{ROUNDS, Report, over};
-use crate::support::Site;
+use crate::support::Deployment;
 use crate::usage::cpu_seconds;
 use crate::wrk::Wrk;
 
@@ -36,16 +36,17 @@ pub async fn run(report: &mut Report) {
 }
 
 async fn round(batches: &[String]) -> Round {
-    let site = Site::embedded().with("lake.commit_every", "1s");
-    let key = site.add_user("shipper", "producer").await;
-    let node = site.start(["up"]).await;
-    let wrk = Wrk::new(&site, &format!("{}/api/v1/logs", node.url)).connections(CONNECTIONS).posting_in_turn(batches);
+    let deployment = Deployment::embedded().with("lake.commit_every", "1s");
+    let key = deployment.add_user("shipper", "producer").await;
+    let node = deployment.start(["up"]).await;
+    let wrk =
+        Wrk::new(&deployment, &format!("{}/api/v1/logs", node.url)).connections(CONNECTIONS).posting_in_turn(batches);
     let started = Instant::now();
     let load = wrk.header("Authorization", &format!("Bearer {key}")).run().await;
-    site.drained().await;
+    deployment.drained().await;
     let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), cpu_seconds(node.id()));
 
-    let lines = site.count("logs").await;
+    let lines = deployment.count("logs").await;
     let is_whole = lines.is_multiple_of(LINES_PER_BATCH) && load.answered().contains(&(lines / LINES_PER_BATCH));
     assert!(is_whole, "the lake has {lines} lines of {:?} batches", load.answered());
     let bytes: usize = batches.iter().cycle().take(load.replies as usize).map(String::len).sum();

@@ -13,7 +13,7 @@ use spillway_domain::{Stores, Visibility, time};
 use spillway_schemas::{EventKind, EventRecord};
 
 use crate::Report;
-use crate::support::{Conduct, Fault, PATIENCE, S3Proxy, Site, until};
+use crate::support::{Deployment, Fault, PATIENCE, ProxyMode, S3Proxy, until};
 use crate::usage::peak_resident_mib;
 
 const LIMIT_MIB: f64 = 512.0;
@@ -47,26 +47,26 @@ pub async fn run(report: &mut Report) {
 }
 
 async fn measure(backlog: Backlog) -> Peaks {
-    let site = Site::cluster().await.with("lake.commit_every", Settings::default().lake.commit_every);
-    let (stores, proxy) = (site.stores().await, S3Proxy::before(&site).await);
-    let worker = proxy.serving(&site).start(["worker"]).await;
+    let deployment = Deployment::cluster().await.with("lake.commit_every", Settings::default().lake.commit_every);
+    let (stores, proxy) = (deployment.stores().await, S3Proxy::before(&deployment).await);
+    let worker = proxy.serving(&deployment).start(["worker"]).await;
     // A worker that cannot open its tables reads nothing, so S3 stalls only after a first commit.
     append_events(&stores, 1).await;
     append_paste(&stores, 0).await;
-    site.drained().await;
+    deployment.drained().await;
 
-    proxy.behave(Conduct::StallsWrites);
+    proxy.behave(ProxyMode::StallsWrites);
     let (topic, records) = backlog.append(&stores).await;
     until("a write is stalled", async || proxy.count(Fault::Stalled) > 0).await;
     tokio::time::sleep(HOLD).await;
     let stalled = peak_resident_mib(worker.id());
 
-    proxy.behave(Conduct::Faithful);
-    site.drained_within(5 * PATIENCE).await;
+    proxy.behave(ProxyMode::Faithful);
+    deployment.drained_within(5 * PATIENCE).await;
     let drained = peak_resident_mib(worker.id());
     worker.stop().await;
 
-    assert_eq!(site.count(topic.name()).await, 1 + records);
+    assert_eq!(deployment.count(topic.name()).await, 1 + records);
     if topic == Topic::Pastes {
         let last = Permutation::new(&stores.install).key(records.cast_signed());
         assert_eq!(stores.blobs.get(last).await.unwrap().unwrap().len(), MAX_PASTE_BYTES);

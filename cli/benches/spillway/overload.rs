@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::pastes::{self, READS};
 use crate::report::{ROUNDS, Report, over};
-use crate::support::{Site, until};
+use crate::support::{Deployment, until};
 use crate::usage::peak_resident_mib;
 use crate::wrk::{ON_THE_SERVERS_CORE, Wrk, check_counted};
 
@@ -44,12 +44,12 @@ pub async fn run(report: &mut Report) {
 }
 
 async fn round(work: Work) -> Round {
-    let site = Site::embedded();
-    let node = site.command(["api"]).behind(&ON_THE_SERVERS_CORE).start().await;
+    let deployment = Deployment::embedded();
+    let node = deployment.command(["api"]).behind(&ON_THE_SERVERS_CORE).start().await;
     let hot = format!("{}{}", node.url, pastes::fill_spillway(&node, 1, "").await[0]);
     let wrk = || match work {
-        Work::Reads => Wrk::new(&site, &hot),
-        Work::Uploads => Wrk::new(&site, &node.url).posting(&pastes::text(0)),
+        Work::Reads => Wrk::new(&deployment, &hot),
+        Work::Uploads => Wrk::new(&deployment, &node.url).posting(&pastes::text(0)),
     };
 
     let (few, more) = (wrk().connections(AT_EASE[0]).run().await, wrk().connections(AT_EASE[1]).run().await);
@@ -67,8 +67,8 @@ async fn round(work: Work) -> Round {
         Work::Reads => ("events", READS, 0),
         Work::Uploads => ("pastes", "pastes", 1),
     };
-    let _worker = site.start(["worker", "--only", table]).await;
-    until("the flow has caught up", async || site.consumer(table).await["lag"] == 0).await;
-    check_counted(&site, rows, others, &[&few, &more, &flood]).await;
+    let _worker = deployment.start(["worker", "--only", table]).await;
+    until("the flow has caught up", async || deployment.consumer(table).await["lag"] == 0).await;
+    check_counted(&deployment, rows, others, &[&few, &more, &flood]).await;
     Round { share_of_peak: flood.rate() / peak, cpu_micros_each: flood.cpu_micros_each(), halfway_mib, final_mib }
 }

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Report;
 use crate::pastes::READS;
-use crate::support::{Client, Reply, Site};
+use crate::support::{Client, Deployment, Reply};
 
 const PASTE_BYTES: usize = 1 << 20;
 /// Ends each paste, so that a page can be seen to hold all of it.
@@ -16,8 +16,8 @@ const LAST_WORD: &str = "\nfinis";
 const CROWD: usize = 8;
 
 pub async fn run(report: &mut Report) {
-    let site = Site::embedded();
-    let node = site.start(["up"]).await;
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["up"]).await;
     let small = node.upload("a small paste").await.key;
     let mut keys = Vec::new();
     for (syntax, pattern) in hard_texts() {
@@ -50,7 +50,7 @@ pub async fn run(report: &mut Report) {
     };
     let ((alone, crowded), waits) = tokio::join!(viewing, reading);
     node.stop().await;
-    assert_eq!(site.count(READS).await, (waits.len() + 2 * keys.len()) as u64);
+    assert_eq!(deployment.count(READS).await, (waits.len() + 2 * keys.len()) as u64);
 
     report.at_most("Slowest page of a hard 1 MiB paste, seconds", alone.as_secs_f64(), 2.0);
     report.at_most(&format!("The same with {CROWD} at once, seconds"), crowded.as_secs_f64(), 2.0);

@@ -11,7 +11,7 @@ use spillway_domain::time;
 
 use crate::feeder::{self, Feeder};
 use crate::report::{ROUNDS, Report, over};
-use crate::support::Site;
+use crate::support::Deployment;
 use crate::synthetic::{PASTES, Synthetic};
 use crate::usage::both_busy_seconds;
 use crate::{ARGUMENTS, peers};
@@ -33,16 +33,16 @@ struct Answer {
 }
 
 pub async fn run(report: &mut Report) {
-    let site = Site::embedded().with("sql.memory", MEMORY);
+    let deployment = Deployment::embedded().with("sql.memory", MEMORY);
     let kept = ARGUMENTS.keep_lake.as_ref().map(|folder| std::path::absolute(folder).unwrap());
-    let site = kept.map_or_else(|| site.clone(), |folder| site.with("data_dir", folder));
-    let snapshot = site.settings().data_dir.join("lake/snapshots/all");
+    let deployment = kept.map_or_else(|| deployment.clone(), |folder| deployment.with("data_dir", folder));
+    let snapshot = deployment.settings().data_dir.join("lake/snapshots/all");
     if !snapshot.exists() {
-        fill(&site).await;
-        site.run(["snapshot", "create", "all"]).await;
+        fill(&deployment).await;
+        deployment.run(["snapshot", "create", "all"]).await;
     }
-    assert_eq!(site.count("events").await, EVENTS);
-    assert_ne!(site.count("events WHERE date = current_date").await, 0, "the kept lake is of an earlier day");
+    assert_eq!(deployment.count("events").await, EVENTS);
+    assert_ne!(deployment.count("events WHERE date = current_date").await, 0, "the kept lake is of an earlier day");
     let queries = queries();
 
     let mut rounds = Vec::new();
@@ -50,10 +50,10 @@ pub async fn run(report: &mut Report) {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for query in &queries {
             let (began, busy_before) = (Instant::now(), both_busy_seconds());
-            let rows: Vec<Value> = serde_json::from_value(site.sql(query).await).unwrap();
+            let rows: Vec<Value> = serde_json::from_value(deployment.sql(query).await).unwrap();
             let (seconds, cpu_seconds) = (began.elapsed().as_secs_f64(), both_busy_seconds() - busy_before);
             let arguments = [snapshot.to_str().unwrap(), MEMORY, query];
-            let answer: Answer = peers::python(&site, "ask_duckdb.py", &arguments).await;
+            let answer: Answer = peers::python(&deployment, "ask_duckdb.py", &arguments).await;
             check_agreement(&rows, &answer.rows);
             ours.push(Answer { seconds, cpu_seconds, rows });
             theirs.push(answer);
@@ -87,8 +87,8 @@ fn queries() -> Vec<&'static str> {
 }
 
 /// Compacted and rolled up, as the workers would have left it.
-async fn fill(site: &Site) {
-    let (pipeline, mut synthetic, start) = (feeder::pipeline(site).await, Synthetic::new(), time::now() - SPAN);
+async fn fill(deployment: &Deployment) {
+    let (pipeline, mut synthetic, start) = (feeder::pipeline(deployment).await, Synthetic::new(), time::now() - SPAN);
     for (topic, count) in [(Topic::Pastes, PASTES), (Topic::Logs, LOG_LINES), (Topic::Events, EVENTS)] {
         let mut feeder = Feeder::new(&pipeline, topic).await;
         let mut arrival = |number: u64| {
@@ -105,7 +105,7 @@ async fn fill(site: &Site) {
             feeder.commit((count * commit / COMMITS..count * (commit + 1) / COMMITS).map(&mut arrival)).await;
         }
     }
-    pipeline.rollup().recount().await.unwrap();
+    pipeline.upkeep().rollup().recount().await.unwrap();
     expire_and_compact(&pipeline.lake, &pipeline.settings.lake, CompactionMode::Full).await.unwrap();
 }
 

@@ -4,7 +4,7 @@
 use crate::pastes::{self, READS};
 use crate::peers::{Nginx, Wastebin};
 use crate::report::{ROUNDS, Report, over};
-use crate::support::Site;
+use crate::support::Deployment;
 use crate::usage::cpu_seconds;
 use crate::wrk::{Load, ON_THE_SERVERS_CORE, Wrk, check_counted};
 
@@ -21,8 +21,8 @@ struct Loads {
 }
 
 pub async fn run(report: &mut Report) {
-    let site = Site::embedded().with("lake.commit_every", "1s");
-    let filling = site.start(["up"]).await;
+    let deployment = Deployment::embedded().with("lake.commit_every", "1s");
+    let filling = deployment.start(["up"]).await;
     let paths = pastes::fill_spillway(&filling, PASTES, "").await;
     filling.stop().await;
     let wastebin = match Wastebin::given() {
@@ -32,17 +32,17 @@ pub async fn run(report: &mut Report) {
 
     let [mut ours, mut of_nginx, mut of_wastebin] = std::array::from_fn(|_| Loads::default());
     for _ in 0..ROUNDS {
-        ours.hot.push(spillway(&site, &paths[0], |wrk| wrk).await);
-        ours.paced.push(spillway(&site, &paths[0], |wrk| wrk.paced(FIXED_RATE)).await);
-        ours.random.push(spillway(&site, "", |wrk| wrk.choosing_among(&paths)).await);
+        ours.hot.push(spillway(&deployment, &paths[0], |wrk| wrk).await);
+        ours.paced.push(spillway(&deployment, &paths[0], |wrk| wrk.paced(FIXED_RATE)).await);
+        ours.random.push(spillway(&deployment, "", |wrk| wrk.choosing_among(&paths)).await);
 
         let nginx = Nginx::serve(&pastes::text(0)).await;
-        of_nginx.hot.push(Wrk::new(&site, &nginx.url).run().await);
-        of_nginx.paced.push(Wrk::new(&site, &nginx.url).paced(FIXED_RATE).run().await);
+        of_nginx.hot.push(Wrk::new(&deployment, &nginx.url).run().await);
+        of_nginx.paced.push(Wrk::new(&deployment, &nginx.url).paced(FIXED_RATE).run().await);
         nginx.stop().await;
 
         if let Some((wastebin, paths)) = &wastebin {
-            let wrk = async |path: &str| Wrk::new(&site, &format!("{}{path}", wastebin.url().await));
+            let wrk = async |path: &str| Wrk::new(&deployment, &format!("{}{path}", wastebin.url().await));
             of_wastebin.hot.push(wrk(&paths[0]).await.run().await);
             of_wastebin.paced.push(wrk(&paths[0]).await.paced(FIXED_RATE).run().await);
             of_wastebin.random.push(wrk("").await.choosing_among(paths).run().await);
@@ -58,17 +58,17 @@ pub async fn run(report: &mut Report) {
 }
 
 /// On a new node. The CPU time that it needs afterwards, until the lake has every read, is added to the load's.
-async fn spillway<'a>(site: &'a Site, path: &str, shape: impl FnOnce(Wrk<'a>) -> Wrk<'a>) -> Load {
-    site.run(["maintain"]).await;
-    let earlier = site.count(READS).await;
-    let node = site.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
-    let mut load = shape(Wrk::new(site, &format!("{}{path}", node.url))).run().await;
+async fn spillway<'a>(deployment: &'a Deployment, path: &str, shape: impl FnOnce(Wrk<'a>) -> Wrk<'a>) -> Load {
+    deployment.run(["maintain"]).await;
+    let earlier = deployment.count(READS).await;
+    let node = deployment.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
+    let mut load = shape(Wrk::new(deployment, &format!("{}{path}", node.url))).run().await;
     let cpu_so_far = cpu_seconds(node.id());
-    site.drained().await;
+    deployment.drained().await;
     let left_over = cpu_seconds(node.id()) - cpu_so_far;
     (load.seconds, load.cpu_seconds) = (load.seconds + left_over, load.cpu_seconds + left_over);
     node.stop().await;
-    check_counted(site, READS, earlier, &[&load]).await;
+    check_counted(deployment, READS, earlier, &[&load]).await;
     load
 }
 

@@ -6,7 +6,7 @@ use rand::prelude::*;
 
 use crate::pastes::{self, READS};
 use crate::report::{Report, over};
-use crate::support::Site;
+use crate::support::Deployment;
 use crate::wrk::ON_THE_SERVERS_CORE;
 
 const PASTES: usize = 20_000;
@@ -17,7 +17,7 @@ const REQUESTS: usize = 200;
 const COSTS: [&str; 4] = ["Start-up", "A cold read", "An upload", "A page of the public list"];
 
 struct Install {
-    site: Site,
+    deployment: Deployment,
     paths: Vec<String>,
 }
 
@@ -32,29 +32,29 @@ pub async fn run(report: &mut Report) {
         let ratios = over(&rounds, |(small, large)| large[cost] / small[cost]);
         report.at_most("The same with ten times as many, as a multiple", ratios, 1.5);
     }
-    for Install { site, paths } in [small, large] {
-        site.run(["maintain"]).await;
-        assert_eq!(site.count("pastes").await, (paths.len() + ROUNDS * REQUESTS) as u64);
-        assert_eq!(site.count(READS).await, (ROUNDS * REQUESTS) as u64);
+    for Install { deployment, paths } in [small, large] {
+        deployment.run(["maintain"]).await;
+        assert_eq!(deployment.count("pastes").await, (paths.len() + ROUNDS * REQUESTS) as u64);
+        assert_eq!(deployment.count(READS).await, (ROUNDS * REQUESTS) as u64);
     }
 }
 
 impl Install {
     async fn with(count: usize) -> Self {
-        let site = Site::embedded();
-        let node = site.start(["up"]).await;
+        let deployment = Deployment::embedded();
+        let node = deployment.start(["up"]).await;
         let mut paths = pastes::fill_spillway(&node, count, "visibility=public").await;
-        site.drained().await;
+        deployment.drained().await;
         node.stop().await;
-        site.run(["maintain"]).await;
+        deployment.run(["maintain"]).await;
         paths.shuffle(&mut StdRng::seed_from_u64(1));
-        Self { site, paths }
+        Self { deployment, paths }
     }
 
     /// Each of [`COSTS`], on a new node, one request at a time. No paste is read twice.
     async fn millis(&self, round: usize) -> [f64; 4] {
         let began = Instant::now();
-        let node = self.site.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
+        let node = self.deployment.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
         node.get("/readyz").await.expect(200);
         let start_up = began.elapsed().as_secs_f64() * 1000.0;
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use crate::report::{ROUNDS, Report, over};
-use crate::support::{Client, Reply, Site};
+use crate::support::{Client, Deployment, Reply};
 use crate::wrk::{Load, ON_THE_SERVERS_CORE, Wrk};
 use crate::{logs, pastes};
 
@@ -53,28 +53,29 @@ pub async fn run(report: &mut Report) {
 }
 
 async fn round() -> Round {
-    let site = Site::embedded().with("lake.commit_every", "1s");
-    let (shipper, analyst) = (site.add_user("shipper", "producer").await, site.add_user("ana", "analyst").await);
-    let node = site.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
+    let deployment = Deployment::embedded().with("lake.commit_every", "1s");
+    let (shipper, analyst) =
+        (deployment.add_user("shipper", "producer").await, deployment.add_user("ana", "analyst").await);
+    let node = deployment.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
     let (paths, analyst) = (pastes::fill_spillway(&node, PASTES, "").await, node.signed_in(&analyst));
     let batches: Vec<String> = (0..10).map(logs::batch).collect();
     let ship = || {
-        let wrk = Wrk::new(&site, &format!("{}/api/v1/logs", node.url)).posting_in_turn(&batches);
+        let wrk = Wrk::new(&deployment, &format!("{}/api/v1/logs", node.url)).posting_in_turn(&batches);
         wrk.header("Authorization", &format!("Bearer {shipper}")).giving_way()
     };
     let steady = async || {
-        let wrk = || Wrk::new(&site, &node.url).seconds(SECONDS);
+        let wrk = || Wrk::new(&deployment, &node.url).seconds(SECONDS);
         let reads = wrk().choosing_among(&paths).paced(READS_A_SECOND);
         let uploads = wrk().posting(&pastes::text(0)).paced(UPLOADS_A_SECOND);
         <[Load; 2]>::from(tokio::join!(reads.run_counting_failures(), uploads.run_counting_failures()))
     };
 
     let calm = steady().await;
-    site.drained().await;
+    deployment.drained().await;
     let query_capacity = queries_a_second(&analyst).await;
     let begun = Instant::now();
     let shipped = ship().connections(4).run().await.replies;
-    site.drained().await;
+    deployment.drained().await;
     let batch_capacity = shipped as f64 / begun.elapsed().as_secs_f64();
 
     let flood = ship().connections(SHIPPERS).paced((TIMES_CAPACITY * batch_capacity).ceil() as u64).seconds(SECONDS);

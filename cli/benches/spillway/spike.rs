@@ -6,7 +6,7 @@ use spillway_domain::settings::Settings;
 
 use crate::pastes::{self, READS};
 use crate::report::{ROUNDS, Report, over};
-use crate::support::Site;
+use crate::support::Deployment;
 use crate::wrk::{ON_THE_SERVERS_CORE, Wrk, check_counted};
 
 const PASTES: usize = 1000;
@@ -34,8 +34,8 @@ struct Round {
 pub async fn run(report: &mut Report) {
     let (mut embedded, mut cluster) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        embedded.push(round(Site::embedded()).await);
-        cluster.push(round(Site::cluster().await).await);
+        embedded.push(round(Deployment::embedded()).await);
+        cluster.push(round(Deployment::cluster().await).await);
     }
     for (profile, rounds) in [("embedded", &embedded), ("cluster", &cluster)] {
         report.figure(&format!("Spike, {profile}: reads of one paste"), over(rounds, |it| it.viral_rate), "reads/s");
@@ -48,21 +48,21 @@ pub async fn run(report: &mut Report) {
     }
 }
 
-async fn round(site: Site) -> Round {
-    let site = site.with("lake.commit_every", Settings::default().lake.commit_every);
-    let start = async |service| site.command([service]).behind(&ON_THE_SERVERS_CORE).start().await;
-    let (node, _worker) = match site.is_cluster() {
+async fn round(deployment: Deployment) -> Round {
+    let deployment = deployment.with("lake.commit_every", Settings::default().lake.commit_every);
+    let start = async |service| deployment.command([service]).behind(&ON_THE_SERVERS_CORE).start().await;
+    let (node, _worker) = match deployment.is_cluster() {
         true => (start("api").await, Some(start("worker").await)),
         false => (start("up").await, None),
     };
     let paths = pastes::fill_spillway(&node, PASTES, "").await;
-    let hot = || Wrk::new(&site, &format!("{}{}", node.url, paths[0])).connections(VIRAL_CONNECTIONS);
-    site.drained().await;
+    let hot = || Wrk::new(&deployment, &format!("{}{}", node.url, paths[0])).connections(VIRAL_CONNECTIONS);
+    deployment.drained().await;
     let peak = hot().run().await;
     let offered = (peak.rate() * SHARE_OF_PEAK) as u64;
-    site.drained().await;
+    deployment.drained().await;
     let steady = async |seconds| {
-        let wrk = || Wrk::new(&site, &node.url).seconds(seconds);
+        let wrk = || Wrk::new(&deployment, &node.url).seconds(seconds);
         let (reads, uploads) = (wrk().choosing_among(&paths), wrk().posting(&pastes::text(0)));
         tokio::join!(reads.paced(offered / TIMES_STEADY).run(), uploads.paced(STEADY_UPLOADS).run())
     };
@@ -71,12 +71,12 @@ async fn round(site: Site) -> Round {
     let ((reads, uploads), viral) =
         tokio::join!(steady(SPIKE_SECONDS), hot().giving_way().paced(offered).seconds(SPIKE_SECONDS).run());
     let ended = Instant::now();
-    site.drained().await;
+    deployment.drained().await;
     let seconds_to_drain = ended.elapsed().as_secs_f64();
 
     node.stop().await;
-    check_counted(&site, READS, 0, &[&peak, &calm_reads, &reads, &viral]).await;
-    check_counted(&site, "pastes", PASTES as u64, &[&calm_uploads, &uploads]).await;
+    check_counted(&deployment, READS, 0, &[&peak, &calm_reads, &reads, &viral]).await;
+    check_counted(&deployment, "pastes", PASTES as u64, &[&calm_uploads, &uploads]).await;
     Round {
         calm: calm_uploads.p99_millis,
         spiked: uploads.p99_millis,

@@ -5,7 +5,7 @@ use std::time::Instant;
 use crate::pastes;
 use crate::peers::Wastebin;
 use crate::report::{ROUNDS, Report, over};
-use crate::support::{Site, until};
+use crate::support::{Deployment, until};
 use crate::usage::busy_seconds;
 use crate::wrk::{ON_THE_SERVERS_CORE, SERVERS_CORE, Wrk, check_counted};
 
@@ -20,11 +20,11 @@ struct Round {
 pub async fn run(report: &mut Report) {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     // Kept until the end: deleting one round's files would slow the file system for the next.
-    let sites = [(); ROUNDS].map(|()| Site::embedded().with("lake.commit_every", "1s"));
-    for site in &sites {
-        ours.push(spillway(site).await);
+    let deployments = [(); ROUNDS].map(|()| Deployment::embedded().with("lake.commit_every", "1s"));
+    for deployment in &deployments {
+        ours.push(spillway(deployment).await);
         if let Some(wastebin) = Wastebin::given() {
-            theirs.push(wastebin.uploading(&Site::embedded(), &pastes::text(0)).await.run().await);
+            theirs.push(wastebin.uploading(&Deployment::embedded(), &pastes::text(0)).await.run().await);
         }
     }
     report.figure("Durable 4 KiB uploads, one core", over(&ours, |it| it.acknowledged), "uploads/s");
@@ -39,15 +39,15 @@ pub async fn run(report: &mut Report) {
     report.at_least(TIMES_WASTEBIN, over(&pairs, |(ours, theirs)| ours.stored / theirs.rate()), 5.0);
 }
 
-async fn spillway(site: &Site) -> Round {
-    let node = site.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
+async fn spillway(deployment: &Deployment) -> Round {
+    let node = deployment.command(["up"]).behind(&ON_THE_SERVERS_CORE).start().await;
     let (started, busy_before) = (Instant::now(), busy_seconds(SERVERS_CORE));
-    let load = Wrk::new(site, &node.url).posting(&pastes::text(0)).run().await;
-    until("the paste writer has caught up", async || site.consumer("paste-writer").await["lag"] == 0).await;
+    let load = Wrk::new(deployment, &node.url).posting(&pastes::text(0)).run().await;
+    until("the paste writer has caught up", async || deployment.consumer("paste-writer").await["lag"] == 0).await;
     let stored = load.replies as f64 / started.elapsed().as_secs_f64();
     let cpu_micros_each = (busy_seconds(SERVERS_CORE) - busy_before) * 1e6 / load.replies as f64;
 
-    site.drained().await;
-    check_counted(site, "pastes", 0, &[&load]).await;
+    deployment.drained().await;
+    check_counted(deployment, "pastes", 0, &[&load]).await;
     Round { acknowledged: load.rate(), stored, cpu_micros_each }
 }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::Deserialize;
 
-use crate::support::Site;
+use crate::support::Deployment;
 use crate::usage::busy_seconds;
 
 pub const SERVERS_CORE: &str = "0";
@@ -77,7 +77,7 @@ end
 
 /// By default, GETs on 64 connections for 10 s, as fast as they are answered.
 pub struct Wrk<'a> {
-    site: &'a Site,
+    deployment: &'a Deployment,
     url: String,
     connections: u64,
     seconds: u64,
@@ -100,8 +100,15 @@ pub struct Load {
 }
 
 impl<'a> Wrk<'a> {
-    pub fn new(site: &'a Site, url: &str) -> Self {
-        Self { site, url: url.to_owned(), connections: 64, seconds: 10, niceness: "0", script: PRELUDE.to_owned() }
+    pub fn new(deployment: &'a Deployment, url: &str) -> Self {
+        Self {
+            deployment,
+            url: url.to_owned(),
+            connections: 64,
+            seconds: 10,
+            niceness: "0",
+            script: PRELUDE.to_owned(),
+        }
     }
 
     pub fn connections(self, connections: u64) -> Self {
@@ -149,9 +156,15 @@ impl<'a> Wrk<'a> {
     }
 
     pub async fn run_counting_failures(self) -> Load {
-        let Self { site, url, connections, seconds, niceness, script } = &self;
-        let wrk =
-            site.program("nice").behind(&ON_THE_OTHER_CORE).args(["-n", niceness, "wrk", "-t1", "--timeout", "30s"]);
+        let Self { deployment, url, connections, seconds, niceness, script } = &self;
+        let wrk = deployment.program("nice").behind(&ON_THE_OTHER_CORE).args([
+            "-n",
+            niceness,
+            "wrk",
+            "-t1",
+            "--timeout",
+            "30s",
+        ]);
         let wrk = wrk.args([&format!("-d{seconds}s"), &format!("-c{connections}"), "-s", &self.file(script), url]);
         let busy_before = busy_seconds(SERVERS_CORE);
         let printed = wrk.succeeds().await;
@@ -164,7 +177,7 @@ impl<'a> Wrk<'a> {
     }
 
     fn file(&self, contents: impl AsRef<[u8]>) -> String {
-        self.site.write(&format!("wrk-{:08x}", rand::random::<u32>()), contents)
+        self.deployment.write(&format!("wrk-{:08x}", rand::random::<u32>()), contents)
     }
 }
 
@@ -184,9 +197,9 @@ impl Load {
 }
 
 /// Checks that the lake counts what these loads were answered, beside `others` that it held already.
-pub async fn check_counted(site: &Site, rows: &str, others: u64, loads: &[&Load]) {
+pub async fn check_counted(deployment: &Deployment, rows: &str, others: u64, loads: &[&Load]) {
     let least: u64 = loads.iter().map(|load| *load.answered().start()).sum();
     let most: u64 = loads.iter().map(|load| *load.answered().end()).sum();
-    let counted = site.count(rows).await - others;
+    let counted = deployment.count(rows).await - others;
     assert!((least..=most).contains(&counted), "`{rows}` has {counted} rows for {least} to {most} replies");
 }

@@ -4,7 +4,8 @@ use std::io::{self, Write, stdout};
 
 use anyhow::ensure;
 use spillway_analytics::lake::CheckDepth;
-use spillway_stream_workers::{CheckOptions, Finding, Findings, Pipeline};
+use spillway_stream_workers::control::check::Checker;
+use spillway_stream_workers::control::check::findings::{CheckOptions, Finding, Findings};
 
 use super::progress;
 
@@ -24,10 +25,10 @@ pub struct Check {
 }
 
 impl Check {
-    pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
+    pub async fn run(self, checker: &Checker) -> anyhow::Result<()> {
         let Self { repair, accept_loss, only, json } = self;
         let options = CheckOptions { only, depth: CheckDepth::Contents, repair, accept_loss };
-        let findings = progress::during("Checking", pipeline.check(&options)).await?;
+        let findings = progress::during("Checking", checker.check(&options)).await?;
         if json {
             writeln!(stdout(), "{}", serde_json::to_string_pretty(&findings)?)?;
         } else {
@@ -47,8 +48,6 @@ fn print(Findings { tables, snapshots, bodies, unrepaired, repaired, faults }: &
     if unrepaired + repaired > faults.len() {
         writeln!(stdout(), "and {} more", unrepaired + repaired - faults.len())?;
     }
-    writeln!(
-        stdout(),
-        "Checked tables: {tables}, snapshots: {snapshots}, bodies: {bodies}. Repaired: {repaired}. Faults left: {unrepaired}."
-    )
+    write!(stdout(), "Checked tables: {tables}, snapshots: {snapshots}, bodies: {bodies}. ")?;
+    writeln!(stdout(), "Repaired: {repaired}. Faults left: {unrepaired}.")
 }

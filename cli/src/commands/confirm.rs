@@ -22,10 +22,8 @@ impl Confirm {
         eprint!("{question} This cannot be undone. [y/N] ");
         let read = || stdin().lock().take(MAX_ANSWER_BYTES).lines().next().transpose();
         let answer = tokio::task::spawn_blocking(read).await??.unwrap_or_default();
-        ensure!(
-            matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
-            "nothing was done: answer `y`, or give `--yes`"
-        );
+        let is_yes = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+        ensure!(is_yes, "nothing was done: answer `y`, or give `--yes`");
         Ok(())
     }
 }

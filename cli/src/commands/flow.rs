@@ -9,16 +9,21 @@ use arrow::util::pretty::pretty_format_batches;
 use bytesize::ByteSize;
 use serde_json::json;
 use spillway_analytics::TableName;
+use spillway_domain::settings::Settings;
 use spillway_stream_workers::Pipeline;
-use spillway_stream_workers::flows::{self, Catalog, Change, FlowsFile, Planned, State};
+use spillway_stream_workers::control::apply_flows::{Change, FlowApplier, PlannedFlow};
+use spillway_stream_workers::control::flows_file::FlowsFile;
+use spillway_stream_workers::control::manage_flows::FlowManager;
+use spillway_stream_workers::flows::{Catalog, Flow, FlowState};
 
-use super::{print_columns, progress};
-use crate::layers::{key_and_value, read_text};
+use super::output::print_columns;
+use super::progress;
+use crate::settings::{key_and_value, read_text};
 
 const SAMPLE_ROWS: usize = 10;
 
 #[derive(clap::Subcommand)]
-pub enum Flow {
+pub enum FlowCommand {
     /// Create or change the flows and contexts in a TOML file: all of them, or none
     Apply {
         file: PathBuf,
@@ -49,25 +54,25 @@ pub enum Flow {
     },
 }
 
-impl Flow {
+impl FlowCommand {
     pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
         match self {
-            Self::Apply { file, dry_run } => apply(pipeline, &file, dry_run).await?,
+            Self::Apply { file, dry_run } => apply(&pipeline.applier(), &file, dry_run).await?,
             Self::List { json } => list(pipeline, json).await?,
-            Self::Pause { name } => pipeline.pause_flow(&name).await?,
-            Self::Resume { name } => pipeline.resume_flow(&name).await?,
-            Self::Replay { name } => progress::during("Replaying", pipeline.replay_flow(&name)).await?,
-            Self::Rm { name } => pipeline.remove_flow(&name).await?,
-            Self::Set { name, values } => pipeline.tune_flow(&name, &values).await?,
+            Self::Pause { name } => FlowManager(&pipeline.stores).pause(&name).await?,
+            Self::Resume { name } => FlowManager(&pipeline.stores).resume(&name).await?,
+            Self::Replay { name } => progress::during("Replaying", pipeline.repairer().replay_flow(&name)).await?,
+            Self::Rm { name } => FlowManager(&pipeline.stores).remove(&name).await?,
+            Self::Set { name, values } => FlowManager(&pipeline.stores).tune(&name, &values).await?,
         }
         Ok(())
     }
 }
 
-async fn apply(pipeline: &Pipeline, path: &Path, dry_run: bool) -> anyhow::Result<()> {
+async fn apply(applier: &FlowApplier, path: &Path, dry_run: bool) -> anyhow::Result<()> {
     let name_the_file = || path.display().to_string();
     let file: FlowsFile = read_text(path)?.parse().with_context(name_the_file)?;
-    let planned = if dry_run { pipeline.plan_flows(&file).await } else { pipeline.apply_flows(&file).await };
+    let planned = if dry_run { applier.plan(&file).await } else { applier.apply(&file).await };
     for flow in planned.with_context(name_the_file)? {
         let change = match flow.change {
             Change::Created => "created",
@@ -76,14 +81,14 @@ async fn apply(pipeline: &Pipeline, path: &Path, dry_run: bool) -> anyhow::Resul
         };
         writeln!(stdout(), "{}: {}{change}", flow.name, if dry_run { "would be " } else { "" })?;
         if dry_run {
-            show_sample(pipeline, &flow).await?;
+            show_sample(applier, &flow).await?;
         }
     }
     Ok(())
 }
 
-async fn show_sample(pipeline: &Pipeline, flow: &Planned) -> anyhow::Result<()> {
-    let sample = pipeline.sample(flow).await?;
+async fn show_sample(applier: &FlowApplier, flow: &PlannedFlow) -> anyhow::Result<()> {
+    let sample = applier.sample(flow).await?;
     let rows = concat_batches(flow.query.schema(), &sample.rows)?;
     let (records, topic, made, rejected) = (sample.records, flow.query.topic(), rows.num_rows(), sample.rejects.len());
     writeln!(stdout(), "From the newest {records} records of `{topic}`: {made} rows, {rejected} rejected")?;
@@ -97,10 +102,10 @@ async fn show_sample(pipeline: &Pipeline, flow: &Planned) -> anyhow::Result<()> 
 async fn list(pipeline: &Pipeline, as_json: bool) -> anyhow::Result<()> {
     let flows: Vec<_> = Catalog::load(&pipeline.stores).await?.flows().collect();
     if as_json {
-        let flows: Vec<_> = flows.iter().map(|flow| describe(pipeline, flow)).collect();
+        let flows: Vec<_> = flows.iter().map(|flow| describe(&pipeline.settings, flow)).collect();
         return Ok(writeln!(stdout(), "{:#}", json!({ "flows": flows }))?);
     }
-    let row = |flow: &flows::Flow| {
+    let row = |flow: &Flow| {
         let tuning = flow.tuning(&pipeline.settings);
         [
             flow.name.to_string(),
@@ -117,15 +122,15 @@ async fn list(pipeline: &Pipeline, as_json: bool) -> anyhow::Result<()> {
     Ok(print_columns(header, flows.iter().map(row).collect())?)
 }
 
-fn describe(pipeline: &Pipeline, flow: &flows::Flow) -> serde_json::Value {
+fn describe(settings: &Settings, flow: &Flow) -> serde_json::Value {
     json!({
         "name": flow.name,
         "topic": flow.topic,
         "state": flow.state.name(),
-        "cause": if let State::Failed { cause } = &flow.state { Some(cause) } else { None },
+        "cause": if let FlowState::Failed { cause } = &flow.state { Some(cause) } else { None },
         "context": flow.context,
         "parameters": flow.parameters,
         "query": flow.query,
-        "tuning": flow.tuning(&pipeline.settings),
+        "tuning": flow.tuning(settings),
     })
 }

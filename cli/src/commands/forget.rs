@@ -3,6 +3,7 @@
 use clap::builder::NonEmptyStringValueParser;
 use spillway_domain::privacy::forgetting;
 use spillway_stream_workers::Pipeline;
+use spillway_stream_workers::coordination::Policies;
 
 use super::confirm::Confirm;
 
@@ -27,7 +28,7 @@ impl Forget {
 }
 
 pub async fn say_when(pipeline: &Pipeline) -> anyhow::Result<()> {
-    let within = pipeline.following_workers().await?.settings.pastes.erase_within;
+    let within = Policies::load(&pipeline.stores).await?.for_command(&pipeline.settings).pastes.erase_within;
     eprintln!("The workers rewrite the lake within {within}. `spillway maintain` does it now.");
     Ok(())
 }

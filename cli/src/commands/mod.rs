@@ -1,27 +1,42 @@
 //! The commands, a file each. Results go to standard output, and all else to standard error.
 
-mod analyst;
 mod backup;
 mod check;
 mod client;
 mod config;
 mod confirm;
+mod demo;
 mod flow;
 mod forget;
-mod lake;
+mod import;
+mod output;
 mod progress;
 mod serve;
+mod snapshot;
 mod sql;
 mod status;
+mod tables;
 mod user;
 
-use std::io::Write;
+use std::path::PathBuf;
 
-use jiff::Timestamp;
-use spillway_domain::time;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
+use spillway_analytics::sql::analyst_process;
+use spillway_analytics::transform::process_pool;
 
-use crate::layers::Effective;
+use crate::settings::{LoadedSettings, SettingsFlags, with_set_flags};
 use crate::wiring;
+
+/// A pastebin built as an event pipeline
+#[derive(Parser)]
+#[command(name = "spillway", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub flags: SettingsFlags,
+}
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -30,7 +45,11 @@ pub enum Command {
     /// Run one stateless API node
     Api(serve::Api),
     /// Run the paste writer, the flows and upkeep
-    Worker(serve::Worker),
+    Worker {
+        /// Run only these: paste-writer, sweeper, upkeep, or a flow's name
+        #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+        only: Vec<String>,
+    },
     /// Create topics, buckets, keyspace and tables; safe to repeat
     Init,
     /// Manage users
@@ -41,84 +60,94 @@ pub enum Command {
     /// Run SQL on the lake, or through a server
     Sql(sql::Sql),
     /// Show each store's and consumer's state, and the hottest pastes; fails if someone must act
-    Status(status::Status),
+    Status {
+        #[arg(long)]
+        json: bool,
+    },
     /// Show every setting as it stands, and where it came from
-    Config(config::Config),
+    Config {
+        /// Print an object, with each setting's value and source
+        #[arg(long)]
+        json: bool,
+    },
     /// Find the lake's files and the pastes' bodies that are missing or damaged
     Check(check::Check),
     /// Manage flows while the workers run
     #[command(subcommand)]
-    Flow(flow::Flow),
+    Flow(flow::FlowCommand),
     /// Drain the log, then run all upkeep now
     Maintain,
+    /// Manage snapshots: folders of plain Parquet that change only to forget a user
+    #[command(subcommand)]
+    Snapshot(snapshot::Snapshot),
+    /// List each table's rows, size, freshness and last closed day; or drop one
+    Tables(tables::Tables),
+    /// Make a table from a file of CSV, TSV, JSON or Parquet
+    Import(Box<import::Import>),
+    /// Send synthetic traffic through the API, to have something to query
+    Demo(demo::Demo),
+    /// Answer one query for the node that started this process
+    #[command(name = analyst_process::COMMAND, hide = true)]
+    SqlProcess,
+    /// Run flows' queries for the worker that started this process
+    #[command(name = process_pool::COMMAND, hide = true)]
+    TransformProcess,
+    /// Copy the embedded data folder, even while it is in use; to restore, run with the copy as --data-dir
+    Backup {
+        /// A new or empty folder
+        dir: PathBuf,
+    },
     #[command(flatten)]
-    Lake(lake::Lake),
-    #[command(flatten)]
-    Analyst(analyst::Analyst),
-    #[command(flatten)]
-    Backup(backup::Backup),
-    #[command(flatten)]
-    Client(client::Client),
+    Client(client::ClientCommand),
+    /// Print the completion script for a shell
+    Completions { shell: Shell },
 }
 
 impl Command {
     pub fn opens_stores(&self) -> bool {
         match self {
-            Self::Client(_) | Self::Analyst(analyst::Analyst::SqlJob | analyst::Analyst::FlowRunner) => false,
+            Self::Client(_) | Self::Completions { .. } | Self::SqlProcess | Self::TransformProcess => false,
             Self::Sql(command) => !command.is_remote(),
             _ => true,
         }
     }
 
-    pub async fn run(self, Effective { settings, sources, .. }: Effective) -> anyhow::Result<()> {
+    pub async fn run(self, LoadedSettings { settings, sources, .. }: LoadedSettings) -> anyhow::Result<()> {
+        let (open, create) = (|| wiring::open(&settings), || wiring::open_or_create(&settings));
         match self {
             Self::Up(command) => command.run(settings).await,
             Self::Api(command) => command.run(settings).await,
-            Self::Worker(command) => command.run(settings).await,
+            Self::Worker { only } => serve::worker(settings, &only).await,
             Self::Init => Ok(wiring::init(&settings).await.map(drop)?),
-            Self::User(command @ user::User::Add { .. }) => {
-                command.run(&wiring::open_or_create(&settings).await?).await
-            }
-            Self::User(command) => command.run(&wiring::open(&settings).await?).await,
+            Self::User(command @ user::User::Add { .. }) => command.run(&create().await?).await,
+            Self::User(command) => command.run(&open().await?).await,
             Self::Sql(command) => command.run(settings).await,
-            Self::Forget(command) => command.run(&wiring::open(&settings).await?).await,
-            Self::Status(command) => command.run(settings).await,
-            Self::Config(command) => command.run(&settings, &sources),
-            Self::Check(command) => command.run(&wiring::open(&settings).await?).await,
-            Self::Flow(command @ flow::Flow::Apply { .. }) => {
-                command.run(&wiring::open_or_create(&settings).await?).await
+            Self::Forget(command) => command.run(&open().await?).await,
+            Self::Status { json } => status::run(settings, json).await,
+            Self::Config { json } => config::run(&settings, &sources, json),
+            Self::Check(command) => command.run(&open().await?.checker()).await,
+            Self::Flow(command @ flow::FlowCommand::Apply { .. }) => command.run(&create().await?).await,
+            Self::Flow(command) => command.run(&open().await?).await,
+            Self::Snapshot(command) => command.run(&open().await?.snapshots()).await,
+            Self::Tables(command) => command.run(&open().await?).await,
+            Self::Import(command) => command.run(&create().await?.lake).await,
+            Self::Demo(command) => command.run(settings).await,
+            Self::SqlProcess => Ok(analyst_process::serve().await?),
+            Self::TransformProcess => Ok(process_pool::serve().await?),
+            Self::Backup { dir } => backup::run(&dir, &settings).await,
+            Self::Client(command) => command.run().await,
+            Self::Completions { shell } => {
+                // Into memory first, since the generator panics if a pipe closes.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut with_set_flags(Arguments::command()), "spillway", &mut script);
+                output::print(&script)
             }
-            Self::Flow(command) => command.run(&wiring::open(&settings).await?).await,
-            Self::Lake(command) => command.run(settings).await,
-            Self::Analyst(command) => command.run(settings).await,
-            Self::Backup(command) => command.run(settings).await,
-            Self::Client(command) => command.run(settings).await,
             Self::Maintain => {
-                let pipeline = wiring::open(&settings).await?;
-                for left_behind in progress::during("Maintaining", pipeline.maintain()).await? {
-                    tracing::warn!("not drained: {left_behind}");
-                }
+                let pipeline = open().await?;
+                let left_behind = progress::during("Maintaining", pipeline.maintain()).await?;
+                left_behind.iter().for_each(|line| tracing::warn!("not drained: {line}"));
                 Ok(())
             }
         }
     }
-}
-
-/// Lines of cells, padded into columns.
-fn print_columns<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> std::io::Result<()> {
-    let lines: Vec<[String; N]> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
-    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
-    for line in &lines {
-        let cells: Vec<_> = line.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
-        writeln!(std::io::stdout(), "{}", cells.join("  ").trim_end())?;
-    }
-    Ok(())
-}
-
-/// In the largest unit of which it is at least two.
-fn age(time: Timestamp) -> String {
-    let seconds = time::now().duration_since(time).as_secs().max(0);
-    let units = [(24 * 60 * 60, "d"), (60 * 60, "h"), (60, "m")];
-    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, "s"));
-    format!("{}{unit} ago", seconds / length)
 }

@@ -1,18 +1,21 @@
 //! `up`, `api` and `worker`: the commands that run until SIGTERM or Ctrl-C, and then drain.
 
 use std::net::TcpListener;
+use std::pin::pin;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use nix::sys::resource::Resource::RLIMIT_NOFILE;
 use nix::sys::resource::{getrlimit, setrlimit};
 use spillway_domain::settings::{Profile, Settings};
 use spillway_ingest_api::NodeRole;
-use spillway_stream_workers::{Pipeline, Presence, Role as Service};
+use spillway_stream_workers::Pipeline;
+use spillway_stream_workers::coordination::Role;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::layers::without_passwords;
 use crate::ops::Ops;
+use crate::settings::without_passwords;
 use crate::{background, wiring};
 
 #[derive(clap::Args)]
@@ -25,35 +28,21 @@ pub struct Up {
 #[derive(clap::Args)]
 pub struct Api {
     /// Which requests this node takes
-    #[arg(long, default_value = "all")]
-    role: Role,
+    #[arg(long, default_value = "all", value_parser = PossibleValuesParser::new(["read", "write", "all"]).map(node_role))]
+    role: NodeRole,
     #[command(flatten)]
     node: Up,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Role {
-    Read,
-    Write,
-    All,
-}
-
-#[derive(clap::Args)]
-pub struct Worker {
-    /// Run only these: paste-writer, sweeper, upkeep, or a flow's name
-    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
-    only: Vec<String>,
-}
-
 impl Up {
-    pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
+    pub async fn run(self, settings: Settings) -> Result<()> {
         let listener = bind(&self.listen)?;
-        until_signal(Service::Up, &settings, async |pipeline, stop, ops| {
+        until_signal(Role::Up, &settings, async |pipeline, stop, ops| {
             // The workers stop after the API, so that they store its last events too.
             let api_stopped = CancellationToken::new();
             let api = async {
                 let _then_workers = api_stopped.drop_guard_ref();
-                serve_api(listener, NodeRole::All, pipeline, stop.clone()).await
+                run_api(listener, NodeRole::All, pipeline, stop.clone()).await
             };
             let workers = async {
                 let _then_api = stop.drop_guard_ref();
@@ -67,34 +56,21 @@ impl Up {
 }
 
 impl Api {
-    pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
-        let listener = bind(&self.node.listen)?;
-        let role = match self.role {
-            Role::Read => NodeRole::Read,
-            Role::Write => NodeRole::Write,
-            Role::All => NodeRole::All,
-        };
-        until_signal(Service::Api, &settings, async |pipeline, stop, _| serve_api(listener, role, pipeline, stop).await)
-            .await
+    pub async fn run(self, settings: Settings) -> Result<()> {
+        let (listener, role) = (bind(&self.node.listen)?, self.role);
+        until_signal(Role::Api, &settings, async |it, stop, _| run_api(listener, role, it, stop).await).await
     }
 }
 
-impl Worker {
-    pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
-        until_signal(Service::Worker, &settings, async |pipeline, stop, ops| {
-            tracing::info!("the worker is starting");
-            run_workers(pipeline, &self.only, ops, stop).await
-        })
-        .await
-    }
+pub async fn worker(settings: Settings, only: &[String]) -> Result<()> {
+    until_signal(Role::Worker, &settings, async |pipeline, stop, ops| {
+        tracing::info!("the worker is starting");
+        run_workers(pipeline, only, ops, stop).await
+    })
+    .await
 }
 
-async fn serve_api(
-    listener: TcpListener,
-    role: NodeRole,
-    pipeline: &Pipeline,
-    stop: CancellationToken,
-) -> anyhow::Result<()> {
+async fn run_api(listener: TcpListener, role: NodeRole, pipeline: &Pipeline, stop: CancellationToken) -> Result<()> {
     let services = wiring::services(pipeline)?;
     let url = format!("http://{}", spillway_ingest_api::reachable(listener.local_addr()?));
     println!("Spillway is listening on {url}");
@@ -104,19 +80,20 @@ async fn serve_api(
     Ok(spillway_ingest_api::serve(listener, role, pipeline.stores.clone(), services, &pipeline.settings, stop).await?)
 }
 
-async fn run_workers(pipeline: &Pipeline, only: &[String], ops: &Ops, stop: CancellationToken) -> anyhow::Result<()> {
+async fn run_workers(pipeline: &Pipeline, only: &[String], ops: &Ops, stop: CancellationToken) -> Result<()> {
+    let (supervisor, monitor) = (pipeline.supervisor(), pipeline.monitor());
     tokio::select! {
-        outcome = pipeline.run_workers(only, stop) => Ok(outcome?),
-        never = ops.watch(pipeline) => match never {},
+        outcome = supervisor.run(only, stop) => Ok(outcome?),
+        never = ops.watch(&monitor) => match never {},
     }
 }
 
-/// Runs a service, with its metrics, its agent check and its presence beside it, and tells it when to stop.
+/// Runs a service, with its metrics, its agent check and its heartbeat beside it, and tells it when to stop.
 async fn until_signal(
-    role: Service,
+    role: Role,
     settings: &Settings,
-    service: impl AsyncFnOnce(&Pipeline, CancellationToken, &Ops) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+    service: impl AsyncFnOnce(&Pipeline, CancellationToken, &Ops) -> Result<()>,
+) -> Result<()> {
     let (version, stores) = (env!("CARGO_PKG_VERSION"), describe_stores(settings));
     let profile = if settings.profile == Profile::Cluster { "cluster" } else { "embedded" };
     tracing::info!(version, command = role.name(), profile, stores, "Spillway is starting");
@@ -135,23 +112,21 @@ async fn until_signal(
         let _then_the_rest = stopped.drop_guard_ref();
         let Some(started) = stop.run_until_cancelled(wiring::start(role, settings)).await else { return Ok(()) };
         let pipeline = started?;
-        let presence = Presence::announce(&pipeline, role).await;
-        let (unreadiness, draining) = (presence.unreadiness(), stop.clone());
+        let heartbeat = pipeline.heartbeat(role);
+        heartbeat.announce().await;
+        let (unreadiness, draining) = (heartbeat.unreadiness(), stop.clone());
         ops.set_readiness(move || {
             if draining.is_cancelled() { Some("this process is draining".into()) } else { unreadiness() }
         });
         let outcome = tokio::select! {
             outcome = service(&pipeline, stop.clone(), &ops) => outcome,
-            never = presence.keep_up() => match never {},
+            never = heartbeat.run() => match never {},
         };
-        presence.withdraw().await;
+        heartbeat.withdraw().await;
         outcome
     };
     let signalled = stopped.run_until_cancelled(async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        futures::future::select(pin!(terminate.recv()), pin!(interrupt.recv())).await;
         tracing::info!("draining");
         stop.cancel();
     });
@@ -166,21 +141,21 @@ fn describe_stores(settings: &Settings) -> String {
     }
     let at = |addresses: &[String]| without_passwords(&addresses.join(","));
     let server = s3.endpoint.as_deref().map_or_else(|| format!("AWS {}", s3.region), without_passwords);
-    let cache = if memcached.nodes.is_empty() {
-        "no memcached".into()
-    } else {
-        format!("memcached at {}", at(&memcached.nodes))
-    };
-    format!(
-        "Kafka at {}; the buckets {} and {} at {server}; the keyspace {} at {}; {cache}",
-        at(&kafka.brokers),
-        s3.pastes_bucket,
-        s3.lake_bucket,
-        cassandra.keyspace,
-        at(&cassandra.nodes),
-    )
+    let nodes = Some(&memcached.nodes).filter(|nodes| !nodes.is_empty());
+    let cache = nodes.map_or("no memcached".into(), |nodes| format!("memcached at {}", at(nodes)));
+    let (brokers, nodes, keyspace) = (at(&kafka.brokers), at(&cassandra.nodes), &cassandra.keyspace);
+    let buckets = format!("the buckets {} and {} at {server}", s3.pastes_bucket, s3.lake_bucket);
+    format!("Kafka at {brokers}; {buckets}; the keyspace {keyspace} at {nodes}; {cache}")
 }
 
-fn bind(address: &str) -> anyhow::Result<TcpListener> {
+fn bind(address: &str) -> Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
+}
+
+fn node_role(name: String) -> NodeRole {
+    match name.as_str() {
+        "read" => NodeRole::Read,
+        "write" => NodeRole::Write,
+        _ => NodeRole::All,
+    }
 }

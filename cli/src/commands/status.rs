@@ -8,31 +8,23 @@ use spillway_analytics::LakeError;
 use spillway_domain::StoreError;
 use spillway_domain::services::pipeline::{self, ConsumerState, ConsumerStatus, HotPaste, StoreStatus};
 use spillway_domain::settings::Settings;
-use spillway_stream_workers::Pipeline;
+use spillway_stream_workers::control::status::StatusMonitor;
 
-use super::{age, print_columns};
+use super::output::{age, print_columns};
 use crate::wiring;
 
-#[derive(clap::Args)]
-pub struct Status {
-    #[arg(long)]
-    json: bool,
-}
-
-impl Status {
-    pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
-        let status = match async { wiring::open(&settings).await?.status().await }.await {
-            Err(outage @ LakeError::Store(StoreError::Unavailable { .. })) => Pipeline::status_without_index(outage),
-            status => status?,
-        };
-        if self.json {
-            writeln!(stdout(), "{}", serde_json::to_string_pretty(&status)?)?;
-        } else {
-            print(&status)?;
-        }
-        ensure!(status.problems.is_empty(), "someone must act:\n- {}", status.problems.join("\n- "));
-        Ok(())
+pub async fn run(settings: Settings, json: bool) -> anyhow::Result<()> {
+    let status = match async { wiring::open(&settings).await?.monitor().status().await }.await {
+        Err(outage @ LakeError::Store(StoreError::Unavailable { .. })) => StatusMonitor::status_without_index(outage),
+        status => status?,
+    };
+    if json {
+        writeln!(stdout(), "{}", serde_json::to_string_pretty(&status)?)?;
+    } else {
+        print(&status)?;
     }
+    ensure!(status.problems.is_empty(), "someone must act:\n- {}", status.problems.join("\n- "));
+    Ok(())
 }
 
 fn print(status: &pipeline::Status) -> io::Result<()> {
@@ -49,15 +41,11 @@ fn print(status: &pipeline::Status) -> io::Result<()> {
     }
     // The others' causes are among the problems.
     let waiting = status.consumers.iter().filter(|it| it.state == ConsumerState::Waiting && status.problems.is_empty());
+    let to_forget = status.users_to_forget.filter(|&it| it > 0);
     let notes = (waiting.filter_map(|it| Some(format!("{}: {}", it.name, it.cause.as_ref()?))))
         .chain(status.disagreements.iter().map(|line| format!("Retention: {line}")))
         .chain(status.warnings.iter().map(|line| format!("Warning: {line}")))
-        .chain(
-            status
-                .users_to_forget
-                .filter(|&it| it > 0)
-                .map(|it| format!("Users whom the lake has yet to forget: {it}")),
-        );
+        .chain(to_forget.map(|it| format!("Users whom the lake has yet to forget: {it}")));
     notes.into_iter().try_for_each(|note| writeln!(stdout(), "\n{note}"))
 }
 

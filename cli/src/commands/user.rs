@@ -1,15 +1,17 @@
 //! `user`.
 
+use spillway_stream_workers::control::erase_users::erase_users;
 use std::io::{BufRead, IsTerminal, Read};
 
 use anyhow::{Context, ensure};
-use spillway_analytics::TableName;
+use spillway_analytics::{Lake, TableName};
 use spillway_domain::UserName;
 use spillway_domain::accounts::{self, AccountError, MAX_PASSWORD_CHARS, Password, Role, TableAccess};
 use spillway_stream_workers::Pipeline;
 
 use super::confirm::Confirm;
-use super::{forget, print_columns, progress};
+use super::output::print_columns;
+use super::{forget, progress};
 
 /// Room for the longest password, in the longest characters, and its line's end.
 const MAX_LINE_BYTES: u64 = 4 * MAX_PASSWORD_CHARS as u64 + 4;
@@ -61,13 +63,13 @@ pub enum User {
 
 impl User {
     pub async fn run(self, pipeline: &Pipeline) -> anyhow::Result<()> {
-        let index = pipeline.stores.index.as_ref();
+        let (index, lake) = (&*pipeline.stores.index, &pipeline.lake);
         match self {
             Self::Add { name, role, tables } => {
-                println!("{}", accounts::add_user(index, name, role, access(pipeline, &tables).await).await?);
+                println!("{}", accounts::add_user(index, name, role, access(lake, &tables).await).await?);
             }
             Self::Tables { name, tables, .. } => {
-                accounts::set_tables(index, &name, access(pipeline, &tables).await).await?
+                accounts::set_tables(index, &name, access(lake, &tables).await).await?
             }
             Self::List => {
                 let rows = accounts::all_users(index).await?.iter().map(cells).collect();
@@ -93,23 +95,19 @@ async fn erase(pipeline: &Pipeline, names: Vec<UserName>, confirm: &Confirm) -> 
         users.push(accounts::find_user(&*pipeline.stores.index, &name).await?.ok_or(AccountError::NoUser(name))?);
     }
     let names: Vec<&str> = users.iter().map(|user| user.name.as_str()).collect();
-    confirm
-        .ask(format!(
-            "Erase {}, with their API keys, their pastes and their rows in imported tables?",
-            names.join(", ")
-        ))
-        .await?;
-    let removed = progress::during("Erasing", pipeline.erase_users(&users)).await?;
+    let with = "their API keys, their pastes and their rows in imported tables";
+    confirm.ask(format!("Erase {}, with {with}?", names.join(", "))).await?;
+    let removed = progress::during("Erasing", erase_users(&pipeline.stores, &users)).await?;
     eprintln!("Erased. Pastes removed: {removed}.");
     forget::say_when(pipeline).await
 }
 
 /// No tables means all. One may be named before it is made, but more often the name is mistyped.
-async fn access(pipeline: &Pipeline, tables: &[TableName]) -> TableAccess {
+async fn access(lake: &Lake, tables: &[TableName]) -> TableAccess {
     if tables.is_empty() {
         return TableAccess::All;
     }
-    if let Ok(known) = pipeline.lake.table_names().await {
+    if let Ok(known) = lake.table_names().await {
         for table in tables.iter().filter(|table| !table.is_built_in() && !known.contains(table)) {
             tracing::warn!("the lake has no table `{table}` yet");
         }

@@ -1,11 +1,11 @@
 //! What operators and load balancers see of a process: logs, `/metrics`, `/healthz`, `/readyz` and HAProxy's agent check.
 //! They have addresses of their own, so that they need not face the public.
 
-mod agent;
-mod catalogue;
+mod counter_reader;
+mod haproxy_agent;
 pub mod logs;
-mod pipeline;
-mod tap;
+mod metric_descriptions;
+mod status_gauges;
 
 use std::convert::Infallible;
 use std::net::{SocketAddr, TcpListener};
@@ -17,11 +17,11 @@ use actix_web::{App, HttpResponse, HttpServer, web};
 use anyhow::Context;
 use metrics_exporter_prometheus::PrometheusHandle;
 use spillway_domain::settings;
-use spillway_stream_workers::Pipeline;
+use spillway_stream_workers::control::status::StatusMonitor;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use self::tap::Tap;
+use self::counter_reader::CounterReader;
 
 /// Samples wait in memory until they are counted into buckets, and there may be no scrape to do that.
 const BUCKET_EVERY: Duration = Duration::from_secs(1);
@@ -46,21 +46,15 @@ impl Ops {
     pub fn new(settings: &settings::Ops) -> anyhow::Result<Self> {
         let scrapes = settings.listen.map(|address| bind("ops.listen", address)).transpose()?;
         let agent = settings.agent_listen.map(|address| bind("ops.agent_listen", address)).transpose()?;
-        let recorder = catalogue::recorder()?;
+        let recorder = metric_descriptions::recorder()?;
         let (recorded, sent_bytes) = (recorder.handle(), Arc::<AtomicU64>::default());
         if scrapes.is_some() || agent.is_some() {
-            metrics::set_global_recorder(Tap::new(recorder, catalogue::SENT_BYTES, sent_bytes.clone()))?;
-            catalogue::start_at_zero();
+            let (name, total) = (metric_descriptions::SENT_BYTES, sent_bytes.clone());
+            metrics::set_global_recorder(CounterReader { inner: recorder, name, total })?;
+            metric_descriptions::start_at_zero();
         }
-        Ok(Self {
-            settings: settings.clone(),
-            scrapes,
-            agent,
-            recorded,
-            sent_bytes,
-            measured: watch::Sender::default(),
-            readiness: Arc::default(),
-        })
+        let (measured, readiness) = Default::default();
+        Ok(Self { settings: settings.clone(), scrapes, agent, recorded, sent_bytes, measured, readiness })
     }
 
     /// Until this is called, the process is starting.
@@ -75,8 +69,8 @@ impl Ops {
         };
         let agent = async {
             let Some(listener) = &self.agent else { return Ok(()) };
-            let answered = stop.run_until_cancelled(agent::serve(listener, &self.sent_bytes, self.settings.link_mbits));
-            answered.await.transpose().map(drop).context("cannot answer agent checks")
+            let answering = haproxy_agent::serve(listener, &self.sent_bytes, self.settings.link_mbits);
+            stop.run_until_cancelled(answering).await.transpose().map(drop).context("cannot answer agent checks")
         };
         let bucketing = stop.run_until_cancelled(async {
             loop {
@@ -89,12 +83,12 @@ impl Ops {
     }
 
     /// Keeps the pipeline's figures in `/metrics` fresh. A scrape never waits for a store.
-    pub async fn watch(&self, pipeline: &Pipeline) -> Infallible {
+    pub async fn watch(&self, monitor: &StatusMonitor) -> Infallible {
         if self.scrapes.is_none() {
             return std::future::pending().await;
         }
         loop {
-            self.measured.send_replace(pipeline::measure(pipeline).await);
+            self.measured.send_replace(status_gauges::measure(monitor).await);
             tokio::time::sleep(self.settings.status_every.0).await;
         }
     }

@@ -13,18 +13,14 @@ const SUSPECT_GAP: SignedDuration = SignedDuration::from_secs(2);
 const CLOCK_MARGIN: Period = Period::seconds(60);
 
 pub struct Continuity {
-    read: Checkpoints,
-    /// The job checked its checkpoints as it started, so a gap that ended before then is no news.
+    pub read: Checkpoints,
+    /// The handler checked its checkpoints as it started, so a gap that ended before then is no news.
     since: Timestamp,
 }
 
 impl Continuity {
     pub fn from(start: Checkpoints) -> Self {
         Self { read: start, since: CLOCK_MARGIN.before(time::now()) }
-    }
-
-    pub fn read(&self) -> &Checkpoints {
-        &self.read
     }
 
     /// Moves past a batch, and returns the checkpoints that must still hold for it to be sound.

@@ -4,45 +4,38 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spillway_analytics::forget::Mask;
-use spillway_analytics::sink::FlowTable;
-use spillway_analytics::transform::{FlowQuery, Parameters};
+use spillway_analytics::transform::Parameters;
 use spillway_analytics::{LakeError, LakeResult, TableName};
+use spillway_domain::settings::Settings;
 use spillway_domain::stores::documents::Document;
 use spillway_domain::stores::index::Collection;
 use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreResult, Stores, time};
 
 use super::contexts::Contexts;
-use super::tuning::Overrides;
-use crate::Pipeline;
+use super::tuning::{Overrides, Tuning};
 
 const DOCUMENT: Document<Catalog> = Document::new(Collection::System, "flows");
 
 /// Each writes the table that is named after its topic. They are not stored, so a release can add columns to them.
-const BUILT_IN: [(Topic, &str); 3] = [
-    (Topic::Events, "SELECT * FROM events"),
-    (Topic::Logs, "SELECT * FROM logs"),
-    (
-        Topic::Pastes,
-        "SELECT paste_id, CASE WHEN visibility = 'public' AND NOT burn THEN key END AS key, owner, size, syntax, \
-         visibility, burn, created_at, expires_at, date FROM pastes",
-    ),
-];
+const BUILT_IN: [(Topic, &str); 3] =
+    [(Topic::Events, "SELECT * FROM events"), (Topic::Logs, "SELECT * FROM logs"), (Topic::Pastes, PASTES_QUERY)];
+const PASTES_QUERY: &str = "SELECT paste_id, CASE WHEN visibility = 'public' AND NOT burn THEN key END AS key, owner, \
+    size, syntax, visibility, burn, created_at, expires_at, date FROM pastes";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Catalog {
     /// Rises with every change.
-    pub(super) revision: u64,
-    pub(super) contexts: Contexts,
+    pub(crate) revision: u64,
+    pub(crate) contexts: Contexts,
     /// Users' flows.
-    pub(super) definitions: BTreeMap<TableName, Definition>,
+    pub(crate) definitions: BTreeMap<TableName, Definition>,
     /// What operators and workers have done to flows, the built-in ones included.
     controls: BTreeMap<TableName, Control>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Definition {
+pub struct Definition {
     pub topic: Topic,
     pub query: String,
     pub context: Option<String>,
@@ -51,18 +44,18 @@ pub(super) struct Definition {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Control {
+pub(crate) struct Control {
     /// The catalog's revision when this flow last changed.
     revision: u64,
     #[serde(default)]
     changed_at: Option<Timestamp>,
-    pub state: State,
+    pub state: FlowState,
     pub overrides: Overrides,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum FlowState {
     #[default]
     Running,
     Paused,
@@ -71,7 +64,7 @@ pub enum State {
     },
 }
 
-impl State {
+impl FlowState {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -89,11 +82,11 @@ pub struct Flow {
     pub query: String,
     pub context: Option<String>,
     pub parameters: Parameters,
-    pub state: State,
-    pub(super) overrides: Overrides,
-    pub(super) revision: u64,
+    pub state: FlowState,
+    pub(crate) overrides: Overrides,
+    pub(crate) revision: u64,
     /// How many flows share `flows.total_bytes` with it, itself included.
-    pub(super) sharers: usize,
+    pub(crate) sharers: usize,
 }
 
 impl Catalog {
@@ -102,15 +95,17 @@ impl Catalog {
     }
 
     /// Changes the stored catalog atomically. `change` may run more than once.
-    pub(super) async fn update<R>(
-        stores: &Stores,
-        mut change: impl FnMut(&mut Self) -> LakeResult<R>,
-    ) -> LakeResult<R> {
+    pub async fn update(stores: &Stores, mut change: impl FnMut(&mut Self) -> LakeResult<()>) -> LakeResult<()> {
         let next_revision = |catalog: &mut Self| {
             catalog.revision += 1;
             change(catalog)
         };
         DOCUMENT.update(&*stores.index, next_revision).await
+    }
+
+    /// Changes one flow, which must exist.
+    pub(crate) async fn set_state(stores: &Stores, name: &TableName, state: FlowState) -> LakeResult<()> {
+        Self::update(stores, |catalog| catalog.flow(name).map(|_| catalog.touch(name).state = state.clone())).await
     }
 
     /// The built-in flows, then the others by name.
@@ -126,13 +121,13 @@ impl Catalog {
         })
     }
 
-    pub(super) fn flow(&self, name: &TableName) -> LakeResult<Flow> {
+    pub(crate) fn flow(&self, name: &TableName) -> LakeResult<Flow> {
         let found = self.flows().find(|flow| flow.name == *name);
         found.ok_or_else(|| LakeError::invalid(format!("there is no flow `{name}`: `spillway flow list` shows them")))
     }
 
     /// Also rises when the flow is removed.
-    pub(super) fn revision_of(&self, name: &TableName) -> u64 {
+    pub(crate) fn revision_of(&self, name: &TableName) -> u64 {
         self.controls.get(name).map_or(0, |control| control.revision)
     }
 
@@ -142,40 +137,24 @@ impl Catalog {
     }
 
     /// Marks a flow as changed, which makes every worker start it afresh.
-    pub(super) fn touch(&mut self, name: &TableName) -> &mut Control {
+    pub(crate) fn touch(&mut self, name: &TableName) -> &mut Control {
         let control = self.controls.entry(name.clone()).or_default();
         (control.revision, control.changed_at) = (self.revision, Some(time::now()));
         control
     }
 }
 
-impl Pipeline {
-    pub(super) async fn plan_query(&self, sql: &str, parameters: &Parameters) -> LakeResult<FlowQuery> {
-        match &self.runners {
-            Some(runners) => FlowQuery::plan(&self.lake, sql, parameters, runners).await,
-            None => FlowQuery::plan_trusted(&self.lake, sql, parameters, self.settings.flows.lookup_bytes).await,
-        }
-    }
-}
-
 impl Flow {
-    /// Its query, and its table with every column of that query.
-    pub(super) async fn open(&self, pipeline: &Pipeline) -> LakeResult<(FlowQuery, FlowTable)> {
-        let Pipeline { stores, lake, .. } = pipeline;
-        let query = self.plan(pipeline).await?;
-        let mut table = FlowTable::open_or_create(lake, &self.name, &query, None).await?;
-        table.widen(&query).await?;
-        Ok((query.writing_to(table.schema()?).masked_by(Mask::load(stores).await?), table))
+    pub fn tuning(&self, settings: &Settings) -> Tuning {
+        self.tuning_among(self.sharers, settings)
     }
 
-    pub(crate) async fn plan(&self, pipeline: &Pipeline) -> LakeResult<FlowQuery> {
-        match self.name.is_built_in() {
-            true => self.plan_built_in().await,
-            false => pipeline.plan_query(&self.query, &self.parameters).await,
-        }
-    }
-
-    pub(super) async fn plan_built_in(&self) -> LakeResult<FlowQuery> {
-        FlowQuery::plan_built_in(self.topic, &self.query).await
+    pub(crate) fn tuning_among(&self, sharers: usize, settings: &Settings) -> Tuning {
+        let share = if self.name.is_built_in() {
+            u64::MAX
+        } else {
+            settings.flows.total_bytes.as_u64() / sharers.max(1) as u64
+        };
+        self.overrides.tuning(share, settings)
     }
 }

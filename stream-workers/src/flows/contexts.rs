@@ -55,3 +55,33 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn resolve(contexts: serde_json::Value) -> Result<serde_json::Value, String> {
+        let contexts: Contexts = serde_json::from_value(contexts).unwrap();
+        contexts.resolve("a").map(|values| json!(values)).map_err(|error| error.0)
+    }
+
+    #[test]
+    fn own_values_win_and_then_each_parent_in_order() {
+        let contexts = json!({
+            "a": {"inherits": ["b", "c"], "params": {"x": "a"}},
+            "b": {"inherits": ["d"], "params": {"x": "b", "y": "b"}},
+            "c": {"inherits": ["d"], "params": {"y": "c", "z": "c"}},
+            "d": {"inherits": [], "params": {"w": "d"}},
+        });
+        assert_eq!(resolve(contexts), Ok(json!({"w": "d", "x": "a", "y": "b", "z": "c"})));
+    }
+
+    #[test]
+    fn a_cycle_or_a_missing_parent_is_refused_by_name() {
+        let child = |parent| json!({"inherits": [parent], "params": {}});
+        assert!(resolve(json!({"a": child("b"), "b": child("a")})).unwrap_err().contains("a → b → a"));
+        assert!(resolve(json!({"a": child("b")})).unwrap_err().contains("no context `b`"));
+    }
+}

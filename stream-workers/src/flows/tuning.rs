@@ -15,8 +15,6 @@ use spillway_domain::settings::Settings;
 use spillway_domain::stores::log::POLL_BYTES;
 use spillway_domain::time::Period;
 
-use super::Flow;
-
 const BYTES: RangeInclusive<ByteSize> = ByteSize::kib(1)..=ByteSize::gib(4);
 /// Rows that wait for much longer would be too old to commit.
 const COMMIT_EVERY: RangeInclusive<Period> =
@@ -37,18 +35,18 @@ pub struct Tuning {
     pub commit_every: Period,
     pub max_rejects: u64,
     #[serde(skip)]
-    pub(super) batch_bytes: usize,
+    pub(crate) batch_bytes: usize,
     #[serde(skip)]
-    pub(super) result_bytes: usize,
+    pub(crate) result_bytes: usize,
     /// Rows stay in Arrow until their commit, and `file_size` counts them so.
     #[serde(skip)]
-    pub(super) encodes_at_commit: bool,
+    pub(crate) encodes_at_commit: bool,
 }
 
 /// What `flow set` has put in place of the settings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Overrides {
+pub(crate) struct Overrides {
     queue_bytes: Option<u64>,
     queue_records: Option<NonZeroUsize>,
     concurrency: Option<NonZeroUsize>,
@@ -57,16 +55,11 @@ pub(super) struct Overrides {
     max_rejects: Option<u64>,
 }
 
-impl Flow {
-    pub fn tuning(&self, settings: &Settings) -> Tuning {
-        self.tuning_among(self.sharers, settings)
-    }
-
+impl Overrides {
     /// Of a flow's share, half is for its file, a quarter for its queue, and an eighth each for the batches in its query
     /// and their results. What `flow set` gives stands, whatever the share.
-    pub(super) fn tuning_among(&self, sharers: usize, settings: &Settings) -> Tuning {
-        let (own, usual) = (&self.overrides, &settings.flows);
-        let share = if self.name.is_built_in() { u64::MAX } else { usual.total_bytes.as_u64() / sharers.max(1) as u64 };
+    pub(crate) fn tuning(&self, share: u64, settings: &Settings) -> Tuning {
+        let (own, usual) = (self, &settings.flows);
         let fitting = NonZeroUsize::new((share / 8) as usize / POLL_BYTES).unwrap_or(NonZeroUsize::MIN);
         let concurrency = own.concurrency.unwrap_or(usual.concurrency.min(fitting));
         let batches = concurrency.min(fitting).get() as u64;
@@ -86,23 +79,20 @@ impl Flow {
             max_rejects: own.max_rejects.unwrap_or(usual.max_rejects),
         }
     }
-}
 
-impl Overrides {
     /// The value `default` goes back to the settings.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), Invalid> {
         let bytes = || parse_within(value, BYTES).map(|size| size.map(|size| size.as_u64()));
-        let outcome =
-            match key {
-                "queue_bytes" => bytes().map(|bytes| self.queue_bytes = bytes),
-                "queue_records" => parse(value).map(|records| self.queue_records = records),
-                "concurrency" => parse_within(value, NonZeroUsize::MIN..=MAX_CONCURRENCY).map(|n| self.concurrency = n),
-                "file_size" => bytes().map(|bytes| self.file_size = bytes),
-                "commit_every" => parse_within(value, COMMIT_EVERY).map(|period| self.commit_every = period),
-                "max_rejects" => parse(value).map(|rejects| self.max_rejects = rejects),
-                _ => Err("a flow has queue_bytes, queue_records, concurrency, file_size, commit_every and max_rejects"
-                    .into()),
-            };
+        let known = "a flow has queue_bytes, queue_records, concurrency, file_size, commit_every and max_rejects";
+        let outcome = match key {
+            "queue_bytes" => bytes().map(|bytes| self.queue_bytes = bytes),
+            "queue_records" => parse(value).map(|records| self.queue_records = records),
+            "concurrency" => parse_within(value, NonZeroUsize::MIN..=MAX_CONCURRENCY).map(|n| self.concurrency = n),
+            "file_size" => bytes().map(|bytes| self.file_size = bytes),
+            "commit_every" => parse_within(value, COMMIT_EVERY).map(|period| self.commit_every = period),
+            "max_rejects" => parse(value).map(|rejects| self.max_rejects = rejects),
+            _ => Err(known.into()),
+        };
         outcome.map_err(|cause| Invalid(format!("cannot set `{key}` to {value:?}: {cause}")))
     }
 }
@@ -126,7 +116,7 @@ mod tests {
     use spillway_domain::stores::log::Topic;
 
     use super::*;
-    use crate::flows::State;
+    use crate::flows::catalog::{Flow, FlowState};
 
     const MIB: u64 = 1 << 20;
 
@@ -140,7 +130,7 @@ mod tests {
             query: String::new(),
             context: None,
             parameters: Default::default(),
-            state: State::Running,
+            state: FlowState::Running,
             overrides: Overrides::default(),
             revision: 1,
             sharers,

@@ -1,12 +1,13 @@
 use serde_json::json;
-use spillway_stream_workers::flows::{Catalog, Change};
+use spillway_stream_workers::control::apply_flows::Change;
+use spillway_stream_workers::flows::Catalog;
 
-use crate::rig::{Rig, event, events, flow};
+use crate::fixture::{Fixture, event, events, flow};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_bad_flow_refuses_the_whole_file_by_its_name_and_cause() {
-    let rig = Rig::new().await;
-    let tables = rig.pipeline.lake.table_names().await.unwrap();
+    let fixture = Fixture::new().await;
+    let tables = fixture.pipeline.lake.table_names().await.unwrap();
     for (query, cause) in [
         ("SELECT kind, count(*) AS n FROM events GROUP BY kind", "an aggregate keeps state"),
         ("WITH k AS (SELECT max(paste_id) AS m FROM events) SELECT m FROM k", "an aggregate keeps state"),
@@ -44,16 +45,16 @@ async fn one_bad_flow_refuses_the_whole_file_by_its_name_and_cause() {
         ("SELEC", "SELEC"),
     ] {
         let refusal =
-            rig.try_apply(&(flow("fine", "SELECT kind FROM events") + &flow("wrong", query))).await.unwrap_err();
+            fixture.try_apply(&(flow("fine", "SELECT kind FROM events") + &flow("wrong", query))).await.unwrap_err();
         assert!(refusal.starts_with("flow `wrong`: ") && refusal.contains(cause), "{query}: {refusal}");
     }
-    assert_eq!(Catalog::load(&rig.pipeline.stores).await.unwrap(), Catalog::default());
-    assert_eq!(rig.pipeline.lake.table_names().await.unwrap(), tables);
+    assert_eq!(Catalog::load(&fixture.pipeline.stores).await.unwrap(), Catalog::default());
+    assert_eq!(fixture.pipeline.lake.table_names().await.unwrap(), tables);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_malformed_file_is_refused_with_the_cause() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     for (file, cause) in [
         ("", "no [flows.NAME]"),
         ("[flows.a]\nqeury = 'SELECT 1'", "unknown field `qeury`"),
@@ -65,40 +66,40 @@ async fn a_malformed_file_is_refused_with_the_cause() {
         ("[contexts.a]\ninherits = ['b']\n[contexts.b]\ninherits = ['a']", "a → b → a"),
         ("[contexts.a]\nparams = { list = [1] }", "a parameter is text"),
     ] {
-        let refusal = rig.try_apply(file).await.unwrap_err();
+        let refusal = fixture.try_apply(file).await.unwrap_err();
         assert!(refusal.contains(cause), "{file}: {refusal}");
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_changed_query_may_add_columns_and_change_the_shape_in_no_other_way() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let first = flow("shaped", "SELECT event_id, paste_id FROM events");
-    assert_eq!(rig.try_apply(&first).await.unwrap(), [("shaped".into(), Change::Created)]);
-    assert_eq!(rig.try_apply(&first).await.unwrap(), [("shaped".into(), Change::Unchanged)]);
+    assert_eq!(fixture.try_apply(&first).await.unwrap(), [("shaped".into(), Change::Created)]);
+    assert_eq!(fixture.try_apply(&first).await.unwrap(), [("shaped".into(), Change::Unchanged)]);
     for (query, cause) in [
         ("SELECT event_id FROM events", "`paste_id`, which the query drops"),
         ("SELECT event_id, kind AS paste_id FROM events", "from Int64 to Utf8"),
         ("SELECT event_id, paste_id, date FROM events", "would partition"),
         ("SELECT message AS event_id, 1 AS paste_id FROM logs", "fed by `events`"),
     ] {
-        let refusal = rig.try_apply(&flow("shaped", query)).await.unwrap_err();
+        let refusal = fixture.try_apply(&flow("shaped", query)).await.unwrap_err();
         assert!(refusal.contains(cause), "{query}: {refusal}");
     }
-    rig.post(events(0..1)).await;
-    rig.pipeline.maintain().await.unwrap();
+    fixture.post(events(0..1)).await;
+    fixture.pipeline.maintain().await.unwrap();
 
-    rig.apply(&flow("shaped", "SELECT kind, paste_id, event_id FROM events")).await;
-    rig.post(events(1..2)).await;
-    rig.pipeline.maintain().await.unwrap();
+    fixture.apply(&flow("shaped", "SELECT kind, paste_id, event_id FROM events")).await;
+    fixture.post(events(1..2)).await;
+    fixture.pipeline.maintain().await.unwrap();
 
-    assert_eq!(rig.sql("SELECT event_id, kind FROM shaped ORDER BY 1").await, json!([["0", null], ["1", "like"]]));
+    assert_eq!(fixture.sql("SELECT event_id, kind FROM shaped ORDER BY 1").await, json!([["0", null], ["1", "like"]]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn parameters_are_inherited_bound_as_values_and_reach_flows_of_other_files() {
-    let rig = Rig::new().await;
-    let _workers = rig.start_workers();
+    let fixture = Fixture::new().await;
+    let _workers = fixture.start_workers();
     let file = r#"
         [contexts.base]
         params = { own = "base", first = "base", deep = -1.5, flag = true }
@@ -114,31 +115,31 @@ async fn parameters_are_inherited_bound_as_values_and_reach_flows_of_other_files
         context = "child"
         query = "SELECT event_id, $own AS own, $first AS a, 1 - $deep AS b, $flag AS flag, $last AS c FROM events"
     "#;
-    rig.apply(file).await;
-    rig.post(events(0..1)).await;
-    rig.caught_up("bound").await;
+    fixture.apply(file).await;
+    fixture.post(events(0..1)).await;
+    fixture.caught_up("bound").await;
 
-    let changed = rig.try_apply("[contexts.right]\nparams = { last = 8 }").await.unwrap();
-    rig.post(events(1..2)).await;
-    rig.caught_up("bound").await;
+    let changed = fixture.try_apply("[contexts.right]\nparams = { last = 8 }").await.unwrap();
+    fixture.post(events(1..2)).await;
+    fixture.caught_up("bound").await;
 
     assert_eq!(changed, [("bound".into(), Change::Changed)]);
-    let rows = rig.sql("SELECT own, a, b, flag, c FROM bound ORDER BY event_id").await;
+    let rows = fixture.sql("SELECT own, a, b, flag, c FROM bound ORDER BY event_id").await;
     assert_eq!(rows, json!([["it's' OR '$last", "left", 2.5, true, 7], ["it's' OR '$last", "left", 2.5, true, 8]]));
-    let refusal = rig.try_apply("[contexts.right]").await.unwrap_err();
+    let refusal = fixture.try_apply("[contexts.right]").await.unwrap_err();
     assert_eq!(refusal, "flow `bound`: its context has no parameter `$last`");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_dry_run_samples_the_newest_records_and_changes_nothing() {
-    let rig = Rig::new().await;
-    rig.post(events(0..300).into_iter().chain([event("last", "{}")])).await;
+    let fixture = Fixture::new().await;
+    fixture.post(events(0..300).into_iter().chain([event("last", "{}")])).await;
     let file = flow("numbers", "SELECT CAST(event_id AS INT) AS n FROM events").parse().unwrap();
 
-    let planned = rig.pipeline.plan_flows(&file).await.unwrap();
-    let sample = rig.pipeline.sample(&planned[0]).await.unwrap();
+    let planned = fixture.pipeline.applier().plan(&file).await.unwrap();
+    let sample = fixture.pipeline.applier().sample(&planned[0]).await.unwrap();
 
     let rows: usize = sample.rows.iter().map(|rows| rows.num_rows()).sum();
     assert_eq!((sample.records, rows, sample.rejects.len()), (200, 199, 1));
-    assert_eq!(Catalog::load(&rig.pipeline.stores).await.unwrap(), Catalog::default());
+    assert_eq!(Catalog::load(&fixture.pipeline.stores).await.unwrap(), Catalog::default());
 }

@@ -8,14 +8,14 @@ use spillway_domain::StoreResult;
 use spillway_domain::paste::{PasteId, PasteKey};
 use spillway_domain::stores::blobs::{Blobs, Put};
 
-use crate::rig::Rig;
+use crate::fixture::Fixture;
 
 struct FaultyBlobs<F> {
     real: Arc<dyn Blobs>,
     before_write: F,
 }
 
-impl Rig {
+impl Fixture {
     /// `step` is given the body, which is empty for an erasure. If it fails, so does the write.
     pub fn before_each_write<F: Future<Output = StoreResult<()>> + Send + 'static>(
         &mut self,

@@ -2,11 +2,12 @@
 
 mod analyst;
 mod applying;
-mod back_pressure;
+mod backpressure;
 mod controlling;
 mod deduplicating;
 mod faulty_blobs;
 mod fencing;
+mod fixture;
 mod forgetting;
 mod lake;
 mod outages;
@@ -14,5 +15,4 @@ mod postgres;
 mod querying;
 mod reconciling;
 mod rejecting;
-mod rig;
 mod sweeping;

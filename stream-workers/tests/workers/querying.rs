@@ -3,11 +3,11 @@ use spillway_analytics::transform::{FlowQuery, Parameters};
 use spillway_domain::stores::log::{Position, Record};
 use spillway_domain::time;
 
-use crate::rig::{Rig, event, events, flow};
+use crate::fixture::{Fixture, event, events, flow};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_row_has_its_place_in_the_log_however_the_query_is_shaped() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let shapes = [
         ("SELECT event_id AS v, log_offset FROM events WHERE event_id = 'b,c'", json!([["b,c", 1]])),
         (
@@ -54,23 +54,23 @@ async fn each_row_has_its_place_in_the_log_however_the_query_is_shaped() {
         ("SELECT to_timestamp(60) AS v FROM events WHERE event_id = 'a'", json!([["1970-01-01T00:01:00Z", 0]])),
     ];
     let file: String = shapes.iter().enumerate().map(|(n, (query, _))| flow(&format!("shape_{n}"), query)).collect();
-    rig.apply(&file).await;
-    rig.post([event("a", r#"{"n": 1}"#), event("b,c", "{}")]).await;
-    rig.pipeline.maintain().await.unwrap();
+    fixture.apply(&file).await;
+    fixture.post([event("a", r#"{"n": 1}"#), event("b,c", "{}")]).await;
+    fixture.pipeline.maintain().await.unwrap();
 
     for (n, (query, rows)) in shapes.into_iter().enumerate() {
-        assert_eq!(rig.sql(&format!("SELECT v, log_offset FROM shape_{n} ORDER BY 2, 1")).await, rows, "{query}");
+        assert_eq!(fixture.sql(&format!("SELECT v, log_offset FROM shape_{n} ORDER BY 2, 1")).await, rows, "{query}");
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_batch_with_large_results_is_run_a_part_at_a_time_and_lands_whole() {
     const WIDENED: &str = "SELECT event_id, document FROM events JOIN big USING (user_id)";
-    let rig = Rig::new().await;
-    rig.import("big", format!("user_id,document\nu,{}\n", "x".repeat(1 << 20)), &Default::default()).await.unwrap();
+    let fixture = Fixture::new().await;
+    fixture.import("big", format!("user_id,document\nu,{}\n", "x".repeat(1 << 20)), &Default::default()).await.unwrap();
     let payloads = [events(0..70), vec!["junk".into()], events(70..130)].concat();
 
-    let (lake, budget) = (&rig.pipeline.lake, rig.pipeline.settings.flows.lookup_bytes);
+    let (lake, budget) = (&fixture.pipeline.lake, fixture.pipeline.settings.flows.lookup_bytes);
     let query = FlowQuery::plan_trusted(lake, WIDENED, &Parameters::new(), budget).await.unwrap();
     let record =
         |(payload, offset)| Record { position: Position { partition: 0, offset }, appended_at: time::now(), payload };
@@ -78,9 +78,9 @@ async fn a_batch_with_large_results_is_run_a_part_at_a_time_and_lands_whole() {
     let part = query.run("log", &records, 10).await.unwrap();
     assert!(matches!((part.stopped_at, part.rejects.len()), (Some(32..64), 0)), "{:?}", part.stopped_at);
 
-    rig.apply(&flow("wide", WIDENED)).await;
-    rig.post(payloads).await;
-    rig.pipeline.maintain().await.unwrap();
-    assert_eq!(rig.sql("SELECT count(*), count(DISTINCT event_id) FROM wide").await, json!([[130, 130]]));
-    assert_eq!(rig.sql("SELECT log_offset FROM rejected WHERE flow = 'wide'").await, json!([[70]]));
+    fixture.apply(&flow("wide", WIDENED)).await;
+    fixture.post(payloads).await;
+    fixture.pipeline.maintain().await.unwrap();
+    assert_eq!(fixture.sql("SELECT count(*), count(DISTINCT event_id) FROM wide").await, json!([[130, 130]]));
+    assert_eq!(fixture.sql("SELECT log_offset FROM rejected WHERE flow = 'wide'").await, json!([[70]]));
 }

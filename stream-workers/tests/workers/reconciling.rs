@@ -3,17 +3,18 @@ use spillway_domain::stores::index::PasteState;
 use spillway_domain::time;
 use spillway_schemas::{EventKind, EventRecord};
 
-use crate::rig::Rig;
+use crate::fixture::Fixture;
 
 /// Past the first page of a pass.
 const ERASED: i64 = 10_500;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_delete_event_removes_a_paste_only_if_its_text_is_erased() {
-    let rig = Rig::new().await;
-    let stores = &rig.pipeline.stores;
-    let (whole, erased) = (rig.append_paste(1, b"whole", None).await, rig.append_paste(ERASED, b"erased", None).await);
-    rig.pipeline.maintain().await.unwrap();
+    let fixture = Fixture::new().await;
+    let stores = &fixture.pipeline.stores;
+    let (whole, erased) =
+        (fixture.append_paste(1, b"whole", None).await, fixture.append_paste(ERASED, b"erased", None).await);
+    fixture.pipeline.maintain().await.unwrap();
     stores.blobs.erase(erased.paste.key).await.unwrap();
     let mut missing = whole.clone();
     missing.paste.key = Permutation::new(&stores.install).key(2);
@@ -24,8 +25,8 @@ async fn a_delete_event_removes_a_paste_only_if_its_text_is_erased() {
         let event = EventRecord::new(&event_id, EventKind::Delete, time::now().as_microsecond());
         EventRecord { paste_id: Some(id), ..event }.encode()
     };
-    rig.post((-1..=ERASED).map(delete)).await;
-    rig.pipeline.maintain().await.unwrap();
+    fixture.post((-1..=ERASED).map(delete)).await;
+    fixture.pipeline.maintain().await.unwrap();
 
     for (row, is_removed) in [(whole, false), (missing, false), (erased, true)] {
         assert_eq!(stores.index.find(row.paste.key).await.unwrap() == PasteState::Removed, is_removed);

@@ -9,16 +9,17 @@ use spillway_domain::lifecycle::{self, store_body};
 use spillway_domain::stores::index::{Erasure, PasteRow, PasteState};
 use spillway_domain::stores::log::Topic;
 use spillway_domain::time::{self, Period};
+use spillway_stream_workers::control::manage_flows::FlowManager;
 
-use crate::rig::{Rig, name};
+use crate::fixture::{Fixture, name};
 
-async fn queued(rig: &Rig) -> usize {
-    rig.pipeline.stores.index.due_erasures(time::now(), None, 10).await.unwrap().len()
+async fn queued(fixture: &Fixture) -> usize {
+    fixture.pipeline.stores.index.due_erasures(time::now(), None, 10).await.unwrap().len()
 }
 
 /// Whether the object, the row and the log record exist.
-async fn traces(rig: &Rig, row: &PasteRow) -> [bool; 3] {
-    let stores = &rig.pipeline.stores;
+async fn traces(fixture: &Fixture, row: &PasteRow) -> [bool; 3] {
+    let stores = &fixture.pipeline.stores;
     [
         stores.blobs.get(row.paste.key).await.unwrap().is_some(),
         matches!(stores.index.find(row.paste.key).await.unwrap(), PasteState::Stored(_)),
@@ -28,29 +29,30 @@ async fn traces(rig: &Rig, row: &PasteRow) -> [bool; 3] {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn maintain_heals_a_crashed_upload_and_erases_what_has_expired_or_been_removed() {
-    let rig = Rig::new().await;
-    let kept = rig.append_paste(1, b"kept", None).await;
-    let removed = rig.append_paste(2, b"removed", None).await;
-    let expired = rig.append_paste(3, b"expired", Some(time::now())).await;
-    rig.pipeline.stores.index.insert(&expired).await.unwrap();
-    rig.pipeline.maintain().await.unwrap();
-    assert!(lifecycle::remove(&*rig.pipeline.stores.index, &removed).await.unwrap());
+    let fixture = Fixture::new().await;
+    let kept = fixture.append_paste(1, b"kept", None).await;
+    let removed = fixture.append_paste(2, b"removed", None).await;
+    let expired = fixture.append_paste(3, b"expired", Some(time::now())).await;
+    fixture.pipeline.stores.index.insert(&expired).await.unwrap();
+    fixture.pipeline.maintain().await.unwrap();
+    assert!(lifecycle::remove(&*fixture.pipeline.stores.index, &removed).await.unwrap());
 
-    rig.pipeline.maintain().await.unwrap();
+    fixture.pipeline.maintain().await.unwrap();
 
-    assert_eq!(traces(&rig, &kept).await, [true, true, false]);
-    assert_eq!(traces(&rig, &removed).await, [false; 3]);
-    assert_eq!(traces(&rig, &expired).await, [false; 3]);
-    assert_eq!(queued(&rig).await, 0);
+    assert_eq!(traces(&fixture, &kept).await, [true, true, false]);
+    assert_eq!(traces(&fixture, &removed).await, [false; 3]);
+    assert_eq!(traces(&fixture, &expired).await, [false; 3]);
+    assert_eq!(queued(&fixture).await, 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_entry_whose_paste_is_alive_erases_nothing_and_is_dropped_only_after_erase_within() {
-    let rig = Rig::new().await;
-    let row = rig.append_paste(1, b"alive", None).await;
+    let fixture = Fixture::new().await;
+    let row = fixture.append_paste(1, b"alive", None).await;
     for hours_ago in [23, 25] {
         let due = Period::seconds(hours_ago * 3600).before(time::now());
-        rig.pipeline
+        fixture
+            .pipeline
             .stores
             .index
             .queue_erasure(Erasure { due, key: row.paste.key, position: row.position })
@@ -58,35 +60,35 @@ async fn an_entry_whose_paste_is_alive_erases_nothing_and_is_dropped_only_after_
             .unwrap();
     }
 
-    rig.pipeline.maintain().await.unwrap();
+    fixture.pipeline.maintain().await.unwrap();
 
-    assert_eq!(traces(&rig, &row).await, [true, true, false]);
-    assert_eq!(queued(&rig).await, 1);
+    assert_eq!(traces(&fixture, &row).await, [true, true, false]);
+    assert_eq!(queued(&fixture).await, 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_gone_paste_that_the_log_must_still_hold_is_overdue_until_it_is_trimmed() {
-    let rig = Rig::with(|settings| settings.pastes.erase_within = Period(Duration::from_millis(1))).await;
-    rig.pipeline.pause_flow(&name("pastes")).await.unwrap();
-    let row = rig.append_paste(1, b"gone", Some(time::now())).await;
+    let fixture = Fixture::with(|settings| settings.pastes.erase_within = Period(Duration::from_millis(1))).await;
+    FlowManager(&fixture.pipeline.stores).pause(&name("pastes")).await.unwrap();
+    let row = fixture.append_paste(1, b"gone", Some(time::now())).await;
 
-    let refusal = rig.pipeline.maintain().await.unwrap_err().to_string();
+    let refusal = fixture.pipeline.maintain().await.unwrap_err().to_string();
     assert!(refusal.contains("still holds") && refusal.contains("`pastes` is paused"), "{refusal}");
-    assert_eq!(rig.pipeline.status().await.unwrap().overdue_erasures, 1);
+    assert_eq!(fixture.pipeline.monitor().status().await.unwrap().overdue_erasures, 1);
 
-    rig.pipeline.resume_flow(&name("pastes")).await.unwrap();
-    rig.pipeline.maintain().await.unwrap();
-    assert_eq!(traces(&rig, &row).await, [false; 3]);
-    assert_eq!(rig.pipeline.status().await.unwrap().overdue_erasures, 0);
+    FlowManager(&fixture.pipeline.stores).resume(&name("pastes")).await.unwrap();
+    fixture.pipeline.maintain().await.unwrap();
+    assert_eq!(traces(&fixture, &row).await, [false; 3]);
+    assert_eq!(fixture.pipeline.monitor().status().await.unwrap().overdue_erasures, 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn running_workers_erase_an_expired_paste_by_themselves() {
-    let rig = Rig::with(|settings| settings.pastes.erase_within = Period::seconds(2)).await;
-    let row = rig.append_paste(1, b"brief", Some(time::now() + Duration::from_secs(2))).await;
-    let _workers = rig.start_workers();
+    let fixture = Fixture::with(|settings| settings.pastes.erase_within = Period::seconds(2)).await;
+    let row = fixture.append_paste(1, b"brief", Some(time::now() + Duration::from_secs(2))).await;
+    let _workers = fixture.start_workers();
     let erased = async {
-        while traces(&rig, &row).await != [false; 3] {
+        while traces(&fixture, &row).await != [false; 3] {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     };
@@ -94,44 +96,44 @@ async fn running_workers_erase_an_expired_paste_by_themselves() {
 }
 
 /// Removed pastes whose records a paused flow keeps in the log. The first erasures fail, and each counts the number down.
-async fn backlog_of(pastes: i64, failures: i64) -> (Rig, Vec<PasteRow>, Arc<AtomicI64>) {
-    let (mut rig, mut rows, failures) = (Rig::new().await, Vec::new(), Arc::new(AtomicI64::new(failures)));
-    rig.pipeline.pause_flow(&name("pastes")).await.unwrap();
+async fn backlog_of(pastes: i64, failures: i64) -> (Fixture, Vec<PasteRow>, Arc<AtomicI64>) {
+    let (mut fixture, mut rows, failures) = (Fixture::new().await, Vec::new(), Arc::new(AtomicI64::new(failures)));
+    FlowManager(&fixture.pipeline.stores).pause(&name("pastes")).await.unwrap();
     for id in 1..=pastes {
-        let row = rig.append_paste(id, b"gone", None).await;
-        rig.pipeline.stores.index.insert(&row).await.unwrap();
-        store_body(&rig.pipeline.stores, &row.paste, "gone".into()).await.unwrap();
+        let row = fixture.append_paste(id, b"gone", None).await;
+        fixture.pipeline.stores.index.insert(&row).await.unwrap();
+        store_body(&fixture.pipeline.stores, &row.paste, "gone".into()).await.unwrap();
         rows.push(row);
     }
-    let workers = rig.start_only(&["paste-writer"]);
-    rig.caught_up("paste-writer").await;
+    let workers = fixture.start_only(&["paste-writer"]);
+    fixture.caught_up("paste-writer").await;
     workers.stop().await;
     for row in &rows {
-        assert!(lifecycle::remove(&*rig.pipeline.stores.index, row).await.unwrap());
+        assert!(lifecycle::remove(&*fixture.pipeline.stores.index, row).await.unwrap());
     }
     let left = failures.clone();
-    rig.before_each_write(move |_| {
+    fixture.before_each_write(move |_| {
         let fails = left.fetch_sub(1, Relaxed) > 0;
         async move { if fails { Err(StoreError::refused("this object is locked")) } else { Ok(()) } }
     });
-    (rig, rows, failures)
+    (fixture, rows, failures)
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_erasure_that_fails_keeps_no_later_one_from_its_turn() {
-    let (rig, rows, _) = backlog_of(40, 1).await;
+    let (fixture, rows, _) = backlog_of(40, 1).await;
 
-    assert!(rig.pipeline.maintain().await.unwrap_err().to_string().contains("this object is locked"));
+    assert!(fixture.pipeline.maintain().await.unwrap_err().to_string().contains("this object is locked"));
 
-    let objects = join_all(rows.iter().map(async |row| traces(&rig, row).await[0])).await;
+    let objects = join_all(rows.iter().map(async |row| traces(&fixture, row).await[0])).await;
     assert_eq!(objects.into_iter().filter(|&is_there| is_there).count(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn what_is_erased_and_waits_for_the_log_is_not_erased_again_on_each_pass() {
-    let (rig, _, countdown) = backlog_of(5, 0).await;
+    let (fixture, _, countdown) = backlog_of(5, 0).await;
     for _ in 0..3 {
-        assert!(rig.pipeline.maintain().await.unwrap_err().to_string().contains("still holds"));
+        assert!(fixture.pipeline.maintain().await.unwrap_err().to_string().contains("still holds"));
     }
     assert_eq!(-countdown.load(Relaxed), 5);
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use tokio::net::TcpStream;
 
-use crate::support::{Client, Process, Site, eventually, free_address};
+use crate::support::{Client, Deployment, Process, eventually, free_address};
 use crate::wrk::ON_THE_SERVERS_CORE;
 
 pub struct Nginx {
@@ -16,10 +16,10 @@ pub struct Nginx {
 
 impl Nginx {
     pub async fn serve(text: &str) -> Self {
-        let site = Site::embedded();
-        let (address, folder) = (free_address(), site.path("").display().to_string());
+        let deployment = Deployment::embedded();
+        let (address, folder) = (free_address(), deployment.path("").display().to_string());
         std::fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
-        site.write("paste", text);
+        deployment.write("paste", text);
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path {it};"));
         let configuration = format!(
             "daemon off; worker_processes 1; pid nginx.pid; events {{}}
@@ -30,8 +30,8 @@ impl Nginx {
              }}",
             temporary.concat()
         );
-        let arguments = ["-e", "stderr", "-p", &folder, "-c", &site.write("nginx.conf", configuration)];
-        let process = site.program("nginx").behind(&ON_THE_SERVERS_CORE).args(arguments).spawn();
+        let arguments = ["-e", "stderr", "-p", &folder, "-c", &deployment.write("nginx.conf", configuration)];
+        let process = deployment.program("nginx").behind(&ON_THE_SERVERS_CORE).args(arguments).spawn();
         eventually("nginx listens", async || TcpStream::connect(address).await).await;
         let url = format!("http://{address}/paste");
         assert_eq!(Client::new(&url).get("").await.expect(200).text(), text);

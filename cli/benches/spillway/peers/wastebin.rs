@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::pastes;
-use crate::support::{Client, Reply, Site, eventually};
+use crate::support::{Client, Deployment, Reply, eventually};
 use crate::wrk::Wrk;
 
 const EXITS_WITHIN: Duration = Duration::from_secs(2);
@@ -41,9 +41,9 @@ impl Wastebin {
         &self.0.url
     }
 
-    pub async fn uploading<'a>(&self, site: &'a Site, text: &str) -> Wrk<'a> {
+    pub async fn uploading<'a>(&self, deployment: &'a Deployment, text: &str) -> Wrk<'a> {
         let body = json!({"text": text}).to_string();
-        Wrk::new(site, self.url().await).posting(&body).header("Content-Type", "application/json")
+        Wrk::new(deployment, self.url().await).posting(&body).header("Content-Type", "application/json")
     }
 
     /// Returns the paths of their bytes.

@@ -13,9 +13,9 @@ const PREFIXES: [&str; 4] = ["/raw", "/share", "/documents", "/api/v1/pastes"];
 
 /// What a server's URLs start with. It may have a path, and has no final slash.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Base(String);
+pub struct BaseUrl(String);
 
-impl FromStr for Base {
+impl FromStr for BaseUrl {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
@@ -25,7 +25,7 @@ impl FromStr for Base {
     }
 }
 
-impl fmt::Display for Base {
+impl fmt::Display for BaseUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
@@ -34,7 +34,7 @@ impl fmt::Display for Base {
 /// A key, or a URL that ends in one. An extension, a query and a fragment are dropped.
 #[derive(Clone)]
 pub struct Link {
-    pub base: Option<Base>,
+    pub base: Option<BaseUrl>,
     pub key: LinkKey,
 }
 
@@ -46,9 +46,31 @@ impl FromStr for Link {
         if !text.contains('/') {
             return Ok(Self { base: None, key: key_in(text.trim())? });
         }
-        let Base(url) = text.parse()?;
+        let BaseUrl(url) = text.parse()?;
         let (route, name) = url.rsplit_once('/').filter(|(route, _)| route.contains("//")).context("it has no key")?;
         let base = PREFIXES.iter().find_map(|prefix| route.strip_suffix(prefix)).unwrap_or(route);
         Ok(Self { base: Some(base.parse()?), key: key_in(name)? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_url_of_a_paste_gives_its_server_and_key() {
+        for route in ["", "/raw", "/share", "/documents", "/api/v1/pastes"] {
+            for tail in ["", ".rs", "?a=b#L1"] {
+                let link: Link = format!("https://example.org/paste{route}/abc1234{tail}").parse().unwrap();
+                assert_eq!(link.base.unwrap().to_string(), "https://example.org/paste");
+                assert_eq!(link.key.to_string(), "abc1234");
+            }
+        }
+    }
+
+    #[test]
+    fn a_bare_key_names_no_server_and_a_bare_server_is_no_link() {
+        assert!("abc1234".parse::<Link>().unwrap().base.is_none());
+        assert!(["https://example.org/", "ftp://example.org/abc1234"].iter().all(|it| it.parse::<Link>().is_err()));
     }
 }

@@ -12,9 +12,9 @@ use spillway_domain::paste::{LinkKey, MAX_PASTE_BYTES};
 use spillway_domain::services::sql::Format;
 use url::{Url, form_urlencoded};
 
-use super::link::Base;
+use super::link::BaseUrl;
 
-const API_KEY_VARIABLE: &str = "SPILLWAY_API_KEY";
+pub const API_KEY_VARIABLE: &str = "SPILLWAY_API_KEY";
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const FINISH_WITHIN: Duration = Duration::from_secs(120);
 /// The server's own `sql` settings are the real limits.
@@ -23,7 +23,7 @@ const MAX_RESULT_BYTES: usize = 2 << 30;
 const MAX_CAUSE_CHARS: usize = 1500;
 
 pub struct Server {
-    pub base: Base,
+    pub base: BaseUrl,
     authorization: Option<HeaderValue>,
     http: reqwest::Client,
 }
@@ -42,16 +42,16 @@ struct Reply {
 
 impl Server {
     /// The user's own server, which is sent their API key.
-    pub fn home(base: Base) -> anyhow::Result<Self> {
+    pub fn home(base: BaseUrl) -> anyhow::Result<Self> {
         let api_key = std::env::var_os(API_KEY_VARIABLE).unwrap_or_default();
         let api_key = api_key.as_encoded_bytes().trim_ascii();
         let mut header = HeaderValue::from_bytes(&[b"Bearer ", api_key].concat())
             .with_context(|| format!("{API_KEY_VARIABLE} holds no API key"))?;
         header.set_sensitive(true);
-        Ok(Self { authorization: (!api_key.is_empty()).then_some(header), ..Self::stranger(base)? })
+        Ok(Self { authorization: (!api_key.is_empty()).then_some(header), ..Self::anonymous(base)? })
     }
 
-    pub fn stranger(base: Base) -> anyhow::Result<Self> {
+    pub fn anonymous(base: BaseUrl) -> anyhow::Result<Self> {
         let http = reqwest::Client::builder()
             .user_agent(concat!("spillway/", env!("CARGO_PKG_VERSION")))
             // A redirect could turn an upload into a GET, or carry a delete token to another host.
@@ -75,7 +75,7 @@ impl Server {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(options).finish().replace('+', "%20");
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
 
-        let reply = self.ask(self.http.put(url).body(text), StatusCode::CREATED).await?;
+        let reply = self.ask(MAX_PASTE_BYTES, self.http.put(url).body(text), StatusCode::CREATED).await?;
         let token = reply.header("x-token").with_context(|| format!("{} is no Spillway server", self.base))?;
         Ok(Receipt {
             url: one_line(&String::from_utf8_lossy(&reply.body)),
@@ -85,32 +85,23 @@ impl Server {
     }
 
     pub async fn read(&self, key: LinkKey) -> anyhow::Result<Vec<u8>> {
-        Ok(self.ask(self.http.get(format!("{}/raw/{key}", self.base)), StatusCode::OK).await?.body)
+        Ok(self.ask(MAX_PASTE_BYTES, self.http.get(format!("{}/raw/{key}", self.base)), StatusCode::OK).await?.body)
     }
 
     pub async fn delete(&self, key: LinkKey, token: Option<&str>) -> anyhow::Result<()> {
         let request = self.http.delete(format!("{}/api/v1/pastes/{key}", self.base));
         let request = token.iter().fold(request, |request, token| request.header("x-token", *token));
-        self.ask(request, StatusCode::NO_CONTENT).await.map(drop)
+        self.ask(MAX_PASTE_BYTES, request, StatusCode::NO_CONTENT).await.map(drop)
     }
 
     /// The result, as Arrow.
     pub async fn query(&self, sql: &str, as_of: Option<Timestamp>) -> anyhow::Result<Vec<u8>> {
         let request = self.http.post(format!("{}/api/v1/sql", self.base)).header(ACCEPT, Format::Arrow.media_type());
         let request = request.json(&json!({ "query": sql, "as_of": as_of })).timeout(QUERY_WITHIN);
-        Ok(self.ask_for_up_to(MAX_RESULT_BYTES, request, StatusCode::OK).await?.body)
+        Ok(self.ask(MAX_RESULT_BYTES, request, StatusCode::OK).await?.body)
     }
 
-    async fn ask(&self, request: RequestBuilder, expected: StatusCode) -> anyhow::Result<Reply> {
-        self.ask_for_up_to(MAX_PASTE_BYTES, request, expected).await
-    }
-
-    async fn ask_for_up_to(
-        &self,
-        bytes: usize,
-        request: RequestBuilder,
-        expected: StatusCode,
-    ) -> anyhow::Result<Reply> {
+    async fn ask(&self, bytes: usize, request: RequestBuilder, expected: StatusCode) -> anyhow::Result<Reply> {
         let request = self.authorization.iter().fold(request, |request, key| request.header(AUTHORIZATION, key));
         let no_answer = |error: reqwest::Error| {
             let hint = if error.is_connect() { " (is a server running there? SPILLWAY_URL names it)" } else { "" };
@@ -119,11 +110,8 @@ impl Server {
         let mut response = request.send().await.map_err(no_answer)?;
         let mut reply = Reply { status: response.status(), headers: response.headers().clone(), body: Vec::new() };
         while let Some(piece) = response.chunk().await.map_err(no_answer)? {
-            ensure!(
-                reply.body.len() + piece.len() <= bytes,
-                "{} sent more than the {bytes} bytes that a reply may hold",
-                self.base
-            );
+            let fits = reply.body.len() + piece.len() <= bytes;
+            ensure!(fits, "{} sent more than the {bytes} bytes that a reply may hold", self.base);
             reply.body.extend_from_slice(&piece);
         }
         if reply.status != expected {
@@ -167,4 +155,11 @@ impl Reply {
 /// A server's words, with nothing that could steer a terminal.
 fn one_line(text: &str) -> String {
     text.chars().take_while(|c| !c.is_control()).take(MAX_CAUSE_CHARS).collect()
+}
+
+#[derive(clap::Args)]
+pub struct ServerFlag {
+    /// The server. An API key for it goes in SPILLWAY_API_KEY
+    #[arg(long, env = "SPILLWAY_URL", default_value = "http://127.0.0.1:8080")]
+    pub url: BaseUrl,
 }

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use spillway_domain::paste::MAX_PASTE_BYTES;
 
+use super::delete_tokens::{SavedToken, Tokens, warn};
 use super::link::Link;
-use super::server::{Receipt, Server};
-use super::tokens::{Remembered, Tokens};
-use super::{Home, print, warn};
+use super::server::{Receipt, Server, ServerFlag};
+use crate::commands::output::print;
 
 #[derive(clap::Args)]
 pub struct Paste {
@@ -32,7 +32,7 @@ pub struct Paste {
     #[arg(long, short)]
     burn: bool,
     #[command(flatten)]
-    home: Home,
+    home: ServerFlag,
 }
 
 impl Paste {
@@ -81,11 +81,7 @@ fn read(file: Option<&Path>) -> anyhow::Result<Vec<u8>> {
 
 fn remember(server: &Server, receipt: &Receipt) -> anyhow::Result<()> {
     let Link { base, key } = receipt.url.parse()?;
-    Tokens::of_user()?.remember(Remembered {
-        key,
-        server: server.base.clone(),
-        public_url: base.unwrap_or_else(|| server.base.clone()),
-        token: receipt.token.clone(),
-        expires_at: receipt.expires_at,
-    })
+    let (server, token, expires_at) = (server.base.clone(), receipt.token.clone(), receipt.expires_at);
+    let public_url = base.unwrap_or_else(|| server.clone());
+    Tokens::of_user()?.change(|saved| saved.push(SavedToken { key, server, public_url, token, expires_at }))
 }

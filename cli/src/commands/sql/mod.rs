@@ -16,7 +16,7 @@ use spillway_domain::settings::Settings;
 use spillway_domain::time;
 
 use self::source::Source;
-use super::client::Base;
+use super::client::{BaseUrl, Server};
 use super::progress;
 
 const URL_VARIABLE: &str = "SPILLWAY_URL";
@@ -35,7 +35,7 @@ pub struct Sql {
     as_of: Option<Timestamp>,
     /// Ask this server, with the key in SPILLWAY_API_KEY [default: SPILLWAY_URL, unless --config or --data-dir is given]
     #[arg(long)]
-    url: Option<Base>,
+    url: Option<BaseUrl>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -47,18 +47,6 @@ enum FormatFlag {
     /// Arrow's IPC streaming format
     Arrow,
     Parquet,
-}
-
-impl From<FormatFlag> for Format {
-    fn from(flag: FormatFlag) -> Self {
-        match flag {
-            FormatFlag::Table => Self::Table,
-            FormatFlag::Csv => Self::Csv,
-            FormatFlag::Json => Self::Json,
-            FormatFlag::Arrow => Self::Arrow,
-            FormatFlag::Parquet => Self::Parquet,
-        }
-    }
 }
 
 struct Session {
@@ -84,25 +72,26 @@ impl Sql {
 
     pub async fn run(self, settings: Settings) -> anyhow::Result<()> {
         let is_binary = matches!(self.format, FormatFlag::Arrow | FormatFlag::Parquet);
-        ensure!(
-            !(is_binary && io::stdout().is_terminal()),
-            "this format is not text: send it to a file, with `> FILE`"
-        );
+        let is_unreadable = is_binary && io::stdout().is_terminal();
+        ensure!(!is_unreadable, "this format is not text: send it to a file, with `> FILE`");
 
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let source = match self.url {
-            Some(url) => Source::server(url)?,
+            Some(url) => Source::Server(Server::home(url)?),
             None => Source::lake(&settings, self.as_of, threads).await?,
         };
-        let session = Session {
-            source: Arc::new(source),
-            as_of: self.as_of,
-            format: self.format.into(),
-            threads: QueryThreads::new(threads)?,
+        let format = match self.format {
+            FormatFlag::Table => Format::Table,
+            FormatFlag::Csv => Format::Csv,
+            FormatFlag::Json => Format::Json,
+            FormatFlag::Arrow => Format::Arrow,
+            FormatFlag::Parquet => Format::Parquet,
         };
+        let (source, threads) = (Arc::new(source), QueryThreads::new(threads)?);
+        let session = Session { source, as_of: self.as_of, format, threads };
         match self.query {
             Some(query) => session.show(query).await,
-            None if io::stdin().is_terminal() => prompt::converse(&session).await,
+            None if io::stdin().is_terminal() => prompt::run(async |statement| session.show(statement).await).await,
             None => {
                 let statements = statements(io::read_to_string(io::stdin())?);
                 ensure!(!statements.is_empty(), "there is no query, as an argument or on standard input");
@@ -134,14 +123,12 @@ impl Session {
             _ = tokio::signal::ctrl_c() => None,
         };
         spinner.finish_and_clear();
-        match outcome.transpose()? {
-            Some(outcome) => outcome,
-            None => {
-                task.abort();
-                let _cancelled_or_stuck = tokio::time::timeout(TIDY_WITHIN, task).await;
-                bail!("interrupted")
-            }
+        if let Some(outcome) = outcome {
+            return outcome?;
         }
+        task.abort();
+        let _cancelled_or_stuck = tokio::time::timeout(TIDY_WITHIN, task).await;
+        bail!("interrupted")
     }
 }
 

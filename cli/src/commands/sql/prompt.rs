@@ -7,13 +7,12 @@ use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 use spillway_analytics::sql::{is_blank, take_statement};
 
-use super::Session;
 use crate::ops::logs::with_causes;
 
 const STATEMENTS_REMEMBERED: usize = 1000;
 const GREETING: &str = "End a statement with `;`. Try SHOW TABLES; or DESCRIBE events; and leave with Ctrl-D.";
 
-pub async fn converse(session: &Session) -> anyhow::Result<()> {
+pub async fn run(show: impl AsyncFn(String) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let mut editor = DefaultEditor::with_config(Config::builder().max_history_size(STATEMENTS_REMEMBERED)?.build())?;
     let history = recall(&mut editor).inspect_err(|error| tracing::warn!("history is not kept: {error}")).ok();
     eprintln!("{GREETING}");
@@ -36,7 +35,7 @@ pub async fn converse(session: &Session) -> anyhow::Result<()> {
             if let Some(Err(error)) = history.as_ref().map(|file| editor.append_history(file)) {
                 tracing::warn!("history is not kept: {error}");
             }
-            if let Err(error) = session.show(statement).await {
+            if let Err(error) = show(statement).await {
                 eprintln!("error: {}", with_causes(&error));
             }
         }

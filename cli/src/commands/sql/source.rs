@@ -9,8 +9,9 @@ use spillway_analytics::sql::{QueryResources, Results, check_as_of, diagnose, re
 use spillway_domain::accounts::TableAccess;
 use spillway_domain::services::sql::{Query, QueryError};
 use spillway_domain::settings::Settings;
+use spillway_stream_workers::coordination::Policies;
 
-use crate::commands::client::{Base, Server};
+use crate::commands::client::Server;
 use crate::wiring;
 
 pub enum Source {
@@ -20,13 +21,10 @@ pub enum Source {
 
 impl Source {
     pub async fn lake(settings: &Settings, as_of: Option<Timestamp>, threads: NonZeroUsize) -> anyhow::Result<Self> {
-        let pipeline = wiring::open(settings).await?.following_workers().await?;
-        check_as_of(as_of, pipeline.settings.lake.history)?;
-        Ok(Self::Lake(pipeline.lake, QueryResources { limits: pipeline.settings.sql.clone(), threads }))
-    }
-
-    pub fn server(url: Base) -> anyhow::Result<Self> {
-        Server::home(url).map(Self::Server)
+        let pipeline = wiring::open(settings).await?;
+        let settings = Policies::load(&pipeline.stores).await?.for_command(settings);
+        check_as_of(as_of, settings.lake.history)?;
+        Ok(Self::Lake(pipeline.lake, QueryResources { limits: settings.sql, threads }))
     }
 
     /// A server has done so already.

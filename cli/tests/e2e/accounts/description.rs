@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::support::{Site, within};
+use crate::support::{Deployment, within};
 
 const LONGEST_RUN: Duration = Duration::from_secs(10 * 60);
 /// How many requests to make up for each route, for a longer run than CI's.
@@ -11,9 +11,9 @@ const CHECKS: &str = "not_a_server_error,status_code_conformance,content_type_co
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Schemathesis"]
 async fn schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_description() {
-    let site = Site::embedded().with("auth.sign_up", true);
-    let admin = site.add_user("root", "admin").await;
-    let node = site.start(["api"]).await;
+    let deployment = Deployment::embedded().with("auth.sign_up", true);
+    let admin = deployment.add_user("root", "admin").await;
+    let node = deployment.start(["api"]).await;
     let paste = node.signed_in(&admin).upload_with("visibility=public&expires=1h&title=t&syntax=rust", "text").await;
     node.post(&format!("/api/v1/pastes/{}/reports", paste.key), r#"{"reason": "spam"}"#).await.expect(204);
 
@@ -33,9 +33,9 @@ async fn schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_descrip
     );
     let examples = std::env::var(EXAMPLES_VARIABLE).unwrap_or_else(|_| "8".into());
     let python = std::env::var_os("SPILLWAY_TEST_PYTHON").expect("SPILLWAY_TEST_PYTHON, which compose/stack test sets");
-    let mut run = site
+    let mut run = deployment
         .program(python)
-        .args(["-m", "schemathesis.cli", "--config-file", &site.write("schemathesis.toml", settings), "run"])
+        .args(["-m", "schemathesis.cli", "--config-file", &deployment.write("schemathesis.toml", settings), "run"])
         .args([&format!("{}/api/v1/openapi.json", node.url), "--url", &node.url, "--max-redirects", "0"])
         .args(["--header", &format!("Authorization: Bearer {admin}"), "--checks", CHECKS, "--seed", "1"])
         .args(["--phases", "examples,coverage,fuzzing", "--max-examples", &examples, "--suppress-health-check", "all"])

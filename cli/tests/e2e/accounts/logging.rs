@@ -1,14 +1,14 @@
 use reqwest::Method;
 
 use super::{Browser, PASSWORD, set_password, try_password};
-use crate::support::{Client, Reply, Site, free_address};
+use crate::support::{Client, Deployment, Reply, free_address};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_log_of_every_request_has_its_id_and_no_key_token_or_password() {
-    let site = Site::embedded();
-    let api_key = site.add_user("ada", "user").await;
-    set_password(&site, "ada", PASSWORD).await;
-    let node = site.command(["api"]).env("RUST_LOG", "off,spillway=debug").start().await;
+    let deployment = Deployment::embedded();
+    let api_key = deployment.add_user("ada", "user").await;
+    set_password(&deployment, "ada", PASSWORD).await;
+    let node = deployment.command(["api"]).env("RUST_LOG", "off,spillway=debug").start().await;
 
     try_password(&node, "ada", "wrong horse").await.expect(401);
     let browser = Browser::log_in(&node, "ada").await;
@@ -32,8 +32,9 @@ async fn a_log_of_every_request_has_its_id_and_no_key_token_or_password() {
 #[tokio::test(flavor = "multi_thread")]
 async fn requests_are_counted_by_their_routes_pattern_and_not_logged() {
     let ops = free_address();
-    let site = Site::embedded().with("ops.listen", ops).with("limits.enabled", true).with("limits.misses", "1/day");
-    let node = site.start(["api"]).await;
+    let deployment =
+        Deployment::embedded().with("ops.listen", ops).with("limits.enabled", true).with("limits.misses", "1/day");
+    let node = deployment.start(["api"]).await;
     let made = node.post("/", "x".repeat(1000)).await;
     let mut sent = made.body.len();
     let raw = format!("/raw/{}", made.uploaded().key);

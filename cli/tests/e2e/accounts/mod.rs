@@ -8,12 +8,12 @@ mod nodes;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{Client, Reply, Site};
+use crate::support::{Client, Deployment, Reply};
 
 const PASSWORD: &str = "correct horse";
 
-async fn set_password(site: &Site, name: &str, password: &str) {
-    site.command(["user", "passwd", name]).stdin(format!("{password}\n")).succeeds().await;
+async fn set_password(deployment: &Deployment, name: &str, password: &str) {
+    deployment.command(["user", "passwd", name]).stdin(format!("{password}\n")).succeeds().await;
 }
 
 async fn try_password(node: &Client, name: &str, password: &str) -> Reply {

@@ -4,7 +4,7 @@ use reqwest::Method;
 use tokio::time::sleep;
 
 use super::{Browser, PASSWORD, set_password};
-use crate::support::{Client, Reply, Site};
+use crate::support::{Client, Deployment, Reply};
 
 /// The manual's promises. A test waits them out, and then looks once.
 const DELETE_HOLDS_WITHIN: Duration = Duration::from_secs(2);
@@ -15,16 +15,17 @@ const TITLE: &str = "diary";
 
 on_both_profiles!(any_node_knows_who_is_asking_and_what_is_gone);
 
-async fn any_node_knows_who_is_asking_and_what_is_gone(site: Site) {
-    let (writer, reader) = tokio::join!(site.start(["api", "--role", "write"]), site.start(["api", "--role", "read"]));
-    a_private_paste_is_its_owners_alone_on_every_route(&site, &writer, &reader).await;
+async fn any_node_knows_who_is_asking_and_what_is_gone(deployment: Deployment) {
+    let (writer, reader) =
+        tokio::join!(deployment.start(["api", "--role", "write"]), deployment.start(["api", "--role", "read"]));
+    a_private_paste_is_its_owners_alone_on_every_route(&deployment, &writer, &reader).await;
     a_delete_holds_on_every_node(&writer, &reader).await;
-    a_login_starts_and_ends_on_every_node(&site, &writer, &reader).await;
+    a_login_starts_and_ends_on_every_node(&deployment, &writer, &reader).await;
     tokio::join!(writer.stop(), reader.stop());
 }
 
-async fn a_private_paste_is_its_owners_alone_on_every_route(site: &Site, writer: &Client, reader: &Client) {
-    let (owner, admin) = tokio::join!(site.add_user("owner", "user"), site.add_user("root", "admin"));
+async fn a_private_paste_is_its_owners_alone_on_every_route(deployment: &Deployment, writer: &Client, reader: &Client) {
+    let (owner, admin) = tokio::join!(deployment.add_user("owner", "user"), deployment.add_user("root", "admin"));
     let key = writer.signed_in(&owner).upload_with(&format!("visibility=private&title={TITLE}"), TEXT).await.key;
     let routes = ["/raw/KEY", "/raw/KEY.txt", "/KEY", "/share/KEY", "/documents/KEY", "/api/v1/pastes/KEY"];
     let routes = routes.into_iter().chain(["/api/v1/pastes/KEY/stats", "/KEY/stats"]);
@@ -65,10 +66,10 @@ async fn a_delete_holds_on_every_node(writer: &Client, reader: &Client) {
     reader.get(&raw).await.expect(404);
 }
 
-async fn a_login_starts_and_ends_on_every_node(site: &Site, writer: &Client, reader: &Client) {
+async fn a_login_starts_and_ends_on_every_node(deployment: &Deployment, writer: &Client, reader: &Client) {
     let join = async |name| {
-        site.add_user(name, "user").await;
-        set_password(site, name, PASSWORD).await;
+        deployment.add_user(name, "user").await;
+        set_password(deployment, name, PASSWORD).await;
         let browser = Browser::log_in(writer, name).await;
         assert!(browser.is_logged_in(reader).await && browser.is_logged_in(writer).await);
         browser
@@ -76,7 +77,7 @@ async fn a_login_starts_and_ends_on_every_node(site: &Site, writer: &Client, rea
     let (stays, leaves, changes, banned) = tokio::join!(join("stays"), join("leaves"), join("changes"), join("banned"));
 
     leaves.ask(writer, Method::POST, "/api/v1/logout").await.expect(204);
-    tokio::join!(set_password(site, "changes", "battery staple"), site.run(["user", "disable", "banned"]));
+    tokio::join!(set_password(deployment, "changes", "battery staple"), deployment.run(["user", "disable", "banned"]));
     sleep(LOGIN_ENDS_WITHIN).await;
     for node in [reader, writer] {
         assert!(stays.is_logged_in(node).await);

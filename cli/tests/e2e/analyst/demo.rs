@@ -1,12 +1,12 @@
 use serde_json::json;
 
-use crate::support::Site;
+use crate::support::Deployment;
 
 const TRAFFIC: &str = "SELECT kind, referrer_host, agent, properties, count(*) AS n FROM events \
                        WHERE kind <> 'impression' GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4";
 
-fn with_rate_limits() -> Site {
-    Site::embedded().with("limits.enabled", true)
+fn with_rate_limits() -> Deployment {
+    Deployment::embedded().with("limits.enabled", true)
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -27,28 +27,28 @@ async fn one_seed_gives_the_same_labelled_traffic_with_a_server_or_without() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_demo_adds_to_an_earlier_one_but_to_real_rows_only_when_asked() {
-    let (site, demo) = (Site::embedded(), ["demo", "--pastes", "1"]);
-    site.run(demo).await;
-    site.run(demo).await;
+    let (deployment, demo) = (Deployment::embedded(), ["demo", "--pastes", "1"]);
+    deployment.run(demo).await;
+    deployment.run(demo).await;
     // With no worker, the paste is only in the log.
-    let node = site.start(["api"]).await;
+    let node = deployment.start(["api"]).await;
     node.upload("real").await;
 
-    assert!(site.refuses(demo).await.contains("`pastes` has real rows"));
-    assert!(site.command(demo).env("SPILLWAY_URL", &node.url).fails().await.contains("`--mix`"));
-    assert_eq!(site.count("pastes").await, 3);
-    site.command(demo).args(["--mix"]).succeeds().await;
-    assert_eq!(site.count("pastes").await, 4);
+    assert!(deployment.refuses(demo).await.contains("`pastes` has real rows"));
+    assert!(deployment.command(demo).env("SPILLWAY_URL", &node.url).fails().await.contains("`--mix`"));
+    assert_eq!(deployment.count("pastes").await, 3);
+    deployment.command(demo).args(["--mix"]).succeeds().await;
+    assert_eq!(deployment.count("pastes").await, 4);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_real_event_or_log_line_keeps_a_demo_out() {
     for (table, item) in [("events", json!({"kind": "visit"})), ("logs", json!({"message": "hello"}))] {
-        let site = Site::embedded();
-        let (key, node) = (site.add_user("app", "producer").await, site.start(["api"]).await);
+        let deployment = Deployment::embedded();
+        let (key, node) = (deployment.add_user("app", "producer").await, deployment.start(["api"]).await);
         node.signed_in(&key).post_json(&format!("/api/v1/{table}"), &item).await.expect(202);
 
-        assert!(site.refuses(["demo", "--pastes", "1"]).await.contains(&format!("`{table}` has real rows")));
+        assert!(deployment.refuses(["demo", "--pastes", "1"]).await.contains(&format!("`{table}` has real rows")));
     }
 }
 
@@ -56,7 +56,7 @@ async fn one_real_event_or_log_line_keeps_a_demo_out() {
 async fn without_a_key_for_a_server_it_waits_out_rate_limits_and_says_what_it_left_out() {
     let node = with_rate_limits().with("limits.anonymous_uploads", "1/2s").start(["api"]).await;
 
-    let (elsewhere, demo) = (Site::embedded(), ["demo", "--pastes", "2", "--url", &node.url]);
+    let (elsewhere, demo) = (Deployment::embedded(), ["demo", "--pastes", "2", "--url", &node.url]);
     assert!(elsewhere.refuses(demo).await.contains("give `--mix`"));
     let report = elsewhere.command(demo).args(["--mix"]).succeeds().await;
 
@@ -65,10 +65,10 @@ async fn without_a_key_for_a_server_it_waits_out_rate_limits_and_says_what_it_le
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_line_that_waits_for_a_paused_flow_keeps_a_demo_out() {
-    let site = Site::embedded();
-    let (key, node) = (site.add_user("app", "producer").await, site.start(["api"]).await);
-    site.run(["flow", "pause", "logs"]).await;
+    let deployment = Deployment::embedded();
+    let (key, node) = (deployment.add_user("app", "producer").await, deployment.start(["api"]).await);
+    deployment.run(["flow", "pause", "logs"]).await;
     node.signed_in(&key).post_json("/api/v1/logs", &json!({"message": "hello"})).await.expect(202);
 
-    assert!(site.refuses(["demo", "--pastes", "1"]).await.contains("`logs` is paused"));
+    assert!(deployment.refuses(["demo", "--pastes", "1"]).await.contains("`logs` is paused"));
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::Site;
+use crate::support::Deployment;
 
 const MANUAL: &str = include_str!("../../../../docs/analysts.md");
 const TABLES: [&str; 5] = ["events", "pastes", "paste_stats", "logs", "rejected"];
@@ -26,8 +26,8 @@ fn columns(heading: &str) -> impl Iterator<Item = Value> + use<> {
         .map(|cells| json!({"column_name": cells[1], "data_type": cells[2]}))
 }
 
-async fn results(site: &Site, script: &str) -> Vec<Vec<Value>> {
-    let output = site.command(["sql", "--format", "json"]).stdin(script).succeeds().await;
+async fn results(deployment: &Deployment, script: &str) -> Vec<Vec<Value>> {
+    let output = deployment.command(["sql", "--format", "json"]).stdin(script).succeeds().await;
     output.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -35,7 +35,7 @@ async fn results(site: &Site, script: &str) -> Vec<Vec<Value>> {
 async fn every_column_is_documented_with_its_type() {
     let script = TABLES.map(|table| format!("DESCRIBE {table};")).concat();
 
-    for (table, described) in TABLES.into_iter().zip(results(&Site::empty().await, &script).await) {
+    for (table, described) in TABLES.into_iter().zip(results(&Deployment::empty().await, &script).await) {
         let place_in_log = columns("Tables").filter(|_| table != "paste_stats");
         let documented = columns(&format!("`{table}`")).chain(place_in_log).map(|column| column.to_string());
         let described: BTreeSet<_> = described.iter().map(Value::to_string).collect();
@@ -46,23 +46,23 @@ async fn every_column_is_documented_with_its_type() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Python packages"]
 async fn after_a_demo_each_query_finds_rows_and_each_recipe_agrees_with_sql() {
-    let site = Site::embedded();
-    let site = site.with("data_dir", site.path("spillway-data"));
-    site.run(["demo", "--pastes", "6"]).await;
+    let deployment = Deployment::embedded();
+    let deployment = deployment.with("data_dir", deployment.path("spillway-data"));
+    deployment.run(["demo", "--pastes", "6"]).await;
 
-    let answers = results(&site, code("Ten queries")).await;
+    let answers = results(&deployment, code("Ten queries")).await;
     assert_eq!(answers.len(), 10);
     for rows in answers {
         assert!(rows[0].as_object().unwrap().values().all(|value| !value.is_null()), "{rows:?}");
     }
 
-    site.run(["snapshot", "create", "first"]).await;
-    let (key, node) = (site.add_user("ana", "analyst").await, site.start(["api"]).await);
-    let rows = site.sql("SELECT kind, count(*) AS n FROM events GROUP BY kind").await;
+    deployment.run(["snapshot", "create", "first"]).await;
+    let (key, node) = (deployment.add_user("ana", "analyst").await, deployment.start(["api"]).await);
+    let rows = deployment.sql("SELECT kind, count(*) AS n FROM events GROUP BY kind").await;
     let counts: Value =
         rows.as_array().unwrap().iter().map(|row| (row["kind"].as_str().unwrap(), row["n"].clone())).collect();
     assert_eq!(counts["read"], 600);
     for recipe in RECIPES {
-        assert_eq!(site.python("recipe.py", &[&node.url, &key, code(recipe)]).await, counts, "{recipe}");
+        assert_eq!(deployment.python("recipe.py", &[&node.url, &key, code(recipe)]).await, counts, "{recipe}");
     }
 }

@@ -2,5 +2,5 @@
 
 mod commands;
 mod demo;
-mod desk;
 mod manual;
+mod sql_endpoint;

@@ -7,27 +7,27 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use crate::support::{Client, Command, Process, Site};
+use crate::support::{Client, Command, Deployment, Process};
 
 const TEXT: &str = "a=b&c+d%20 \"नमस्ते\" 😀\n\n\tlast line";
 const BYTES: &[u8] = b"\xef\xbb\xbfa=b&c+d%20\r\n--boundary\r\n\0\xff\xfe \n\n";
 
 /// A running node, and someone's home folder on the same machine.
-struct Desk {
-    site: Site,
+struct ClientFixture {
+    deployment: Deployment,
     api: Client,
     home: Arc<TempDir>,
     _node: Process,
 }
 
-impl Desk {
+impl ClientFixture {
     async fn new() -> Self {
-        Self::at(Site::embedded()).await
+        Self::at(Deployment::embedded()).await
     }
 
-    async fn at(site: Site) -> Self {
-        let node = site.start(["api"]).await;
-        Self { site, api: Client::clone(&node), home: Arc::new(TempDir::new().unwrap()), _node: node }
+    async fn at(deployment: Deployment) -> Self {
+        let node = deployment.start(["api"]).await;
+        Self { deployment, api: Client::clone(&node), home: Arc::new(TempDir::new().unwrap()), _node: node }
     }
 
     /// Keeps a command away from the files and tokens of whoever runs the tests.
@@ -55,15 +55,15 @@ impl Desk {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn a_body_is_in_memcached_from_its_first_read_until_its_delete() {
-    let desk = Desk::at(Site::cluster().await).await;
-    let (cache, text) = (desk.site.stores().await.cache, vec![b'x'; 1 << 20]);
+    let fixture = ClientFixture::at(Deployment::cluster().await).await;
+    let (cache, text) = (fixture.deployment.stores().await.cache, vec![b'x'; 1 << 20]);
     // A busy machine may make the node give up on the cache, which costs only speed.
     crate::support::until("a body was cached and then forgotten", async || {
-        let paste = desk.api.upload(text.clone()).await;
-        let name = format!("body:{}", desk.site.stored_key(&paste.key).await);
-        assert!(desk.api.read(&paste.key).await == text);
+        let paste = fixture.api.upload(text.clone()).await;
+        let name = format!("body:{}", fixture.deployment.stored_key(&paste.key).await);
+        assert!(fixture.api.read(&paste.key).await == text);
         let was_cached = cache.get(&name).await.is_some_and(|body| body == text);
-        desk.api.delete(&paste).await.expect(204);
+        fixture.api.delete(&paste).await.expect(204);
         was_cached && cache.get(&name).await.is_none()
     })
     .await;

@@ -1,9 +1,9 @@
 //! Real clients, unchanged. Most talk to a public service by default, so each run names the node's address.
 
-use super::{BYTES, Desk, TEXT};
+use super::{BYTES, ClientFixture, TEXT};
 use crate::support::{Command, repository};
 
-impl Desk {
+impl ClientFixture {
     fn tool(&self, program: &str, arguments: &[&str]) -> Command {
         self.at_home(Command::new(program, self.home.clone()).args(arguments))
     }
@@ -15,8 +15,8 @@ impl Desk {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn curl_pastes_in_each_of_its_habits() {
-    let desk = Desk::new().await;
-    let (file, root) = (desk.site.write("notes.txt", BYTES), format!("{}/", desk.api.url));
+    let fixture = ClientFixture::new().await;
+    let (file, root) = (fixture.deployment.write("notes.txt", BYTES), format!("{}/", fixture.api.url));
     let habits: [&[&str]; 7] = [
         &["--data-binary", &format!("@{file}")],
         &["-F", &format!("file=@{file}")],
@@ -27,35 +27,35 @@ async fn curl_pastes_in_each_of_its_habits() {
         &["-F", &format!("oneshot=@{file}"), "-H", "expire:10min"],
     ];
     for habit in habits {
-        let printed = desk.curl(habit).args([&root]).stdin(BYTES).succeeds().await;
-        assert_eq!(desk.api.read(&desk.key_in(&printed)).await, BYTES, "{habit:?}");
+        let printed = fixture.curl(habit).args([&root]).stdin(BYTES).succeeds().await;
+        assert_eq!(fixture.api.read(&fixture.key_in(&printed)).await, BYTES, "{habit:?}");
     }
-    let link = desk.curl(&["-T", "-", &root]).stdin(TEXT).succeeds().await;
-    assert_eq!(desk.curl(&[link.trim_end()]).succeeds().await, TEXT);
-    assert!(desk.curl(&[&root]).succeeds().await.contains(&format!("curl -T FILE {root}")));
+    let link = fixture.curl(&["-T", "-", &root]).stdin(TEXT).succeeds().await;
+    assert_eq!(fixture.curl(&[link.trim_end()]).succeeds().await, TEXT);
+    assert!(fixture.curl(&[&root]).succeeds().await.contains(&format!("curl -T FILE {root}")));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs other clients"]
 async fn pastebinit_pastes_with_the_site_file_in_the_docs() {
-    let mut desk = Desk::new().await;
-    let api_key = desk.site.add_user("ada", "user").await;
+    let mut fixture = ClientFixture::new().await;
+    let api_key = fixture.deployment.add_user("ada", "user").await;
     let docs = std::fs::read_to_string(repository().join("docs/clients.md")).unwrap();
     let (_, from_the_file) = docs.split_once("```ini\n").unwrap();
     let (site_file, _) = from_the_file.split_once("```").unwrap();
-    let site_file = site_file.replace("127.0.0.1:8080", desk.api.url.trim_start_matches("http://"));
-    let folder = desk.home.path().join(".pastebin.d");
+    let site_file = site_file.replace("127.0.0.1:8080", fixture.api.url.trim_start_matches("http://"));
+    let folder = fixture.home.path().join(".pastebin.d");
     std::fs::create_dir(&folder).unwrap();
 
     std::fs::write(folder.join("spillway.conf"), &site_file).unwrap();
-    let printed = desk.tool("pastebinit", &["-b", &desk.api.url]).stdin(TEXT).succeeds().await;
-    assert_eq!(desk.api.read(&desk.key_in(&printed)).await, TEXT);
+    let printed = fixture.tool("pastebinit", &["-b", &fixture.api.url]).stdin(TEXT).succeeds().await;
+    assert_eq!(fixture.api.read(&fixture.key_in(&printed)).await, TEXT);
 
     std::fs::write(folder.join("spillway.conf"), site_file.replace("key =\n", &format!("key = {api_key}\n"))).unwrap();
-    let arguments = ["-b", &desk.api.url, "-t", "My notes", "-f", "python", "-P", "2"];
-    let key = desk.key_in(&desk.tool("pastebinit", &arguments).stdin(TEXT).succeeds().await);
-    desk.api = desk.api.signed_in(&api_key);
-    let shown = desk.describe(&key).await;
+    let arguments = ["-b", &fixture.api.url, "-t", "My notes", "-f", "python", "-P", "2"];
+    let key = fixture.key_in(&fixture.tool("pastebinit", &arguments).stdin(TEXT).succeeds().await);
+    fixture.api = fixture.api.signed_in(&api_key);
+    let shown = fixture.describe(&key).await;
     let found = ["text", "title", "syntax", "visibility"].map(|member| shown[member].clone());
     assert_eq!(found, [TEXT, "My notes", "python", "private"]);
 }
@@ -63,25 +63,26 @@ async fn pastebinit_pastes_with_the_site_file_in_the_docs() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs other clients"]
 async fn hastebins_clients_print_links_that_read_back() {
-    let desk = Desk::new().await;
+    let fixture = ClientFixture::new().await;
     let script = "require('hastebin-gen')(process.argv[2], { url: process.argv[1] }).then(console.log)";
     for client in [
-        desk.tool("posthaste", &["--url", &desk.api.url, "--timeout", "120"]).stdin(TEXT),
-        desk.tool("node", &["--eval", script, &desk.api.url, TEXT]),
+        fixture.tool("posthaste", &["--url", &fixture.api.url, "--timeout", "120"]).stdin(TEXT),
+        fixture.tool("node", &["--eval", script, &fixture.api.url, TEXT]),
     ] {
         let printed = client.succeeds().await;
-        let path = printed.trim().strip_prefix(&desk.api.url).unwrap();
-        assert_eq!(desk.api.get(path).await.expect(200).body, TEXT);
+        let path = printed.trim().strip_prefix(&fixture.api.url).unwrap();
+        assert_eq!(fixture.api.get(path).await.expect(200).body, TEXT);
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs other clients"]
 async fn nptr_uploads_a_secret_file_and_deletes_it_with_the_token_that_it_kept() {
-    let desk = Desk::new().await;
-    let file = desk.site.write("notes.txt", BYTES);
-    let key = desk.key_in(&desk.tool("0x0", &["-i", &desk.api.url, "upload", "--secret", &file]).succeeds().await);
-    assert_eq!(desk.api.read(&key).await, BYTES);
-    desk.tool("0x0", &["-i", &desk.api.url, "delete", &format!("{}/{key}", desk.api.url)]).succeeds().await;
-    desk.api.get(&format!("/raw/{key}")).await.expect(404);
+    let fixture = ClientFixture::new().await;
+    let file = fixture.deployment.write("notes.txt", BYTES);
+    let key =
+        fixture.key_in(&fixture.tool("0x0", &["-i", &fixture.api.url, "upload", "--secret", &file]).succeeds().await);
+    assert_eq!(fixture.api.read(&key).await, BYTES);
+    fixture.tool("0x0", &["-i", &fixture.api.url, "delete", &format!("{}/{key}", fixture.api.url)]).succeeds().await;
+    fixture.api.get(&format!("/raw/{key}")).await.expect(404);
 }

@@ -9,7 +9,7 @@ use spillway_domain::stores::index::PasteState;
 use spillway_domain::stores::log::Topic;
 use tokio::time::sleep;
 
-use crate::support::{Client, Site, Uploaded, until};
+use crate::support::{Client, Deployment, Uploaded, until};
 
 /// Leaves most of a small machine to the backup.
 const PACE: Duration = Duration::from_millis(50);
@@ -51,7 +51,7 @@ async fn keep_busy(node: &Client, ledger: &RefCell<Ledger>, done: &Cell<bool>) {
 }
 
 /// `before` and `after` are the ledger as the backup began and ended, and `last` is what the original went on to.
-async fn assert_restores_whole(copy: &Site, before: &Ledger, after: &Ledger, last: &Ledger) {
+async fn assert_restores_whole(copy: &Deployment, before: &Ledger, after: &Ledger, last: &Ledger) {
     copy.run(["maintain"]).await;
     let log = copy.stores().await.log;
     for topic in [Topic::Pastes, Topic::Events] {
@@ -79,19 +79,20 @@ async fn assert_restores_whole(copy: &Site, before: &Ledger, after: &Ledger, las
 
 #[tokio::test(flavor = "multi_thread")]
 async fn backups_taken_under_load_and_upkeep_restore_whole() {
-    let site = Site::embedded();
+    let deployment = Deployment::embedded();
     let hurried = ["pastes.erase_within", "log.retention", "lake.rollup_every", "lake.upkeep_every", "lake.history"];
-    let hurried = hurried.iter().fold(site.with("lake.commit_every", "1s"), |site, key| site.with(key, "2s"));
+    let hurried =
+        hurried.iter().fold(deployment.with("lake.commit_every", "1s"), |deployment, key| deployment.with(key, "2s"));
     // A few commits fill a file this small, so compaction is always due.
     let node = hurried.with("lake.file_size", "24KiB").start(["up"]).await;
     let (ledger, done) = (RefCell::new(Ledger::new()), Cell::new(false));
     let back_up = async |name: &'static str| {
         let before = ledger.borrow().clone();
-        assert_eq!(site.run(["backup", name]).await.trim_end(), name);
+        assert_eq!(deployment.run(["backup", name]).await.trim_end(), name);
         (name, before, ledger.borrow().clone())
     };
     let operate = async {
-        let log = site.stores().await.log;
+        let log = deployment.stores().await.log;
         until("pastes are being deleted", async || ledger.borrow().values().any(|it| it.fate == Fate::Deleted)).await;
         until("the log is being trimmed", async || log.describe(Topic::Events).await.unwrap().held[&0].start > 0).await;
         let first = back_up("first").await;
@@ -102,21 +103,21 @@ async fn backups_taken_under_load_and_upkeep_restore_whole() {
     let (backups, (), ()) = tokio::join!(operate, keep_busy(&node, &ledger, &done), keep_busy(&node, &ledger, &done));
     node.stop().await;
 
-    fs::remove_dir_all(site.settings().data_dir).unwrap();
+    fs::remove_dir_all(deployment.settings().data_dir).unwrap();
     let last = ledger.into_inner();
     for (name, before, after) in backups {
-        assert_restores_whole(&site.with("data_dir", site.path(name)), &before, &after, &last).await;
+        assert_restores_whole(&deployment.with("data_dir", deployment.path(name)), &before, &after, &last).await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_restored_folder_reissues_no_key_that_was_made_after_its_backup() {
-    let site = Site::embedded();
-    site.run(["init"]).await;
-    site.run(["backup", "copy"]).await;
-    let lost = site.start(["api"]).await.upload("lost with the disk").await;
+    let deployment = Deployment::embedded();
+    deployment.run(["init"]).await;
+    deployment.run(["backup", "copy"]).await;
+    let lost = deployment.start(["api"]).await.upload("lost with the disk").await;
 
-    let restored = site.with("data_dir", site.path("copy"));
+    let restored = deployment.with("data_dir", deployment.path("copy"));
     restored.start(["api"]).await.upload("someone else's").await;
     assert_eq!(
         restored.stores().await.index.find(restored.stored_key(&lost.key).await).await.unwrap(),
@@ -126,37 +127,39 @@ async fn a_restored_folder_reissues_no_key_that_was_made_after_its_backup() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_running_backup_holds_off_trims_and_erasures_but_not_uploads() {
-    let site = Site::embedded();
-    let node = site.start(["api"]).await;
-    let stores = site.stores().await;
-    let backup = File::open(site.settings().data_dir.join("backup.lock")).unwrap();
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    let stores = deployment.stores().await;
+    let backup = File::open(deployment.settings().data_dir.join("backup.lock")).unwrap();
     backup.lock().unwrap();
 
-    let key = site.stored_key(&node.upload("text").await.key).await;
+    let key = deployment.stored_key(&node.upload("text").await.key).await;
     let trim_and_erase =
         async || [stores.log.trim(Topic::Pastes, &[(0, 1)].into()).await, stores.blobs.erase(key).await];
     for outcome in trim_and_erase().await {
         assert!(outcome.unwrap_err().to_string().contains("while a backup runs"));
     }
-    assert!(site.refuses(["backup", "second"]).await.contains("another backup"));
+    assert!(deployment.refuses(["backup", "second"]).await.contains("another backup"));
     backup.unlock().unwrap();
     assert_eq!(trim_and_erase().await, [Ok(()), Ok(())]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_backup_that_cannot_be_whole_is_refused() {
-    let site = Site::embedded();
-    assert!(site.refuses(["backup", "copy"]).await.contains("there is no install in"));
-    assert!(!site.path("copy").exists() && !site.path("data").exists());
+    let deployment = Deployment::embedded();
+    assert!(deployment.refuses(["backup", "copy"]).await.contains("there is no install in"));
+    assert!(!deployment.path("copy").exists() && !deployment.path("data").exists());
 
-    site.run(["init"]).await;
-    site.write("file", "mine");
+    deployment.run(["init"]).await;
+    deployment.write("file", "mine");
     for (target, cause) in [(".", "not empty"), ("file", "Not a directory"), ("data/a/b", "inside the data folder")] {
-        let refusal = site.refuses(["backup", target]).await;
+        let refusal = deployment.refuses(["backup", target]).await;
         assert!(refusal.contains(cause), "{refusal}");
     }
-    assert!(site.with("profile", "cluster").refuses(["backup", "copy"]).await.contains("for the embedded profile"));
+    assert!(
+        deployment.with("profile", "cluster").refuses(["backup", "copy"]).await.contains("for the embedded profile")
+    );
 
-    site.write("data/unfinished-backup", "");
-    assert!(site.refuses(["status"]).await.contains("a backup that has not finished"));
+    deployment.write("data/unfinished-backup", "");
+    assert!(deployment.refuses(["status"]).await.contains("a backup that has not finished"));
 }

@@ -2,16 +2,17 @@
 
 use std::path::Path;
 
-use crate::support::{Command, Site, Stack};
+use crate::support::{Command, Deployment, Stack};
 
-/// The site over TLS and SASL. Kafka's user has the same password as S3's.
-fn secured(site: &Site, stack: &Path) -> Site {
+/// The deployment over TLS and SASL. Kafka's user has the same password as S3's.
+fn secured(deployment: &Deployment, stack: &Path) -> Deployment {
     let ports = std::fs::read_to_string(stack.join("ports")).unwrap();
     let port = ports.lines().find_map(|line| line.strip_prefix("KAFKA_SECURE_PORT=")).unwrap();
-    site.with("kafka.brokers", format!("127.0.0.1:{port}"))
+    deployment
+        .with("kafka.brokers", format!("127.0.0.1:{port}"))
         .with("kafka.ca_file", stack.join("tls/ca.pem"))
         .with("kafka.username", "spillway")
-        .with("kafka.password", site.settings().s3.secret_access_key)
+        .with("kafka.password", deployment.settings().s3.secret_access_key)
         .with("cassandra.ca_file", stack.join("tls/ca.pem"))
 }
 
@@ -19,21 +20,25 @@ fn secured(site: &Site, stack: &Path) -> Site {
 #[ignore = "needs compose/stack"]
 async fn a_cluster_runs_on_tls_sasl_and_the_aws_chain_and_tells_no_secret() {
     let stack = Stack::shared();
-    let site = secured(&Site::on(&stack), stack.folder());
-    let mut settings = site.settings();
+    let deployment = secured(&Deployment::on(&stack), stack.folder());
+    let mut settings = deployment.settings();
     let (id, secret) = (settings.s3.access_key_id.take().unwrap(), settings.s3.secret_access_key.take().unwrap().0);
-    let config = site.write("keyless.toml", toml::to_string(&settings).unwrap());
-    let profiles = site.write("profiles", format!("[ours]\naws_access_key_id={id}\naws_secret_access_key={secret}\n"));
+    let config = deployment.write("keyless.toml", toml::to_string(&settings).unwrap());
+    let profiles =
+        deployment.write("profiles", format!("[ours]\naws_access_key_id={id}\naws_secret_access_key={secret}\n"));
     let keyless = |arguments: &[&str]| -> Command {
-        (site.bare_command(["--config", &config]).args(arguments))
-            .env("AWS_CONFIG_FILE", site.path("absent"))
+        (deployment.bare_command(["--config", &config]).args(arguments))
+            .env("AWS_CONFIG_FILE", deployment.path("absent"))
             .env("AWS_SHARED_CREDENTIALS_FILE", &profiles)
     };
 
     let node = keyless(&["up"]).env("AWS_PROFILE", "ours").env("RUST_LOG", "debug").start().await;
     let paste = node.upload("sealed").await;
-    site.drained().await;
-    assert_eq!(site.stores().await.blobs.get(site.stored_key(&paste.key).await).await.unwrap().unwrap(), "sealed");
+    deployment.drained().await;
+    assert_eq!(
+        deployment.stores().await.blobs.get(deployment.stored_key(&paste.key).await).await.unwrap().unwrap(),
+        "sealed"
+    );
 
     let count = || keyless(&["sql", "SELECT count(*) AS n FROM pastes", "--format", "csv"]);
     let by_variables = count().env("AWS_ACCESS_KEY_ID", &id).env("AWS_SECRET_ACCESS_KEY", &secret);
@@ -41,7 +46,7 @@ async fn a_cluster_runs_on_tls_sasl_and_the_aws_chain_and_tells_no_secret() {
     let without = count().fails().await;
     assert!(without.contains("credentials"), "{without}");
 
-    for text in [node.log(), site.status_text().await, site.status().await.to_string()] {
+    for text in [node.log(), deployment.status_text().await, deployment.status().await.to_string()] {
         assert!(!text.contains(&secret), "a secret was told");
     }
 }

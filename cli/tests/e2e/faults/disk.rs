@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use serde_json::json;
 
-use crate::support::{Site, eventually, until};
+use crate::support::{Deployment, eventually, until};
 
 const DISK_BYTES: usize = 24 << 20;
 const PASTE_BYTES: usize = 100 << 10;
@@ -12,13 +12,13 @@ const PASTE_BYTES: usize = 100 << 10;
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs user namespaces"]
 async fn a_full_disk_refuses_uploads_harms_nothing_stored_and_is_outlived() {
-    let site = Site::embedded();
-    let folder = site.settings().data_dir.display().to_string();
+    let deployment = Deployment::embedded();
+    let folder = deployment.settings().data_dir.display().to_string();
     let mount = format!(r#"mkdir "$0" && mount -t tmpfs -o size={DISK_BYTES} none "$0" && exec "$@""#);
-    let node = site.command(["up"]).behind(&["unshare", "-Urm", "sh", "-c", &mount, &folder]).start().await;
+    let node = deployment.command(["up"]).behind(&["unshare", "-Urm", "sh", "-c", &mount, &folder]).start().await;
     let id = node.id().to_string();
     let inside = |words: &[&str]| {
-        site.command(words).behind(&["nsenter", "--user", "--mount", "--preserve-credentials", "--target", &id])
+        deployment.command(words).behind(&["nsenter", "--user", "--mount", "--preserve-credentials", "--target", &id])
     };
     let status = async || inside(&["status", "--json"]).status().await;
     let text = |number: usize| format!("{number:9} ").repeat(PASTE_BYTES / 10);

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use spillway_domain::paste::MAX_PASTE_BYTES;
 use spillway_domain::stores::log::{Polled, Topic};
 
-use crate::support::{Client, Contents, Site, Uploaded, until};
+use crate::support::{Client, Contents, Deployment, Uploaded, until};
 
 const RACERS: usize = 32;
 const RACES: usize = 10;
@@ -16,8 +16,8 @@ on_both_profiles!(
     no_store_holds_a_gone_paste_after_maintain_even_if_the_writer_is_rewound,
 );
 
-async fn of_32_clients_on_two_nodes_exactly_one_gets_a_burn_paste(site: Site) {
-    let (one, other) = tokio::join!(site.start(["api"]), site.start(["api", "--role", "read"]));
+async fn of_32_clients_on_two_nodes_exactly_one_gets_a_burn_paste(deployment: Deployment) {
+    let (one, other) = tokio::join!(deployment.start(["api"]), deployment.start(["api", "--role", "read"]));
     for _ in 0..RACES {
         let path = format!("/raw/{}", one.upload_with("burn=1", "for one reader").await.key);
         let replies = join_all([&one, &other].iter().cycle().take(RACERS).map(|node| node.get(&path))).await;
@@ -35,38 +35,38 @@ async fn of_32_clients_on_two_nodes_exactly_one_gets_a_burn_paste(site: Site) {
     other.get(&format!("/raw/{}", paste.key)).await.expect(404);
 }
 
-async fn no_store_holds_a_gone_paste_after_maintain_even_if_the_writer_is_rewound(site: Site) {
-    let node = site.start(["api"]).await;
+async fn no_store_holds_a_gone_paste_after_maintain_even_if_the_writer_is_rewound(deployment: Deployment) {
+    let node = deployment.start(["api"]).await;
     // A paused flow keeps the records in the log, where a rewound writer finds them.
-    site.run(["flow", "pause", "pastes"]).await;
+    deployment.run(["flow", "pause", "pastes"]).await;
     let kept = node.upload_with("title=kept-title", "kept-text").await;
     let deleted = Secret::upload(&node, "deleted", "").await;
     let burned = Secret::upload(&node, "burned", "burn=1").await;
-    let writer = site.start(["worker", "--only", "paste-writer"]).await;
-    writer_catches_up(&site).await;
+    let writer = deployment.start(["worker", "--only", "paste-writer"]).await;
+    writer_catches_up(&deployment).await;
     let expired = Secret::upload(&node, "expired", "expires=2s").await;
-    writer_catches_up(&site).await;
+    writer_catches_up(&deployment).await;
     writer.stop().await;
-    assert_eq!(deleted.traces(&Contents::of(&site).await), ["blobs", "index", "log"]);
+    assert_eq!(deleted.traces(&Contents::of(&deployment).await), ["blobs", "index", "log"]);
 
     node.delete(&deleted.paste).await.expect(204);
     node.read(&burned.paste.key).await;
     until("one has expired", async || node.get(&format!("/raw/{}", expired.paste.key)).await.status == 404).await;
     let gone = [deleted, burned, expired];
-    assert!(site.refuses(["maintain"]).await.contains("the log still holds 3 gone pastes"));
+    assert!(deployment.refuses(["maintain"]).await.contains("the log still holds 3 gone pastes"));
 
-    rewind_the_writer(&site).await;
-    let writer = site.start(["worker", "--only", "paste-writer"]).await;
-    writer_catches_up(&site).await;
+    rewind_the_writer(&deployment).await;
+    let writer = deployment.start(["worker", "--only", "paste-writer"]).await;
+    writer_catches_up(&deployment).await;
     writer.stop().await;
-    let contents = Contents::of(&site).await;
+    let contents = Contents::of(&deployment).await;
     gone.iter().for_each(|secret| assert_eq!(secret.traces(&contents), ["log"], "{}", secret.name));
 
-    site.run(["flow", "resume", "pastes"]).await;
-    site.run(["maintain"]).await;
-    rewind_the_writer(&site).await;
-    site.run(["maintain"]).await;
-    let contents = Contents::of(&site).await;
+    deployment.run(["flow", "resume", "pastes"]).await;
+    deployment.run(["maintain"]).await;
+    rewind_the_writer(&deployment).await;
+    deployment.run(["maintain"]).await;
+    let contents = Contents::of(&deployment).await;
     gone.iter().for_each(|secret| assert_eq!(secret.traces(&contents), [""; 0], "{}", secret.name));
     assert!(contents.bytes() < MAX_PASTE_BYTES, "the stores still take {} bytes", contents.bytes());
     assert_eq!(node.read(&kept.key).await, "kept-text");
@@ -94,13 +94,13 @@ impl Secret {
     }
 }
 
-async fn writer_catches_up(site: &Site) {
-    until("the paste writer has caught up", async || site.consumer("paste-writer").await["lag"] == 0).await;
+async fn writer_catches_up(deployment: &Deployment) {
+    until("the paste writer has caught up", async || deployment.consumer("paste-writer").await["lag"] == 0).await;
 }
 
 /// As `kafka-consumer-groups --reset-offsets` would.
-async fn rewind_the_writer(site: &Site) {
-    let log = site.stores().await.log;
+async fn rewind_the_writer(deployment: &Deployment) {
+    let log = deployment.stores().await.log;
     let mut member = log.subscribe(Topic::Pastes, "paste-writer").await.unwrap();
     let mut partitions = Vec::new();
     until("the group gives us its partitions", async || {

@@ -5,13 +5,13 @@ use spillway_domain::runtime::failpoint::{self, Failpoint};
 
 use super::erasing::Secret;
 use super::harness::{Finding, Trial};
-use crate::support::{Contents, Process, Site, until};
+use crate::support::{Contents, Deployment, Process, until};
 
 on_both_profiles!(a_crash_at_every_failpoint_loses_and_repeats_nothing);
 
-async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(site: Site) {
-    let mut trial = Trial::begin(&site).await;
-    let node = trial.site.start(["api"]).await;
+async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(deployment: Deployment) {
+    let mut trial = Trial::begin(&deployment).await;
+    let node = trial.deployment.start(["api"]).await;
     for point in Failpoint::ALL.iter().map(|point| point.name()) {
         let (service, last_visit): (&[&str], _) = match point.split_once('.').unwrap() {
             ("write" | "remove", _) => (&["api"], 2),
@@ -19,7 +19,7 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(site: Site) {
             ("persist", _) => (&["worker", "--only", "paste-writer"], 3),
             ("commit", _) => (&["worker", "--only", "events,pastes"], 1),
             ("erase", _) => (&["worker", "--only", "sweeper"], 1),
-            // The lake's own stories crash these.
+            // The lake's own scenarios crash these.
             ("rollup" | "compact" | "snapshot" | "replay" | "repair" | "forget", _) => continue,
             _ => panic!("no service is known to reach {point}"),
         };
@@ -28,7 +28,7 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(site: Site) {
         trial.visit(&node);
         trial.upload(trial.plan.clients).await;
         trial.poison().await;
-        let mut doomed = trial.site.command(service).env(failpoint::VARIABLE, plan).start().await;
+        let mut doomed = trial.deployment.command(service).env(failpoint::VARIABLE, plan).start().await;
         let is_node = service == ["api"];
         if is_node {
             trial.visit(&doomed);
@@ -49,32 +49,32 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(site: Site) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn a_worker_that_wakes_from_a_stall_repeats_no_commit_and_undoes_no_erasure() {
-    let trial = Trial::begin(&Site::cluster().await).await;
-    let site = &trial.site;
-    let node = site.start(["api"]).await;
+    let trial = Trial::begin(&Deployment::cluster().await).await;
+    let deployment = &trial.deployment;
+    let node = deployment.start(["api"]).await;
     let secret = Secret::upload(&node, "deleted", "").await;
-    let mut writer = stalled_at(site, Failpoint::PersistChecked, "paste-writer").await;
+    let mut writer = stalled_at(deployment, Failpoint::PersistChecked, "paste-writer").await;
     trial.visit(&node);
     trial.upload(trial.plan.round).await;
-    let mut committer = stalled_at(site, Failpoint::CommitFenceChecked, "pastes").await;
+    let mut committer = stalled_at(deployment, Failpoint::CommitFenceChecked, "pastes").await;
     trial.status_names_process(writer.id()).await;
     trial.status_names_process(committer.id()).await;
 
     node.delete(&secret.paste).await.expect(204);
-    site.run(["maintain"]).await;
+    deployment.run(["maintain"]).await;
     writer.signal("CONT");
     committer.signal("CONT");
     // Only these two can store the next pastes, so by then they have done with their stale ones.
-    let other_flows = site.start(["worker", "--only", "events,logs,visits"]).await;
+    let other_flows = deployment.start(["worker", "--only", "events,logs,visits"]).await;
     trial.upload(trial.plan.round).await;
     trial.leave();
-    site.drained().await;
-    assert_eq!(secret.traces(&Contents::of(site).await), [""; 0]);
+    deployment.drained().await;
+    assert_eq!(secret.traces(&Contents::of(deployment).await), [""; 0]);
     trial.end([node, writer, committer, other_flows]).await;
 }
 
-async fn stalled_at(site: &Site, point: Failpoint, only: &str) -> Process {
-    let command = site.command(["worker", "--only", only]);
+async fn stalled_at(deployment: &Deployment, point: Failpoint, only: &str) -> Process {
+    let command = deployment.command(["worker", "--only", only]);
     let worker = command.env(failpoint::VARIABLE, format!("{}=stall", point.name())).spawn();
     until("the worker stalls", async || worker.is_stalled()).await;
     worker
@@ -100,13 +100,13 @@ async fn without_the_fence_the_sql_reader_and_the_audit_both_report_duplicates()
 
 /// What a stall brings about for a moment on a cluster, made to last: the embedded log's locks are taken away.
 async fn two_owners_of_each_partition(switch: &str) -> (Trial, [Process; 3]) {
-    let trial = Trial::begin(&Site::embedded()).await;
-    let start_worker = || trial.site.command(["worker"]).env(failpoint::VARIABLE, switch).spawn();
-    let (first, node) = (start_worker(), trial.site.start(["api"]).await);
+    let trial = Trial::begin(&Deployment::embedded()).await;
+    let start_worker = || trial.deployment.command(["worker"]).env(failpoint::VARIABLE, switch).spawn();
+    let (first, node) = (start_worker(), trial.deployment.start(["api"]).await);
     trial.visit(&node);
     trial.upload(trial.plan.round).await;
-    trial.site.drained().await;
-    for lock in std::fs::read_dir(trial.site.settings().data_dir.join("log/locks")).unwrap() {
+    trial.deployment.drained().await;
+    for lock in std::fs::read_dir(trial.deployment.settings().data_dir.join("log/locks")).unwrap() {
         std::fs::remove_file(lock.unwrap().path()).unwrap();
     }
     let second = start_worker();

@@ -8,7 +8,7 @@ use spillway_domain::time;
 use tokio::time::sleep;
 
 use super::harness::Trial;
-use crate::support::{Process, SavedIndex, SavedLog, Site, Stack, eventually};
+use crate::support::{Deployment, Process, SavedIndex, SavedLog, Stack, eventually};
 
 #[derive(Debug, Clone, Copy)]
 enum Operation {
@@ -26,20 +26,20 @@ use Operation::*;
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs faketime"]
 async fn seeded_operations_lose_and_repeat_nothing_on_one_machine() {
-    deal(&Site::embedded(), None).await;
+    deal(&Deployment::embedded(), None).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn seeded_operations_lose_and_repeat_nothing_on_a_cluster() {
     let stack = Stack::own().await;
-    let site = Site::on(&stack);
-    site.run(["init"]).await;
-    deal(&site, Some(&stack)).await;
+    let deployment = Deployment::on(&stack);
+    deployment.run(["init"]).await;
+    deal(&deployment, Some(&stack)).await;
 }
 
-async fn deal(site: &Site, stack: Option<&Stack>) {
-    let mut trial = Trial::begin(site).await;
+async fn deal(deployment: &Deployment, stack: Option<&Stack>) {
+    let mut trial = Trial::begin(deployment).await;
     let mut operations =
         [RestoreIndex, LoseTail, Replay, BareMaintain, ClockJump, PauseFlow, Crash].repeat(trial.plan.operations);
     operations.shuffle(&mut trial.rng);
@@ -75,58 +75,58 @@ struct Operator<'a> {
 impl Operator<'_> {
     async fn restore_index(&mut self) {
         // Nothing is left for the sweeper, so no erasure or event is under way in the copy.
-        self.trial.site.run(["maintain"]).await;
-        let (saved, keys) = (SavedIndex::of(&self.trial.site).await, self.trial.keys());
+        self.trial.deployment.run(["maintain"]).await;
+        let (saved, keys) = (SavedIndex::of(&self.trial.deployment).await, self.trial.keys());
         // A new node leases serial numbers that the copy knows nothing of.
         self.stop_node().await;
         self.start_all().await;
         self.upload_and_drain().await;
-        self.trial.site.run(["maintain"]).await;
+        self.trial.deployment.run(["maintain"]).await;
         self.stop_node().await;
         self.stop_worker().await;
-        self.trial.site.status_names("no worker is running").await;
+        self.trial.deployment.status_names("no worker is running").await;
         // A keyspace that is half loaded has no install.
         let paused = self.trial.pause_watcher().await;
-        saved.put_back(&self.trial.site).await;
+        saved.put_back(&self.trial.deployment).await;
         drop(paused);
         self.trial.roll_back_to(&keys);
         if self.trial.rng.random() {
-            self.trial.site.run(["init"]).await;
+            self.trial.deployment.run(["init"]).await;
         }
     }
 
     /// The log grows past where it had been before any worker looks, unless a cluster's worker runs throughout.
     async fn lose_tail(&mut self) {
-        let saved = SavedLog::of(&self.trial.site, self.stack).await;
+        let saved = SavedLog::of(&self.trial.deployment, self.stack).await;
         self.upload_and_drain().await;
         let is_stalled = self.trial.rng.random() && self.stack.is_some();
         match &mut self.worker {
             Some(worker) if is_stalled => worker.signal("STOP"),
             _ => self.stop_worker().await,
         }
-        saved.put_back(&self.trial.site).await;
+        saved.put_back(&self.trial.deployment).await;
         self.trial.upload(3 * self.trial.plan.round).await;
         self.worker.iter_mut().for_each(|worker| worker.signal("CONT"));
         self.start_all().await;
-        self.trial.site.status_names("the log went back").await;
+        self.trial.deployment.status_names("the log went back").await;
     }
 
     /// The first replay is killed, unless it is done by then.
     async fn replay(&mut self) {
-        let site = &self.trial.site;
-        let before = site.count("events").await;
+        let deployment = &self.trial.deployment;
+        let before = deployment.count("events").await;
         self.trial.allow(self.trial.plan.round);
-        let doomed = site.command(["flow", "replay", "events"]).spawn();
+        let doomed = deployment.command(["flow", "replay", "events"]).spawn();
         sleep(Duration::from_millis(self.trial.rng.random_range(0..3000))).await;
         drop(doomed);
         for flow in ["events", "pastes"] {
-            assert!(site.count("events").await >= before);
-            site.run(["flow", "replay", flow]).await;
+            assert!(deployment.count("events").await >= before);
+            deployment.run(["flow", "replay", flow]).await;
         }
     }
 
     async fn maintain_untold(&mut self) {
-        let hasty = self.trial.site.with("log.retention", "1ms").with("lake.history", "1ms");
+        let hasty = self.trial.deployment.with("log.retention", "1ms").with("lake.history", "1ms");
         let starts = async || {
             let held = self.trial.stores.log.describe(Topic::Events).await.unwrap().held;
             held.into_values().map(|held| held.start).collect::<Vec<_>>()
@@ -142,18 +142,21 @@ impl Operator<'_> {
         if let Some(stack) = self.stack {
             stack.restart_with_clock("kafka", "+3d").await;
             self.upload_and_drain().await;
-            self.trial.site.status_names("some clock is wrong").await;
+            self.trial.deployment.status_names("some clock is wrong").await;
             stack.kill("kafka").await;
             stack.restore().await;
         } else {
             self.stop_node().await;
-            let node = self.trial.site.command(["api"]).with_clock("+3d").start().await;
+            let node = self.trial.deployment.command(["api"]).with_clock("+3d").start().await;
             self.trial.visit(self.node.insert(node));
             self.upload_and_drain().await;
-            self.trial.site.status_names("some clock is wrong").await;
+            self.trial.deployment.status_names("some clock is wrong").await;
             self.stop_node().await;
         }
-        assert!(self.trial.site.count("pastes WHERE date > current_date + 1").await > 0, "the clock did not jump");
+        assert!(
+            self.trial.deployment.count("pastes WHERE date > current_date + 1").await > 0,
+            "the clock did not jump"
+        );
 
         let log = &self.trial.stores.log;
         let probe = eventually("the log is back", async || log.append(Topic::Events, "not Avro".into()).await).await;
@@ -162,14 +165,14 @@ impl Operator<'_> {
 
     async fn pause_flow(&mut self) {
         let flow = *["events", "pastes"].choose(&mut self.trial.rng).unwrap();
-        self.trial.site.run(["flow", "pause", flow]).await;
+        self.trial.deployment.run(["flow", "pause", flow]).await;
         self.trial.upload(self.trial.plan.round).await;
-        assert_eq!(self.trial.site.consumer(flow).await["state"], "paused");
+        assert_eq!(self.trial.deployment.consumer(flow).await["state"], "paused");
         // A new worker sweeps at once.
         self.stop_worker().await;
         self.start_all().await;
         self.trial.upload(self.trial.plan.round).await;
-        self.trial.site.run(["flow", "resume", flow]).await;
+        self.trial.deployment.run(["flow", "resume", flow]).await;
     }
 
     async fn crash(&mut self) {
@@ -184,7 +187,7 @@ impl Operator<'_> {
     async fn upload_and_drain(&self) {
         self.trial.upload(self.trial.plan.round).await;
         self.trial.rest().await;
-        self.trial.site.drained_within(self.trial.plan.drain_within).await;
+        self.trial.deployment.drained_within(self.trial.plan.drain_within).await;
     }
 
     async fn start_all(&mut self) {

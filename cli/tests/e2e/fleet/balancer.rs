@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use reqwest::Method;
 
 use super::node::Node;
-use crate::support::{Client, Process, Reply, Site, eventually, free_address, repository};
+use crate::support::{Client, Deployment, Process, Reply, eventually, free_address, repository};
 
 pub struct Fleet {
     pub balancer: Balancer,
@@ -20,16 +20,16 @@ pub struct Balancer {
 }
 
 impl Fleet {
-    pub async fn start(site: &Site) -> Self {
-        let site = site.with("api.drain_notice", "3s").with("trusted_proxies", "127.0.0.1");
-        let writer = Node::api(&site, "write").await;
-        let readers = tokio::join!(Node::api(&site, "read"), Node::api(&site, "read")).into();
-        Self { balancer: Balancer::start(&site, &writer, &readers).await, writer, readers }
+    pub async fn start(deployment: &Deployment) -> Self {
+        let deployment = deployment.with("api.drain_notice", "3s").with("trusted_proxies", "127.0.0.1");
+        let writer = Node::api(&deployment, "write").await;
+        let readers = tokio::join!(Node::api(&deployment, "read"), Node::api(&deployment, "read")).into();
+        Self { balancer: Balancer::start(&deployment, &writer, &readers).await, writer, readers }
     }
 }
 
 impl Balancer {
-    async fn start(site: &Site, writer: &Node, [first, second]: &[Node; 2]) -> Self {
+    async fn start(deployment: &Deployment, writer: &Node, [first, second]: &[Node; 2]) -> Self {
         let folder = repository().join("compose/haproxy");
         let mut nodes = std::fs::read_to_string(folder.join("processes.cfg")).unwrap();
         for (number, node) in (1..).zip([first, second, writer]) {
@@ -39,8 +39,8 @@ impl Balancer {
         assert!(!nodes.contains(":808"), "processes.cfg names a node that the test did not start:\n{nodes}");
 
         let (public, stats) = (free_address(), free_address());
-        let process = (site.program("haproxy"))
-            .args(["-f", folder.join("haproxy.cfg").to_str().unwrap(), "-f", &site.write("nodes.cfg", nodes)])
+        let process = (deployment.program("haproxy"))
+            .args(["-f", folder.join("haproxy.cfg").to_str().unwrap(), "-f", &deployment.write("nodes.cfg", nodes)])
             .env("LB_LISTEN", public.to_string())
             .env("LB_STATS_LISTEN", stats.to_string())
             .spawn();

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::balancer::Fleet;
 use super::visitor::Visitor;
-use crate::support::{Client, Reply, Site, until};
+use crate::support::{Client, Deployment, Reply, until};
 
 const READERS: usize = 8;
 const BETWEEN_READS: Duration = Duration::from_millis(50);
@@ -19,8 +19,8 @@ const GONE_WITHIN: Duration = Duration::from_secs(2);
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn three_nodes_act_as_one_and_stopping_a_read_node_fails_no_request() {
-    let site = Site::cluster().await.with("auth.sign_up", true);
-    let Fleet { balancer, writer, readers: [first, second] } = Fleet::start(&site).await;
+    let deployment = Deployment::cluster().await.with("auth.sign_up", true);
+    let Fleet { balancer, writer, readers: [first, second] } = Fleet::start(&deployment).await;
     let public = &balancer.public;
     let nodes = [&writer.process, &first.process, &second.process];
 
@@ -44,7 +44,7 @@ async fn three_nodes_act_as_one_and_stopping_a_read_node_fails_no_request() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs HAProxy"]
 async fn killing_a_read_node_fails_no_small_read_and_killing_all_gets_503() {
-    let Fleet { balancer, writer: _writer, readers: [first, second] } = Fleet::start(&Site::embedded()).await;
+    let Fleet { balancer, writer: _writer, readers: [first, second] } = Fleet::start(&Deployment::embedded()).await;
 
     reads_outlive(&balancer.public, async { first.process.kill() }).await;
 
@@ -57,9 +57,9 @@ async fn killing_a_read_node_fails_no_small_read_and_killing_all_gets_503() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs HAProxy"]
 async fn reads_and_sql_go_to_read_nodes_and_writes_to_the_write_node() {
-    let site = Site::embedded();
-    let analyst = site.add_user("ann", "analyst").await;
-    let Fleet { balancer, writer, readers } = Fleet::start(&site).await;
+    let deployment = Deployment::embedded();
+    let analyst = deployment.add_user("ann", "analyst").await;
+    let Fleet { balancer, writer, readers } = Fleet::start(&deployment).await;
 
     let paste = balancer.public.upload("text").await;
     for _ in 0..10 {
@@ -84,8 +84,8 @@ async fn reads_and_sql_go_to_read_nodes_and_writes_to_the_write_node() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs HAProxy"]
 async fn each_client_is_limited_by_its_own_address_whatever_it_claims() {
-    let site = Site::embedded().with("limits.enabled", true).with("limits.anonymous_uploads", "1/1h");
-    let fleet = Fleet::start(&site).await;
+    let deployment = Deployment::embedded().with("limits.enabled", true).with("limits.anonymous_uploads", "1/1h");
+    let fleet = Fleet::start(&deployment).await;
     let upload = async |host: u8, claimed: &str| {
         let from = std::net::IpAddr::from(Ipv4Addr::new(127, 0, 0, host));
         let http = reqwest::Client::builder().no_proxy().local_address(from).build().unwrap();
@@ -103,7 +103,7 @@ async fn each_client_is_limited_by_its_own_address_whatever_it_claims() {
 async fn a_node_gets_fewer_new_requests_while_it_sends_large_pastes() {
     const SMALL_READS: u32 = 100;
     let Fleet { balancer, writer: _writer, readers: [busy, idle] } =
-        Fleet::start(&Site::embedded().with("ops.link_mbits", 10)).await;
+        Fleet::start(&Deployment::embedded().with("ops.link_mbits", 10)).await;
     let large = balancer.public.upload(vec![b'x'; 1 << 20]).await;
     let small = balancer.public.upload("small").await;
     let weight = |text: &str| text.parse::<u32>().unwrap();
@@ -145,13 +145,13 @@ async fn reads_outlive(public: &Client, upset: impl Future<Output = ()>) {
         let enough = reads.get() + READS_BEFORE_AND_AFTER;
         until("more reads are served", async || reads.get() >= enough).await;
     };
-    let story = async {
+    let scenario = async {
         some_reads().await;
         upset.await;
         some_reads().await;
     };
     tokio::select! {
         _ = join_all((0..READERS).map(|_| reader())) => {}
-        () = story => {}
+        () = scenario => {}
     }
 }

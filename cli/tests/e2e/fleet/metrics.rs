@@ -5,7 +5,7 @@ use futures::future::join_all;
 use serde_json::json;
 
 use super::node::Node;
-use crate::support::{Site, repository, until};
+use crate::support::{Deployment, repository, until};
 
 const FLOW: &str = r#"
 [flows.numbers]
@@ -15,8 +15,8 @@ query = "SELECT CAST(target AS INT) AS number FROM events WHERE kind = 'visit'"
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs promtool"]
 async fn promtool_accepts_the_metrics_and_they_hold_all_that_the_alerts_name() {
-    let site = Site::embedded().with("ops.status_every", "2s");
-    let node = Node::start(&site, &["up"]).await;
+    let deployment = Deployment::embedded().with("ops.status_every", "2s");
+    let node = Node::start(&deployment, &["up"]).await;
     let paste = node.process.upload("twelve bytes").await;
     until("the paste is hot", async || {
         join_all((0..50).map(|_| node.process.read(&paste.key))).await;
@@ -28,7 +28,7 @@ async fn promtool_accepts_the_metrics_and_they_hold_all_that_the_alerts_name() {
     node.reports("spillway_upkeep_failures_total", &[], Some(0.0)).await;
 
     let scrape = node.scrape().await;
-    site.program("promtool").args(["check", "metrics"]).stdin(scrape.as_str()).succeeds().await;
+    deployment.program("promtool").args(["check", "metrics"]).stdin(scrape.as_str()).succeeds().await;
     let samples = scrape.lines().filter(|line| !line.starts_with('#')).flat_map(metric_names).collect();
     let named = metric_names(&read("compose/prometheus/alerts.yml"));
     assert!(named.len() > 10, "the rules name only {named:?}");
@@ -42,19 +42,19 @@ async fn promtool_accepts_the_metrics_and_they_hold_all_that_the_alerts_name() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs promtool"]
 async fn promtool_accepts_the_rules_and_they_fire_when_they_should() {
-    let (site, folder) = (Site::embedded(), repository().join("compose/prometheus"));
+    let (deployment, folder) = (Deployment::embedded(), repository().join("compose/prometheus"));
     for (command, file) in [(["check", "config"], "prometheus.yml"), (["test", "rules"], "alerts.test.yml")] {
-        site.program("promtool").args(command).args([folder.join(file)]).succeeds().await;
+        deployment.program("promtool").args(command).args([folder.join(file)]).succeeds().await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn metrics_follow_a_flow_through_lag_rejects_and_failure_to_its_removal() {
-    let site = Site::embedded().with("ops.status_every", "500ms");
-    let key = site.add_user("app", "producer").await;
-    site.run(["flow", "apply", &site.write("flows.toml", FLOW)]).await;
-    site.run(["flow", "pause", "numbers"]).await;
-    let node = Node::start(&site, &["up"]).await;
+    let deployment = Deployment::embedded().with("ops.status_every", "500ms");
+    let key = deployment.add_user("app", "producer").await;
+    deployment.run(["flow", "apply", &deployment.write("flows.toml", FLOW)]).await;
+    deployment.run(["flow", "pause", "numbers"]).await;
+    let node = Node::start(&deployment, &["up"]).await;
     let (producer, flow) = (node.process.signed_in(&key), [r#"consumer="numbers""#]);
     let visit = |target: &str| json!({"kind": "visit", "target": target});
 
@@ -64,25 +64,25 @@ async fn metrics_follow_a_flow_through_lag_rejects_and_failure_to_its_removal() 
     assert!(node.metric("spillway_consumer_lag_seconds", &flow).await > Some(0.0));
     assert_eq!(node.metric("spillway_rejects_total", &[r#"flow="numbers""#]).await, Some(0.0));
 
-    site.run(["flow", "resume", "numbers"]).await;
+    deployment.run(["flow", "resume", "numbers"]).await;
     node.reports("spillway_consumer_lag_records", &flow, Some(0.0)).await;
     node.reports("spillway_rejects_total", &[r#"flow="numbers""#], Some(1.0)).await;
 
-    site.run(["flow", "set", "numbers", "max_rejects=1"]).await;
+    deployment.run(["flow", "set", "numbers", "max_rejects=1"]).await;
     until("the flow fails", async || {
         producer.post_events(["four", "five", "six"].map(visit)).await;
         node.metric("spillway_consumer_failed", &flow).await == Some(1.0)
     })
     .await;
 
-    site.run(["flow", "rm", "numbers"]).await;
+    deployment.run(["flow", "rm", "numbers"]).await;
     node.reports("spillway_consumer_failed", &flow, None).await;
 }
 
 #[test]
 fn every_metric_has_a_help_text_and_is_in_the_manual_as_is_every_alert() {
     let recorded = names_recorded_under(repository());
-    let described = metric_names(&(read("cli/src/ops/catalogue.rs") + &read("cli/src/ops/pipeline.rs")));
+    let described = metric_names(&(read("cli/src/ops/metric_descriptions.rs") + &read("cli/src/ops/status_gauges.rs")));
     let manual = read("docs/operations.md");
 
     assert!(recorded.contains("spillway_events_dropped_total"), "the search found only {recorded:?}");
@@ -98,7 +98,7 @@ fn every_metric_has_a_help_text_and_is_in_the_manual_as_is_every_alert() {
 async fn an_address_that_is_taken_is_refused_by_the_name_of_its_setting() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     for setting in ["ops.listen", "ops.agent_listen"] {
-        let refusal = Site::embedded().with(setting, taken.local_addr().unwrap()).refuses(["worker"]).await;
+        let refusal = Deployment::embedded().with(setting, taken.local_addr().unwrap()).refuses(["worker"]).await;
         assert!(refusal.contains(&format!("`{setting}`: cannot listen")), "{refusal}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use crate::support::{Client, Process, Site, eventually, free_address};
+use crate::support::{Client, Deployment, Process, eventually, free_address};
 
 pub struct Node {
     pub process: Process,
@@ -11,13 +11,13 @@ pub struct Node {
 }
 
 impl Node {
-    pub async fn api(site: &Site, role: &str) -> Self {
-        Self::start(site, &["api", "--role", role]).await
+    pub async fn api(deployment: &Deployment, role: &str) -> Self {
+        Self::start(deployment, &["api", "--role", role]).await
     }
 
-    pub async fn start(site: &Site, arguments: &[&str]) -> Self {
+    pub async fn start(deployment: &Deployment, arguments: &[&str]) -> Self {
         let (ops, agent) = (free_address(), free_address());
-        let process = site.with("ops.listen", ops).with("ops.agent_listen", agent).start(arguments).await;
+        let process = deployment.with("ops.listen", ops).with("ops.agent_listen", agent).start(arguments).await;
         Self { process, agent, ops: Client::new(&format!("http://{ops}")) }
     }
 

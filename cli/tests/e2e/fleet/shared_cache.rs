@@ -4,7 +4,7 @@ use tokio::net::TcpStream;
 
 use super::node::Node;
 use super::visitor::Visitor;
-use crate::support::{Process, Site, eventually, free_address};
+use crate::support::{Deployment, Process, eventually, free_address};
 
 /// Enough for each memcached to hold some.
 const PASTES: usize = 24;
@@ -13,11 +13,11 @@ const PASTES: usize = 24;
 #[ignore = "needs compose/stack"]
 async fn losing_one_memcached_and_then_all_fails_no_request() {
     let addresses = [free_address(), free_address()];
-    let site = Site::cluster().await.with("memcached.nodes", addresses).with("auth.sign_up", true);
-    let (first, second) = tokio::join!(memcached(&site, addresses[0]), memcached(&site, addresses[1]));
+    let deployment = Deployment::cluster().await.with("memcached.nodes", addresses).with("auth.sign_up", true);
+    let (first, second) = tokio::join!(memcached(&deployment, addresses[0]), memcached(&deployment, addresses[1]));
     // With no cache of its own, each of its reads asks memcached.
-    let reader = Node::api(&site.with("api.cache_bytes", "1B"), "read").await;
-    let writer = site.start(["api", "--role", "write"]).await;
+    let reader = Node::api(&deployment.with("api.cache_bytes", "1B"), "read").await;
+    let writer = deployment.start(["api", "--role", "write"]).await;
     let ada = Visitor::sign_up(&writer).await;
     let mut keys = Vec::new();
     for number in 0..PASTES {
@@ -52,13 +52,13 @@ async fn losing_one_memcached_and_then_all_fails_no_request() {
     goes_on("the other memcached still serves its share", |hits, errors| hits > 0.0 && errors > 0.0).await;
     second.kill();
     goes_on("no memcached serves", |hits, errors| hits == 0.0 && errors > 0.0).await;
-    let _back = memcached(&site, addresses[0]).await;
+    let _back = memcached(&deployment, addresses[0]).await;
     goes_on("a memcached that is back is used again", |hits, _| hits > 0.0).await;
 }
 
-async fn memcached(site: &Site, address: SocketAddr) -> Process {
+async fn memcached(deployment: &Deployment, address: SocketAddr) -> Process {
     // --user matters only to root.
-    let process = site.program("memcached").args([&format!("--listen={address}"), "--user=nobody"]).spawn();
+    let process = deployment.program("memcached").args([&format!("--listen={address}"), "--user=nobody"]).spawn();
     eventually("memcached listens", async || TcpStream::connect(address).await).await;
     process
 }

@@ -14,7 +14,7 @@ pub struct Visitor {
 }
 
 impl Visitor {
-    /// The site needs `auth.sign_up`.
+    /// The deployment needs `auth.sign_up`.
     pub async fn sign_up(node: &Client) -> Self {
         let reply = node.post_json("/api/v1/users", &json!({"name": "ada", "password": PASSWORD})).await.expect(201);
         Self { cookie: reply.headers[SET_COOKIE].to_str().unwrap().split(';').next().unwrap().to_owned() }

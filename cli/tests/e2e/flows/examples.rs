@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::{example, rows};
-use crate::support::Site;
+use crate::support::Deployment;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_examples_route_media_enrich_impressions_and_filter_errors() {
-    let site = Site::embedded();
-    let node = site.start(["api"]).await;
-    let producer = node.signed_in(&site.add_user("app", "producer").await);
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    let producer = node.signed_in(&deployment.add_user("app", "producer").await);
     let visit = |id, properties| json!({"kind": "visit", "event_id": id, "properties": properties});
     let impression = |user| json!({"kind": "impression", "user_id": user});
     producer
@@ -30,13 +30,13 @@ async fn the_examples_route_media_enrich_impressions_and_filter_errors() {
     ]);
     producer.post_json("/api/v1/logs", &lines).await.expect(202);
 
-    site.run(["import", &example("flows/regions.csv"), "--table", "regions"]).await;
-    let preview = site.run(["flow", "apply", &example("flows/errors.toml"), "--dry-run"]).await;
+    deployment.run(["import", &example("flows/regions.csv"), "--table", "regions"]).await;
+    let preview = deployment.run(["flow", "apply", &example("flows/errors.toml"), "--dry-run"]).await;
     assert!(preview.starts_with("errors: would be created") && preview.contains("out of stock"), "{preview}");
     for file in ["media", "impressions", "errors"] {
-        site.run(["flow", "apply", &example(&format!("flows/{file}.toml"))]).await;
+        deployment.run(["flow", "apply", &example(&format!("flows/{file}.toml"))]).await;
     }
-    site.run(["maintain"]).await;
+    deployment.run(["maintain"]).await;
 
     for (query, expected) in [
         ("SELECT event_id, width FROM image_views", json!([["photo", 800]])),
@@ -48,15 +48,15 @@ async fn the_examples_route_media_enrich_impressions_and_filter_errors() {
         ),
         ("SELECT service, message, trace_id FROM errors", json!([["shop", "out of stock", "t1"]])),
     ] {
-        assert_eq!(rows(&site, query).await, expected, "{query}");
+        assert_eq!(rows(&deployment, query).await, expected, "{query}");
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_flows_file_that_windows_saved_changes_nothing() {
-    let site = Site::embedded();
-    site.run(["flow", "apply", &example("flows/errors.toml")]).await;
+    let deployment = Deployment::embedded();
+    deployment.run(["flow", "apply", &example("flows/errors.toml")]).await;
     let saved =
         format!("\u{feff}{}", std::fs::read_to_string(example("flows/errors.toml")).unwrap().replace('\n', "\r\n"));
-    assert_eq!(site.run(["flow", "apply", &site.write("errors.toml", saved)]).await, "errors: unchanged\n");
+    assert_eq!(deployment.run(["flow", "apply", &deployment.write("errors.toml", saved)]).await, "errors: unchanged\n");
 }

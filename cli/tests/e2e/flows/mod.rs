@@ -8,11 +8,11 @@ mod steering;
 
 use serde_json::Value;
 
-use crate::support::{Site, repository};
+use crate::support::{Deployment, repository};
 
 /// Each row as an array of its values.
-async fn rows(site: &Site, query: &str) -> Value {
-    let Value::Array(objects) = site.sql(query).await else { panic!("`sql` prints an array") };
+async fn rows(deployment: &Deployment, query: &str) -> Value {
+    let Value::Array(objects) = deployment.sql(query).await else { panic!("`sql` prints an array") };
     objects.iter().map(|row| row.as_object().unwrap().values().cloned().collect::<Value>()).collect()
 }
 

@@ -8,15 +8,15 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{documented, example, rows};
-use crate::support::{Reply, Site, eventually, repository};
+use crate::support::{Deployment, Reply, eventually, repository};
 
 const KINDS: [&str; 6] = ["follow", "impression", "like", "share", "unfollow", "visit"];
 
 on_both_profiles!(each_kind_in_each_encoding_lands_once_and_no_wild_clock_makes_a_partition);
 
-async fn each_kind_in_each_encoding_lands_once_and_no_wild_clock_makes_a_partition(site: Site) {
-    let node = site.start(["up"]).await;
-    let producer = node.signed_in(&site.add_user("app", "producer").await);
+async fn each_kind_in_each_encoding_lands_once_and_no_wild_clock_makes_a_partition(deployment: Deployment) {
+    let node = deployment.start(["up"]).await;
+    let producer = node.signed_in(&deployment.add_user("app", "producer").await);
     let first_day = jiff::Timestamp::now().strftime("%F").to_string();
     let mut sent = Vec::new();
     for (layout, is_gzip) in ["objects", "array", "lines"].into_iter().flat_map(|it| [(it, false), (it, true)]) {
@@ -36,12 +36,12 @@ async fn each_kind_in_each_encoding_lands_once_and_no_wild_clock_makes_a_partiti
             assert_eq!(Reply::to(request).await.unwrap().expect(202).json()["rejected"], json!([]));
         }
     }
-    site.drained().await;
+    deployment.drained().await;
 
     sent.sort_by_key(Value::to_string);
     let landed = "SELECT event_id, kind, extract(year FROM occurred_at) AS year FROM events ORDER BY event_id";
-    assert_eq!(rows(&site, landed).await, json!(sent));
-    assert_eq!(site.count(&format!("events WHERE date NOT BETWEEN '{first_day}' AND current_date")).await, 0);
+    assert_eq!(rows(&deployment, landed).await, json!(sent));
+    assert_eq!(deployment.count(&format!("events WHERE date NOT BETWEEN '{first_day}' AND current_date")).await, 0);
 }
 
 fn gzip(text: &str) -> Vec<u8> {
@@ -53,17 +53,17 @@ fn gzip(text: &str) -> Vec<u8> {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn the_python_example_produces_straight_to_kafka() {
-    let site = Site::cluster().await;
-    let kafka = site.settings().kafka;
+    let deployment = Deployment::cluster().await;
+    let kafka = deployment.settings().kafka;
     let (brokers, topic) = (kafka.brokers.join(","), format!("{}events", kafka.prefix));
-    let python = site.program(std::env::var("SPILLWAY_TEST_PYTHON").unwrap());
+    let python = deployment.program(std::env::var("SPILLWAY_TEST_PYTHON").unwrap());
     python.args([&example("producer.py"), "--brokers", &brokers, "--topic", &topic, "u001", "u002"]).succeeds().await;
-    site.run(["maintain"]).await;
+    deployment.run(["maintain"]).await;
 
     let landed = "SELECT kind, user_id, json_get_str(properties, 'source') AS source, \
                   received_at - occurred_at < INTERVAL '5 minutes' AS is_recent FROM events ORDER BY user_id";
     assert_eq!(
-        rows(&site, landed).await,
+        rows(&deployment, landed).await,
         json!([["like", "u001", "example", true], ["like", "u002", "example", true]])
     );
 }
@@ -71,28 +71,28 @@ async fn the_python_example_produces_straight_to_kafka() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs syslog-ng"]
 async fn syslog_ng_ships_every_line_of_a_real_log_with_the_documented_configuration() {
-    let site = Site::embedded();
-    let node = site.start(["up"]).await;
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["up"]).await;
     let stack = std::env::var("SPILLWAY_TEST_STACK").unwrap();
     let mut log = std::fs::read_to_string(repository().join(stack).join("cassandra/log")).unwrap();
     // Cassandra may be in the middle of a line.
     log.truncate(log.rfind('\n').unwrap() + 1);
     log += "a \"quoted\" C:\\path,\ta tab, {\"json\": 1} and 한국어\n42\n";
     let configuration = documented("producers.md", "text")
-        .replace("/var/log/app.log", &site.write("app.log", &log))
+        .replace("/var/log/app.log", &deployment.write("app.log", &log))
         .replace("http://127.0.0.1:8080", &node.url)
-        .replace("API_KEY", &site.add_user("shipper", "producer").await);
-    let own = |flag, name| format!("--{flag}={}", site.path(name).display());
-    let _shipper = (site.program("syslog-ng").args(["--foreground", "--stderr", "--no-caps"]))
-        .args([format!("--cfgfile={}", site.write("syslog-ng.conf", configuration))])
+        .replace("API_KEY", &deployment.add_user("shipper", "producer").await);
+    let own = |flag, name| format!("--{flag}={}", deployment.path(name).display());
+    let _shipper = (deployment.program("syslog-ng").args(["--foreground", "--stderr", "--no-caps"]))
+        .args([format!("--cfgfile={}", deployment.write("syslog-ng.conf", configuration))])
         .args([own("persist-file", "persist"), own("pidfile", "pid"), own("control", "control")])
         .spawn();
 
     let lines: Vec<Value> = log.lines().filter(|line| !line.is_empty()).map(|line| json!(["app", line])).collect();
     eventually("every line has landed", async || {
-        let landed = site.count("logs").await;
+        let landed = deployment.count("logs").await;
         (landed >= lines.len() as u64).then_some(()).ok_or(format!("{landed} of {}", lines.len()))
     })
     .await;
-    assert_eq!(rows(&site, "SELECT service, message FROM logs ORDER BY log_offset").await, json!(lines));
+    assert_eq!(rows(&deployment, "SELECT service, message FROM logs ORDER BY log_offset").await, json!(lines));
 }

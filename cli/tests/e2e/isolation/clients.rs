@@ -11,13 +11,13 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
 
 use super::start_with_producer;
-use crate::support::{Client, PATIENCE, Site};
+use crate::support::{Client, Deployment, PATIENCE};
 
 const MIB: usize = 1 << 20;
 
 /// Slow clients are left their connections, so that only their share protects the others.
-fn patient_site() -> Site {
-    Site::embedded().with("api.idle_timeout", "10m").with("api.body_timeout", "10m")
+fn patient_site() -> Deployment {
+    Deployment::embedded().with("api.idle_timeout", "10m").with("api.body_timeout", "10m")
 }
 
 async fn connect_as_greedy(node: &Client) -> TcpStream {
@@ -41,7 +41,7 @@ async fn assert_serves(node: &Client) {
 #[tokio::test(flavor = "multi_thread")]
 async fn unfinished_uploads_from_one_address_starve_no_other() {
     let node = patient_site().command(["api"]).capped().start().await;
-    let limit = Site::embedded().settings().api.inflight_bytes.as_u64() as usize;
+    let limit = Deployment::embedded().settings().api.inflight_bytes.as_u64() as usize;
     let unfinished = format!("POST / HTTP/1.1\r\nHost: t\r\nContent-Length: {MIB}\r\n\r\n{}", "x".repeat(MIB - 1));
     let mut held = Vec::new();
     for _ in 0..limit / MIB + 8 {
@@ -70,7 +70,8 @@ async fn slow_readers_from_one_address_starve_no_other() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_flood_of_log_batches_is_shed_before_any_upload() {
-    let (node, producer) = start_with_producer(&Site::embedded().with("api.inflight_bytes", "16MiB"), "api").await;
+    let (node, producer) =
+        start_with_producer(&Deployment::embedded().with("api.inflight_bytes", "16MiB"), "api").await;
     let batch = format!("{}\n", json!({ "message": "x".repeat(1000) })).repeat(1000);
     let shed = std::cell::Cell::new(0);
     let flood = join_all((0..32).map(async |_| {
@@ -94,15 +95,15 @@ async fn a_flood_of_log_batches_is_shed_before_any_upload() {
 async fn idle_connections_leave_descriptors_to_the_stores_and_places_to_others() {
     let (_, most) = getrlimit(RLIMIT_NOFILE).unwrap();
     setrlimit(RLIMIT_NOFILE, most, most).unwrap();
-    let site = patient_site();
-    let node = site.command(["up"]).behind(&["prlimit", "--nofile=1024"]).capped().start().await;
+    let deployment = patient_site();
+    let node = deployment.command(["up"]).behind(&["prlimit", "--nofile=1024"]).capped().start().await;
     let mut held = Vec::new();
     for _ in 0..2000 {
         held.push(timeout(PATIENCE, connect_as_greedy(&node)).await.expect("the node accepts or refuses"));
     }
 
     assert_serves(&node).await;
-    site.drained().await;
+    deployment.drained().await;
     let mut refusal = String::new();
     held.pop().unwrap().read_to_string(&mut refusal).await.unwrap();
     assert!(refusal.starts_with("HTTP/1.1 503"), "{refusal}");

@@ -5,12 +5,12 @@ mod damage;
 mod flows;
 mod inputs;
 
-use crate::support::{Client, Process, Site};
+use crate::support::{Client, Deployment, Process};
 
 /// A capped service, and its client with a producer's key.
-async fn start_with_producer(site: &Site, service: &str) -> (Process, Client) {
-    let key = site.add_user(&format!("app-{:08x}", rand::random::<u32>()), "producer").await;
-    let node = site.command([service]).capped().start().await;
+async fn start_with_producer(deployment: &Deployment, service: &str) -> (Process, Client) {
+    let key = deployment.add_user(&format!("app-{:08x}", rand::random::<u32>()), "producer").await;
+    let node = deployment.command([service]).capped().start().await;
     let producer = node.signed_in(&key);
     (node, producer)
 }
@@ -21,8 +21,8 @@ async fn post_logs(producer: &Client, lines: impl IntoIterator<Item = serde_json
 }
 
 /// Each flow is a name and a query.
-async fn apply(site: &Site, flows: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) {
+async fn apply(deployment: &Deployment, flows: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) {
     let define = |name: &str, query: &str| format!("flows.{name} = {{ from = 'earliest', query = {query:?} }}\n");
     let file: String = flows.into_iter().map(|(name, query)| define(name.as_ref(), query.as_ref())).collect();
-    site.run(["flow", "apply", &site.write("flows.toml", file)]).await;
+    deployment.run(["flow", "apply", &deployment.write("flows.toml", file)]).await;
 }

@@ -4,25 +4,25 @@ use serde_json::json;
 use spillway_domain::runtime::failpoint::{self, Failpoint};
 
 use super::{run_for_json, visit};
-use crate::support::Site;
+use crate::support::Deployment;
 
-async fn crash_at(site: &Site, point: Failpoint, visit: usize, arguments: &[&str]) {
+async fn crash_at(deployment: &Deployment, point: Failpoint, visit: usize, arguments: &[&str]) {
     let plan = format!("{}=crash@{visit}", point.name());
-    let outcome = site.command(arguments).env(failpoint::VARIABLE, &plan).finish().await;
+    let outcome = deployment.command(arguments).env(failpoint::VARIABLE, &plan).finish().await;
     assert_eq!(outcome.status.code(), None, "it did not reach {plan}: {}", outcome.stderr);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn rollups_equal_a_recount_after_crashes_in_a_pass_a_recount_and_a_compaction() {
-    let site = Site::embedded();
-    let producer = site.add_user("app", "producer").await;
-    visit(&site, &producer).await;
-    crash_at(&site, Failpoint::RollupFilesWritten, 1, &["maintain"]).await;
-    crash_at(&site, Failpoint::RollupFilesWritten, 2, &["maintain"]).await;
-    visit(&site, &producer).await;
-    crash_at(&site, Failpoint::CompactFilesWritten, 1, &["maintain"]).await;
-    site.run(["flow", "replay", "events"]).await;
-    site.run(["maintain"]).await;
+    let deployment = Deployment::embedded();
+    let producer = deployment.add_user("app", "producer").await;
+    visit(&deployment, &producer).await;
+    crash_at(&deployment, Failpoint::RollupFilesWritten, 1, &["maintain"]).await;
+    crash_at(&deployment, Failpoint::RollupFilesWritten, 2, &["maintain"]).await;
+    visit(&deployment, &producer).await;
+    crash_at(&deployment, Failpoint::CompactFilesWritten, 1, &["maintain"]).await;
+    deployment.run(["flow", "replay", "events"]).await;
+    deployment.run(["maintain"]).await;
 
     let rolled_up = "SELECT paste_id, sum(reads) AS reads, sum(likes) AS likes, sum(shares) AS shares,
                             sum(visitors) AS visitors
@@ -31,18 +31,18 @@ async fn rollups_equal_a_recount_after_crashes_in_a_pass_a_recount_and_a_compact
                             count(DISTINCT event_id) FILTER (WHERE kind = 'like') AS likes,
                             count(*) FILTER (WHERE kind = 'share') AS shares, count(DISTINCT visitor) AS visitors
                      FROM events GROUP BY 1 ORDER BY 1";
-    assert_eq!(site.sql(rolled_up).await, site.sql(recounted).await);
-    assert_eq!(site.count("events").await, 2 * 6);
+    assert_eq!(deployment.sql(rolled_up).await, deployment.sql(recounted).await);
+    assert_eq!(deployment.count("events").await, 2 * 6);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_snapshot_cut_off_by_a_crash_is_not_listed_and_its_name_is_free() {
-    let site = Site::embedded();
-    visit(&site, &site.add_user("app", "producer").await).await;
-    crash_at(&site, Failpoint::SnapshotCopied, 1, &["snapshot", "create", "q1"]).await;
-    assert_eq!(run_for_json(&site, &["snapshot", "list"]).await, json!([]));
-    assert!(site.refuses(["snapshot", "verify", "q1"]).await.contains("no snapshot `q1`"));
+    let deployment = Deployment::embedded();
+    visit(&deployment, &deployment.add_user("app", "producer").await).await;
+    crash_at(&deployment, Failpoint::SnapshotCopied, 1, &["snapshot", "create", "q1"]).await;
+    assert_eq!(run_for_json(&deployment, &["snapshot", "list"]).await, json!([]));
+    assert!(deployment.refuses(["snapshot", "verify", "q1"]).await.contains("no snapshot `q1`"));
 
-    site.run(["snapshot", "create", "q1"]).await;
-    assert!(site.run(["snapshot", "verify", "q1"]).await.contains("intact"));
+    deployment.run(["snapshot", "create", "q1"]).await;
+    assert!(deployment.run(["snapshot", "verify", "q1"]).await.contains("intact"));
 }

@@ -6,12 +6,12 @@ mod readers;
 
 use serde_json::{Value, json};
 
-use crate::support::{Site, Uploaded};
+use crate::support::{Deployment, Uploaded};
 
 /// Makes a public paste and an unlisted one. The public one gets three reads from one visitor, a share, and a like
 /// that is posted twice. Every flow commits before this returns.
-async fn visit(site: &Site, producer: &str) -> Uploaded {
-    let node = site.with("lake.rollup_every", "1h").with("lake.upkeep_every", "1h").start(["up"]).await;
+async fn visit(deployment: &Deployment, producer: &str) -> Uploaded {
+    let node = deployment.with("lake.rollup_every", "1h").with("lake.upkeep_every", "1h").start(["up"]).await;
     let (paste, other) = (node.upload_with("visibility=public", "one").await, node.upload("two").await);
     for key in [&paste.key, &paste.key, &paste.key, &other.key] {
         node.read(key).await;
@@ -21,11 +21,11 @@ async fn visit(site: &Site, producer: &str) -> Uploaded {
     producer.post_events([like.clone(), json!({"kind": "share", "paste": paste.key})]).await;
     producer.post_events([like]).await;
     producer.post_json("/api/v1/logs", &json!({"message": "hello"})).await.expect(202);
-    site.drained().await;
+    deployment.drained().await;
     node.stop().await;
     paste
 }
 
-async fn run_for_json(site: &Site, arguments: &[&str]) -> Value {
-    serde_json::from_str(&site.run(arguments.iter().chain(&["--json"])).await).unwrap()
+async fn run_for_json(deployment: &Deployment, arguments: &[&str]) -> Value {
+    serde_json::from_str(&deployment.run(arguments.iter().chain(&["--json"])).await).unwrap()
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::visit;
-use crate::support::{Site, until};
+use crate::support::{Deployment, until};
 
 /// For each partition, its rows and the sum of one column. `read_partitions.py` asks the same of its readers.
 const PARTITIONS: &str = "
@@ -15,28 +15,28 @@ const PARTITIONS: &str = "
 
 on_both_profiles!(other_readers_agree_on_each_partition_before_and_after_compaction);
 
-async fn other_readers_agree_on_each_partition_before_and_after_compaction(site: Site) {
-    let site = site.with("lake.history", "1ms");
-    let producer = site.add_user("app", "producer").await;
-    visit(&site, &producer).await;
-    site.run(["maintain"]).await;
-    visit(&site, &producer).await;
-    let before = snapshot_and_compare(&site, "before").await;
-    site.run(["maintain"]).await;
-    let after = snapshot_and_compare(&site, "after").await;
+async fn other_readers_agree_on_each_partition_before_and_after_compaction(deployment: Deployment) {
+    let deployment = deployment.with("lake.history", "1ms");
+    let producer = deployment.add_user("app", "producer").await;
+    visit(&deployment, &producer).await;
+    deployment.run(["maintain"]).await;
+    visit(&deployment, &producer).await;
+    let before = snapshot_and_compare(&deployment, "before").await;
+    deployment.run(["maintain"]).await;
+    let after = snapshot_and_compare(&deployment, "after").await;
 
     assert!(after["files"].as_u64() < before["files"].as_u64(), "nothing was compacted");
     assert_eq!(after["sorted_by_paste"], true);
     assert_eq!((&after["codecs"], &after["has_statistics"]), (&json!(["ZSTD"]), &json!(true)));
-    site.run(["snapshot", "verify", "before"]).await;
+    deployment.run(["snapshot", "verify", "before"]).await;
 }
 
-async fn snapshot_and_compare(site: &Site, name: &str) -> Value {
-    let location = site.run(["snapshot", "create", name]).await;
-    assert_eq!(location.starts_with("s3://"), site.is_cluster());
-    let expected = site.sql(PARTITIONS).await;
+async fn snapshot_and_compare(deployment: &Deployment, name: &str) -> Value {
+    let location = deployment.run(["snapshot", "create", name]).await;
+    assert_eq!(location.starts_with("s3://"), deployment.is_cluster());
+    let expected = deployment.sql(PARTITIONS).await;
     assert!(expected.as_array().unwrap().len() >= 6, "{expected:#}");
-    let found = site.python("read_partitions.py", &[location.trim_end()]).await;
+    let found = deployment.python("read_partitions.py", &[location.trim_end()]).await;
     for reader in ["duckdb", "pyarrow", "deltalake"] {
         assert_eq!(found[reader], expected, "{reader}, on the snapshot `{name}`");
     }
@@ -46,19 +46,19 @@ async fn snapshot_and_compare(site: &Site, name: &str) -> Value {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Python packages"]
 async fn each_reader_finds_the_column_that_a_flow_gained_with_no_option_to_merge() {
-    let site = Site::embedded();
-    let (key, node) = (site.add_user("app", "producer").await, site.start(["api"]).await);
+    let deployment = Deployment::embedded();
+    let (key, node) = (deployment.add_user("app", "producer").await, deployment.start(["api"]).await);
     for (user, columns) in [("early", "kind"), ("late", "kind, user_id")] {
         let flow = format!("[flows.visits]\nfrom = 'earliest'\nquery = 'SELECT {columns} FROM events'\n");
-        site.run(["flow", "apply", &site.write("flows.toml", flow)]).await;
+        deployment.run(["flow", "apply", &deployment.write("flows.toml", flow)]).await;
         node.signed_in(&key).post_events([json!({"kind": "visit", "user_id": user})]).await;
-        let worker = site.start(["worker", "--only", "visits"]).await;
-        until("the flow has stored it", async || site.consumer("visits").await["lag"] == 0).await;
+        let worker = deployment.start(["worker", "--only", "visits"]).await;
+        until("the flow has stored it", async || deployment.consumer("visits").await["lag"] == 0).await;
         worker.stop().await;
     }
 
-    let folder = format!("{}/visits", site.run(["snapshot", "create", "s"]).await.trim_end());
+    let folder = format!("{}/visits", deployment.run(["snapshot", "create", "s"]).await.trim_end());
     let users = json!([null, "late"]);
     let expected = json!({"files": 2, "schemas": 1, "duckdb": users, "pandas": users, "polars": users});
-    assert_eq!(site.python("read_column.py", &[&folder, "user_id"]).await, expected);
+    assert_eq!(deployment.python("read_column.py", &[&folder, "user_id"]).await, expected);
 }

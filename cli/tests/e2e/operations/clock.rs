@@ -4,72 +4,72 @@ use serde_json::{Value, json};
 use spillway_domain::stores::index::Collection;
 
 use super::{apply_copy, have_objects, post_visits, producer};
-use crate::support::{Site, until};
+use crate::support::{Deployment, until};
 
-async fn post_with_clock(site: &Site, offset: &str) {
-    let node = site.command(["api"]).with_clock(offset).start().await;
-    post_visits(&producer(site, &node).await, 5).await;
+async fn post_with_clock(deployment: &Deployment, offset: &str) {
+    let node = deployment.command(["api"]).with_clock(offset).start().await;
+    post_visits(&producer(deployment, &node).await, 5).await;
     node.stop().await;
 }
 
 /// The rows in each daily snapshot.
-async fn snapshot_rows(site: &Site) -> Vec<Value> {
-    let listed: Vec<Value> = serde_json::from_str(&site.run(["snapshot", "list", "--json"]).await).unwrap();
+async fn snapshot_rows(deployment: &Deployment) -> Vec<Value> {
+    let listed: Vec<Value> = serde_json::from_str(&deployment.run(["snapshot", "list", "--json"]).await).unwrap();
     listed.iter().map(|snapshot| snapshot["rows"].clone()).collect()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs faketime"]
 async fn dates_leases_and_daily_snapshots_come_back_with_the_clock() {
-    let site = Site::embedded();
-    post_with_clock(&site, "+0").await;
-    post_with_clock(&site, "+30d").await;
-    site.command(["maintain"]).with_clock("+3d").succeeds().await;
-    let doomed = site.command(["worker", "--only", "upkeep"]).with_clock("+3d").spawn();
-    let index = site.stores().await.index;
-    let db = rusqlite::Connection::open(site.settings().data_dir.join("index/index.db")).unwrap();
+    let deployment = Deployment::embedded();
+    post_with_clock(&deployment, "+0").await;
+    post_with_clock(&deployment, "+30d").await;
+    deployment.command(["maintain"]).with_clock("+3d").succeeds().await;
+    let doomed = deployment.command(["worker", "--only", "upkeep"]).with_clock("+3d").spawn();
+    let index = deployment.stores().await.index;
+    let db = rusqlite::Connection::open(deployment.settings().data_dir.join("index/index.db")).unwrap();
     let is_leased = || db.prepare("SELECT 1 FROM documents WHERE name = 'lease/upkeep'").unwrap().exists([]).unwrap();
     until("it has the lease", async || is_leased()).await;
     doomed.kill();
 
-    post_with_clock(&site, "+0").await;
-    site.run(["maintain"]).await;
-    assert_eq!(site.count("events WHERE received_at <= now()").await, 10);
+    post_with_clock(&deployment, "+0").await;
+    deployment.run(["maintain"]).await;
+    assert_eq!(deployment.count("events WHERE received_at <= now()").await, 10);
     assert_eq!(index.get(Collection::System, "lease/upkeep").await.unwrap(), None);
 
     // The day's snapshot was made too early, and is made again once the day is over.
-    site.command(["maintain"]).with_clock("+2d").succeeds().await;
-    assert_eq!(snapshot_rows(&site).await.iter().map(|rows| rows.as_u64().unwrap()).sum::<u64>(), 10);
+    deployment.command(["maintain"]).with_clock("+2d").succeeds().await;
+    assert_eq!(snapshot_rows(&deployment).await.iter().map(|rows| rows.as_u64().unwrap()).sum::<u64>(), 10);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs faketime"]
 async fn a_daily_snapshot_waits_for_a_paused_flow_and_retention_waits_for_the_snapshot() {
-    let site = Site::embedded().with("lake.retention.events", "1d");
-    post_with_clock(&site, "-4d").await;
-    apply_copy(&site).await;
-    site.run(["flow", "pause", "copy"]).await;
-    site.run(["maintain"]).await;
-    site.run(["flow", "resume", "copy"]).await;
-    site.run(["maintain"]).await;
-    assert_eq!(snapshot_rows(&site).await, [json!(5 + 5)]);
-    assert_eq!(site.count("events").await, 0);
+    let deployment = Deployment::embedded().with("lake.retention.events", "1d");
+    post_with_clock(&deployment, "-4d").await;
+    apply_copy(&deployment).await;
+    deployment.run(["flow", "pause", "copy"]).await;
+    deployment.run(["maintain"]).await;
+    deployment.run(["flow", "resume", "copy"]).await;
+    deployment.run(["maintain"]).await;
+    assert_eq!(snapshot_rows(&deployment).await, [json!(5 + 5)]);
+    assert_eq!(deployment.count("events").await, 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs faketime"]
 async fn what_is_removed_while_the_clock_is_ahead_is_erased_in_time() {
-    let site = Site::embedded();
-    let node = site.start(["api"]).await;
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
     let (deleted, burned) = (node.upload("deleted").await, node.upload_with("burn=true", "burned").await);
     let kept = node.upload("kept").await;
-    site.run(["maintain"]).await;
+    deployment.run(["maintain"]).await;
 
-    let ahead = site.command(["api"]).with_clock("+30d").start().await;
+    let ahead = deployment.command(["api"]).with_clock("+30d").start().await;
     ahead.delete(&deleted).await.expect(204);
     ahead.read(&burned.key).await;
     ahead.read(&kept.key).await;
     ahead.stop().await;
-    site.run(["maintain"]).await;
-    assert_eq!(have_objects(&site, [&deleted, &burned, &kept]).await, [false, false, true]);
+    deployment.run(["maintain"]).await;
+    assert_eq!(have_objects(&deployment, [&deleted, &burned, &kept]).await, [false, false, true]);
 }

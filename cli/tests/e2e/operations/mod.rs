@@ -10,11 +10,11 @@ mod retention;
 
 use serde_json::json;
 
-use crate::support::{Client, Site, Uploaded, stored_key};
+use crate::support::{Client, Deployment, Uploaded, stored_key};
 
 /// A node's client with a producer's key.
-async fn producer(site: &Site, node: &Client) -> Client {
-    node.signed_in(&site.add_user(&format!("app-{:08x}", rand::random::<u32>()), "producer").await)
+async fn producer(deployment: &Deployment, node: &Client) -> Client {
+    node.signed_in(&deployment.add_user(&format!("app-{:08x}", rand::random::<u32>()), "producer").await)
 }
 
 async fn post_visits(producer: &Client, count: usize) {
@@ -22,13 +22,13 @@ async fn post_visits(producer: &Client, count: usize) {
 }
 
 /// Makes the flow `copy`, of every event.
-async fn apply_copy(site: &Site) {
+async fn apply_copy(deployment: &Deployment) {
     let flow = "flows.copy = { from = 'earliest', query = 'SELECT date, event_id FROM events' }";
-    site.run(["flow", "apply", &site.write("copy.toml", flow)]).await;
+    deployment.run(["flow", "apply", &deployment.write("copy.toml", flow)]).await;
 }
 
-async fn have_objects(site: &Site, pastes: impl IntoIterator<Item = &Uploaded>) -> Vec<bool> {
-    let (stores, mut found) = (site.stores().await, Vec::new());
+async fn have_objects(deployment: &Deployment, pastes: impl IntoIterator<Item = &Uploaded>) -> Vec<bool> {
+    let (stores, mut found) = (deployment.stores().await, Vec::new());
     for paste in pastes {
         found.push(stores.blobs.get(stored_key(&stores, &paste.key)).await.unwrap().is_some());
     }

@@ -6,24 +6,24 @@ use serde_json::{Value, json};
 use spillway_domain::stores::log::Topic;
 
 use super::{apply_copy, post_visits, producer};
-use crate::support::{Site, until};
+use crate::support::{Deployment, until};
 
 on_both_profiles!(
     a_paused_flow_outlasts_the_retention_of_the_log,
     a_backlog_past_its_limit_fails_a_flow_or_holds_producers_back
 );
 
-async fn records_held(site: &Site) -> i64 {
-    site.stores().await.log.describe(Topic::Events).await.unwrap().held.values().map(|it| it.end - it.start).sum()
+async fn records_held(deployment: &Deployment) -> i64 {
+    deployment.stores().await.log.describe(Topic::Events).await.unwrap().held.values().map(|it| it.end - it.start).sum()
 }
 
-async fn records_trimmed(site: &Site) -> i64 {
-    site.stores().await.log.describe(Topic::Events).await.unwrap().held.values().map(|it| it.start).sum()
+async fn records_trimmed(deployment: &Deployment) -> i64 {
+    deployment.stores().await.log.describe(Topic::Events).await.unwrap().held.values().map(|it| it.start).sum()
 }
 
 /// What the table's newest metadata tells other tools.
-fn declared_history(site: &Site, table: &str) -> Value {
-    let log = std::fs::read_dir(site.settings().data_dir.join("lake").join(table).join("_delta_log")).unwrap();
+fn declared_history(deployment: &Deployment, table: &str) -> Value {
+    let log = std::fs::read_dir(deployment.settings().data_dir.join("lake").join(table).join("_delta_log")).unwrap();
     let mut commits: Vec<_> = log.map(|entry| entry.unwrap().path()).collect();
     commits.retain(|file| file.extension().is_some_and(|it| it == "json"));
     commits.sort();
@@ -36,7 +36,7 @@ fn declared_history(site: &Site, table: &str) -> Value {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs faketime"]
 async fn a_bare_maintain_or_demo_keeps_what_the_workers_keep() {
-    let bare = Site::embedded();
+    let bare = Deployment::embedded();
     let node = bare.command(["api"]).with_clock("-10d").start().await;
     post_visits(&producer(&bare, &node).await, 5).await;
     node.stop().await;
@@ -67,78 +67,80 @@ async fn a_bare_maintain_or_demo_keeps_what_the_workers_keep() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn of_two_workers_the_one_that_keeps_longer_and_the_one_that_erases_sooner_win() {
-    let site = Site::embedded();
-    let keeper = site.with("lake.retention.events", "30d").start(["up"]).await;
-    until("it is at work", async || site.status().await["workers"] == 1).await;
-    let _hasty = site.with("log.retention", "1ms").with("pastes.erase_within", "2s").start(["worker"]).await;
-    post_visits(&producer(&site, &keeper).await, 5).await;
-    site.drained().await;
+    let deployment = Deployment::embedded();
+    let keeper = deployment.with("lake.retention.events", "30d").start(["up"]).await;
+    until("it is at work", async || deployment.status().await["workers"] == 1).await;
+    let _hasty = deployment.with("log.retention", "1ms").with("pastes.erase_within", "2s").start(["worker"]).await;
+    post_visits(&producer(&deployment, &keeper).await, 5).await;
+    deployment.drained().await;
 
     // The sweep that erases the second paste began after the events were stored.
-    let blobs = site.stores().await.blobs;
+    let blobs = deployment.stores().await.blobs;
     for _ in 0..2 {
         let paste = keeper.upload("brief").await;
-        let key = site.stored_key(&paste.key).await;
+        let key = deployment.stored_key(&paste.key).await;
         let is_stored = async || blobs.get(key).await.unwrap().is_some();
         until("it is stored", &is_stored).await;
         keeper.delete(&paste).await.expect(204);
         until("it is erased", async || !is_stored().await).await;
     }
-    assert_eq!(records_held(&site).await, 5 + 2);
+    assert_eq!(records_held(&deployment).await, 5 + 2);
     let expected = [
         "workers disagree on `lake.retention.events` (30d, never), and never holds",
         "workers disagree on `log.retention` (1ms, 7d), and 7d holds",
         "workers disagree on `pastes.erase_within` (24h, 2s), and 2s holds",
     ];
-    assert_eq!(site.status().await["disagreements"], json!(expected));
+    assert_eq!(deployment.status().await["disagreements"], json!(expected));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn tables_tell_other_tools_how_much_history_to_keep() {
-    let site = Site::embedded();
-    site.run(["import", &site.write("a.csv", "n\n1\n"), "--table", "imported"]).await;
-    let declared = || ["events", "paste_stats", "imported"].map(|table| declared_history(&site, table));
+    let deployment = Deployment::embedded();
+    deployment.run(["import", &deployment.write("a.csv", "n\n1\n"), "--table", "imported"]).await;
+    let declared = || ["events", "paste_stats", "imported"].map(|table| declared_history(&deployment, table));
     assert_eq!(declared(), ["interval 7 days"; 3]);
-    site.with("lake.history", "45d").run(["maintain"]).await;
+    deployment.with("lake.history", "45d").run(["maintain"]).await;
     assert_eq!(declared(), ["interval 45 days"; 3]);
 }
 
-async fn a_paused_flow_outlasts_the_retention_of_the_log(site: Site) {
-    let site = site.with("log.retention", "1s").with("pastes.erase_within", "4s");
-    apply_copy(&site).await;
-    site.run(["flow", "pause", "copy"]).await;
-    let node = site.start(["up"]).await;
-    post_visits(&producer(&site, &node).await, 10).await;
-    until("the other flow has them", async || site.count("events").await == 10).await;
+async fn a_paused_flow_outlasts_the_retention_of_the_log(deployment: Deployment) {
+    let deployment = deployment.with("log.retention", "1s").with("pastes.erase_within", "4s");
+    apply_copy(&deployment).await;
+    deployment.run(["flow", "pause", "copy"]).await;
+    let node = deployment.start(["up"]).await;
+    post_visits(&producer(&deployment, &node).await, 10).await;
+    until("the other flow has them", async || deployment.count("events").await == 10).await;
     // Nothing must happen, so this wait is by the clock: the test broker looks for old segments every 2 s.
     tokio::time::sleep(Duration::from_secs(6)).await;
-    site.run(["flow", "resume", "copy"]).await;
-    site.drained().await;
-    assert_eq!((site.count("copy").await, site.count("rejected").await), (10, 0));
-    until("the log is trimmed once they are read", async || records_held(&site).await == 0).await;
+    deployment.run(["flow", "resume", "copy"]).await;
+    deployment.drained().await;
+    assert_eq!((deployment.count("copy").await, deployment.count("rejected").await), (10, 0));
+    until("the log is trimmed once they are read", async || records_held(&deployment).await == 0).await;
 }
 
-async fn a_backlog_past_its_limit_fails_a_flow_or_holds_producers_back(site: Site) {
-    let site = site.with("log.retention", "1s").with("log.max_unread", "20KB").with("pastes.erase_within", "4s");
-    apply_copy(&site).await;
-    site.run(["flow", "pause", "copy"]).await;
-    let node = site.start(["up"]).await;
-    let app = producer(&site, &node).await;
+async fn a_backlog_past_its_limit_fails_a_flow_or_holds_producers_back(deployment: Deployment) {
+    let deployment =
+        deployment.with("log.retention", "1s").with("log.max_unread", "20KB").with("pastes.erase_within", "4s");
+    apply_copy(&deployment).await;
+    deployment.run(["flow", "pause", "copy"]).await;
+    let node = deployment.start(["up"]).await;
+    let app = producer(&deployment, &node).await;
     // An event is some 60 bytes.
     post_visits(&app, 250).await;
-    assert!(site.status_text().await.contains("`copy`: its backlog is about"));
-    assert_eq!(site.consumer("copy").await["state"], "paused");
+    assert!(deployment.status_text().await.contains("`copy`: its backlog is about"));
+    assert_eq!(deployment.consumer("copy").await["state"], "paused");
 
     post_visits(&app, 250).await;
-    until("the flow fails", async || site.consumer("copy").await["state"] == "failed").await;
-    let lost = async || site.sql("SELECT sum(records) AS n FROM rejected WHERE flow = 'copy'").await[0]["n"].as_u64();
+    until("the flow fails", async || deployment.consumer("copy").await["state"] == "failed").await;
+    let lost =
+        async || deployment.sql("SELECT sum(records) AS n FROM rejected WHERE flow = 'copy'").await[0]["n"].as_u64();
     until("its range is noted", async || lost().await.is_some()).await;
-    site.run(["flow", "resume", "copy"]).await;
-    site.drained().await;
-    assert_eq!(site.count("copy").await + lost().await.unwrap(), 500);
+    deployment.run(["flow", "resume", "copy"]).await;
+    deployment.drained().await;
+    assert_eq!(deployment.count("copy").await + lost().await.unwrap(), 500);
 
-    site.run(["flow", "rm", "copy"]).await;
-    site.run(["flow", "pause", "events"]).await;
+    deployment.run(["flow", "rm", "copy"]).await;
+    deployment.run(["flow", "pause", "events"]).await;
     post_visits(&app, 500).await;
     let mut accepted = 1000;
     let mut post_one = async || {
@@ -148,8 +150,8 @@ async fn a_backlog_past_its_limit_fails_a_flow_or_holds_producers_back(site: Sit
     };
     until("producers are held back", async || post_one().await == 503).await;
     node.upload("other topics go on").await;
-    site.run(["flow", "resume", "events"]).await;
+    deployment.run(["flow", "resume", "events"]).await;
     until("they are let in again", async || post_one().await == 202).await;
-    site.drained().await;
-    assert_eq!(site.count("events").await, accepted);
+    deployment.drained().await;
+    assert_eq!(deployment.count("events").await, accepted);
 }

@@ -1,4 +1,4 @@
-//! The pages, in a real browser. Each story is told in `python/browser.py`, and fails on any error in the console.
+//! The pages, in a real browser. Each scenario is written in `python/browser.py`, and fails on any error in the console.
 
 mod slow_link;
 
@@ -6,14 +6,14 @@ use serde_json::json;
 use spillway_domain::stores::log::Topic;
 
 use self::slow_link::SlowLink;
-use crate::support::Site;
+use crate::support::Deployment;
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Chromium"]
 async fn a_visitor_makes_views_shares_burns_and_deletes_pastes() {
-    let site = Site::embedded();
-    let node = site.start(["api"]).await;
-    let seen = site.python("browser.py", &["visitor", &node.url]).await;
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    let seen = deployment.python("browser.py", &["visitor", &node.url]).await;
     assert_eq!(node.read(seen["dropped"].as_str().unwrap()).await, "one\r\ntwo\r\n");
     for gone in ["burnt", "deleted"] {
         node.get(&format!("/raw/{}", seen[gone].as_str().unwrap())).await.expect(404);
@@ -23,45 +23,45 @@ async fn a_visitor_makes_views_shares_burns_and_deletes_pastes() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Chromium"]
 async fn an_admin_logs_in_runs_a_query_and_steers_a_flow_while_the_page_keeps_up() {
-    let site = Site::embedded();
-    let node = site.start(["up"]).await;
-    let api_key = site.add_user("root", "admin").await;
-    site.stores().await.log.append(Topic::Logs, "junk".into()).await.unwrap();
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["up"]).await;
+    let api_key = deployment.add_user("root", "admin").await;
+    deployment.stores().await.log.append(Topic::Logs, "junk".into()).await.unwrap();
     node.signed_in(&api_key).post_events(["like", "like", "share"].map(|kind| json!({"kind": kind}))).await;
-    site.drained().await;
+    deployment.drained().await;
 
-    let seen = site.python("browser.py", &["admin", &node.url, &api_key]).await;
+    let seen = deployment.python("browser.py", &["admin", &node.url, &api_key]).await;
     assert_eq!(seen["csv"], "kind,n\nlike,2\nshare,1\n");
-    let flow = site.consumer("logs").await;
+    let flow = deployment.consumer("logs").await;
     assert_eq!([&flow["state"], &flow["tuning"]["concurrency"]], ["paused", "3"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Chromium"]
 async fn everything_works_with_javascript_off() {
-    let site = Site::embedded();
-    let node = site.start(["api"]).await;
-    let api_key = site.add_user("root", "admin").await;
-    let seen = site.python("browser.py", &["without_scripts", &node.url, &api_key]).await;
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    let api_key = deployment.add_user("root", "admin").await;
+    let seen = deployment.python("browser.py", &["without_scripts", &node.url, &api_key]).await;
     for gone in ["burnt", "deleted"] {
         node.get(&format!("/raw/{}", seen[gone].as_str().unwrap())).await.expect(404);
     }
-    assert_eq!(site.consumer("events").await["state"], "paused");
+    assert_eq!(deployment.consumer("events").await["state"], "paused");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Chromium"]
 async fn on_a_slow_link_double_clicks_reloads_and_back_do_no_harm_with_or_without_javascript() {
-    for story in ["impatient", "impatient_without_scripts"] {
-        let site = Site::embedded();
-        let node = site.start(["api"]).await;
-        let (link, api_key) = (SlowLink::to(&node.url).await, site.add_user("root", "admin").await);
-        let seen = site.python("browser.py", &[story, &link.url, &api_key]).await;
+    for scenario in ["impatient", "impatient_without_scripts"] {
+        let deployment = Deployment::embedded();
+        let node = deployment.start(["api"]).await;
+        let (link, api_key) = (SlowLink::to(&node.url).await, deployment.add_user("root", "admin").await);
+        let seen = deployment.python("browser.py", &[scenario, &link.url, &api_key]).await;
 
         let reports = node.signed_in(seen["api_key"].as_str().unwrap()).get("/api/v1/admin/reports").await.json();
         let report = &reports["items"][0];
-        assert_eq!((&report["paste"]["key"], &report["count"]), (&seen["reported"], &json!(1)), "{story}");
-        site.run(["maintain"]).await;
-        assert_eq!(site.count("pastes").await, 2, "{story}");
+        assert_eq!((&report["paste"]["key"], &report["count"]), (&seen["reported"], &json!(1)), "{scenario}");
+        deployment.run(["maintain"]).await;
+        assert_eq!(deployment.count("pastes").await, 2, "{scenario}");
     }
 }

@@ -1,4 +1,4 @@
-"""Tells one story in headless Chromium: browser.py STORY URL [API_KEY]. Prints what it saw."""
+"""Runs one scenario in headless Chromium: browser.py SCENARIO URL [API_KEY]. Prints what it saw."""
 
 import json
 import re
@@ -215,7 +215,7 @@ def impatient(page: Page, api_key: str) -> dict[str, str]:
 
 
 def main(name: str, url: str, *arguments: str) -> None:
-    story = {
+    scenario = {
         "visitor": visitor,
         "admin": admin,
         "without_scripts": without_scripts,
@@ -240,8 +240,8 @@ def main(name: str, url: str, *arguments: str) -> None:
         errors: list[str] = []
         page.on("console", lambda said: errors.append(said.text) if said.type == "error" else None)
         page.on("pageerror", lambda error: errors.append(str(error)))
-        seen = story(page, *arguments)
-        if story is impatient:  # It goes back to a paste that is burnt.
+        seen = scenario(page, *arguments)
+        if scenario is impatient:  # It goes back to a paste that is burnt.
             errors = [error for error in errors if "404" not in error]
         assert not errors, errors
         browser.close()

@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::json;
 use spillway_domain::stores::index::Collection;
 
-use crate::support::{Contents, Reply, Site, Stack, Uploaded, cassandra, repository};
+use crate::support::{Contents, Deployment, Reply, Stack, Uploaded, cassandra, repository};
 
 const RELEASE: &str = "ac89db0";
 
@@ -22,9 +22,9 @@ fn unpack(profile: &str, folder: &Path, flags: &[&str]) -> toml::Table {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_released_data_folder_opens_whole() {
-    let site = Site::embedded();
-    let facts = unpack("embedded", &site.path(""), &[]);
-    assert_whole(&site, &facts).await;
+    let deployment = Deployment::embedded();
+    let facts = unpack("embedded", &deployment.path(""), &[]);
+    assert_whole(&deployment, &facts).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -32,12 +32,12 @@ async fn a_released_data_folder_opens_whole() {
 async fn a_released_cluster_opens_whole() {
     let mut facts = toml::Table::new();
     let stack = Stack::own_with(|folder| facts = unpack("cluster", folder, &["--transform=s,^stack/,,"])).await;
-    let site = Site::with_usual_names(&stack).with("log.retention", "100y");
-    let stranger = Site::on(&stack).with("kafka.prefix", "");
+    let deployment = Deployment::with_usual_names(&stack).with("log.retention", "100y");
+    let stranger = Deployment::on(&stack).with("kafka.prefix", "");
     assert!(stranger.refuses(["init"]).await.contains("`kafka.prefix` of its own"));
-    assert!(site.refuses(["status"]).await.contains("run `spillway init`"));
+    assert!(deployment.refuses(["status"]).await.contains("run `spillway init`"));
     // The fixture's own salt has lapsed.
-    let settings = site.settings().cassandra;
+    let settings = deployment.settings().cassandra;
     let salt = format!(
         "INSERT INTO {}.documents (shelf, shard, name, document, writers) VALUES ('salts', 0, 'day', '[1]', [7]) USING TTL 600",
         settings.keyspace
@@ -46,22 +46,22 @@ async fn a_released_cluster_opens_whole() {
     session.query_unpaged(salt, ()).await.unwrap();
     let tuned = format!("ALTER TABLE {}.hours WITH speculative_retry = 'ALWAYS'", settings.keyspace);
     session.query_unpaged(tuned, ()).await.unwrap();
-    site.run(["init"]).await;
+    deployment.run(["init"]).await;
     let select = "SELECT table_name, speculative_retry FROM system_schema.tables WHERE keyspace_name = ?";
     let tables = session.query_unpaged(select, (&settings.keyspace,)).await.unwrap().into_rows_result().unwrap();
     assert_eq!(tables.rows_num(), 9);
     for (table, retry) in tables.rows::<(&str, &str)>().unwrap().map(Result::unwrap) {
         assert_eq!(retry, if table == "hours" { "ALWAYS" } else { "100ms" }, "{table}");
     }
-    assert_eq!(site.stores().await.index.get(Collection::Salts, "day").await.unwrap().unwrap(), "[1]");
-    assert_whole(&site, &facts).await;
+    assert_eq!(deployment.stores().await.index.get(Collection::Salts, "day").await.unwrap().unwrap(), "[1]");
+    assert_whole(&deployment, &facts).await;
 }
 
-async fn assert_whole(site: &Site, facts: &toml::Table) {
+async fn assert_whole(deployment: &Deployment, facts: &toml::Table) {
     // However old the fixture is by now.
-    let site = site.with("log.retention", "100y");
+    let deployment = deployment.with("log.retention", "100y");
     let fact = |name: &str, part: &str| facts[name][part].as_str().unwrap().to_owned();
-    let node = site.start(["api"]).await;
+    let node = deployment.start(["api"]).await;
     let owner = node.signed_in(&fact("owner", "api_key"));
     let status_of = async |name| node.get(&format!("/raw/{}", fact(name, "key"))).await.status;
 
@@ -86,42 +86,45 @@ async fn assert_whole(site: &Site, facts: &toml::Table) {
     assert_eq!([fact("logged", "key").len(), new.key.len()], [7, 22]);
     node.stop().await;
 
-    assert_eq!(site.consumer("errors").await["state"], "paused");
-    site.run(["flow", "resume", "errors"]).await;
-    site.run(["maintain"]).await;
+    assert_eq!(deployment.consumer("errors").await["state"], "paused");
+    deployment.run(["flow", "resume", "errors"]).await;
+    deployment.run(["maintain"]).await;
     for flow in ["events", "impressions_by_region"] {
-        site.run(["flow", "replay", flow]).await;
+        deployment.run(["flow", "replay", flow]).await;
     }
-    let kinds = site.sql("SELECT string_agg(kind || ' ' || n, ', ' ORDER BY kind) AS kinds FROM (SELECT kind, count(*) AS n FROM events GROUP BY 1)");
+    let kinds = deployment.sql("SELECT string_agg(kind || ' ' || n, ', ' ORDER BY kind) AS kinds FROM (SELECT kind, count(*) AS n FROM events GROUP BY 1)");
     assert_eq!(kinds.await[0]["kinds"], "delete 3, impression 3, like 2, read 6, visit 3");
     for (table, rows) in [("pastes", 8), ("logs", 2), ("errors", 2), ("impressions_by_region", 3), ("rejected", 2)] {
-        assert_eq!(site.count(table).await, rows, "{table}");
+        assert_eq!(deployment.count(table).await, rows, "{table}");
     }
-    assert_eq!(site.count("events WHERE producer = 'producer'").await, 1);
+    assert_eq!(deployment.count("events WHERE producer = 'producer'").await, 1);
     // The release kept the first one's bytes.
-    let rejects = async || site.sql("SELECT payload, size FROM rejected ORDER BY payload").await;
+    let rejects = async || deployment.sql("SELECT payload, size FROM rejected ORDER BY payload").await;
     let upgraded = rejects().await;
     assert!(upgraded[0]["payload"].as_str().unwrap().starts_with(r#"{"message":"first","#), "{upgraded}");
-    site.run(["flow", "replay", "numbers"]).await;
+    deployment.run(["flow", "replay", "numbers"]).await;
     assert_eq!(rejects().await, upgraded);
-    assert!(site.count("regions").await > 0);
+    assert!(deployment.count("regions").await > 0);
     assert_eq!(
-        site.sql("SELECT sum(reads) AS reads, sum(likes) AS likes FROM paste_stats").await,
+        deployment.sql("SELECT sum(reads) AS reads, sum(likes) AS likes FROM paste_stats").await,
         json!([{ "reads": 6, "likes": 2 }])
     );
-    assert!(site.run(["snapshot", "verify", "kept"]).await.contains("intact"));
+    assert!(deployment.run(["snapshot", "verify", "kept"]).await.contains("intact"));
     // The release gave a user the visitor that they had with no login, and kept rejects unredacted.
-    assert_eq!(site.count("events WHERE (user_id IS NOT NULL OR kind = 'delete') AND agent IS NOT NULL").await, 0);
     assert_eq!(
-        site.count("events a JOIN events b USING (visitor) WHERE a.kind = 'delete' AND b.kind = 'read'").await,
+        deployment.count("events WHERE (user_id IS NOT NULL OR kind = 'delete') AND agent IS NOT NULL").await,
         0
     );
-    let contents = Contents::of(&site).await;
+    assert_eq!(
+        deployment.count("events a JOIN events b USING (visitor) WHERE a.kind = 'delete' AND b.kind = 'read'").await,
+        0
+    );
+    let contents = Contents::of(&deployment).await;
     assert!(!contents.holding("curl/").iter().any(|place| place.contains("kind=delete")));
     assert!(!contents.holding("first").iter().any(|place| place.starts_with("lake/snapshots/kept/rejected")));
 
-    let node = site.with("memcached.nodes", "").start(["api"]).await;
+    let node = deployment.with("memcached.nodes", "").start(["api"]).await;
     assert_eq!(node.read(&fact("logged", "key")).await, "the logged paste");
     assert_eq!(node.read(&new.key).await, "new");
-    assert_eq!(site.stores().await.blobs.get(fact("removed", "key").parse().unwrap()).await.unwrap(), None);
+    assert_eq!(deployment.stores().await.blobs.get(fact("removed", "key").parse().unwrap()).await.unwrap(), None);
 }

@@ -1,17 +1,17 @@
 use serde_json::{Value, json};
 use spillway_domain::settings::Settings;
 
-use crate::support::Site;
+use crate::support::Deployment;
 
 #[tokio::test]
 async fn config_gives_each_setting_with_its_source_and_no_secret() {
-    let site = Site::embedded();
-    let file = site.write(
+    let deployment = Deployment::embedded();
+    let file = deployment.write(
         "mine.toml",
         "profile = 'cluster'\n[s3]\naccess_key_id = 'me'\nsecret_access_key = 'hush-1'\nendpoint = 'http://me:hush-2@s3.example'\n",
     );
     let config = || {
-        (site.bare_command(["--config", &file, "--set", "sql.max_rows=7", "config"]))
+        (deployment.bare_command(["--config", &file, "--set", "sql.max_rows=7", "config"]))
             .env("SPILLWAY_CASSANDRA__PASSWORD", "hush-3")
             .env("SPILLWAY_CASSANDRA__USERNAME", "me")
             .env("SPILLWAY_SQL__MEMORY", "1100000")

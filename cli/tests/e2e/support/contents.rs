@@ -1,4 +1,4 @@
-//! Everything that a site's stores hold, read past Spillway's own rules, to search for what should not be there.
+//! Everything that a deployment's stores hold, read past Spillway's own rules, to search for what should not be there.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use spillway_domain::settings::{Cassandra, S3};
 use spillway_domain::stores::log::{Position, Topic};
 
-use super::Site;
+use super::Deployment;
 use super::restore::{cassandra, rows_as_json};
 
 /// Files, objects, records and rows, each under the name of its place.
@@ -27,13 +27,13 @@ struct Item {
 
 impl Contents {
     /// Every file of the data folder; or every object, every row, and every record of the topic `pastes`.
-    pub async fn of(site: &Site) -> Self {
-        let (mut contents, settings) = (Self::default(), site.settings());
-        if site.is_cluster() {
+    pub async fn of(deployment: &Deployment) -> Self {
+        let (mut contents, settings) = (Self::default(), deployment.settings());
+        if deployment.is_cluster() {
             contents.add_bucket(&settings.s3, &settings.s3.pastes_bucket, "blobs").await;
             contents.add_bucket(&settings.s3, &settings.s3.lake_bucket, "lake").await;
             contents.add_keyspace(&settings.cassandra).await;
-            contents.add_topic(site).await;
+            contents.add_topic(deployment).await;
         } else {
             contents.add_folder(&settings.data_dir, &settings.data_dir);
         }
@@ -81,8 +81,8 @@ impl Contents {
         }
     }
 
-    async fn add_topic(&mut self, site: &Site) {
-        let log = site.stores().await.log;
+    async fn add_topic(&mut self, deployment: &Deployment) {
+        let log = deployment.stores().await.log;
         for (partition, held) in log.describe(Topic::Pastes).await.unwrap().held {
             for offset in held {
                 let record = log.fetch(Topic::Pastes, Position { partition, offset }).await.unwrap();

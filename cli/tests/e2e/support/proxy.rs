@@ -1,4 +1,4 @@
-//! A proxy that stands between a site and its S3 server, and misbehaves on request.
+//! A proxy that stands between a deployment and its S3 server, and misbehaves on request.
 
 use std::io;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Site;
+use super::Deployment;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Conduct {
+pub enum ProxyMode {
     Faithful,
     /// Resets 15% of requests, half of them after they took effect, and answers 10% with 503 and 5% with 429.
     Flaky {
@@ -47,18 +47,18 @@ pub struct S3Proxy {
 
 struct Shared {
     server: String,
-    conduct: watch::Sender<Conduct>,
+    mode: watch::Sender<ProxyMode>,
     requests: AtomicU64,
     faults: [AtomicU64; Fault::Stalled as usize + 1],
 }
 
 impl S3Proxy {
     /// It starts out faithful.
-    pub async fn before(site: &Site) -> Self {
-        let endpoint = site.settings().s3.endpoint.expect("a cluster site");
+    pub async fn before(deployment: &Deployment) -> Self {
+        let endpoint = deployment.settings().s3.endpoint.expect("a cluster site");
         let shared = Arc::new(Shared {
             server: endpoint.trim_start_matches("http://").to_owned(),
-            conduct: watch::Sender::new(Conduct::Faithful),
+            mode: watch::Sender::new(ProxyMode::Faithful),
             requests: AtomicU64::new(0),
             faults: Default::default(),
         });
@@ -68,12 +68,12 @@ impl S3Proxy {
     }
 
     /// The same install, reaching S3 through this proxy.
-    pub fn serving(&self, site: &Site) -> Site {
-        site.with("s3.endpoint", &self.endpoint)
+    pub fn serving(&self, deployment: &Deployment) -> Deployment {
+        deployment.with("s3.endpoint", &self.endpoint)
     }
 
-    pub fn behave(&self, conduct: Conduct) {
-        self.shared.conduct.send_replace(conduct);
+    pub fn behave(&self, mode: ProxyMode) {
+        self.shared.mode.send_replace(mode);
     }
 
     pub fn count(&self, fault: Fault) -> u64 {
@@ -110,8 +110,8 @@ async fn serve(client: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
             request = client.fill_buf() => request?,
         };
         let request = read_request(&mut client).await?;
-        let conduct = *shared.conduct.borrow();
-        match shared.choose(conduct, &request) {
+        let mode = *shared.mode.borrow();
+        match shared.choose(mode, &request) {
             None => server.write_all(&request).await?,
             Some(Fault::ResetBefore) => return client.get_ref().set_zero_linger(),
             Some(Fault::ResetAfter) => {
@@ -128,22 +128,22 @@ async fn serve(client: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
             }
             Some(Fault::Throttled) => return answer(client, "429 Too Many Requests").await,
             Some(Fault::Stalled) => {
-                shared.conduct.subscribe().wait_for(|now| *now != conduct).await.map(drop).map_err(io::Error::other)?;
+                shared.mode.subscribe().wait_for(|now| *now != mode).await.map(drop).map_err(io::Error::other)?;
                 server.write_all(&request).await?;
             }
         }
         // The condition is a signed header, so it cannot be taken out of the request.
-        if conduct == Conduct::IgnoresConditions && server.fill_buf().await?.starts_with(b"HTTP/1.1 412") {
+        if mode == ProxyMode::IgnoresConditions && server.fill_buf().await?.starts_with(b"HTTP/1.1 412") {
             return answer(client, "200 OK").await;
         }
     }
 }
 
 impl Shared {
-    fn choose(&self, conduct: Conduct, request: &[u8]) -> Option<Fault> {
+    fn choose(&self, mode: ProxyMode, request: &[u8]) -> Option<Fault> {
         let number = self.requests.fetch_add(1, Relaxed);
-        let fault = match conduct {
-            Conduct::Flaky { seed } => {
+        let fault = match mode {
+            ProxyMode::Flaky { seed } => {
                 match SmallRng::seed_from_u64(seed.rotate_left(32) ^ number).random_range(0..1000) {
                     0..75 => Fault::ResetBefore,
                     75..150 => Fault::ResetAfter,
@@ -152,8 +152,8 @@ impl Shared {
                     _ => return None,
                 }
             }
-            Conduct::DisownsCommits if is_commit(request) => Fault::UnavailableAfter,
-            Conduct::StallsWrites if request.starts_with(b"PUT ") || request.starts_with(b"POST ") => Fault::Stalled,
+            ProxyMode::DisownsCommits if is_commit(request) => Fault::UnavailableAfter,
+            ProxyMode::StallsWrites if request.starts_with(b"PUT ") || request.starts_with(b"POST ") => Fault::Stalled,
             _ => return None,
         };
         self.faults[fault as usize].fetch_add(1, Relaxed);

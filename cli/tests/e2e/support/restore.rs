@@ -1,4 +1,4 @@
-//! Copies of a site's index and log, made and put back with the stores' own means, as an operator would.
+//! Copies of a deployment's index and log, made and put back with the stores' own means, as an operator would.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use spillway_domain::settings::Cassandra;
 
-use super::{PATIENCE, Site, Stack};
+use super::{Deployment, PATIENCE, Stack};
 
 const TOPICS: [&str; 2] = ["pastes", "events"];
 const WRITES_AT_ONCE: usize = 16;
@@ -20,11 +20,11 @@ pub enum SavedIndex {
 }
 
 impl SavedIndex {
-    pub async fn of(site: &Site) -> Self {
-        if !site.is_cluster() {
-            return Self::Embedded(SavedDatabase::of(site, "index/index.db"));
+    pub async fn of(deployment: &Deployment) -> Self {
+        if !deployment.is_cluster() {
+            return Self::Embedded(SavedDatabase::of(deployment, "index/index.db"));
         }
-        let settings = site.settings().cassandra;
+        let settings = deployment.settings().cassandra;
         let mut tables = rows_as_json(&cassandra(&settings).await, &settings.keyspace).await;
         // JSON does not carry a row's time to live, and these would have lapsed.
         let is_brief = |row: &String| ["\"notices\"", "\"lease/"].iter().any(|word| row.contains(word));
@@ -33,13 +33,13 @@ impl SavedIndex {
         Self::Cluster(tables)
     }
 
-    pub async fn put_back(&self, site: &Site) {
+    pub async fn put_back(&self, deployment: &Deployment) {
         let tables = match self {
-            Self::Embedded(database) => return database.put_back(site),
+            Self::Embedded(database) => return database.put_back(deployment),
             Self::Cluster(tables) => tables,
         };
-        let Cassandra { keyspace, .. } = &site.settings().cassandra;
-        let session = &cassandra(&site.settings().cassandra).await;
+        let Cassandra { keyspace, .. } = &deployment.settings().cassandra;
+        let session = &cassandra(&deployment.settings().cassandra).await;
         for (table, rows) in tables {
             session.query_unpaged(format!("TRUNCATE {keyspace}.{table}"), ()).await.unwrap();
             let insert = &session.prepare(format!("INSERT INTO {keyspace}.{table} JSON ?")).await.unwrap();
@@ -57,16 +57,16 @@ pub enum SavedLog<'a> {
 
 impl<'a> SavedLog<'a> {
     /// A cluster needs a stack of its own.
-    pub async fn of(site: &Site, stack: Option<&'a Stack>) -> Self {
+    pub async fn of(deployment: &Deployment, stack: Option<&'a Stack>) -> Self {
         let Some(stack) = stack else {
-            return Self::Embedded(TOPICS.map(|topic| SavedDatabase::of(site, &format!("log/{topic}.db"))));
+            return Self::Embedded(TOPICS.map(|topic| SavedDatabase::of(deployment, &format!("log/{topic}.db"))));
         };
         stack.kill("kafka").await;
-        let (mut folders, kafka) = (Vec::new(), site.settings().kafka);
+        let (mut folders, kafka) = (Vec::new(), deployment.settings().kafka);
         for topic in TOPICS {
             for partition in 0..kafka.partitions.get() {
                 let folder = stack.folder().join(format!("kafka/data/{}{topic}-{partition}", kafka.prefix));
-                let copy = new_path(site);
+                let copy = new_path(deployment);
                 copy_folder(&folder, &copy);
                 folders.push((folder, copy));
             }
@@ -75,9 +75,9 @@ impl<'a> SavedLog<'a> {
         Self::Cluster { stack, folders }
     }
 
-    pub async fn put_back(&self, site: &Site) {
+    pub async fn put_back(&self, deployment: &Deployment) {
         match self {
-            Self::Embedded(databases) => databases.iter().for_each(|database| database.put_back(site)),
+            Self::Embedded(databases) => databases.iter().for_each(|database| database.put_back(deployment)),
             Self::Cluster { stack, folders } => {
                 stack.kill("kafka").await;
                 for (folder, copy) in folders {
@@ -97,14 +97,14 @@ pub struct SavedDatabase {
 }
 
 impl SavedDatabase {
-    fn of(site: &Site, name: &str) -> Self {
-        let saved = Self { name: name.to_owned(), copy: new_path(site).display().to_string() };
-        connect(site, name).execute("VACUUM INTO ?", [&saved.copy]).unwrap();
+    fn of(deployment: &Deployment, name: &str) -> Self {
+        let saved = Self { name: name.to_owned(), copy: new_path(deployment).display().to_string() };
+        connect(deployment, name).execute("VACUUM INTO ?", [&saved.copy]).unwrap();
         saved
     }
 
-    fn put_back(&self, site: &Site) {
-        let db = connect(site, &self.name);
+    fn put_back(&self, deployment: &Deployment) {
+        let db = connect(deployment, &self.name);
         db.execute("ATTACH ? AS copy", [&self.copy]).unwrap();
         let mut names = db.prepare("SELECT name FROM main.sqlite_schema WHERE type = 'table'").unwrap();
         let tables = names.query_map([], |row| row.get::<_, String>(0)).unwrap().map(Result::unwrap);
@@ -114,14 +114,14 @@ impl SavedDatabase {
 }
 
 /// Holds up every write to one of the embedded databases, until the connection is dropped.
-pub fn lock_database(site: &Site, name: &str) -> Connection {
-    let db = connect(site, name);
+pub fn lock_database(deployment: &Deployment, name: &str) -> Connection {
+    let db = connect(deployment, name);
     db.execute_batch("BEGIN IMMEDIATE").unwrap();
     db
 }
 
-fn connect(site: &Site, name: &str) -> Connection {
-    let db = Connection::open(site.settings().data_dir.join(name)).unwrap();
+fn connect(deployment: &Deployment, name: &str) -> Connection {
+    let db = Connection::open(deployment.settings().data_dir.join(name)).unwrap();
     db.busy_timeout(PATIENCE).unwrap();
     db
 }
@@ -147,8 +147,8 @@ pub async fn rows_as_json(session: &Session, keyspace: &str) -> BTreeMap<String,
     tables
 }
 
-fn new_path(site: &Site) -> PathBuf {
-    site.path(&format!("saved-{:016x}", rand::random::<u64>()))
+fn new_path(deployment: &Deployment) -> PathBuf {
+    deployment.path(&format!("saved-{:016x}", rand::random::<u64>()))
 }
 
 fn copy_folder(from: &Path, to: &Path) {

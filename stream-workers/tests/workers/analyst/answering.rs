@@ -5,11 +5,11 @@ use arrow::ipc::reader::StreamReader;
 use serde_json::json;
 use spillway_analytics::sql::Format;
 
-use crate::rig::{Rig, events};
+use crate::fixture::{Fixture, events};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_json_member_is_given_or_refused_and_null_only_if_there_is_none() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let object = r#"'{"half": "a\ud83d", "\ud83d": 1, "whole": 1.2e1, "part": 12.5, "text": "7", "on": true,
                      "none": null, "pair": "\ud83d\ude00", "in": {"list": [4, 5]}, "big": 9223372036854775808}'"#;
     for (call, value) in [
@@ -32,7 +32,11 @@ async fn a_json_member_is_given_or_refused_and_null_only_if_there_is_none() {
         ("try_cast('2031-05-17 09:30' AS timestamp)", json!("2031-05-17T09:30:00")),
         ("json_length(j->'in'->'list')", json!(2)),
     ] {
-        assert_eq!(rig.sql(&format!("SELECT {call} FROM (VALUES ({object})) t(j)")).await, json!([[value]]), "{call}");
+        assert_eq!(
+            fixture.sql(&format!("SELECT {call} FROM (VALUES ({object})) t(j)")).await,
+            json!([[value]]),
+            "{call}"
+        );
     }
     for (call, cause) in [
         (
@@ -45,7 +49,7 @@ async fn a_json_member_is_given_or_refused_and_null_only_if_there_is_none() {
         ("j->'part' > 1", "write ->>"),
     ] {
         let refusal =
-            rig.answer(&format!("SELECT {call} FROM (VALUES ({object})) t(j)"), Format::Csv).await.unwrap_err();
+            fixture.answer(&format!("SELECT {call} FROM (VALUES ({object})) t(j)"), Format::Csv).await.unwrap_err();
         assert!(refusal.contains(cause), "{call} gave: {refusal}");
     }
 }
@@ -54,7 +58,10 @@ async fn a_json_member_is_given_or_refused_and_null_only_if_there_is_none() {
 async fn json_output_names_infinity_and_nan() {
     let query = "SELECT 'inf'::float, '-inf'::real, ['NaN'::float, 1e300, NULL], 0.1::real, 2::float";
 
-    assert_eq!(Rig::new().await.sql(query).await, json!([["Infinity", "-Infinity", ["NaN", 1e300, null], 0.1, 2.0]]));
+    assert_eq!(
+        Fixture::new().await.sql(query).await,
+        json!([["Infinity", "-Infinity", ["NaN", 1e300, null], 0.1, 2.0]])
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -62,7 +69,7 @@ async fn numbers_leave_as_integers_and_doubles_unless_the_query_names_a_decimal(
     let query = "SELECT 1, sum(value), avg(value), sum(value) / count(*), 0.1 * 3, sum(value::numeric(9, 2)), [1.5],
                         extract(hour FROM now()), timestamp '2031-05-17' - timestamp '2031-05-16'
                  FROM range(3)";
-    let results = Rig::new().await.answer(query, Format::Arrow).await.unwrap();
+    let results = Fixture::new().await.answer(query, Format::Arrow).await.unwrap();
 
     let schema = StreamReader::try_new(&results[..], None).unwrap().schema();
     let types: Vec<DataType> = schema.fields().iter().map(|field| field.data_type().clone()).collect();
@@ -74,7 +81,7 @@ async fn numbers_leave_as_integers_and_doubles_unless_the_query_names_a_decimal(
 #[tokio::test(flavor = "multi_thread")]
 async fn a_sample_has_about_its_share_of_the_rows() {
     let rows =
-        Rig::new().await.sql("SELECT count(*) FROM (SELECT * FROM range(20000)) t TABLESAMPLE SYSTEM (10)").await;
+        Fixture::new().await.sql("SELECT count(*) FROM (SELECT * FROM range(20000)) t TABLESAMPLE SYSTEM (10)").await;
 
     // Ten standard deviations either way.
     assert!((1575..2425).contains(&rows[0][0].as_u64().unwrap()), "{rows}");
@@ -99,14 +106,14 @@ async fn what_only_datafusion_has_still_works() {
         "2031-01-01"
     ]);
 
-    assert_eq!(Rig::new().await.sql(query).await, json!([row]));
+    assert_eq!(Fixture::new().await.sql(query).await, json!([row]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_filter_on_the_date_or_the_kind_skips_files_however_it_is_written() {
-    let rig = Rig::new().await;
-    rig.post(events(0..1)).await;
-    rig.pipeline.maintain().await.unwrap();
+    let fixture = Fixture::new().await;
+    fixture.post(events(0..1)).await;
+    fixture.pipeline.maintain().await.unwrap();
     for (filter, reads_the_file) in [
         ("date > now() - INTERVAL '7 days'", true),
         ("date > now() + INTERVAL '7 days'", false),
@@ -115,7 +122,7 @@ async fn a_filter_on_the_date_or_the_kind_skips_files_however_it_is_written() {
         ("(kind IN ('a', 'b') AND user_id IN ('u', 'v')) OR kind = 'c'", false),
         ("kind = 'a' OR (kind = 'b' AND 2 / paste_id > 1)", false),
     ] {
-        let plan = rig.csv(&format!("EXPLAIN SELECT event_id FROM events WHERE {filter}")).await;
+        let plan = fixture.csv(&format!("EXPLAIN SELECT event_id FROM events WHERE {filter}")).await;
         assert_eq!(plan.contains(".parquet"), reads_the_file, "{filter}: {plan}");
     }
 }
@@ -123,9 +130,9 @@ async fn a_filter_on_the_date_or_the_kind_skips_files_however_it_is_written() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_sorted_result_of_many_batches_keeps_its_order_whatever_is_computed_from_it() {
     const ROWS: usize = 50_000;
-    let rig = Rig::new().await;
-    rig.post(events(0..ROWS)).await;
-    rig.pipeline.maintain().await.unwrap();
+    let fixture = Fixture::new().await;
+    fixture.post(events(0..ROWS)).await;
+    fixture.pipeline.maintain().await.unwrap();
     let descending: Vec<String> = (0..ROWS).rev().map(|id| id.to_string()).collect();
     for query in [
         "SELECT event_id FROM events ORDER BY log_offset DESC",
@@ -137,9 +144,9 @@ async fn a_sorted_result_of_many_batches_keeps_its_order_whatever_is_computed_fr
         "SELECT upper(value::text) FROM (SELECT value FROM range(49999, -1, -1) ORDER BY value DESC)",
         "SELECT upper(n::text) FROM (SELECT 49999 - value AS n FROM range(50000) ORDER BY value)",
     ] {
-        assert!(rig.csv(query).await.lines().skip(1).eq(&descending), "{query}");
+        assert!(fixture.csv(query).await.lines().skip(1).eq(&descending), "{query}");
     }
     // Batches that are dealt out often come back in order by chance.
-    let plan = rig.csv("EXPLAIN SELECT upper(value::text) FROM range(50000)").await;
+    let plan = fixture.csv("EXPLAIN SELECT upper(value::text) FROM range(50000)").await;
     assert!(!plan.contains("RoundRobinBatch"), "{plan}");
 }

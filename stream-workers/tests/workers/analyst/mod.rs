@@ -13,12 +13,12 @@ use spillway_analytics::import::{Imported, Options, import_file};
 use spillway_analytics::sql::{Format, QueryResources, QueryThreads, run_analyst_query, write_results};
 use spillway_domain::services::sql::Query;
 
-use crate::rig::{Rig, name};
+use crate::fixture::{Fixture, name};
 
 /// More than one, so that a query with enough memory is planned in parts.
 const THREADS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
-impl Rig {
+impl Fixture {
     pub async fn import(&self, table: &str, contents: impl AsRef<[u8]>, options: &Options) -> Result<Imported, String> {
         let file = self.folder.path().join("file");
         std::fs::write(&file, contents).unwrap();

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use spillway_analytics::import::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types};
 use spillway_analytics::sql;
 
-use crate::rig::Rig;
+use crate::fixture::Fixture;
 
 const CLEAN: &str = "\
 user_id,zip,joined,seen,spend,active,note
@@ -56,13 +56,13 @@ pub fn with(flags: Flags) -> Options {
 }
 
 /// A line of names and types, then each row with its values as text, so that no digit is lost on the way here.
-pub async fn contents(rig: &Rig, file: impl AsRef<[u8]>, flags: Flags) -> (Vec<String>, Vec<String>) {
-    let table = format!("t{}", rig.pipeline.lake.table_names().await.unwrap().len());
-    let imported = rig.import(&table, &file, &with(flags)).await;
+pub async fn contents(fixture: &Fixture, file: impl AsRef<[u8]>, flags: Flags) -> (Vec<String>, Vec<String>) {
+    let table = format!("t{}", fixture.pipeline.lake.table_names().await.unwrap().len());
+    let imported = fixture.import(&table, &file, &with(flags)).await;
     let imported = imported.unwrap_or_else(|cause| panic!("{cause} from {}", String::from_utf8_lossy(file.as_ref())));
     let header = imported.columns.iter().map(|column| format!("{} {}", column.name, column.sql_type));
     let mut lines = vec![header.collect::<Vec<_>>().join(" | ")];
-    let mut batches = sql::query(&rig.pipeline.lake, &format!("SELECT * FROM {table}")).await.unwrap();
+    let mut batches = sql::query(&fixture.pipeline.lake, &format!("SELECT * FROM {table}")).await.unwrap();
     while let Some(batch) = batches.try_next().await.unwrap() {
         let style = FormatOptions::new().with_null("NULL");
         let columns: Vec<_> = batch.columns().iter().map(|it| ArrayFormatter::try_new(it, &style).unwrap()).collect();
@@ -73,23 +73,23 @@ pub async fn contents(rig: &Rig, file: impl AsRef<[u8]>, flags: Flags) -> (Vec<S
 }
 
 async fn assert_all(cases: &[(&str, Flags, &[&str])]) {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     for (file, flags, expected) in cases {
-        assert_eq!(contents(&rig, file, *flags).await.0, *expected, "{file}");
+        assert_eq!(contents(&fixture, file, *flags).await.0, *expected, "{file}");
     }
 }
 
 /// Each file gets a table of its own, since a long history is slow to load.
-async fn rows(rig: &Rig, file: &[u8], options: &Options) -> Value {
-    let table = format!("t{}", rig.pipeline.lake.table_names().await.unwrap().len());
-    let imported = rig.import(&table, file, options).await;
+async fn rows(fixture: &Fixture, file: &[u8], options: &Options) -> Value {
+    let table = format!("t{}", fixture.pipeline.lake.table_names().await.unwrap().len());
+    let imported = fixture.import(&table, file, options).await;
     assert!(imported.is_ok(), "{imported:?} from {}", String::from_utf8_lossy(file));
-    rig.sql(&format!("SELECT * FROM {table}")).await
+    fixture.sql(&format!("SELECT * FROM {table}")).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_file_gives_the_same_table_however_it_was_saved() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(CLEAN.as_bytes()).unwrap();
@@ -110,41 +110,41 @@ async fn a_file_gives_the_same_table_however_it_was_saved() {
     ]);
 
     for file in texts.map(Vec::from).into_iter().chain([utf16, gzip.finish().unwrap()]) {
-        assert_eq!(rows(&rig, &file, &Options::default()).await, expected, "{}", String::from_utf8_lossy(&file));
+        assert_eq!(rows(&fixture, &file, &Options::default()).await, expected, "{}", String::from_utf8_lossy(&file));
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn what_only_looks_like_a_number_or_a_null_stays_text() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let csv = b"long,phone,ip,country,n,lines\n\
                 12345678901234567890,+4930123456,192.168.100.200,NA,n/a,\"a\nb\"\n1,2,10.100.100.100,NO,5,c\n";
     let json = br#"{"id": "123", "big": 9007199254740993, "tags": {"a": [1]}, "empty": ""}"#;
 
     let first = json!(["12345678901234567890", "+4930123456", "192.168.100.200", "NA", null, "a\nb"]);
-    assert_eq!(rows(&rig, csv, &Options::default()).await[0], first);
+    assert_eq!(rows(&fixture, csv, &Options::default()).await[0], first);
     assert_eq!(
-        rows(&rig, json, &Options::default()).await,
+        rows(&fixture, json, &Options::default()).await,
         json!([["123", 9007199254740993_i64, r#"{"a": [1]}"#, ""]])
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn names_and_numbers_are_read_as_their_country_writes_them() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let file = "क्षेत्र;ชื่อ;tel\n1,23,456;1 234,50;555 123 456\n";
     let commas = Options { decimal: Some(DecimalMark::Comma), ..Options::default() };
 
-    rig.import("t", file, &Options::default()).await.unwrap();
-    assert_eq!(rig.sql(r#"SELECT "क्षेत्र", "ชื่อ", tel FROM t"#).await, json!([[123_456, 1234.5, "555 123 456"]]));
-    assert_eq!(rows(&rig, b"price\n1,5\n2,25\n", &commas).await, json!([[1.5], [2.25]]));
+    fixture.import("t", file, &Options::default()).await.unwrap();
+    assert_eq!(fixture.sql(r#"SELECT "क्षेत्र", "ชื่อ", tel FROM t"#).await, json!([[123_456, 1234.5, "555 123 456"]]));
+    assert_eq!(rows(&fixture, b"price\n1,5\n2,25\n", &commas).await, json!([[1.5], [2.25]]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_header_that_may_be_a_title_gets_a_note() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     for file in ["Exported by,Ann\n\nname,city\nann,rome", "Tags\n\"\"\ntag\nred", "# By Ann\n# Today\ntag\nred"] {
-        let notes = contents(&rig, file, |_| {}).await.1;
+        let notes = contents(&fixture, file, |_| {}).await.1;
         assert!(notes[0].contains("`--header-line 3`"), "{notes:?}");
     }
 }
@@ -175,20 +175,20 @@ async fn a_doubtful_file_is_refused_with_the_flag_that_settles_it() {
         (b"a\tb\n1\t\"x\n2\ty\n", "--no-quotes", |it| it.no_quotes = true, json!([[1, "\"x"], [2, "y"]])),
         (b"a\n\"Hi\" you\n", "--no-quotes", |it| it.no_quotes = true, json!([["\"Hi\" you"]])),
     ];
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
 
     for (file, flag, give, expected) in cases {
         let mut options = Options::default();
-        let refusal = rig.import("refused", file, &options).await.expect_err(flag);
+        let refusal = fixture.import("refused", file, &options).await.expect_err(flag);
         assert!(refusal.contains(flag), "{refusal}");
         give(&mut options);
-        assert_eq!(rows(&rig, file, &options).await, expected, "{flag}");
+        assert_eq!(rows(&fixture, file, &options).await, expected, "{flag}");
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_broken_file_is_refused_with_its_cause() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     for (file, cause) in [
         (&b""[..], "it is empty"),
         (b"PK\x03\x04sheet", "save the sheet as CSV"),
@@ -205,36 +205,38 @@ async fn a_broken_file_is_refused_with_its_cause() {
         (b"{\"a\": 1}\n{\"a\": \n", "line 2 starts no whole JSON object"),
         (b"{\"a\": 1, \"A\": 2}", "two members that would be called `a`"),
     ] {
-        let refusal = rig.import("t", file, &Options::default()).await.expect_err(cause);
+        let refusal = fixture.import("t", file, &Options::default()).await.expect_err(cause);
         assert!(refusal.contains(cause), "{refusal}");
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn times_without_an_offset_are_utc_with_a_note_or_in_the_zone_given() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let berlin = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
     let in_berlin = Options { time_zone: Some(berlin), mode: Mode::Append, ..Options::default() };
 
-    assert!(rig.import("t", "at\n2024-07-01 12:00\n", &Options::default()).await.unwrap().notes[0].contains("as UTC"));
-    rig.import("t", "at\n2024-07-01 12:00\n", &in_berlin).await.unwrap();
-    assert!(rig.import("t", "at\n2024-10-27 02:30\n", &in_berlin).await.unwrap_err().contains("twice or never"));
+    assert!(
+        fixture.import("t", "at\n2024-07-01 12:00\n", &Options::default()).await.unwrap().notes[0].contains("as UTC")
+    );
+    fixture.import("t", "at\n2024-07-01 12:00\n", &in_berlin).await.unwrap();
+    assert!(fixture.import("t", "at\n2024-10-27 02:30\n", &in_berlin).await.unwrap_err().contains("twice or never"));
     assert_eq!(
-        rig.sql("SELECT * FROM t ORDER BY 1").await,
+        fixture.sql("SELECT * FROM t ORDER BY 1").await,
         json!([["2024-07-01T10:00:00Z"], ["2024-07-01T12:00:00Z"]])
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn serial_dates_and_quoted_numbers_get_a_note_and_convert_when_asked() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let file = br#"{"day": 45306, "at": 45306.75, "n": "12", "code": "01.10"}"#;
     let types = [("day", "date"), ("at", "timestamp"), ("n", "bigint")];
     let typed = Options { types: types.map(|(column, name)| typed(column, name)).into(), ..Options::default() };
 
-    let notes = rig.import("t", file, &Options::default()).await.unwrap().notes;
+    let notes = fixture.import("t", file, &Options::default()).await.unwrap().notes;
     assert!(notes.len() == 4 && notes[0].contains("`--type day=date`") && notes[2].contains("`n`"), "{notes:?}");
-    assert_eq!(rows(&rig, file, &typed).await, json!([["2024-01-15", "2024-01-15T18:00:00Z", 12, "01.10"]]));
+    assert_eq!(rows(&fixture, file, &typed).await, json!([["2024-01-15", "2024-01-15T18:00:00Z", 12, "01.10"]]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -280,13 +282,13 @@ async fn a_column_gets_a_type_that_keeps_every_digit() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_column_with_one_odd_value_is_text_with_a_note() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let csv = "n,day,word\n1,2024-01-01,a\n1-684,2024-01-02,1\n44,2024-02-30,b\n";
-    let (lines, notes) = contents(&rig, csv, |_| {}).await;
+    let (lines, notes) = contents(&fixture, csv, |_| {}).await;
     assert_eq!((&*lines[0], &*lines[2]), ("n TEXT | day TEXT | word TEXT", "1-684 | 2024-01-02 | 1"));
     assert!(notes.len() == 2 && notes[0].contains("\"1-684\" at line 3") && notes[1].contains("line 4"), "{notes:?}");
 
-    let (lines, notes) = contents(&rig, r#"[{"n": 1.50}, {"n": "1-684"}]"#, |_| {}).await;
+    let (lines, notes) = contents(&fixture, r#"[{"n": 1.50}, {"n": "1-684"}]"#, |_| {}).await;
     assert_eq!((lines, notes.len()), (vec!["n TEXT".to_owned(), "1.50".into(), "1-684".into()], 1));
 }
 
@@ -310,7 +312,7 @@ async fn a_flag_holds_for_every_spelling_in_csv_and_json() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_flag_that_cannot_hold_is_refused() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let cases: [(&str, Flags, &str); _] = [
         (r#"{"a": 1}"#, |it| it.delimiter = Some(b';'), "`--delimiter` has no meaning for JSON"),
         (r#"{"a": 1}"#, |it| it.header_line = Some(2), "`--header-line` has no meaning for JSON"),
@@ -321,7 +323,7 @@ async fn a_flag_that_cannot_hold_is_refused() {
         ("a,b\n1.234,x", |it| it.types = vec![typed("a", "bigint")], "cannot hold \"1.234\" at line 2"),
     ];
     for (file, flags, cause) in cases {
-        let refusal = rig.import("t", file, &with(flags)).await.expect_err(cause);
+        let refusal = fixture.import("t", file, &with(flags)).await.expect_err(cause);
         assert!(refusal.contains(cause), "{refusal}");
     }
 }
@@ -334,7 +336,7 @@ async fn nested_json_is_one_line_of_text_with_all_of_its_digits() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn any_quoted_text_comes_back_as_it_was_written() {
-    let (rig, mut rng) = (Rig::new().await, StdRng::seed_from_u64(14));
+    let (fixture, mut rng) = (Fixture::new().await, StdRng::seed_from_u64(14));
     let pieces = ["\"", "\"\"", ",", ";", "\t", "|", " ", "\n", "\r\n", "\r", "-", "é", "word", "\\"];
     for (delimiter, line_end) in [(",", "\n"), (";", "\r\n"), ("\t", "\r"), ("|", "\n")] {
         let mut value = || (0..rng.random_range(1..6)).map(|_| *pieces.choose(&mut rng).unwrap()).collect::<String>();
@@ -343,6 +345,10 @@ async fn any_quoted_text_comes_back_as_it_was_written() {
             |row: &[String; 3]| row.each_ref().map(|it| format!("\"{}\"", it.replace('"', "\"\""))).join(delimiter);
         let lines: Vec<String> = [["a", "b", "c"].join(delimiter)].into_iter().chain(table.iter().map(line)).collect();
 
-        assert_eq!(rows(&rig, lines.join(line_end).as_bytes(), &Options::default()).await, json!(table), "{delimiter}");
+        assert_eq!(
+            rows(&fixture, lines.join(line_end).as_bytes(), &Options::default()).await,
+            json!(table),
+            "{delimiter}"
+        );
     }
 }

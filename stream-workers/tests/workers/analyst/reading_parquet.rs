@@ -12,7 +12,7 @@ use parquet::schema::parser::parse_message_type;
 use spillway_analytics::import::{DateOrder, DecimalMark, Mode, Options};
 
 use super::reading_files::{Flags, contents, typed, with};
-use crate::rig::Rig;
+use crate::fixture::Fixture;
 
 fn file_of(rows: RecordBatch) -> Vec<u8> {
     let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
@@ -59,7 +59,7 @@ fn int96(nanos: u64) -> Vec<u8> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn what_arrow_would_misread_is_exact_at_any_depth() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let columns = "required int96 at; required fixed_len_byte_array(16) id (UUID); required binary mood (ENUM); \
                    required fixed_len_byte_array(12) span (INTERVAL);";
     let interval = [14_u32, 2, 3004].map(u32::to_le_bytes).concat();
@@ -68,18 +68,18 @@ async fn what_arrow_would_misread_is_exact_at_any_depth() {
 
     let flat = format!("9999-12-31T00:00:00.000001Z | {uuid} | glad | P14M2DT3.004S");
     let header = "at TIMESTAMP | id TEXT | mood TEXT | span TEXT";
-    assert_eq!(contents(&rig, with_leaves(columns, &values), |_| {}).await.0, [header, &flat]);
+    assert_eq!(contents(&fixture, with_leaves(columns, &values), |_| {}).await.0, [header, &flat]);
     let nested = format!(r#"{{"at":"9999-12-31T00:00:00.000001","id":"{uuid}","mood":"glad","span":"P14M2DT3.004S"}}"#);
     let file = with_leaves(&format!("required group x {{ {columns} }}"), &values);
-    assert_eq!(contents(&rig, file, |_| {}).await.0, ["x TEXT", &nested]);
-    let (lines, notes) = contents(&rig, with_leaves("required int96 x;", &[&int96(1)]), |_| {}).await;
+    assert_eq!(contents(&fixture, file, |_| {}).await.0, ["x TEXT", &nested]);
+    let (lines, notes) = contents(&fixture, with_leaves("required int96 x;", &[&int96(1)]), |_| {}).await;
     assert_eq!(lines, ["x TEXT", "9999-12-31T00:00:00.000000001"]);
     assert!(notes[0].contains("kept `x` as text"), "{notes:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_plain_type_keeps_its_value() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let nanos = |zone: &str| DataType::Timestamp(TimeUnit::Nanosecond, Some(zone.into()));
     let long = "1234567890123456789012345678901234567890.5";
     let cases = [
@@ -96,7 +96,10 @@ async fn each_plain_type_keeps_its_value() {
         ("007", DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()), "TEXT", "007"),
     ];
     for (text, data_type, sql_type, shown) in cases {
-        assert_eq!(contents(&rig, parsed(text, data_type), |_| {}).await.0, [&format!("x {sql_type}"), shown, "NULL"]);
+        assert_eq!(
+            contents(&fixture, parsed(text, data_type), |_| {}).await.0,
+            [&format!("x {sql_type}"), shown, "NULL"]
+        );
     }
 }
 
@@ -114,14 +117,14 @@ async fn structs_and_maps_become_json_and_plain_lists_stay_lists() {
     let json = format!(r#"{{"s":{structs},"m":{{"k":true}},"l":[1,2]}} {{"s":[]}}"#);
     let rows = arrow::json::ReaderBuilder::new(Arc::new(schema)).build(json.as_bytes()).unwrap().next().unwrap();
 
-    let (lines, _) = contents(&Rig::new().await, file_of(rows.unwrap()), |_| {}).await;
+    let (lines, _) = contents(&Fixture::new().await, file_of(rows.unwrap()), |_| {}).await;
     let first = format!(r#"{structs} | {{"k":true}} | [1, 2]"#);
     assert_eq!(lines, ["s TEXT | m TEXT | l INTEGER[]", &first, "[] | NULL | NULL"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_flags_hold_as_they_do_for_text() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let noon = |zone: Option<&str>| {
         parsed("2024-07-01T12:00:00", DataType::Timestamp(TimeUnit::Millisecond, zone.map(Into::into)))
     };
@@ -142,20 +145,20 @@ async fn the_flags_hold_as_they_do_for_text() {
         ),
     ];
     for (file, flags, expected) in cases {
-        assert_eq!(contents(&rig, file, flags).await.0[1], expected);
+        assert_eq!(contents(&fixture, file, flags).await.0[1], expected);
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_value_that_the_table_cannot_hold_is_refused() {
-    let (rig, append) = (Rig::new().await, with(|it| it.mode = Mode::Append));
-    rig.import("t", parsed("1", DataType::Int8), &append).await.unwrap();
-    rig.import("t", parsed("127", DataType::Int64), &append).await.unwrap();
-    assert!(rig.import("t", "x\n128", &append).await.unwrap_err().contains("TINYINT, which cannot hold \"128\""));
+    let (fixture, append) = (Fixture::new().await, with(|it| it.mode = Mode::Append));
+    fixture.import("t", parsed("1", DataType::Int8), &append).await.unwrap();
+    fixture.import("t", parsed("127", DataType::Int64), &append).await.unwrap();
+    assert!(fixture.import("t", "x\n128", &append).await.unwrap_err().contains("TINYINT, which cannot hold \"128\""));
 
-    let far = rig.import("far", parsed("+10000-01-01", DataType::Date32), &Options::default()).await;
+    let far = fixture.import("far", parsed("+10000-01-01", DataType::Date32), &Options::default()).await;
     assert!(far.unwrap_err().contains("outside the years 1 to 9999"));
     let deep = format!("{}required int96 x;{}", "required group g { ".repeat(64), " }".repeat(64));
-    let deep = rig.import("deep", with_leaves(&deep, &[&int96(0)]), &Options::default()).await;
+    let deep = fixture.import("deep", with_leaves(&deep, &[&int96(0)]), &Options::default()).await;
     assert!(deep.unwrap_err().contains("nested more than 64 deep"));
 }

@@ -2,7 +2,7 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use spillway_schemas::{EventKind, EventRecord};
 
-use crate::rig::{Rig, event};
+use crate::fixture::{Fixture, event};
 
 fn share(id: &str) -> Bytes {
     EventRecord::new(id, EventKind::Share, 0).encode()
@@ -10,22 +10,22 @@ fn share(id: &str) -> Bytes {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn unique_events_keeps_the_first_of_each_id() {
-    let rig = Rig::new().await;
-    rig.post([event("a", r#"{"try": 1}"#), event("b", r#"{"try": 1}"#), event("a", r#"{"try": 2}"#)]).await;
-    rig.pipeline.maintain().await.unwrap();
+    let fixture = Fixture::new().await;
+    fixture.post([event("a", r#"{"try": 1}"#), event("b", r#"{"try": 1}"#), event("a", r#"{"try": 2}"#)]).await;
+    fixture.pipeline.maintain().await.unwrap();
 
     let query = "SELECT event_id, kind, properties->'try' AS try FROM unique_events ORDER BY 1";
-    assert_eq!(rig.csv(query).await, "event_id,kind,try\na,like,1\nb,like,1\n");
-    assert_eq!(rig.csv("SELECT count(*) AS n FROM unique_events WHERE log_offset = 2").await, "n\n0\n");
-    assert_eq!(rig.csv("DESCRIBE unique_events").await, rig.csv("DESCRIBE events").await);
-    assert!(rig.csv("show tables;").await.ends_with("rejected,BASE TABLE\nunique_events,VIEW\n"));
+    assert_eq!(fixture.csv(query).await, "event_id,kind,try\na,like,1\nb,like,1\n");
+    assert_eq!(fixture.csv("SELECT count(*) AS n FROM unique_events WHERE log_offset = 2").await, "n\n0\n");
+    assert_eq!(fixture.csv("DESCRIBE unique_events").await, fixture.csv("DESCRIBE events").await);
+    assert!(fixture.csv("show tables;").await.ends_with("rejected,BASE TABLE\nunique_events,VIEW\n"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_filter_on_unique_events_brings_back_no_id_that_came_first_under_another_kind() {
-    let rig = Rig::new().await;
-    rig.post([event("a", "{}"), share("a"), share("b"), share("b"), event("b", "{}"), share("c")]).await;
-    rig.pipeline.maintain().await.unwrap();
+    let fixture = Fixture::new().await;
+    fixture.post([event("a", "{}"), share("a"), share("b"), share("b"), event("b", "{}"), share("c")]).await;
+    fixture.pipeline.maintain().await.unwrap();
 
     for filter in [
         "kind = 'share'",
@@ -34,33 +34,33 @@ async fn a_filter_on_unique_events_brings_back_no_id_that_came_first_under_anoth
         "kind = 'share' OR log_offset = 9",
     ] {
         let query = format!("SELECT event_id, log_offset FROM unique_events u WHERE {filter} ORDER BY 1");
-        assert_eq!(rig.csv(&query).await, "event_id,log_offset\nb,2\nc,5\n", "{filter}");
+        assert_eq!(fixture.csv(&query).await, "event_id,log_offset\nb,2\nc,5\n", "{filter}");
     }
-    assert_eq!(rig.csv("SELECT count(*) AS n FROM unique_events WHERE kind = 'like'").await, "n\n1\n");
-    assert_eq!(rig.csv("SELECT count(*) AS n FROM unique_events WHERE date < '2020-01-01'").await, "n\n0\n");
+    assert_eq!(fixture.csv("SELECT count(*) AS n FROM unique_events WHERE kind = 'like'").await, "n\n1\n");
+    assert_eq!(fixture.csv("SELECT count(*) AS n FROM unique_events WHERE date < '2020-01-01'").await, "n\n0\n");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn unique_events_of_one_kind_sorts_no_other_unless_the_two_share_an_id() {
     const QUERY: &str = "SELECT event_id, log_offset FROM unique_events WHERE kind = 'share' ORDER BY 1";
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let apart = vec![event("a", "{}"), share("b"), share("b"), share("c")];
     for (events, joins) in [(apart, false), (vec![share("a")], true)] {
-        rig.post(events).await;
-        rig.pipeline.maintain().await.unwrap();
-        assert_eq!(rig.csv(QUERY).await, "event_id,log_offset\nb,1\nc,3\n");
-        let plan = rig.csv(&format!("EXPLAIN {QUERY}")).await;
+        fixture.post(events).await;
+        fixture.pipeline.maintain().await.unwrap();
+        assert_eq!(fixture.csv(QUERY).await, "event_id,log_offset\nb,1\nc,3\n");
+        let plan = fixture.csv(&format!("EXPLAIN {QUERY}")).await;
         assert_eq!((plan.contains("HashJoin"), plan.contains("kind=like")), (joins, joins), "{plan}");
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn unique_events_answers_when_the_wanted_ids_are_too_many_and_too_long_for_a_join() {
-    let rig = Rig::with(|settings| settings.sql.memory = ByteSize::mib(64)).await;
+    let fixture = Fixture::with(|settings| settings.sql.memory = ByteSize::mib(64)).await;
     let id = |number: usize| format!("{number:0256}");
-    rig.post([event(&id(0), "{}")]).await;
-    rig.post((0..130_000).map(|number| share(&id(number)))).await;
-    rig.pipeline.maintain().await.unwrap();
+    fixture.post([event(&id(0), "{}")]).await;
+    fixture.post((0..130_000).map(|number| share(&id(number)))).await;
+    fixture.pipeline.maintain().await.unwrap();
 
-    assert_eq!(rig.csv("SELECT count(*) AS n FROM unique_events WHERE kind = 'share'").await, "n\n129999\n");
+    assert_eq!(fixture.csv("SELECT count(*) AS n FROM unique_events WHERE kind = 'share'").await, "n\n129999\n");
 }

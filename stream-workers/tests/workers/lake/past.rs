@@ -14,7 +14,7 @@ use spillway_domain::stores::log::{Partition, Position, Record, Topic};
 use spillway_domain::time;
 use spillway_schemas::{EventKind, EventRecord};
 
-use crate::rig::{Rig, name};
+use crate::fixture::{Fixture, name};
 
 pub const INCARNATION: &str = "past";
 pub const HOUR: u64 = 60 * 60;
@@ -51,15 +51,15 @@ pub struct Past {
 }
 
 impl Past {
-    pub async fn new(rig: &Rig) -> Self {
+    pub async fn new(fixture: &Fixture) -> Self {
         let query = FlowQuery::plan_built_in(Topic::Events, "SELECT * FROM events").await.unwrap();
-        let table = FlowTable::open_or_create(&rig.pipeline.lake, &name("events"), &query, None).await.unwrap();
+        let table = FlowTable::open_or_create(&fixture.pipeline.lake, &name("events"), &query, None).await.unwrap();
         Self { query, table, log: BTreeMap::new() }
     }
 
     /// As a flow does after an error.
-    pub async fn reopen(&mut self, rig: &Rig) {
-        self.table = Self::new(rig).await.table;
+    pub async fn reopen(&mut self, fixture: &Fixture) {
+        self.table = Self::new(fixture).await.table;
     }
 
     /// One commit.
@@ -71,11 +71,14 @@ impl Past {
     }
 
     /// Makes the rows for some of a partition's offsets anew.
-    pub async fn replay(&mut self, rig: &Rig, partition: Partition, offsets: Range<usize>) {
+    pub async fn replay(&mut self, fixture: &Fixture, partition: Partition, offsets: Range<usize>) {
         let ranges = [(partition, offsets.start as i64..offsets.end as i64)].into();
         let (span, rows) =
             (OffsetRanges { lineage: LineageId::nth(INCARNATION, 0), ranges }, self.rows(partition, offsets).await);
-        self.table.swap(&rig.pipeline.lake, &span, rows, rig.pipeline.settings.lake.upkeep_memory).await.unwrap();
+        self.table
+            .swap(&fixture.pipeline.lake, &span, rows, fixture.pipeline.settings.lake.upkeep_memory)
+            .await
+            .unwrap();
     }
 
     /// Commits a partition's events from an offset on.
@@ -128,26 +131,38 @@ impl Past {
     }
 }
 
-pub async fn stats(rig: &Rig) -> Value {
-    rig.sql(
-        "SELECT paste_id, to_unixtime(hour), reads, impressions, visitors, likes, shares FROM paste_stats \
+pub async fn stats(fixture: &Fixture) -> Value {
+    fixture
+        .sql(
+            "SELECT paste_id, to_unixtime(hour), reads, impressions, visitors, likes, shares FROM paste_stats \
          WHERE date = CAST(hour AS DATE) ORDER BY 1, 2",
-    )
-    .await
+        )
+        .await
 }
 
 /// Each table's version.
-pub async fn versions(rig: &Rig) -> Vec<u64> {
-    rig.pipeline.survey().await.unwrap().summaries().await.unwrap().iter().map(|table| table.version).collect()
+pub async fn versions(fixture: &Fixture) -> Vec<u64> {
+    fixture
+        .pipeline
+        .snapshots()
+        .inventory()
+        .await
+        .unwrap()
+        .summaries()
+        .await
+        .unwrap()
+        .iter()
+        .map(|table| table.version)
+        .collect()
 }
 
-pub async fn live_files(rig: &Rig, table: &str) -> usize {
-    let tables = rig.pipeline.survey().await.unwrap().summaries().await.unwrap();
+pub async fn live_files(fixture: &Fixture, table: &str) -> usize {
+    let tables = fixture.pipeline.snapshots().inventory().await.unwrap().summaries().await.unwrap();
     tables.iter().find(|summary| summary.name.as_str() == table).unwrap().files
 }
 
-pub fn in_lake(rig: &Rig, path: &str) -> PathBuf {
-    rig.pipeline.settings.data_dir.join("lake").join(path)
+pub fn in_lake(fixture: &Fixture, path: &str) -> PathBuf {
+    fixture.pipeline.settings.data_dir.join("lake").join(path)
 }
 
 /// In order.
@@ -160,9 +175,9 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The Parquet files on the disk, whether or not the table still has them.
-pub fn data_files(rig: &Rig, table: &str) -> Vec<PathBuf> {
-    let log = in_lake(rig, table).join("_delta_log");
-    files_under(&in_lake(rig, table)).into_iter().filter(|file| !file.starts_with(&log)).collect()
+pub fn data_files(fixture: &Fixture, table: &str) -> Vec<PathBuf> {
+    let log = in_lake(fixture, table).join("_delta_log");
+    files_under(&in_lake(fixture, table)).into_iter().filter(|file| !file.starts_with(&log)).collect()
 }
 
 /// Makes files this many seconds older, and the commits that are among them.

@@ -7,38 +7,38 @@ use spillway_domain::stores::log::{Offsets, offsets_of};
 use spillway_domain::time::Period;
 
 use super::past::{DAY, HOUR, INCARNATION, Past, age, data_files, days_ago, files_under, in_lake, like, stats};
-use crate::rig::{Rig, name};
+use crate::fixture::{Fixture, name};
 
-async fn vacuum(rig: &Rig, history: u64) {
-    upkeep::vacuum(&rig.pipeline.lake, Period::seconds(history)).await.unwrap();
+async fn vacuum(fixture: &Fixture, history: u64) {
+    upkeep::vacuum(&fixture.pipeline.lake, Period::seconds(history)).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_file_stays_while_a_version_within_the_history_needs_it() {
-    let rig = Rig::new().await;
-    let mut past = Past::new(&rig).await;
+    let fixture = Fixture::new().await;
+    let mut past = Past::new(&fixture).await;
     for id in ["a", "b"] {
         past.add(0, [like(id, 1, days_ago(30, 0))]).await;
     }
-    age(&files_under(&in_lake(&rig, "events")), 30 * DAY);
-    expire_and_compact(&rig.pipeline.lake, &rig.pipeline.settings.lake, CompactionMode::Routine).await.unwrap();
+    age(&files_under(&in_lake(&fixture, "events")), 30 * DAY);
+    expire_and_compact(&fixture.pipeline.lake, &fixture.pipeline.settings.lake, CompactionMode::Routine).await.unwrap();
 
-    age(&files_under(&in_lake(&rig, "events")), 6 * DAY);
-    vacuum(&rig, 7 * DAY).await;
-    assert_eq!(data_files(&rig, "events").len(), 3);
+    age(&files_under(&in_lake(&fixture, "events")), 6 * DAY);
+    vacuum(&fixture, 7 * DAY).await;
+    assert_eq!(data_files(&fixture, "events").len(), 3);
 
-    age(&files_under(&in_lake(&rig, "events")), 2 * DAY);
-    vacuum(&rig, 7 * DAY).await;
-    assert_eq!(data_files(&rig, "events").len(), 1);
-    assert_eq!(rig.sql("SELECT event_id FROM events ORDER BY 1").await, json!([["a"], ["b"]]));
+    age(&files_under(&in_lake(&fixture, "events")), 2 * DAY);
+    vacuum(&fixture, 7 * DAY).await;
+    assert_eq!(data_files(&fixture, "events").len(), 1);
+    assert_eq!(fixture.sql("SELECT event_id FROM events ORDER BY 1").await, json!([["a"], ["b"]]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_uncommitted_file_is_spared_for_a_day_however_short_the_history() {
-    let rig = Rig::new().await;
-    Past::new(&rig).await.add(0, [like("a", 1, days_ago(3, 0))]).await;
-    age(&files_under(&in_lake(&rig, "events")), 3 * DAY);
-    let committed = data_files(&rig, "events").remove(0);
+    let fixture = Fixture::new().await;
+    Past::new(&fixture).await.add(0, [like("a", 1, days_ago(3, 0))]).await;
+    age(&files_under(&in_lake(&fixture, "events")), 3 * DAY);
+    let committed = data_files(&fixture, "events").remove(0);
     let [young, old] = [("young.parquet", 23), ("old.parquet", 25)].map(|(name, hours)| {
         let file = committed.with_file_name(name);
         fs::write(&file, "rows").unwrap();
@@ -46,32 +46,32 @@ async fn an_uncommitted_file_is_spared_for_a_day_however_short_the_history() {
         file
     });
 
-    vacuum(&rig, 1).await;
+    vacuum(&fixture, 1).await;
     assert_eq!([committed, young, old].map(|file| file.exists()), [true, true, false]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn offsets_outlive_the_commits_that_recorded_them() {
-    let rig = Rig::new().await;
-    let mut past = Past::new(&rig).await;
+    let fixture = Fixture::new().await;
+    let mut past = Past::new(&fixture).await;
     past.add(1, [like("early", 1, days_ago(9, 0))]).await;
     for id in ["a", "b"] {
         past.add(0, [like(id, 1, days_ago(9, 60))]).await;
     }
-    rig.pipeline.keep_up().await.unwrap();
-    age(&files_under(&in_lake(&rig, "")), 8 * DAY);
-    rig.pipeline.keep_up().await.unwrap();
+    fixture.pipeline.upkeep().run_once().await.unwrap();
+    age(&files_under(&in_lake(&fixture, "")), 8 * DAY);
+    fixture.pipeline.upkeep().run_once().await.unwrap();
     for table in ["events", "paste_stats"] {
-        assert!(!in_lake(&rig, table).join("_delta_log/00000000000000000001.json").exists());
+        assert!(!in_lake(&fixture, table).join("_delta_log/00000000000000000001.json").exists());
     }
 
-    let table = FlowTable::open(&rig.pipeline.lake, &name("events")).await.unwrap().unwrap();
+    let table = FlowTable::open(&fixture.pipeline.lake, &name("events")).await.unwrap().unwrap();
     assert_eq!(
         offsets_of(&table.offsets().checkpoints(&LineageId::nth(INCARNATION, 0), [0, 1])),
         Offsets::from([(0, 2), (1, 1)])
     );
-    past.reopen(&rig).await;
+    past.reopen(&fixture).await;
     past.add(0, [like("c", 1, days_ago(9, 61))]).await;
-    rig.pipeline.rollup().catch_up().await.unwrap();
-    assert_eq!(stats(&rig).await, past.expected_stats());
+    fixture.pipeline.upkeep().rollup().catch_up().await.unwrap();
+    assert_eq!(stats(&fixture).await, past.expected_stats());
 }

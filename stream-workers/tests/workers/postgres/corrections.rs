@@ -43,7 +43,7 @@ async fn plain_datafusion(pair: &Pair) -> SessionContext {
     let mut context = SessionContext::new_with_config(config);
     datafusion_functions_json::register_all(&mut context).unwrap();
     for name in ["a", "b", "one_each", "events"] {
-        let folder = pair.rig.pipeline.settings.data_dir.join("lake").join(name);
+        let folder = pair.fixture.pipeline.settings.data_dir.join("lake").join(name);
         let table = deltalake::open_table(format!("file://{}", folder.display()).parse().unwrap()).await.unwrap();
         context.register_table(name, table.table_provider().await.unwrap()).unwrap();
     }

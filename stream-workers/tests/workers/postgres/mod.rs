@@ -16,28 +16,28 @@ use spillway_domain::services::sql::Query;
 
 use self::server::Postgres;
 use self::verdict::Verdict;
-use crate::rig::Rig;
+use crate::fixture::Fixture;
 
 /// More than one, so that a query is planned in parts.
 const THREADS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
 /// The two engines, each with the tables of `tables`.
 struct Pair {
-    rig: Rig,
+    fixture: Fixture,
     threads: QueryThreads,
     postgres: Postgres,
 }
 
 impl Pair {
     async fn new(seed: u64) -> Self {
-        let (rig, postgres) = tokio::join!(Rig::new(), Postgres::start());
-        tables::fill(&rig, &postgres, seed).await;
-        Self { rig, threads: QueryThreads::new(THREADS).unwrap(), postgres }
+        let (fixture, postgres) = tokio::join!(Fixture::new(), Postgres::start());
+        tables::fill(&fixture, &postgres, seed).await;
+        Self { fixture, threads: QueryThreads::new(THREADS).unwrap(), postgres }
     }
 
     async fn ours(&self, query: &str) -> Result<Vec<RecordBatch>, String> {
-        let scope = QueryResources { limits: self.rig.pipeline.settings.sql.clone(), threads: THREADS };
-        let (lake, query) = (self.rig.pipeline.lake.clone(), query.to_owned());
+        let scope = QueryResources { limits: self.fixture.pipeline.settings.sql.clone(), threads: THREADS };
+        let (lake, query) = (self.fixture.pipeline.lake.clone(), query.to_owned());
         let work = async move {
             let results = run_analyst_query(&lake, &Query { sql: query, ..Query::default() }, &scope)
                 .await

@@ -11,7 +11,7 @@ use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage};
 
 /// PostgreSQL does not run as root.
 const NOBODY: u32 = 65534;
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_LIMIT: Duration = Duration::from_secs(60);
 
 /// Each value as PostgreSQL writes it.
 pub type Rows = Vec<Vec<Option<String>>>;
@@ -52,7 +52,7 @@ impl Postgres {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
         };
-        let (client, connection) = tokio::time::timeout(PATIENCE, connect).await.unwrap();
+        let (client, connection) = tokio::time::timeout(WAIT_LIMIT, connect).await.unwrap();
         tokio::spawn(connection);
         Self { client, server, _folder: folder }
     }

@@ -13,7 +13,7 @@ use spillway_analytics::import::{Mode, Options};
 use spillway_schemas::{EventKind, EventRecord};
 
 use super::server::Postgres;
-use crate::rig::Rig;
+use crate::fixture::Fixture;
 
 /// Each column's name, its type in PostgreSQL, and its values, with `|` between them.
 const COLUMNS: [(&str, &str, &str); 11] = [
@@ -41,9 +41,9 @@ const COLUMNS: [(&str, &str, &str); 11] = [
     ),
 ];
 
-pub async fn fill(rig: &Rig, postgres: &Postgres, seed: u64) {
+pub async fn fill(fixture: &Fixture, postgres: &Postgres, seed: u64) {
     // First, since it also compacts every table.
-    add_events(rig, postgres).await;
+    add_events(fixture, postgres).await;
     let mut random = StdRng::seed_from_u64(seed);
     let declared: Vec<String> = COLUMNS.iter().map(|(name, sql_type, _)| format!("{name} {sql_type}")).collect();
     for (table, files) in [("a", 5), ("b", 3)] {
@@ -52,13 +52,13 @@ pub async fn fill(rig: &Rig, postgres: &Postgres, seed: u64) {
             let ids = (file * 6..file * 6 + 6).map(|id| Some(id.to_string())).collect();
             let columns =
                 [ids].into_iter().chain(COLUMNS.iter().map(|(.., values)| column(values, &mut random))).collect();
-            add_file(rig, postgres, table, columns, file > 0).await;
+            add_file(fixture, postgres, table, columns, file > 0).await;
         }
     }
     // In this order, a scan that learns from each file what the next must beat skips the least.
     postgres.rows("CREATE TABLE one_each (id bigint)").await.unwrap();
     for (file, id) in (1..=6).map(Some).chain([None, None]).enumerate() {
-        add_file(rig, postgres, "one_each", vec![vec![id.map(|id| id.to_string())]], file > 0).await;
+        add_file(fixture, postgres, "one_each", vec![vec![id.map(|id| id.to_string())]], file > 0).await;
     }
 }
 
@@ -71,7 +71,13 @@ fn column(values: &str, random: &mut StdRng) -> Vec<Option<String>> {
     (0..6).map(|_| (!random.random_bool(nulls)).then(|| part.choose(random).unwrap().to_string())).collect()
 }
 
-async fn add_file(rig: &Rig, postgres: &Postgres, table: &str, columns: Vec<Vec<Option<String>>>, appends: bool) {
+async fn add_file(
+    fixture: &Fixture,
+    postgres: &Postgres,
+    table: &str,
+    columns: Vec<Vec<Option<String>>>,
+    appends: bool,
+) {
     for row in 0..columns[0].len() {
         insert(postgres, table, columns.iter().map(|column| column[row].as_deref())).await;
     }
@@ -84,15 +90,17 @@ async fn add_file(rig: &Rig, postgres: &Postgres, table: &str, columns: Vec<Vec<
     let mut parquet = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
     parquet.write(&rows).unwrap();
     let options = Options { mode: if appends { Mode::Append } else { Mode::Create }, ..Options::default() };
-    rig.import(table, parquet.into_inner().unwrap(), &options).await.unwrap();
+    fixture.import(table, parquet.into_inner().unwrap(), &options).await.unwrap();
 }
 
-async fn add_events(rig: &Rig, postgres: &Postgres) {
+async fn add_events(fixture: &Fixture, postgres: &Postgres) {
     let kinds = [EventKind::Like, EventKind::Share, EventKind::Visit];
-    rig.post((0..12).map(|n| EventRecord::new(&n.to_string(), kinds[n % 3], n as i64 * 86_400_000_000).encode())).await;
-    rig.pipeline.maintain().await.unwrap();
+    fixture
+        .post((0..12).map(|n| EventRecord::new(&n.to_string(), kinds[n % 3], n as i64 * 86_400_000_000).encode()))
+        .await;
+    fixture.pipeline.maintain().await.unwrap();
     postgres.rows("CREATE TABLE events (date date, kind text, event_id text, occurred_at timestamptz)").await.unwrap();
-    for row in rig.sql("SELECT date, kind, event_id, occurred_at FROM events").await.as_array().unwrap() {
+    for row in fixture.sql("SELECT date, kind, event_id, occurred_at FROM events").await.as_array().unwrap() {
         insert(postgres, "events", row.as_array().unwrap().iter().map(|value| value.as_str())).await;
     }
 }

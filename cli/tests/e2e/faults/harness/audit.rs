@@ -1,4 +1,4 @@
-//! Checks a site that has stopped against the history of what it acknowledged.
+//! Checks a deployment that has stopped against the history of what it acknowledged.
 
 use std::collections::{BTreeMap, HashSet};
 use std::iter;
@@ -11,24 +11,24 @@ use spillway_schemas::{EVENTS, decode_batch};
 
 use super::history::{Fate, Finding, History, Paste};
 use super::snapshot;
-use crate::support::{Client, Site, stored_key};
+use crate::support::{Client, Deployment, stored_key};
 
 const READS_AT_ONCE: usize = 32;
 
-pub async fn run(site: &Site, stores: &Stores, history: &History) -> Vec<Finding> {
-    site.run(["maintain"]).await;
+pub async fn run(deployment: &Deployment, stores: &Stores, history: &History) -> Vec<Finding> {
+    deployment.run(["maintain"]).await;
     let mut findings = Vec::new();
     let paste_ids = history.pastes.values().map(|paste| paste.id.to_string());
-    findings.extend(once_each(site, "SELECT paste_id FROM pastes", paste_ids).await);
-    findings.extend(once_each(site, "SELECT event_id FROM events", iter::empty()).await);
-    site.run(["snapshot", "create", "audit"]).await;
+    findings.extend(once_each(deployment, "SELECT paste_id FROM pastes", paste_ids).await);
+    findings.extend(once_each(deployment, "SELECT event_id FROM events", iter::empty()).await);
+    deployment.run(["snapshot", "create", "audit"]).await;
     let (events, lines) = (&history.events, &history.lines);
     for (table, column, posted) in
         [("events", "target", events), ("visits", "target", events), ("logs", "message", lines)]
     {
         let query = format!("SELECT {column} FROM {table} WHERE {column} IS NOT NULL");
-        findings.extend(once_each(site, &query, posted.iter().cloned()).await);
-        let values = snapshot::values(site, "audit", table, column).await;
+        findings.extend(once_each(deployment, &query, posted.iter().cloned()).await);
+        let values = snapshot::values(deployment, "audit", table, column).await;
         findings.extend(once_each_in(
             &format!("the snapshot's {table}"),
             values.iter().map(String::as_str),
@@ -47,15 +47,15 @@ pub async fn run(site: &Site, stores: &Stores, history: &History) -> Vec<Finding
             "SELECT log_incarnation, log_partition, log_offset FROM {topic}
              UNION ALL SELECT log_incarnation, log_partition, log_offset FROM rejected WHERE flow = '{topic}'"
         );
-        findings.extend(once_each(site, &landed, iter::empty()).await);
+        findings.extend(once_each(deployment, &landed, iter::empty()).await);
         // A log that lost its tail has given some offsets twice, and a table then has them in two lineages.
         findings.extend(
-            once_each(site, &format!("SELECT DISTINCT log_partition, log_offset FROM ({landed})"), places).await,
+            once_each(deployment, &format!("SELECT DISTINCT log_partition, log_offset FROM ({landed})"), places).await,
         );
     }
 
     // The log is trimmed and this node has no cache, so each text comes from its object.
-    let node = site.with("memcached.nodes", "").start(["api"]).await;
+    let node = deployment.with("memcached.nodes", "").start(["api"]).await;
     let reads = stream::iter(&history.pastes).map(|(key, paste)| read_back(&node, stores, key, paste));
     findings.extend(reads.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
 
@@ -67,14 +67,15 @@ pub async fn run(site: &Site, stores: &Stores, history: &History) -> Vec<Finding
             deleted.push(paste.id.to_string());
         }
     }
-    findings.extend(once_each(site, "SELECT paste_id FROM events WHERE kind = 'delete'", deleted.into_iter()).await);
+    findings
+        .extend(once_each(deployment, "SELECT paste_id FROM events WHERE kind = 'delete'", deleted.into_iter()).await);
     findings
 }
 
 /// The query must give each of `expected`, as a line of CSV. It may give more, since a request that was not
 /// acknowledged may have taken effect, but nothing twice.
-async fn once_each(site: &Site, query: &str, expected: impl Iterator<Item = String>) -> Vec<Finding> {
-    once_each_in(query, site.run(["sql", query, "--format", "csv"]).await.lines().skip(1), expected)
+async fn once_each(deployment: &Deployment, query: &str, expected: impl Iterator<Item = String>) -> Vec<Finding> {
+    once_each_in(query, deployment.run(["sql", query, "--format", "csv"]).await.lines().skip(1), expected)
 }
 
 fn once_each_in<'a>(

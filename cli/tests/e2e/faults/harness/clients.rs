@@ -67,7 +67,7 @@ impl Visitor {
         }
     }
 
-    // Each of these gives `None` where the site did not acknowledge a step.
+    // Each of these gives `None` where the deployment did not acknowledge a step.
 
     async fn upload(&self, text: String, burn: bool) -> Option<Made> {
         let request = |node: &Client| upload_request(node, &text, burn);

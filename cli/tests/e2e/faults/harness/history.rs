@@ -1,4 +1,4 @@
-//! What a site acknowledged, and what it was caught doing wrong.
+//! What a deployment acknowledged, and what it was caught doing wrong.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,5 +1,5 @@
-//! A trial: clients write to a site and keep a history of what it acknowledged, a SQL reader watches the lake, and a
-//! story breaks things. `status` must name each fault, and clear by the end, when the stores are audited against the
+//! A trial: clients write to a deployment and keep a history of what it acknowledged, a SQL reader watches the lake, and a
+//! scenario breaks things. `status` must name each fault, and clear by the end, when the stores are audited against the
 //! history.
 //!
 //! The seed fixes what each client does and when each fault is dealt. It cannot fix how processes interleave.
@@ -27,7 +27,7 @@ use self::clients::Visitor;
 pub use self::history::Finding;
 use self::history::{Fate, History};
 pub use self::plan::Plan;
-use crate::support::{Client, PATIENCE, Process, Site, until};
+use crate::support::{Client, Deployment, PATIENCE, Process, until};
 
 /// A dead worker keeps its partitions this long, and a trial waits that out many times.
 const SESSION_TIMEOUT: &str = "2s";
@@ -36,7 +36,7 @@ const SESSION_TIMEOUT: &str = "2s";
 const VISITS: &str = "flows.visits.query = \"SELECT date, target FROM events WHERE kind = 'visit'\"";
 
 pub struct Trial {
-    pub site: Site,
+    pub deployment: Deployment,
     pub stores: Stores,
     pub plan: Plan,
     pub rng: StdRng,
@@ -45,7 +45,7 @@ pub struct Trial {
     begun: Instant,
 }
 
-/// What the story, the clients and the watcher share.
+/// What the scenario, the clients and the watcher share.
 type Board = watch::Sender<State>;
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ struct State {
     quota: usize,
     /// How many clients are in the middle of a step.
     busy: usize,
-    /// How often they have all rested. A story may then move the clock or the log, which ends the window of a retry.
+    /// How often they have all rested. A scenario may then move the clock or the log, which ends the window of a retry.
     rests: usize,
     /// The watcher holds this while it queries.
     sql_turn: Arc<Mutex<()>>,
@@ -64,24 +64,24 @@ struct State {
 }
 
 impl Trial {
-    pub async fn begin(site: &Site) -> Self {
-        let site = site.with("kafka.session_timeout", SESSION_TIMEOUT);
+    pub async fn begin(deployment: &Deployment) -> Self {
+        let deployment = deployment.with("kafka.session_timeout", SESSION_TIMEOUT);
         let (plan, board) = (Plan::chosen(), Board::default());
         println!("{plan:?}");
         let mut rng = StdRng::seed_from_u64(plan.seed);
-        let producer_key = site.add_user("producer", "producer").await;
-        site.run(["flow", "apply", &site.write("visits.toml", VISITS)]).await;
+        let producer_key = deployment.add_user("producer", "producer").await;
+        deployment.run(["flow", "apply", &deployment.write("visits.toml", VISITS)]).await;
         let mut tasks = JoinSet::new();
         for number in 0..plan.clients {
             tasks.spawn(Visitor::new(number, rng.random(), &producer_key, board.clone()).run());
         }
-        tasks.spawn(watcher::run(site.clone(), board.clone()));
-        Self { stores: site.stores().await, site, plan, rng, board, tasks, begun: Instant::now() }
+        tasks.spawn(watcher::run(deployment.clone(), board.clone()));
+        Self { stores: deployment.stores().await, deployment, plan, rng, board, tasks, begun: Instant::now() }
     }
 
     /// Returns once `status` knows of it.
     pub async fn start(&self, service: &str) -> Process {
-        let process = self.site.start([service]).await;
+        let process = self.deployment.start([service]).await;
         let notice = format!(r#""pid":{},"#, process.id());
         let notices = async || self.stores.index.all(Collection::Notices).await.unwrap_or_default();
         until("it has announced itself", async || notices().await.iter().any(|(_, it)| it.contains(&notice))).await;
@@ -99,7 +99,7 @@ impl Trial {
     }
 
     pub async fn status_names_process(&self, id: u32) {
-        self.site.status_names(&format!("(process {id} on")).await;
+        self.deployment.status_names(&format!("(process {id} on")).await;
     }
 
     /// Sends the clients to this node.
@@ -181,8 +181,8 @@ impl Trial {
     /// audits the stores.
     pub async fn end(self, processes: impl IntoIterator<Item = Process>) {
         self.leave();
-        self.site.drained_within(self.plan.drain_within).await;
-        self.site.status_clears().await;
+        self.deployment.drained_within(self.plan.drain_within).await;
+        self.deployment.status_clears().await;
         let findings = self.audit(processes).await;
         assert!(findings.is_empty(), "{} findings: {:#?}", findings.len(), &findings[..findings.len().min(20)]);
     }
@@ -190,7 +190,7 @@ impl Trial {
     pub async fn audit(mut self, processes: impl IntoIterator<Item = Process>) -> Vec<Finding> {
         let processes: Vec<Process> = processes.into_iter().collect();
         self.leave();
-        self.site.drained_within(self.plan.drain_within).await;
+        self.deployment.drained_within(self.plan.drain_within).await;
         until("the SQL reader has seen the lake", async || self.board.borrow().history.looks > 0).await;
         self.tasks.abort_all();
         while let Some(ended) = self.tasks.join_next().await {
@@ -198,7 +198,7 @@ impl Trial {
         }
         futures::future::join_all(processes.into_iter().map(Process::stop)).await;
         let (mut history, ran) = (self.board.send_replace(State::default()).history, self.begun.elapsed());
-        let audited = audit::run(&self.site, &self.stores, &history).await;
+        let audited = audit::run(&self.deployment, &self.stores, &history).await;
         history.findings.extend(audited);
         println!("{history}; {ran:.0?}, and {:.0?} with the audit", self.begun.elapsed());
         history.findings

@@ -8,12 +8,12 @@ use object_store::local::LocalFileSystem;
 use object_store::{ObjectStore, ObjectStoreExt};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
-use crate::support::{Site, bucket};
+use crate::support::{Deployment, bucket};
 
 /// Each value of one column that is not null.
-pub async fn values(site: &Site, snapshot: &str, table: &str, column: &str) -> Vec<String> {
-    let settings = site.settings();
-    let lake: Box<dyn ObjectStore> = match site.is_cluster() {
+pub async fn values(deployment: &Deployment, snapshot: &str, table: &str, column: &str) -> Vec<String> {
+    let settings = deployment.settings();
+    let lake: Box<dyn ObjectStore> = match deployment.is_cluster() {
         true => Box::new(bucket(&settings.s3, &settings.s3.lake_bucket)),
         false => Box::new(LocalFileSystem::new_with_prefix(settings.data_dir.join("lake")).unwrap()),
     };

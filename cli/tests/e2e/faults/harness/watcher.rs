@@ -8,14 +8,14 @@ use tokio::time::{Instant, sleep};
 
 use super::Board;
 use super::history::Finding;
-use crate::support::Site;
+use crate::support::Deployment;
 
 const QUERY: &str = "
     SELECT 'pastes' AS name, count(*) AS total, count(DISTINCT paste_id) AS unlike FROM pastes
     UNION ALL SELECT 'events', count(*), count(DISTINCT event_id) FROM events
     UNION ALL SELECT 'visits', count(*), count(DISTINCT target) FROM visits";
 
-/// It rests this many times as long as a query took, to leave the cores to the site.
+/// It rests this many times as long as a query took, to leave the cores to the deployment.
 const REST: u32 = 3;
 const LONGEST_REST: Duration = Duration::from_secs(5);
 
@@ -26,12 +26,12 @@ struct Counts {
     unlike: u64,
 }
 
-pub async fn run(site: Site, board: Board) {
+pub async fn run(deployment: Deployment, board: Board) {
     let (mut last_seen, sql_turn) = (HashMap::new(), board.borrow().sql_turn.clone());
     loop {
         let turn = sql_turn.lock().await;
         let begun = Instant::now();
-        let outcome = site.command(["sql", QUERY, "--format", "json"]).finish().await;
+        let outcome = deployment.command(["sql", QUERY, "--format", "json"]).finish().await;
         drop(turn);
         board.send_modify(|state| {
             let history = &mut state.history;
@@ -39,7 +39,7 @@ pub async fn run(site: Site, board: Board) {
                 history.looks += 1;
                 let tables: Vec<Counts> = serde_json::from_slice(&outcome.stdout).unwrap();
                 history.findings.extend(tables.iter().filter_map(|counts| judge(counts, &mut last_seen)));
-            } else if !(site.is_cluster() && outcome.stderr.contains("unavailable")) {
+            } else if !(deployment.is_cluster() && outcome.stderr.contains("unavailable")) {
                 history.findings.push(Finding::WrongAnswer(format!("SQL failed: {}", outcome.stderr)));
             }
         });

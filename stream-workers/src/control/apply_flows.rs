@@ -1,0 +1,150 @@
+//! `spillway flow apply`: plans every flow that a file touches, and only then changes anything.
+
+use arrow::array::RecordBatch;
+use futures::future::LocalBoxFuture;
+use futures::{StreamExt, TryStreamExt, stream};
+use spillway_analytics::forget::Mask;
+use spillway_analytics::sink::{FlowTable, check_schema_change};
+use spillway_analytics::transform::{FlowQuery, Parameters, Reject};
+use spillway_analytics::{LakeError, LakeResult, TableName};
+use spillway_domain::Cause;
+use spillway_domain::stores::log::{Position, Record};
+
+use super::flows_file::{FlowsFile, Start};
+use crate::flows::{Catalog, Contexts, Definition, FlowPlanner, FlowState};
+use crate::workers::deduplication::trimming::earliest_starts;
+
+/// Each flow has a consumer and a queue in every worker.
+const MAX_FLOWS: usize = 100;
+const SAMPLE_RECORDS: usize = 200;
+const FETCHES_AT_ONCE: usize = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    Created,
+    Changed,
+    Unchanged,
+}
+
+/// A flow that the file declares, or whose parameters it changes.
+pub struct PlannedFlow {
+    pub name: TableName,
+    pub change: Change,
+    pub query: FlowQuery,
+    definition: Definition,
+    start: Start,
+}
+
+/// What a flow makes of the newest records of its topic.
+pub struct Sample {
+    pub records: usize,
+    pub rows: Vec<RecordBatch>,
+    pub rejects: Vec<Reject>,
+}
+
+/// Applies a flows file, or tries it out.
+pub struct FlowApplier(pub(crate) FlowPlanner);
+
+impl FlowApplier {
+    /// Flows and contexts that the file does not name stay as they are.
+    pub fn apply<'a>(&'a self, file: &'a FlowsFile) -> LocalBoxFuture<'a, LakeResult<Vec<PlannedFlow>>> {
+        Box::pin(async move {
+            let before = Catalog::load(&self.0.stores).await?;
+            let planned = self.plan_against(&before, file).await?;
+            let changed = || planned.iter().filter(|flow| flow.change != Change::Unchanged);
+            // A table is made before its flow exists, since it says where the flow starts.
+            let mut tables = Vec::new();
+            for flow in changed() {
+                let topic = self.0.stores.log.describe(flow.query.topic()).await?;
+                let starts = match flow.start {
+                    Start::Earliest => earliest_starts(&self.0.stores, flow.query.topic(), &topic).await?,
+                    Start::Latest => topic.held.iter().map(|(&partition, held)| (partition, held.end)).collect(),
+                };
+                let start = self.0.stores.log.checkpoints_at(flow.query.topic(), &starts).await?;
+                let start = Some((topic.incarnation.as_str(), &start));
+                tables.push(FlowTable::open_or_create(&self.0.lake, &flow.name, &flow.query, start).await?);
+            }
+            Catalog::update(&self.0.stores, |catalog| {
+                if (&catalog.contexts, &catalog.definitions) != (&before.contexts, &before.definitions) {
+                    return Err(LakeError::invalid("someone else changed the flows meanwhile: apply the file again"));
+                }
+                catalog.contexts.0.extend(file.contexts());
+                for flow in changed() {
+                    catalog.definitions.insert(flow.name.clone(), flow.definition.clone());
+                    let control = catalog.touch(&flow.name);
+                    if matches!(control.state, FlowState::Failed { .. }) {
+                        control.state = FlowState::Running;
+                    }
+                }
+                Ok(())
+            })
+            .await?;
+            for (flow, table) in changed().zip(&mut tables) {
+                table.widen(&flow.query).await?;
+            }
+            Ok(planned)
+        })
+    }
+
+    /// What [`Self::apply`] would do. It changes nothing.
+    pub async fn plan(&self, file: &FlowsFile) -> LakeResult<Vec<PlannedFlow>> {
+        self.plan_against(&Catalog::load(&self.0.stores).await?, file).await
+    }
+
+    pub async fn sample(&self, flow: &PlannedFlow) -> LakeResult<Sample> {
+        let (log, name) = (&self.0.stores.log, flow.query.topic());
+        let topic = log.describe(name).await?;
+        let each = SAMPLE_RECORDS.div_ceil(topic.held.values().filter(|held| !held.is_empty()).count().max(1));
+        let newest = topic.held.iter().flat_map(|(&partition, held)| {
+            (held.start.max(held.end - each as i64)..held.end).map(move |offset| Position { partition, offset })
+        });
+        let found: Vec<_> =
+            stream::iter(newest).map(|at| log.fetch(name, at)).buffered(FETCHES_AT_ONCE).try_collect().await?;
+        let records: Vec<Record> = found.into_iter().flatten().collect();
+        let output = flow.query.run(&topic.incarnation, &records, u64::MAX).await?;
+        Ok(Sample { records: output.stopped_at.unwrap_or(records.len()), rows: output.rows, rejects: output.rejects })
+    }
+
+    async fn plan_against(&self, catalog: &Catalog, file: &FlowsFile) -> LakeResult<Vec<PlannedFlow>> {
+        let mut contexts = catalog.contexts.clone();
+        contexts.0.extend(file.contexts());
+        for name in contexts.0.keys() {
+            contexts.resolve(name).map_err(|cause| LakeError::invalid(format!("context `{name}`: {cause}")))?;
+        }
+        let declared = file.flows.iter().map(|(name, flow)| (name, &flow.query, &flow.context, flow.from));
+        let others = catalog.definitions.iter().filter(|(name, _)| !file.flows.contains_key(name));
+        if file.flows.len() + others.clone().count() > MAX_FLOWS {
+            return Err(LakeError::invalid(format!("there can be at most {MAX_FLOWS} flows")));
+        }
+        let reached = others
+            .filter(|(_, flow)| parameters_of(&contexts, &flow.context).ok().as_ref() != Some(&flow.parameters))
+            .map(|(name, flow)| (name, &flow.query, &flow.context, Start::default()));
+
+        let mut planned = Vec::new();
+        for (name, sql, context, start) in declared.chain(reached).collect::<Vec<_>>() {
+            let plan = async {
+                let parameters = parameters_of(&contexts, context)?;
+                let query = self.0.plan_query(sql, &parameters).await?;
+                check_schema_change(&self.0.lake, name, &query).await?;
+                Ok((query.masked_by(Mask::load(&self.0.stores).await?), parameters))
+            };
+            let (query, parameters) = plan.await.map_err(|error| match error {
+                LakeError::Invalid(cause) => LakeError::invalid(Cause::within(format!("flow `{name}`"), cause)),
+                other => other,
+            })?;
+            let definition =
+                Definition { topic: query.topic(), query: sql.clone(), context: context.clone(), parameters };
+            let change = match catalog.definitions.get(name) {
+                None => Change::Created,
+                Some(stored) if *stored == definition => Change::Unchanged,
+                Some(_) => Change::Changed,
+            };
+            planned.push(PlannedFlow { name: name.clone(), change, query, definition, start });
+        }
+        Ok(planned)
+    }
+}
+
+fn parameters_of(contexts: &Contexts, context: &Option<String>) -> LakeResult<Parameters> {
+    Ok(context.as_ref().map(|name| contexts.resolve(name)).transpose()?.unwrap_or_default())
+}

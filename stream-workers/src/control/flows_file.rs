@@ -1,0 +1,129 @@
+//! The TOML file in which people declare flows and contexts.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use spillway_analytics::TableName;
+use spillway_domain::Invalid;
+
+use crate::flows::Context;
+use crate::workers::{sweeper, upkeep};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FlowsFile {
+    #[serde(default)]
+    contexts: BTreeMap<String, WrittenContext>,
+    #[serde(default)]
+    pub(crate) flows: BTreeMap<TableName, WrittenFlow>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenContext {
+    #[serde(default)]
+    inherits: Vec<String>,
+    #[serde(default)]
+    params: BTreeMap<String, Parameter>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WrittenFlow {
+    pub query: String,
+    pub context: Option<String>,
+    #[serde(default)]
+    pub from: Start,
+}
+
+/// Where a new flow starts to read.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Start {
+    Earliest,
+    #[default]
+    Latest,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct Parameter(serde_json::Value);
+
+impl TryFrom<toml::Value> for Parameter {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        Ok(Self(match value {
+            toml::Value::String(text) => text.into(),
+            toml::Value::Integer(number) => number.into(),
+            toml::Value::Float(number) if number.is_finite() => number.into(),
+            toml::Value::Boolean(flag) => flag.into(),
+            toml::Value::Datetime(time) => time.to_string().into(),
+            _ => return Err("a parameter is text, a finite number, a boolean or a date"),
+        }))
+    }
+}
+
+impl FlowsFile {
+    pub const MAX_BYTES: usize = 256 << 10;
+
+    pub(crate) fn contexts(&self) -> impl Iterator<Item = (String, Context)> {
+        self.contexts.iter().map(|(name, written)| {
+            let params = written.params.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect();
+            (name.clone(), Context { inherits: written.inherits.clone(), params })
+        })
+    }
+}
+
+impl FromStr for FlowsFile {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if text.len() > Self::MAX_BYTES {
+            return Err(Invalid(format!("a flows file is at most {} KiB", Self::MAX_BYTES >> 10)));
+        }
+        let mut file: Self = toml::from_str(text).map_err(|error| Invalid(error.to_string()))?;
+        if file.flows.is_empty() && file.contexts.is_empty() {
+            return Err(Invalid("it has no [flows.NAME] and no [contexts.NAME]".into()));
+        }
+        if let Some(name) = file.flows.keys().find(|name| name.is_built_in()) {
+            let cause = "that is one of Spillway's own tables, so choose another name";
+            return Err(Invalid(format!("flow `{name}`: {cause}")));
+        }
+        if let Some(name) = file.flows.keys().find(|name| [sweeper::NAME, upkeep::NAME].contains(&name.as_str())) {
+            return Err(Invalid(format!("flow `{name}`: that is the name of a worker, so choose another")));
+        }
+        for flow in file.flows.values_mut() {
+            // So that a checkout with Windows line ends changes no flow.
+            flow.query = flow.query.replace("\r\n", "\n");
+        }
+        Ok(file)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_file_is_refused_with_its_cause() {
+        for (text, cause) in [
+            ("", "no [flows.NAME]"),
+            ("flows.events.query = 'q'", "own tables"),
+            ("flows.sweeper.query = 'q'", "name of a worker"),
+            ("flows.a.qeury = 'q'", "qeury"),
+            ("contexts.a.params.x = nan", "finite number"),
+            (&" ".repeat(FlowsFile::MAX_BYTES + 1), "256 KiB"),
+        ] {
+            assert!(text.parse::<FlowsFile>().unwrap_err().0.contains(cause), "{cause}");
+        }
+    }
+
+    #[test]
+    fn a_flow_starts_at_the_latest_record_and_has_unix_line_ends() {
+        let file: FlowsFile = r#"flows.a.query = "one\r\ntwo""#.parse().unwrap();
+        let flow = file.flows.values().next().unwrap();
+        assert!(matches!((flow.from, flow.query.as_str()), (Start::Latest, "one\ntwo")));
+    }
+}

@@ -1,0 +1,61 @@
+//! How each of a worker's periodic tasks last went, for its log and for `status`.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use spillway_analytics::{LakeError, LakeResult};
+use spillway_domain::time;
+
+use super::store_probe::Fault;
+
+/// The task whose failure is damage to the lake.
+const DAMAGE_CHECK: &str = "upkeep's check";
+
+#[derive(Default)]
+pub struct TaskFailures(Mutex<BTreeMap<String, Failure>>);
+
+struct Failure {
+    since: Timestamp,
+    is_repeated: bool,
+    error: LakeError,
+}
+
+impl TaskFailures {
+    pub fn note(&self, task: &str, outcome: LakeResult<()>) {
+        let mut failures = self.0.lock();
+        match (outcome, failures.remove(task)) {
+            (Ok(()), Some(_)) => tracing::info!("{task} works again"),
+            (Ok(()), None) => {}
+            (Err(error), before) => {
+                tracing::warn!("{task} will try again: {error}");
+                let since = before.as_ref().map_or_else(time::now, |before| before.since);
+                failures.insert(task.to_owned(), Failure { since, is_repeated: before.is_some(), error });
+            }
+        }
+    }
+
+    /// For tasks that this worker no longer does.
+    pub fn forget(&self, prefix: &str) {
+        self.0.lock().retain(|task, _| !task.starts_with(prefix));
+    }
+
+    /// `status` sees damage and outages for itself, and their end. So what looks like an outage counts only if it recurs
+    /// while the stores are up.
+    pub fn lines(&self, are_stores_up: bool) -> Vec<String> {
+        let mut failures = self.0.lock();
+        failures.retain(|_, failure| are_stores_up || !failure.error.is_outage());
+        let lasting = failures.iter().filter(|(_, failure)| match &failure.error {
+            LakeError::Damaged(_) => false,
+            error => failure.is_repeated || !error.is_outage(),
+        });
+        lasting.map(|(task, it)| format!("{task} has failed since {:.0}: {}", it.since, it.error)).collect()
+    }
+
+    /// What upkeep's last look at every file found.
+    pub fn damage(&self) -> Option<Fault> {
+        let failures = self.0.lock();
+        let failure = failures.get(DAMAGE_CHECK).filter(|it| matches!(it.error, LakeError::Damaged(_)))?;
+        Some(Fault { since: failure.since, ..failure.error.clone().into() })
+    }
+}

@@ -1,0 +1,70 @@
+//! Plans flows' queries, and makes their tables.
+
+use bytesize::ByteSize;
+use spillway_analytics::forget::Mask;
+use spillway_analytics::sink::FlowTable;
+use spillway_analytics::transform::process_pool::TransformPool;
+use spillway_analytics::transform::{FlowQuery, Parameters};
+use spillway_analytics::{Lake, LakeError, LakeResult};
+use spillway_domain::Stores;
+use spillway_domain::stores::log::Topic;
+
+use super::catalog::{Catalog, Flow};
+
+/// Users' queries run in `pool`, or with none in this process.
+#[derive(Clone)]
+pub struct FlowPlanner {
+    pub(crate) stores: Stores,
+    pub(crate) lake: Lake,
+    pub(crate) pool: Option<TransformPool>,
+    pub(crate) lookup_bytes: ByteSize,
+}
+
+impl FlowPlanner {
+    /// The flow's query, and its table with every column of that query.
+    pub(crate) async fn open(&self, flow: &Flow) -> LakeResult<(FlowQuery, FlowTable)> {
+        let query = self.plan(flow).await?;
+        let mut table = FlowTable::open_or_create(&self.lake, &flow.name, &query, None).await?;
+        table.widen(&query).await?;
+        Ok((query.writing_to(table.schema()?).masked_by(Mask::load(&self.stores).await?), table))
+    }
+
+    pub(crate) async fn plan(&self, flow: &Flow) -> LakeResult<FlowQuery> {
+        match flow.name.is_built_in() {
+            true => FlowQuery::plan_built_in(flow.topic, &flow.query).await,
+            false => self.plan_query(&flow.query, &flow.parameters).await,
+        }
+    }
+
+    pub(crate) async fn plan_query(&self, sql: &str, parameters: &Parameters) -> LakeResult<FlowQuery> {
+        match &self.pool {
+            Some(pool) => FlowQuery::plan(&self.lake, sql, parameters, pool).await,
+            None => FlowQuery::plan_trusted(&self.lake, sql, parameters, self.lookup_bytes).await,
+        }
+    }
+}
+
+/// Also gives those of an earlier release their new columns.
+pub async fn create_built_in_tables(lake: &Lake) -> LakeResult<()> {
+    let mut outcome = Ok(());
+    for flow in Catalog::default().flows() {
+        match create_table(lake, &flow).await {
+            Err(damage @ LakeError::Damaged(_)) => outcome = Err(damage),
+            other => other?,
+        }
+    }
+    outcome
+}
+
+async fn create_table(lake: &Lake, flow: &Flow) -> LakeResult<()> {
+    // Planning is slow, and every command on the embedded profile comes through here.
+    let is_current = match FlowTable::open(lake, &flow.name).await? {
+        Some(table) => flow.topic == Topic::Pastes || table.has_all_columns_of(flow.topic)?,
+        None => false,
+    };
+    if !is_current {
+        let query = FlowQuery::plan_built_in(flow.topic, &flow.query).await?;
+        FlowTable::open_or_create(lake, &flow.name, &query, None).await?.widen(&query).await?;
+    }
+    Ok(())
+}

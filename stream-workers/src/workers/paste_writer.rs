@@ -1,0 +1,152 @@
+//! Moves each paste from the log to its object, such as in S3, and writes its row if the upload crashed first.
+//! Every step is safe to repeat, so the offsets are simply committed afterwards.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use spillway_domain::lifecycle::{self, store_body};
+use spillway_domain::paste::{Paste, PasteId, Permutation};
+use spillway_domain::privacy::forgetting::has_erased_owner;
+use spillway_domain::runtime::failpoint::Failpoint;
+use spillway_domain::stores::index::{Erasure, PasteRow, PasteState};
+use spillway_domain::stores::log::{Batch, Checkpoints, PASTE_WRITER_GROUP, Position, Record, Topic, TopicState};
+use spillway_domain::{StoreResult, Stores, settings, time};
+use spillway_schemas::DecodeError;
+
+use crate::consumer::{Assignment, AttemptError, AttemptResult, Feed, Handler, Size};
+
+pub const NAME: &str = PASTE_WRITER_GROUP;
+
+/// What is in flight at once, beside the queue.
+const BATCH: Size = Size { bytes: 16 << 20, records: 512 };
+const LINGER: Duration = Duration::from_millis(20);
+
+/// The blobs' mark of serial numbers may be this far behind, which is far less than a restore jumps.
+const MARK_EVERY: PasteId = 1_000_000;
+
+#[derive(Clone)]
+pub struct PasteWriter {
+    pub(crate) stores: Stores,
+    pub(crate) settings: settings::Writer,
+}
+
+/// Where the records begin that are not known to be stored, in every partition. Storing a paste twice is harmless, so
+/// whenever the group's offset cannot be checked against the log, that is the log's start.
+pub async fn resume_points(stores: &Stores, topic: &TopicState) -> StoreResult<Checkpoints> {
+    let mut committed = stores.log.committed(Topic::Pastes, NAME).await?;
+    let truncations = stores.log.truncations(Topic::Pastes, &topic.incarnation, &committed).await?;
+    committed.retain(|partition, it| it.last_record_at.is_some() && !truncations.contains_key(partition));
+    // Only what this writer has finished is ever trimmed, so an offset below the start is a rewind, not a gap.
+    let resume = |(&partition, held): (_, &std::ops::Range<_>)| {
+        let checkpoint = committed.remove(&partition).filter(|it| it.offset >= held.start);
+        (partition, checkpoint.unwrap_or(held.start.into()))
+    };
+    Ok(topic.held.iter().map(resume).collect())
+}
+
+struct Progress {
+    committed: Checkpoints,
+    /// The records of the current batch that are not stored yet.
+    unfinished: BTreeSet<Position>,
+    /// The blobs' mark is known to be at least this.
+    marked: PasteId,
+}
+
+impl Handler for PasteWriter {
+    async fn work(&self, assignment: Assignment) -> AttemptResult {
+        let mut start = resume_points(&self.stores, &assignment.topic).await?;
+        start.retain(|partition, _| assignment.partitions.contains(partition));
+        let settings = &self.settings;
+        let limit = Size { bytes: settings.queue_bytes.as_u64() as usize, records: settings.queue_records.get() };
+        let feed = assignment.start(start.clone(), limit);
+        let mut progress = Progress { committed: start, marked: 0, unfinished: BTreeSet::new() };
+        while let Some(batch) = feed.queue.take(BATCH, LINGER).await {
+            self.store_batch(batch, &feed, &mut progress).await?;
+        }
+        Ok(())
+    }
+}
+
+impl PasteWriter {
+    /// Commits as far as it got even if it fails, or a store that is slow now and then would let no batch through.
+    async fn store_batch(&self, mut batch: Batch, feed: &Feed, progress: &mut Progress) -> AttemptResult {
+        progress.unfinished = batch.records.iter().map(|record| record.position).collect();
+        let outcome = self.store_each(&mut batch.records, progress).await;
+        Failpoint::PersistFinished.reach();
+        if outcome.is_ok() || progress.unfinished.len() < batch.records.len() {
+            // Backwards, so that each partition ends at its first unfinished record.
+            batch.reached.extend(progress.unfinished.iter().rev().map(|it| (it.partition, it.offset)));
+            progress.committed.extend(batch.checkpoints(&progress.committed));
+            feed.commit_to_log(progress.committed.clone());
+        }
+        outcome
+    }
+
+    /// Takes the records' payloads.
+    async fn store_each(&self, records: &mut [Record], progress: &mut Progress) -> AttemptResult {
+        let (mut pastes, mut outcome) = (Vec::new(), Ok(()));
+        for record in records {
+            let (position, payload) = (record.position, std::mem::take(&mut record.payload));
+            let place = || format!("offset {} of partition {} of `pastes`", position.offset, position.partition);
+            match Paste::decode(&payload) {
+                Ok((paste, body)) => pastes.push((PasteRow { paste, position }, body)),
+                Err(cause @ DecodeError::UnknownSchema(_)) => {
+                    outcome =
+                        Err(AttemptError::Failure(format!("{} has an {cause}: upgrade Spillway", place()).into()));
+                    break;
+                }
+                // No node wrote this. The flow `pastes` notes it in `rejected`.
+                Err(cause) => {
+                    tracing::warn!("passing over {}: {cause}", place());
+                    progress.unfinished.remove(&position);
+                }
+            }
+        }
+        if let Some((row, _)) = pastes.iter().max_by_key(|(row, _)| row.paste.id) {
+            raise_mark(&self.stores, &row.paste, &mut progress.marked).await?;
+        }
+        let mut stored = stream::iter(pastes)
+            .map(|(row, body)| async move { store(&self.stores, &row, body).await.map(|()| row.position) })
+            .buffer_unordered(self.settings.concurrency.get());
+        while let Some(position) = stored.next().await {
+            progress.unfinished.remove(&position?);
+        }
+        outcome
+    }
+}
+
+async fn raise_mark(stores: &Stores, newest: &Paste, marked: &mut PasteId) -> StoreResult<()> {
+    // Whoever writes straight to the topic can name any number, and must not use up the keys.
+    if newest.id >= *marked + MARK_EVERY && Permutation::new(&stores.install).id(newest.key) == newest.id {
+        if stores.blobs.serial_mark().await? < newest.id {
+            stores.blobs.set_serial_mark(newest.id).await?;
+        }
+        *marked = newest.id;
+    }
+    Ok(())
+}
+
+async fn store(stores: &Stores, row: &PasteRow, body: Bytes) -> StoreResult<()> {
+    let key = row.paste.key;
+    if let Some(due) = row.paste.expires_at {
+        // Even if it has expired already: the upload wrote a row, which must be erased.
+        stores.index.queue_erasure(Erasure { due, key, position: row.position }).await?;
+    }
+    let state = stores.index.find(key).await?;
+    if state == PasteState::Removed || row.paste.is_expired(time::now()) {
+        return Ok(());
+    }
+    // The paste may be erased from here on. Neither write below can undo that.
+    Failpoint::PersistChecked.reach();
+    stores.index.insert(row).await?;
+    Failpoint::PersistIndexed.reach();
+    // The upload crashed before it wrote the row, so erasing its owner may have missed it.
+    if state == PasteState::Unknown && has_erased_owner(stores, &row.paste).await? {
+        return lifecycle::remove(&*stores.index, row).await.map(drop);
+    }
+    store_body(stores, &row.paste, body).await?;
+    Failpoint::PersistStored.reach();
+    Ok(())
+}

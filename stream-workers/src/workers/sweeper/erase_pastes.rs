@@ -1,0 +1,175 @@
+//! Works through the queue of erasures: the object and the row of each paste that is removed or expired.
+
+use std::collections::HashSet;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use spillway_domain::lifecycle::outbox::PendingEvent;
+use spillway_domain::paste::{Paste, PasteKey};
+use spillway_domain::runtime::failpoint::Failpoint;
+use spillway_domain::stores::index::{Erasure, PasteState};
+use spillway_domain::stores::log::{Topic, TopicState};
+use spillway_domain::time::{self, Period};
+use spillway_domain::{StoreError, StoreResult, Stores};
+
+const PAGE: usize = 1000;
+const ERASURES_AT_ONCE: usize = 16;
+/// Counting what is overdue stops here, so that it stays quick when much is.
+const MAX_OVERDUE_COUNTED: usize = 10_000;
+const MAX_EVENTS_A_PASS: usize = 2000;
+/// So many in a row end a pass: in an outage, each further entry would wait out a timeout of its own.
+const MAX_FAILURES_IN_A_ROW: usize = ERASURES_AT_ONCE;
+const MAX_REMEMBERED: usize = 1_000_000;
+
+/// What one pass leaves to this process's next.
+#[derive(Default)]
+pub struct EraseProgress {
+    /// Where the last pass gave up. The next starts there, so that no run of bad entries blocks those after it.
+    gave_up_at: Mutex<Option<Erasure>>,
+    /// Entries that are erased, and only wait for the log to be trimmed.
+    erased: Mutex<HashSet<Erasure>>,
+}
+
+/// A pass's failures, and the entries that it could not finish, though their objects and rows are erased.
+#[derive(Default)]
+pub struct Tally {
+    /// How many of those pastes the log still holds.
+    pub still_logged: usize,
+    /// Those whose `delete` event is in the outbox.
+    pub with_events: Vec<Erasure>,
+    first_failure: Option<StoreError>,
+    failures_in_a_row: usize,
+}
+
+/// Entries that were due by this time.
+pub async fn count_overdue(stores: &Stores, due_by: Timestamp) -> StoreResult<usize> {
+    Ok(stores.index.due_erasures(due_by, None, MAX_OVERDUE_COUNTED).await?.len())
+}
+
+/// An entry that fails keeps no other from its turn.
+pub async fn erase_due(stores: &Stores, progress: &EraseProgress, limit: Period, tally: &mut Tally) -> StoreResult<()> {
+    let now = time::now();
+    let topic = stores.log.describe(Topic::Pastes).await;
+    let abandoned_before = limit.before(now);
+    let (known, start) = (std::mem::take(&mut *progress.erased.lock()), progress.gave_up_at.lock().take());
+    let pass = Pass { stores, progress, known, now, abandoned_before, topic };
+
+    pass.sweep(start, None, tally).await?;
+    if start.is_some() {
+        pass.sweep(None, start, tally).await?;
+    }
+    tally.first_failure.take().map_or(pass.topic.map(drop), Err)
+}
+
+struct Pass<'a> {
+    stores: &'a Stores,
+    progress: &'a EraseProgress,
+    /// What the last pass left in `memory.erased`.
+    known: HashSet<Erasure>,
+    now: Timestamp,
+    /// An entry this old whose paste is alive was left by a removal that crashed.
+    abandoned_before: Timestamp,
+    topic: StoreResult<TopicState>,
+}
+
+#[derive(Default)]
+struct Outcome {
+    is_still_logged: bool,
+    with_event: Option<Erasure>,
+}
+
+impl Pass<'_> {
+    async fn sweep(&self, mut after: Option<Erasure>, last: Option<Erasure>, tally: &mut Tally) -> StoreResult<()> {
+        loop {
+            let mut page = self.stores.index.due_erasures(self.now, after, PAGE).await?;
+            page.retain(|entry| last.is_none_or(|last| *entry <= last));
+            let settle = |entry| async move { (entry, self.settle(entry).await) };
+            let mut outcomes = stream::iter(page.clone()).map(settle).buffered(ERASURES_AT_ONCE);
+            while let Some((entry, outcome)) = outcomes.next().await {
+                match outcome {
+                    Ok(Outcome { is_still_logged, with_event }) => {
+                        let Tally { still_logged, with_events, .. } = &mut *tally;
+                        *still_logged += usize::from(is_still_logged);
+                        with_events.extend(with_event.filter(|_| with_events.len() < MAX_EVENTS_A_PASS));
+                        tally.failures_in_a_row = 0;
+                    }
+                    Err(error) if tally.failures_in_a_row + 1 == MAX_FAILURES_IN_A_ROW => {
+                        *self.progress.gave_up_at.lock() = Some(entry);
+                        return Err(error);
+                    }
+                    Err(error) => {
+                        tally.first_failure.get_or_insert(error);
+                        tally.failures_in_a_row += 1;
+                    }
+                }
+            }
+            if page.len() < PAGE {
+                return Ok(());
+            }
+            after = page.last().copied();
+        }
+    }
+
+    async fn settle(&self, entry: Erasure) -> StoreResult<Outcome> {
+        let index = &self.stores.index;
+        if self.known.contains(&entry) && self.may_be_in_log(entry) {
+            return Ok(self.remember(entry));
+        }
+        if let PasteState::Stored(row) = index.find(entry.key).await?
+            && !row.paste.is_expired(self.now)
+        {
+            // An entry goes in before its removal, which may be about to follow.
+            if entry.due < self.abandoned_before {
+                if let Some(event) = PendingEvent::find(&**index, entry).await? {
+                    event.discard(&**index).await?;
+                }
+                index.finish_erasure(entry).await?;
+            }
+            return Ok(Outcome::default());
+        }
+        erase(self.stores, entry.key).await?;
+        let is_still_logged = self.is_in_log(entry).await?;
+        let with_event = PendingEvent::find(&**index, entry).await?.map(|_| entry);
+        match (is_still_logged, with_event) {
+            (true, None) => return Ok(self.remember(entry)),
+            (false, None) => index.finish_erasure(entry).await?,
+            _ => {}
+        }
+        Ok(Outcome { is_still_logged, with_event })
+    }
+
+    fn remember(&self, entry: Erasure) -> Outcome {
+        let mut erased = self.progress.erased.lock();
+        if erased.len() < MAX_REMEMBERED {
+            erased.insert(entry);
+        }
+        Outcome { is_still_logged: true, with_event: None }
+    }
+
+    /// While the log is down every entry stays queued, and objects and rows are erased all the same.
+    fn may_be_in_log(&self, Erasure { position, .. }: Erasure) -> bool {
+        let holds = |topic: &TopicState| {
+            topic.held.get(&position.partition).is_some_and(|held| held.contains(&position.offset))
+        };
+        self.topic.as_ref().map_or(true, holds)
+    }
+
+    async fn is_in_log(&self, entry: Erasure) -> StoreResult<bool> {
+        let Ok(topic) = &self.topic else { return Ok(true) };
+        if topic.held.get(&entry.position.partition).is_none_or(|held| entry.position.offset < held.start) {
+            return Ok(false);
+        }
+        // If the topic was made again, the place holds another paste or none.
+        let record = self.stores.log.fetch(Topic::Pastes, entry.position).await?;
+        Ok(record.is_some_and(|record| Paste::decode(&record.payload).is_ok_and(|(paste, _)| paste.key == entry.key)))
+    }
+}
+
+pub async fn erase(stores: &Stores, key: PasteKey) -> StoreResult<()> {
+    stores.blobs.erase(key).await?;
+    Failpoint::EraseObject.reach();
+    stores.index.erase(key).await?;
+    Failpoint::EraseRow.reach();
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! Carries out all the requests that wait, in one rewrite of the lake, and later takes them off the list.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use spillway_analytics::forget::{self, Mask, mask_tables, record_rewrites};
+use spillway_analytics::{Lake, LakeError, LakeResult};
+use spillway_domain::privacy::forgetting::{self, Forgotten};
+use spillway_domain::stores::log::Topic;
+use spillway_domain::time::{self, Period};
+use spillway_domain::{StoreError, StoreResult, Stores};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::snapshots::SnapshotManager;
+use crate::coordination::Lease;
+use crate::flows::Catalog;
+use crate::flows::FlowPlanner;
+use crate::workers::lag::oldest_unstored;
+
+const LEASE: &str = "forgetting";
+const LEASE_TERM: Duration = Duration::from_secs(15);
+/// An event may wait this long on a node's disk before it reaches the log.
+const LATE_EVENTS: Period = Period::seconds(24 * 60 * 60);
+/// `maintain` waits so many terms of the lease, about an hour, for a worker's rewrite to end.
+const MAX_WAITS: usize = 200;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    /// Once a request has waited for half of `pastes.erase_within`, which leaves the other half for the rewrite.
+    WhenDue,
+    Now,
+}
+
+/// What the lake has yet to do.
+pub(crate) struct PendingRewrite {
+    requests: Forgotten,
+    /// The ids of all requests on the list, done or not.
+    listed: BTreeSet<String>,
+    is_first_after_upgrade: bool,
+}
+
+impl PendingRewrite {
+    pub(crate) async fn load(stores: &Stores, lake: &Lake) -> LakeResult<PendingRewrite> {
+        let rewrites = forget::rewrites(lake).await?;
+        let mut requests = Forgotten::load(stores).await?;
+        let listed = requests.requests().map(|request| request.id.clone()).collect();
+        requests.retain(|request| rewrites.as_ref().is_none_or(|rewrites| !rewrites.done.contains(&request.id)));
+        Ok(PendingRewrite { requests, listed, is_first_after_upgrade: rewrites.is_none() })
+    }
+
+    /// How many requests were made before this time.
+    pub fn made_before(&self, time: Timestamp) -> usize {
+        self.requests.requests().filter(|request| request.made_at < time).count()
+    }
+
+    fn is_due(&self, urgency: Urgency, erase_within: Period) -> bool {
+        let (gathered_since, now) = (Period(erase_within.0 / 2).before(time::now()), time::now());
+        // One that is dated ahead of now was made by a clock that has since been put right.
+        let has_waited = |at: Timestamp| urgency == Urgency::Now || at < gathered_since || at > now;
+        self.is_first_after_upgrade || self.requests.requests().any(|request| has_waited(request.made_at))
+    }
+}
+
+/// Takes users' names out of the tables, their history and the snapshots.
+#[derive(Clone)]
+pub struct UserForgetter {
+    pub(crate) stores: Stores,
+    pub(crate) lake: Lake,
+    pub(crate) planner: FlowPlanner,
+    pub(crate) erase_within: Period,
+}
+
+impl UserForgetter {
+    pub(crate) async fn run(&self, urgency: Urgency) -> LakeResult<()> {
+        for _ in 0..MAX_WAITS {
+            let pending = PendingRewrite::load(&self.stores, &self.lake).await?;
+            if !pending.is_due(urgency, self.erase_within) {
+                return self.discard_spent_requests(&pending).await;
+            }
+            if let Some(lease) = Lease::acquire(&self.stores.index, LEASE, LEASE_TERM).await? {
+                // A task of its own, so that a long stretch of computing does not hold up the lease's renewal.
+                let rewrite = AbortOnDropHandle::new(tokio::spawn(self.clone().rewrite(urgency)));
+                return lease.during(rewrite).await?.map_err(StoreError::refused)?;
+            }
+        }
+        Err(LakeError::invalid("another process has been rewriting the lake for an hour: try again later"))
+    }
+
+    async fn rewrite(self, urgency: Urgency) -> LakeResult<()> {
+        // Afresh, since whoever had the lease may have done it.
+        let pending = PendingRewrite::load(&self.stores, &self.lake).await?;
+        if !pending.is_due(urgency, self.erase_within) {
+            return Ok(());
+        }
+        let has_account = pending.requests.requests().any(|request| request.account.is_some());
+        let mask = Mask::new(&self.stores, pending.requests, pending.is_first_after_upgrade);
+        // A step that fails keeps no other from its turn, but leaves the requests waiting.
+        let mut outcome = self.record_flows_columns().await.and(mask_tables(&self.lake, &mask).await);
+        // After the tables, so that a snapshot which is begun from here on has nothing to copy but masked files.
+        outcome = outcome.and(SnapshotManager { stores: &self.stores, lake: &self.lake }.mask(&mask).await);
+        if has_account {
+            self.stores.index.scrub().await?;
+        }
+        outcome?;
+        record_rewrites(&self.lake, pending.listed).await
+    }
+
+    /// Has each flow's table note which of its columns copy a name, as one that has not run since an upgrade has yet to.
+    async fn record_flows_columns(&self) -> LakeResult<()> {
+        let flows: Vec<_> = Catalog::load(&self.stores).await?.flows().filter(|it| !it.name.is_built_in()).collect();
+        for flow in flows {
+            match self.planner.open(&flow).await {
+                Ok(_) | Err(LakeError::Invalid(_) | LakeError::Damaged(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    async fn discard_spent_requests(&self, pending: &PendingRewrite) -> LakeResult<()> {
+        if pending.listed.is_empty() {
+            return Ok(());
+        }
+        let spent_before = LATE_EVENTS.before(self.oldest_in_log().await?);
+        let is_done = |id: &String| pending.listed.contains(id) && pending.requests.requests().all(|it| it.id != *id);
+        Ok(forgetting::discard_requests(&self.stores, |it| it.until < spent_before && is_done(&it.id)).await?)
+    }
+
+    /// Now, if the log is empty.
+    async fn oldest_in_log(&self) -> StoreResult<Timestamp> {
+        let (log, mut oldest) = (&*self.stores.log, time::now());
+        for topic in Topic::ALL {
+            let state = log.describe(topic).await?;
+            let starts = state.held.iter().map(|(&partition, held)| (partition, held.start)).collect();
+            oldest = oldest_unstored(log, topic, &state, &starts).await?.into_values().fold(oldest, Timestamp::min);
+        }
+        Ok(oldest)
+    }
+}

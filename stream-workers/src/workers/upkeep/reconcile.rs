@@ -1,0 +1,157 @@
+//! Finds, by the lake's account, the gone pastes that the queue of erasures misses: an index that was put back has
+//! forgotten its newest entries, and a clock that was ahead has dated some in the future.
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
+use bytesize::ByteSize;
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use spillway_analytics::sql::query_within;
+use spillway_analytics::{Lake, LakeResult};
+use spillway_domain::paste::{KEY_SPACE, PasteId, PasteKey, Permutation};
+use spillway_domain::stores::documents::{Documents, Revision};
+use spillway_domain::stores::index::{Collection, Erasure, PasteState};
+use spillway_domain::stores::log::{Position, Topic};
+use spillway_domain::{StoreResult, Stores, check_format, lifecycle, time};
+
+use crate::workers::lag::stored_until;
+use crate::workers::sweeper::erase_pastes::erase;
+
+const WATERMARKS: Documents<Watermark> = Documents::new(Collection::System, "reconciled/");
+const FORMAT: u32 = 1;
+/// The index that was put back may be the wrong copy. The operator has this long to put back a newer one.
+const ORPHANS_STAY: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// A pass starts this far before the last one ended, since nodes' clocks date the pastes and the log's dates the end.
+const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
+const PAGE: usize = 10_000;
+const LOOKUPS_AT_ONCE: usize = 16;
+/// A paste that has an object holds up no trim, so its place in the log is of no account.
+const NOT_IN_LOG: Position = Position { partition: 0, offset: -1 };
+
+/// How far a table has been gone through. It is kept in the index, so it goes back in time with it.
+#[derive(Serialize, Deserialize)]
+struct Watermark {
+    format: u32,
+    until: Timestamp,
+}
+
+#[derive(Clone, Copy)]
+struct Candidate {
+    paste_id: PasteId,
+    /// The time that the watermark goes by.
+    seen_at: Timestamp,
+    /// When it expires, or was removed.
+    gone_at: Option<Timestamp>,
+}
+
+pub struct Reconciler<'a> {
+    pub stores: &'a Stores,
+    pub lake: &'a Lake,
+    pub memory: ByteSize,
+}
+
+impl Reconciler<'_> {
+    pub async fn run(&self) -> LakeResult<()> {
+        let select = "SELECT paste_id, created_at AS seen_at, expires_at AS gone_at FROM pastes";
+        let made = |since| format!("{select} WHERE created_at >= '{since}'");
+        let orphans = self.check_new(Topic::Pastes, made, |key, it| queue_if_orphan(self.stores, key, it)).await?;
+        if orphans > 0 {
+            tracing::warn!(
+                "the index does not know {orphans} stored pastes: unless a newer one is put back, their text is \
+                 erased as they expire, or a week after the first such warning"
+            );
+        }
+
+        // A burn shows only as a read.
+        let removed = |since| {
+            format!(
+                "SELECT paste_id, max(received_at) AS seen_at, max(occurred_at) AS gone_at FROM events
+                 WHERE received_at >= '{since}' AND (kind = 'delete' OR kind = 'read' AND occurred_at > '{}') GROUP BY 1",
+                time::now()
+            )
+        };
+        self.check_new(Topic::Events, removed, |key, it| finish_removal(self.stores, key, it)).await.map(drop)
+    }
+
+    /// Checks each candidate that `select` finds past the table's watermark, and counts those that were amiss. A pass
+    /// that fails keeps the progress of its finished pages.
+    async fn check_new<Check: Future<Output = StoreResult<bool>>>(
+        &self,
+        table: Topic,
+        select: impl Fn(Timestamp) -> String,
+        check: impl Fn(PasteKey, Option<Timestamp>) -> Check,
+    ) -> LakeResult<usize> {
+        let (index, keys) = (&self.stores.index, Permutation::new(&self.stores.install));
+        let watermark = WATERMARKS.named(table);
+        let mut saved = watermark.revision(&**index).await?;
+        let until = stored_until(self.stores, self.lake, table).await?;
+        let (mut after, mut amiss) = ((start_of_pass(saved.as_ref().map(|saved| &saved.value))?, -1), 0);
+        loop {
+            let page = self.page(&select(after.0), after).await?;
+            let checks = stream::iter(page.clone()).map(|it| check(keys.key(it.paste_id), it.gone_at));
+            let outcomes: Vec<bool> = checks.buffer_unordered(LOOKUPS_AT_ONCE).try_collect().await?;
+            amiss += outcomes.into_iter().filter(|&is_amiss| is_amiss).count();
+
+            let last = page.get(PAGE - 1);
+            let new = Watermark { format: FORMAT, until: last.map_or(until, |it| it.seen_at.min(until)) };
+            // If it has changed, another pass is at work, or the index has just been put back.
+            if watermark.swap(&**index, saved.as_ref(), &new, None).await? {
+                saved = Some(Revision::of(new));
+            }
+            let Some(last) = last else { return Ok(amiss) };
+            after = (last.seen_at, last.paste_id);
+        }
+    }
+
+    async fn page(&self, select: &str, (seen_at, paste_id): (Timestamp, PasteId)) -> LakeResult<Vec<Candidate>> {
+        let sql = format!(
+            "SELECT * FROM ({select}) AS candidates
+             WHERE paste_id >= 0 AND paste_id < {KEY_SPACE} AND (seen_at > '{seen_at}' OR paste_id > {paste_id})
+             ORDER BY seen_at, paste_id LIMIT {PAGE}"
+        );
+        let results = query_within(self.lake, &sql, self.memory).await?;
+        Ok(results.try_collect::<Vec<_>>().await?.iter().flat_map(candidates_in).collect())
+    }
+}
+
+fn start_of_pass(last: Option<&Watermark>) -> StoreResult<Timestamp> {
+    last.iter().try_for_each(|last| check_format("a watermark of reconciling", last.format, FORMAT))?;
+    let now = time::now();
+    Ok(last.map(|last| last.until).filter(|&until| until <= now).unwrap_or(now - ORPHANS_STAY) - OVERLAP)
+}
+
+fn candidates_in(rows: &RecordBatch) -> impl Iterator<Item = Candidate> {
+    let times = |column| {
+        let micros = rows[column].as_primitive::<TimestampMicrosecondType>().iter();
+        micros.map(|micros| Some(Timestamp::from_microsecond(micros?).unwrap_or(Timestamp::MAX)))
+    };
+    let ids = rows["paste_id"].as_primitive::<Int64Type>().values().iter();
+    let columns = ids.zip(times("seen_at").flatten()).zip(times("gone_at"));
+    columns.map(|((&paste_id, seen_at), gone_at)| Candidate { paste_id, seen_at, gone_at })
+}
+
+/// An orphan has an object and no row, so nobody can read or delete it.
+async fn queue_if_orphan(stores: &Stores, key: PasteKey, expires_at: Option<Timestamp>) -> StoreResult<bool> {
+    if stores.index.find(key).await? != PasteState::Unknown || stores.blobs.get(key).await?.is_none() {
+        return Ok(false);
+    }
+    let now = time::now();
+    match expires_at.unwrap_or(Timestamp::MAX).min(now + ORPHANS_STAY) {
+        due if due <= now => erase(stores, key).await?,
+        due => stores.index.queue_erasure(Erasure { due, key, position: NOT_IN_LOG }).await?,
+    }
+    Ok(true)
+}
+
+async fn finish_removal(stores: &Stores, key: PasteKey, removed_at: Option<Timestamp>) -> StoreResult<bool> {
+    match stores.index.find(key).await? {
+        PasteState::Removed if removed_at > Some(time::now()) && !stores.blobs.is_erased(key).await? => {}
+        // Whoever writes straight to the topic can forge an event, so one alone takes no text away.
+        PasteState::Stored(row) if stores.blobs.is_erased(key).await? => {
+            _ = lifecycle::remove(&*stores.index, &row).await?
+        }
+        _ => return Ok(false),
+    }
+    erase(stores, key).await.map(|()| true)
+}
