@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-LICENCE_FILE = re.compile(r"(un)?licen[sc]e|copying|copyright|notice|acknowledgements.*\.md", re.IGNORECASE)
+LICENCE_FILE = re.compile(r"(un)?licen[sc]e|copying|copyright|notice", re.IGNORECASE)
 NOT_TEXTS = {".rs", ".py", ".sh", ".c", ".h", ".bin", ".html", ".json", ".toml"}
 NOT_SHIPPED = {"test", "tests", "testdata", "examples", "benches", "packaging"}
 

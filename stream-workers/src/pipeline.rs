@@ -53,7 +53,7 @@ impl Pipeline {
         Ok(Self { stores, lake, settings, id, pool, windows, permits, failures, erasing, damage })
     }
 
-    /// Runs users' flows in child processes, within their limits. This program must have the runners' command.
+    /// Runs users' flows in child processes, within their limits. This program must have the transform pool's hidden command.
     pub fn isolating_flows(self) -> Self {
         Self { pool: Some(TransformPool::new(&self.settings, &self.stores.install)), ..self }
     }

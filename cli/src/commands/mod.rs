@@ -101,12 +101,16 @@ pub enum Command {
     Client(client::ClientCommand),
     /// Print the completion script for a shell
     Completions { shell: Shell },
+    /// Print the licences of the grammars in this binary, for `compose/package`
+    #[command(hide = true)]
+    Licences,
 }
 
 impl Command {
     pub fn opens_stores(&self) -> bool {
         match self {
-            Self::Client(_) | Self::Completions { .. } | Self::SqlProcess | Self::TransformProcess => false,
+            Self::Client(_) | Self::Completions { .. } | Self::Licences => false,
+            Self::SqlProcess | Self::TransformProcess => false,
             Self::Sql(command) => !command.is_remote(),
             _ => true,
         }
@@ -142,6 +146,7 @@ impl Command {
                 clap_complete::generate(shell, &mut with_set_flags(Arguments::command()), "spillway", &mut script);
                 output::print(&script)
             }
+            Self::Licences => output::print(spillway_ingest_api::grammar_licences().as_bytes()),
             Self::Maintain => {
                 let pipeline = open().await?;
                 let left_behind = progress::during("Maintaining", pipeline.maintain()).await?;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{Site, repository, until};
+use crate::support::{Deployment, repository, until};
 
 const IN_BOTH: [&str; 5] = [
     "lib/sysusers.d/spillway.conf",
@@ -17,41 +17,43 @@ const IN_BOTH: [&str; 5] = [
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs dpkg and systemd's tools"]
 async fn each_package_has_its_files_and_runs_a_paste_through_to_sql_outside_the_checkout() {
-    let site = Site::embedded();
-    let package = site.program(repository().join("compose/package"));
+    let deployment = Deployment::embedded();
+    let package = deployment.program(repository().join("compose/package"));
     package.env("SPILLWAY_PACKAGE_BINARY", env!("CARGO_BIN_EXE_spillway")).succeeds().await;
     let unpack = "mkdir local && tar -xf dist/*.tar.gz -C local --strip-components=1 && dpkg-deb -x dist/*.deb root \
                   && dpkg-deb --field dist/*.deb Depends";
-    let depends = site.program("sh").args(["-c", unpack]).succeeds().await;
+    let depends = deployment.program("sh").args(["-c", unpack]).succeeds().await;
     assert!(depends.contains("libc6") && depends.contains("libssl"), "{depends}");
 
-    for (prefix, zsh) in [(site.path("local"), "site-functions"), (site.path("root/usr"), "vendor-completions")] {
+    for (prefix, zsh) in
+        [(deployment.path("local"), "deployment-functions"), (deployment.path("root/usr"), "vendor-completions")]
+    {
         let read = |file: &str| std::fs::read_to_string(prefix.join(file)).expect(file);
         assert!(IN_BOTH.into_iter().all(|file| !read(file).is_empty()));
         assert!(read(&format!("share/zsh/{zsh}/_spillway")).starts_with("#compdef spillway"));
         let licences = read("share/doc/spillway/THIRD-PARTY-LICENSES");
-        for linked in ["datafusion ", "librdkafka", "Oniguruma", ".sublime-syntax"] {
+        for linked in ["datafusion ", "librdkafka", "Oniguruma", "# Syntaxes"] {
             assert!(licences.contains(linked), "no licence names {linked}");
         }
         assert!(!licences.contains("proptest"), "only the tests use it");
-        check_unit(&site, &prefix).await;
+        check_unit(&deployment, &prefix).await;
         paste_and_query(&prefix).await;
     }
 }
 
-async fn check_unit(site: &Site, prefix: &Path) {
+async fn check_unit(deployment: &Deployment, prefix: &Path) {
     let unit = std::fs::read_to_string(prefix.join("lib/systemd/system/spillway.service")).unwrap();
-    let unit =
-        site.write("spillway.service", unit.replace("ExecStart=", &format!("ExecStart={}/bin/", prefix.display())));
-    let verified = site.program("systemd-analyze").args(["verify", &unit]).finish().await;
+    let unit = deployment
+        .write("spillway.service", unit.replace("ExecStart=", &format!("ExecStart={}/bin/", prefix.display())));
+    let verified = deployment.program("systemd-analyze").args(["verify", &unit]).finish().await;
     assert!(verified.status.success() && !verified.stderr.contains("spillway"), "{}", verified.stderr);
 }
 
 /// With the package's own settings, but in a folder of the test's.
 async fn paste_and_query(prefix: &Path) {
-    let site = Site::embedded();
+    let deployment = Deployment::embedded();
     let spillway = |arguments: &[&str]| {
-        (site.program(prefix.join("bin/spillway")).args(["--config"]))
+        (deployment.program(prefix.join("bin/spillway")).args(["--config"]))
             .args([prefix.join("share/doc/spillway/spillway.toml")])
             .args(["--data-dir", "data", "--set", "api.event_spill_dir=data", "--set", "lake.commit_every=500ms"])
             .args(arguments)

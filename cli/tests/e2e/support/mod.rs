@@ -40,5 +40,3 @@ macro_rules! on_both_profiles {
         }
     )+};
 }
-
-pub type Site = Deployment;
