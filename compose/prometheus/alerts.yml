@@ -135,7 +135,7 @@ groups:
         annotations:
           summary: "{{ $labels.flow }} has put records into the table rejected"
 
-      # A chore runs at least hourly, and one failure is tried again.
+      # An upkeep task runs at least hourly, and one failure is tried again.
       - alert: SpillwayUpkeepFails
         expr: sum by (chore) (increase(spillway_upkeep_failures_total[3h])) > 2
         labels: { severity: warning }

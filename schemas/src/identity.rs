@@ -104,7 +104,7 @@ impl<'a> Event<'a> {
 }
 
 struct BatchItem<'a> {
-    /// Not checked yet, since most lines have no batch id.
+    /// The line's text fields, not yet checked as UTF-8, since most lines have no batch id.
     texts: [Option<&'a [u8]>; 4],
     producer: Option<&'a [u8]>,
     batch_id: &'a [u8],

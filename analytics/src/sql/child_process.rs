@@ -55,7 +55,7 @@ pub(crate) fn command(name: &str) -> Command {
     command
 }
 
-/// From a thread that gives way, so that the child does too from its first instruction: loading the program takes 10 ms.
+/// Spawns from a background thread, so the child has a low priority even for the 10 ms that loading the program takes.
 pub(crate) async fn spawn(mut command: Command) -> io::Result<Child> {
     let (runtime, (started, child)) = (Handle::current(), oneshot::channel());
     thread::Builder::new().name("spawner".into()).spawn(move || {

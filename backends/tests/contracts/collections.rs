@@ -17,6 +17,7 @@ on_both_profiles!(
     one_of_racing_deletes_wins,
     a_document_expires_after_its_ttl,
     a_collection_lists_its_own_documents,
+    only_a_withdrawn_document_reads_as_absent,
 );
 
 async fn is_listed(index: &dyn Index, collection: Collection, name: &str) -> bool {
@@ -92,6 +93,17 @@ async fn a_collection_lists_its_own_documents(Stores { index, .. }: Stores) {
     let mut found = index.all(Collection::Reports).await.unwrap();
     found.sort();
     assert_eq!(found, expected);
+}
+
+async fn only_a_withdrawn_document_reads_as_absent(Stores { index, .. }: Stores) {
+    let name = unique_name();
+    let document = |collection| Documents::<u8>::new(collection, "").named(&name);
+    for (new, expected) in [(Some(&7), Some(7)), (None, None)] {
+        document(Collection::Notices).put(&*index, new, Duration::from_secs(60)).await.unwrap();
+        assert_eq!(document(Collection::Notices).get(&*index).await, Ok(expected));
+    }
+    assert!(index.swap(Collection::Claims, &name, None, "null", None).await.unwrap());
+    assert!(matches!(document(Collection::Claims).get(&*index).await, Err(StoreError::Refused(_))));
 }
 
 async fn discard(index: &dyn Index, collection: Collection, name: &str) -> StoreResult<bool> {

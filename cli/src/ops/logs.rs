@@ -6,6 +6,7 @@ use std::panic::PanicHookInfo;
 
 use spillway_analytics::LakeError;
 use spillway_domain::StoreError;
+use spillway_domain::accounts::AccountError;
 use spillway_domain::settings::LogFormat;
 use tracing_subscriber::EnvFilter;
 
@@ -27,9 +28,9 @@ pub fn start(format: LogFormat) {
     }));
 }
 
-/// An error after its contexts, as anyhow's `{:#}` shows it; but a lake's or a store's error already quotes its source.
+/// An error after its contexts, as anyhow's `{:#}` shows it; but our own errors already quote their sources.
 pub fn with_causes(error: &anyhow::Error) -> String {
-    let ours = error.chain().position(|cause| cause.is::<LakeError>() || cause.is::<StoreError>());
+    let ours = error.chain().position(|it| it.is::<LakeError>() || it.is::<StoreError>() || it.is::<AccountError>());
     let shown = error.chain().take(ours.map_or(usize::MAX, |place| place + 1));
     shown.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
@@ -63,6 +64,8 @@ mod tests {
             with_causes(&store.context("cannot start")),
             "cannot start: the index is unavailable: the disk is full"
         );
+        let account = AccountError::from(StoreError::refused("the index is newer"));
+        assert_eq!(with_causes(&account.into()), "the index is newer");
         assert_eq!(with_causes(&LakeError::invalid("there is no flow `a`").into()), "there is no flow `a`");
         assert_eq!(with_causes(&anyhow::anyhow!("inner").context("outer")), "outer: inner");
     }

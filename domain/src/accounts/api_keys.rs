@@ -62,7 +62,7 @@ pub async fn authenticate(index: &dyn Index, api_key: &str) -> StoreResult<Optio
     Ok(find_user(index, &owner).await?.filter(|user| !user.disabled && user.has_key(&digest)))
 }
 
-/// Also those that a crash left void.
+/// Deletes the documents of all of a user's API keys, even those that a crash left unlisted.
 pub(super) async fn discard_all_of(index: &dyn Index, owner: &UserName) -> StoreResult<()> {
     for (digest, stored) in OWNERS.all(index).await? {
         if stored.value.folded() == owner.folded() {

@@ -10,7 +10,7 @@ use super::user::{AccountError, User, change, create};
 use crate::stores::index::Index;
 use crate::{Invalid, StoreResult, UserName};
 
-/// By then every node refuses a user who was disabled, and has written the uploads that it took from them.
+/// How soon every node refuses a user who was disabled, and has written the uploads that it took from them.
 pub const REFUSED_WITHIN: Duration = Duration::from_secs(6);
 
 /// Makes a user with no password, and returns their API key, which no store holds.

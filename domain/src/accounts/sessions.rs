@@ -17,7 +17,7 @@ const PREFIX: &str = "spl_";
 struct Session {
     user: UserName,
     generation: u64,
-    /// Of the API key that it was made with, and ends with.
+    /// The digest of the API key that started the session. Revoking that key ends the session.
     key_digest: Option<String>,
 }
 

@@ -19,7 +19,7 @@ pub struct User {
     pub name: UserName,
     pub role: Role,
     pub created_at: Timestamp,
-    /// Nothing proves a disabled user. Their pastes stay.
+    /// A disabled user's password, keys and sessions are all refused. Their pastes stay.
     pub disabled: bool,
     pub password: Option<PasswordHash>,
     pub keys: Vec<ApiKey>,

@@ -23,7 +23,7 @@ const LEAST_JUMP: PasteId = 100_000_000;
 /// It jumps further by a random part of this fraction of the serial numbers that are left, so that two restores of one
 /// backup land far apart, and no number of restores uses them up.
 const JUMP_DIVISOR: PasteId = 256;
-/// Ten times the design load.
+/// Serial numbers that a start skips for each second since the last lease: ten times the design load.
 const SKIPPED_A_SECOND: PasteId = 400;
 /// So that a clock which is far ahead cannot use up the keys.
 const LONGEST_SKIP_SECONDS: i64 = 365 * 24 * 60 * 60;

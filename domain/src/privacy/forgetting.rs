@@ -136,7 +136,7 @@ async fn record(stores: &Stores, name: &str, account: Option<&str>, until: Times
     entry_of(stores, name).update(&*stores.index, add).await
 }
 
-/// A number's is a negative number that is no wider, since a flow or a lookup may hold it as one.
+/// A numeric name gets a negative pseudonym that is no wider, since a flow or a lookup may hold it as an integer.
 fn new_pseudonym(name: &str) -> String {
     match name.parse::<i64>().map(i32::try_from) {
         Ok(Ok(_)) => rand::random_range(i32::MIN..-1_000_000).to_string(),

@@ -50,7 +50,7 @@ failpoints! {
     ReplayFilesWritten = "replay.files_written",
     /// Broken commits are blanked, and the table does not say what it lacks.
     RepairBlanked = "repair.blanked",
-    /// It says so, and nothing is built again.
+    /// The table records what the repair took out, and nothing is rebuilt yet.
     RepairCutOut = "repair.cut_out",
     EraseTrimmed = "erase.trimmed",
     EraseObject = "erase.object",

@@ -13,7 +13,7 @@ static INCIDENTS: Mutex<BTreeMap<String, Incident>> = Mutex::new(BTreeMap::new()
 
 struct Incident {
     last_at: Instant,
-    /// How often it must yet happen to be worth a word.
+    /// How many more times the fault must occur before it is reported.
     tolerated: u32,
 }
 

@@ -7,7 +7,7 @@ use std::pin::pin;
 
 use nix::libc::{self, PRIO_PROCESS};
 
-/// Beside a thread that never rests, this leaves a tenth of its core.
+/// The niceness added to a background thread, which then gets a tenth of a busy core.
 const NICER_BY: i32 = 10;
 
 thread_local! {

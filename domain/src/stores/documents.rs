@@ -14,7 +14,7 @@ use crate::{Cause, StoreError, StoreResult};
 /// How often a change to a document loses a race before it gives up.
 const UPDATE_ATTEMPTS: usize = 50;
 
-/// Where one `T` is kept. A stored `null` reads as no document.
+/// Where one `T` is kept.
 pub struct Document<T> {
     collection: Collection,
     name: Cow<'static, str>,
@@ -71,7 +71,7 @@ impl<T: Serialize + DeserializeOwned> Document<T> {
         index.delete(self.collection, &self.name, &old.json).await
     }
 
-    /// Overwrites the document, as [`Index::put`] allows. `None` withdraws it.
+    /// Overwrites the document, as [`Index::put`] allows. `None` withdraws it, and leaves a `null`.
     pub async fn put(&self, index: &dyn Index, new: Option<&T>, ttl: Duration) -> StoreResult<()> {
         index.put(self.collection, &self.name, &to_json(&new), Some(ttl)).await
     }
@@ -118,11 +118,12 @@ impl<T: Serialize + DeserializeOwned> Document<T> {
     }
 
     fn parse(&self, json: String) -> StoreResult<Option<Revision<T>>> {
+        if json == "null" && matches!(self.collection, Collection::Notices | Collection::Outbox) {
+            return Ok(None);
+        }
         let place = || format!("the index has an unreadable entry in {}", self.collection.name());
-        let value = serde_json::from_str::<Option<T>>(&json);
-        Ok(value
-            .map_err(|error| StoreError::refused(Cause::within(place(), error)))?
-            .map(|value| Revision { value, json }))
+        let value = serde_json::from_str(&json).map_err(|error| StoreError::refused(Cause::within(place(), error)))?;
+        Ok(Some(Revision { value, json }))
     }
 
     fn contended(&self) -> StoreError {

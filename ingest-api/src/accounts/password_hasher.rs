@@ -26,7 +26,7 @@ impl PasswordHasher {
         self.run(move || password.hash()).await
     }
 
-    /// What is too short or too long to be a password is nobody's.
+    /// A password of an invalid length matches no hash, and is not hashed.
     pub(super) async fn check(&self, offered: &str, hash: Option<PasswordHash>) -> HttpResult<bool> {
         let Ok(password) = offered.parse::<Password>() else { return Ok(false) };
         self.run(move || password.matches(hash.as_ref())).await

@@ -15,7 +15,7 @@ pub use self::callers::{Callers, require_role, wrong_key};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Caller {
-    /// Unlike the name, it is never given to another.
+    /// The account's id. Unlike its name, it is never reused.
     pub id: Arc<str>,
     pub name: UserName,
     pub role: Role,

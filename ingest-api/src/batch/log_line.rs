@@ -12,7 +12,7 @@ use super::items::{Item, MAX_ITEM_BYTES};
 use super::{ItemEncoder, timestamp};
 use crate::http::{HttpResult, Member, Object, Problem, replace_lone_surrogates};
 
-/// Ours, then that of Fluent Bit and Docker, then that of most logging libraries.
+/// The names of a line's message: ours, Fluent Bit's and Docker's, then that of most logging libraries.
 const MESSAGE_NAMES: [&str; 3] = ["message", "log", "msg"];
 
 // What other shippers and libraries call a column, in any letter case. Such a member may mean something else, so it
@@ -117,7 +117,7 @@ fn label<'a>(line: &mut Object<'a>, name: &'static str, other_names: &[&'static 
     line.take_as(name, read).or_else(|| other_names.iter().find_map(|name| read(line.peek(name)?)))
 }
 
-/// Now only if the line names no time at all: one that cannot be read must not turn into another.
+/// A line's time: the present if it names none, and `None` if the time that it names cannot be read.
 fn occurred_at(line: &mut Object) -> Option<i64> {
     line.take_as("occurred_at", |member| timestamp::parse(member).ok()).or_else(|| {
         let mut named = OTHER_TIME_NAMES.into_iter().filter_map(|name| line.peek(name)).peekable();

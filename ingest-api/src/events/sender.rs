@@ -90,7 +90,7 @@ impl Sender<'_> {
         }
     }
 
-    /// Says whether the log is up, as far as it found.
+    /// Appends one batch from the buffer. False if the log was found to be down.
     async fn send_buffered(&mut self) -> bool {
         if self.encoded.is_empty() {
             let Ok(waiting @ 1..) = tokio::time::timeout_at(self.next_scan, self.buffer.waiting()).await else {
@@ -119,7 +119,7 @@ impl Sender<'_> {
         false
     }
 
-    /// Says whether the log is up, as far as it found.
+    /// Appends the oldest spilled file. False if the log was found to be down.
     async fn send_spilled(&mut self) -> bool {
         self.next_scan = Instant::now() + SCAN_EVERY;
         let found = self.on_disk(SpillFolder::oldest).await;
@@ -154,7 +154,7 @@ impl Sender<'_> {
         unappended.payloads.into_iter().map(mark_resent).collect()
     }
 
-    /// False if the node stops first, with every event on disk.
+    /// Waits until the log is back. False if the node stops first, with every event on disk.
     async fn await_log(&mut self) -> bool {
         let log = &self.stores.log;
         loop {
@@ -235,7 +235,7 @@ impl Sender<'_> {
         self.buffer.is_closed() && self.buffer.len() == 0 && self.taken.is_empty() && self.encoded.is_empty()
     }
 
-    /// Makes the oldest events the last of `encoded`.
+    /// Encodes the oldest buffered events as one batch, at the back of `encoded`.
     async fn encode(&mut self) -> StoreResult<()> {
         if self.taken.is_empty() {
             self.taken = self.buffer.take(BATCH_EVENTS);

@@ -9,7 +9,7 @@ use spillway_domain::paste::PasteId;
 use spillway_domain::stores::index::Index;
 use tokio::time::{Instant, sleep};
 
-/// Ten seconds.
+/// How many publishing intervals a notice covers: ten seconds in all.
 const INTERVALS_KEPT: usize = 5;
 /// How many pastes one interval counts. A paste that is hot is among the first to be read.
 const MAX_PASTES_COUNTED: usize = 50_000;

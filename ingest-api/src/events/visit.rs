@@ -22,7 +22,7 @@ pub struct Visit {
     account_id: Option<Arc<str>>,
     pub(super) agent: Option<Box<str>>,
     pub(super) referrer_host: Option<Box<str>>,
-    /// Leaves this file only as a hash.
+    /// The client's IP address, which leaves this file only as a salted hash.
     address: Option<IpAddr>,
 }
 

@@ -18,7 +18,7 @@ use super::client_address::untrusted_forwarder;
 /// How many requests make a majority worth believing.
 const WINDOW: u32 = 200;
 const REPORT_EVERY: Duration = Duration::from_secs(1);
-/// A day's visitors stay spoilt for that day.
+/// How long a sighting is reported: the proxy skews that whole day's count of visitors.
 const SEEN_TTL: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The untrusted proxy that this node saw last.

@@ -25,7 +25,7 @@ pub fn take_paste(form: Form, options: &mut UploadOptions) -> HttpResult<Body> {
         }
     }
     let paste = the_paste(&files, &others)?;
-    // rustypaste's name for it.
+    // rustypaste asks for a burn paste by naming the file part `oneshot`.
     options.burn |= paste.name == "oneshot";
     if let Some(name) = &paste.file_name {
         options.name_after(name);

@@ -80,7 +80,7 @@ async fn a_client_that_stops_reading_loses_its_connection_to_the_next_in_line() 
 #[tokio::test(flavor = "multi_thread")]
 async fn idle_and_stalled_clients_are_hung_up_on() {
     let app = TestApp::with(|settings| settings.api.idle_timeout = Period::seconds(1)).await;
-    let stories = [
+    let cases = [
         ("", "HTTP/1.1 408"),
         ("GET /healthz HTT", "HTTP/1.1 408"),
         ("GET /healthz HTTP/1.1\r\nHost: t\r\n\r\n", "HTTP/1.1 200"),
@@ -88,7 +88,7 @@ async fn idle_and_stalled_clients_are_hung_up_on() {
         ("POST / HTTP/1.1\r\nHost: t\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n", "HTTP/1.1 408"),
         ("POST /a/b HTTP/1.1\r\nHost: t\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n", "HTTP/1.1 404"),
     ];
-    join_all(stories.map(async |(sent, answer)| {
+    join_all(cases.map(async |(sent, answer)| {
         let said = until_closed(app.connect(sent).await).await;
         assert!(said.starts_with(answer), "{sent:?} got {said:?}");
     }))

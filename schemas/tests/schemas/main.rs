@@ -192,6 +192,24 @@ proptest! {
         prop_assert!(Identity::of(&damaged).is_none() || decode_batch(schema, &[&damaged]).unusable.is_empty());
     }
 
+    /// The API's tests read its records without Arrow, and rest on this.
+    #[test]
+    fn whatever_a_node_encodes_with_a_readable_time_decodes_to_arrow(
+        text: String, other: Option<String>, number: i64, at in spillway_schemas::READABLE_MICROS,
+    ) {
+        let (other, id) = (other.as_deref(), Bytes::from(text.clone()));
+        let event = EventRecord {
+            paste_id: Some(number), user_id: other, properties: other, producer: other,
+            ..EventRecord::new(&text, EventKind::Share, at)
+        };
+        let line = LogRecord {
+            message: Some(&text), service: other, level: other, fields: other, occurred_at: Some(at), producer: other,
+            batch_id: Some(&id), batch_index: number,
+        };
+        prop_assert_eq!(column(&decode_batch(&EVENTS, &[&event.encode()]).rows, "event_id"), [text.as_str()]);
+        prop_assert_eq!(column(&decode_batch(&LOGS, &[&line.encode()]).rows, "message"), [text.as_str()]);
+    }
+
     #[test]
     fn a_paste_reads_back_and_no_part_of_one_does(body: Vec<u8>, title: Option<String>, cut in 1..40usize) {
         let paste = PasteRecord { body: body.into(), title, ..released_paste() };

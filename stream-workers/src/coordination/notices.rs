@@ -22,7 +22,7 @@ const COMMIT_EARLY_TTL: Duration = Duration::from_secs(3);
 /// One worker's health, by consumer.
 pub type WorkerReport = BTreeMap<String, Health>;
 
-/// Publishes a worker's report when it changes, and often enough to keep it standing.
+/// Publishes a worker's report when it changes, and before its TTL runs out.
 pub struct Reporter {
     name: String,
     last: Option<(WorkerReport, Instant)>,

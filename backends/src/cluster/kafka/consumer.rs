@@ -15,7 +15,7 @@ use super::stamp::StampedTopics;
 
 /// The longest that a poll holds the member's thread, and so delays a call that follows a cancelled poll.
 const POLL_SLICE: Duration = Duration::from_millis(100);
-/// For the hop between threads, so that a poll that waits for nothing still gets what is there.
+/// Time for the member's thread to reply, so that a poll with no wait still gets the records that are ready.
 const REPLY_SLACK: Duration = Duration::from_millis(50);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -58,7 +58,7 @@ pub fn relative(at: Timestamp) -> Markup {
     }
 }
 
-/// The cause of a refusal, which is written to follow a colon, as a sentence with its `quoted` humanize set as code.
+/// The cause of a refusal, which is written to follow a colon, as a sentence with its `quoted` words set as code.
 pub fn sentence(cause: &str) -> Markup {
     let mut cause = cause.trim_end_matches('.').to_owned();
     if let Some(initial) = cause.get_mut(..1) {

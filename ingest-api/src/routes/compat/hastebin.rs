@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::backpressure::{Class, MemoryBudget};
 use crate::body::RequestBody;
-use crate::http::{HttpResult, Problem, Urls};
+use crate::http::{HttpResult, Problem};
 use crate::read::Reader;
 use crate::routes::upload::acknowledge;
 use crate::write::Uploader;
@@ -22,11 +22,12 @@ pub async fn create(uploader: Data<Uploader>, body: RequestBody) -> HttpResult {
     Ok(acknowledge(&uploader, StatusCode::OK, receipt).json(json!({ "key": receipt.key })))
 }
 
-pub async fn show(reader: Data<Reader>, budget: Data<MemoryBudget>, urls: Urls, request: HttpRequest) -> HttpResult {
+pub async fn show(reader: Data<Reader>, budget: Data<MemoryBudget>, request: HttpRequest) -> HttpResult {
     let reading = reader.open(&request).await?;
     let (key, body) = (reading.row.paste.link, reading.body().await?);
     let Ok(text) = str::from_utf8(&body) else {
-        let cause = format!("this paste is not UTF-8, so JSON cannot hold it: read {}", urls.raw(key));
+        let raw_url = reader.links.of(&request).raw(key);
+        let cause = format!("this paste is not UTF-8, so JSON cannot hold it: read {raw_url}");
         return Err(Problem::new(StatusCode::NOT_ACCEPTABLE, cause));
     };
     let json = json!({ "data": text, "key": key }).to_string().into_bytes();

@@ -98,9 +98,9 @@ async fn a_day_stays_open_while_the_log_holds_a_record_of_it_or_it_is_not_recoun
     fixture.post(events(0..1)).await;
     let (log, in_three_days) = (fixture.pipeline.stores.log.as_ref(), days_ago(-3, 600));
 
-    let survey =
+    let inventory =
         Inventory::take(&fixture.pipeline.lake, log, &[name("events"), name("logs")], in_three_days).await.unwrap();
-    let tables = survey.summaries().await.unwrap();
+    let tables = inventory.summaries().await.unwrap();
     let closed = |table| tables.iter().find(|summary| summary.name == name(table)).unwrap().last_closed_day.unwrap();
     assert!(closed("events") < day_of(days_ago(0, 0)));
     assert_eq!(closed("rejected"), closed("events"));
