@@ -10,10 +10,10 @@ use spillway_domain::runtime::priority;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::context::TokioContext;
 
-/// They outlive their work, since requests may still use connections that they opened.
+/// The background threads outlive their work, since requests may still use connections that the threads opened.
 static RUNTIMES: Mutex<Vec<Runtime>> = Mutex::new(Vec::new());
 
-/// Runs `work`, and puts the tasks that it spawns on such threads.
+/// Runs `work`, and puts the tasks that it spawns on the background threads.
 pub async fn run<T>(work: impl Future<Output = T>) -> io::Result<T> {
     let mut builder = Builder::new_multi_thread();
     builder.thread_name("background").on_thread_start(priority::lower_priority).enable_all();

@@ -30,7 +30,7 @@ fn main() {
     };
     exit(match outcome {
         Ok(()) => 0,
-        // Whoever reads our output has had enough, as `head` does.
+        // The reader of standard output has closed the pipe, as `head` does.
         Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => 0,
         Err(error) => {
             logs::report(log_format, &logs::with_causes(&error));
@@ -39,12 +39,12 @@ fn main() {
     })
 }
 
-/// Skips the C library's exit handlers. OpenSSL's frees its state while Kafka's threads, which nobody joins, may use it.
+/// Skips the C library's exit handlers: OpenSSL's frees state that Kafka's threads, which nobody joins, may still use.
 #[allow(unsafe_code)]
 fn exit(code: i32) -> ! {
-    // Whatever wrote to a reader that has gone has had its own error.
+    // A failed flush is ignored: the write to the closed pipe has already had its own error.
     std::io::stdout().flush().ok();
-    // SAFETY: it takes no pointer, and ends the process.
+    // SAFETY: `_exit` takes no pointer, and ends the process.
     unsafe { nix::libc::_exit(code) }
 }
 

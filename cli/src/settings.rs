@@ -17,27 +17,27 @@ use spillway_domain::settings::Settings;
 const SET: &str = "set";
 const PREFIX: &str = "SPILLWAY_";
 const NOT_SETTINGS: [&str; 3] = ["SPILLWAY_URL", "SPILLWAY_API_KEY", failpoint::VARIABLE];
-/// `compose/stack` sets these for whatever it runs.
+/// `compose/stack` sets these variables for whatever it runs.
 const TEST_PREFIX: &str = "SPILLWAY_TEST_";
 const CLUSTER_SECTIONS: [&str; 4] = ["kafka", "s3", "cassandra", "memcached"];
-/// How the names of settings end whose values no error may repeat.
+/// The name suffixes of secret settings, whose values no error may repeat.
 const SECRETS: [&str; 2] = ["password", "secret_access_key"];
 const MAX_TEXT_FILE_BYTES: u64 = 1 << 20;
 
 pub const HIDDEN: &str = "(secret)";
 
-/// Of each setting that is not at its default.
+/// The source of each setting that is not at its default.
 pub struct Sources {
-    /// Where it came from.
+    /// Where each setting came from.
     pub places: BTreeMap<String, String>,
-    /// What was written there.
+    /// Each setting's value, as it was written at its source.
     pub given: BTreeMap<String, Value>,
 }
 
 pub struct LoadedSettings {
     pub settings: Settings,
     pub sources: Sources,
-    /// They are the caller's to log, since the settings say how.
+    /// The caller logs these warnings, since the settings give the log's format.
     pub warnings: Vec<String>,
 }
 
@@ -103,7 +103,7 @@ impl SettingsFlags {
         if opens_stores {
             check_profile(&merged)?;
         }
-        // As a setting it reaches both buckets, whose clients would each look for it in a way of their own.
+        // As a setting, the endpoint reaches both buckets, whose clients would each look for it in their own way.
         if let (None, Some((variable, url))) = (&settings.s3.endpoint, aws_endpoint()) {
             settings.s3.endpoint = Some(url);
             sources.insert("s3.endpoint".into(), variable.into());
@@ -184,13 +184,13 @@ fn is_from_kubernetes(variable: &str) -> bool {
             || variable.rsplit_once("_PORT_").is_some_and(names_a_port))
 }
 
-/// With its variable.
+/// The S3 endpoint in AWS's environment variables, with the name of the variable that gave it.
 fn aws_endpoint() -> Option<(&'static str, String)> {
     let read = |name| Some((name, std::env::var(name).ok().filter(|url| !url.is_empty())?));
     read("AWS_ENDPOINT_URL_S3").or_else(|| read("AWS_ENDPOINT_URL"))
 }
 
-/// Without this, a cluster's settings that lack one line would start a separate, empty install in a folder.
+/// Without this check, a cluster's settings that lack `profile` would start a separate, empty install in a folder.
 fn check_profile(merged: &Figment) -> anyhow::Result<()> {
     match CLUSTER_SECTIONS.into_iter().find(|section| merged.contains(section)) {
         Some(section) if !merged.contains("profile") => bail!(

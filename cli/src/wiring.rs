@@ -27,7 +27,7 @@ pub async fn init(settings: &Settings) -> LakeResult<Pipeline> {
 pub async fn open(settings: &Settings) -> LakeResult<Pipeline> {
     let pipeline = Pipeline::new(spillway_backends::open(settings).await?, settings.clone())?.isolating_flows();
     if settings.profile == Profile::Embedded {
-        // The process that is making the folder may not have come this far. What needs the lake finds its faults itself.
+        // The process making the folder may not have set up the lake yet. Commands find the lake's faults themselves.
         unless_refused(pipeline.init_lake().await)?;
     }
     Ok(pipeline)
@@ -44,7 +44,7 @@ pub async fn open_or_create(settings: &Settings) -> LakeResult<Pipeline> {
     init_despite_lake(settings).await
 }
 
-/// A service starts while Kafka or S3 is down, or the lake is damaged. It does not if a store says no.
+/// A service starts while Kafka or S3 is down, or the lake is damaged, but not if a store refuses its requests.
 pub async fn start(role: Role, settings: &Settings) -> LakeResult<Pipeline> {
     let pipeline = match (role, settings.profile) {
         (_, Profile::Embedded) => return open_or_create(settings).await,
@@ -55,7 +55,7 @@ pub async fn start(role: Role, settings: &Settings) -> LakeResult<Pipeline> {
         },
         _ => open(settings).await?,
     };
-    // It may follow a restore without `init`.
+    // The service may be starting after a restore, with no `init` in between.
     let recovering =
         async { role == Role::Worker || matches!(timeout(START_WITHIN, pipeline.recover_serials()).await, Ok(Ok(()))) };
     let probe = pipeline.probe();

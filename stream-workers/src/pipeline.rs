@@ -33,7 +33,7 @@ pub struct Pipeline {
     pub stores: Stores,
     pub lake: Lake,
     pub settings: Arc<Settings>,
-    /// What this process's notices go by.
+    /// The id that names this process's notices.
     id: Arc<str>,
     pool: Option<TransformPool>,
     windows: Arc<Windows>,
@@ -44,7 +44,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// It runs users' flows in its own process, until [`Self::isolating_flows`].
+    /// A new pipeline runs users' flows in this process, until [`Self::isolating_flows`].
     pub fn new(stores: Stores, settings: Settings) -> LakeResult<Self> {
         let lake = Lake::new(&settings, &stores.install)?;
         let (pool, permits, failures, erasing, damage) = Default::default();
@@ -53,13 +53,13 @@ impl Pipeline {
         Ok(Self { stores, lake, settings, id, pool, windows, permits, failures, erasing, damage })
     }
 
-    /// Runs users' flows in child processes, within their limits. This program must have the transform pool's hidden command.
+    /// Runs users' flows in child processes, within their limits. The binary must have the pool's hidden command.
     pub fn isolating_flows(self) -> Self {
         Self { pool: Some(TransformPool::new(&self.settings, &self.stores.install)), ..self }
     }
 
-    /// Stamps the lake and makes the built-in tables, so that SQL works before any worker has run. Safe to repeat. A table
-    /// that is damaged keeps no other from being made.
+    /// Stamps the lake and makes the built-in tables, so that SQL works before any worker has run. Safe to repeat.
+    /// A damaged table does not stop the other tables from being made.
     pub async fn init_lake(&self) -> LakeResult<()> {
         match init_lake(&self.lake, &self.stores).await {
             own @ (Ok(()) | Err(LakeError::Damaged(_))) => create_built_in_tables(&self.lake).await.and(own),

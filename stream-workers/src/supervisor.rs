@@ -36,7 +36,7 @@ pub struct Supervisor {
 
 impl Supervisor {
     /// Runs the paste writer, the flows, the sweeper and upkeep until `stop`, and drains. If `only` names any, runs
-    /// those alone.
+    /// only the named workers.
     pub fn run<'a>(&'a self, only: &'a [String], stop: CancellationToken) -> BoxFuture<'a, LakeResult<()>> {
         Box::pin(self.work(only, Some(PolicyWriter::new(&self.flows.settings, only)), stop))
     }

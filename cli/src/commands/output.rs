@@ -16,7 +16,7 @@ pub fn print_columns<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) 
     Ok(())
 }
 
-/// In the largest unit of which it is at least two.
+/// How long ago `time` was, in the largest unit of which that age is at least two.
 pub fn age(time: Timestamp) -> String {
     let seconds = time::now().duration_since(time).as_secs().max(0);
     let units = [(24 * 60 * 60, "d"), (60 * 60, "h"), (60, "m")];

@@ -39,7 +39,7 @@ fn print(status: &pipeline::Status) -> io::Result<()> {
         let header = ["HOT PASTE", "KEY", "READS/S", "SIZE", "CREATED", "OWNER"];
         print_columns(header, status.hottest.iter().map(paste_row).collect())?;
     }
-    // The others' causes are among the problems.
+    // The causes of the other consumers' states are among the problems.
     let waiting = status.consumers.iter().filter(|it| it.state == ConsumerState::Waiting && status.problems.is_empty());
     let to_forget = status.users_to_forget.filter(|&it| it > 0);
     let notes = (waiting.filter_map(|it| Some(format!("{}: {}", it.name, it.cause.as_ref()?))))

@@ -102,7 +102,7 @@ async fn erase(pipeline: &Pipeline, names: Vec<UserName>, confirm: &Confirm) -> 
     forget::say_when(pipeline).await
 }
 
-/// No tables means all. One may be named before it is made, but more often the name is mistyped.
+/// No tables means all tables. A table may be named before it is made, but more often the name is mistyped.
 async fn access(lake: &Lake, tables: &[TableName]) -> TableAccess {
     if tables.is_empty() {
         return TableAccess::All;

@@ -8,7 +8,7 @@ pub const SENT_BYTES: &str = "spillway_http_sent_bytes_total";
 const SHED: &str = "spillway_requests_shed_total";
 const BUILD_INFO: &str = "spillway_build_info";
 
-/// From a read out of the process cache to a slow SQL query.
+/// The histogram's buckets span from a read out of the process cache to a slow SQL query.
 const SECONDS: [f64; 14] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
 
 const PLAIN_COUNTERS: &[(&str, &str)] = &[

@@ -1,5 +1,5 @@
-//! What operators and load balancers see of a process: logs, `/metrics`, `/healthz`, `/readyz` and HAProxy's agent check.
-//! They have addresses of their own, so that they need not face the public.
+//! What operators and load balancers see: logs, `/metrics`, `/healthz`, `/readyz` and HAProxy's agent check.
+//! The endpoints have addresses of their own, so that they need not face the public.
 
 mod counter_reader;
 mod haproxy_agent;

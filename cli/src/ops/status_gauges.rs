@@ -1,4 +1,4 @@
-//! `status` as gauges. They describe the whole pipeline, so every worker exports the same ones.
+//! `status` as gauges. The gauges describe the whole pipeline, so every worker exports the same set.
 
 use std::time::Duration;
 
@@ -12,9 +12,9 @@ use tokio::time::timeout;
 
 use super::logs::with_causes;
 
-/// Above the time that a store which is down takes to fail, so that the others' figures still come through.
+/// Longer than a store that is down takes to fail, so that the other stores' figures still come through.
 const MEASURE_WITHIN: Duration = Duration::from_secs(60);
-/// Reads a second. Below it the hottest pastes change all the time, and each would leave a series behind.
+/// Reads a second. Below this rate the hottest pastes change all the time, and each would leave a series behind.
 const WORTH_A_SERIES: f64 = 10.0;
 
 /// Rendered afresh each time, so that a removed flow, or a figure that is unknown, leaves no stale series.

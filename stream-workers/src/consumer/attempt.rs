@@ -17,11 +17,11 @@ use super::handler::{Assignment, AttemptError, AttemptResult, Handler};
 
 /// How soon an idle consumer notices that its topic was made again.
 const CHECK_TOPIC_EVERY: Duration = Duration::from_secs(5);
-/// And that it was truncated, and has grown back to just where the consumer stands.
+/// How soon an idle consumer notices a topic that was truncated, and has grown back to just the consumer's offset.
 const CHECK_TAIL_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Attempt {
-    /// A task of its own, so that no amount of work delays a poll. `None` once it has been awaited.
+    /// The handler runs as its own task, so that no amount of work delays a poll. `None` once awaited.
     task: Option<AbortOnDropHandle<AttemptResult>>,
     phase: Phase,
     stored: watch::Receiver<Checkpoints>,
@@ -85,7 +85,7 @@ impl Attempt {
         Ok(())
     }
 
-    /// Does on the consumer what the handler has asked for, and says whether the handler has stored anything new.
+    /// Seeks and commits the consumer as the handler has asked, and says whether the handler has stored anything new.
     pub async fn sync(&mut self, consumer: &mut dyn Consumer, log: &Arc<dyn Log>, topic: Topic) -> AttemptResult<bool> {
         if let Phase::Ready(start, queue) = &self.phase {
             // Nodes judge a backlog by the group's offsets, which a restore or Kafka's expiry may have taken.

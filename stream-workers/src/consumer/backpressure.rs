@@ -1,6 +1,6 @@
 //! Backpressure: the queue between a consumer and its handler, which pauses the consumer while it is full.
 //!
-//! A push never waits, because the consumer must go on polling. It asks whether the queue is full instead, and pauses:
+//! A push never waits, because the consumer must go on polling. The consumer checks `is_full` instead, and pauses:
 //! so the queue passes its limit by one poll at most.
 
 use std::collections::VecDeque;
@@ -42,7 +42,7 @@ pub struct Queue {
 struct Contents {
     batches: VecDeque<(Batch, Size)>,
     held: Size,
-    /// Set at the limit and cleared at half of it, so that the consumer does not flap.
+    /// Set at the queue's limit and cleared at half the limit, so that the consumer does not flap.
     full: bool,
     closed: bool,
 }
@@ -86,10 +86,10 @@ impl Queue {
     }
 
     /// Waits for a record, then up to `linger` for `wanted`, and takes about that much. `None` once closed and empty.
-    /// Cancelling it loses nothing.
+    /// Cancel-safe: dropping the future loses no record.
     pub async fn take(&self, wanted: Size, linger: Duration) -> Option<Batch> {
         self.until(|state| state.closed || !state.batches.is_empty()).await;
-        // Running out of time is no fault: it only makes the batch smaller.
+        // The linger timing out is not an error: the batch is only smaller.
         timeout(linger, self.until(|state| state.closed || state.full || state.held.reaches(wanted))).await.ok();
 
         let (mut taken, mut size) = (Batch::default(), Size::default());

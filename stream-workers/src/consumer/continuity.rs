@@ -7,14 +7,14 @@ use jiff::{SignedDuration, Timestamp};
 use spillway_domain::stores::log::{Batch, Checkpoint, Checkpoints};
 use spillway_domain::time::{self, Period};
 
-/// Less than a broker takes to restart or to be given up for dead.
+/// A gap between records' times that may hide a truncation: less than a broker takes to restart or be declared dead.
 const SUSPECT_GAP: SignedDuration = SignedDuration::from_secs(2);
 /// How far the log's clock may be behind ours.
 const CLOCK_MARGIN: Period = Period::seconds(60);
 
 pub struct Continuity {
     pub read: Checkpoints,
-    /// The handler checked its checkpoints as it started, so a gap that ended before then is no news.
+    /// The handler checked its checkpoints as it started, so a time gap that ended before then needs no check.
     since: Timestamp,
 }
 
@@ -23,7 +23,7 @@ impl Continuity {
         Self { read: start, since: CLOCK_MARGIN.before(time::now()) }
     }
 
-    /// Moves past a batch, and returns the checkpoints that must still hold for it to be sound.
+    /// Moves past a batch, and returns the checkpoints that must still be in the log for the batch to be valid.
     pub fn follow(&mut self, batch: &Batch) -> Vec<Checkpoints> {
         let mut suspects = Vec::new();
         for record in &batch.records {

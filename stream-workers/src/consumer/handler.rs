@@ -1,8 +1,8 @@
 //! What a consumer feeds: a handler, which works in attempts.
 //!
 //! An attempt starts from the offsets that its store holds and ends at an outage, a fence or a rebalance.
-//! What it had not committed is dropped, and the next attempt reads it again. So there is one way to recover, and it is
-//! the way that every start takes.
+//! Uncommitted work is dropped, and the next attempt reads its records again. So there is one recovery path, and it is
+//! the path that every start takes.
 
 use spillway_analytics::LakeError;
 use spillway_domain::stores::log::{Checkpoints, Partition, TopicState};
@@ -12,7 +12,7 @@ use tokio::sync::{oneshot, watch};
 use super::backpressure::{Queue, Size};
 
 pub trait Handler: Send + Sync + 'static {
-    /// One attempt. It returns `Ok` once its queue is closed and stored, or to ask for a new attempt at once.
+    /// Runs one attempt. Returns `Ok` once the queue is closed and stored, or to ask for a new attempt at once.
     fn work(&self, assignment: Assignment) -> impl Future<Output = AttemptResult> + Send;
 }
 
@@ -21,10 +21,10 @@ pub type AttemptResult<T = ()> = Result<T, AttemptError>;
 /// Why an attempt ended early.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum AttemptError {
-    /// It will pass by itself.
+    /// A temporary fault, which a retry outlasts.
     #[error("{0}")]
     Outage(Cause),
-    /// It needs an operator.
+    /// A fault that needs an operator.
     #[error("{0}")]
     Failure(Cause),
 }
@@ -49,7 +49,7 @@ impl From<LakeError> for AttemptError {
 }
 
 pub struct Assignment {
-    /// As it was before the handler read its offsets, so an offset below a partition's start is truly a gap.
+    /// The topic's state from before the handler read its offsets, so an offset below a partition's start is a gap.
     pub topic: TopicState,
     pub partitions: Vec<Partition>,
     pub(crate) start: oneshot::Sender<(Checkpoints, Queue)>,
@@ -73,7 +73,7 @@ impl Assignment {
 }
 
 impl Feed {
-    /// Has the consumer commit these to the log, soon. It also says that whatever ended the last attempt is over.
+    /// Has the consumer commit these checkpoints to the log, soon. Also signals that the last attempt's error is over.
     pub fn commit_to_log(&self, checkpoints: Checkpoints) {
         self.stored.send_modify(|stored| stored.extend(checkpoints));
     }

@@ -15,14 +15,14 @@ pub struct Health {
     pub queue_records: usize,
     pub queue_fill: f64,
     pub is_held_back: bool,
-    /// How often a full queue has paused it.
+    /// How often a full queue has paused the consumer.
     pub pauses: u64,
     #[serde(rename = "trouble")]
     pub error: Option<String>,
     #[serde(rename = "trouble_since")]
     pub error_since: Option<Timestamp>,
     pub has_failed: bool,
-    /// When it last stored something, or was given its partitions.
+    /// When the consumer last stored records, or was assigned its partitions.
     pub progressed_at: Option<Timestamp>,
 }
 

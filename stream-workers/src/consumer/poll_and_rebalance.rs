@@ -18,9 +18,9 @@ use super::health::Health;
 
 /// The longest that the loop goes without a poll, or without a look at its attempt.
 const POLL_WAIT: Duration = Duration::from_millis(200);
-/// How often a handler that needs an operator looks whether one has come.
+/// How often a failed handler is retried, in case an operator has fixed the cause.
 const RETRY_FAILURE_EVERY: Duration = Duration::from_secs(15);
-/// An attempt that has run this long is past whatever ended the last one, even if it has had nothing to store.
+/// An attempt that has run this long has recovered from the last error, even if it has had nothing to store.
 const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -128,7 +128,7 @@ impl<H: Handler> PollLoop<H> {
         let awaited = self.attempt.as_mut().filter(|_| is_paused);
         match self.consumer.poll(if awaited.is_some() { Duration::ZERO } else { POLL_WAIT }).await? {
             Polled::Records(batch) => {
-                // With no attempt, the next one will read these again.
+                // With no attempt running, the batch is dropped: the next attempt reads its records again.
                 if let Some(attempt) = &mut self.attempt {
                     attempt.push(batch, &self.to.log, self.to.topic).await?;
                 }
@@ -160,12 +160,12 @@ impl<H: Handler> PollLoop<H> {
                 let topic = self.to.log.describe(self.to.topic).await?;
                 self.attempt = Some(Attempt::begin(self.handler.clone(), topic, self.partitions.clone()));
             } else if self.retry_at.elapsed() > HEALTHY_AFTER {
-                // With no partitions, it has no other way to show that its error is over.
+                // A consumer with no partitions has no other way to show that its error is over.
                 self.to.health.send_modify(|health| health.recover(&self.to.name));
             }
             return Ok(());
         };
-        // Looked at first, so that what an attempt stored just before it ended is still committed.
+        // Read before the sync, so that offsets which an attempt stored just before it ended are still committed.
         let has_ended = attempt.has_ended();
         let made_progress = attempt.sync(self.consumer.as_mut(), &self.to.log, self.to.topic).await?;
         if has_ended {
@@ -187,7 +187,7 @@ impl<H: Handler> PollLoop<H> {
         self.to.health.send_modify(|health| health.progressed_at = Some(time::now()));
     }
 
-    /// Reads what is already in the log until `deadline`, then lets the handler store it.
+    /// Reads the records already in the log until `deadline`, then lets the handler store them.
     async fn drain(&mut self, deadline: Instant) {
         while Instant::now() < deadline && self.step().await == Activity::Busy {}
         let Some(attempt) = &mut self.attempt else { return };

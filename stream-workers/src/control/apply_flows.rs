@@ -52,7 +52,7 @@ impl FlowApplier {
             let before = Catalog::load(&self.0.stores).await?;
             let planned = self.plan_against(&before, file).await?;
             let changed = || planned.iter().filter(|flow| flow.change != Change::Unchanged);
-            // A table is made before its flow exists, since it says where the flow starts.
+            // A table is created before its flow exists, since the table holds the flow's start offsets.
             let mut tables = Vec::new();
             for flow in changed() {
                 let topic = self.0.stores.log.describe(flow.query.topic()).await?;
@@ -86,7 +86,7 @@ impl FlowApplier {
         })
     }
 
-    /// What [`Self::apply`] would do. It changes nothing.
+    /// A dry run of [`Self::apply`], which changes nothing.
     pub async fn plan(&self, file: &FlowsFile) -> LakeResult<Vec<PlannedFlow>> {
         self.plan_against(&Catalog::load(&self.0.stores).await?, file).await
     }

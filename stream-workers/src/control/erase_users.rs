@@ -1,4 +1,4 @@
-//! `spillway user erase`. The account goes last, so whatever stops this, it can be run again.
+//! `spillway user erase`. The account is deleted last, so an interrupted erasure can be run again.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_domain::accounts::{self, AccountError, REFUSED_WITHIN, User};
@@ -11,13 +11,13 @@ use spillway_domain::{StoreResult, Stores, time};
 use spillway_schemas::{EventKind, EventRecord};
 use uuid::Uuid;
 
-/// Only ever deleted here, so their form does not matter.
+/// Abuse reports are only deleted here, so their type does not matter.
 const ABUSE_REPORTS: Documents<serde_json::Value> = Documents::new(Collection::Reports, "");
 
 const PAGE: usize = 200;
 const REMOVALS_AT_ONCE: usize = 16;
 
-/// Returns how many pastes it removed.
+/// Returns the number of pastes removed.
 pub async fn erase_users(stores: &Stores, users: &[User]) -> Result<usize, AccountError> {
     let index = &*stores.index;
     for user in users {
@@ -26,7 +26,7 @@ pub async fn erase_users(stores: &Stores, users: &[User]) -> Result<usize, Accou
     tokio::time::sleep(REFUSED_WITHIN).await;
     let mut removed = 0;
     for user in users {
-        // First, so that the paste writer removes any paste that it lists from here on.
+        // The forget request goes first, so that the paste writer removes any paste of the user that it indexes later.
         forgetting::forget_account(stores, user).await?;
         removed += remove_pastes(stores, &Listing::OwnedBy(user.name.clone())).await?;
         accounts::erase_user(index, &user.name).await?;

@@ -21,11 +21,11 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// Longer than a rebalance away from a dead worker takes.
 const GIVE_UP_WITHOUT_PROGRESS: Duration = Duration::from_secs(90);
 const SWEEP_ATTEMPTS: usize = 6;
-/// How long it goes on draining and sweeping for `delete` events that are in the outbox, and how often.
+/// How long `maintain` goes on draining and sweeping for `delete` events that are in the outbox, and how often.
 const RELAY_WITHIN: Duration = SETTLED_AFTER.saturating_mul(2);
 const RELAY_EVERY: Duration = Duration::from_secs(2);
 
-/// Its supervisor has the settings that the workers agree on.
+/// One run of `maintain`. The supervisor has the settings that the workers agree on.
 pub struct Maintenance(pub(crate) Supervisor);
 
 impl Maintenance {
@@ -45,7 +45,7 @@ impl Maintenance {
             sleep(RELAY_EVERY).await;
         };
         self.0.upkeep.run_once().await?;
-        // Pastes that went after the drain are the next sweep's, and no fault.
+        // Pastes that were removed after the drain are left to the next sweep, and are not an error.
         if still_logged > 0 && left_behind.iter().any(|reader| reader.topic == Topic::Pastes) {
             let causes = left_behind.iter().map(describe).collect::<Vec<_>>().join(", and ");
             let cause = format!("the log still holds {still_logged} gone pastes, because {causes}");
@@ -54,15 +54,15 @@ impl Maintenance {
         Ok(left_behind.iter().map(describe).collect())
     }
 
-    /// Waits until all that is in the log now is stored. It runs consumers of its own, which wait their turn behind
-    /// those of any worker.
+    /// Waits until every record now in the log is stored. `maintain` runs its own consumers, which wait for partitions
+    /// behind the consumers of any running worker.
     async fn drain(&self) -> LakeResult<Vec<Reader>> {
         let (FlowRunner { stores, lake, .. }, mut goals) = (&self.0.flows, Vec::new());
         for reader in Reader::all(&Catalog::load(stores).await?) {
             let topic = stores.log.describe(reader.topic).await?;
             match reader.stored(stores, lake, &topic).await {
                 Ok(stored) if lag(&topic, &stored) > 0 => goals.push((reader, topic)),
-                // The sweep or the upkeep that follows fails on it.
+                // A damaged table is reported by the sweep or the upkeep that follows.
                 Ok(_) | Err(LakeError::Damaged(_)) => {}
                 Err(error) => return Err(error),
             }

@@ -28,7 +28,7 @@ impl FlowManager<'_> {
         Catalog::update(self.0, set).await
     }
 
-    /// The flow's table stays, and a flow of the same name would go on from where this one stopped.
+    /// The flow's table stays, and a new flow of the same name would resume from the table's offsets.
     pub async fn remove(&self, name: &TableName) -> LakeResult<()> {
         Catalog::update(self.0, |catalog| {
             if catalog.flow(name)?.name.is_built_in() {
@@ -42,7 +42,7 @@ impl FlowManager<'_> {
         .await
     }
 
-    /// For an import, or the table of a flow that is removed.
+    /// Drops an imported table, or the table of a removed flow.
     pub async fn drop_table(&self, lake: &Lake, name: &TableName) -> LakeResult<()> {
         for flow in Catalog::load(self.0).await?.flows().filter(|flow| !flow.name.is_built_in()) {
             let joins_it = FlowQuery::lookups_of(&flow.query, &flow.parameters).is_ok_and(|it| it.contains(name));

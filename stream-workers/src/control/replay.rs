@@ -1,6 +1,6 @@
 //! `spillway flow replay`: reads again what a flow has stored, and swaps the new rows in for the old, a step at a time.
 //!
-//! The flow's offsets never move, so it goes on landing rows, and wherever a replay stops no row is missing.
+//! A replay never moves the flow's offsets, so the flow goes on landing rows, and a stopped replay loses no row.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ const POLL_WAIT: Duration = Duration::from_millis(500);
 /// Longer than a rebalance away from a killed replay takes.
 const GIVE_UP_WITHOUT_PROGRESS: Duration = Duration::from_secs(90);
 
-/// By default, of all that the log holds. The caller keeps the topic from trims.
+/// Replays `only`, or by default all that the log holds. The caller holds the topic's trim lease.
 pub(crate) async fn replay(runner: &FlowRunner, flow: Flow, only: Option<MissingRecords>) -> LakeResult<()> {
     let (log, (query, table)) = (&runner.stores.log, runner.planner.open(&flow).await?);
     let topic = log.describe(flow.topic).await?;
@@ -63,12 +63,12 @@ struct Replay<'a> {
 
 /// New rows that no reader sees yet.
 struct Step {
-    /// The records that they were made from.
+    /// The records that the new rows were made from.
     span: OffsetRanges,
     lineage: Lineage,
     rows: StagedRows,
     rejected_rows: ReplayRejects,
-    /// Those that are not in `rejected_rows` yet.
+    /// The rejects that are not in `rejected_rows` yet.
     rejects: Vec<Reject>,
     reject_bytes: usize,
 }
@@ -83,7 +83,7 @@ impl Replay<'_> {
         Ok(())
     }
 
-    /// Returns what is left. A rewrite of the table, which forgets a user, makes the step start again.
+    /// Returns the ranges left to replay. A rewrite of the table, which forgets a user, makes the step start again.
     async fn take_step(&mut self, span: &OffsetRanges) -> LakeResult<OffsetRanges> {
         for _ in 0..STEP_ATTEMPTS {
             let mut left = span.clone();
@@ -96,7 +96,7 @@ impl Replay<'_> {
         Err(self.stopped("its table was rewritten again and again"))
     }
 
-    /// Takes what it reads off the front of `left`.
+    /// Reads one step, and takes the ranges read off the front of `left`.
     async fn read_step(&mut self, left: &mut OffsetRanges) -> LakeResult<Step> {
         let lineage = Lineage::of(&self.table, &self.topic, &left.lineage, self.tuning.max_rejects);
         let FlowRunner { lake, stores, .. } = self.runner;
@@ -179,7 +179,7 @@ impl Replay<'_> {
         if (&now.query, &now.parameters) != (&self.flow.query, &self.flow.parameters) {
             return Err(self.stopped("the flow was changed"));
         }
-        // Rows made from records that took others' offsets must not replace those others' rows.
+        // After a truncation new records reuse old offsets, and their rows must not replace the old records' rows.
         let stored = self.table.stored(&*stores.log, self.flow.topic, &self.topic).await?;
         if step.span.ranges.iter().any(|(partition, range)| stored[partition] < range.end) {
             return Err(self.stopped("the log lost its newest records"));

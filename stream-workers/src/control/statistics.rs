@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-/// Calls in progress, beyond which one is refused at once.
+/// The most calls in progress. A further call is refused at once.
 const MAX_CALLS: usize = 1024;
 const QUERIES_AT_ONCE: usize = 2;
 const ANSWER_WITHIN: Duration = Duration::from_secs(20);
@@ -30,7 +30,7 @@ const MAX_CANDIDATES: usize = 2000;
 const LOOKUPS_AT_ONCE: usize = 32;
 const UNLISTED_REMEMBERED: u64 = 50_000;
 
-/// Its work runs on the runtime that this is called on, never on a caller's thread.
+/// The service's queries run on the runtime that creates the service, never on a caller's thread.
 pub fn statistics_service(stores: &Stores, lake: &Lake) -> Arc<dyn Statistics> {
     let weigh = |_: &(u64, PasteId), stats: &PasteStats| {
         (4 * size_of::<PasteStats>() + stats.hours.capacity() * size_of::<HourStats>()) as u32
@@ -127,7 +127,7 @@ impl StatsCache {
         self.rankings.try_get_with(view.version(), work_out).await.map_err(Arc::unwrap_or_clone)
     }
 
-    /// Most pastes are unlisted, and would leave the public ones no room.
+    /// Keeps only listed pastes. Most pastes are unlisted, and would crowd the public pastes out of the ranking.
     async fn if_listed(&self, trend: Trend) -> StoreResult<Option<Trend>> {
         if !(0..KEY_SPACE).contains(&trend.paste_id) || self.unlisted.get(&trend.paste_id).await.is_some() {
             return Ok(None);

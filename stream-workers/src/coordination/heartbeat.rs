@@ -31,7 +31,7 @@ const PROBE_EVERY: Duration = Duration::from_secs(5);
 /// How long the index may hold up a start or a stop.
 const ANNOUNCE_WITHIN: Duration = Duration::from_secs(3);
 
-/// The same for all processes that see each other's ids.
+/// Identifies this boot and PID namespace: the same for all processes that see each other's ids.
 static MACHINE: LazyLock<Option<String>> = LazyLock::new(|| {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
     Some(format!("{} {}", boot.trim(), std::fs::read_link("/proc/self/ns/pid").ok()?.display()))
@@ -78,11 +78,11 @@ impl Heartbeat {
             let notices = Notices::load(&*self.probe.stores.index).await?;
             let lost = Members::of(&notices)?.lost;
             let Some((id, _)) = lost.iter().find(|(_, process)| process.role == self.role) else { return Ok(()) };
-            // Its reports go first: without its notice, they would pass for a live worker's.
+            // The lost process's reports go first: without its notice, they would pass for a live worker's.
             notices.withdraw_reports(&*self.probe.stores.index, id).await?;
             self.publish(id, None).await
         };
-        // It is published again soon.
+        // A failure is ignored, since `run` publishes the notice again soon.
         timeout(ANNOUNCE_WITHIN, announcing).await.ok();
     }
 
@@ -94,7 +94,7 @@ impl Heartbeat {
         }
     }
 
-    /// Why this process cannot work, if waiting will not help or it cannot even say so.
+    /// Why this process is not ready: a store refuses it, so waiting will not help, or the index is down.
     pub fn unreadiness(&self) -> impl Fn() -> Option<String> + Send + Sync + use<> {
         let faults = self.faults.subscribe();
         move || {
@@ -169,9 +169,9 @@ impl Heartbeat {
 /// The nodes and workers that have a notice.
 pub struct Members {
     pub alive: Vec<Process>,
-    /// Those that have ended without stopping, or have no heartbeat, with their ids.
+    /// The processes that have ended without stopping, or have no heartbeat, with their ids.
     pub lost: Vec<(String, Process)>,
-    /// Of the workers that are not lost.
+    /// The reports of the workers that are not lost.
     pub reports: Vec<WorkerReport>,
 }
 
@@ -192,7 +192,7 @@ impl Members {
 }
 
 impl Process {
-    /// On this machine that is known at once.
+    /// Whether the process ran on this machine and has ended, which is known without waiting for its heartbeat.
     pub fn has_ended_here(&self) -> bool {
         self.machine.is_some()
             && self.machine == *MACHINE

@@ -8,7 +8,7 @@ use spillway_domain::stores::index::{Collection, Index};
 use spillway_domain::{StoreError, StoreResult};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-/// Each holds a random name of its holder.
+/// Each lease's document holds a random name for its holder.
 const LEASES: Documents<String> = Documents::new(Collection::System, "");
 const RENEWALS_PER_TERM: u32 = 4;
 const ASK_EVERY: Duration = Duration::from_millis(100);
@@ -20,12 +20,12 @@ pub struct Lease {
     name: String,
     holder: Revision<String>,
     term: Duration,
-    /// From before the request that took it, so that it ends here before the index gives it to another.
+    /// Read before the request for the lease, so that the term ends here before the index gives the lease away.
     taken_at: Instant,
 }
 
 impl Lease {
-    /// `None` if another process has it.
+    /// `None` if another process holds the lease.
     pub async fn take(index: &Arc<dyn Index>, task: &str, term: Duration) -> StoreResult<Option<Self>> {
         let (name, holder) = (format!("lease/{task}"), Revision::of(format!("{:016x}", rand::random::<u64>())));
         let taken_at = Instant::now();
@@ -34,7 +34,7 @@ impl Lease {
         Ok(is_ours.then(|| Self { index: index.clone(), name, holder, term, taken_at }))
     }
 
-    /// Waits for long enough that a dead holder's lease lapses. `None` if a live one keeps it.
+    /// Waits for long enough that a dead holder's lease lapses. `None` if a live holder keeps the lease.
     pub async fn acquire(index: &Arc<dyn Index>, task: &str, term: Duration) -> StoreResult<Option<Self>> {
         let deadline = Instant::now() + term + term / RENEWALS_PER_TERM;
         loop {
@@ -46,10 +46,10 @@ impl Lease {
         }
     }
 
-    /// Keeps the lease for as long as `work` takes, then gives it back. If it lapses, the work is dropped.
+    /// Renews the lease for as long as `work` takes, then releases it. If the lease lapses, the work is dropped.
     pub async fn during<T>(self, work: impl Future<Output = T>) -> StoreResult<T> {
         let outcome = tokio::select! {
-            // A process that wakes from a stall must not take another step first.
+            // The lease is checked first: a process that wakes from a stall must not do more work before that check.
             biased;
             () = self.renew() => {
                 return Err(StoreError::unavailable("the index", format!("`{}` lapsed before it was renewed", self.name)));
@@ -71,7 +71,7 @@ impl Lease {
         }
     }
 
-    /// When the request that renewed it was sent; `None` if it is no longer ours.
+    /// When the successful renewal request was sent; `None` if the lease is no longer ours.
     async fn renew_once(&self) -> Option<Instant> {
         loop {
             sleep(self.term / RENEWALS_PER_TERM).await;

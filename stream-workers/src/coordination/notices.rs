@@ -15,14 +15,14 @@ use crate::consumer::Health;
 pub(crate) const REPORTS: Documents<WorkerReport> = Documents::new(Collection::Notices, "worker/");
 pub const COMMIT_EARLY: Document<bool> = Document::new(Collection::Notices, "hurry");
 
-/// A killed worker's report stands this long, unless it was on this machine.
+/// A killed worker's report counts for this long, unless the worker was on this machine.
 const REPORT_TTL: Duration = Duration::from_secs(16);
 const COMMIT_EARLY_TTL: Duration = Duration::from_secs(3);
 
 /// One worker's health, by consumer.
 pub type WorkerReport = BTreeMap<String, Health>;
 
-/// Publishes a worker's report when it changes, and often enough to keep it standing.
+/// Publishes a worker's report when it changes, and often enough that the report does not expire.
 pub struct Reporter {
     name: String,
     last: Option<(WorkerReport, Instant)>,
@@ -42,7 +42,7 @@ impl Reporter {
     }
 }
 
-/// All of them, as of one moment.
+/// All notices, as of one moment.
 pub struct Notices(Contents);
 
 impl Notices {
@@ -50,7 +50,7 @@ impl Notices {
         Ok(Self(Contents::load(index, Collection::Notices).await?))
     }
 
-    /// Those of one kind, by name.
+    /// The notices of one kind, by name.
     pub fn of<T: Serialize + DeserializeOwned>(&self, kind: &Documents<T>) -> StoreResult<Vec<(String, T)>> {
         Ok(kind.among(&self.0)?.into_iter().map(|(name, notice)| (name, notice.value)).collect())
     }

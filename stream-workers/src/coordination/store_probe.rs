@@ -1,4 +1,4 @@
-//! Asks each store a harmless question.
+//! Probes each store with a harmless request.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub struct Fault {
     pub since: Timestamp,
 }
 
-/// Of the stores that are not up.
+/// The fault of each store that is not up.
 pub type Faults = BTreeMap<Store, Fault>;
 
 impl From<LakeError> for Fault {
@@ -53,7 +53,7 @@ impl StoreProbe {
         answers.into_iter().filter_map(|(store, answer)| Some((store, answer.err()?.into()))).collect()
     }
 
-    /// Fails if a store says no, as to a wrong secret or bucket. One that is down, or slower than `within`, passes.
+    /// Fails if a store refuses a secret or a bucket, say. A store that is down, or slower than `within`, passes.
     pub async fn check_no_store_refuses(&self, within: Duration) -> Result<(), StoreError> {
         let refusal = self.faults(within).await.into_values().find(|it| it.state == StoreState::Refusing);
         refusal.map_or(Ok(()), |refusal| Err(StoreError::refused(refusal.cause)))

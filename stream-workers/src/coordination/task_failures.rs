@@ -35,13 +35,13 @@ impl TaskFailures {
         }
     }
 
-    /// For tasks that this worker no longer does.
+    /// Clears the failures of tasks that this worker no longer runs.
     pub fn forget(&self, prefix: &str) {
         self.0.lock().retain(|task, _| !task.starts_with(prefix));
     }
 
-    /// `status` sees damage and outages for itself, and their end. So what looks like an outage counts only if it recurs
-    /// while the stores are up.
+    /// Warnings for `status`, which sees damage and outages, and their end, for itself. So an apparent outage counts
+    /// only if it recurs while the stores are up.
     pub fn lines(&self, are_stores_up: bool) -> Vec<String> {
         let mut failures = self.0.lock();
         failures.retain(|_, failure| are_stores_up || !failure.error.is_outage());
@@ -52,7 +52,7 @@ impl TaskFailures {
         lasting.map(|(task, it)| format!("{task} has failed since {:.0}: {}", it.since, it.error)).collect()
     }
 
-    /// What upkeep's last look at every file found.
+    /// The damage that upkeep's last check of every file found.
     pub fn damage(&self) -> Option<Fault> {
         let failures = self.0.lock();
         let failure = failures.get(DAMAGE_CHECK).filter(|it| matches!(it.error, LakeError::Damaged(_)))?;

@@ -17,7 +17,7 @@ use super::tuning::{Overrides, Tuning};
 
 const DOCUMENT: Document<Catalog> = Document::new(Collection::System, "flows");
 
-/// Each writes the table that is named after its topic. They are not stored, so a release can add columns to them.
+/// Each built-in flow writes the table named after its topic. They are not stored, so a release can add columns.
 const BUILT_IN: [(Topic, &str); 3] =
     [(Topic::Events, "SELECT * FROM events"), (Topic::Logs, "SELECT * FROM logs"), (Topic::Pastes, PASTES_QUERY)];
 const PASTES_QUERY: &str = "SELECT paste_id, CASE WHEN visibility = 'public' AND NOT burn THEN key END AS key, owner, \
@@ -39,7 +39,7 @@ pub struct Definition {
     pub topic: Topic,
     pub query: String,
     pub context: Option<String>,
-    /// Its context's values, with inheritance worked out.
+    /// The values of the flow's context, with inheritance worked out.
     pub parameters: Parameters,
 }
 
@@ -85,7 +85,7 @@ pub struct Flow {
     pub state: FlowState,
     pub(crate) overrides: Overrides,
     pub(crate) revision: u64,
-    /// How many flows share `flows.total_bytes` with it, itself included.
+    /// How many flows share `flows.total_bytes`, this flow included.
     pub(crate) sharers: usize,
 }
 
@@ -126,12 +126,12 @@ impl Catalog {
         found.ok_or_else(|| LakeError::invalid(format!("there is no flow `{name}`: `spillway flow list` shows them")))
     }
 
-    /// Also rises when the flow is removed.
+    /// A flow's revision, which also rises when the flow is removed.
     pub(crate) fn revision_of(&self, name: &TableName) -> u64 {
         self.controls.get(name).map_or(0, |control| control.revision)
     }
 
-    /// When it was last applied, resumed or otherwise changed.
+    /// When the flow was last applied, resumed or otherwise changed.
     pub(crate) fn changed_at(&self, name: &TableName) -> Option<Timestamp> {
         self.controls.get(name)?.changed_at
     }

@@ -11,7 +11,7 @@ use spillway_domain::stores::log::Topic;
 
 use super::catalog::{Catalog, Flow};
 
-/// Users' queries run in `pool`, or with none in this process.
+/// Users' queries run in `pool`, or in this process if there is no pool.
 #[derive(Clone)]
 pub struct FlowPlanner {
     pub(crate) stores: Stores,
@@ -44,7 +44,7 @@ impl FlowPlanner {
     }
 }
 
-/// Also gives those of an earlier release their new columns.
+/// Also adds new columns to the built-in tables of an earlier release.
 pub async fn create_built_in_tables(lake: &Lake) -> LakeResult<()> {
     let mut outcome = Ok(());
     for flow in Catalog::default().flows() {

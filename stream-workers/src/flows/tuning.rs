@@ -21,7 +21,7 @@ const COMMIT_EVERY: RangeInclusive<Period> =
     Period(Duration::from_millis(1))..=Period::seconds(MAX_ROWS_AGE.0.as_secs() / 2);
 const MAX_CONCURRENCY: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 
-/// What a query is given at once.
+/// The most bytes of records that a query is given at once.
 const BATCH_BYTES: u64 = 4 << 20;
 /// An open Parquet file takes some megabytes, however few its rows. With a smaller share, a flow keeps none open.
 const LEAST_SHARE_FOR_OPEN_FILES: u64 = 32 << 20;
@@ -56,8 +56,8 @@ pub(crate) struct Overrides {
 }
 
 impl Overrides {
-    /// Of a flow's share, half is for its file, a quarter for its queue, and an eighth each for the batches in its query
-    /// and their results. What `flow set` gives stands, whatever the share.
+    /// Of a flow's share, half is for its file, a quarter for its queue, and an eighth each for the batches in its
+    /// query and their results. A value from `flow set` holds, whatever the share.
     pub(crate) fn tuning(&self, share: u64, settings: &Settings) -> Tuning {
         let (own, usual) = (self, &settings.flows);
         let fitting = NonZeroUsize::new((share / 8) as usize / POLL_BYTES).unwrap_or(NonZeroUsize::MIN);

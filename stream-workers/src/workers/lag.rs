@@ -29,12 +29,12 @@ impl Reader {
         [writer].into_iter().chain(flows).collect()
     }
 
-    /// Its name, if it is a user's flow.
+    /// The flow's name, if this reader is a user's flow.
     pub fn users_flow(&self) -> Option<&TableName> {
         self.flow.as_ref().filter(|name| !name.is_built_in())
     }
 
-    /// Where it stores.
+    /// The store that this reader writes to.
     pub fn sink(&self) -> Store {
         if self.flow.is_some() { Store::Lake } else { Store::Blobs }
     }
@@ -43,7 +43,7 @@ impl Reader {
         self.flow.as_ref().map_or(paste_writer::NAME, TableName::as_str)
     }
 
-    /// Its state, counting a failure that only a worker knows of.
+    /// The reader's state, counting a failure that only a worker knows of.
     pub fn state_given(&self, members: &Members) -> FlowState {
         let failed = members.health_of(self.name()).into_iter().find(|health| health.has_failed);
         match (&self.state, failed.and_then(|health| health.error.clone())) {
@@ -64,7 +64,7 @@ impl Reader {
     }
 }
 
-/// The offsets from `stored` to the end of the topic, with any that retention took first: those have yet to be noted.
+/// The number of offsets from `stored` to the topic's end, including trimmed offsets whose loss is not yet noted.
 pub fn lag(topic: &TopicState, stored: &Offsets) -> i64 {
     stored.iter().map(|(partition, offset)| (topic.held[partition].end - offset).max(0)).sum()
 }
@@ -80,7 +80,7 @@ pub async fn oldest_unstored(log: &dyn Log, topic: Topic, state: &TopicState, st
     Ok(records.into_iter().flatten().map(|record| (record.position.partition, record.appended_at)).collect())
 }
 
-/// The topic's built-in table has every record that was appended before this.
+/// The topic's built-in table has every record that was appended before the returned time.
 pub async fn stored_until(stores: &Stores, lake: &Lake, topic: Topic) -> LakeResult<Timestamp> {
     let (log, now) = (&*stores.log, time::now());
     let state = log.describe(topic).await?;

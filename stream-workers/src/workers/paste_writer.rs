@@ -19,7 +19,7 @@ use crate::consumer::{Assignment, AttemptError, AttemptResult, Feed, Handler, Si
 
 pub const NAME: &str = PASTE_WRITER_GROUP;
 
-/// What is in flight at once, beside the queue.
+/// The records in flight at once, beside those in the queue.
 const BATCH: Size = Size { bytes: 16 << 20, records: 512 };
 const LINGER: Duration = Duration::from_millis(20);
 
@@ -50,7 +50,7 @@ struct Progress {
     committed: Checkpoints,
     /// The records of the current batch that are not stored yet.
     unfinished: BTreeSet<Position>,
-    /// The blobs' mark is known to be at least this.
+    /// The blobs' serial mark is known to be at least this id.
     marked: PasteId,
 }
 
@@ -70,7 +70,7 @@ impl Handler for PasteWriter {
 }
 
 impl PasteWriter {
-    /// Commits as far as it got even if it fails, or a store that is slow now and then would let no batch through.
+    /// Commits the finished records even after an error, or a store that is slow now and then would let no batch pass.
     async fn store_batch(&self, mut batch: Batch, feed: &Feed, progress: &mut Progress) -> AttemptResult {
         progress.unfinished = batch.records.iter().map(|record| record.position).collect();
         let outcome = self.store_each(&mut batch.records, progress).await;
@@ -97,7 +97,7 @@ impl PasteWriter {
                         Err(AttemptError::Failure(format!("{} has an {cause}: upgrade Spillway", place()).into()));
                     break;
                 }
-                // No node wrote this. The flow `pastes` notes it in `rejected`.
+                // No node wrote this record. The flow `pastes` notes it in `rejected`.
                 Err(cause) => {
                     tracing::warn!("passing over {}: {cause}", place());
                     progress.unfinished.remove(&position);
@@ -131,7 +131,7 @@ async fn raise_mark(stores: &Stores, newest: &Paste, marked: &mut PasteId) -> St
 async fn store(stores: &Stores, row: &PasteRow, body: Bytes) -> StoreResult<()> {
     let key = row.paste.key;
     if let Some(due) = row.paste.expires_at {
-        // Even if it has expired already: the upload wrote a row, which must be erased.
+        // Queued even if the paste has expired already: the upload wrote a row, which must be erased.
         stores.index.queue_erasure(Erasure { due, key, position: row.position }).await?;
     }
     let state = stores.index.find(key).await?;
@@ -142,7 +142,7 @@ async fn store(stores: &Stores, row: &PasteRow, body: Bytes) -> StoreResult<()> 
     Failpoint::PersistChecked.reach();
     stores.index.insert(row).await?;
     Failpoint::PersistIndexed.reach();
-    // The upload crashed before it wrote the row, so erasing its owner may have missed it.
+    // The upload crashed before it wrote the row, so erasing the owner may have missed this paste.
     if state == PasteState::Unknown && has_erased_owner(stores, &row.paste).await? {
         return lifecycle::remove(&*stores.index, row).await.map(drop);
     }

@@ -1,6 +1,6 @@
 //! The delete tokens of the pastes that this user made, so that `rm` needs no account.
 //!
-//! The file is only ever replaced whole, so a reader needs no lock. One that cannot be read is never written over.
+//! The file is only ever replaced whole, so a reader needs no lock. A file that cannot be read is never written over.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -20,7 +20,7 @@ use super::link::BaseUrl;
 /// Format 1 is the same, but has no long keys.
 const FORMAT: u32 = 2;
 const FILE: &str = "delete-tokens.json";
-/// Past this many, the oldest are forgotten.
+/// Past this many tokens, the oldest are forgotten.
 const MAX_PASTES: usize = 10_000;
 const LOCK_WITHIN: Duration = Duration::from_secs(30);
 const LOCK_RETRY: Duration = Duration::from_millis(10);
@@ -28,9 +28,9 @@ const LOCK_RETRY: Duration = Duration::from_millis(10);
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct SavedToken {
     pub key: LinkKey,
-    /// Where it was sent.
+    /// The server that the paste was sent to.
     pub server: BaseUrl,
-    /// What its link starts with.
+    /// What the paste's link starts with.
     pub public_url: BaseUrl,
     pub token: String,
     pub expires_at: Option<Timestamp>,
@@ -89,7 +89,7 @@ impl Tokens {
         Ok(fs::rename(draft, self.folder.join(FILE))?)
     }
 
-    /// Held until the file is dropped, or its process dies.
+    /// The lock is held until the returned file is dropped, or this process dies.
     fn lock(&self) -> anyhow::Result<File> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let file = private_file().open(self.folder.join(format!("{FILE}.lock")))?;

@@ -56,7 +56,7 @@ impl Server {
             .user_agent(concat!("spillway/", env!("CARGO_PKG_VERSION")))
             // A redirect could turn an upload into a GET, or carry a delete token to another host.
             .redirect(Policy::none())
-            // Loading them takes longer than a paste does.
+            // Loading the root certificates takes longer than a paste does.
             .tls_built_in_root_certs(base.to_string().starts_with("https:"))
             .connect_timeout(CONNECT_WITHIN)
             .timeout(FINISH_WITHIN);

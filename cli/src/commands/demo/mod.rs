@@ -102,7 +102,7 @@ impl Demo {
     }
 }
 
-/// Returns their API key, which lives only as long as this process.
+/// Returns the producer's API key, which lives only as long as this process.
 async fn new_producer(pipeline: &Pipeline) -> anyhow::Result<String> {
     let name = format!("demo-{:08x}", rand::random::<u32>()).parse()?;
     Ok(accounts::add_user(pipeline.stores.index.as_ref(), name, Role::Producer, TableAccess::All).await?)

@@ -91,7 +91,7 @@ impl Sender {
         self.send_checked(request).await.map(drop)
     }
 
-    /// Says whether we may.
+    /// Returns whether the server lets our key post.
     async fn post(&self, path: &str, items: &[Value]) -> Result<bool> {
         for batch in items.chunks(ITEMS_A_BATCH) {
             let reply = self.send(|| self.authorized(Method::POST, path).json(batch)).await?;
@@ -109,7 +109,7 @@ impl Sender {
         self.api_key.iter().fold(request, RequestBuilder::bearer_auth)
     }
 
-    /// All come from one address, so it is the agent that makes each person a visitor.
+    /// All requests come from one address, so the user agent is what makes each person a separate visitor.
     fn visit(&self, path: &str, person: usize) -> RequestBuilder {
         self.http.get(format!("{}{path}", self.base)).header(USER_AGENT, format!("spillway-demo (visitor {person})"))
     }
@@ -143,7 +143,7 @@ impl Sender {
     }
 }
 
-/// Each run has ids of its own, or a second would look like retries of the first.
+/// Each run has event ids of its own, or a second run would look like retries of the first.
 fn events(traffic: &Traffic, pastes: &[CreatedPaste]) -> Vec<Value> {
     let run = pastes[0].paste_id;
     let events = traffic.events.iter().map(|event| {

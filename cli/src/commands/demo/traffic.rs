@@ -50,7 +50,7 @@ pub struct Read {
 
 #[derive(Clone)]
 pub struct Event {
-    /// A retry repeats it.
+    /// A retry of the event has the same number.
     pub number: usize,
     pub paste: Option<usize>,
     pub members: Value,
@@ -107,7 +107,7 @@ impl Generator {
         let all = self.pastes * READS_A_PASTE;
         let spike = all / 2..all / 2 + all / SPIKE_ONE_IN;
         let read = |index| match spike.contains(&index) {
-            // The crowd is new here, and each of them comes once.
+            // The viral paste's readers are new visitors, and each reads once.
             true => Read { paste: viral, person: index, referrer: Some(SPIKE_REFERRER) },
             false => Read { paste: self.popular_paste(), person: self.person(), referrer: self.pick(&REFERRERS) },
         };

@@ -150,7 +150,7 @@ impl Write for Results {
     }
 }
 
-/// The last needs no `;`.
+/// The last statement needs no `;`.
 fn statements(mut script: String) -> Vec<String> {
     let ended: Vec<String> = std::iter::from_fn(|| sql::take_statement(&mut script)).collect();
     ended.into_iter().chain([script]).filter(|statement| !sql::is_blank(statement)).collect()

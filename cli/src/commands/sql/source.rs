@@ -27,7 +27,7 @@ impl Source {
         Ok(Self::Lake(pipeline.lake, QueryResources { limits: settings.sql, threads }))
     }
 
-    /// A server has done so already.
+    /// Looks for damage in the lake that explains a failed query. A server has already looked.
     pub async fn explain(&self, sql: String, refusal: QueryError) -> QueryError {
         match self {
             Self::Lake(lake, _) => diagnose(lake, &Query { sql, ..Query::default() }, refusal).await,

@@ -39,7 +39,7 @@ pub async fn check(stores: &Stores, options: &CheckOptions, findings: &mut Findi
 struct BodyChecker<'a> {
     stores: &'a Stores,
     options: &'a CheckOptions,
-    /// The paste writer had stored all before these when the check began.
+    /// The paste writer had stored every record below these offsets when the check began.
     written: Offsets,
 }
 
@@ -58,7 +58,7 @@ impl BodyChecker<'_> {
         }
         let logged = self.in_log(&row).await?;
         let is_due = self.written.get(&row.position.partition).is_some_and(|&next| row.position.offset < next);
-        // Looked at again, since it may have been stored and trimmed, or erased, in between.
+        // The body is checked again, since the paste may have been stored and trimmed, or erased, in between.
         let Some(fault) = self.fault_of(&row.paste).await?.filter(|_| is_due || logged.is_none()) else {
             return Ok(Body::Sound);
         };

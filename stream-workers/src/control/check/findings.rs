@@ -3,7 +3,7 @@
 use serde::Serialize;
 use spillway_analytics::lake::CheckDepth;
 
-/// Past this, faults are only counted.
+/// The most faults that are listed. Further faults are only counted.
 const MAX_NAMED: usize = 1000;
 
 pub struct CheckOptions {

@@ -45,7 +45,7 @@ impl Checker {
             return Err(LakeError::invalid(format!("nothing is named `{unknown}`; there are {}", known.join(", "))));
         }
         tables.retain(|name| options.wants(name.as_str()));
-        // A repair writes to `rejected`, and that of `paste_stats` reads `events`.
+        // `rejected` goes first, since repairs write to it, and `paste_stats` last, since its repair reads `events`.
         tables.sort_by_key(|name| (name.as_str() != "rejected", name.as_str() == "paste_stats"));
         for name in tables {
             repairer.check_table(&name, options).await?.into_iter().for_each(|finding| findings.add(finding));

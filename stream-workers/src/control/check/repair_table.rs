@@ -1,4 +1,4 @@
-//! Checks one table, and builds what it has lost from whatever it was made of.
+//! Checks one table, and rebuilds its lost rows from their source: the log, or `events` for `paste_stats`.
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, LocalBoxFuture, OptionFuture};
@@ -20,7 +20,7 @@ use crate::workers::deduplication::trimming::earliest_starts;
 use crate::workers::flow::FlowRunner;
 use crate::workers::sweeper::trim_log::with_trim_lease;
 
-/// A damaged log hides damaged data, and a writer may add to either meanwhile.
+/// Rounds of repair. A damaged Delta log hides damaged data files, and a writer may add to either meanwhile.
 const MAX_ROUNDS: usize = 4;
 
 type Work<T> = BoxFuture<'static, LakeResult<T>>;
@@ -89,13 +89,13 @@ impl TableRepairer {
     }
 
     async fn without_trims<T: Send + 'static>(&self, topic: Topic, work: Work<T>) -> LakeResult<T> {
-        // A task of its own, so that a long stretch of computing does not hold up the lease's renewal.
+        // The work runs as its own task, so that long computing does not hold up the lease's renewal.
         let work = async { AbortOnDropHandle::new(tokio::spawn(work)).await };
         let busy = || StoreError::unavailable("the log", format!("another replay of `{topic}` is under way"));
         with_trim_lease(&self.0.stores, topic, work).await?.ok_or_else(busy)?.map_err(StoreError::refused)?
     }
 
-    /// `findings` are as they stand if it succeeds. The caller keeps the flow's topic from trims.
+    /// `repair.findings` are accurate only if the repair succeeds. The caller holds the trim lease of the flow's topic.
     async fn repair(&self, name: &TableName, flow: Option<&Flow>, repair: &mut Repair) -> LakeResult<()> {
         let mut damage = check_table(&self.0.lake, name, repair.depth, None).await?;
         if damage.files.is_empty() {
@@ -113,7 +113,7 @@ impl TableRepairer {
         let Some(extent) = unbuilt else { return Ok(()) };
         match flow {
             Some(flow) => {
-                // Asked again: only now does the table load, and a killed repair may have let the log move on.
+                // The log is checked again: the table loads only now, and a killed repair may have let a trim through.
                 if repair.findings.iter().all(|it| it.note.is_none()) && !self.log_holds(&extent, flow).await? {
                     give_up(name, repair.accept_loss, &mut repair.findings)?;
                     let file = format!("a file of `{name}` that was repaired at {:.0}", time::now());
@@ -155,12 +155,12 @@ impl TableRepairer {
         Ok(())
     }
 
-    /// The note has no place in the log, so the file's name is what keeps it from landing twice.
+    /// The loss note has no log offset, so the file's name is the key that keeps the note from landing twice.
     async fn note_loss(&self, name: &TableName, file: &str) -> LakeResult<()> {
         DeadLetterWriter::new(&self.0.lake, &self.0.stores, name, file).commit(vec![Reject::lost_file(file)]).await
     }
 
-    /// Whether the log surely has all of these records. While the table does not load, only its start can be checked.
+    /// Whether the log surely holds all of `extent`. While the table does not load, only the log's start is checked.
     async fn log_holds(&self, extent: &MissingRecords, flow: &Flow) -> LakeResult<bool> {
         let (log, topic) = (&*self.0.stores.log, self.0.stores.log.describe(flow.topic).await?);
         let starts = earliest_starts(&self.0.stores, flow.topic, &topic).await?;

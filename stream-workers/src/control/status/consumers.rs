@@ -31,7 +31,7 @@ struct Progress {
 /// A state, since when, and why.
 type Verdict = (ConsumerState, Option<Timestamp>, Option<String>);
 
-/// With whether it should have stored something by now.
+/// A consumer's status, and whether the consumer should have stored something by now.
 pub(crate) async fn status_of(reader: &Reader, facts: &Facts<'_>) -> (ConsumerStatus, bool) {
     let health = facts.members.health_of(reader.name());
     let progress = match (&facts.topics[&reader.topic], reader.sink()) {
@@ -85,7 +85,7 @@ async fn progress_of(facts: &Facts<'_>, reader: &Reader, topic: &TopicState) -> 
     Ok(Progress { stored: stored.values().sum(), lag: lag(topic, &stored), oldest, unread_fill })
 }
 
-/// For a consumer that is meant to run. `unknown` is why its lag is not known.
+/// Judges a consumer that is meant to run. `unknown` is why its lag is not known.
 fn judge(reader: &Reader, facts: &Facts, unknown: Option<&LakeError>, stuck_since: Option<Timestamp>) -> Verdict {
     let health = &facts.members.health_of(reader.name());
     let needed = [Store::Log, reader.sink()];
@@ -114,7 +114,7 @@ fn error_since(health: &[&Health]) -> Option<Timestamp> {
     health.iter().filter_map(|health| health.error_since).min()
 }
 
-/// When the last thing happened in a partition that has a backlog.
+/// Since when a partition with a backlog has been idle; the earliest such time, if there are several.
 fn idle_since(progress: &Progress, health: &[&Health], changed_at: Option<Timestamp>) -> Option<Timestamp> {
     let last_move = |(partition, &oldest): (&Partition, &Timestamp)| {
         let readers = health.iter().filter(|health| health.partitions.contains(partition));

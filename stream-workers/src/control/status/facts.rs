@@ -12,7 +12,7 @@ use spillway_domain::stores::log::{Topic, TopicState};
 use crate::coordination::{Faults, Members, StoreProbe};
 use crate::flows::Catalog;
 
-/// For a figure from a store that has answered its probe. With the probes, `status` ends within half a minute.
+/// The timeout for a figure from a store that passed its probe. With the probes, `status` ends within half a minute.
 pub const FIGURE_WITHIN: Duration = Duration::from_secs(20);
 
 pub struct Facts<'a> {
@@ -20,7 +20,7 @@ pub struct Facts<'a> {
     pub settings: Settings,
     pub catalog: Catalog,
     pub members: Members,
-    /// As this process finds the stores.
+    /// The stores' faults, as this process's probes find them.
     pub faults: Faults,
     pub topics: BTreeMap<Topic, LakeResult<TopicState>>,
 }

@@ -13,13 +13,13 @@ use tokio::time::Instant;
 use super::facts::Facts;
 use crate::coordination::Fault;
 
-/// The rest of a large lake is left to upkeep and `spillway check`.
+/// How long `status` looks for damage. The rest of a large lake is left to upkeep and `spillway check`.
 const EXAMINE_FOR: Duration = Duration::from_secs(3);
 const TABLES_AT_ONCE: usize = 8;
-/// A page asks each second, so a look at the lake stands for this many times as long as it took.
+/// The pipeline page polls each second, so a damage check is cached for this many times as long as it took.
 const EXAMINATION_STANDS: u32 = 10;
 
-/// The last look at the lake's tables, and until when it stands.
+/// The last damage check of the lake's tables, and when that result expires.
 #[derive(Default)]
 pub struct DamageCache(Mutex<Option<(Vec<String>, Instant)>>);
 

@@ -1,5 +1,5 @@
 //! Nothing is deleted by a process that was never told the rules. Each worker records its retention policy in the
-//! index; workers follow the most cautious of those, and one-off commands follow the workers.
+//! index; workers follow the most cautious of the recorded policies, and one-off commands follow the workers.
 
 mod policy;
 
@@ -23,7 +23,7 @@ const FORMAT: u32 = 1;
 const RECORD_EVERY: Duration = Duration::from_secs(10);
 /// A worker that has recorded nothing for this long is taken to have died.
 const DEAD_AFTER: Duration = Duration::from_secs(30);
-/// How long the policy of a worker that has ended holds for the others, unless another takes its place.
+/// How long an ended worker's policy still binds the other workers, unless a new worker takes its place.
 const RESTART_WITHIN: Duration = Duration::from_secs(60 * 60);
 
 /// What the workers last recorded.
@@ -37,10 +37,10 @@ pub struct Policies {
 #[derive(Clone, Serialize, Deserialize)]
 struct Entry {
     policy: Policy,
-    /// Its `flows.memory` in bytes, and its `flows.timeout`.
+    /// The worker's `flows.memory` in bytes, and its `flows.timeout`.
     #[serde(default)]
     flow_limits: Option<(u64, Period)>,
-    /// Its `--only`.
+    /// The worker's `--only`.
     only: BTreeSet<String>,
     seen_at: Timestamp,
     has_stopped: bool,
@@ -58,7 +58,7 @@ impl Policies {
         policies.check_format().map(|()| policies)
     }
 
-    /// A setting that the command was given can make it keep more than the workers do, but never less.
+    /// The settings for a one-off command. Its own settings can keep more data than the workers do, but never less.
     pub fn for_command(&self, own: &Settings) -> Settings {
         let policy = self.agreed().into_iter().fold(Policy::of(own), |own, agreed| own.or(&agreed).cautious(agreed));
         let mut settings = policy.applied_to(own);
@@ -70,7 +70,7 @@ impl Policies {
         settings
     }
 
-    /// For a one-off command that deletes. With no record and no setting of its own it knows no rules at all.
+    /// The settings for a command that deletes. With no recorded policy and none of its own, nothing expires by age.
     pub(crate) fn for_deleting_command(&self, settings: &Settings) -> Settings {
         let (own, default) = (Policy::of(settings), Policy::by_default());
         if self.workers.is_empty() && own == default {
@@ -87,7 +87,7 @@ impl Policies {
         following
     }
 
-    /// For a worker, before each task that deletes.
+    /// The settings for a worker, worked out again before each task that deletes.
     pub(crate) fn for_worker(&self, own: &Settings) -> Settings {
         self.agreed().into_iter().fold(Policy::of(own), Policy::cautious).applied_to(own)
     }
@@ -123,7 +123,7 @@ fn value_of<'a>(settings: &'a BTreeMap<String, String>, name: &str) -> &'a str {
     settings.get(name).map_or("never", String::as_str)
 }
 
-/// Keeps one worker's entry current, and clears away those of the workers before it.
+/// Keeps one worker's policy entry current, and removes the entries of the workers that it replaces.
 pub struct PolicyWriter {
     name: String,
     entry: Entry,
@@ -162,7 +162,7 @@ impl PolicyWriter {
         Ok(())
     }
 
-    /// A worker takes the place of one that ended before it began, if it does all of that one's jobs.
+    /// A worker replaces a worker that ended before it began, if it does all of the ended worker's jobs.
     fn outdates(&self, other: &Entry) -> bool {
         let silence = self.entry.seen_at.duration_since(other.seen_at).unsigned_abs();
         let own_age = self.entry.seen_at.duration_since(self.started_at).unsigned_abs();

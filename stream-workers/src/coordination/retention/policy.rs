@@ -53,7 +53,7 @@ impl Policy {
         settings
     }
 
-    /// Keeps whatever either would keep, and erases as soon as either would.
+    /// Keeps whatever either policy would keep, and erases as soon as either policy would.
     pub fn cautious(self, other: Self) -> Self {
         let longer = |(table, kept): (String, Period)| other.tables.get(&table).map(|&it| (table, kept.max(it)));
         let snapshots = self.keep_daily_snapshots.0.zip(other.keep_daily_snapshots.0);
@@ -86,7 +86,7 @@ impl Policy {
         }
     }
 
-    /// Each setting's name and value. One that is absent is `never`.
+    /// Each setting's name and value. An absent setting means `never`.
     pub fn spell_out(&self) -> BTreeMap<String, String> {
         let plain = [
             ("log.retention", self.log_retention.to_string()),

@@ -32,7 +32,7 @@ pub struct Windows {
     max_ids: usize,
     /// For each partition, the window of the flow that is furthest ahead.
     leading: Mutex<BTreeMap<(Topic, Partition), SharedTracker>>,
-    /// Flows that are behind those take turns with one further window.
+    /// Flows that are behind the leading windows take turns with one further window.
     catching_up: Mutex<()>,
 }
 
@@ -45,7 +45,7 @@ impl Windows {
 pub type RepeatSet = HashSet<Position>;
 type SharedTracker = Arc<Mutex<Option<Tracker>>>;
 
-/// One reader's view of the windows. It is given every record from where it began, in order.
+/// One reader's view of the windows. The reader must pass in every record from its start, in order.
 pub struct Deduplicator {
     windows: Arc<Windows>,
     partitions: BTreeMap<Partition, PartitionReader>,
@@ -77,7 +77,7 @@ impl Deduplicator {
         Ok(Self { windows, partitions })
     }
 
-    /// The positions of those of `records` that are repeats.
+    /// The positions of the repeats among `records`.
     pub async fn repeats(&mut self, records: &[Record]) -> StoreResult<RepeatSet> {
         let mut repeats = HashSet::new();
         for (&partition, reader) in &mut self.partitions {
@@ -95,7 +95,7 @@ struct PartitionReader {
     source: LogPartition,
     read: Checkpoint,
     leading: SharedTracker,
-    /// What this reader has worked out for itself, while it is behind the leading window.
+    /// The repeats that this reader has worked out for itself, while it is behind the leading window.
     own: Option<Repeats>,
 }
 

@@ -14,7 +14,7 @@ pub struct LogPartition {
     pub topic: Topic,
     pub incarnation: String,
     pub partition: Partition,
-    /// Its share of `flows.deduplication_ids`.
+    /// The partition's share of `flows.deduplication_ids`.
     pub capacity: usize,
 }
 

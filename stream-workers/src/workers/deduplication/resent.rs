@@ -11,7 +11,7 @@ use spillway_schemas::ServerEvent;
 use super::partition::LogPartition;
 use super::window::Slice;
 
-/// How far the log's clock may be behind a node's. No copy is appended before its event occurs, which keeps a search short.
+/// How far the log's clock may be behind a node's. No copy is appended before its event occurs, so searches are short.
 const CLOCK_MARGIN: Period = Period::seconds(5 * 60);
 
 struct Resent {

@@ -11,14 +11,14 @@ use spillway_domain::stores::log::{Checkpoint, Offset, Position, READ_RECORDS, R
 use super::partition::LogPartition;
 use super::window::{Slice, Window};
 
-/// 2 MiB of them. Past it the oldest are forgotten, and a flow that still needs those works them out again.
+/// 2 MiB of runs of repeats. Past that the oldest runs are forgotten, and a flow that needs them works them out again.
 const MAX_RUNS: usize = 2 * READ_RECORDS;
 
 pub struct Tracker {
     incarnation: String,
     window: Window,
     read: Checkpoint,
-    /// Until it reaches this slice, the window lacks its start and its answers are not kept.
+    /// Until the tracker reaches this slice, the window lacks its start and its answers are not kept.
     warming_up_for: Option<Slice>,
     pub repeats: Repeats,
 }
@@ -35,7 +35,7 @@ impl Tracker {
         }
     }
 
-    /// Whether the log still has the records that it was made from, and is still cut into as many partitions.
+    /// Whether the log still has the records that this tracker read, and still has as many partitions.
     pub async fn is_true_to(&self, source: &LogPartition) -> StoreResult<bool> {
         let read = [(source.partition, self.read)].into();
         Ok(self.incarnation == source.incarnation
@@ -43,7 +43,7 @@ impl Tracker {
             && source.log.truncations(source.topic, &source.incarnation, &read).await?.is_empty())
     }
 
-    /// False if a reader that stood at `before` got `records` from a log that has gone back since, or before.
+    /// False if the log was rewound between this tracker's reading and that of `records` by a reader at `before`.
     pub fn agrees_with(&self, source: &LogPartition, before: Checkpoint, records: &[&Record]) -> bool {
         let last_read = records.binary_search_by_key(&self.read.offset, |record| record.position.offset + 1);
         let theirs = last_read.map_or(before, |index| Checkpoint::after(records[index]));
@@ -66,12 +66,12 @@ impl Tracker {
         self.read.offset
     }
 
-    /// The first offset that it has the answer for.
+    /// The first offset for which the tracker knows the repeats.
     pub fn known_from(&self) -> Option<Offset> {
         self.warming_up_for.is_none().then_some(self.repeats.known.start)
     }
 
-    /// Cancelling it loses nothing.
+    /// Cancel-safe: the tracker keeps all that it has read.
     pub async fn read_up_to(&mut self, source: &LogPartition, record: &Record) -> StoreResult<()> {
         let mut scan = source.log.scan(source.topic, source.partition, self.read.offset..record.position.offset);
         while let Some(records) = scan.next().await? {
@@ -80,7 +80,7 @@ impl Tracker {
         Ok(())
     }
 
-    /// Takes in those of `records` that are new to it. No record lies between its last and those.
+    /// Takes in the records that the tracker has not read yet. They must follow its last record with no gap.
     pub fn follow(&mut self, records: &[impl Borrow<Record>]) {
         let next = self.read.offset;
         for record in records.iter().map(Borrow::borrow).skip_while(|record| record.position.offset < next) {

@@ -1,4 +1,4 @@
-//! A trim leaves the window before the first record that anyone may yet read, or a repeat there would pass for a first copy.
+//! A trim keeps the window before the first record that may yet be read, or a repeat there would pass for a first copy.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -16,7 +16,7 @@ use super::window::{LONGEST_WINDOW, Slice};
 const MARGINS: Documents<Margins> = Documents::new(Collection::System, "trimmed/");
 const FORMAT: u32 = 1;
 
-/// In each partition, the records that the last trim kept only as the window of those after them.
+/// In each partition, the records that the last trim kept only as the deduplication window of later records.
 #[derive(Default, Serialize, Deserialize)]
 struct Margins {
     format: u32,
@@ -32,7 +32,7 @@ impl Margins {
     }
 }
 
-/// Where to trim so that a reader can start at `wanted`. It records that for [`earliest_starts`].
+/// Where to trim so that a reader can start at `wanted`. The margins are recorded for [`earliest_starts`].
 pub async fn leave_windows(
     stores: &Stores,
     topic: Topic,
@@ -47,7 +47,7 @@ pub async fn leave_windows(
             log.fetch(topic, Position { partition, offset: end }).await?.map_or(now, |next| next.appended_at.min(now));
         let mut start = log.end_of_older(topic, partition, held_from..end, Slice::of(next_at).window_start()).await?;
         if retention.0 < LONGEST_WINDOW {
-            // Whoever asks for so short a retention is short of disk, so only what has an id stays past it.
+            // So short a retention means that disk is scarce, so only records with an id stay past the retention.
             let mut scan = log.scan(topic, partition, start..end);
             start = end;
             while start == end
@@ -78,7 +78,7 @@ pub async fn earliest_starts(stores: &Stores, topic: Topic, state: &TopicState) 
     let margins = MARGINS.named(topic).get(&*stores.index).await?.unwrap_or_default();
     margins.check_format()?;
     let start = |(&partition, held): (&Partition, &Range<Offset>)| {
-        // Otherwise the log is not the one that was trimmed. It starts before the margin if the trim did not finish.
+        // A margin applies only to the log that was trimmed, which starts before the margin if the trim did not finish.
         let applies = |margin: &&Range<Offset>| {
             margins.incarnation == state.incarnation && (1..=margin.end).contains(&held.start) && margin.end <= held.end
         };

@@ -12,13 +12,13 @@ use spillway_domain::stores::log::Record;
 use spillway_schemas::Identity;
 
 const SLICE_SECONDS: i64 = 15 * 60;
-/// Beside the record's own slice, so the window is 60 to 75 minutes long.
+/// The slices kept beside the record's own slice, so the window is 60 to 75 minutes long.
 const SLICES_KEPT: i64 = 4;
 pub const LONGEST_WINDOW: Duration = Duration::from_secs(((SLICES_KEPT + 1) * SLICE_SECONDS) as u64);
 
 /// A full window drops this share of its ids at a time.
 const GENERATIONS_WHEN_FULL: usize = 10;
-/// Only clocks that swing between two slices make this many.
+/// Only clocks that swing between two slices make this many generations.
 const MAX_GENERATIONS: usize = 32;
 
 /// A quarter of an hour, by the log's clock.
@@ -62,7 +62,7 @@ struct Generation {
 type Digest = [u8; 16];
 
 impl Window {
-    /// It holds the newest `capacity` ids of the last hour, and at most a fifth more.
+    /// The window holds the newest `capacity` ids of the last hour, and at most a fifth more.
     pub fn new(capacity: usize) -> Self {
         Self { generations: VecDeque::new(), capacity, hash_key: rand::random() }
     }

@@ -43,7 +43,7 @@ pub struct Committer<'a> {
     table: FlowTable,
     incarnation: String,
     lineage: LineageId,
-    /// What the table holds for our partitions, unless another writer has been there.
+    /// The table's checkpoints for our partitions, unless another writer has committed since.
     pub checkpoints: Checkpoints,
     pending: Option<Pending>,
 }
@@ -51,10 +51,10 @@ pub struct Committer<'a> {
 struct Pending {
     since: Instant,
     rows: StagedRows,
-    /// Those that have yet to go into `rows`.
+    /// The batches that have yet to be encoded into `rows`.
     unencoded: Vec<RecordBatch>,
     rejects: Vec<Reject>,
-    /// Of `unencoded` and `rejects`.
+    /// The size of `unencoded` and `rejects`.
     bytes: usize,
     oversize_turn: Option<Arc<OwnedSemaphorePermit>>,
     repeats: usize,
@@ -141,7 +141,7 @@ impl<'a> Committer<'a> {
         }
         // Records of a topic that was made again must not land under the old one's offsets.
         stores.log.describe_same(self.flow.topic, &self.incarnation).await?;
-        // So a pause or a new query holds from when its command returns, not from when this worker hears of it.
+        // Checked at each commit, so a pause or a new query holds once its command returns, not once this worker syncs.
         if Catalog::load(stores).await?.revision_of(&self.flow.name) != self.flow.revision {
             return Err(LakeError::Fenced);
         }
@@ -170,7 +170,7 @@ impl<'a> Committer<'a> {
                 *checkpoint = held.start.into();
             }
         }
-        // A checkpoint from before times were kept gets one now, while the log is known to match it.
+        // A checkpoint stored before times were kept gets its time now, while the log is known to match the checkpoint.
         let mut untimed = offsets_of(&resume_at);
         untimed.retain(|partition, offset| {
             resume_at[partition].last_record_at.is_none()
@@ -208,7 +208,7 @@ async fn fork_if_truncated(
     if truncations.is_empty() {
         return Ok(());
     }
-    // If the log is a later copy than the last one put back, it has none of this lineage's own records.
+    // If the log was restored from a later backup than last time, it has none of this lineage's own records.
     let (earlier, current) =
         (table.offsets().earlier_reads(topic, &lineage), table.offsets().spans(&topic.incarnation, &truncations).pop());
     for (partition, own) in current.into_iter().flat_map(|span| span.ranges) {

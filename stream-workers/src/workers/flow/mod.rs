@@ -35,7 +35,7 @@ const EARLY_COMMIT_EVERY: Duration = Duration::from_millis(250);
 pub struct Instructions {
     pub catalog: Catalog,
     pub commit_early: bool,
-    /// Before the reading began.
+    /// Taken before the read of the index began.
     pub read_at: Instant,
 }
 
@@ -51,7 +51,7 @@ pub struct FlowRunner {
 }
 
 impl FlowRunner {
-    /// With the workers' retention and limits.
+    /// This runner, with the retention and the flow limits that the workers recorded.
     pub(crate) async fn following_workers(&self) -> StoreResult<Self> {
         let settings = Arc::new(Policies::load(&self.stores).await?.for_command(&self.settings));
         let pool = self.planner.pool.as_ref().map(|_| TransformPool::new(&settings, &self.stores.install));
@@ -70,7 +70,7 @@ impl Handler for FlowHandler {
         // Read afresh: the supervisor's copy may be a second old.
         let catalog = Catalog::load(&self.runner.stores).await?;
         let revision = catalog.revision_of(&self.name);
-        // Not merely a higher revision: a restored index has a lower one.
+        // A change is any other revision read after now, not merely a higher one: a restored index has a lower one.
         let read_at = Instant::now();
         let flow = catalog.flow(&self.name).ok().filter(|flow| flow.state == FlowState::Running);
         let tuning_among = |sharers| flow.as_ref().map(|flow| flow.tuning_among(sharers, &self.runner.settings));
@@ -91,7 +91,7 @@ impl Handler for FlowHandler {
         match outcome {
             Err(LakeError::Invalid(cause)) => {
                 tracing::error!(flow = self.name.as_str(), "failed: {cause}");
-                // This stops the flow on every worker, unless it has been changed since the revision that failed.
+                // This stops the flow on every worker, unless the flow has changed since the revision that failed.
                 let fail = |catalog: &mut Catalog| {
                     if catalog.revision_of(&flow.name) == flow.revision {
                         catalog.touch(&flow.name).state = FlowState::Failed { cause: cause.to_string() };
@@ -146,7 +146,7 @@ impl FlowHandler {
                 feed.commit_to_log(committer.checkpoints.clone());
             }
         };
-        // Whatever ended the loop, the batches before it are good.
+        // Whatever ended the loop, the batches before that point are good, and are committed.
         committer.commit(permits).await.and(ending)
     }
 
@@ -176,10 +176,10 @@ struct Deduplicated {
 
 struct Transformed {
     batch: Batch,
-    /// How many of its records were repeats.
+    /// How many of the batch's records were repeats.
     repeats: usize,
     output: TransformOutput,
-    /// What was cut from the batch's end, because its output was large enough.
+    /// The records cut from the batch's end, because the output was large enough.
     rest: Option<Deduplicated>,
 }
 
@@ -188,11 +188,11 @@ type Outcome = LakeResult<Option<Transformed>>;
 type Outcomes = BoxStream<'static, Outcome>;
 type Batches = BoxStream<'static, LakeResult<Deduplicated>>;
 
-/// One batch at a time, since a window follows the log's order. It ends after an error.
+/// Deduplicates one batch at a time, since a window follows the log's order. The stream ends after an error.
 fn deduplicated(feed: &Feed, deduplicator: Deduplicator, size: Size, linger: Duration) -> Batches {
     let next = move |(queue, mut deduplicator): (Queue, Deduplicator)| async move {
         let Some(batch) = queue.take(size, linger).await else { return Ok(None) };
-        // As a task, so that a commit of this flow does not keep a shared window from the others.
+        // A task of its own, so that a commit of this flow does not keep a shared window locked from other flows.
         let work = async move {
             let repeats = deduplicator.repeats(&batch.records).await?;
             Ok(Some((Deduplicated { batch, repeats }, (queue, deduplicator))))
@@ -223,7 +223,7 @@ fn transform_all(query: Arc<FlowQuery>, batches: Batches, lineage: Lineage, tuni
     stream::unfold((firsts.boxed(), None), next).boxed()
 }
 
-/// It starts at once, and stops if the result is dropped.
+/// The task starts at once, and is aborted if the returned future is dropped.
 fn spawn<T: Send + 'static>(
     work: impl Future<Output = LakeResult<T>> + Send + 'static,
 ) -> impl Future<Output = LakeResult<T>> {

@@ -15,17 +15,17 @@ use spillway_domain::{StoreError, StoreResult, Stores};
 
 const PAGE: usize = 1000;
 const ERASURES_AT_ONCE: usize = 16;
-/// Counting what is overdue stops here, so that it stays quick when much is.
+/// The count of overdue erasures stops here, so that counting stays quick when many are overdue.
 const MAX_OVERDUE_COUNTED: usize = 10_000;
 const MAX_EVENTS_A_PASS: usize = 2000;
-/// So many in a row end a pass: in an outage, each further entry would wait out a timeout of its own.
+/// This many failures in a row end a pass: in an outage, each further entry would wait out a timeout of its own.
 const MAX_FAILURES_IN_A_ROW: usize = ERASURES_AT_ONCE;
 const MAX_REMEMBERED: usize = 1_000_000;
 
-/// What one pass leaves to this process's next.
+/// The state that one erasure pass leaves to this process's next pass.
 #[derive(Default)]
 pub struct EraseProgress {
-    /// Where the last pass gave up. The next starts there, so that no run of bad entries blocks those after it.
+    /// Where the last pass gave up. The next pass starts there, so that no run of bad entries blocks later entries.
     gave_up_at: Mutex<Option<Erasure>>,
     /// Entries that are erased, and only wait for the log to be trimmed.
     erased: Mutex<HashSet<Erasure>>,
@@ -34,20 +34,20 @@ pub struct EraseProgress {
 /// A pass's failures, and the entries that it could not finish, though their objects and rows are erased.
 #[derive(Default)]
 pub struct Tally {
-    /// How many of those pastes the log still holds.
+    /// How many erased pastes the log still holds.
     pub still_logged: usize,
-    /// Those whose `delete` event is in the outbox.
+    /// The entries whose `delete` event is in the outbox.
     pub with_events: Vec<Erasure>,
     first_failure: Option<StoreError>,
     failures_in_a_row: usize,
 }
 
-/// Entries that were due by this time.
+/// Counts the queued erasures that were due by `due_by`.
 pub async fn count_overdue(stores: &Stores, due_by: Timestamp) -> StoreResult<usize> {
     Ok(stores.index.due_erasures(due_by, None, MAX_OVERDUE_COUNTED).await?.len())
 }
 
-/// An entry that fails keeps no other from its turn.
+/// An entry that fails does not stop the other entries.
 pub async fn erase_due(stores: &Stores, progress: &EraseProgress, limit: Period, tally: &mut Tally) -> StoreResult<()> {
     let now = time::now();
     let topic = stores.log.describe(Topic::Pastes).await;
@@ -65,7 +65,7 @@ pub async fn erase_due(stores: &Stores, progress: &EraseProgress, limit: Period,
 struct Pass<'a> {
     stores: &'a Stores,
     progress: &'a EraseProgress,
-    /// What the last pass left in `memory.erased`.
+    /// What the last pass left in `progress.erased`.
     known: HashSet<Erasure>,
     now: Timestamp,
     /// An entry this old whose paste is alive was left by a removal that crashed.
@@ -119,7 +119,7 @@ impl Pass<'_> {
         if let PasteState::Stored(row) = index.find(entry.key).await?
             && !row.paste.is_expired(self.now)
         {
-            // An entry goes in before its removal, which may be about to follow.
+            // An erasure is queued before its paste is removed, so the removal may be about to follow.
             if entry.due < self.abandoned_before {
                 if let Some(event) = PendingEvent::find(&**index, entry).await? {
                     event.discard(&**index).await?;
@@ -160,7 +160,7 @@ impl Pass<'_> {
         if topic.held.get(&entry.position.partition).is_none_or(|held| entry.position.offset < held.start) {
             return Ok(false);
         }
-        // If the topic was made again, the place holds another paste or none.
+        // If the topic was created again, this position holds another paste or none.
         let record = self.stores.log.fetch(Topic::Pastes, entry.position).await?;
         Ok(record.is_some_and(|record| Paste::decode(&record.payload).is_ok_and(|(paste, _)| paste.key == entry.key)))
     }

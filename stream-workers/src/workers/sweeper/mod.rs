@@ -1,4 +1,4 @@
-//! Makes gone mean gone: trims the log, and erases the object and row of each paste that is removed or expired.
+//! The sweeper: trims the log, and erases the object and row of each paste that is removed or expired.
 //! Every step is safe to repeat, so any number of workers may sweep at once.
 
 pub mod erase_pastes;
@@ -42,12 +42,12 @@ impl Sweeper {
                 self.sweep(&agreed).await
             };
             self.failures.note("the sweeper", pass.await.map(drop));
-            // Several passes fit in `erase_within`, so one that fails makes nothing overdue.
+            // Several passes fit in `erase_within`, so one failed pass makes nothing overdue.
             tokio::time::sleep((erase_within.0 / 4).min(LONGEST_REST).mul_f64(rand::random_range(0.5..=1.0))).await;
         }
     }
 
-    /// One pass. A step that fails keeps no other from its turn.
+    /// One pass. A step that fails does not stop the other steps.
     pub(crate) async fn sweep(&self, settings: &Settings) -> LakeResult<Tally> {
         let Self { stores, lake, erasing, .. } = self;
         let trimmed = LogTrimmer { stores, lake, settings }.trim().await;

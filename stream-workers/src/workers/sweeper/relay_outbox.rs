@@ -1,5 +1,5 @@
 //! Relays the `delete` events that nodes left in the outbox. A node may have appended one just before it died, so an
-//! event is sent only once the lake has all that the log held by then, and does not have it.
+//! event is sent only once the lake has all that the log held by then, and still lacks the event.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -29,7 +29,7 @@ async fn relay_settled(stores: &Stores, lake: &Lake, entries: &[Erasure]) -> Lak
     let mut settled = Vec::new();
     let stored_until = stored_until(stores, lake, Topic::Events).await?;
     for &entry in entries {
-        // One that is dated ahead of now was written by a clock that has since been put right.
+        // An event that is dated in the future was written by a clock that has since been put right.
         let is_settled = |event: &PendingEvent| {
             event.attempted_at + SETTLED_AFTER < stored_until || event.attempted_at > time::now() + SETTLED_AFTER
         };
@@ -41,7 +41,7 @@ async fn relay_settled(stores: &Stores, lake: &Lake, entries: &[Erasure]) -> Lak
     let ids: Vec<String> = settled.iter().map(|(_, event)| event.event_id.clone()).collect();
     let landed = landed(lake, &ids).await?;
     for (key, event) in settled {
-        // The paste is gone, so this only asks whose removal that was.
+        // The paste is gone, so `remove` only checks that this event's nonce is the one that removed the paste.
         if !landed.contains(&event.event_id) && stores.index.remove(key, event.nonce).await? {
             event.retry(stores).await?;
         } else {

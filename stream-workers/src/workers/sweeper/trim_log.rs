@@ -26,7 +26,7 @@ pub struct LogTrimmer<'a> {
 }
 
 impl LogTrimmer<'_> {
-    /// A topic that fails keeps no other from its turn.
+    /// A topic whose trim fails does not stop the other topics' trims.
     pub async fn trim(&self) -> LakeResult<()> {
         let mut outcome = Ok(());
         for topic in Topic::ALL {
@@ -95,7 +95,7 @@ impl LogTrimmer<'_> {
     }
 }
 
-/// Trims and replays of a topic share one lease. `None` if a replay keeps it.
+/// Trims and replays of a topic share one lease. `None` if a replay holds the lease.
 pub async fn with_trim_lease<W: Future>(stores: &Stores, topic: Topic, work: W) -> StoreResult<Option<W::Output>> {
     match Lease::acquire(&stores.index, &format!("start-of-{topic}"), LEASE_TERM).await? {
         Some(lease) => lease.during(work).await.map(Some),

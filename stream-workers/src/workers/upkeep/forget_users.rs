@@ -1,4 +1,4 @@
-//! Carries out all the requests that wait, in one rewrite of the lake, and later takes them off the list.
+//! Carries out all pending requests to forget users in one rewrite of the lake, and later takes them off the list.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -32,7 +32,7 @@ pub enum Urgency {
     Now,
 }
 
-/// What the lake has yet to do.
+/// The requests to forget users that the lake has yet to carry out.
 pub(crate) struct PendingRewrite {
     requests: Forgotten,
     /// The ids of all requests on the list, done or not.
@@ -56,7 +56,7 @@ impl PendingRewrite {
 
     fn is_due(&self, urgency: Urgency, erase_within: Period) -> bool {
         let (gathered_since, now) = (Period(erase_within.0 / 2).before(time::now()), time::now());
-        // One that is dated ahead of now was made by a clock that has since been put right.
+        // A request that is dated in the future was made by a clock that has since been put right.
         let has_waited = |at: Timestamp| urgency == Urgency::Now || at < gathered_since || at > now;
         self.is_first_after_upgrade || self.requests.requests().any(|request| has_waited(request.made_at))
     }
@@ -79,7 +79,7 @@ impl UserForgetter {
                 return self.discard_spent_requests(&pending).await;
             }
             if let Some(lease) = Lease::acquire(&self.stores.index, LEASE, LEASE_TERM).await? {
-                // A task of its own, so that a long stretch of computing does not hold up the lease's renewal.
+                // The rewrite is its own task, so that long computing does not hold up the lease's renewal.
                 let rewrite = AbortOnDropHandle::new(tokio::spawn(self.clone().rewrite(urgency)));
                 return lease.during(rewrite).await?.map_err(StoreError::refused)?;
             }
@@ -88,14 +88,14 @@ impl UserForgetter {
     }
 
     async fn rewrite(self, urgency: Urgency) -> LakeResult<()> {
-        // Afresh, since whoever had the lease may have done it.
+        // Loaded again, since the lease's last holder may have done the rewrite.
         let pending = PendingRewrite::load(&self.stores, &self.lake).await?;
         if !pending.is_due(urgency, self.erase_within) {
             return Ok(());
         }
         let has_account = pending.requests.requests().any(|request| request.account.is_some());
         let mask = Mask::new(&self.stores, pending.requests, pending.is_first_after_upgrade);
-        // A step that fails keeps no other from its turn, but leaves the requests waiting.
+        // A step that fails does not stop the other steps, but leaves the requests pending.
         let mut outcome = self.record_flows_columns().await.and(mask_tables(&self.lake, &mask).await);
         // After the tables, so that a snapshot which is begun from here on has nothing to copy but masked files.
         outcome = outcome.and(SnapshotManager { stores: &self.stores, lake: &self.lake }.mask(&mask).await);
@@ -106,7 +106,7 @@ impl UserForgetter {
         record_rewrites(&self.lake, pending.listed).await
     }
 
-    /// Has each flow's table note which of its columns copy a name, as one that has not run since an upgrade has yet to.
+    /// Records in each flow's table which columns copy a name, which a flow not run since an upgrade has yet to do.
     async fn record_flows_columns(&self) -> LakeResult<()> {
         let flows: Vec<_> = Catalog::load(&self.stores).await?.flows().filter(|it| !it.name.is_built_in()).collect();
         for flow in flows {
@@ -127,7 +127,7 @@ impl UserForgetter {
         Ok(forgetting::discard_requests(&self.stores, |it| it.until < spent_before && is_done(&it.id)).await?)
     }
 
-    /// Now, if the log is empty.
+    /// When the log's oldest record was appended; or now, if the log is empty.
     async fn oldest_in_log(&self) -> StoreResult<Timestamp> {
         let (log, mut oldest) = (&*self.stores.log, time::now());
         for topic in Topic::ALL {

@@ -1,7 +1,7 @@
 //! The worker that looks after the lake: rollups, compaction, retention, vacuum, the daily snapshot, forgetting
 //! users, and reconciling the index with the lake.
 //!
-//! Every step is fenced by its own commit, so any number of processes may take it at once. A lease only keeps a fleet
+//! Every step is fenced by its own commit, so any number of processes may run it at once. A lease only keeps a fleet
 //! from doing the same work many times.
 
 pub mod forget_users;
@@ -34,7 +34,7 @@ const LEASE_TERM: Duration = Duration::from_secs(30);
 const TRY_FOR_LEASE_EVERY: Duration = Duration::from_secs(5);
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
-/// A recount rests this many times as long as it took: visitors are prompt on a small lake, and hourly on a large one.
+/// A recount rests this many times as long as it took: visitor counts are prompt on a small lake, hourly on a big one.
 const RECOUNT_REST_FACTOR: u32 = 30;
 
 /// Runs the periodic tasks while it holds the lease.
@@ -50,7 +50,7 @@ pub struct Upkeep {
 impl Upkeep {
     pub(crate) async fn run(self, stop: CancellationToken) {
         while let Some(lease) = stop.run_until_cancelled(self.await_lease()).await {
-            // A task of its own, so that a long stretch of computing does not hold up the lease's renewal.
+            // Upkeep runs as its own task, so that long computing does not hold up the lease's renewal.
             let tasks = AbortOnDropHandle::new(tokio::spawn(self.clone().run_tasks()));
             match lease.during(stop.run_until_cancelled(tasks)).await {
                 Ok(None) => {}
@@ -66,19 +66,19 @@ impl Upkeep {
             match Lease::take(&self.stores.index, NAME, LEASE_TERM).await {
                 Ok(Some(lease)) => return lease,
                 Ok(None) => {}
-                // The supervisor has said so already.
+                // The supervisor has already logged that the index is unavailable.
                 Err(error) => tracing::debug!("upkeep is waiting for the index: {error}"),
             }
             sleep(TRY_FOR_LEASE_EVERY).await;
         }
     }
 
-    /// Each task keeps its own time, so that a long one delays no other.
+    /// Each task has its own schedule, so that a long task delays no other task.
     async fn run_tasks(self) {
         let settings = &self.settings.lake;
         let (rollup, every) = (self.rollup(), settings.upkeep_every.0);
         let recount_rest = |took: Duration| (took * RECOUNT_REST_FACTOR).min(HOUR.saturating_sub(took)).max(every);
-        // So that `status` soon hears of a repair.
+        // While there is damage the check runs often, so that `status` soon hears of a repair.
         let check_rest = |took| if self.failures.damage().is_some() { every } else { recount_rest(took) };
         let vacuum_rest = settings.history.0.min(HOUR).max(every);
         let reconcile_rest = (self.settings.pastes.erase_within.0 / 4).min(HOUR).max(every);
@@ -127,7 +127,7 @@ impl Upkeep {
         Rollup::new(&self.lake, &self.stores, self.settings.lake.upkeep_memory)
     }
 
-    /// Does every task now, whoever holds the lease. A task that fails keeps no other from its turn.
+    /// Runs every task now, whoever holds the lease. A task that fails does not stop the other tasks.
     pub async fn run_once(&self) -> LakeResult<()> {
         let counted = self.warn_of_idle_retentions().await.and(self.rollup().recount().await);
         let forgotten = self.forget_users(Urgency::Now).await;
@@ -135,18 +135,18 @@ impl Upkeep {
         counted.and(forgotten).and(compacted).and(self.vacuum(&self.settings.lake).await).and(self.reconcile().await)
     }
 
-    /// In this order, a daily snapshot is made of a few large files.
+    /// Compaction comes before the daily snapshot, so that the snapshot is made of a few large files.
     async fn compact(&self, settings: &settings::Lake, effort: CompactionMode) -> LakeResult<()> {
         let snapshots = SnapshotManager { stores: &self.stores, lake: &self.lake };
         let compact =
             || async { expire_and_compact(&self.lake, &snapshots.sparing_days(settings).await?, effort).await };
         let outcome = compact().await.and(snapshots.make_daily(settings).await);
-        // The days that were spared for those snapshots would otherwise wait for the next turn.
+        // The days that retention spared for the daily snapshots would otherwise wait for the next compaction.
         let has_spared = effort == CompactionMode::Full && !settings.retention.is_empty();
         if has_spared { outcome.and(compact().await) } else { outcome }
     }
 
-    /// At every file, where `status` has time only for the newest of a large table.
+    /// Checks every file for damage, whereas `status` has time only for the newest files of a large table.
     async fn look_for_damage(&self) -> LakeResult<()> {
         for name in self.lake.table_names().await? {
             check_table(&self.lake, &name, CheckDepth::Sizes, None).await?.into_result()?;

@@ -20,7 +20,7 @@ use crate::workers::sweeper::erase_pastes::erase;
 
 const WATERMARKS: Documents<Watermark> = Documents::new(Collection::System, "reconciled/");
 const FORMAT: u32 = 1;
-/// The index that was put back may be the wrong copy. The operator has this long to put back a newer one.
+/// A restored index may be the wrong backup. Orphans stay this long, so that the operator can restore a newer backup.
 const ORPHANS_STAY: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// A pass starts this far before the last one ended, since nodes' clocks date the pastes and the log's dates the end.
 const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
@@ -29,7 +29,7 @@ const LOOKUPS_AT_ONCE: usize = 16;
 /// A paste that has an object holds up no trim, so its place in the log is of no account.
 const NOT_IN_LOG: Position = Position { partition: 0, offset: -1 };
 
-/// How far a table has been gone through. It is kept in the index, so it goes back in time with it.
+/// How far a table has been reconciled. The watermark is kept in the index, so restoring the index rewinds it.
 #[derive(Serialize, Deserialize)]
 struct Watermark {
     format: u32,
@@ -41,7 +41,7 @@ struct Candidate {
     paste_id: PasteId,
     /// The time that the watermark goes by.
     seen_at: Timestamp,
-    /// When it expires, or was removed.
+    /// When the paste expires, or was removed.
     gone_at: Option<Timestamp>,
 }
 
@@ -95,7 +95,7 @@ impl Reconciler<'_> {
 
             let last = page.get(PAGE - 1);
             let new = Watermark { format: FORMAT, until: last.map_or(until, |it| it.seen_at.min(until)) };
-            // If it has changed, another pass is at work, or the index has just been put back.
+            // If the watermark has changed, another pass is running, or the index has just been restored.
             if watermark.swap(&**index, saved.as_ref(), &new, None).await? {
                 saved = Some(Revision::of(new));
             }
@@ -147,7 +147,7 @@ async fn queue_if_orphan(stores: &Stores, key: PasteKey, expires_at: Option<Time
 async fn finish_removal(stores: &Stores, key: PasteKey, removed_at: Option<Timestamp>) -> StoreResult<bool> {
     match stores.index.find(key).await? {
         PasteState::Removed if removed_at > Some(time::now()) && !stores.blobs.is_erased(key).await? => {}
-        // Whoever writes straight to the topic can forge an event, so one alone takes no text away.
+        // Whoever writes straight to the topic can forge an event, so an event alone erases no text.
         PasteState::Stored(row) if stores.blobs.is_erased(key).await? => {
             _ = lifecycle::remove(&*stores.index, &row).await?
         }

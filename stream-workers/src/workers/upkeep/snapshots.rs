@@ -1,4 +1,4 @@
-//! Making and removing snapshots, one process at a time for each name; and the daily one.
+//! Making and removing snapshots, one process at a time for each name; and the daily snapshot.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::flows::Catalog;
 
 const LEASE_TERM: Duration = Duration::from_secs(12);
 
-/// The last day that needs no daily snapshot. It is what keeps one that was removed from being made again.
+/// The last day that needs no daily snapshot. This keeps a removed daily snapshot from being made again.
 const DAILY_THROUGH: Document<Option<Date>> = Document::new(Collection::System, "daily_snapshots_through");
 
 pub struct SnapshotManager<'a> {
@@ -48,7 +48,7 @@ impl SnapshotManager<'_> {
         was_there.then_some(()).ok_or_else(|| no_such_snapshot(name))
     }
 
-    /// A snapshot that fails keeps no other from its turn.
+    /// A snapshot whose masking fails does not stop the other snapshots.
     pub(crate) async fn mask(&self, mask: &Mask) -> LakeResult<()> {
         let mut outcome = Ok(());
         for name in Snapshots(self.lake).folders().await? {
@@ -75,7 +75,7 @@ impl SnapshotManager<'_> {
                 let write = async {
                     match Snapshots(self.lake).manifest(&name).await? {
                         Some(made) if !inventory.has_more_than(&made)? => return Ok(()),
-                        // It was made while the clock was ahead, before its day was over.
+                        // This snapshot was made while the clock was ahead, before its day was over.
                         Some(_) => Snapshots(self.lake).remove(&name).await.map(drop)?,
                         None => {}
                     }
@@ -105,7 +105,7 @@ impl SnapshotManager<'_> {
         Ok(lake)
     }
 
-    /// A day that is not over was recorded while the clock was ahead, and then the record comes back with the clock.
+    /// A stored day that is not over yet was recorded while the clock was ahead, and is moved back to yesterday.
     async fn daily_through(&self) -> LakeResult<Option<Date>> {
         let through: Option<Date> = DAILY_THROUGH.get(&*self.stores.index).await?.flatten();
         let yesterday = day_of(time::now()).yesterday().ok();
@@ -126,7 +126,7 @@ impl SnapshotManager<'_> {
             if (has_expired || !Snapshots(self.lake).exists(&name).await?)
                 && let Some(lease) = Lease::take(&self.stores.index, &lease_name(&name), LEASE_TERM).await?
             {
-                // Its maker may have finished since the first look.
+                // The snapshot's writer may have finished since the first check.
                 let remove = async {
                     if has_expired || !Snapshots(self.lake).exists(&name).await? {
                         Snapshots(self.lake).remove(&name).await?;
