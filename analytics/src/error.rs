@@ -85,7 +85,7 @@ converts! {
 
 impl From<DataFusionError> for LakeError {
     fn from(error: DataFusionError) -> Self {
-        let (variant, message): (fn(Cause) -> Self, _) = match error.find_root() {
+        let (variant, message): (fn(Cause) -> Self, _) = match root_of(&error) {
             DataFusionError::External(cause) if let Some(ours) = cause.downcast_ref::<Self>() => return ours.clone(),
             DataFusionError::External(cause) => (Self::of_store, cause.to_string()),
             DataFusionError::ObjectStore(_) | DataFusionError::IoError(_) | DataFusionError::ParquetError(_) => {
@@ -97,11 +97,24 @@ impl From<DataFusionError> for LakeError {
     }
 }
 
+/// As `find_root`, but it stops at a [`LakeError`], which is sorted already and may have DataFusion's as its source.
+pub(crate) fn root_of(error: &DataFusionError) -> &DataFusionError {
+    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
+    let is_ours = |it: &&DataFusionError| matches!(it, DataFusionError::External(cause) if cause.is::<LakeError>());
+    chain.filter_map(|it| it.downcast_ref()).find(is_ours).unwrap_or_else(|| error.find_root())
+}
+
 #[cfg(test)]
 mod tests {
     use std::error::Error;
 
     use super::*;
+
+    #[test]
+    fn a_lake_error_that_passes_through_datafusion_comes_back_as_it_was() {
+        let ours = LakeError::damaged(DataFusionError::Plan("no such column".into()));
+        assert_eq!(LakeError::from(DataFusionError::External(ours.clone().into()).context("in a scan")), ours);
+    }
 
     #[test]
     fn an_error_keeps_the_error_behind_its_words() {

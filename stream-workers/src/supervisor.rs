@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::{BoxFuture, OptionFuture, join};
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::StoreResult;
-use spillway_domain::runtime::supervisor::supervise;
+use spillway_domain::runtime::restart::supervise;
 use spillway_domain::stores::log::{Topic, flow_group};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};

@@ -10,6 +10,7 @@ use spillway_domain::StoreError;
 use spillway_domain::services::sql::QueryError;
 
 use crate::LakeError;
+use crate::error::root_of;
 
 /// Some errors quote the whole query, or a value of any size.
 const MAX_CAUSE_CHARS: usize = 1500;
@@ -27,7 +28,7 @@ pub(super) fn of_lake(error: LakeError) -> QueryError {
 
 pub(super) fn of_query(error: DataFusionError) -> QueryError {
     use DataFusionError::*;
-    match error.find_root() {
+    match root_of(&error) {
         SQL(cause, _) => match cause.as_ref() {
             ParserError::RecursionLimitExceeded => QueryError::OverLimit("the query is nested too deeply".into()),
             ParserError::ParserError(cause) | ParserError::TokenizerError(cause) => {

@@ -4,4 +4,4 @@ pub mod backoff;
 pub mod failpoint;
 pub mod incidents;
 pub mod priority;
-pub mod supervisor;
+pub mod restart;

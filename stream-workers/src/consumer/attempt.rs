@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::backpressure::Queue;
-use super::continuity::Continuity;
 use super::handler::{Assignment, AttemptError, AttemptResult, Handler};
+use super::truncation_check::TruncationCheck;
 
 /// How soon an idle consumer notices that its topic was made again.
 const CHECK_TOPIC_EVERY: Duration = Duration::from_secs(5);
@@ -36,7 +36,7 @@ pub struct Attempt {
 enum Phase {
     FindingOffsets(oneshot::Receiver<(Checkpoints, Queue)>),
     Ready(Checkpoints, Queue),
-    Reading(Queue, Continuity),
+    Reading(Queue, TruncationCheck),
     /// The handler ended without asking for records.
     Declined,
 }
@@ -73,8 +73,8 @@ impl Attempt {
 
     /// Hands a batch to the handler, if it is reading.
     pub async fn push(&mut self, batch: Batch, log: &Arc<dyn Log>, topic: Topic) -> AttemptResult {
-        if let Phase::Reading(queue, continuity) = &mut self.phase {
-            for suspect in continuity.follow(&batch) {
+        if let Phase::Reading(queue, truncation_check) = &mut self.phase {
+            for suspect in truncation_check.follow(&batch) {
                 check_tail(log, topic, &self.incarnation, &suspect).await?;
             }
             if batch.records.last().is_some_and(|record| is_in_future(record.appended_at)) {
@@ -91,7 +91,7 @@ impl Attempt {
             // Nodes judge a backlog by the group's offsets, which a restore or Kafka's expiry may have taken.
             consumer.commit(start).await?;
             consumer.start(&offsets_of(start)).await?;
-            self.phase = Phase::Reading(queue.clone(), Continuity::from(start.clone()));
+            self.phase = Phase::Reading(queue.clone(), TruncationCheck::from(start.clone()));
         }
         let has_stored = self.stored.has_changed().unwrap_or(false);
         let to_commit = if has_stored { self.stored.borrow_and_update().clone() } else { Checkpoints::new() };
@@ -103,10 +103,10 @@ impl Attempt {
         if !to_commit.is_empty() {
             consumer.commit(&to_commit).await?;
         }
-        if let Phase::Reading(_, continuity) = &self.phase
+        if let Phase::Reading(_, truncation_check) = &self.phase
             && self.tail_checked.elapsed() > CHECK_TAIL_EVERY
         {
-            check_tail(log, topic, &self.incarnation, &continuity.read).await?;
+            check_tail(log, topic, &self.incarnation, &truncation_check.read).await?;
             self.tail_checked = Instant::now();
         }
         Ok(has_stored)

@@ -2,10 +2,10 @@
 
 mod attempt;
 mod backpressure;
-mod continuity;
 mod handler;
 mod health;
 mod poll_and_rebalance;
+mod truncation_check;
 
 pub use self::backpressure::{Queue, Size};
 pub use self::handler::{Assignment, AttemptError, AttemptResult, Feed, Handler};

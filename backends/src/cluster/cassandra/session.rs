@@ -12,7 +12,7 @@ use scylla::serialize::row::SerializeRow;
 use scylla::statement::{Consistency, Statement};
 use scylla::value::{CqlValue, Row};
 use spillway_domain::StoreResult;
-use spillway_domain::runtime::supervisor::supervise;
+use spillway_domain::runtime::restart::supervise;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connector::{Connector, OwnedRow};

@@ -12,13 +12,13 @@ const SUSPECT_GAP: SignedDuration = SignedDuration::from_secs(2);
 /// How far the log's clock may be behind ours.
 const CLOCK_MARGIN: Period = Period::seconds(60);
 
-pub struct Continuity {
+pub struct TruncationCheck {
     pub read: Checkpoints,
     /// The handler checked its checkpoints as it started, so a time gap that ended before then needs no check.
     since: Timestamp,
 }
 
-impl Continuity {
+impl TruncationCheck {
     pub fn from(start: Checkpoints) -> Self {
         Self { read: start, since: CLOCK_MARGIN.before(time::now()) }
     }
