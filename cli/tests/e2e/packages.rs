@@ -26,7 +26,7 @@ async fn each_package_has_its_files_and_runs_a_paste_through_to_sql_outside_the_
     assert!(depends.contains("libc6") && depends.contains("libssl"), "{depends}");
 
     for (prefix, zsh) in
-        [(deployment.path("local"), "deployment-functions"), (deployment.path("root/usr"), "vendor-completions")]
+        [(deployment.path("local"), "site-functions"), (deployment.path("root/usr"), "vendor-completions")]
     {
         let read = |file: &str| std::fs::read_to_string(prefix.join(file)).expect(file);
         assert!(IN_BOTH.into_iter().all(|file| !read(file).is_empty()));
