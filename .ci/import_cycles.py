@@ -1,7 +1,8 @@
 """Fails if the modules of a crate import each other in a circle.
 
-In each folder, the files and subfolders must stand in an order in which none names a later one. A name counts where it
-is defined, so a `mod.rs` that only passes its children's names on is in no cycle. Tests may import anything.
+In each folder, the files and subfolders must stand in an order in which none names a later one.
+A name counts where it is defined, so a `mod.rs` that only passes its children's names on is in no
+cycle. Tests may import anything.
 """
 
 import re
@@ -15,7 +16,9 @@ from pathlib import Path
 
 Module = tuple[str, ...]
 
-NOT_CODE = re.compile(r'//[^\n]*|r#"(?:.*?)"#|\br"[^"]*"|\'(?:\\.|[^\\\'])\'|"(?:\\.|[^"\\])*"', re.DOTALL)
+NOT_CODE = re.compile(
+    r'//[^\n]*|r#"(?:.*?)"#|\br"[^"]*"|\'(?:\\.|[^\\\'])\'|"(?:\\.|[^"\\])*"', re.DOTALL
+)
 USE = re.compile(r"^\s*(pub(?:\([\w: ]+\))? )?use ([^;]+);", re.MULTILINE)
 PATH = re.compile(r"(?<![\w:])[a-z_]\w*(?:::\w+)+")
 
@@ -42,7 +45,9 @@ class Crate:
             parts = file.relative_to(source).with_suffix("").parts
             module = parts[:-1] if parts[-1] in ("mod", "lib", "main") else parts
             if "tests" not in module:
-                self.code[module] = NOT_CODE.sub("", file.read_text().split("#[cfg(test)]\nmod tests {")[0])
+                self.code[module] = NOT_CODE.sub(
+                    "", file.read_text().split("#[cfg(test)]\nmod tests {")[0]
+                )
         self.imports = {
             module: {name: path for _, tree in USE.findall(code) for path, name in expand(tree)}
             for module, code in self.code.items()
@@ -59,7 +64,9 @@ class Crate:
             return self.resolve(module, self.imports[module][start] + rest)
         else:
             return None
-        if rest and (rest[0] == "super" or (*found, rest[0]) in self.code or rest[0] in self.imports[found]):
+        if rest and (
+            rest[0] == "super" or (*found, rest[0]) in self.code or rest[0] in self.imports[found]
+        ):
             return self.resolve(found, rest)
         return found
 
@@ -70,13 +77,21 @@ class Crate:
             for is_public, tree in USE.findall(code):
                 for path, name in expand(tree):
                     is_module = name.islower() and f"{name}::" in body
-                    if not is_module and (not is_public or re.search(rf"\b{re.escape(name)}\b", body)):
+                    if not is_module and (
+                        not is_public or re.search(rf"\b{re.escape(name)}\b", body)
+                    ):
                         paths.append(path)
-            yield from ((module, found) for path in paths if (found := self.resolve(module, path)) is not None)
+            yield from (
+                (module, found)
+                for path in paths
+                if (found := self.resolve(module, path)) is not None
+            )
 
     def cycles(self) -> Iterator[list[str]]:
         """For each folder that has any, one cycle, as the imports that make it."""
-        folders: dict[Module, dict[Module, dict[Module, str]]] = defaultdict(lambda: defaultdict(dict))
+        folders: dict[Module, dict[Module, dict[Module, str]]] = defaultdict(
+            lambda: defaultdict(dict)
+        )
         for user, used in self.dependencies():
             depth = next((i for i in range(len(user)) if user[: i + 1] != used[: i + 1]), len(user))
             if user != used:
@@ -92,7 +107,11 @@ class Crate:
 def main() -> None:
     manifests = subprocess.check_output(["git", "ls-files", "*/Cargo.toml"], text=True).split()
     crates = sys.argv[1:] or [str(Path(manifest).parent) for manifest in manifests]
-    cycles = [f"{name}: {', '.join(cycle)}" for name in crates for cycle in Crate(Path(name, "src")).cycles()]
+    cycles = [
+        f"{name}: {', '.join(cycle)}"
+        for name in crates
+        for cycle in Crate(Path(name, "src")).cycles()
+    ]
     sys.exit("\n".join(cycles) or None)
 
 

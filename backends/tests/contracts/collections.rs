@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use spillway_domain::stores::documents::Documents;
 use spillway_domain::stores::index::{Collection, Index};
-use spillway_domain::{StoreResult, Stores};
+use spillway_domain::{StoreError, StoreResult, Stores};
 
 use crate::assertions::wait_until;
 use crate::fixtures::unique_name;
