@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{Deployment, repository, until};
+use crate::support::{Deployment, PATIENCE, repository, until, within};
 
 const IN_BOTH: [&str; 5] = [
     "lib/sysusers.d/spillway.conf",
@@ -19,7 +19,11 @@ const IN_BOTH: [&str; 5] = [
 async fn each_package_has_its_files_and_runs_a_paste_through_to_sql_outside_the_checkout() {
     let deployment = Deployment::embedded();
     let package = deployment.program(repository().join("compose/package"));
-    package.env("SPILLWAY_PACKAGE_BINARY", env!("CARGO_BIN_EXE_spillway")).succeeds().await;
+    let mut packaging = package.env("SPILLWAY_PACKAGE_BINARY", env!("CARGO_BIN_EXE_spillway")).spawn();
+    // An unoptimised binary is large, and is compressed twice.
+    within(5 * PATIENCE, "the packages are made", async || packaging.has_ended().then_some(()).ok_or(packaging.log()))
+        .await;
+    assert!(packaging.finish().await.status.success());
     let unpack = "mkdir local && tar -xf dist/*.tar.gz -C local --strip-components=1 && dpkg-deb -x dist/*.deb root \
                   && dpkg-deb --field dist/*.deb Depends";
     let depends = deployment.program("sh").args(["-c", unpack]).succeeds().await;
