@@ -90,7 +90,10 @@ async fn a_replay_loses_no_row_whenever_a_sweep_meets_it() {
     fixture.caught_up("paste-writer").await;
     fixture.caught_up("pastes").await;
     let mut rival = log.subscribe(Topic::Pastes, "replay-pastes").await.unwrap();
-    while !matches!(rival.poll(Duration::from_millis(100)).await.unwrap(), Polled::Assigned(it) if !it.is_empty()) {}
+    let joining = async {
+        while !matches!(rival.poll(Duration::from_secs(1)).await.unwrap(), Polled::Assigned(it) if !it.is_empty()) {}
+    };
+    tokio::time::timeout(Duration::from_secs(60), joining).await.expect("the rival gets the partition");
 
     let sweeping = async {
         // Neither a replay's waiting nor a trim that is withheld can be observed, so each is given time.
