@@ -32,6 +32,7 @@ pub struct Sources {
     pub places: BTreeMap<String, String>,
     /// Each setting's value, as it was written at its source.
     pub given: BTreeMap<String, Value>,
+    pub config_file: Option<PathBuf>,
 }
 
 pub struct LoadedSettings {
@@ -109,7 +110,8 @@ impl SettingsFlags {
             sources.insert("s3.endpoint".into(), variable.into());
         }
         check(&settings)?;
-        let sources = Sources { places: sources, given: flatten(merged.extract()?).into_iter().collect() };
+        let given = flatten(merged.extract()?).into_iter().collect();
+        let sources = Sources { places: sources, given, config_file: self.config.clone() };
         Ok(LoadedSettings { settings, sources, warnings })
     }
 }

@@ -26,6 +26,15 @@ async fn one_seed_gives_the_same_labelled_traffic_with_a_server_or_without() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_query_that_it_suggests_reads_the_lake_that_it_filled() {
+    let deployment = Deployment::embedded();
+    let report = deployment.run(["demo", "--pastes", "1", "--data-dir", "Ada's demo"]).await;
+    let suggested = report.lines().last().unwrap().replacen("spillway", env!("CARGO_BIN_EXE_spillway"), 1);
+    let table = deployment.program("sh").args(["-c", &suggested]).succeeds().await;
+    assert!(table.lines().any(|row| row.contains("read") && row.contains("| 100 ")), "{table}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_demo_adds_to_an_earlier_one_but_to_real_rows_only_when_asked() {
     let (deployment, demo) = (Deployment::embedded(), ["demo", "--pastes", "1"]);
     deployment.run(demo).await;
@@ -61,6 +70,7 @@ async fn without_a_key_for_a_server_it_waits_out_rate_limits_and_says_what_it_le
     let report = elsewhere.command(demo).args(["--mix"]).succeeds().await;
 
     assert!(report.contains("2 pastes, 200 reads, no posted events or log lines"), "{report}");
+    assert!(report.contains(&format!("spillway sql --url {}", node.url)), "{report}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
