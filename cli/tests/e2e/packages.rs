@@ -40,8 +40,20 @@ async fn each_package_has_its_files_and_runs_a_paste_through_to_sql_outside_the_
             assert!(licences.contains(linked), "no licence names {linked}");
         }
         assert!(!licences.contains("proptest"), "only the tests use it");
+        check_links(&prefix.join("share/doc/spillway"));
         check_unit(&deployment, &prefix).await;
         paste_and_query(&prefix).await;
+    }
+}
+
+fn check_links(manual: &Path) {
+    let files = ["", "docs", "compose"].into_iter().flat_map(|folder| manual.join(folder).read_dir().unwrap());
+    for page in files.map(|file| file.unwrap().path()).filter(|file| file.extension().is_some_and(|it| it == "md")) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        for link in links.filter(|link| !link.is_empty() && !link.contains("://")) {
+            assert!(page.with_file_name(link).exists(), "{} links to {link}", page.display());
+        }
     }
 }
 
