@@ -16,7 +16,7 @@ mod http;
 mod limits;
 mod list;
 mod pages;
-mod pipeline;
+mod pipeline_status;
 mod read;
 mod remove;
 mod routes;

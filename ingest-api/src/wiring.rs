@@ -23,7 +23,7 @@ use crate::http::{Links, NodeRole, TrustedProxies, UntrustedProxy};
 use crate::limits::RateLimits;
 use crate::list::Lister;
 use crate::pages::{FormClaims, Layout, PasteViewer};
-use crate::pipeline::PipelineMonitor;
+use crate::pipeline_status::PipelineMonitor;
 use crate::read::{BurnTickets, LivePastes, Reader};
 use crate::remove::Remover;
 use crate::routes::Readiness;

@@ -4,9 +4,9 @@
 mod consumer;
 pub mod control;
 pub mod coordination;
-pub mod flows;
-mod pipeline;
+pub mod flow_catalog;
 mod supervisor;
+mod wiring;
 pub mod workers;
 
-pub use self::pipeline::Pipeline;
+pub use self::wiring::Pipeline;

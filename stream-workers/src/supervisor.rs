@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::consumer::{Handler, Health, Subscription, run_consumer};
 use crate::coordination::{COMMIT_EARLY, PolicyWriter, Reporter, WorkerReport};
-use crate::flows::{Catalog, Flow};
+use crate::flow_catalog::{Catalog, Flow};
 use crate::workers::flow::{FlowHandler, FlowRunner, Instructions};
 use crate::workers::lag::Reader;
 use crate::workers::paste_writer::{self, PasteWriter};

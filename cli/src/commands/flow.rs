@@ -14,7 +14,7 @@ use spillway_stream_workers::Pipeline;
 use spillway_stream_workers::control::apply_flows::{Change, FlowApplier, PlannedFlow};
 use spillway_stream_workers::control::flows_file::FlowsFile;
 use spillway_stream_workers::control::manage_flows::FlowManager;
-use spillway_stream_workers::flows::{Catalog, Flow, FlowState};
+use spillway_stream_workers::flow_catalog::{Catalog, Flow, FlowState};
 
 use super::output::print_columns;
 use super::progress;

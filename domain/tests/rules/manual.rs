@@ -23,7 +23,10 @@ fn the_manual_names_every_setting_and_no_other() {
         Some(section) => section.keys().map(|key| format!("{name}.{key}")).collect(),
         None => vec![name.clone()],
     });
-    assert_eq!(documented().map(|(name, _)| name.to_owned()).collect::<BTreeSet<_>>(), names.collect());
+    let (real, listed): (BTreeSet<_>, BTreeSet<_>) =
+        (names.collect(), documented().map(|it| it.0.to_owned()).collect());
+    assert_eq!(real.difference(&listed).next(), None, "it is missing from docs/settings.md");
+    assert_eq!(listed.difference(&real).next(), None, "docs/settings.md has it, and it is no setting");
 }
 
 #[test]

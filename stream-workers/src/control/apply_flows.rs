@@ -11,7 +11,7 @@ use spillway_domain::Cause;
 use spillway_domain::stores::log::{Position, Record};
 
 use super::flows_file::{FlowsFile, Start};
-use crate::flows::{Catalog, Contexts, Definition, FlowPlanner, FlowState};
+use crate::flow_catalog::{Catalog, Contexts, Definition, FlowPlanner, FlowState};
 use crate::workers::deduplication::trimming::earliest_starts;
 
 /// Each flow has a consumer and a queue in every worker.

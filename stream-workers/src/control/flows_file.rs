@@ -7,7 +7,7 @@ use serde::Deserialize;
 use spillway_analytics::TableName;
 use spillway_domain::Invalid;
 
-use crate::flows::Context;
+use crate::flow_catalog::Context;
 use crate::workers::{sweeper, upkeep};
 
 #[derive(Debug, Deserialize)]

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::coordination::{Members, Notices, request_early_commits};
-use crate::flows::{Catalog, FlowState};
+use crate::flow_catalog::{Catalog, FlowState};
 use crate::supervisor::Supervisor;
 use crate::workers::flow::FlowRunner;
 use crate::workers::lag::{Reader, lag};

@@ -5,7 +5,7 @@ use spillway_analytics::transform::FlowQuery;
 use spillway_analytics::{Lake, LakeError, LakeResult, TableName};
 use spillway_domain::Stores;
 
-use crate::flows::{Catalog, FlowState};
+use crate::flow_catalog::{Catalog, FlowState};
 
 pub struct FlowManager<'a>(pub &'a Stores);
 

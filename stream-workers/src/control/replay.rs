@@ -12,7 +12,7 @@ use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::stores::log::{Consumer, Offsets, Polled, Record, TopicState};
 use tokio::time::Instant;
 
-use crate::flows::{Catalog, Flow, Tuning};
+use crate::flow_catalog::{Catalog, Flow, Tuning};
 use crate::workers::deduplication::trimming::earliest_starts;
 use crate::workers::deduplication::{Deduplicator, RepeatSet};
 use crate::workers::flow::FlowRunner;

@@ -12,7 +12,7 @@ use spillway_domain::{StoreResult, Stores, time};
 
 use super::paste_writer;
 use crate::coordination::Members;
-use crate::flows::{Catalog, FlowState};
+use crate::flow_catalog::{Catalog, FlowState};
 
 /// The paste writer, or a flow.
 #[derive(Debug, Clone)]

@@ -15,7 +15,7 @@ use spillway_domain::stores::log::{Batch, Checkpoints, PASTE_WRITER_GROUP, Posit
 use spillway_domain::{StoreResult, Stores, settings, time};
 use spillway_schemas::DecodeError;
 
-use crate::consumer::{Assignment, AttemptError, AttemptResult, Feed, Handler, Size};
+use crate::consumer::{Assignment, AttemptError, AttemptResult, Handler, Size, Subscription};
 
 pub const NAME: &str = PASTE_WRITER_GROUP;
 
@@ -60,10 +60,10 @@ impl Handler for PasteWriter {
         start.retain(|partition, _| assignment.partitions.contains(partition));
         let settings = &self.settings;
         let limit = Size { bytes: settings.queue_bytes.as_u64() as usize, records: settings.queue_records.get() };
-        let feed = assignment.start(start.clone(), limit);
+        let subscription = assignment.start(start.clone(), limit);
         let mut progress = Progress { committed: start, marked: 0, unfinished: BTreeSet::new() };
-        while let Some(batch) = feed.queue.take(BATCH, LINGER).await {
-            self.store_batch(batch, &feed, &mut progress).await?;
+        while let Some(batch) = subscription.queue.take(BATCH, LINGER).await {
+            self.store_batch(batch, &subscription, &mut progress).await?;
         }
         Ok(())
     }
@@ -71,7 +71,12 @@ impl Handler for PasteWriter {
 
 impl PasteWriter {
     /// Commits the finished records even after an error, or a store that is slow now and then would let no batch pass.
-    async fn store_batch(&self, mut batch: Batch, feed: &Feed, progress: &mut Progress) -> AttemptResult {
+    async fn store_batch(
+        &self,
+        mut batch: Batch,
+        subscription: &Subscription,
+        progress: &mut Progress,
+    ) -> AttemptResult {
         progress.unfinished = batch.records.iter().map(|record| record.position).collect();
         let outcome = self.store_each(&mut batch.records, progress).await;
         Failpoint::PersistFinished.reach();
@@ -79,7 +84,7 @@ impl PasteWriter {
             // Backwards, so that each partition ends at its first unfinished record.
             batch.reached.extend(progress.unfinished.iter().rev().map(|it| (it.partition, it.offset)));
             progress.committed.extend(batch.checkpoints(&progress.committed));
-            feed.commit_to_log(progress.committed.clone());
+            subscription.commit_to_log(progress.committed.clone());
         }
         outcome
     }

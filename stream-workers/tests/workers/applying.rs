@@ -1,6 +1,6 @@
 use serde_json::json;
 use spillway_stream_workers::control::apply_flows::Change;
-use spillway_stream_workers::flows::Catalog;
+use spillway_stream_workers::flow_catalog::Catalog;
 
 use crate::fixture::{Fixture, event, events, flow};
 

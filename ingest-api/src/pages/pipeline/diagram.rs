@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use spillway_domain::services::pipeline::{ConsumerState, ConsumerStatus, TopicStatus};
 
 use crate::pages::{Icon, Page, humanize};
-use crate::pipeline::History;
+use crate::pipeline_status::History;
 
 /// Stands for a figure that is not known: its store is down, or there is only one sample yet.
 const UNKNOWN: &str = "–";

@@ -16,7 +16,7 @@ use super::components::chart::Series;
 use super::{Icon, Page, chart, error_notice, humanize, table};
 use crate::body::{BodyLimit, Form, RequestBody};
 use crate::http::{HttpResult, Problem};
-use crate::pipeline::{HISTORY_SPAN, History, PipelineMonitor, Sample};
+use crate::pipeline_status::{HISTORY_SPAN, History, PipelineMonitor, Sample};
 
 /// The plots take the shortest of these that holds every sample.
 const WINDOWS: [Duration; 3] = [Duration::from_secs(60), Duration::from_secs(120), HISTORY_SPAN];

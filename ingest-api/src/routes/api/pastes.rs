@@ -128,7 +128,7 @@ fn decode(json: Body, options: &mut UploadOptions) -> HttpResult<Body> {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Paste)]
-struct Shown<'a> {
+struct PasteWithText<'a> {
     #[serde(flatten)]
     summary: Summary<'a>,
     /// Null if the bytes are not UTF-8, and then `text_base64` holds them.
@@ -141,7 +141,7 @@ struct Shown<'a> {
 /// Read a paste, which burns a burn paste
 #[utoipa::path(get, path = "/api/v1/pastes/{key}", tag = "pastes",
     responses(
-        (status = 200, description = "The paste with its text", body = Shown),
+        (status = 200, description = "The paste with its text", body = PasteWithText),
         (status = 409, description = "It is a burn paste, and a browser or a link preview is asked first"),
     ))]
 pub async fn show_paste(reader: Data<Reader>, budget: Data<MemoryBudget>, request: HttpRequest) -> HttpResult {
@@ -151,7 +151,7 @@ pub async fn show_paste(reader: Data<Reader>, budget: Data<MemoryBudget>, reques
         let text = str::from_utf8(&body).ok();
         let text_base64 = text.is_none().then(|| BASE64_STANDARD.encode(&body));
         let summary = Summary::new(&reading.row.paste, &reader.links.of(&request));
-        serde_json::to_vec(&Shown { summary, text, text_base64 }).expect("a paste is plain data")
+        serde_json::to_vec(&PasteWithText { summary, text, text_base64 }).expect("a paste is plain data")
     };
     let reply = budget.hold_reply(Class::Reads, &request, json)?;
     reading.complete().await?;

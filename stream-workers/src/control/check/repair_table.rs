@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::findings::{CheckOptions, Finding};
 use crate::control::replay::replay;
-use crate::flows::{Catalog, Flow, FlowState};
+use crate::flow_catalog::{Catalog, Flow, FlowState};
 use crate::workers::deduplication::trimming::earliest_starts;
 use crate::workers::flow::FlowRunner;
 use crate::workers::sweeper::trim_log::with_trim_lease;

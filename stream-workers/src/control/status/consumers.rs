@@ -13,7 +13,7 @@ use spillway_domain::time::{self, Period};
 use super::facts::{FIGURE_WITHIN, Facts};
 use crate::consumer::Health;
 use crate::coordination::{Fault, Role};
-use crate::flows::{FlowState, Tuning};
+use crate::flow_catalog::{FlowState, Tuning};
 use crate::workers::lag::{Reader, lag, oldest_unstored};
 
 /// How long past its commit's time a consumer may store nothing of a backlog.

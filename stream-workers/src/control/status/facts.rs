@@ -10,7 +10,7 @@ use spillway_domain::settings::Settings;
 use spillway_domain::stores::log::{Topic, TopicState};
 
 use crate::coordination::{Faults, Members, StoreProbe};
-use crate::flows::Catalog;
+use crate::flow_catalog::Catalog;
 
 /// The timeout for a figure from a store that passed its probe. With the probes, `status` ends within half a minute.
 pub const FIGURE_WITHIN: Duration = Duration::from_secs(20);

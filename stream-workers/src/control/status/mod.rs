@@ -23,7 +23,7 @@ use spillway_domain::{StoreResult, time};
 use self::facts::Facts;
 use self::stores::DamageCache;
 use crate::coordination::{Members, Notices, PROBE_WITHIN, Policies, Process, StoreProbe};
-use crate::flows::Catalog;
+use crate::flow_catalog::Catalog;
 use crate::workers::lag::Reader;
 use crate::workers::sweeper::erase_pastes::count_overdue;
 use crate::workers::upkeep::forget_users::PendingRewrite;

@@ -15,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use super::lineage::Lineage;
-use crate::flows::{Catalog, Flow, Tuning};
+use crate::flow_catalog::{Catalog, Flow, Tuning};
 
 /// What a batch of Arrow takes beside its values, roughly.
 const BATCH_OVERHEAD_BYTES: usize = 4 << 10;

@@ -21,9 +21,9 @@ use tokio_util::task::AbortOnDropHandle;
 use self::commit::{Committer, Permits};
 use self::lineage::Lineage;
 use super::deduplication::{Deduplicator, RepeatSet, Windows};
-use crate::consumer::{Assignment, AttemptResult, Feed, Handler, Queue, Size};
+use crate::consumer::{Assignment, AttemptResult, Handler, Queue, Size};
 use crate::coordination::Policies;
-use crate::flows::{Catalog, Flow, FlowPlanner, FlowState, Tuning};
+use crate::flow_catalog::{Catalog, Flow, FlowPlanner, FlowState, Tuning};
 
 const BATCH_RECORDS: usize = 8192;
 /// How long a trickle is gathered, since each run of a query has a fixed cost.
@@ -118,11 +118,11 @@ impl FlowHandler {
         let lineage = committer.lineage(&assignment.topic);
         let deduplicator =
             Deduplicator::resume(windows, &stores.log, flow.topic, &assignment.topic, &committer.checkpoints).await?;
-        let feed = assignment.start(committer.checkpoints.clone(), limit);
+        let subscription = assignment.start(committer.checkpoints.clone(), limit);
 
         let linger = LONGEST_LINGER.min(commit_every / 4);
-        let batches =
-            deduplicated(&feed, deduplicator, Size { bytes: tuning.batch_bytes, records: BATCH_RECORDS }, linger);
+        let size = Size { bytes: tuning.batch_bytes, records: BATCH_RECORDS };
+        let batches = deduplicated(subscription.queue.clone(), deduplicator, size, linger);
         let mut outputs = transform_all(Arc::new(query), batches, lineage, tuning);
         let mut reject_limit = RejectLimit::new(tuning.max_rejects);
         let mut measure = |it: Transformed| reject_limit.measure(&it.batch.records, &it.output.rejects).map(|()| it);
@@ -131,7 +131,7 @@ impl FlowHandler {
                 biased;
                 () = self.commit_is_due(committer.waiting_since(), commit_every) => {
                     committer.commit(permits).await?;
-                    feed.commit_to_log(committer.checkpoints.clone());
+                    subscription.commit_to_log(committer.checkpoints.clone());
                     continue;
                 }
                 next = outputs.next() => next,
@@ -143,7 +143,7 @@ impl FlowHandler {
             }
             if committer.is_full() {
                 committer.commit(permits).await?;
-                feed.commit_to_log(committer.checkpoints.clone());
+                subscription.commit_to_log(committer.checkpoints.clone());
             }
         };
         // Whatever ended the loop, the batches before that point are good, and are committed.
@@ -189,7 +189,7 @@ type Outcomes = BoxStream<'static, Outcome>;
 type Batches = BoxStream<'static, LakeResult<Deduplicated>>;
 
 /// Deduplicates one batch at a time, since a window follows the log's order. The stream ends after an error.
-fn deduplicated(feed: &Feed, deduplicator: Deduplicator, size: Size, linger: Duration) -> Batches {
+fn deduplicated(queue: Queue, deduplicator: Deduplicator, size: Size, linger: Duration) -> Batches {
     let next = move |(queue, mut deduplicator): (Queue, Deduplicator)| async move {
         let Some(batch) = queue.take(size, linger).await else { return Ok(None) };
         // A task of its own, so that a commit of this flow does not keep a shared window locked from other flows.
@@ -199,7 +199,7 @@ fn deduplicated(feed: &Feed, deduplicator: Deduplicator, size: Size, linger: Dur
         };
         spawn(work).await
     };
-    stream::try_unfold((feed.queue.clone(), deduplicator), next).boxed()
+    stream::try_unfold((queue, deduplicator), next).boxed()
 }
 
 /// Runs several batches at once, each as a task, and gives their results in the order of the log.

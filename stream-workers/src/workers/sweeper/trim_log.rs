@@ -10,7 +10,7 @@ use spillway_domain::time::{self, Period};
 use spillway_domain::{StoreResult, Stores};
 
 use crate::coordination::Lease;
-use crate::flows::{Catalog, FlowState};
+use crate::flow_catalog::{Catalog, FlowState};
 use crate::workers::deduplication::trimming::leave_windows;
 use crate::workers::flow::commit::Committer;
 use crate::workers::lag::{Reader, oldest_unstored};

@@ -14,8 +14,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::snapshots::SnapshotManager;
 use crate::coordination::Lease;
-use crate::flows::Catalog;
-use crate::flows::FlowPlanner;
+use crate::flow_catalog::Catalog;
+use crate::flow_catalog::FlowPlanner;
 use crate::workers::lag::oldest_unstored;
 
 const LEASE: &str = "forgetting";

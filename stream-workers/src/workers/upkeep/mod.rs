@@ -25,7 +25,7 @@ use self::forget_users::{Urgency, UserForgetter};
 use self::reconcile::Reconciler;
 use self::snapshots::SnapshotManager;
 use crate::coordination::{Lease, Policies, TaskFailures};
-use crate::flows::FlowPlanner;
+use crate::flow_catalog::FlowPlanner;
 
 pub const NAME: &str = "upkeep";
 

@@ -15,7 +15,7 @@ use spillway_domain::time::{self, Period};
 use spillway_domain::{Stores, settings};
 
 use crate::coordination::Lease;
-use crate::flows::Catalog;
+use crate::flow_catalog::Catalog;
 
 const LEASE_TERM: Duration = Duration::from_secs(12);
 

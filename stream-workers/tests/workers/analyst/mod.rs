@@ -1,10 +1,10 @@
 //! Imports and a person's SQL, on the lake itself.
 
-mod answering;
-mod asking;
 mod importing;
 mod reading_files;
 mod reading_parquet;
+mod sql_limits;
+mod sql_results;
 mod unique_events;
 
 use std::num::NonZeroUsize;

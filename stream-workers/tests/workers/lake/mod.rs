@@ -1,9 +1,9 @@
 //! Rollups, upkeep and snapshots. Other readers of the lake, and crashes, are in the end-to-end tests.
 
-mod past;
+mod backdated_events;
+mod compacting;
 mod rolling_up;
-mod serving;
 mod snapshotting;
-mod tidying;
+mod statistics;
 mod time_travel;
 mod vacuuming;

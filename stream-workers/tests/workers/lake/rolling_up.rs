@@ -5,7 +5,7 @@ use serde_json::json;
 use spillway_analytics::upkeep::{CompactionMode, expire_and_compact};
 use spillway_schemas::EventKind::{Follow, Impression, Like, Read, Share};
 
-use super::past::{Event, Past, data_files, days_ago, like, read, stats, versions};
+use super::backdated_events::{BackdatedEvents, Event, data_files, days_ago, like, read, stats, versions};
 use crate::fixture::Fixture;
 
 /// Few ids, pastes and visitors, around a midnight and in no order: so many are retries, and many are late.
@@ -23,7 +23,7 @@ fn jumble(random: &mut StdRng) -> Vec<Event> {
 #[tokio::test(flavor = "multi_thread")]
 async fn rival_workers_rollups_equal_a_recount_through_retries_late_events_and_compaction() {
     let fixture = Fixture::new().await;
-    let (mut past, mut random) = (Past::new(&fixture).await, StdRng::seed_from_u64(5));
+    let (mut past, mut random) = (BackdatedEvents::new(&fixture).await, StdRng::seed_from_u64(5));
     let (one, other) = (fixture.pipeline.upkeep().rollup(), fixture.pipeline.upkeep().rollup());
     for round in 0..2 {
         past.add(0, jumble(&mut random)).await;
@@ -38,7 +38,7 @@ async fn rival_workers_rollups_equal_a_recount_through_retries_late_events_and_c
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pass_alone_counts_a_retry_once_a_day_even_after_a_restart() {
     let fixture = Fixture::new().await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     let rollup = fixture.pipeline.upkeep().rollup();
     past.add(0, [like("a", 1, days_ago(3, 0)), like("a", 1, days_ago(3, 1))]).await;
     rollup.catch_up().await.unwrap();
@@ -54,7 +54,7 @@ async fn a_pass_alone_counts_a_retry_once_a_day_even_after_a_restart() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pass_reads_no_earlier_event_and_no_other_hour() {
     let fixture = Fixture::new().await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     let rollup = fixture.pipeline.upkeep().rollup();
     past.add(0, [like("a", 1, days_ago(2, 0)), read("v", 1, days_ago(2, 0))]).await;
     past.add(1, [like("b", 1, days_ago(2, 1))]).await;
@@ -73,7 +73,7 @@ async fn a_pass_reads_no_earlier_event_and_no_other_hour() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_replay_of_events_changes_no_count_while_it_runs_or_after() {
     let fixture = Fixture::new().await;
-    let (mut past, mut random) = (Past::new(&fixture).await, StdRng::seed_from_u64(6));
+    let (mut past, mut random) = (BackdatedEvents::new(&fixture).await, StdRng::seed_from_u64(6));
     let rollup = fixture.pipeline.upkeep().rollup();
     past.add(0, jumble(&mut random)).await;
     past.add(1, jumble(&mut random)).await;
@@ -98,7 +98,7 @@ async fn a_replay_of_events_changes_no_count_while_it_runs_or_after() {
 #[tokio::test(flavor = "multi_thread")]
 async fn upkeep_with_nothing_new_writes_no_commit() {
     let fixture = Fixture::new().await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     for minute in [0, 60] {
         past.add(0, [read("v", 1, days_ago(2, minute))]).await;
     }

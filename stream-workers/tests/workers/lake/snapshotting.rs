@@ -8,7 +8,7 @@ use spillway_analytics::day_of;
 use spillway_analytics::snapshot::{Inventory, SnapshotName, Snapshots, verify_snapshot};
 use spillway_domain::time::Period;
 
-use super::past::{Past, days_ago, files_under, in_lake, like};
+use super::backdated_events::{BackdatedEvents, days_ago, files_under, in_lake, like};
 use crate::fixture::{Fixture, events, flow, name};
 
 fn named(text: &str) -> SnapshotName {
@@ -30,7 +30,7 @@ async fn a_snapshot_stays_as_it_is_when_its_sources_are_gone_and_when_its_name_i
         settings.data_dir.push("a folder with spaces");
     })
     .await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     for id in ["a", "b"] {
         past.add(0, [like(id, 1, days_ago(0, 0))]).await;
     }
@@ -56,7 +56,7 @@ async fn a_snapshot_stays_as_it_is_when_its_sources_are_gone_and_when_its_name_i
 #[tokio::test(flavor = "multi_thread")]
 async fn verifying_names_each_file_that_is_missing_changed_or_added() {
     let fixture = Fixture::new().await;
-    Past::new(&fixture).await.add(0, [like("a", 1, days_ago(2, 0)), like("b", 1, days_ago(1, 0))]).await;
+    BackdatedEvents::new(&fixture).await.add(0, [like("a", 1, days_ago(2, 0)), like("b", 1, days_ago(1, 0))]).await;
     let folder = PathBuf::from(fixture.pipeline.snapshots().create(&named("s")).await.unwrap());
     let [moved, changed] = files_under(&folder.join("events")).try_into().unwrap();
     let added = moved.with_file_name("more.parquet");
@@ -73,7 +73,7 @@ async fn verifying_names_each_file_that_is_missing_changed_or_added() {
 #[tokio::test(flavor = "multi_thread")]
 async fn each_closed_day_gets_one_daily_snapshot_of_that_day_alone_until_it_expires() {
     let mut fixture = Fixture::new().await;
-    Past::new(&fixture).await.add(0, [40, 5, 3, 2, -1].map(|days| like("a", 1, days_ago(days, 0)))).await;
+    BackdatedEvents::new(&fixture).await.add(0, [40, 5, 3, 2, -1].map(|days| like("a", 1, days_ago(days, 0)))).await;
     let daily = |days| SnapshotName::daily(day_of(days_ago(days, 0)));
     fixture.pipeline.upkeep().run_once().await.unwrap();
     assert_eq!(listed(&fixture).await, [daily(5), daily(3), daily(2)]);
@@ -94,7 +94,7 @@ async fn each_closed_day_gets_one_daily_snapshot_of_that_day_alone_until_it_expi
 #[tokio::test(flavor = "multi_thread")]
 async fn a_day_stays_open_while_the_log_holds_a_record_of_it_or_it_is_not_recounted() {
     let fixture = Fixture::new().await;
-    Past::new(&fixture).await.add(0, [like("a", 1, days_ago(3, 0))]).await;
+    BackdatedEvents::new(&fixture).await.add(0, [like("a", 1, days_ago(3, 0))]).await;
     fixture.post(events(0..1)).await;
     let (log, in_three_days) = (fixture.pipeline.stores.log.as_ref(), days_ago(-3, 600));
 

@@ -13,7 +13,7 @@ use spillway_analytics::upkeep;
 use spillway_domain::services::sql::Query;
 use spillway_domain::time::{self, Period};
 
-use super::past::{HOUR, data_files, files_under, in_lake, redate_commit, set_modified};
+use super::backdated_events::{HOUR, data_files, files_under, in_lake, redate_commit, set_modified};
 use crate::fixture::Fixture;
 
 fn hours_ago(hours: f64) -> Timestamp {

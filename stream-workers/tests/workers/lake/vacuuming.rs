@@ -6,7 +6,9 @@ use spillway_analytics::upkeep::{self, CompactionMode, expire_and_compact};
 use spillway_domain::stores::log::{Offsets, offsets_of};
 use spillway_domain::time::Period;
 
-use super::past::{DAY, HOUR, INCARNATION, Past, age, data_files, days_ago, files_under, in_lake, like, stats};
+use super::backdated_events::{
+    BackdatedEvents, DAY, HOUR, INCARNATION, age, data_files, days_ago, files_under, in_lake, like, stats,
+};
 use crate::fixture::{Fixture, name};
 
 async fn vacuum(fixture: &Fixture, history: u64) {
@@ -16,7 +18,7 @@ async fn vacuum(fixture: &Fixture, history: u64) {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_file_stays_while_a_version_within_the_history_needs_it() {
     let fixture = Fixture::new().await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     for id in ["a", "b"] {
         past.add(0, [like(id, 1, days_ago(30, 0))]).await;
     }
@@ -36,7 +38,7 @@ async fn a_file_stays_while_a_version_within_the_history_needs_it() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_uncommitted_file_is_spared_for_a_day_however_short_the_history() {
     let fixture = Fixture::new().await;
-    Past::new(&fixture).await.add(0, [like("a", 1, days_ago(3, 0))]).await;
+    BackdatedEvents::new(&fixture).await.add(0, [like("a", 1, days_ago(3, 0))]).await;
     age(&files_under(&in_lake(&fixture, "events")), 3 * DAY);
     let committed = data_files(&fixture, "events").remove(0);
     let [young, old] = [("young.parquet", 23), ("old.parquet", 25)].map(|(name, hours)| {
@@ -53,7 +55,7 @@ async fn an_uncommitted_file_is_spared_for_a_day_however_short_the_history() {
 #[tokio::test(flavor = "multi_thread")]
 async fn offsets_outlive_the_commits_that_recorded_them() {
     let fixture = Fixture::new().await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     past.add(1, [like("early", 1, days_ago(9, 0))]).await;
     for id in ["a", "b"] {
         past.add(0, [like(id, 1, days_ago(9, 60))]).await;

@@ -2,13 +2,13 @@ use spillway_domain::services::statistics::{Counts, PasteStats};
 use spillway_domain::{Visibility, lifecycle, time};
 use spillway_stream_workers::control::statistics::statistics_service;
 
-use super::past::{Past, days_ago, in_lake, like, read};
+use super::backdated_events::{BackdatedEvents, days_ago, in_lake, like, read};
 use crate::fixture::Fixture;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pastes_statistics_need_nothing_from_events() {
     let fixture = Fixture::new().await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     let [first, second, third] = [days_ago(3, 5), days_ago(3, 65), days_ago(2, 5)];
     past.add(0, [read("ann", 1, first), read("ann", 1, second), read("ann", 1, third), read("bo", 2, third)]).await;
     past.add(1, [read("bo", 1, second), like("a", 1, days_ago(2, 6))]).await;
@@ -41,7 +41,7 @@ async fn trending_ranks_the_last_hours_pastes_that_are_public_and_alive() {
         let at = time::now() - jiff::SignedDuration::from_hours(if id == faded { 2 } else { 0 });
         events.extend((0..reads).map(|_| read("v", id, at)));
     }
-    Past::new(&fixture).await.add(0, events).await;
+    BackdatedEvents::new(&fixture).await.add(0, events).await;
     fixture.pipeline.upkeep().rollup().catch_up().await.unwrap();
 
     let trends = statistics_service(&fixture.pipeline.stores, &fixture.pipeline.lake).trending().await.unwrap();

@@ -9,7 +9,7 @@ use spillway_analytics::upkeep::{self, CompactionMode, expire_and_compact, ineff
 use spillway_domain::time::Period;
 use tokio::time::{sleep, timeout};
 
-use super::past::{Past, data_files, days_ago, like, live_files, read, stats};
+use super::backdated_events::{BackdatedEvents, data_files, days_ago, like, live_files, read, stats};
 use crate::fixture::{Fixture, events};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(240);
@@ -21,7 +21,7 @@ async fn tidy(fixture: &Fixture, effort: CompactionMode) {
 #[tokio::test(flavor = "multi_thread")]
 async fn routine_compaction_merges_a_past_day_at_once_and_an_open_one_when_it_pays() {
     let fixture = Fixture::new().await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     // Tomorrow stays open even if the test runs over midnight.
     let open = days_ago(-1, 0);
     for paste in [3, 1, 2] {
@@ -42,7 +42,7 @@ async fn routine_compaction_merges_a_past_day_at_once_and_an_open_one_when_it_pa
 async fn compaction_stops_at_the_target_size() {
     const TARGET: ByteSize = ByteSize::kib(40);
     let fixture = Fixture::with(|settings| settings.lake.file_size = TARGET).await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     for _ in 0..8 {
         past.add(0, (0..400).map(|paste| read("v", paste, days_ago(2, 0)))).await;
     }
@@ -57,7 +57,7 @@ async fn compaction_stops_at_the_target_size() {
 async fn retention_drops_whole_days_once_they_are_counted_and_their_counts_stay() {
     let retention = [("events".into(), "2d".parse().unwrap()), ("evnets".into(), "1d".parse().unwrap())];
     let fixture = Fixture::with(|settings| settings.lake.retention = retention.into()).await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     past.add(0, [like("old", 1, days_ago(4, 0)), like("kept", 1, days_ago(1, 0))]).await;
 
     tidy(&fixture, CompactionMode::Routine).await;
@@ -76,7 +76,7 @@ async fn workers_keep_up_the_lake_by_themselves() {
     let often = Period(Duration::from_millis(500));
     let fixture =
         Fixture::with(|settings| (settings.lake.rollup_every, settings.lake.upkeep_every) = (often, often)).await;
-    let mut past = Past::new(&fixture).await;
+    let mut past = BackdatedEvents::new(&fixture).await;
     for visitor in ["ann", "bo"] {
         past.add(0, [read(visitor, 1, days_ago(2, 0))]).await;
     }

@@ -31,7 +31,7 @@ pub struct Catalog {
     /// Users' flows.
     pub(crate) definitions: BTreeMap<TableName, Definition>,
     /// What operators and workers have done to flows, the built-in ones included.
-    controls: BTreeMap<TableName, Control>,
+    controls: BTreeMap<TableName, FlowStatus>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub struct Definition {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Control {
+pub(crate) struct FlowStatus {
     /// The catalog's revision when this flow last changed.
     revision: u64,
     #[serde(default)]
@@ -116,7 +116,7 @@ impl Catalog {
         });
         built_in.chain(self.definitions.clone()).map(|(name, Definition { topic, query, context, parameters })| {
             let sharers = self.definitions.len();
-            let Control { revision, state, overrides, .. } = self.controls.get(&name).cloned().unwrap_or_default();
+            let FlowStatus { revision, state, overrides, .. } = self.controls.get(&name).cloned().unwrap_or_default();
             Flow { name, topic, query, context, parameters, state, overrides, revision, sharers }
         })
     }
@@ -137,7 +137,7 @@ impl Catalog {
     }
 
     /// Marks a flow as changed, which makes every worker start it afresh.
-    pub(crate) fn touch(&mut self, name: &TableName) -> &mut Control {
+    pub(crate) fn touch(&mut self, name: &TableName) -> &mut FlowStatus {
         let control = self.controls.entry(name.clone()).or_default();
         (control.revision, control.changed_at) = (self.revision, Some(time::now()));
         control

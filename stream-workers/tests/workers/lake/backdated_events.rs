@@ -44,13 +44,13 @@ pub fn days_ago(days: i64, minutes: i64) -> Timestamp {
     Timestamp::from_second(midnight).unwrap() + SignedDuration::from_mins(minutes)
 }
 
-pub struct Past {
+pub struct BackdatedEvents {
     query: FlowQuery,
     table: FlowTable,
     log: BTreeMap<Partition, Vec<Event>>,
 }
 
-impl Past {
+impl BackdatedEvents {
     pub async fn new(fixture: &Fixture) -> Self {
         let query = FlowQuery::plan_built_in(Topic::Events, "SELECT * FROM events").await.unwrap();
         let table = FlowTable::open_or_create(&fixture.pipeline.lake, &name("events"), &query, None).await.unwrap();

@@ -116,7 +116,7 @@ mod tests {
     use spillway_domain::stores::log::Topic;
 
     use super::*;
-    use crate::flows::catalog::{Flow, FlowState};
+    use crate::flow_catalog::catalog::{Flow, FlowState};
 
     const MIB: u64 = 1 << 20;
 

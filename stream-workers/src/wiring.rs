@@ -17,7 +17,7 @@ use crate::control::maintain::Maintenance;
 use crate::control::status::StatusMonitor;
 use crate::control::status::stores::DamageCache;
 use crate::coordination::{Heartbeat, Policies, Role, StoreProbe, TaskFailures};
-use crate::flows::{FlowPlanner, create_built_in_tables};
+use crate::flow_catalog::{FlowPlanner, create_built_in_tables};
 use crate::supervisor::Supervisor;
 use crate::workers::deduplication::Windows;
 use crate::workers::flow::FlowRunner;
