@@ -38,8 +38,8 @@ impl LakeError {
         Self::Store(StoreError::unavailable("the lake", cause))
     }
 
-    /// Tells a store that says no from one that is down. By its words, since object_store gives the error of a listing no
-    /// kind, and deltalake flattens some into text.
+    /// Tells a store that refuses a request from one that is down. Matches on the error's text, since object_store
+    /// gives listing errors no kind, and deltalake flattens some errors into text.
     pub(crate) fn of_store(cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
         if ["status code: 401", "status code: 403", "NoSuchBucket"].iter().any(|it| cause.to_string().contains(it)) {
@@ -97,7 +97,7 @@ impl From<DataFusionError> for LakeError {
     }
 }
 
-/// As `find_root`, but it stops at a [`LakeError`], which is sorted already and may have DataFusion's as its source.
+/// Like `find_root`, but stops at a [`LakeError`], which is already classified and may wrap a DataFusion error.
 pub(crate) fn root_of(error: &DataFusionError) -> &DataFusionError {
     let chain = std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
     let is_ours = |it: &&DataFusionError| matches!(it, DataFusionError::External(cause) if cause.is::<LakeError>());

@@ -5,7 +5,7 @@ use spillway_domain::Stores;
 
 use crate::{Lake, LakeResult, dead_letters, forget, rollup};
 
-/// Stamps the lake and makes the tables that are no flow's. Safe to repeat.
+/// Stamps the lake and creates the tables that no flow owns. Safe to repeat.
 pub fn init_lake<'a>(lake: &'a Lake, stores: &'a Stores) -> BoxFuture<'a, LakeResult<()>> {
     Box::pin(async move {
         lake.stamp().await?;

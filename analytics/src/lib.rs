@@ -1,6 +1,6 @@
-//! The lake. Log records pass through `transform` (a flow's query) to `sink` (the exactly-once commit) or `dead_letters`.
-//! `rollup`, `upkeep`, `snapshot`, `forget` and `repair` then work on the tables, and `sql` reads them. Beneath all are
-//! `lake`, `delta` and `storage`. The crate knows nothing of how the log is consumed, or of HTTP.
+//! The lake. Log records pass through `transform` (a flow's query) to `sink` (the exactly-once commit) or
+//! `dead_letters`. `rollup`, `upkeep`, `snapshot`, `forget` and `repair` then work on the tables, and `sql` reads them.
+//! Beneath all are `lake`, `delta` and `storage`. The crate knows nothing of how the log is consumed, or of HTTP.
 //!
 //! Large jobs return a `BoxFuture`, since the code of an `async fn` is generated again in each crate that awaits it.
 

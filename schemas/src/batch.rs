@@ -14,7 +14,7 @@ use crate::{DecodeError, READABLE_MICROS, VersionedSchema};
 pub struct Decoded {
     /// One row for each usable record, in order, with the columns of the newest version.
     pub rows: RecordBatch,
-    /// The others, by their index in the input, in order.
+    /// The records that could not be decoded, by their index in the input, in order.
     pub unusable: Vec<(usize, DecodeError)>,
 }
 
@@ -67,7 +67,7 @@ struct BatchDecoder<'a> {
 }
 
 impl BatchDecoder<'_> {
-    /// One bad record spoils a decoder, and some faults show only at its flush: so halve until each is alone.
+    /// One bad record spoils a decoder, and some faults show only at flush, so this bisects a range that fails.
     fn decode(&mut self, version: &Version, range: Range<usize>) {
         match decode_all(self.schema.decoder(version, range.len()), &self.records[range.clone()]) {
             Ok(batch) => self.batches.push(batch),

@@ -46,7 +46,7 @@ pub struct ServerEvent<'a> {
 }
 
 impl<'a> ServerEvent<'a> {
-    /// Either copy.
+    /// Matches both the first copy of the event and a resent one.
     pub fn of(record: &'a [u8]) -> Option<Self> {
         let datum = EVENTS.datum_of(2, record).filter(|datum| !is_delivered(datum, Delivery::AtLeastOnce))?;
         Event::read(datum).map(|event| Self { event_id: event.id, occurred_at: event.occurred_at })
@@ -93,7 +93,7 @@ impl<'a> Event<'a> {
         let id = datum.text()?;
         datum.symbol(EventKind::Delete as u8)?;
         datum.nullable(Datum::long)?;
-        // From `user_id` to `properties`.
+        // Skips the fields from `user_id` to `properties`.
         for _ in 0..6 {
             datum.nullable(Datum::text)?;
         }

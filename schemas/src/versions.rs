@@ -6,8 +6,8 @@ use apache_avro::writer::datum::GenericDatumWriter;
 use bytes::Bytes;
 use serde::Serialize;
 
-// A released file never changes. A new version goes last, and may only add fields that have defaults, or let one be null.
-// Each has its Rabin fingerprint beside it: apache-avro's differs from every other library's once there is a logical type.
+// A released file never changes. A new version goes last, and may only add fields with defaults, or make one nullable.
+// Each has its Rabin fingerprint beside it, since apache-avro's differs from every other library's for logical types.
 pub static PASTES: LazyLock<VersionedSchema> = LazyLock::new(|| {
     VersionedSchema::new(&[
         (0xdf5a_f656_9de1_953e, include_str!("../avro/paste.v1.avsc")),
@@ -31,7 +31,7 @@ pub static REJECTS: LazyLock<VersionedSchema> =
 
 const MAGIC: [u8; 2] = [0xC3, 0x01];
 
-/// apache-avro believes a corrupt length up to this. The largest honest field is a paste's body.
+/// The most that apache-avro allocates for a field whose length is corrupt. The largest real field is a paste's body.
 const MAX_FIELD_BYTES: usize = 2 << 20;
 
 /// Every version of one topic's schema. Records are written in the newest and read in any.
@@ -49,7 +49,7 @@ impl VersionedSchema {
     /// Takes the fingerprint and the text of each version, oldest first.
     ///
     /// # Panics
-    /// If one is no Avro schema.
+    /// If a version is not a valid Avro schema.
     pub fn new(versions: &[(u64, &str)]) -> Self {
         apache_avro::util::max_allocation_bytes(MAX_FIELD_BYTES);
         let parse = |&(fingerprint, text): &(u64, &str)| {

@@ -1,5 +1,5 @@
-//! Dead letters go to the table `rejected`: each item that a node or a flow could not use, and each range of offsets that
-//! a flow never saw.
+//! Dead letters go to the table `rejected`: each item that a node or a flow could not use, and each range of offsets
+//! that a flow never saw.
 
 mod queries;
 mod upgrade;

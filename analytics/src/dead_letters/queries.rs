@@ -10,7 +10,7 @@ use spillway_domain::services::pipeline::Rejected;
 use crate::sql::query;
 use crate::{Lake, LakeResult};
 
-/// From today and yesterday. Rows carry no time, so within a day the later offset counts as the newer.
+/// Reads today and yesterday. Rows carry no time, so within a day the later offset counts as the newer.
 pub async fn recent_rejects(lake: &Lake, most: usize) -> LakeResult<Vec<Rejected>> {
     let sql = format!(
         "SELECT arrow_cast(flow, 'Utf8') AS flow, arrow_cast(cause, 'Utf8') AS cause, log_partition, log_offset \

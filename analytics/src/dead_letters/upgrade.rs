@@ -1,4 +1,4 @@
-//! Rewrites a table `rejected` whose `payload` is bytes, as release `ac89db0` made it. Delta cannot change a column's type.
+//! Rewrites a `rejected` table from release `ac89db0`, whose `payload` is bytes. Delta cannot change a column's type.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ use crate::sql::UpkeepSession;
 use crate::transform::{Reject, TopicInput};
 use crate::{Lake, LakeError, LakeResult};
 
-/// Rows only pass through.
+/// The upgrade only streams rows, so it needs little memory.
 const MEMORY: ByteSize = ByteSize::mib(64);
 
 /// One commit gives the table the columns of `schema`, and shows each old record as a new reject would.
@@ -82,7 +82,7 @@ async fn rewrite(
 }
 
 struct Upgrade {
-    /// By flow.
+    /// Keyed by the flow's name.
     inputs: HashMap<String, TopicInput>,
     redactor: Redactor,
 }

@@ -49,7 +49,7 @@ impl DeadLetterWriter {
         Self { lake: lake.clone(), stores: stores.clone(), flow: flow.clone(), lineage: lineage.to_owned() }
     }
 
-    /// Idempotent: lands the rejects that are not in the table yet. They go before their batch, which a crash may repeat.
+    /// Idempotent: writes only the rejects not yet in the table. They commit before their batch, which may be retried.
     pub async fn commit(&self, rejects: Vec<Reject>) -> LakeResult<()> {
         self.append(rejects).await.map(drop)
     }
@@ -71,7 +71,7 @@ impl DeadLetterWriter {
                     return Ok(rows);
                 }
                 let mut writer = file_writer(&table)?;
-                // After the version in hand was read: a rewrite that this list misses comes after this commit.
+                // Masks after loading the table, so a forget request that the mask misses is applied after this commit.
                 let new = self.masked(filter_record_batch(&rows, &is_new)?).await?;
                 writer.write(fit(&new, &of_table(&table)?)?).await?;
                 let files = writer.flush().await?;
@@ -108,7 +108,7 @@ impl ReplayRejects {
         Ok(Self { writer, rows: StagedRows::new(&table.table, Fence::of(&table.table)?)?, table })
     }
 
-    /// The rejects also land at once, so that a replay which stops after its swap has dropped nothing in silence.
+    /// The rejects are also committed at once, so that none goes unrecorded if the replay stops after its swap.
     pub async fn add(&mut self, rejects: Vec<Reject>) -> LakeResult<()> {
         let rows = self.writer.append(rejects).await?;
         self.rows.write(&self.writer.masked(rows).await?).await?;
@@ -129,7 +129,7 @@ pub(crate) async fn open_table(lake: &Lake, stores: &Stores) -> LakeResult<Delta
     upgrade_rejected(lake, stores, table, &schema).await
 }
 
-/// From the first reject of each partition to its last: a filter whose size does not grow with their number.
+/// A filter from each partition's first reject to its last. Its size does not grow with the number of rejects.
 fn spanned_by(rejects: &[Reject]) -> Expr {
     let mut spans = BTreeMap::new();
     for Position { partition, offset } in rejects.iter().map(|reject| reject.position) {

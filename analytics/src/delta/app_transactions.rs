@@ -17,7 +17,7 @@ use super::log::{commits, last_checkpoint};
 use crate::storage::{LOG_FOLDER, StoredFile, checkpoint_name};
 use crate::{LakeError, LakeResult};
 
-/// Further behind than this, the newest checkpoint is the shorter way.
+/// A refresh that is more commits behind than this starts from the newest checkpoint, which is quicker.
 const MAX_COMMITS_FOLLOWED: Version = 40;
 
 /// A version of a table, with its application transactions.
@@ -36,7 +36,7 @@ impl LoadedTable {
         Self::from_checkpoint(table, checkpoint).await
     }
 
-    /// At the version in hand, which is that of `checkpoint` or later.
+    /// Reads the transactions as of the table's loaded version, which must be `checkpoint` or later.
     pub async fn from_checkpoint(table: DeltaTable, checkpoint: Option<Version>) -> LakeResult<Self> {
         let mut txns = BTreeMap::new();
         if let Some(version) = checkpoint {
@@ -60,7 +60,7 @@ impl LoadedTable {
         Ok(())
     }
 
-    /// Moves on to a version that this writer has just committed, as the next after the one in hand.
+    /// Moves to the version that this writer has just committed, which must directly follow the loaded one.
     pub fn advance(&mut self, table: DeltaTable, txns: &[Transaction]) {
         self.table = table;
         self.txns.extend(txns.iter().map(|transaction| (transaction.app_id.clone(), transaction.version)));
@@ -87,7 +87,7 @@ impl LoadedTable {
     }
 }
 
-/// Fetches two columns alone. Most of a checkpoint is the files that were removed within the history.
+/// Fetches only two columns, since most of a checkpoint lists removed files.
 async fn txns_in_checkpoint(file: StoredFile) -> Result<BTreeMap<String, i64>, DataFusionError> {
     let reader = ParquetRecordBatchStreamBuilder::new(file).await?;
     let projection = ProjectionMask::columns(reader.parquet_schema(), ["txn.appId", "txn.version"]);

@@ -17,7 +17,7 @@ const COMMIT_ATTEMPTS: usize = 30;
 /// Each step reads another writer's commit or tries ours.
 const MAX_COMMIT_STEPS: usize = 500;
 
-/// Commits only as the very next version after the snapshot in hand. deltalake's own retries would move a commit onto
+/// Commits only as the very next version after the loaded snapshot. deltalake's own retries would move a commit onto
 /// a newer snapshot without our checks, and would not pause.
 pub(crate) fn single_attempt() -> CommitProperties {
     CommitProperties::default().with_max_retries(0).with_cleanup_expired_logs(Some(false))
@@ -44,7 +44,7 @@ pub(crate) async fn commit(
     Ok(())
 }
 
-/// Commits after whatever has landed since the version in hand, unless an action of that `conflicts`. Says whether it did.
+/// Commits after any newer commits, unless one of their actions `conflicts`. Returns whether it committed.
 ///
 /// Refreshing the table can take longer than a busy flow takes to commit, and then every race would be lost. So this
 /// only reads each commit that got ahead, which is quicker than making one.
@@ -86,8 +86,8 @@ impl CommitRetry {
         Self { attempts_left: COMMIT_ATTEMPTS, backoff: Backoff::for_races() }
     }
 
-    /// What a [`single_attempt`] gave; or `None`, after a pause, if another writer took its version. Then the caller
-    /// refreshes its table, checks again whatever its commit depends on, and tries again.
+    /// The result of a [`single_attempt`]; or `None`, after a pause, if another writer took its version. Then the
+    /// caller refreshes its table, checks again whatever its commit depends on, and tries again.
     pub async fn settle<T>(&mut self, attempt: DeltaResult<T>) -> LakeResult<Option<T>> {
         match attempt {
             Ok(value) => Ok(Some(value)),

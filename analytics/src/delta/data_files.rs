@@ -22,14 +22,14 @@ pub const MAX_ROWS_AGE: Period = Period::seconds(60 * 60);
 
 #[derive(Clone)]
 pub(crate) struct DataFile {
-    /// From the table's folder.
+    /// Relative to the table's folder.
     pub path: String,
     pub partition: BTreeMap<String, Option<String>>,
     pub view: LogicalFileView,
 }
 
 impl DataFile {
-    /// The files of the version in hand.
+    /// The files of the table's loaded version.
     pub fn all(table: &DeltaTable) -> LakeResult<Vec<Self>> {
         let describe = |view: LogicalFileView| Self {
             path: view.path().into_owned(),
@@ -59,7 +59,7 @@ impl DataFile {
         self.view.size().unsigned_abs()
     }
 
-    /// Every file that we write has its count in the log.
+    /// The row count from the Delta log, which has one for every file that we write.
     pub fn rows(&self) -> u64 {
         self.view.num_records().unwrap_or(0) as u64
     }

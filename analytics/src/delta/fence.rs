@@ -1,5 +1,5 @@
-//! A fencing token: a table property that changes whenever the table is repaired, or rewritten to forget a user. A writer
-//! that began earlier may hold that user's name, or a version that is no more, so it must start again.
+//! A fencing token: a table property that changes whenever the table is repaired, or rewritten to forget a user. A
+//! writer that began earlier may hold that user's name, or a version that no longer exists, so it must start again.
 
 use deltalake::DeltaTable;
 use deltalake::kernel::{Action, Add, MetadataExt, Version};
@@ -12,7 +12,7 @@ use super::properties::property;
 use crate::{LakeError, LakeResult, storage};
 
 const FENCE: &str = "spillway.fence";
-/// No earlier version can be read.
+/// The table property that holds the oldest version that can be read.
 const HISTORY_START: &str = "spillway.history_start";
 /// Only a change to the table's columns or properties makes an attempt fail.
 const ATTEMPTS: usize = 10;
@@ -26,7 +26,7 @@ impl Fence {
         Ok(Self(property(table, FENCE)?.cloned()))
     }
 
-    /// Fails if the fence has moved in the version in hand, and then deletes the writer's files.
+    /// If the token has changed in the table's loaded version, deletes the writer's files and fails.
     pub async fn check(&self, table: &DeltaTable, files: &[Add]) -> LakeResult<()> {
         if Self::of(table)? == *self {
             return Ok(());
@@ -39,7 +39,7 @@ impl Fence {
     }
 }
 
-/// Its commit also has these properties and actions. Afterwards the version in hand is the newest.
+/// Changes the token, in one commit with these properties and actions. Leaves `table` at its newest version.
 pub(crate) async fn move_fence(
     table: &mut DeltaTable,
     history_start: Option<Version>,
@@ -80,8 +80,8 @@ pub(crate) fn history_start(table: &DeltaTable) -> LakeResult<Version> {
     Ok(property(table, HISTORY_START)?.and_then(|text| text.parse().ok()).unwrap_or(0))
 }
 
-/// Deletes the files of a commit that has failed, so that no name waits in them for vacuum. One that the table has is
-/// spared: a commit may have lost its version to its own first try.
+/// Deletes the files of a failed commit, so that no user's name stays in them until vacuum. Files that the table lists
+/// are kept: the commit may have conflicted with its own first try, which succeeded.
 pub(crate) async fn discard(table: &DeltaTable, files: &[Add]) -> LakeResult<()> {
     let mut newest = table.clone();
     newest.update_state().await?;

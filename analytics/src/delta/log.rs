@@ -27,7 +27,7 @@ pub(crate) struct LogFiles {
 }
 
 impl LogFiles {
-    /// Up to the version in hand; or all, if the table is not loaded.
+    /// Lists the log up to the table's loaded version, or all of it if the table is not loaded.
     pub async fn list(table: &DeltaTable) -> LakeResult<Self> {
         let mut log = Self::default();
         let mut files = table.object_store().list(Some(&LOG_FOLDER.into()));
@@ -44,7 +44,7 @@ impl LogFiles {
         Ok(log)
     }
 
-    /// The end of the commits that are old enough to delete, by the store's clock, which no writer's can mislead.
+    /// The last commit that is old enough to delete. Ages come from the store's clock, since a writer's may be wrong.
     pub fn last_deletable(&self) -> Option<Version> {
         let settled = MIN_LOG_AGE.before(time::now());
         self.commits.iter().take_while(|(_, file)| written_at(file) <= settled).last().map(|(&version, _)| version)

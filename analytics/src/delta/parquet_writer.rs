@@ -44,7 +44,7 @@ pub(crate) async fn buffer_rows(table: &DeltaTable, mut batches: Batches<'_>) ->
     Ok((writer, count))
 }
 
-/// One Parquet file in memory, and how many rows it has. The rows keep their order, and are null where they lack a column.
+/// One Parquet file in memory, and its row count. The rows keep their order, and a column that they lack is null.
 pub(crate) async fn encode_file(schema: SchemaRef, mut batches: Batches<'_>) -> LakeResult<(Vec<u8>, u64)> {
     let (mut writer, mut count) = (ArrowWriter::try_new(Vec::new(), schema.clone(), Some(parquet_properties()))?, 0);
     while let Some(rows) = batches.try_next().await? {

@@ -30,7 +30,7 @@ pub(crate) fn history_properties(history: Period) -> HashMap<String, String> {
     ])
 }
 
-/// Commits only if the table says something else.
+/// Sets the table's retention properties from `history`. Commits only if they differ.
 pub(crate) async fn declare_history(table: &mut DeltaTable, history: Period) -> LakeResult<()> {
     let (wanted, mut retry) = (history_properties(history), CommitRetry::new());
     loop {

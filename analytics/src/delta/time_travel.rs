@@ -1,4 +1,4 @@
-//! Time travel: a table's version at a time. It goes by the time in each commit, since a copy changes those of the files.
+//! Time travel: a table's version at a time. Uses the timestamp inside each commit, since copying changes file times.
 //!
 //! Each writer dates its commits by its own clock, so the times need not rise with the versions.
 
@@ -13,7 +13,7 @@ use crate::LakeResult;
 
 /// A week's log has 60,000 commits, so a search reads this many, evenly spaced, and then looks closer.
 const COMMITS_SAMPLED: u64 = 256;
-/// The closer look covers this many of those spaces on each side, in case the nearest were dated wrongly.
+/// The next, finer search covers this many sample intervals on each side, in case the nearest samples are misdated.
 const MARGIN: u64 = 4;
 
 /// `None` if the log does not reach back so far.
@@ -34,7 +34,7 @@ pub(crate) async fn version_at(table: &DeltaTable, time: Timestamp) -> LakeResul
     }
 }
 
-/// When its writer says that a commit was made.
+/// The commit's timestamp, by its writer's clock.
 pub(crate) fn time_of(commit: &[Action]) -> Option<Timestamp> {
     commit.iter().find_map(|action| match action {
         Action::CommitInfo(info) => Timestamp::from_millisecond(info.timestamp?).ok(),
@@ -42,8 +42,8 @@ pub(crate) fn time_of(commit: &[Action]) -> Option<Timestamp> {
     })
 }
 
-/// How many of these commits were made by `time`: the count that the fewest of their times contradict, and the least such.
-/// A time that has yet to come says nothing.
+/// How many of these commits were made by `time`. Timestamps may be out of order, so this picks the earliest cut that
+/// leaves the fewest of them on the wrong side. Timestamps in the future are ignored.
 fn made_by(times: &[Option<Timestamp>], time: Timestamp, now: Timestamp) -> usize {
     let (mut count, mut lead) = (0, 0);
     for (index, &at) in times.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! The columns of a flow that copy a user's name under another heading. The table records them, since it outlives the query.
+//! A flow's columns that copy a user's name from another column. The table records them, since it outlives the query.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -11,19 +11,19 @@ use serde::{Deserialize, Serialize};
 use super::{PRODUCER, TARGET, USER_ID};
 use crate::LakeResult;
 
-/// Followed by the column's name. The property's value is its origins, with commas between them.
+/// A table property's name is this prefix and a column's name. Its value is the column's origins, comma-separated.
 const PROPERTY_PREFIX: &str = "spillway.copy_of.";
-/// Among a column's origins, it says that the name's case or outer spaces may have changed.
+/// A marker among a column's origins: the name's case or outer spaces may have changed.
 pub(super) const FOLDED: &str = "folded";
-/// And this, that it may be a part of the value: of a longer text, or of a list.
+/// A marker among a column's origins: the name may be only part of the value, within a longer text or a list.
 pub(super) const EMBEDDED: &str = "embedded";
-/// Their result is one of their arguments.
+/// Functions that return one of their arguments.
 const CHOOSING: [&str; 4] = ["coalesce", "nvl", "ifnull", "nullif"];
 const FOLDING: [&str; 6] = ["lower", "upper", "initcap", "btrim", "ltrim", "rtrim"];
 /// What the names of our own casts start with.
 const CAST_PREFIX: &str = "as ";
 
-/// The columns of names that one column copies.
+/// The source columns whose user names a column copies.
 pub(super) type Origins = BTreeSet<String>;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,7 +53,7 @@ impl Aliases {
         self
     }
 
-    /// The properties to give a table, if it lacks any. Its older rows keep the origins that they had.
+    /// The properties to set, if the table lacks any of these origins. Recorded origins stay, for the older rows.
     pub(crate) fn missing_from(&self, table: &DeltaTable) -> LakeResult<Option<HashMap<String, String>>> {
         let recorded = Self::of_table(table)?;
         let all = recorded.clone().and(self);
@@ -68,7 +68,7 @@ impl Aliases {
     }
 }
 
-/// For each column of a step.
+/// The origins of each output column of a plan node.
 fn origins(step: &LogicalPlan, is_topic: &impl Fn(&LogicalPlan) -> bool) -> Vec<Origins> {
     let inputs: Vec<(&DFSchema, Vec<Origins>)> =
         step.inputs().into_iter().map(|input| (input.schema().as_ref(), origins(input, is_topic))).collect();

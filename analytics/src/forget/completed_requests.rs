@@ -1,5 +1,5 @@
-//! The lake's record of the requests that it has carried out. It is in the lake, so a lake that is put back goes back
-//! with it, and is rewritten again.
+//! The record of the forget requests that have been applied to the lake. It is stored in the lake, so restoring a
+//! backup also restores the older record, and the later requests are applied again.
 
 use std::collections::BTreeSet;
 

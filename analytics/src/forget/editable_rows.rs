@@ -11,9 +11,9 @@ use arrow::error::ArrowError;
 use crate::delta::DATE;
 
 const DAY_MICROS: i64 = 24 * 60 * 60 * 1_000_000;
-/// By our own clocks.
+/// The columns that hold when a record arrived, by Spillway's own clocks.
 const ARRIVAL_TIMES: [&str; 2] = ["received_at", "created_at"];
-/// By a producer's, so it cannot show that a row is new. It can show that an event waited before it arrived.
+/// This time is set by the producer, so it cannot prove that a row is new, only that an event predates its arrival.
 const OCCURRED_AT: &str = "occurred_at";
 pub(super) const TIME_COLUMNS: [&str; 4] = [ARRIVAL_TIMES[0], ARRIVAL_TIMES[1], OCCURRED_AT, DATE];
 
@@ -22,7 +22,7 @@ pub(super) type CellChanges = BTreeMap<usize, Option<String>>;
 
 pub(super) struct EditableRows {
     batch: RecordBatch,
-    /// Has the times of each row.
+    /// The batch from which each row's timestamps are read.
     times: RecordBatch,
     is_changed: bool,
 }
@@ -90,7 +90,7 @@ impl EditableRows {
         self.change(name, &rows.keys().map(|&row| (row, None)).collect())
     }
 
-    /// For a lookup, whose rows have no times.
+    /// Deletes rows. Only for a lookup table, whose rows have no timestamps.
     pub fn remove(&mut self, rows: &CellChanges) -> Result<(), ArrowError> {
         if !rows.is_empty() {
             let is_kept: BooleanArray = (0..self.batch.num_rows()).map(|row| Some(!rows.contains_key(&row))).collect();

@@ -1,11 +1,11 @@
-//! Names that a flow has put into a longer text or a list. The list of requests has only hashes, so each run of words is
-//! looked up in it.
+//! Names that a flow has put into a longer text or a list. The list of requests has only hashes, so each run of words
+//! is looked up in it.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringArray};
 
-/// A UUID has five.
+/// A UUID counts as five words.
 const MAX_WORDS_IN_A_NAME: usize = 8;
 
 /// The column with its names replaced, if it has any. `pseudonym` is given a row and what may be a name in it.
@@ -15,7 +15,7 @@ pub(super) fn mask_column<'a>(
 ) -> Option<ArrayRef> {
     if let Some(lists) = column.as_list_opt::<i32>() {
         let (field, offsets, values, nulls) = lists.clone().into_parts();
-        // A slice of lists keeps the values of its neighbours.
+        // A sliced list array still holds the values of the rows outside the slice.
         let row_of = |item: usize| {
             offsets.partition_point(|&end| end as usize <= item).checked_sub(1).filter(|&row| row < lists.len())
         };

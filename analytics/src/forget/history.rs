@@ -1,6 +1,6 @@
 //! What a table keeps of its earlier versions: their files, and the least and greatest values of each in the log.
 //!
-//! `names_anyone` and `cut` take the table at a version that names nobody.
+//! `names_anyone` and `cut` expect the table at a version that holds no forgotten user's name.
 
 use std::collections::HashSet;
 
@@ -22,7 +22,7 @@ use crate::delta::{
 use crate::lake::damage::fault_in_parquet;
 use crate::{LakeError, LakeResult, storage};
 
-/// A draft is written in one go.
+/// A draft file is written in one go, so an older one was left by a crash.
 const DRAFT_ABANDONED_AFTER: Period = Period::seconds(60);
 
 pub(super) async fn names_anyone(table: &DeltaTable, mask: &Mask, kind: &TableKind) -> LakeResult<bool> {
@@ -62,7 +62,7 @@ pub(super) async fn names_anyone(table: &DeltaTable, mask: &Mask, kind: &TableKi
     Ok(false)
 }
 
-/// Makes the version in hand the first. The files go last, so that after a crash they show that there is work left.
+/// Deletes the history before the loaded version. Data files go last, so that after a crash they show work is left.
 pub(super) async fn cut(first: &DeltaTable) -> LakeResult<()> {
     let (start, store) = (first.snapshot()?.version(), first.object_store());
     // Listed before the fence moves, so that none of these can be committed later.
@@ -90,7 +90,7 @@ pub(super) async fn cut(first: &DeltaTable) -> LakeResult<()> {
     storage::delete(store.as_ref(), unneeded.collect()).await
 }
 
-/// For a file that is not the table's now. A draft may be unreadable, so one that a crash left is deleted unread.
+/// Whether a file outside the current version holds a forgotten name. Deletes abandoned drafts, which may not parse.
 pub(super) async fn is_named(table: &DeltaTable, file: &ObjectMeta, mask: &Mask, kind: &TableKind) -> LakeResult<bool> {
     let (store, path) = (table.object_store(), file.location.clone());
     if is_draft(&path) {
@@ -106,7 +106,7 @@ pub(super) async fn is_named(table: &DeltaTable, file: &ObjectMeta, mask: &Mask,
         }
     };
     match search.await {
-        // A damaged one may name anyone.
+        // A damaged file may hold anyone's name.
         Err(_) if fault_in_parquet(store, path).await?.is_some() => Ok(true),
         outcome => outcome,
     }
@@ -125,7 +125,7 @@ async fn needed_since(first: &DeltaTable, last: Version) -> LakeResult<HashSet<S
     Ok(needed)
 }
 
-/// For a commit that is too young to delete.
+/// Removes column statistics, which may hold names, from a commit that is too recent to delete.
 async fn strip_statistics(store: &dyn ObjectStore, commit: &Path, needed: &HashSet<String>) -> LakeResult<()> {
     let Some(text) = storage::read(store, commit).await? else { return Ok(()) };
     let (mut lines, mut is_changed) = (Vec::new(), false);

@@ -1,5 +1,5 @@
-//! Release `ac89db0` gave a reader the same `visitor`, `agent` and `referrer_host` whether or not they were logged in, so a
-//! join put a name to what they read without one. This gives its events the form that nodes now write.
+//! Release `ac89db0` gave a reader the same `visitor`, `agent` and `referrer_host` whether logged in or not, so a join
+//! could identify their anonymous reads. This converts that release's events to the form that nodes now write.
 
 use arrow::array::{Array, StringArray};
 use arrow::error::ArrowError;

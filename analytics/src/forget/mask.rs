@@ -13,7 +13,7 @@ use crate::LakeResult;
 
 /// What the server's own visits have as their `target`.
 const KINDS_OF_PAGE: [&str; 2] = ["detail", "screen"];
-/// What else `pastes` has that an erased owner chose, or that leads to their text.
+/// The other columns of `pastes` that an erased owner chose, or that lead to their text.
 const OF_AN_OWNER: [&str; 2] = ["key", "syntax"];
 
 /// The default mask changes nothing.
@@ -24,17 +24,17 @@ pub struct Mask {
 }
 
 impl Mask {
-    /// For records from the log.
+    /// The mask for records read from the log.
     pub async fn load(stores: &Stores) -> StoreResult<Self> {
         Ok(Self::new(stores, Forgotten::load(stores).await?, true))
     }
 
-    /// With `upgrades`, it also takes out what release `ac89db0` gave away.
+    /// With `upgrades`, the mask also clears what release `ac89db0` leaked: linkable visitors and rejects' raw bytes.
     pub fn new(stores: &Stores, forgotten: Forgotten, upgrades: bool) -> Self {
         Self { forgotten, unlinker: upgrades.then(|| VisitorUnlinker::new(&stores.install)) }
     }
 
-    /// The rows as they should be, unless they are so already.
+    /// The masked rows, or `None` if nothing changes.
     pub(crate) fn apply(&self, batch: &RecordBatch, kind: &TableKind) -> LakeResult<Option<RecordBatch>> {
         let mut rows = EditableRows::new(batch);
         match (kind, &self.unlinker) {
@@ -45,8 +45,8 @@ impl Mask {
         self.mask_names(rows, kind)
     }
 
-    /// For what a flow's query made, which may have a name that it took from elsewhere than the topic's columns of names.
-    /// `sources` gives each row's record.
+    /// Masks the output of a flow's query, which may have taken a name from outside the topic's user columns.
+    /// `sources` gives each row's input record.
     pub(crate) fn apply_to_output(
         &self,
         output: RecordBatch,
@@ -128,7 +128,7 @@ impl Mask {
     }
 }
 
-/// Forgetting a producer's user leaves an account of that name its pastes. Events cannot tell the two apart.
+/// Forgetting a producer's user spares the pastes of an account with the same name. Events cannot tell the two apart.
 fn covers(request: &ForgetRequest, content: NameContent) -> bool {
     !content.only_accounts || request.account.is_some()
 }

@@ -15,7 +15,7 @@ use super::{PRODUCER, TARGET};
 pub(super) const PAYLOAD: &str = "payload";
 const CAUSE: &str = "cause";
 
-/// A payload may be cut short, and so be no JSON. The groups are all before the value, the member's name, and its value.
+/// Matches a JSON member, even in a truncated payload. Captures the text before the value, the name, and the value.
 static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"("(user_id|target|producer)"\s*:[\s\[]*)("(?:[^"\\]|\\.)*"|-?[0-9]+)"#).expect("a valid pattern")
 });
@@ -65,7 +65,7 @@ pub(super) fn clear_bytes(rows: &mut EditableRows) -> Result<(), ArrowError> {
     rows.change(CAUSE, &causes)
 }
 
-/// Not within a longer word, since a name may be as short as `1`.
+/// Replaces whole words only, since a name may be as short as `1`.
 fn replace_word(text: &str, old: &str, new: &str) -> String {
     let (mut replaced, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(old) {

@@ -1,4 +1,4 @@
-//! Rewrites the files of a table that name anyone, while flows and compaction go on.
+//! Rewrites the files of a table that hold a forgotten user's name, while flows and compaction go on.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ use super::{Aliases, Mask, ParquetFile, TableKind, history};
 use crate::delta::{DataFile, buffer_rows, commit_unless_conflict, discard, move_fence, of_table, stored_files};
 use crate::{Lake, LakeError, LakeResult, TableName, storage};
 
-/// After the first, a round reads only what was committed during the last.
+/// Each round after the first reads only what was committed during the round before.
 const MAX_ROUNDS: usize = 20;
 const FILES_READ_AT_ONCE: usize = 8;
 const FILES_A_COMMIT: usize = 16;
@@ -44,7 +44,7 @@ pub fn mask_tables<'a>(lake: &'a Lake, mask: &'a Mask) -> BoxFuture<'a, LakeResu
     })
 }
 
-/// In a folder that is no table: what a first import or a drop left when it was killed.
+/// Cleans a folder that has no table, where a killed first import or drop may have left files.
 async fn delete_uncommitted(lake: &Lake, name: &TableName, mask: &Mask) -> LakeResult<()> {
     let folder = lake.unloaded(name).await?;
     let kind = TableKind::Records(Aliases::default());
@@ -81,7 +81,7 @@ impl Rewrite<'_> {
         Ok(())
     }
 
-    /// Ends with a version in hand that names nobody. Says whether an earlier one did.
+    /// Rewrites until the loaded version holds no forgotten name. Returns whether an earlier version held one.
     async fn until_clean(&mut self) -> LakeResult<bool> {
         let mut clean = HashSet::new();
         for round in 0..MAX_ROUNDS {
@@ -127,7 +127,7 @@ impl Rewrite<'_> {
         Ok(written)
     }
 
-    /// Says whether the commit landed: another writer may have taken one of `old`.
+    /// Returns whether the commit succeeded: another writer may have removed a file of `old`.
     async fn replace(&mut self, old: &[DataFile], new: &[Add]) -> LakeResult<bool> {
         self.table.update_state().await?;
         let current = DataFile::paths(&self.table)?;

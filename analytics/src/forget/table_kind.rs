@@ -8,7 +8,6 @@ use super::{OWNER, PRODUCER, TARGET, USER_ID};
 use crate::delta::topic_of;
 use crate::{LakeResult, TableName};
 
-/// What kind of table some rows belong to.
 #[derive(Debug, Clone)]
 pub(crate) enum TableKind {
     /// Events or log lines, or what a flow has made of them.

@@ -13,7 +13,7 @@ use crate::delta::utc_timestamp;
 /// In a column of text these words stay text: `NA` is also Namibia.
 const WORDS_FOR_NULL: [&str; 9] = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"];
 
-/// One way to read `1.234` and `01/02/2024`. A column holds numbers or dates, so two of them cover all four cases.
+/// One way to read `1.234` and `01/02/2024`. A column holds numbers or dates, so two notations cover all four cases.
 pub(super) type Notation = (DecimalMark, DateOrder);
 pub(super) const NOTATIONS: [Notation; 2] =
     [(DecimalMark::Point, DateOrder::DayFirst), (DecimalMark::Comma, DateOrder::MonthFirst)];
@@ -25,7 +25,7 @@ pub(super) struct Cell {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum CellKind {
-    /// Of CSV, which has only text.
+    /// A CSV cell, since CSV has only text.
     Untyped,
     String,
     /// A number of JSON or Parquet, which is spelt alike in every country.

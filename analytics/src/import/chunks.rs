@@ -21,7 +21,7 @@ pub(super) type Row = (u64, Vec<Option<Cell>>);
 
 pub(super) enum Values {
     Cells(Vec<Option<Cell>>),
-    /// In a type that the lake stores as it is.
+    /// Values whose type the lake stores without conversion.
     Kept(ArrayRef),
 }
 
@@ -79,7 +79,7 @@ pub(super) fn by_rows<'a>(mut next: impl FnMut(&mut Layout) -> LakeResult<Option
 /// A name that SQL takes without quotes: `User ID` becomes `user_id`, and `2024` becomes `_2024`.
 pub(super) fn column_name(written: &str) -> String {
     let lower = written.trim().to_lowercase();
-    // That takes in accents, and the marks without which a Hindi or Thai word is another word.
+    // `is_xid_continue` keeps accents, and the combining marks that Hindi and Thai words need.
     let words = lower.split(|c: char| !c.is_alphanumeric() && !unicode_ident::is_xid_continue(c));
     let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
     if name.starts_with(|c: char| c.is_ascii_digit()) { format!("_{name}") } else { name }

@@ -26,7 +26,7 @@ pub(super) struct ParsedTime {
 }
 
 impl ParsedTime {
-    /// Since `EPOCH`; `None` if the zone's clocks skipped this time or showed it twice. jiff's own `Timestamp` ends
+    /// The time since `EPOCH`; `None` if the zone's clocks skipped or repeated this time. jiff's own `Timestamp` ends
     /// before 9999-12-31, which many tables have for "never".
     pub fn elapsed(self, zone: &TimeZone) -> Option<SignedDuration> {
         let local = self.date.to_datetime(self.time.unwrap_or(Time::midnight()));

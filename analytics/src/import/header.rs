@@ -11,7 +11,7 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 /// For a file of one column. UTF-8 never has this byte.
 pub(super) const NO_DELIMITER: u8 = 0xff;
 
-/// A delimiter splits the header. Of those that do, it is the one that splits the most rows, and the most alike.
+/// Of the delimiters that split the header, picks the one that splits the most rows, then the most to one width.
 pub(super) fn find_delimiter(source: &Source, options: &Options) -> LakeResult<u8> {
     let (mut candidates, mut if_none) = (Vec::new(), Ok(NO_DELIMITER));
     for delimiter in DELIMITERS {
@@ -77,16 +77,16 @@ fn has_data(record: &Record) -> bool {
     record.fields.iter().any(|field| looks_like_data(field))
 }
 
-/// Whether the first record has a name for each column that most records reach and any of them fills. The first column
-/// needs none: pandas writes its index so.
+/// Whether the first record names each column that most records reach and some record fills. The first column may
+/// be unnamed, since pandas writes its index that way.
 fn names_all(records: &[Record]) -> bool {
     let is_usual = |column| records.iter().filter(|record| record.fields.len() > column).count() * 2 >= records.len();
     let is_named = |column| records[0].fields.get(column).is_some_and(|name: &String| !name.is_empty());
     records.iter().flat_map(Record::filled).all(|(column, _)| column == 0 || is_named(column) || !is_usual(column))
 }
 
-/// Whether all above `index` is `#` comments, or short lines with two signs of a title. With one, or with a
-/// single word on each of several lines, they may be rows.
+/// Whether every line above `index` is a `#` comment or a short title. A title needs two of: a gap below it, padding,
+/// data under the header. With less evidence, or with one word on each of several lines, the lines may be rows.
 fn is_title(sample: &[Record], index: usize) -> bool {
     let (above, has_data_below) = (&sample[..index], sample[index + 1..].iter().any(has_data));
     let has_gap = above[index - 1].line + 1 < sample[index].line;

@@ -34,7 +34,7 @@ pub(super) struct Inference {
     are_serial_dates: Option<bool>,
 }
 
-/// The column as read in one notation.
+/// The state of inference for a column in one notation.
 struct Trial {
     notation: Notation,
     /// How many cells do not parse in this notation.
@@ -158,7 +158,7 @@ impl Trial {
                     return false;
                 }
             }
-            // A time that the zone's clocks skipped is for the second pass to refuse.
+            // A time that the zone's clocks skipped is refused later, by the second pass.
             value.as_ref().is_some_and(|value| value.convert(to, typed_by, &TimeZone::UTC).is_some())
         });
     }

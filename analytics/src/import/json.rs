@@ -50,7 +50,7 @@ pub(super) fn open(mut text: TextReader) -> ChunkReader {
     })
 }
 
-/// serde counts its lines from the start of the object, so they are left out.
+/// Leaves out serde's line numbers, which count from the start of the object.
 fn not_an_object(line: u64, cause: impl ToString) -> LakeError {
     let cause = cause.to_string().split(" at line ").take(1).collect::<String>();
     unreadable(format!("line {line} starts no whole JSON object ({cause}): mend it, or give `--skip-lines`"))

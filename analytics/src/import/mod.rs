@@ -33,7 +33,7 @@ use crate::{Lake, LakeResult, TableName, sql};
 pub struct Imported {
     pub rows: u64,
     pub columns: Vec<Column>,
-    /// What was left out or taken for granted.
+    /// Notes for the user on what the import skipped or assumed.
     pub notes: Vec<String>,
 }
 

@@ -8,10 +8,10 @@ const SHORTEST_TELEPHONE: usize = 8;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Number {
     pub nearest: f64,
-    /// Without zeros at either end. They are multiplied by 10 to the `exponent`.
+    /// The significant digits, without zeros at either end. The value is these times 10 to the `exponent`.
     pub digits: String,
     pub exponent: i64,
-    /// The places after its mark, as it is written; `None` if it has neither mark nor exponent.
+    /// The number of decimal places as written; `None` if the text has neither a decimal mark nor an exponent.
     pub places: Option<i64>,
     /// The text has a leading zero, a telephone's `+`, or more digits than a count would have.
     pub is_identifier: bool,

@@ -18,7 +18,7 @@ use super::dates::EPOCH;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
-/// A list or a map takes two levels.
+/// The deepest nesting allowed in a schema. A list or a map takes two levels.
 const MAX_DEPTH: usize = 64;
 
 /// What Arrow would misread: it wraps an INT96 after 2262, drops an interval's months, and leaves the rest as bytes.
@@ -103,7 +103,7 @@ fn texts(array: &ArrayRef, leaves: &mut Iter<Option<RawType>>, as_json: bool) ->
             rows.map(|row| Some(format!("[{}]", items(&all, lists.as_list().offsets(), row?)))).collect()
         }
         Dictionary(_, values) => texts(&cast(array, values)?, leaves, as_json)?,
-        // The text of an offset has no seconds, which some zones had.
+        // A printed UTC offset has no seconds, but some zones' historical offsets did.
         Timestamp(unit, Some(zone)) if &**zone != "UTC" => {
             texts(&cast(array, &Timestamp(*unit, Some("UTC".into())))?, leaves, as_json)?
         }

@@ -11,7 +11,7 @@ use super::source::Source;
 use super::text_reader::TextReader;
 use crate::LakeResult;
 
-/// A wider row is refused unread. It is above `MAX_COLUMNS`, since a quote after a space hides no delimiter at first.
+/// A wider row is refused unread. Exceeds `MAX_COLUMNS`, since the first parse splits a quoted field after a space.
 const MAX_FIELDS: usize = 64 * MAX_COLUMNS;
 /// The delimiter and the header are found in this many records, or fewer if they pass `SAMPLE_BYTES`.
 const SAMPLE_RECORDS: usize = 100;
@@ -20,7 +20,7 @@ const BAD_QUOTE: &str = "a quote that is not closed, or text after one: mend it,
 
 pub(super) struct Record {
     pub line: u64,
-    /// Without the spaces around them, unless those are in quotes.
+    /// Trimmed of surrounding spaces, unless the spaces are inside quotes.
     pub fields: Vec<String>,
 }
 
@@ -82,7 +82,7 @@ impl<'a> Records<'a> {
         Ok(Self { text, parser: dialect.build(), dialect, bytes_read: 0, declared: None })
     }
 
-    /// How many blank rows it has passed since this was last asked.
+    /// How many blank rows were skipped since the last call.
     pub fn take_blank_rows(&mut self) -> u64 {
         std::mem::take(&mut self.text.get_mut().blank_rows)
     }
@@ -94,7 +94,7 @@ impl<'a> Records<'a> {
         Ok([first].into_iter().chain(more).take(SAMPLE_RECORDS).collect())
     }
 
-    /// The next record that is not blank. `""` is not: that is how writers keep the null of a file's only column.
+    /// The next record that is not blank. `""` is not blank: writers use it for a null in a one-column file.
     pub fn read(&mut self) -> LakeResult<Option<Record>> {
         let mut parsed = Fields::default();
         while let Some(bytes) = parsed.read(&mut self.parser, &mut self.text)? {

@@ -12,7 +12,7 @@ use crate::LakeResult;
 
 const HEAD_BYTES: u64 = 512;
 const GZIP: &[u8] = b"\x1f\x8b";
-/// With the first byte of a page, since a CSV file may start with these letters too.
+/// Parquet's magic number and the first byte of a page, since a CSV file may start with `PAR1` too.
 const PARQUET: &[u8] = b"PAR1\x15";
 const WORKBOOKS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 
@@ -41,7 +41,7 @@ impl Source {
         refuse(format!("{flag} has no meaning for {}", if format == FileFormat::Json { "JSON" } else { "Parquet" }))
     }
 
-    /// From the first byte. It shares its position with this source, so one reader runs at a time.
+    /// A reader from the first byte. All readers share one file position, so only one may run at a time.
     pub fn reader(&self) -> LakeResult<File> {
         (&self.file).rewind().and_then(|()| self.file.try_clone()).map_err(unreadable)
     }

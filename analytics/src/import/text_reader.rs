@@ -17,7 +17,7 @@ const MAX_ROW: ByteSize = ByteSize::mib(16);
 pub(super) struct TextReader<'a> {
     decoded: BufReader<DecodeReaderBytes<File, Vec<u8>>>,
     pub options: &'a Options,
-    /// Of `last_byte`, from 1. A line ends with LF, CRLF or CR.
+    /// The line of `last_byte`, counted from 1. A line ends with LF, CRLF or CR.
     pub line: u64,
     last_byte: u8,
     pub row: Vec<u8>,
@@ -49,7 +49,7 @@ impl<'a> TextReader<'a> {
 }
 
 impl Read for TextReader<'_> {
-    /// Stops at each line's end, so that a parser's buffer never holds more than the row in hand.
+    /// Stops at each line's end, so that a parser's buffer never holds more than the current row.
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let is_line_end = |byte: &u8| matches!(byte, b'\n' | b'\r');
         loop {

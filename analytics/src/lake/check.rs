@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::damage::{CheckDepth, Damage, broken_files, broken_log_files, left_by_repair, pending_repair};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
-/// At `deadline` the check passes over the data files that it has not come to, which are the oldest.
+/// Checks the newest data files first, and skips those that remain at `deadline`.
 pub fn check_table<'a>(
     lake: &'a Lake,
     name: &'a TableName,

@@ -21,7 +21,7 @@ pub async fn drop_table(lake: &Lake, name: &TableName) -> LakeResult<()> {
     }
     let (mut log, data): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|path| path.parts().any(|folder| folder.as_ref() == LOG_FOLDER));
-    // From the newest down, so that what a crash leaves is as a rule an earlier version, which still loads.
+    // Deletes the newest first, so that a crash usually leaves an earlier version that still loads.
     log.sort_by_key(|path| Reverse((path.filename() == Some(LAST_CHECKPOINT), path.clone())));
     for file in log {
         storage::delete(&store, vec![file]).await?;

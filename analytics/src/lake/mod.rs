@@ -38,13 +38,12 @@ pub struct Lake(Arc<Inner>);
 
 struct Inner {
     storage: Storage,
-    /// What a new table declares. Upkeep then keeps that current.
+    /// The history retention that a new table declares. Upkeep later keeps it in step with the settings.
     history: Period,
     stamp_checked: OnceCell<()>,
     writes_checked: OnceCell<()>,
 }
 
-/// What a table starts with.
 pub(crate) struct NewTable<'a> {
     pub schema: &'a Schema,
     pub partition_by: &'a [&'a str],
@@ -69,7 +68,7 @@ impl Lake {
         self.0.storage.stamp().await
     }
 
-    /// Asks the store now, where other calls go by what it said first.
+    /// Checks the store again. Other calls rely on the cached result of the first check.
     pub async fn probe(&self) -> LakeResult<()> {
         self.0.storage.check_stamp().await
     }
@@ -93,7 +92,7 @@ impl Lake {
         Ok(storage)
     }
 
-    /// `own`, and those that every new table has.
+    /// The properties in `own`, plus those that every new table has.
     pub(crate) fn table_properties(&self, own: Vec<(&str, &str)>) -> Vec<(String, Option<String>)> {
         let own = own.into_iter().chain([("delta.checkpointInterval", COMMITS_PER_CHECKPOINT)]);
         let all =
@@ -142,7 +141,7 @@ impl Lake {
     pub async fn check_log_is_kept(&self, name: &TableName) -> LakeResult<()> {
         let folder = self.unloaded(name).await?;
         let has_log = async || folder.verify_deltatable_existence().await;
-        // Asked again, since another process may be making it.
+        // Checks for the log twice, since another process may be creating the table.
         if has_log().await? || stored_files(&folder).await?.is_empty() || has_log().await? {
             return Ok(());
         }
@@ -170,7 +169,7 @@ impl Lake {
             .await;
         match created {
             Ok(table) => Ok(table),
-            // Another process may have made it first, and that one is as good.
+            // Another process may have created the table first, which is just as good.
             Err(error) => self.load(name).await?.ok_or_else(|| LakeError::from(error)),
         }
     }

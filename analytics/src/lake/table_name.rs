@@ -6,7 +6,7 @@ use derive_more::Display;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 use spillway_domain::Invalid;
 
-/// Beside the tables, none of which may take this name.
+/// This folder lies beside the tables' folders, so no table may take its name.
 pub(crate) const SNAPSHOTS_FOLDER: &str = "snapshots";
 const MAX_NAME_CHARS: usize = 63;
 
@@ -21,7 +21,7 @@ impl TableName {
     /// One of Spillway's own tables.
     ///
     /// # Panics
-    /// If it is not.
+    /// If `name` is not a built-in table.
     pub fn built_in(name: &'static str) -> Self {
         assert!(Self::RESERVED.contains(&name), "`{name}` is not a built-in table");
         Self(name.to_owned())

@@ -1,4 +1,4 @@
-//! Takes broken files out of a table. A commit becomes one that does nothing, so that those after it stand. The table
+//! Takes broken files out of a table. A broken commit becomes a no-op, so that later commits stay valid. The table
 //! then records what it lacks, and answers no query until that has been built again.
 
 use std::collections::BTreeMap;
@@ -107,7 +107,7 @@ pub fn remove_broken_files<'a>(
                 actions.extend(days.map(|day| Action::Txn(recounted(day, 0))));
             }
         }
-        // No version from a blanked commit on is what it was.
+        // Blanking a commit changes its version and every later one.
         let has_blanks = damage.files.iter().any(|file| matches!(file.kind, FileKind::Commit { .. }));
         let history_start = table.version().filter(|_| has_blanks);
         move_fence(&mut table, history_start, properties, actions).await?;
@@ -124,7 +124,7 @@ pub async fn finish_repair(lake: &Lake, name: &TableName) -> LakeResult<()> {
     move_fence(&mut table, history_start, vec![(MISSING_RECORDS.to_owned(), String::new())], Vec::new()).await
 }
 
-/// The table's transactions before a broken commit, if later commits only add rows. Otherwise none: every row is in doubt.
+/// The table's transactions before a broken commit, if later commits only add rows. Else none: all rows are in doubt.
 async fn txns_before(lake: &Lake, name: &TableName, broken: Version) -> LakeResult<BTreeMap<String, i64>> {
     let mut table = lake.unloaded(name).await?;
     let listing = list_log(&table).await?;
@@ -145,7 +145,7 @@ fn empty_commit() -> String {
         .to_string()
 }
 
-/// The commit that gives a table its columns, taken from a new table in a lake of its own.
+/// The commit that gives a table its columns, copied from a new table in a scratch lake.
 async fn first_commit(name: &TableName, query: Option<&FlowQuery>, stores: &Stores) -> LakeResult<Bytes> {
     let folder = tempfile::tempdir().map_err(LakeError::unavailable)?;
     let scratch = Lake::new(&Settings { data_dir: folder.path().into(), ..Settings::default() }, &stores.install)?;

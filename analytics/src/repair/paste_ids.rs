@@ -9,6 +9,6 @@ use crate::{Lake, LakeResult};
 pub async fn highest_paste_id(lake: &Lake) -> LakeResult<PasteId> {
     let files = DataFile::all(&lake.load_built_in("pastes").await?)?;
     let highest = files.iter().filter_map(|file| file.stats()["maxValues"]["paste_id"].as_i64());
-    // Whoever writes straight to the topic can name any number, and must not use up the keys.
+    // A client that writes straight to the topic can send any id, and must not be able to exhaust the key space.
     Ok(highest.filter(|&id| id < KEY_SPACE / 2).max().unwrap_or(0))
 }

@@ -14,7 +14,7 @@ use crate::transform::{INCARNATION, OFFSET, PARTITION};
 
 /// The version of `events` that the last pass read.
 const VERSION_APP_ID: &str = "rollup/events_version";
-/// Further behind than this, a pass looks at every file instead.
+/// A pass that is more commits behind than this looks at every file instead.
 const MAX_COMMITS_READ: Version = 10_000;
 
 pub(super) enum Backlog {
@@ -68,7 +68,7 @@ async fn written_since(events: &LoadedTable, version: Version) -> LakeResult<Opt
     let mut commits = commits(&events.table, (version + 1..=events.version()).collect());
     while let Some(actions) = commits.try_next().await? {
         let Some(actions) = actions else { return Ok(None) };
-        // What a compaction writes holds new rows only if what it merged did.
+        // A compaction's output holds new rows only if its input did.
         let moves_new_rows = actions.iter().any(|it| matches!(it, Action::Remove(old) if paths.contains(&old.path)));
         for action in actions {
             if let Action::Add(new) = action

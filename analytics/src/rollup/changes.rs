@@ -72,7 +72,7 @@ impl Spool {
 }
 
 impl Changes {
-    /// Adds these to the table and sets `transactions`, in one commit, unless `is_due` stops holding. Says whether it did.
+    /// Commits these changes and `transactions` together, unless `is_due` turns false. Returns whether it committed.
     pub async fn apply(
         self: Arc<Self>,
         session: &UpkeepSession,

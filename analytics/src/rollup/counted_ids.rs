@@ -8,12 +8,12 @@ use jiff::civil::Date;
 
 use crate::sink::CommittedOffsets;
 
-/// Two generations of this many take 72 MiB. The retry of an id that is forgotten counts until the next recount.
+/// Two generations of this size take 72 MiB. A retry of an evicted id is counted twice until the next recount.
 const IDS_PER_GENERATION: usize = 3_500_000;
 
 #[derive(Default)]
 pub(super) struct CountedIds {
-    /// What `paste_stats` had read when this was last right. Another worker's pass makes it useless.
+    /// The offsets of `paste_stats` for which these ids are valid. Another worker's pass makes them stale.
     pub as_of: CommittedOffsets,
     /// The days whose earlier ids have been read from the lake.
     pub days: HashSet<Date>,
@@ -23,7 +23,7 @@ pub(super) struct CountedIds {
 }
 
 impl CountedIds {
-    /// Notes an id, and says whether it is the first of its day.
+    /// Records an id, and returns whether it is new for that day.
     pub fn is_first(&mut self, day: Date, producer: Option<&str>, event_id: &str) -> bool {
         if self.young.len() == IDS_PER_GENERATION {
             self.old = mem::take(&mut self.young);

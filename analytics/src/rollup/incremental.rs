@@ -30,7 +30,7 @@ const RECEIVED_AT: &str = "received_at";
 const POSTED: [&str; 3] = ["impression", "like", "share"];
 /// How many pastes' hours are added up in memory before they go to the spool.
 const MAX_ROWS_IN_MEMORY: usize = 100_000;
-/// Each time that another worker's pass lands first, there is less left to do.
+/// Each attempt lost to another worker's pass leaves less to do.
 const PASS_ATTEMPTS: usize = 10;
 
 pub(super) struct IncrementalPass {
@@ -94,7 +94,7 @@ impl IncrementalPass {
         Ok(spool)
     }
 
-    /// Accesses go before the commit: after a crash they are recorded twice, which is harmless, rather than never.
+    /// Last accesses are recorded before the commit, so a crash repeats them, which is harmless, and loses none.
     async fn spill(&self, hourly: HourlyCounts, spool: &mut Spool) -> LakeResult<()> {
         spool.push(&hourly.rows()?)?;
         let accesses: Vec<_> = hourly.last_reads.into_iter().map(|(id, at)| (self.keys.key(id), at)).collect();
@@ -177,7 +177,7 @@ impl HourlyCounts {
             "share" => counts.shares += 1,
             _ => {
                 counts.reads += 1;
-                // Whoever writes straight to the topic can name any number, and it must not pass for a paste's.
+                // A client that writes straight to the topic can send any number, which must not pass for a paste id.
                 if (0..KEY_SPACE).contains(&paste_id) {
                     self.last_reads.insert(paste_id, event.received_at);
                 }

@@ -1,8 +1,8 @@
 //! The table `paste_stats`: what `events` adds up to, for each paste and hour.
 //!
 //! A frequent [`incremental`] pass adds the events that came since the last one. A slower [`recount`] works a day out
-//! afresh, which finds its visitors and whatever duplicates the passes let through. Both yield [`changes`] to be added to
-//! the table, so neither waits for the other; each commits them with a Delta transaction that fences other workers.
+//! afresh, which finds its visitors and whatever duplicates the passes let through. Both yield [`changes`] to be added
+//! to the table, so neither waits for the other; each commits them with a Delta transaction that fences other workers.
 
 mod backlog;
 mod changes;
@@ -29,7 +29,7 @@ use crate::delta::{DataFile, LoadedTable};
 use crate::sql::UpkeepSession;
 use crate::{Lake, LakeError, LakeResult};
 
-/// Each time that another worker's recount lands first, the day is nearer to right.
+/// Each attempt lost to another worker's recount leaves less to correct.
 const RECOUNT_ATTEMPTS: usize = 5;
 
 pub struct Rollup {
@@ -97,7 +97,7 @@ impl Rollup {
         })
     }
 
-    /// Brings the tables that the last turn left up to date, or loads them.
+    /// Refreshes the tables kept from the last run, or loads them.
     async fn resume(&self, left: Option<RollupState>) -> LakeResult<RollupState> {
         // In this order, `events` is never behind what `paste_stats` has read of it, unless it was restored.
         if let Some(mut state) = left {

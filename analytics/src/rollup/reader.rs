@@ -26,9 +26,9 @@ use crate::lake::{Damage, MissingRecords};
 use crate::sql::UpkeepSession;
 use crate::{Lake, LakeError, LakeResult, TableName};
 
-/// How long a version of the table is taken to be the newest.
+/// How long a loaded version of the table is used before it is refreshed.
 const REFRESH_EVERY: Duration = Duration::from_secs(1);
-/// For all queries together.
+/// The memory limit of all queries together.
 const MEMORY: ByteSize = ByteSize::mib(64);
 
 pub struct StatsReader {
@@ -73,7 +73,7 @@ impl StatsView {
         self.table.version().expect("a view's table is loaded")
     }
 
-    /// All but the last access, which the index keeps.
+    /// A paste's statistics, except its last access, which the index keeps.
     pub async fn paste(&self, id: PasteId) -> LakeResult<PasteStats> {
         let its_rows = self.rows().await?.filter(col(PASTE_ID).eq(lit(id)))?.sort_by(vec![col(HOUR)])?;
         let mut batches = its_rows.execute_stream().await?;

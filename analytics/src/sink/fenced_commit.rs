@@ -74,7 +74,7 @@ impl FlowTable {
         Ok(TopicInput::new(topic)?.schema.fields().iter().all(|field| stored.column_with_name(field.name()).is_some()))
     }
 
-    /// Adds the columns of `query` that the table lacks, in which older rows are null, and notes those that copy a name.
+    /// Adds the columns of `query` that the table lacks (null in older rows), and records which ones copy a name.
     pub async fn widen(&mut self, query: &FlowQuery) -> LakeResult<()> {
         widen(&mut self.loaded, query).await
     }
@@ -83,7 +83,7 @@ impl FlowTable {
         StoredOffsets(&self.loaded.txns)
     }
 
-    /// The first record of each partition that the table has not read, even if the log has been truncated under it.
+    /// The first record of each partition that the table has not read, even if the log has since lost its tail.
     pub async fn stored(&self, log: &(dyn Log + 'static), topic: Topic, state: &TopicState) -> StoreResult<Offsets> {
         let lineage = self.offsets().lineage(&state.incarnation);
         let checkpoints = self.offsets().checkpoints(&lineage, state.held.keys().copied());
@@ -95,7 +95,7 @@ impl FlowTable {
         StagedRows::new(&self.loaded.table, self.fence.clone())
     }
 
-    /// Lands `rows` if the table's offsets are still those that they started from.
+    /// Commits `rows` if the table's offsets are still where this batch started.
     ///
     /// An error other than [`LakeError::Fenced`] does not mean that nothing landed: only the table's offsets can tell.
     pub fn commit(&mut self, mut rows: StagedRows, advance: OffsetAdvance) -> BoxFuture<'_, LakeResult<()>> {
@@ -150,7 +150,7 @@ impl FlowTable {
             && offsets_of(&self.offsets().checkpoints(lineage, from.keys().copied())) == *from
     }
 
-    /// Says whether the commit landed. Either way, the version in hand is then a newer one.
+    /// Returns whether the commit succeeded. Either way, the table is then at a newer version.
     async fn try_append(&mut self, retry: &mut CommitRetry, files: &[Add], txns: &[Transaction]) -> LakeResult<bool> {
         let mut table = self.loaded.table.clone();
         let has_landed = retry.settle(append(&mut table, files, txns).await).await?.is_some();

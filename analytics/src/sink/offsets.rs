@@ -22,7 +22,7 @@ pub struct OffsetRanges {
     pub ranges: BTreeMap<Partition, Range<Offset>>,
 }
 
-/// How far the lineages before the current one had read. If a later copy of the log is put back, their records come again.
+/// How far earlier lineages had read. If a later copy of the log is restored, their records are delivered again.
 #[derive(Clone, Default)]
 pub struct EarlierReads(Vec<Checkpoints>);
 
@@ -37,7 +37,7 @@ impl EarlierReads {
 pub struct StoredOffsets<'a>(pub(crate) &'a BTreeMap<String, i64>);
 
 impl StoredOffsets<'_> {
-    /// What new rows have as `log_incarnation`. It is the topic's, unless the log has been truncated under this table.
+    /// New rows' `log_incarnation`: the topic's incarnation, unless the log has lost records that this table read.
     pub fn lineage(self, incarnation: &str) -> LineageId {
         LineageId::nth(incarnation, self.forks(incarnation))
     }

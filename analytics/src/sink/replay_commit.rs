@@ -21,7 +21,7 @@ use crate::{Lake, LakeError, LakeResult};
 
 /// Each swap sets this application transaction, by which a stalled swap knows that another got ahead.
 const SWAP_APP_ID: &str = "spillway-replay";
-/// An attempt fails when a compaction takes one of its files, and the next reads only what that wrote.
+/// An attempt fails when a compaction removes one of its files. The next attempt reads only the compaction's output.
 const ATTEMPTS: usize = 20;
 
 /// Commits `rows` in place of the rows of `span` that pass the filter `among`.
@@ -75,7 +75,7 @@ pub(crate) fn swap<'a>(
     })
 }
 
-/// By the file's statistics, which a wide table lacks for its last columns.
+/// Judges by the file's statistics, which a wide table lacks for its last columns.
 fn may_hold(file: &DataFile, span: &OffsetRanges) -> bool {
     let stats = file.stats();
     let bounds = |column: &str| {
@@ -88,7 +88,7 @@ fn may_hold(file: &DataFile, span: &OffsetRanges) -> bool {
     })
 }
 
-/// New files with the rows of `file` that are not old; `None` if that is all of them.
+/// Writes new files with the rows of `file` that the replay keeps; `None` if it keeps them all.
 async fn write_remainder(
     session: &UpkeepSession,
     table: &DeltaTable,

@@ -15,7 +15,7 @@ pub struct StagedRows {
     files: RecordBatchWriter,
     pub(super) written: Vec<Add>,
     schema: SchemaRef,
-    /// By the wall clock, which also runs while a machine is suspended.
+    /// Wall-clock time, since that keeps running while a machine is suspended.
     begun: Timestamp,
     pub(super) fence: Fence,
 }

@@ -171,7 +171,7 @@ async fn stored_through(
     Ok(day_of(CLOCK_MARGIN.before(oldest)).yesterday().ok())
 }
 
-/// A day of `paste_stats` is closed once that of `events` is, and has been recounted.
+/// A day is closed in `paste_stats` once it is closed in `events` and has been recounted.
 fn stats_entry(stats: LoadedTable, events: Option<&InventoryEntry>) -> LakeResult<InventoryEntry> {
     let mut stored_through = None;
     if let Some(events) = events {

@@ -30,13 +30,13 @@ pub struct Manifest {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SnapshotTable {
-    /// Of the Delta table.
+    /// The version of the Delta table.
     pub version: u64,
     pub rows: u64,
-    /// Later days are here as far as they had come.
+    /// The last day that is complete. Later days hold only the rows that had arrived when the snapshot was taken.
     pub last_closed_day: Option<Date>,
     pub columns: Vec<String>,
-    /// This and `copies` say where it names people, once the table itself is dropped. Release `ac89db0` wrote neither.
+    /// With `copies`, tells which columns hold user names after the table is dropped. Release `ac89db0` wrote neither.
     #[serde(default)]
     pub imported: Option<bool>,
     #[serde(default, skip_serializing_if = "Aliases::is_empty")]
@@ -46,12 +46,12 @@ pub struct SnapshotTable {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SnapshotFile {
-    /// From the snapshot's folder.
+    /// Relative to the snapshot's folder.
     pub path: String,
     pub rows: u64,
     pub bytes: u64,
     pub sha256: String,
-    /// While it is being rewritten, the file is either as above or as here.
+    /// Set during a rewrite, when the stored file may match either this entry or its replacement.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replacement: Option<Box<SnapshotFile>>,
 }
@@ -83,12 +83,12 @@ impl Manifest {
         };
         let Versioned { format } = serde_json::from_slice(text).map_err(damaged)?;
         check_format(format_args!("the snapshot `{name}`"), format, FORMAT)?;
-        // By its folder, which someone may have renamed.
+        // The name comes from the folder, which someone may have renamed.
         Ok(Self { name: name.clone(), ..serde_json::from_slice(text).map_err(damaged)? })
     }
 }
 
-/// As `sha256sum` prints it.
+/// The file's SHA-256, as `sha256sum` prints it.
 pub(super) async fn checksum(store: &dyn ObjectStore, file: &Path) -> object_store::Result<String> {
     let (mut pieces, mut hasher) = (store.get(file).await?.into_stream(), Sha256::new());
     while let Some(piece) = pieces.try_next().await? {

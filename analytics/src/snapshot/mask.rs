@@ -1,4 +1,4 @@
-//! Rewrites the files of a snapshot that name a forgotten user. Each keeps its path, so a reader never sees a row twice.
+//! Rewrites a snapshot's files that name a forgotten user. Each keeps its path, so a reader never sees a row twice.
 
 use std::sync::Arc;
 

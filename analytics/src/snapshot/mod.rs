@@ -1,5 +1,5 @@
-//! Snapshots: folders of plain Hive-partitioned Parquet that change only to forget a user. A snapshot exists once it has
-//! its manifest.
+//! Snapshots: folders of plain Hive-partitioned Parquet that change only to forget a user. A snapshot exists once it
+//! has its manifest.
 //!
 //! Whoever writes or removes a snapshot must be the only process at work on that name.
 
@@ -54,7 +54,6 @@ impl Snapshots<'_> {
         }
     }
 
-    /// The folder's path, or its `s3://` URL.
     pub async fn location(self, name: &SnapshotName) -> LakeResult<String> {
         Ok(self.0.storage().await?.location(&folder(name)))
     }
@@ -88,7 +87,7 @@ fn folder(name: &SnapshotName) -> Path {
     Path::from_iter([SNAPSHOTS_FOLDER, name.as_str()])
 }
 
-/// Where a path of the manifest leads.
+/// Resolves a path from the manifest within the snapshot's folder.
 fn within(name: &SnapshotName, path: &str) -> LakeResult<Path> {
     Path::parse(format!("{}/{path}", folder(name))).map_err(LakeError::invalid)
 }

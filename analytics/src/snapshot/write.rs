@@ -81,7 +81,7 @@ async fn copy_table(
     };
     // A file is rewritten in memory, so one at a time.
     let (schema, rewriting) = (&schema_of_files(&source.table)?, &Mutex::new(()));
-    // No other attempt's files have these names, so none deletes ours for its own.
+    // File names are unique to this attempt, so another attempt's cleanup cannot delete ours.
     let attempt = Uuid::new_v4().as_fields().0;
     let mut copies = Vec::new();
     for (number, file) in files.iter().enumerate() {
@@ -116,7 +116,7 @@ async fn copy_table(
     })
 }
 
-/// The table's columns but those that its folders' names hold.
+/// The table's columns, except the partition columns, which the folders' names hold.
 fn schema_of_files(table: &DeltaTable) -> LakeResult<SchemaRef> {
     let (all, partitions) = (of_table(table)?, table.snapshot()?.metadata().partition_columns());
     let stored = all.fields().iter().filter(|field| !partitions.contains(field.name())).cloned();

@@ -50,7 +50,7 @@ impl Catalog {
             let columns = match self.load(name).await {
                 Ok(Some(table)) => describe(&*of_table(&table)?),
                 Ok(None) => continue,
-                // A query on it says why.
+                // A damaged table lists no columns. Querying it reports the damage.
                 Err(LakeError::Damaged(_)) => Vec::new(),
                 Err(error) => return Err(error),
             };
@@ -81,7 +81,7 @@ impl Catalog {
         self.names.iter().find(|known| known.as_str() == name)
     }
 
-    /// For the view, the table under it.
+    /// For the view, loads its underlying table.
     async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
         let stored = if name.as_str() == UNIQUE_EVENTS { &TableName::built_in(EVENTS) } else { name };
         match (self.lake.load_complete(stored).await?, self.as_of) {
@@ -114,7 +114,7 @@ impl SchemaProvider for Catalog {
         self.find(name).is_some()
     }
 
-    /// So that a damaged table does not keep the others from being listed.
+    /// Reports a damaged table as an ordinary one, so that it does not keep the others from being listed.
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
         match self.table(name).await {
             Err(DataFusionError::External(cause)) if matches!(cause.downcast_ref(), Some(LakeError::Damaged(_))) => {

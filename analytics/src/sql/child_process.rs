@@ -20,7 +20,7 @@ use crate::{Lake, LakeResult};
 
 /// How often a watchdog looks. In this time a thread can fill some tens of megabytes.
 pub(crate) const CHECK_EVERY: Duration = Duration::from_millis(5);
-/// The parent may be dead by the time that a child could ask for its id. A name in `SPILLWAY_` would be taken for a setting.
+/// Passes the parent's id, as the parent may die before the child asks. A `SPILLWAY_` name would be read as a setting.
 const PARENT_VARIABLE: &str = "PARENT_PROCESS_ID";
 
 /// What a child is told of its install: enough to read the lake, and no secret of any other store.
@@ -50,7 +50,7 @@ pub(crate) fn command(name: &str) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg(name).env("RUST_LOG", "off").env("TOKIO_WORKER_THREADS", "1");
     command.env(PARENT_VARIABLE, process::id().to_string());
-    // In a group of its own it misses the Ctrl-C on which its parent drains.
+    // In its own process group, the child does not get the Ctrl-C that makes its parent drain.
     command.process_group(0).kill_on_drop(true);
     command
 }
@@ -79,7 +79,7 @@ pub(crate) fn orphan_check() -> impl Fn() -> bool {
     move || parent != Some(parent_id())
 }
 
-/// In bytes, not counting the program's code.
+/// This process's memory in bytes, not counting the program's code.
 pub(crate) fn memory_in_use() -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kibibytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));

@@ -17,7 +17,7 @@ pub(super) struct CountByGrouping;
 /// What one aggregate of the query becomes.
 enum Part {
     Distinct(Expr),
-    /// It is taken for each distinct value, and this function then combines those.
+    /// An aggregate that is computed for each distinct value, and the function that combines those results.
     Partial(Expr, fn(Expr) -> Expr),
     Count(Expr),
 }
@@ -90,7 +90,7 @@ fn in_two_steps(aggregate: &Aggregate, counted: &Expr, parts: &[Part]) -> Result
     LogicalPlanBuilder::from(second).project(columns)?.build()
 }
 
-/// Of no rows, a count is 0 but a sum is null.
+/// Over no rows, a count is 0 but a sum is null.
 fn or_zero(sum: Expr) -> Result<Expr> {
     when(sum.clone().is_not_null(), sum).otherwise(lit(0_i64))
 }

@@ -1,10 +1,10 @@
 //! Shares a query's memory among its sorts, groupings and joins.
 //!
-//! DataFusion's fair pool gives an equal share to each step that can spill, though most only pass rows on. On two threads
-//! a grouping would go to disk with two thirds of the pool unused, so here it may borrow what lies idle.
+//! DataFusion's fair pool gives an equal share to each step that can spill, though most only pass rows on. On two
+//! threads a grouping would go to disk with two thirds of the pool unused, so here it may borrow what lies idle.
 //!
-//! Only a query of groupings alone gets a loan. A join or a sort is charged for a grouping's whole result at once, and
-//! fails if that does not fit.
+//! Borrowing is allowed only in a query with no join or sort: those are charged for a grouping's whole result at once,
+//! and fail if it does not fit.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};

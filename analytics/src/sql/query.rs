@@ -69,7 +69,7 @@ pub async fn run_analyst_query(lake: &Lake, query: &Query, resources: &QueryReso
     results.await.map_err(failure::of_query)
 }
 
-/// A file that is missing or cut short fails a query as an outage does. This names the file, if a quick check finds it.
+/// A missing or truncated file fails a query just like an outage. This names the file, if a quick check finds it.
 pub async fn diagnose(lake: &Lake, query: &Query, error: QueryError) -> QueryError {
     let depth = match error {
         QueryError::Unavailable(_) => CheckDepth::Sizes,
@@ -101,7 +101,7 @@ pub fn check_as_of(as_of: Option<Timestamp>, history: Period) -> Result<(), Quer
     }
 }
 
-/// DataFusion's own would name Arrow's types.
+/// The result of `DESCRIBE`, with SQL's type names. DataFusion's version would show Arrow's.
 fn description(context: &SessionContext, schema: &Schema) -> Result<DataFrame> {
     let fields = || schema.fields().iter();
     let columns: [(_, ArrayRef); 2] = [

@@ -166,7 +166,7 @@ fn without_controls(text: String) -> String {
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-/// JSON has no such numbers, and Arrow would write null. This writes them as PostgreSQL does: `"Infinity"`, `"-Infinity"` and `"NaN"`.
+/// Writes non-finite floats as PostgreSQL does: `"Infinity"`, `"-Infinity"`, `"NaN"`. JSON has none; Arrow writes null.
 #[derive(Debug)]
 struct NonFiniteAsText;
 

@@ -21,7 +21,6 @@ const LEAST_BYTES_A_THREAD: usize = 64 * 1024 * 1024;
 /// A flow is planned for each batch, on a worker's ordinary stack.
 const MAX_FLOW_OPERATORS: usize = 500;
 
-/// What a query may use.
 #[derive(Debug, Clone)]
 pub struct QueryResources {
     pub limits: settings::Sql,
@@ -76,7 +75,7 @@ pub(super) async fn connect(lake: &Lake, context: SessionContext) -> LakeResult<
     Ok(context)
 }
 
-/// All rows of a table, at the version in hand.
+/// All rows of a table, at its loaded version.
 pub(crate) async fn scan(lake: &Lake, table: &DeltaTable) -> LakeResult<DataFrame> {
     Ok(unbounded_session(lake).await?.read_table(table.table_provider().await?)?)
 }

@@ -14,7 +14,7 @@ use super::failure;
 const MAX_QUERY: ByteSize = ByteSize::kib(256);
 /// The parser bounds nesting, but not `1 + 1 + …` or `… UNION …`, whose trees are as deep as they are long.
 const MAX_OPERATORS: usize = 2000;
-/// Without `information_schema`'s own.
+/// Leaves out the tables of `information_schema` itself.
 const SHOW_TABLES: &str =
     "SELECT table_name, table_type FROM information_schema.tables WHERE table_schema = 'public' ORDER BY 1";
 
@@ -57,7 +57,7 @@ pub fn is_blank(sql: &str) -> bool {
     Tokenizer::new(&GenericDialect, sql).tokenize().is_ok_and(|tokens| tokens.iter().all(is_filler))
 }
 
-/// Text that has no tokens counts none, and is left to the parser, which says why.
+/// Returns 0 for text that cannot be tokenized, so that the parser reports the error.
 pub(super) fn count_operators(sql: &str) -> usize {
     tokens(sql).iter().filter(|token| may_deepen(token)).count()
 }

@@ -1,4 +1,4 @@
-//! The view `unique_events`. Its rule is the rollups': of one producer's `event_id` in one day, the first to be received.
+//! The view `unique_events`. Like the rollups, it keeps the first event received per producer, `event_id` and day.
 
 use std::sync::Arc;
 
@@ -64,8 +64,8 @@ impl TableProvider for UniqueEvents {
 }
 
 impl UniqueEvents {
-    /// At least the rows that pass `filters`, and any that came earlier with the same id, of whatever kind. Finding the
-    /// firsts sorts all of these, so for a rare kind it pays to pick them out by their ids.
+    /// At least the rows that pass `filters`, and any earlier row of any kind with the same id. Deduplication sorts all
+    /// of these rows, so for a rare kind it pays to select them by id first.
     async fn candidates(&self, planner: &SessionState, filters: &[Expr]) -> Result<LogicalPlanBuilder> {
         let of_days: Vec<Expr> = filters.iter().filter(|filter| is_on(filter, &["date"])).cloned().collect();
         let (days, wanted) = (self.rows("events", &of_days)?, self.rows("wanted", filters)?);

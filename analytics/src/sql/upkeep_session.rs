@@ -31,7 +31,6 @@ impl UpkeepSession {
         connect(lake, SessionContext::new_with_state(state)).await.map(Self)
     }
 
-    /// The rows of some of a table's files.
     pub async fn read(&self, table: &DeltaTable, files: &[DataFile]) -> LakeResult<DataFrame> {
         let paths: Vec<String> = files.iter().map(|file| file.path.clone()).collect();
         let provider = table.table_provider().with_session(Arc::new(self.0.state())).with_file_paths(paths);

@@ -1,4 +1,4 @@
-//! The AWS SDK's chain of credentials, for object_store. Its own chain is shorter, and both buckets must be reached as
+//! The AWS SDK's credential chain, for object_store, whose own chain is shorter. Both buckets must be reached as
 //! the same identity.
 
 use std::sync::Arc;
@@ -12,11 +12,11 @@ use object_store::CredentialProvider;
 use object_store::aws::AwsCredential;
 use tokio::sync::Mutex;
 
-/// How long before they expire credentials are renewed.
+/// Credentials are renewed this long before they expire.
 const RENEW_AHEAD: Duration = Duration::from_secs(60);
-/// How long those that name no expiry are used before the chain is asked again.
+/// How long credentials with no expiry time are cached.
 const USUAL_LIFE: Duration = Duration::from_secs(15 * 60);
-/// For the chain's answer, with the wait for one's turn.
+/// The time limit for getting credentials, including the wait for another caller's lookup.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct CredentialChain {

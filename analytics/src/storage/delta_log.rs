@@ -1,6 +1,6 @@
 //! The names in a table's `_delta_log`, and a way to list its end on a disk without reading the whole folder.
 //!
-//! Each commit lists the log from its own version on. S3 does that at the cost of the answer, but a folder has no order,
+//! Each commit lists the log from its own version on. S3 can start a listing at a key, but a folder has no order,
 //! and a week of commits is 60,000 files.
 
 use std::fs;
@@ -13,7 +13,7 @@ use object_store::path::Path;
 
 pub const LOG_FOLDER: &str = "_delta_log";
 pub const LAST_CHECKPOINT: &str = "_last_checkpoint";
-/// As many as there are between two checkpoints.
+/// The number of commits between two checkpoints.
 const COMMITS_SOUGHT_PAST_A_GAP: Version = 20;
 
 pub fn commit_name(version: Version) -> String {
@@ -24,7 +24,7 @@ pub fn checkpoint_name(version: Version) -> String {
     format!("{version:020}.checkpoint.parquet")
 }
 
-/// The file is only a hint, so one that cannot be read is none.
+/// `_last_checkpoint` is only a hint, so an unreadable one counts as absent.
 pub fn parse_last_checkpoint(text: &[u8]) -> Option<Version> {
     serde_json::from_slice::<serde_json::Value>(text).ok()?.get("version")?.as_u64()
 }
@@ -44,7 +44,7 @@ pub(super) fn list_from(folder: &DiskPath, prefix: &Path, mut version: Version) 
         files.push(commit);
         version += 1;
     }
-    // Taken for the end, a commit that is lost would be written again, and those after it would repeat its rows.
+    // If a lost commit were mistaken for the log's end, it would be written again and later commits would repeat rows.
     if (1..=COMMITS_SOUGHT_PAST_A_GAP).any(|ahead| folder.join(commit_name(version + ahead)).exists()) {
         return Ok(None);
     }

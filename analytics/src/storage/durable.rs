@@ -27,7 +27,7 @@ pub const DRAFT_PREFIX: &str = ".draft-";
 pub struct DurableFolder(LocalFileSystem);
 
 impl DurableFolder {
-    /// As in a bucket, a folder goes with its last file.
+    /// As in a bucket, a folder disappears when its last file is deleted.
     pub fn new() -> Self {
         Self(LocalFileSystem::new().with_automatic_cleanup(true))
     }
@@ -63,7 +63,7 @@ impl ObjectStore for DurableFolder {
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
         let found = self.0.get_opts(location, options).await?;
-        // What a disk most often makes of a file that it loses. deltalake would take it for a commit that did nothing.
+        // A crash most often leaves a lost file empty. deltalake would read an empty commit as a valid no-op.
         if found.meta.size == 0 && location.extension() == Some("json") && location.as_ref().contains(LOG_FOLDER) {
             return Err(Error::Generic { store: "the lake's folder", source: format!("{location} is empty").into() });
         }
@@ -129,7 +129,7 @@ impl MultipartUpload for DurableUpload {
     }
 }
 
-/// A commit counts from when it has its name, so its bytes must be on the disk before that.
+/// A commit is visible as soon as its file has its final name, so its bytes must be synced first.
 fn publish(file: &path::Path, payload: &PutPayload, overwrite: bool) -> io::Result<()> {
     let folder = file.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
@@ -144,7 +144,7 @@ fn publish(file: &path::Path, payload: &PutPayload, overwrite: bool) -> io::Resu
 fn sync_path(file: &path::Path) -> io::Result<()> {
     const FILE_AND_FOLDERS: usize = 7;
     file.ancestors().take(FILE_AND_FOLDERS).try_for_each(|path| match File::open(path) {
-        // A folder that we may not read is none that we made.
+        // We did not create a folder that we may not read, so it needs no sync.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
         opened => opened?.sync_all(),
     })

@@ -38,7 +38,7 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    /// Does not reach the bucket.
+    /// Makes no request to the bucket.
     pub fn new(settings: &Settings, install_id: &str) -> LakeResult<Self> {
         let (root_store, url): (Arc<dyn ObjectStore>, Url) = match settings.profile {
             Profile::Embedded => (Arc::new(DurableFolder::new()), folder_url(&settings.data_dir.join("lake"))?),
@@ -56,12 +56,12 @@ impl Storage {
         self.root_store.clone()
     }
 
-    /// The lake's files, named from its own top.
+    /// The lake's files, with paths relative to the lake's root.
     pub fn files(&self) -> impl ObjectStore + use<> {
         PrefixStore::new(self.root_store(), self.prefix.clone())
     }
 
-    /// What another program is to be told: a path, or an `s3://` URL.
+    /// A file's location for other programs: a path, or an `s3://` URL.
     pub fn location(&self, path: &Path) -> String {
         match self.url.scheme() {
             "file" => format!("/{}/{path}", self.prefix),
@@ -75,7 +75,6 @@ impl Storage {
         default_logstore(Arc::new(files), self.root_store(), &url, &StorageConfig::default())
     }
 
-    /// Stamps the lake unless it has a stamp.
     pub async fn stamp(&self) -> LakeResult<()> {
         if self.read_stamp().await?.is_none() {
             self.create(Stamp::FILE, to_json(&self.stamp).into()).await?;
@@ -96,7 +95,7 @@ impl Storage {
         Ok(self.stamp.check(&place, &found)?)
     }
 
-    /// Commits rest on `If-None-Match`, which some S3 servers ignore without a word.
+    /// Commits depend on `If-None-Match`, which some S3 servers silently ignore.
     pub async fn check_conditional_writes(&self) -> LakeResult<()> {
         if self.create(PROBE_FILE, "first".into()).await? && self.create(PROBE_FILE, "second".into()).await? {
             return Err(LakeError::Store(StoreError::refused(format!(

@@ -18,7 +18,7 @@ use crate::{Lake, LakeError, LakeResult, TableName};
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct LookupVersion {
     pub name: TableName,
-    /// A table that is dropped and imported again has the same name and versions.
+    /// Tells apart a table that was dropped and imported again, which has the same name and version numbers.
     table_id: String,
     version: Version,
 }

@@ -1,4 +1,4 @@
-//! A flow's query: log records are decoded into rows, and its SQL makes new rows and rejects of them. It writes nothing.
+//! A flow's query: decodes log records into rows, and runs its SQL to make new rows and rejects. It writes nothing.
 
 mod exact_values;
 mod input;

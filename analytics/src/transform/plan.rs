@@ -25,7 +25,7 @@ use crate::forget::Aliases;
 use crate::sql::{postgres, session};
 use crate::{LakeError, LakeResult};
 
-/// All that a plan follows from.
+/// Everything that determines a plan.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct PlanSource {
     pub topic: Topic,
@@ -54,7 +54,7 @@ pub(super) enum SelectError {
     Failed(String),
     /// Its results passed the bytes that they were allowed.
     TooLarge,
-    /// Its process was ended, which makes each further try costly.
+    /// The query's process passed a limit and was ended, which makes each further try costly.
     OverLimit(String),
 }
 
@@ -66,7 +66,7 @@ impl Plan {
         for (version, lookup) in source.lookups.iter().zip(lookups) {
             context.register_table(version.name.as_str(), lookup.rows.clone())?;
         }
-        // A join makes all the rows of one batch before we can weigh any.
+        // A join produces all the rows of one batch before we can measure their size.
         let widest_row: usize = lookups.iter().map(|lookup| lookup.widest_row).sum();
         session::limit_batch_rows(&context, MAX_OUTPUT_BYTES / widest_row.max(1))?;
 
@@ -128,7 +128,7 @@ impl Plan {
     }
 }
 
-/// In bytes, without whatever else shares their buffers.
+/// The rows' size in bytes, not counting other data that shares their buffers.
 pub(super) fn size_of_rows(rows: &RecordBatch) -> LakeResult<usize> {
     rows.columns().iter().map(|column| Ok(column.to_data().get_slice_memory_size()?)).sum()
 }

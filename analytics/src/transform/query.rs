@@ -54,20 +54,19 @@ enum Engine {
 struct MemoryShare {
     bytes: usize,
     turns: Arc<Semaphore>,
-    /// One serves all of this flow's batches, or a later batch could keep an earlier one waiting for ever.
+    /// All of this flow's batches share one permit, or a later batch could block an earlier one for ever.
     turn: Mutex<Weak<OwnedSemaphorePermit>>,
 }
 
 #[derive(Default)]
 pub struct TransformOutput {
     pub rows: Vec<RecordBatch>,
-    /// The size of `rows`.
     pub bytes: usize,
     /// In order of partition and offset.
     pub rejects: Vec<Reject>,
     /// The records from this index on have yet to be run.
     pub stopped_at: Option<usize>,
-    /// One record's rows passed the flow's share. Other flows wait for this, so hold it only until they are stored.
+    /// Held if one record's rows exceeded the flow's share. Other flows wait for it, so drop it once they are stored.
     pub oversize_turn: Option<Arc<OwnedSemaphorePermit>>,
 }
 
@@ -119,12 +118,12 @@ impl FlowQuery {
         Self { stored, ..self }
     }
 
-    /// From now on the query sees pseudonyms in place of the names on the list, which must be newer than the table's fence.
+    /// Makes the query see pseudonyms for forgotten names. `mask` must be loaded after the table's fence was read.
     pub fn masked_by(self, mask: Mask) -> Self {
         Self { mask, ..self }
     }
 
-    /// From now on a batch makes about this many bytes of rows at most. A record that alone makes more takes one of `turns`.
+    /// Limits a batch's output to about `bytes`. A record that alone makes more takes a permit from `turns`.
     pub fn sharing_memory(self, bytes: usize, turns: Arc<Semaphore>) -> Self {
         Self { share: (bytes < MAX_OUTPUT_BYTES).then(|| MemoryShare { bytes, turns, turn: Mutex::default() }), ..self }
     }
@@ -151,10 +150,10 @@ impl FlowQuery {
         self.lookups.are_current().await
     }
 
-    /// Every record that is run ends up in the rows, filtered out, or in the rejects. Finding a failing row is slow, so this gives
-    /// up once the rejects pass their limit.
+    /// Every record that is run ends up in the rows, filtered out, or in the rejects. Finding a failing row is slow, so
+    /// this gives up once the rejects pass their limit.
     pub async fn run(&self, incarnation: &str, records: &[Record], max_rejects: u64) -> LakeResult<TransformOutput> {
-        // Taken first, so that no flow holds decoded rows while it waits for a process.
+        // Reserves a process first, so that no flow holds decoded rows while it waits for one.
         let mut slot = match &self.engine {
             Engine::InProcess(_) => None,
             Engine::InPool(plan) => Some(plan.reserve().await),
@@ -212,7 +211,7 @@ impl FlowQuery {
         Ok(output)
     }
 
-    /// An error is no fault of these rows.
+    /// The outer error is a failure that these rows did not cause.
     async fn select(&self, slot: Option<Slot<'_>>, rows: &RecordBatch, max_bytes: usize) -> LakeResult<Selection> {
         let selection = match &self.engine {
             Engine::InProcess(plan) => plan.select(rows, max_bytes).await,

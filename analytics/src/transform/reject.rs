@@ -30,7 +30,7 @@ impl Reject {
         Self { size: Some(posted.size), producer: posted.producer, was_posted: true, ..reject }
     }
 
-    /// Only a log line shows anything: the bytes of an event may hold a paste's key anywhere.
+    /// Only a log line keeps its payload: the bytes of an event may hold a paste's key anywhere.
     pub(crate) fn undecodable(topic: Topic, record: &Record, error: &DecodeError) -> Self {
         match (topic, error) {
             (Topic::Pastes, _) => Self::of_paste(record),

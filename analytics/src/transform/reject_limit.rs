@@ -17,11 +17,11 @@ impl RejectLimit {
         Self { level: 0, max_rejects }
     }
 
-    /// Counts records in, of which `rejects`, in order of position, were rejected.
+    /// Adds `records` to the measure. `rejects` are those of them that were rejected, in order of position.
     pub fn measure(&mut self, records: &[Record], rejects: &[Reject]) -> LakeResult<()> {
         for record in records {
             match rejects.binary_search_by_key(&record.position, |reject| reject.position) {
-                // A node has judged that one, and no producer's bad items may stop a flow.
+                // A node rejected this item, and a producer's bad items must not stop a flow.
                 Ok(found) if rejects[found].was_posted => {}
                 Ok(found) => self.rejected(&rejects[found].cause)?,
                 Err(_) => self.passed(1),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// After a run that cost a process, so that few more do.
+/// A slice that overran and cost a process is split into this many pieces, so that few more processes are lost.
 const PIECES_AFTER_OVERRUN: usize = 8;
 
 /// The most rows that a query is given at once. It outlives a batch, so that a slow query does not overrun on each.
@@ -19,7 +19,7 @@ impl Default for SliceLimit {
 
 /// Gives ranges of rows, in order.
 pub(super) struct Slices<'a> {
-    /// The next is last.
+    /// The ranges still to run, as a stack: the next one is last.
     left: Vec<Range<usize>>,
     slice_limit: &'a AtomicUsize,
 }

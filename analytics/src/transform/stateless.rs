@@ -32,7 +32,7 @@ pub(super) fn trace_rows(plan: LogicalPlan, topic: Topic, traced: &SchemaRef) ->
             LogicalPlanBuilder::scan(scan.table_name, source, None)?.build()
         }
         LogicalPlan::Projection(Projection { mut expr, input, .. }) => {
-            // With its table's name, or the optimiser takes it for a second column when it shares subexpressions.
+            // Qualified with its table, or the optimiser treats it as a second column when it shares subexpressions.
             expr.push(normalize_col(ident(SOURCE_ROW), &input)?);
             Ok(LogicalPlan::Projection(Projection::try_new(expr, input)?))
         }
@@ -104,7 +104,7 @@ fn check_name(selected: &Expr) -> Result<()> {
     }
 }
 
-/// Whether no producer can choose its value, and so make partitions at will.
+/// Whether `value` depends only on the arrival time, so that no producer can create partitions at will.
 fn is_of_arrival(value: &Expr) -> bool {
     value.column_refs().iter().all(|column| [DATE, "received_at"].contains(&column.name.as_str()))
 }

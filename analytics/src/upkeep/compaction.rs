@@ -21,10 +21,10 @@ use crate::{Lake, LakeResult, TableName};
 /// A partition that is still being written waits until it has this many files to merge, or enough to fill one.
 const MIN_FILES_WHILE_OPEN: usize = 16;
 const MAX_FILES_MERGED: usize = 500;
-/// What one round merges, the next may merge again. Beside a writer there is always more, so the rounds are counted.
+/// A round's output may be merged again by the next. An active writer always adds more, so rounds are limited.
 const MAX_ROUNDS: usize = 3;
 
-/// A merged file is sorted by those of these that its table has. A table without a `paste_id` is not sorted.
+/// A merged file is sorted by whichever of these columns its table has. A table without `paste_id` is not sorted.
 const SORT_BY: [&str; 3] = ["paste_id", "hour", "received_at"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,7 +63,7 @@ pub(super) fn compact<'a>(
             }
         }
         if has_merged {
-            // Spares each reader the commits that add and remove all those files.
+            // A checkpoint saves readers from replaying the commits that added and removed all those files.
             create_checkpoint(table, None).await?;
         }
         Ok(())

@@ -19,7 +19,7 @@ pub(super) async fn expire(lake: &Lake, name: &TableName, table: &mut DeltaTable
         let mut files = DataFile::all(table)?;
         files.retain(|file| file.day().is_some_and(|day| day < first_kept));
         if name.as_str() == EVENTS && !files.is_empty() {
-            // No event goes before it is counted.
+            // No event expires before the rollups have counted it.
             let uncounted = days_to_recount(table, &LoadedTable::read(lake.load_built_in(PASTE_STATS).await?).await?)?;
             files.retain(|file| file.day().is_some_and(|day| !uncounted.contains_key(&day)));
         }

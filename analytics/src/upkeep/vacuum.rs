@@ -1,7 +1,7 @@
-//! Deletes what only forgotten versions need, and what no commit ever named.
+//! Deletes the files that only expired versions need, and those that were never committed.
 //!
 //! It goes by the commits, not by the tombstones that Delta's own vacuum uses, which a table keeps only for the history
-//! that it declared at the time. A copy of the lake changes its files' times, so those can only put a deletion off.
+//! that it declared at the time. Copying the lake changes file times, so those may only delay a deletion.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -41,7 +41,7 @@ async fn vacuum_table(table: &DeltaTable, history: Period) -> LakeResult<()> {
     let Some(oldest_needed) = last_made_by(table, &log, horizon).await? else { return Ok(()) };
     let oldest_needed = oldest_needed.max(history_start(table)?);
     let store = table.object_store();
-    // Files first: the commits are the only record of which they are.
+    // Data files first: only the commits record which files to delete.
     storage::delete(store.as_ref(), unneeded_files(table, &log, oldest_needed, horizon).await?).await?;
 
     let forgotten = log.last_deletable().min(Some(oldest_needed));
@@ -53,7 +53,7 @@ async fn vacuum_table(table: &DeltaTable, history: Period) -> LakeResult<()> {
     Ok(())
 }
 
-/// The end of the commits that are all dated by `time`. One that is dated in the future holds up no other.
+/// The last version up to which every commit is dated `time` or earlier. Commits dated in the future are ignored.
 async fn last_made_by(table: &DeltaTable, log: &LogFiles, time: Timestamp) -> LakeResult<Option<Version>> {
     let (mut dated, mut last) = (commits(table, log.commits.keys().copied().collect()), None);
     for &version in log.commits.keys() {

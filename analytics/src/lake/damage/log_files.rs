@@ -14,7 +14,7 @@ use crate::LakeResult;
 use crate::delta::{LogFiles, last_checkpoint};
 use crate::storage::{self, LOG_FOLDER, checkpoint_name, commit_name};
 
-/// For a table that is not loaded.
+/// Reads the log's files directly, so `table` need not load.
 pub(crate) async fn broken_log_files(table: &DeltaTable, depth: CheckDepth) -> LakeResult<Vec<BrokenFile>> {
     let (store, LogFiles { commits, checkpoints, .. }) = (table.object_store(), list_log(table).await?);
     let (mut broken, mut newest_sound) = (Vec::new(), None);
@@ -41,7 +41,7 @@ pub(crate) async fn broken_log_files(table: &DeltaTable, depth: CheckDepth) -> L
     Ok(broken)
 }
 
-/// `size` is the listing's.
+/// `size` comes from the folder's listing.
 async fn check_commit(
     store: Arc<dyn ObjectStore>,
     version: Version,
@@ -51,17 +51,17 @@ async fn check_commit(
     let path = format!("{LOG_FOLDER}/{}", commit_name(version));
     let fault = match size {
         Some(0) => Some(Fault::Unreadable),
-        // Even if it was not listed: a folder's listing can miss a file that is being added.
+        // Reads the commit even if it was not listed: a folder's listing can miss a file that is being added.
         _ => match storage::read(store.as_ref(), &path.as_str().into()).await? {
             Some(text) => get_actions(version, &text).is_err().then_some(Fault::Unreadable),
-            // Vacuum takes those that are not needed.
+            // A missing commit that is not needed was deleted by vacuum.
             None => is_needed.then_some(Fault::Missing),
         },
     };
     Ok(fault.map(|fault| BrokenFile { path, fault, kind: FileKind::Commit { version, is_needed } }))
 }
 
-/// Its checkpoints include the one that `_last_checkpoint` names, whether or not that is there.
+/// Lists the Delta log, including the checkpoint that `_last_checkpoint` names even if that file is missing.
 pub(crate) async fn list_log(table: &DeltaTable) -> LakeResult<LogFiles> {
     let (named, mut log) = (last_checkpoint(table).await?, LogFiles::list(table).await?);
     log.checkpoints.extend(named);

@@ -23,7 +23,7 @@ const FILES_AT_ONCE: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CheckDepth {
-    /// The commits that the newest version needs, and that each of its files is there with its size.
+    /// Checks the commits that the newest version needs, and that each data file exists with the right size.
     Sizes,
     /// Every byte of those files, and of the whole log.
     Contents,
@@ -31,14 +31,14 @@ pub enum CheckDepth {
 
 pub struct Damage {
     pub table: TableName,
-    /// Only the Delta log's, if that is damaged, since the log says what the data files are.
+    /// If the Delta log is damaged, only its files are listed, since the log says what the data files are.
     pub files: Vec<BrokenFile>,
     /// What an earlier repair took out, and has yet to put back.
     pub missing: Option<MissingRecords>,
 }
 
 pub struct BrokenFile {
-    /// From the table's folder.
+    /// Relative to the table's folder.
     pub path: String,
     fault: Fault,
     pub(crate) kind: FileKind,
@@ -58,12 +58,12 @@ pub(crate) enum Fault {
 
 pub(crate) enum FileKind {
     Data(Box<DataFile>),
-    /// It is needed unless a sound checkpoint comes after it.
+    /// A commit is needed unless an intact checkpoint comes after it.
     Commit {
         version: Version,
         is_needed: bool,
     },
-    /// It is needed once vacuum has taken the commits that it stands for.
+    /// A checkpoint is needed once vacuum has deleted the commits that it covers.
     Checkpoint {
         is_needed: bool,
     },
@@ -115,7 +115,7 @@ pub(crate) const MISSING_RECORDS: &str = "spillway.unbuilt";
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MissingRecords {
     pub ranges: BTreeMap<Partition, Range<Offset>>,
-    /// The table's lineages in which they were read. An empty name is one that is not known.
+    /// The lineages in which the table read these records. An empty name means an unknown lineage.
     pub lineages: BTreeSet<String>,
 }
 

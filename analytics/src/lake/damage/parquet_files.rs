@@ -17,7 +17,7 @@ use crate::delta::DataFile;
 use crate::storage::StoredFile;
 use crate::{LakeError, LakeResult};
 
-/// Each holds a row group in memory.
+/// Each read holds a row group in memory.
 const FILES_READ_AT_ONCE: usize = 2;
 
 pub(crate) async fn broken_files(
@@ -61,7 +61,7 @@ pub(crate) async fn fault_in_parquet(store: Arc<dyn ObjectStore>, path: Path) ->
         let file = StoredFile::open(store, path).await.map_err(|error| ParquetError::External(error.into()))?;
         ParquetRecordBatchStreamBuilder::new(file).await?.build()?.try_for_each(|_| future::ok(())).await
     };
-    // The decoder trusts some of the lengths that it reads.
+    // The decoder trusts some of the lengths that it reads, so a damaged file can make it panic.
     match AssertUnwindSafe(reading).catch_unwind().await {
         Ok(Ok(())) => Ok(None),
         Ok(Err(ParquetError::External(cause))) => match cause.downcast_ref() {

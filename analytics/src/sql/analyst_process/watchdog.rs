@@ -11,7 +11,7 @@ use spillway_domain::settings::Sql;
 use crate::sql::child_process::{CHECK_EVERY, memory_in_use, orphan_check};
 use crate::sql::failure;
 
-/// The parent keeps the time too. This is for when that node is stalled or dead.
+/// The parent enforces the timeout too. The watchdog's own timeout covers a parent that is stalled or dead.
 pub(super) fn start(limits: Sql, spill_folder: PathBuf) -> io::Result<()> {
     let (started, is_orphan) = (Instant::now(), orphan_check());
     let watch = move || {
@@ -22,7 +22,7 @@ pub(super) fn start(limits: Sql, spill_folder: PathBuf) -> io::Result<()> {
             thread::sleep(CHECK_EVERY);
         }
         if is_orphan() {
-            // Its node would have removed it.
+            // Normally the parent removes this folder.
             fs::remove_dir_all(spill_folder).ok();
         }
         exit_with(&out_of_time(&limits))

@@ -128,7 +128,7 @@ pub(super) fn on_first_day(time: Typed) -> Typed {
 
 fn from_seconds(seconds: Typed) -> Result<Typed> {
     Ok(unary("to_timestamp", seconds.double()?, utc_timestamp(), |&seconds: &f64| {
-        // From 2000, as PostgreSQL does, so that a fraction rounds the same way.
+        // Counts from 2000, as PostgreSQL does, so that a fraction rounds the same way.
         const YEAR_2000: i64 = 946_684_800;
         let micros = ((seconds - YEAR_2000 as f64) * SECOND as f64).round_ties_even();
         checked(if micros.is_nan() { i128::MAX } else { (micros as i128).saturating_add((YEAR_2000 * SECOND).into()) })
@@ -176,7 +176,7 @@ fn into_decimal(value: Typed, to: &DataType) -> Typed {
     match value.kind() {
         Kind::Text => unary(name, value, to, parse),
         Kind::Numeric => unary(name, value, to, move |&units: &i128| Decimal::new(units, from).fit(digits, scale)),
-        // PostgreSQL takes the digits that a float always has right.
+        // PostgreSQL keeps only the significant digits that the float type guarantees.
         Kind::Real => unary(name, value, to, move |x: &f32| parse(&format!("{x:.5e}"))),
         Kind::Double => unary(name, value, to, move |x: &f64| parse(&format!("{x:.14e}"))),
         _ if scale == 0 && digits >= 19 => {

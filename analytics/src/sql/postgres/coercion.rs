@@ -60,7 +60,7 @@ pub(super) fn unify(values: Vec<Typed>) -> Result<Vec<Typed>> {
     }
 }
 
-/// The same for a comparison, which also reads text, such as that of `->>`, as the type of the other side.
+/// Casts the operands of a comparison to one type. Text, such as the result of `->>`, takes the other side's type.
 pub(super) fn unify_to_compare(values: Vec<Typed>) -> Result<Vec<Typed>> {
     let other = values.iter().find(|value| !matches!(value.kind(), Kind::Null | Kind::Text | Kind::Other));
     let of_text = other.map(|other| match other.kind() {

@@ -26,7 +26,7 @@ pub(super) fn compare(left: Typed, operator: Operator, right: Typed, schema: &DF
     coerce(binary_expr(left.expr, operator, right.expr), schema)
 }
 
-/// A date against a constant time, as a comparison of dates. Cast to a time, a column would let no folder be skipped.
+/// Compares a date with a constant time as two dates. Casting the column to a time would prevent partition pruning.
 fn compare_by_day(date: &Typed, operator: Operator, time: &Typed) -> Result<Option<Expr>> {
     let is_constant = time.kind().is_datetime() && time.kind() != Kind::Date && !time.expr.any_column_refs();
     if date.kind() != Kind::Date || !is_constant || time.expr.contains_outer() {
@@ -60,7 +60,7 @@ pub(super) fn comparable_pair(left: Typed, right: Typed) -> Result<[Typed; 2]> {
     Ok(exactly(unify_to_compare(vec![left, right])?).map(comparable))
 }
 
-/// One zero, and one NaN, which sorts last.
+/// Maps both zeros to one zero, and every NaN to one NaN, which sorts last.
 fn canonical(x: f64) -> f64 {
     if x.is_nan() { f64::NAN } else { x + 0.0 }
 }
@@ -106,7 +106,7 @@ fn flip_negative(bits: i64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
-/// A key that an earlier one repeats decides nothing, and makes DataFusion's ordered aggregates fail.
+/// Drops repeated sort keys, which decide nothing and make DataFusion's ordered aggregates fail.
 pub(super) fn without_repeats(keys: Vec<SortExpr>) -> Vec<SortExpr> {
     let is_first = |(index, key): &(usize, &SortExpr)| !keys[..*index].iter().any(|earlier| earlier.expr == key.expr);
     keys.iter().enumerate().filter(is_first).map(|(_, key)| key.clone()).collect()

@@ -10,7 +10,7 @@ use datafusion::prelude::ident;
 
 use super::projection::{project, with_columns};
 
-/// DataFusion lifts `inner = outer` past an aggregate only if `inner` is a column, so the input is made to have it as one.
+/// DataFusion lifts `inner = outer` past an aggregate only if `inner` is a column, so this adds it to the input.
 pub(super) fn filter(input: Arc<LogicalPlan>, condition: Expr, key_name: impl Fn() -> String) -> Result<LogicalPlan> {
     let (schema, mut keys) = (input.schema().clone(), Vec::new());
     let mut parts = split_conjunction_owned(condition);
@@ -64,8 +64,8 @@ pub(super) fn is_correlated(plan: &LogicalPlan) -> bool {
     !plan.all_out_ref_exprs().is_empty()
 }
 
-/// DataFusion lifts the conditions that name the outer query up to a join. That is right only past these steps.
-/// It allows for an aggregate of no rows only at the top of a subquery that gives a value.
+/// DataFusion pulls correlated conditions up into a join, which is correct only through the plan nodes allowed here.
+/// It handles an aggregate over no rows correctly only at the top of a scalar subquery.
 pub(super) fn check_shape(step: &LogicalPlan, may_total: bool) -> Result<()> {
     if !is_correlated(step) {
         return Ok(());

@@ -23,7 +23,7 @@ use datafusion::logical_expr::{
 
 use super::typed::Typed;
 
-/// Two functions count as one if they have the same name, arguments and result type, so `row` must follow from those.
+/// Calls with the same name, arguments and result type count as equal, so `row` must depend on nothing else.
 pub(super) fn unary<A: Input + ?Sized, R: Output>(
     name: impl Into<String>,
     a: Typed,
@@ -108,7 +108,7 @@ pub(super) fn with_null_for_errors(expr: Expr) -> Expr {
     ScalarUDF::from(lenient).call(call.args.clone())
 }
 
-/// Each batch gets a copy, which may remember what it has parsed.
+/// Each batch gets its own clone of the closure, which may cache what it has parsed.
 pub(super) trait Closure: Clone + Send + Sync + 'static {}
 
 impl<T: Clone + Send + Sync + 'static> Closure for T {}
@@ -179,7 +179,7 @@ impl ScalarUDFImpl for Kernel {
         Ok(self.returns.clone())
     }
 
-    /// The default has no type, and then a sort by `n + 1 > 2` fails DataFusion's check of its own plan.
+    /// The default bounds have no type, which makes a sort by `n + 1 > 2` fail DataFusion's check of its own plan.
     fn evaluate_bounds(&self, _: &[&Bounds]) -> Result<Bounds> {
         Bounds::make_unbounded(&self.returns)
     }

@@ -1,4 +1,4 @@
-//! `AND`, `OR` and `IN` with three values. The optimiser merges two lists of one value as if it could not be null, so
+//! Three-valued `AND`, `OR` and `IN`. The optimiser merges two `IN` lists on one value as if it could not be null, so
 //! that `NOT (n IN (1, 2) AND n IN (3, 4))` holds for every row.
 
 use datafusion::common::tree_node::TreeNode;

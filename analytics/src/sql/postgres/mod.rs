@@ -44,7 +44,7 @@ pub(crate) use self::values::decimal::QUOTIENT_SCALE;
 
 /// Turns off what gives wrong answers. Sessions that plan no user's SQL need this too.
 pub(crate) fn without_faulty_rules(config: SessionConfig) -> SessionConfig {
-    // After a file of nulls, it skips files that hold the `min` or `max`.
+    // After a file of nulls, this rule skips files that hold the `min` or `max`.
     config.set_bool("datafusion.optimizer.enable_aggregate_dynamic_filter_pushdown", false)
 }
 
@@ -55,7 +55,7 @@ pub(super) fn session(state: SessionState) -> Result<SessionState> {
         // The generic dialect reads `a->>'b' = 'c'` as `a->>('b' = 'c')`.
         .set_str("datafusion.sql_parser.dialect", "postgresql")
         .set_str("datafusion.execution.time_zone", "UTC")
-        // That check fails a query when DataFusion's two plans disagree on whether a CASE can be null.
+        // The schema check fails a query when DataFusion's two plans disagree on whether a CASE can be null.
         .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true);
     let planner = Arc::new(short_circuit::ShortCircuitPlanner(state.query_planner().clone()));
     let mut rules = pushdown::only_where_safe(state.physical_optimizers());

@@ -1,6 +1,6 @@
-//! The engine's last step in moving filters down to the scans, which can filter on the wrong column. It finds columns by
-//! their bare names, so above a join it takes `x.t` for `y.t`. And in the filter that it makes from several keys of a
-//! sort or a join, it renumbers only some columns of a key that is an expression.
+//! The engine's last step in moving filters down to the scans, which can filter on the wrong column. It finds columns
+//! by their bare names, so above a join it takes `x.t` for `y.t`. And in the filter that it makes from several keys of
+//! a sort or a join, it renumbers only some columns of a key that is an expression.
 
 use std::collections::HashSet;
 use std::sync::Arc;

@@ -27,7 +27,7 @@ pub(super) struct ShortCircuitPlanner(pub Arc<dyn QueryPlanner + Send + Sync>);
 impl QueryPlanner for ShortCircuitPlanner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let guarded = plan.clone().transform_up_with_subqueries(|step| match step {
-            // The optimiser found no join for it.
+            // The optimiser could not turn this correlated subquery into a join.
             _ if step.contains_outer_reference() => correlation::refuse(),
             LogicalPlan::Filter(Filter { predicate, mut input, .. }) if can_fail(&predicate) => {
                 if let LogicalPlan::TableScan(scan) = Arc::make_mut(&mut input) {
@@ -36,7 +36,7 @@ impl QueryPlanner for ShortCircuitPlanner {
                 }
                 Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(guard_filter(predicate)?, input)?)))
             }
-            // A scan works out its filters by themselves. The same ones stand above it, unless it has promised to apply them.
+            // A scan evaluates each filter unguarded. Unless it applies them exactly, a filter node above repeats them.
             LogicalPlan::TableScan(mut scan) if scan.filters.iter().any(can_fail) => {
                 let support = scan.source.supports_filters_pushdown(&scan.filters.iter().collect::<Vec<_>>())?;
                 let mut is_promised = support.into_iter().map(|it| it == TableProviderFilterPushDown::Exact);
@@ -83,7 +83,7 @@ fn short_circuit(expr: Expr) -> Result<Transformed<Expr>> {
     expr.transform_up(|node| match node {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) if can_fail(&right) => {
             let decisive = op == Operator::Or;
-            // Either form has one side twice. Taking the smaller keeps nested conditions from doubling at each level.
+            // Either form repeats one side. Repeating the smaller keeps nested conditions from doubling at each level.
             Ok(Transformed::yes(if size(&left)? < size(&right)? {
                 case(*left.clone()).when(lit(decisive), lit(decisive)).otherwise(binary_expr(*left, op, *right))?
             } else {

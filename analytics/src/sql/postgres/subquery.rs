@@ -52,8 +52,8 @@ pub(super) fn is_found(value: Expr, subquery: Subquery, schema: &DFSchema, scope
     Candidates::new(value, subquery, schema, scope)?.has_match(Operator::Eq)
 }
 
-/// DataFusion takes a correlated subquery in few places. For the others, this has the input give each one's answer as a
-/// column, if all that it names is in the input.
+/// DataFusion accepts a correlated subquery in few places. Elsewhere, this adds each subquery's result to the input
+/// as a column, provided that the input has every column the subquery refers to.
 pub(super) fn as_columns(
     exprs: Vec<Expr>,
     mut input: Arc<LogicalPlan>,
@@ -98,7 +98,7 @@ pub(super) fn of_plan(plan: LogicalPlan) -> Subquery {
 /// A value, and the rows of one column to compare it with.
 struct Candidates {
     value: Typed,
-    /// The same, as the subquery names it.
+    /// `value`, written as an outer reference for use inside the subquery.
     outer_value: Typed,
     rows: LogicalPlan,
 }
@@ -122,7 +122,7 @@ impl Candidates {
             other => Ok(Transformed::no(other)),
         });
         let outer_value = Typed { expr: from_outside?.data, ..value.clone() };
-        // Under a name of its own, since the outer query may read the same table.
+        // The subquery gets its own alias, since the outer query may read the same table.
         let rows = scope.correct_subquery(Arc::unwrap_or_clone(subquery.subquery), schema)?;
         let Some(column) = rows.schema().columns().pop() else {
             return plan_err!("a subquery to compare with must select a column");
@@ -144,7 +144,7 @@ impl Candidates {
         self.has(compare(self.outer_value.clone(), operator, self.candidate(), self.rows.schema())?)
     }
 
-    /// With no match, it is unknown if either side of any comparison was null.
+    /// With no match, the result is unknown if either side of any comparison was null.
     fn any(&self, operator: Operator) -> Result<Expr> {
         if self.rows.exists(|step| Ok(step.expressions().iter().any(Expr::is_volatile)))? {
             return plan_err!("a subquery that draws at random can only be used as WHERE x IN (…): write a LEFT JOIN");
@@ -154,7 +154,7 @@ impl Candidates {
         let unmatched = if is_correlated(&self.rows) {
             when(self.has(is_null)?, unknown).when(exists(self.rows.clone())?, unless_null).otherwise(lit(false))?
         } else {
-            // One pass tells both, since of no rows it is null.
+            // One scan tells both whether there are rows and whether any is null: `bool_or` of no rows is null.
             let has_null =
                 LogicalPlanBuilder::from(self.rows.clone()).aggregate(Vec::<Expr>::new(), [bool_or(is_null)])?;
             case(scalar(has_null.build()?))
@@ -182,13 +182,13 @@ fn exists(rows: LogicalPlan) -> Result<Expr> {
 fn value_of(rows: LogicalPlan, schema: &DFSchema, scope: &Scope) -> Result<Typed> {
     check_shape(&rows, true)?;
     let rows = scope.correct_subquery(rows, schema)?;
-    // With no rows it is null, whatever its column may hold.
+    // A scalar subquery with no rows is null, even if its column is not nullable.
     let can_be_null = rows.schema().field(0).is_nullable();
     let value = Typed::of(scalar(rows), schema)?;
     Ok(if can_be_null { value } else { opaque(value) })
 }
 
-/// DataFusion joins a correlated subquery for its value only if it aggregates. So one that does not is made to.
+/// DataFusion decorrelates a scalar subquery only if it aggregates, so this adds an aggregate to one that does not.
 fn by_aggregate(plan: &LogicalPlan, schema: &DFSchema, scope: &Scope) -> Result<Expr> {
     let value = Expr::Column(plan.schema().columns().remove(0));
     let (rows, takes_first) = match plan {

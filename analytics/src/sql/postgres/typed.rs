@@ -17,7 +17,7 @@ pub(super) struct Typed {
     pub data_type: DataType,
 }
 
-/// PostgreSQL's types. Of the numbers, and of the times, each converts to the next by itself.
+/// PostgreSQL's types. Among the numbers, and among the times, each casts implicitly to the next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
     Null,

@@ -1,5 +1,5 @@
-//! The optimiser drops any key of `GROUP BY`, `ORDER BY` or `DISTINCT` that follows from a unique column. It still takes
-//! a column for unique after `unnest` has repeated its rows, and after an outer join has added nulls to it.
+//! The optimiser drops any key of `GROUP BY`, `ORDER BY` or `DISTINCT` that follows from a unique column. It still
+//! treats a column as unique after `unnest` has repeated its rows, and after an outer join has added nulls to it.
 
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan};

@@ -64,7 +64,7 @@ async fn answer_all(mut socket: UnixStream, watchdog: mpsc::Sender<Option<Limits
     }
 }
 
-/// Nothing is dropped: a process that holds too much is replaced.
+/// The cached plans and lookups. Nothing is evicted: a process that uses too much memory is replaced.
 struct Plans {
     config: ChildConfig,
     planned: HashMap<PlanKey, Plan>,
@@ -94,7 +94,7 @@ fn outcome_of(error: LakeError) -> Outcome {
     }
 }
 
-/// Sleeps between requests.
+/// The watchdog: ends the process once a request passes its limits. Sleeps between requests.
 fn enforce(orders: &Receiver<Option<Limits>>) {
     let (mut current, is_orphan) = (None, orphan_check());
     loop {

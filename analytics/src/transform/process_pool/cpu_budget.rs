@@ -1,13 +1,13 @@
-//! What a query's runs have cost, by which its next run is given its CPU time.
+//! Tracks what a query's runs have cost, to set the CPU time limit of its next run.
 
 use std::time::Duration;
 
-/// A usual run gets this part of `flows.timeout`, beyond what the query costs on any input.
+/// A usual run gets `flows.timeout` divided by this, plus an allowance for the query's fixed cost.
 const USUAL_RUNS_A_TIMEOUT: u32 = 10;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct CpuBudget {
-    /// Of the cheapest run so far, such as building a join's table.
+    /// The query's fixed cost, such as building a join's table, estimated as its cheapest run so far.
     fixed: Option<Duration>,
     /// The last run left time for twice as many rows.
     pub has_time_to_spare: bool,

@@ -20,9 +20,9 @@ use crate::sql::child_process::{self, ChildConfig};
 use crate::transform::plan::SelectError;
 use crate::{LakeError, LakeResult};
 
-/// A child process keeps its own CPU time. This is for one that gets none.
+/// A child enforces its own CPU time limit. This wall-clock limit covers a child that gets no CPU at all.
 const LONGEST_WAIT: Duration = Duration::from_secs(10 * 60);
-/// From the closing of its socket.
+/// How long a child may take to exit after its socket closes.
 const EXIT_WITHIN: Duration = Duration::from_secs(10);
 
 pub(super) struct ProcessHandle {

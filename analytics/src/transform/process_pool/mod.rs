@@ -56,7 +56,7 @@ enum Attempt {
 /// A query's columns, and those of them that copy a name.
 type Planned = Result<(SchemaRef, Aliases), SelectError>;
 
-/// The right to one process.
+/// A permit to use one process.
 pub(super) struct Slot<'a> {
     attempt: Attempt,
     _permits: (SemaphorePermit<'a>, Option<SemaphorePermit<'a>>),
@@ -136,7 +136,7 @@ impl RemotePlan {
         Ok(if let Outcome::Refused(failure) = outcome { Err(failure) } else { Ok(selected) })
     }
 
-    /// Has a process plan the query. It is refused only if a fresh process might do better.
+    /// Has a process plan the query. Returns the inner error only if a fresh process might succeed.
     async fn plan_in(&self, process: &mut ProcessHandle, attempt: Attempt) -> LakeResult<Planned> {
         match process.call(&Request::Plan { key: self.key, source: self.source.clone() }, Vec::new()).await? {
             (Outcome::Planned(aliases), empty) => {
@@ -160,7 +160,7 @@ impl Pool {
         Slot { attempt, _permits: (self.slots.acquire().await.expect(OPEN), as_suspect) }
     }
 
-    /// Prefers a process that has the plan and its lookups already. One that is dropped in mid-request is killed.
+    /// Prefers a process that has the plan and its lookups already. A handle dropped in mid-request kills its process.
     async fn check_out(&self, slot: &Slot<'_>, key: &PlanKey) -> LakeResult<ProcessHandle> {
         let idle = {
             let mut idle = self.idle.lock().expect("nothing panics under this lock");

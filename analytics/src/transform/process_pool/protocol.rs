@@ -26,14 +26,14 @@ pub(super) const PANICKED: i32 = 73;
 /// A hash of a plan's source.
 pub(super) type PlanKey = [u8; 32];
 
-/// The first message is a `ChildConfig`, which has no reply. Each of these has one.
+/// The first message is a `ChildConfig`, which gets no reply. Each later message is a request, and gets one.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
     Plan {
         key: PlanKey,
         source: PlanSource,
     },
-    /// With one batch of rows.
+    /// Followed by one batch of rows.
     Select {
         key: PlanKey,
         max_bytes: usize,
@@ -50,14 +50,14 @@ pub(super) struct Reply {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Outcome {
-    /// With an empty batch, for its columns.
+    /// Followed by an empty batch that carries the output schema.
     Planned(Aliases),
-    /// With the results, which took this much CPU time.
+    /// The CPU time that the run took. Followed by the results.
     Selected(Duration),
     Refused(SelectError),
     /// The lookups cannot be read for now.
     Outage(String),
-    /// Nor until an operator acts.
+    /// The lookups cannot be read until an operator acts.
     Unreadable(String),
     Damaged(String),
 }

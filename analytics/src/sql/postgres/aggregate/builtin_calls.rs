@@ -41,7 +41,7 @@ impl Clauses {
         self
     }
 
-    /// For a function that does not care about order, of the rows where `value` is not null.
+    /// These clauses, limited to rows where `value` is not null. For a function that ignores order.
     pub fn without_nulls(&self, value: &Typed) -> Self {
         let mut call = self.clone();
         let conditions = call.aggregate.filter.take().map(|filter| *filter);

@@ -45,7 +45,7 @@ pub(super) fn aggregate(
         "array_agg" | "string_agg" if params.distinct && order.is_empty() && over.is_none() => {
             vec![arguments[0].expr.clone().sort(true, false)]
         }
-        // DataFusion wants these to be ordered by their very argument.
+        // DataFusion requires these calls to be ordered by exactly their argument.
         _ if params.distinct || name.starts_with("approx_") => order,
         _ => builtins.order(order)?,
     };

@@ -33,7 +33,7 @@ pub fn group(
     let compared = distinct_keys(&keys)?;
     let has_sets = keys.iter().any(|key| matches!(key, Expr::GroupingSet(_)));
     let keys = if has_sets { keys } else { compared.clone() };
-    // An interval is grouped by its length, and stands for all of that length.
+    // Intervals are grouped by length, and one of each group represents it.
     let examples = written.iter().map(|key| match key.kind() {
         Kind::Interval => extreme(&mut builtins, min_udaf(), key.clone(), &Clauses::default()).map(Some),
         _ => Ok(None),

@@ -1,6 +1,6 @@
-//! An aggregate over a sliding window, worked out afresh for each frame. DataFusion subtracts the rows that leave, so
-//! that one NaN or one huge value spoils every later frame, and it has no way at all for many aggregates. To share
-//! a sort it also runs a growing window backward, which makes that one slide; it cannot do so with ours.
+//! An aggregate over a sliding window, recomputed for each frame. DataFusion subtracts the rows that leave, so one NaN
+//! or huge value spoils every later frame, and many of its aggregates cannot slide at all. To share a sort it also
+//! reverses a growing window, which turns it into a sliding one; it cannot reverse ours.
 
 use std::fmt;
 use std::sync::Arc;

@@ -53,7 +53,7 @@ pub fn as_text_if_json(value: Typed, schema: &DFSchema) -> Result<Typed> {
     source_text(&value, schema)?.map_or_else(|| read_whole("json_get_json", value, schema), Ok)
 }
 
-/// The same as `->>` would give it, to be cast. Any other value stays as it is.
+/// If `value` is a result of `->`, the text that `->>` would give, ready to cast. Any other value stays as it is.
 pub fn scalar_text(value: Typed, schema: &DFSchema) -> Result<Typed> {
     read_whole("json_as_text", value, schema)
 }

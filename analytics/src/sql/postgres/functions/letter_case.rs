@@ -1,4 +1,4 @@
-//! Capitals and small letters, one for one. DataFusion's turn ß into SS.
+//! Upper and lower case, mapped one character to one. DataFusion's functions turn ß into SS.
 
 use arrow::datatypes::DataType;
 

@@ -1,4 +1,4 @@
-//! Functions on numbers. DataFusion's round ties its own way, and give NaN where there is no answer.
+//! Functions on numbers. DataFusion's versions round ties differently, and give NaN where there is no answer.
 
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
@@ -29,7 +29,7 @@ pub fn to_places(name: &str, value: Typed, places: Typed, rounding: Rounding) ->
     let round =
         move |number: Decimal, places: i32| number.rounded(places.clamp(-400, number.scale.max(-400)), rounding);
     if value.kind().is_float() {
-        // PostgreSQL has no such function. It goes by the digits that are shown, so that 2.675 gives 2.68.
+        // PostgreSQL cannot round a float to places. We round the digits as printed, so that 2.675 gives 2.68.
         return Ok(binary(name, [value.double()?, places], DataType::Float64, move |&x: &f64, &places: &i32| {
             Ok(if x.is_finite() { round(Decimal::parse(&format!("{x:e}"))?, places)?.to_double() } else { x })
         }));

@@ -34,7 +34,7 @@ pub fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> {
     }
     let function = match name {
         "coalesce" => datafusion::functions::core::coalesce(),
-        // PostgreSQL's reach every element that matches, and DataFusion's only the first.
+        // PostgreSQL's functions affect every matching element, and DataFusion's only the first.
         "array_remove" => array_remove_all_udf(),
         "array_replace" => array_replace_all_udf(),
         _ => call.func.clone(),
@@ -196,7 +196,7 @@ fn greatest_or_least(name: &str, arguments: &[Typed], schema: &DFSchema) -> Resu
     Ok(from_sort_key(Typed::of(coerce(function(keys), schema)?, schema)?, &original))
 }
 
-/// Of `1 month` and `30 days`, which are as long, the first. A `sign` of -1 gives the longest.
+/// The shortest interval, or the first of equals such as `1 month` and `30 days`. A `sign` of -1 gives the longest.
 fn shortest(intervals: Vec<IntervalMonthDayNano>, sign: i64) -> Result<Option<IntervalMonthDayNano>> {
     let lengths = intervals.iter().map(|it| Interval::from(it).times(sign).length()).collect::<Result<Vec<_>>>()?;
     Ok(intervals.into_iter().zip(lengths).min_by_key(|(_, length)| *length).map(|(interval, _)| interval))

@@ -37,7 +37,7 @@ pub fn replace(text: Typed, pattern: Typed, replacement: Typed, flags: &str) -> 
             replaced += &text[copied..whole.start()];
             groups.expand(with, &mut replaced);
             copied = whole.end();
-            // Only an empty match keeps the next from starting where it ended.
+            // The next search starts where this match ended, or one character later if the match was empty.
             let step = if whole.is_empty() { text[copied..].chars().next().map(char::len_utf8) } else { Some(0) };
             from = step.map(|step| copied + step).filter(|_| is_global);
         }
@@ -45,7 +45,7 @@ pub fn replace(text: Typed, pattern: Typed, replacement: Typed, flags: &str) -> 
     }))
 }
 
-/// `regexp_match`: each group, or the whole match if there are none. DataFusion leaves out the groups that took no part.
+/// `regexp_match`: each group, or the whole match if there are none. DataFusion omits the groups that did not match.
 pub fn groups(text: Typed, pattern: Typed, flags: &str) -> Result<Typed> {
     let (arguments, mut last) = ([text.text()?, translated(pattern, flags)?], RegexCache::default());
     Ok(binary("regexp_match", arguments, DataType::new_list(DataType::Utf8, true), move |text: &str, pattern: &str| {
@@ -111,7 +111,7 @@ fn translate(pattern: &str) -> Result<String> {
                 let class: String = characters.by_ref().take_while(|&it| it != ']').collect();
                 regex += &unicode_class(class.trim_end_matches(':'));
             }
-            // In Rust's brackets these make sets of sets.
+            // Inside brackets, Rust's syntax uses these characters for nested classes and set operations.
             ('[' | '&' | '~', true) => regex.extend(['\\', character]),
             _ => {
                 in_brackets &= character != ']';

@@ -14,7 +14,7 @@ use crate::sql::postgres::kernel::binary;
 use crate::sql::postgres::typed::{Kind, Typed};
 use crate::sql::postgres::values::calendar::{civil, micros};
 
-/// Each field, before any that it begins with, and its form in `strftime`. An empty form is worked out or refused.
+/// Each field and its `strftime` form, listed before its own prefixes. A field with no form is computed or refused.
 #[rustfmt::skip]
 const FIELDS: [(&str, &str); 46] = [
     ("HH24", "%H"), ("HH12", "%I"), ("HH", "%I"), ("MI", "%M"), ("SSSS", ""), ("SS", "%S"), ("MS", "%3f"), ("US", "%6f"),
@@ -54,7 +54,7 @@ pub fn to_char(time: Typed, pattern: Typed) -> Result<Typed> {
     }))
 }
 
-/// A field that the pattern lacks is the least that it can be.
+/// A field that the pattern lacks takes its lowest value.
 pub fn from_char(text: Typed, pattern: Typed) -> Result<Typed> {
     Ok(binary("to_timestamp", [text.text()?, pattern.text()?], utc_timestamp(), |text: &str, pattern: &str| {
         let form = pieces(pattern).map(|piece| match piece {

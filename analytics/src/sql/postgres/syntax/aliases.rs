@@ -11,10 +11,10 @@ use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Ident, Select, Selec
 use super::nodes::{column_name, function_name, normalized};
 use super::walk::each_expr;
 
-/// An operator that no query can spell. It takes a name to [`InputFirst`], which can see the tables' columns.
+/// An operator that no query can write. It hands a name to [`InputFirst`], which can see the tables' columns.
 const MARK: &str = "input first";
 
-/// Ends an alias for as long as the query is planned. No query can spell it.
+/// A suffix that keeps an alias distinct from a column of the same name during planning. No query can write it.
 pub const SET_ASIDE: char = '\0';
 
 /// DataFusion cannot sort by a column while it selects something else under that name. So in the outermost query, whose

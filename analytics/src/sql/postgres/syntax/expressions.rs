@@ -60,7 +60,7 @@ fn replacement(expr: &mut Expr, state: &SessionState) -> Result<Option<Expr>> {
             return plan_err!("a subquery that is to give a value must select one");
         }
         Expr::AtTimeZone { timestamp, time_zone } => Some(template("timezone($1, $2)", [time_zone, timestamp])),
-        // DataFusion's own reading lacks `02:30:00` and `ago`, and spreads a fraction otherwise.
+        // DataFusion's interval parser lacks `02:30:00` and `ago`, and splits fractions differently.
         Expr::Interval(Interval { value, leading_field: None, .. })
             if text_of(value).is_some_and(|it| it.contains([':', 'P', '.']) || it.ends_with("ago")) =>
         {
@@ -78,7 +78,7 @@ fn replacement(expr: &mut Expr, state: &SessionState) -> Result<Option<Expr>> {
         {
             return plan_err!("PostgreSQL drops the fraction of INTERVAL '1.5' DAY: write INTERVAL '1.5 days'");
         }
-        // DataFusion would negate only its first number.
+        // DataFusion would negate only the interval's first number.
         Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Interval(_)) => {
             Some(template("-$1", [expr]))
         }
@@ -232,7 +232,7 @@ fn quantified(value: &Expr, operator: &BinaryOperator, array: &Expr, joiner: Bin
     }))
 }
 
-/// DataFusion takes two nulls in rows for equal.
+/// When it compares rows, DataFusion treats two nulls as equal.
 fn compare_rows(left: &Expr, operator: &BinaryOperator, right: &Expr) -> Result<Option<Expr>> {
     use BinaryOperator::*;
     let (Expr::Tuple(left), Expr::Tuple(right)) = (left, right) else { return Ok(None) };
@@ -259,7 +259,7 @@ fn compare(left: &Expr, operator: &BinaryOperator, right: &Expr) -> Result<Expr>
     Ok(compare_rows(left, operator, right)?.unwrap_or_else(|| Expr::Nested(of_values().into())))
 }
 
-/// As a balanced tree, since a long list must not become a deep one.
+/// Joins the conditions as a balanced tree, so that a long list does not make a deep expression.
 fn joined(mut conditions: Vec<Expr>, operator: &BinaryOperator) -> Expr {
     if conditions.len() <= 1 {
         return conditions.pop().unwrap_or_else(|| Expr::value(Value::Boolean(*operator == BinaryOperator::And)));

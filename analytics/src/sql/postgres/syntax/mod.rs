@@ -45,7 +45,7 @@ pub(crate) fn unrepeatable_function(statement: &Statement, state: &SessionState)
 struct Rewriter<'a> {
     state: &'a SessionState,
     subqueries: usize,
-    /// How many queries are open.
+    /// How many queries enclose the node being visited.
     depth: usize,
 }
 

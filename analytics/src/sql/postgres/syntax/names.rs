@@ -12,11 +12,11 @@ pub const NAMED_CAST: &str = "converted";
 
 pub(super) fn show_cast(cast: &Expr) -> Option<Expr> {
     let Expr::Cast { expr, .. } = cast else { return None };
-    // A constant may be that of LIMIT, which is worked out before any call can be replaced.
+    // A constant is not wrapped: it may belong to LIMIT, which is evaluated before any call can be replaced.
     find_in_exprs(expr, column_name).map(|_| template(&format!("{NAMED_CAST}($1)"), [cast]))
 }
 
-/// Before the query's expressions are rewritten. A column keeps its name through a cast.
+/// Runs before the query's expressions are rewritten. A column keeps its name through a cast.
 pub(super) fn name_columns(select: &mut Select) {
     let is_wildcard = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
     let has_wildcard = select.projection.iter().any(is_wildcard);
@@ -46,7 +46,7 @@ pub(super) fn name_columns(select: &mut Select) {
     }
 }
 
-/// For the right side of `UNION` and its kin. DataFusion would give some of its columns the names of the left side's,
+/// For the right side of a set operation. DataFusion would give some of its columns the names of the left side's,
 /// which can clash with the rest.
 pub(super) fn number_columns(select: &mut Select) {
     for (index, item) in select.projection.iter_mut().enumerate() {
@@ -67,8 +67,8 @@ fn implied_name(expr: &Expr) -> Option<String> {
     }
 }
 
-/// Spells each key of `ORDER BY` that is also selected in the way that DataFusion gets right. It can misread the names in
-/// an expression that has an alias, and after `GROUP BY` it cannot find one that has none by its position.
+/// Rewrites `ORDER BY` keys that are also selected. An aliased expression becomes its position, as DataFusion can
+/// misread its names. After `GROUP BY`, an unaliased one's position becomes the expression, or it is not found.
 pub(super) fn respell_order(select: &Select, order: &mut [&mut Expr]) {
     let selected = select.projection.iter().map_while(|item| match item {
         SelectItem::UnnamedExpr(expr) => Some((expr, false)),

@@ -26,7 +26,7 @@ pub(super) fn needs_merging(chain: &TableWithJoins, has_wildcard: bool) -> bool 
             JoinOperator::Left(it) | JoinOperator::LeftOuter(it) => (it, true),
             _ => return false,
         };
-        // By name it takes the left side's, but for `*` that of the table whose name sorts first.
+        // DataFusion takes a named column from the left side, but for `*` from the table whose name sorts first.
         matches!(constraint, JoinConstraint::Using(_) | JoinConstraint::Natural) && (has_wildcard || !is_left)
     })
 }

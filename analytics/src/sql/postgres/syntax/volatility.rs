@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{self, Expr, Query, Visit};
 use super::nodes::{function_name, normalized};
 use super::walk::find_in_exprs;
 
-/// DataFusion runs a `WITH` query again for each mention, so a sample would be another each time.
+/// DataFusion runs a `WITH` query again for each reference, so each would see a different random sample.
 pub(super) fn check_random_tables(query: &Query, state: &SessionState) -> Result<()> {
     let mut random: Vec<String> = Vec::new();
     for table in query.with.iter().flat_map(|with| &with.cte_tables) {

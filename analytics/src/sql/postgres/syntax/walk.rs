@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{self, Expr, Visit, VisitMut};
 
-/// From the leaves up.
+/// Visits each expression, from the leaves up.
 pub(super) fn each_expr(within: &mut impl VisitMut, mut visit: impl FnMut(&mut Expr)) {
     let Ok(()) = try_each_expr(within, |expr| {
         visit(expr);
@@ -15,7 +15,7 @@ pub(super) fn each_expr(within: &mut impl VisitMut, mut visit: impl FnMut(&mut E
     });
 }
 
-/// From the leaves up, until the first error.
+/// Visits each expression, from the leaves up, until the first error.
 pub(crate) fn try_each_expr<E>(
     within: &mut impl VisitMut,
     mut visit: impl FnMut(&mut Expr) -> Result<(), E>,

@@ -91,7 +91,7 @@ impl Interval {
         })
     }
 
-    /// Arrow holds 292 years of hours. Any more become days, which are as long.
+    /// Arrow's time part holds 292 years. Hours beyond that become days, which keeps the length.
     pub fn stored(self) -> Result<IntervalMonthDayNano> {
         let fitted = if i64::try_from(self.micros * 1000).is_ok() { self } else { self.in_days() };
         let narrow = |part: i64| i32::try_from(part).map_err(|_| out_of_range());
