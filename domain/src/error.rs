@@ -16,7 +16,7 @@ pub enum StoreError {
     /// Try again later. A write that fails this way may still have taken effect.
     #[error("{store} is unavailable: {source}")]
     Unavailable { store: &'static str, source: Cause },
-    /// Only an operator can mend it: a newer format, another install's bucket, a missing `spillway init`.
+    /// A fault that only an operator can fix: a newer format, another install's bucket, a missing `spillway init`.
     #[error("{0}")]
     Refused(#[source] Cause),
 }

@@ -1,4 +1,4 @@
-//! What makes one install itself: an id that its buckets are stamped with, and the secret behind its keys.
+//! An install's identity: the id that its buckets are stamped with, and the secret from which its keys derive.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Cause, StoreError, StoreResult, check_format};
 
-/// Made once, kept in the index, never changed.
+/// Created once, stored in the index, and never changed.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Install {
     pub id: String,
@@ -30,7 +30,7 @@ impl fmt::Debug for Install {
     }
 }
 
-/// The file that says whose a bucket or folder is, and in which format.
+/// The file that names the install that owns a bucket or folder, and the format of its contents.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub format: u32,

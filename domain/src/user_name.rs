@@ -19,7 +19,7 @@ impl UserName {
         &self.0
     }
 
-    /// The same for names that differ by case alone, which two users' cannot.
+    /// The name with its case folded. Two users' names cannot differ by case alone.
     pub fn folded(&self) -> Self {
         Self(self.0.to_ascii_lowercase().into())
     }

@@ -51,7 +51,7 @@ impl AppData {
     }
 }
 
-/// What has work to do between requests.
+/// The components that the node's background tasks and its shutdown use.
 pub struct Background {
     pub readiness: Arc<Readiness>,
     pub untrusted_proxy: Arc<UntrustedProxy>,
@@ -80,7 +80,7 @@ pub fn build(
         pastes: Arc::new(LivePastes::new(stores, settings, budget.clone(), limits.clone())),
         backlogs: Arc::new(Backlogs::new(settings.log.max_unread)),
     };
-    // Each of these makes another handle to the one value.
+    // Each closure clones a handle to the same shared value.
     let (callers, limits, budget) = (|| callers.clone(), || limits.clone(), || budget.clone());
     let (pastes, events) = (|| background.pastes.clone(), || background.events.clone());
     let (backlogs, offloads) = (|| background.backlogs.clone(), || offloads.clone());

@@ -29,7 +29,7 @@ pub async fn init(settings: &Settings) -> StoreResult<Stores> {
         // An index can also lack its install because it is the wrong one, or is not repaired. A new secret would then
         // take the place of the one that every key follows from.
         let unused = tokio::try_join!(kafka.check_unused(), s3::check_unused(&bucket));
-        // Unless another `init` has just made it all.
+        // Stamped stores are no error if a concurrent `init` has just created the install.
         if INSTALL.get(&*index).await?.is_none() {
             unused?;
         }

@@ -12,7 +12,7 @@ use spillway_domain::{StoreError, StoreResult};
 
 use super::files::{run_blocking, unavailable};
 
-/// With the waits between them, a few seconds: ample to get in between other processes' checks.
+/// These attempts span a few seconds with their waits: enough to take the lock between other processes' checks.
 const LOCK_ATTEMPTS: usize = 14;
 
 #[derive(Clone)]

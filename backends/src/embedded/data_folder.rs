@@ -18,7 +18,7 @@ use super::log::SqliteLog;
 use super::staging::Staging;
 use crate::versioned_json;
 
-/// The version of the folder's layout. Each database has its own besides.
+/// The version of the folder's layout. Each database also has a format version of its own.
 const FORMAT: u32 = 1;
 pub const INDEX: &str = "index";
 pub const LOG: &str = "log";
@@ -66,7 +66,7 @@ pub async fn init(folder: &Path) -> StoreResult<Stores> {
     let install = match INSTALL.get(&*index).await? {
         Some(install) => install,
         None => {
-            // First, since an install whose log has no mark counts as restored.
+            // The mark is written first, since an install whose log has no mark counts as restored.
             log.set_serial_mark(0).await?;
             INSTALL.get_or_create(&*index, Install::random(), None).await?
         }

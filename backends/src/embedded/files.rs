@@ -9,7 +9,7 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, openat2};
 use rustix::io::{ReadWriteFlags, preadv2};
 use spillway_domain::{Cause, StoreError, StoreResult};
 
-/// Even copying more would hold up a thread's other tasks.
+/// The limit for a read on an async thread: even copying more from the page cache would delay its other tasks.
 const MAX_CACHED_READ_BYTES: usize = 128 << 10;
 
 pub fn unavailable(path: &Path, cause: impl Into<Cause>) -> StoreError {
@@ -60,7 +60,7 @@ pub fn make_private(folder: &Path) -> io::Result<()> {
         && mode & STICKY == 0
         && let Err(error) = fs::set_permissions(folder, Permissions::from_mode(0o700))
     {
-        // Such as a volume that root owns. What we make inside it is private all the same.
+        // This fails on a volume that root owns, for example. What we create inside it is still private.
         tracing::debug!("cannot close {} to other users: {error}", folder.display());
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! API keys. Under a key's digest the index has its user's name; the user's document says whether it still holds.
+//! API keys. The index maps a key's digest to its user's name; the user's document says whether the key is valid.
 
 use super::secret::{digest, new_secret};
 use super::user::{AccountError, ApiKey, MAX_KEYS, User, change, find_user};
@@ -12,7 +12,7 @@ const PREFIX: &str = "spw_";
 
 pub struct NewKey {
     pub key: ApiKey,
-    /// Shown once. No store holds it.
+    /// The key itself, which is shown once and never stored.
     pub secret: String,
 }
 

@@ -1,4 +1,4 @@
-//! Users, their roles, and the three ways to prove oneself one: an API key, a password and a browser's session.
+//! Users, their roles, and the three ways to authenticate: an API key, a password and a browser's session.
 //!
 //! A user's one document decides what is valid, so each change is one compare-and-set. The documents of API keys and
 //! sessions only point to it.

@@ -7,7 +7,7 @@ pub(super) fn new_secret(prefix: &str) -> String {
     format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()))
 }
 
-/// All that a store may hold of a secret. One has 256 random bits, so a fast hash is as safe as a slow one.
+/// The only form in which a secret is stored. A secret has 256 random bits, so a fast hash is as safe as a slow one.
 pub fn digest(secret: &str) -> String {
     blake3::hash(secret.as_bytes()).to_string()
 }

@@ -25,7 +25,7 @@ pub struct User {
     pub keys: Vec<ApiKey>,
     #[serde(default)]
     pub tables: TableAccess,
-    /// A session holds only while this is what it was at its start, so one step ends them all.
+    /// A session is valid only while this number is unchanged since the login, so one change ends all sessions.
     pub(super) generation: u64,
 }
 
@@ -78,12 +78,12 @@ pub enum AccountError {
     Store(#[from] StoreError),
 }
 
-/// Whatever the case of `name`.
+/// Finds a user by name, ignoring case.
 pub async fn find_user(index: &dyn Index, name: &UserName) -> StoreResult<Option<User>> {
     USERS.named(name.folded()).get(index).await
 }
 
-/// In order of name.
+/// Every user, in order of name.
 pub async fn all_users(index: &dyn Index) -> StoreResult<Vec<User>> {
     Ok(USERS.all(index).await?.into_iter().map(|(_, user)| user.value).collect())
 }

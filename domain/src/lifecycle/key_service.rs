@@ -20,16 +20,16 @@ use crate::{StoreError, StoreResult, Stores, time};
 const BLOCK: PasteId = 1000;
 /// A restore jumps at least this far: more keys than the design load uses in a month.
 const LEAST_JUMP: PasteId = 100_000_000;
-/// It jumps further by a random part of this fraction of the serial numbers that are left, so that two restores of one
-/// backup land far apart, and no number of restores uses them up.
+/// A restore also jumps by a random part of this fraction of the remaining serial numbers, so that two restores of one
+/// backup land far apart, and no number of restores uses up the serial numbers.
 const JUMP_DIVISOR: PasteId = 256;
 /// Serial numbers that a start skips for each second since the last lease: ten times the design load.
 const SKIPPED_A_SECOND: PasteId = 400;
-/// So that a clock which is far ahead cannot use up the keys.
+/// Caps the skip, so that a clock which is far ahead cannot use up the keys.
 const LONGEST_SKIP_SECONDS: i64 = 365 * 24 * 60 * 60;
 /// An install's first paste gets the first serial number, if it comes this soon.
 const NEW_FOR_SECONDS: i64 = 60 * 60;
-/// For a lease and the wait behind others' tries at one.
+/// The timeout for leasing a block, including the wait behind other callers' attempts.
 const LEASE_WAIT: Duration = Duration::from_secs(12);
 const LAST_LEASED: Document<PasteId> = Document::new(Collection::System, "leased_serials");
 
@@ -109,8 +109,8 @@ impl KeyService {
     }
 }
 
-/// When a snapshot of a whole machine is put back, no store shows it. Only the clock has moved on. The random part keeps
-/// two restores of one snapshot apart.
+/// The serial numbers to skip at a start. Restoring a snapshot of a whole machine leaves no trace in any store, so the
+/// skip goes by the clock. Its random part keeps two restores of one snapshot apart.
 fn could_be_issued_since(mark: SerialMark) -> PasteId {
     let seconds = time::now().duration_since(mark.at).as_secs().clamp(0, LONGEST_SKIP_SECONDS);
     let is_new_install = mark.serial == 0 && seconds < NEW_FOR_SECONDS;

@@ -1,7 +1,7 @@
 //! The outbox: a `delete` event waits in the index from before its removal until it is in the log.
 //!
-//! The node that deletes appends the event itself. If it crashes, or the log is down, the sweeper meets the entry
-//! beside the removal's place in the queue of erasures, and relays it.
+//! The node that deletes appends the event itself. If the node crashes, or the log is down, the sweeper finds the event
+//! when it reaches the paste in the queue of erasures, and relays it.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ const FORMAT: u32 = 1;
 const TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// An append begins within this long of `attempted_at`, and a reply waits no longer for it.
 const APPEND_WITHIN: Duration = Duration::from_secs(2);
-/// By then that append is in the log or never will be: Kafka's producer gives up after 10 s.
+/// After this long, an append is in the log or never will be: Kafka's producer gives up after 10 s.
 pub const SETTLED_AFTER: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -33,9 +33,9 @@ pub struct PendingEvent {
     format: u32,
     name: String,
     pub event_id: String,
-    /// In Base64.
+    /// The event's record, in Base64.
     record: String,
-    /// The event happened only if the paste's removal holds this.
+    /// The event happened only if the paste's removal holds this nonce.
     pub nonce: i64,
     pub attempted_at: Timestamp,
 }
@@ -53,7 +53,7 @@ pub async fn delete(Stores { index, log, .. }: &Stores, row: &PasteRow, event: E
     };
     pending.save(&**index).await?;
     let won = removal.carry_out(&**index).await?;
-    // Whatever fails from here on is the sweeper's to finish.
+    // If a step fails from here on, the sweeper finishes the work.
     if !won || pending.append(&**log).await.is_ok() {
         pending.discard(&**index).await.ok();
     }
@@ -67,7 +67,7 @@ impl PendingEvent {
         Ok(found)
     }
 
-    /// For an event that is known not to be in the log.
+    /// Appends the event again. The caller must know that the event is not in the log.
     pub async fn retry(mut self, stores: &Stores) -> StoreResult<()> {
         self.attempted_at = time::now();
         self.save(&*stores.index).await?;

@@ -1,4 +1,4 @@
-//! Storing a paste's body, so that a late write neither undoes an erasure nor leaves another's bytes in its place.
+//! Storing a paste's body, so that a late write neither undoes an erasure nor leaves another paste's bytes there.
 
 use bytes::Bytes;
 
@@ -7,8 +7,8 @@ use crate::stores::blobs::Put;
 use crate::stores::index::{Index, PasteState};
 use crate::{StoreError, StoreResult, Stores, time};
 
-/// Succeeds only once the blobs hold bytes with this paste's checksum, or the paste is gone. That something is in its
-/// place already proves nothing. The paste's row must have been written.
+/// Succeeds only once the blobs hold bytes with this paste's checksum, or the paste is gone: an existing object may
+/// hold other bytes. The paste's row must have been written.
 pub async fn store_body(Stores { blobs, index, .. }: &Stores, paste: &Paste, body: Bytes) -> StoreResult<()> {
     if blobs.put_if_absent(paste.key, body.clone()).await? == Put::Stored
         || blobs.get(paste.key).await?.is_some_and(|found| paste.matches(&found))
@@ -16,7 +16,7 @@ pub async fn store_body(Stores { blobs, index, .. }: &Stores, paste: &Paste, bod
     {
         return Ok(());
     }
-    // The index gives the key to this paste, so no link leads to what is there.
+    // The index gives the key to this paste, so no link leads to the existing object, and it can be overwritten.
     blobs.replace(paste.key, body).await?;
     if !is_alive(&**index, paste).await? {
         blobs.erase(paste.key).await?;

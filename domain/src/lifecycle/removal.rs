@@ -23,7 +23,7 @@ impl Removal {
     }
 
     pub async fn carry_out(self, index: &dyn Index) -> StoreResult<bool> {
-        // Queued first: after a crash between the two, a spare entry is harmless, but a missing one erases nothing.
+        // The erasure is queued first: after a crash, a spare entry is harmless, but a missing one erases nothing.
         index.queue_erasure(self.erasure).await?;
         Failpoint::RemoveQueued.reach();
         let won = index.remove(self.erasure.key, self.nonce).await?;

@@ -1,5 +1,5 @@
-//! The key in a paste's links. A public paste's is its [`PasteKey`]. Any other's is that key encrypted together with 64
-//! bits of zeros, so that it cannot be guessed and no part of it says anything.
+//! The key in a paste's links. A public paste uses its [`PasteKey`]. Any other paste uses that key encrypted together
+//! with 64 bits of zeros, so that the link cannot be guessed and no part of it reveals anything.
 
 use std::fmt;
 use std::str::FromStr;
@@ -21,7 +21,7 @@ const TOKEN_BYTES: usize = 18;
 #[derive(Clone, Copy, PartialEq, Eq, SerializeDisplay, DeserializeFromStr, Display)]
 #[display("{}", self.as_str())]
 pub enum LinkKey {
-    /// Of a public paste, or of any that release `ac89db0` made.
+    /// The link of a public paste, or of any paste that release `ac89db0` made.
     Short(PasteKey),
     Long(LongKey),
 }
@@ -30,12 +30,12 @@ pub enum LinkKey {
 pub struct LongKey([u8; LONG_LENGTH]);
 
 impl LinkKey {
-    /// From what a store holds of a paste. `None` if `long_key` is none.
+    /// Builds the link from a paste's stored fields. `None` if `long_key` is malformed.
     pub fn from_stored(key: PasteKey, long_key: Option<&str>) -> Option<Self> {
         long_key.map_or(Some(Self::Short(key)), |text| text.parse().ok().filter(|link| matches!(link, Self::Long(_))))
     }
 
-    /// What a store holds beside the paste's own key.
+    /// The long key, if any, which a store holds beside the paste's own key.
     pub fn long_key(&self) -> Option<String> {
         matches!(self, Self::Long(_)).then(|| self.to_string())
     }
@@ -100,7 +100,7 @@ impl LinkCipher {
         LinkKey::Long(LongKey(text.expect("31 tries in 32 succeed")))
     }
 
-    /// The one paste whose link this may be. It is that paste's only if its row says so.
+    /// The key of the only paste that could have this link. The caller must check the link against the paste's row.
     pub fn resolve(&self, link: LinkKey) -> Option<PasteKey> {
         let text = match link {
             LinkKey::Short(key) => return Some(key),

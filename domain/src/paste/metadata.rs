@@ -20,11 +20,11 @@ pub fn checksum(body: &[u8]) -> Checksum {
     blake3::hash(body).into()
 }
 
-/// Everything but the body. It never changes.
+/// A paste's metadata: everything but the body. It never changes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Paste {
     pub id: PasteId,
-    /// For the stores. Unless it is also the `link`, no user sees it, and it opens nothing.
+    /// The key that the stores use. Unless it is also the `link`, no user sees it, and it opens nothing.
     pub key: PasteKey,
     pub link: LinkKey,
     pub owner: Option<UserName>,
@@ -43,7 +43,7 @@ impl Paste {
         self.expires_at.is_some_and(|expiry| expiry <= now)
     }
 
-    /// No role opens another's private paste.
+    /// Only its owner may read a private paste, whatever the reader's role.
     pub fn is_readable_by(&self, reader: Option<&UserName>) -> bool {
         self.visibility != Visibility::Private || (reader.is_some() && reader == self.owner.as_ref())
     }

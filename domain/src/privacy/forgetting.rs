@@ -16,12 +16,12 @@ use crate::{StoreError, StoreResult, Stores, check_format, time};
 
 const ENTRIES: Documents<Entry> = Documents::new(Collection::Forgotten, "");
 const FORMAT: u32 = 1;
-/// A producer may have events of its user on their way.
+/// Allows for a user's events that a producer has yet to deliver.
 const IN_FLIGHT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ForgetRequest {
-    /// Random. By it the lake records that the request is carried out.
+    /// A random id, under which the lake records that the request is carried out.
     pub id: String,
     pub pseudonym: String,
     pub made_at: Timestamp,

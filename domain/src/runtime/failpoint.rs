@@ -63,7 +63,7 @@ failpoints! {
     ForgetRewritten = "forget.rewritten",
     /// A table's log is cut, and the files of its earlier versions are still there.
     ForgetLogCut = "forget.log_cut",
-    /// A snapshot's file is replaced, and its manifest allows either.
+    /// A snapshot's file is replaced, and the manifest accepts both the old file and the new.
     ForgetSnapshotFile = "forget.snapshot_file",
 }
 

@@ -1,5 +1,5 @@
-//! Faults that this process has ridden out. Each is logged, and `status` warns of it until half a minute has passed
-//! without it. Like the log and the metrics, the list is the whole process's.
+//! Faults that this process has recovered from. Each is logged, and `status` warns of it until it has not recurred for
+//! half a minute. Like the log and the metrics, the list is global to the process.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -21,7 +21,7 @@ pub fn note(line: impl Into<String>) {
     note_if_repeated(1, line);
 }
 
-/// For what is normal now and then: it counts once it has happened so many times, with no long gap between.
+/// Notes a fault that is normal now and then. It is reported after `times` occurrences with no long gap between.
 pub fn note_if_repeated(times: u32, line: impl Into<String>) {
     let (line, last_at, mut incidents) = (line.into(), Instant::now(), current());
     let before = incidents.get(&line).map_or(times, |incident| incident.tolerated);

@@ -11,7 +11,7 @@ use crate::paste::PasteId;
 use crate::settings::Profile;
 use crate::stores::log::{Offset, Partition, Topic};
 
-/// Its status and its changes hold for all workers, wherever they run.
+/// The status and the changes cover all workers, wherever they run.
 #[async_trait]
 pub trait PipelineControl: Send + Sync {
     /// Needs only the index: a figure that another store knows is `None` while that store is down.
@@ -25,7 +25,7 @@ pub trait PipelineControl: Send + Sync {
     /// Also gives a failed flow another try.
     async fn resume(&self, flow: &str) -> Result<(), ControlError>;
 
-    /// Sets all of `values`, or none. They are those of `spillway flow set`.
+    /// Sets all of `values`, or none. The names and values are those that `spillway flow set` takes.
     async fn retune(&self, flow: &str, values: &[(String, String)]) -> Result<(), ControlError>;
 }
 
@@ -75,7 +75,7 @@ impl Store {
         ["log", "blobs", "index", "lake"][self as usize]
     }
 
-    /// As a sentence names it.
+    /// The store's name, for use in a sentence.
     pub fn title(self, profile: Profile) -> &'static str {
         match profile {
             Profile::Embedded => ["the log", "the folder of blobs", "the index", "the lake"][self as usize],
@@ -88,10 +88,10 @@ impl Store {
 #[serde(rename_all = "lowercase")]
 pub enum StoreState {
     Up,
-    /// It works in part, or for some processes only.
+    /// The store works in part, or for some processes only.
     Degraded,
     Down,
-    /// It answers, and says no.
+    /// The store is reachable, but refuses requests.
     Refusing,
     Damaged,
 }
@@ -106,7 +106,7 @@ impl StoreState {
 pub struct StoreStatus {
     pub name: Store,
     pub state: StoreState,
-    /// When a process first found it in trouble.
+    /// When a process first saw the store's fault.
     pub since: Option<Timestamp>,
     pub cause: Option<String>,
 }
@@ -114,7 +114,7 @@ pub struct StoreStatus {
 #[derive(Debug, Clone, Serialize)]
 pub struct HotPaste {
     pub paste_id: PasteId,
-    /// Only of a paste that is listed.
+    /// The paste's key, only if the paste is listed.
     pub key: Option<String>,
     pub reads_per_second: f64,
     pub size: u32,
@@ -126,7 +126,7 @@ pub struct HotPaste {
 pub struct TopicStatus {
     pub name: Topic,
     pub partitions: Option<usize>,
-    /// Records that it has ever taken. Two readings give a rate.
+    /// The records ever appended to the topic. Two readings give a rate.
     pub appended: Option<i64>,
 }
 
@@ -134,14 +134,14 @@ pub struct TopicStatus {
 #[serde(rename_all = "lowercase")]
 pub enum ConsumerState {
     Running,
-    /// An operator has paused it.
+    /// An operator has paused the consumer.
     Paused,
     /// A store is down.
     Waiting,
-    /// No worker runs it, or it stores none of its backlog.
+    /// No worker runs the consumer, or it stores none of its backlog.
     Stalled,
     Failed,
-    /// A store refuses whoever asks.
+    /// A store refuses the process that asks for the status, so the state cannot be read.
     Unknown,
 }
 
@@ -157,30 +157,30 @@ pub struct ConsumerStatus {
     pub name: String,
     pub topic: Topic,
     pub state: ConsumerState,
-    /// Since when it has not been running, if that is known.
+    /// When the consumer stopped running, if that is known.
     pub since: Option<Timestamp>,
     /// Records in the log that are not yet stored and queryable.
     pub lag: Option<i64>,
-    /// The age of the oldest of them.
+    /// The age of the oldest record that is not stored yet.
     pub lag_seconds: Option<f64>,
-    /// About how large they are, where 1 is `log.max_unread`.
+    /// The estimated size of the unstored records, where 1 is `log.max_unread`.
     pub unread_fill: Option<f64>,
-    /// Records of its topic that it has put behind it. Two readings give a rate.
+    /// The records of its topic that the consumer has finished with. Two readings give a rate.
     pub stored: Option<i64>,
-    /// How many workers are running it.
+    /// How many workers are running the consumer.
     pub workers: usize,
     pub queue_bytes: usize,
     pub queue_records: usize,
-    /// Of the fullest worker's queue, where 1 is its limit.
+    /// How full the fullest worker's queue is, where 1 is its limit.
     pub queue_fill: f64,
     /// Backpressure: whether a full queue keeps some worker from reading.
     pub is_held_back: bool,
-    /// How often that has happened.
+    /// How often a full queue has paused the consumer.
     pub pauses: u64,
     pub rejects: Option<i64>,
-    /// Why it failed, or what it is waiting out.
+    /// Why the consumer failed, or which outage it is waiting on.
     pub cause: Option<String>,
-    /// What [`PipelineControl::retune`] can set, as it stands. The paste writer is no flow, and has none.
+    /// The current values that [`PipelineControl::retune`] can set. `None` for the paste writer, which is not a flow.
     pub tuning: Option<BTreeMap<&'static str, String>>,
 }
 

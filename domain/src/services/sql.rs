@@ -24,7 +24,7 @@ pub trait QueryService: Send + Sync {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Query {
     pub sql: String,
-    /// Each table as it was then; by default, as it is.
+    /// Reads each table as of this time; by default, its newest version.
     pub as_of: Option<Timestamp>,
     pub tables: TableAccess,
 }
@@ -74,10 +74,10 @@ pub struct Column {
     pub is_number: bool,
 }
 
-/// Sorted by what the analyst should do. Each text is for them, and names the cause.
+/// A query's errors, by what the analyst should do. Each message is for the analyst, and names the cause.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum QueryError {
-    /// Mend the query.
+    /// Fix the query.
     #[error("{0}")]
     Invalid(String),
     /// Ask the operator for the table.
@@ -92,7 +92,7 @@ pub enum QueryError {
     /// Try again later: the lake cannot be reached.
     #[error("{0}")]
     Unavailable(String),
-    /// Tell the operator: the lake's store says no. The text may name hosts, and is for them alone.
+    /// Tell the operator: the lake's store refuses access. The text may name hosts, so only the operator may see it.
     #[error("{0}")]
     Refused(String),
     /// Tell the operator: a table needs repair.

@@ -1,4 +1,4 @@
-//! How pastes are read.
+//! Pastes' read statistics.
 
 use std::ops::AddAssign;
 
@@ -27,10 +27,10 @@ pub trait Statistics: Send + Sync {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PasteStats {
-    /// Over all hours, listed or not.
+    /// The totals over all hours, including those that `hours` leaves out.
     #[serde(flatten)]
     pub total: Counts,
-    /// When its text was last served.
+    /// When the paste's text was last served.
     pub last_accessed: Option<Timestamp>,
     /// The newest hours in which anything happened, oldest first.
     pub hours: Vec<HourStats>,
@@ -48,7 +48,7 @@ pub struct HourStats {
 pub struct Counts {
     pub reads: i64,
     pub impressions: i64,
-    /// Each counts once a day, in the hour of their first read.
+    /// Each visitor counts once a day, in the hour of their first read.
     pub visitors: i64,
     pub likes: i64,
     pub shares: i64,

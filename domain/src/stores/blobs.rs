@@ -9,7 +9,7 @@ use crate::paste::{PasteId, PasteKey};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Put {
     Stored,
-    /// Something is there: this body from an earlier attempt, an erasure, or other bytes altogether.
+    /// The key has an object already: this body from an earlier attempt, an erasure, or other bytes altogether.
     AlreadyThere,
 }
 
@@ -25,7 +25,7 @@ pub trait Blobs: Send + Sync {
     /// `None` if the body is not stored yet, or is erased.
     async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>>;
 
-    /// Whether [`Blobs::erase`] has been there, as opposed to a body or nothing.
+    /// Whether the object is the empty marker that [`Blobs::erase`] leaves, as opposed to a body or nothing.
     async fn is_erased(&self, key: PasteKey) -> StoreResult<bool>;
 
     /// Where an operator finds the object: a path, or a name in a bucket.

@@ -52,7 +52,7 @@ impl<T: Serialize + DeserializeOwned> Document<T> {
         index.get(self.collection, &self.name).await?.map_or(Ok(None), |json| self.parse(json))
     }
 
-    /// Stores `new` unless there is a document already, and returns the one that stands.
+    /// Stores `new` unless there is a document already, and returns whichever is now stored.
     pub async fn get_or_create(&self, index: &dyn Index, new: T, ttl: Ttl) -> StoreResult<T> {
         if self.swap(index, None, &new, ttl).await? {
             return Ok(new);
@@ -166,7 +166,7 @@ impl Contents {
     }
 }
 
-/// For our own plain data, which always has a form in JSON.
+/// Serialises our own plain data types, which cannot fail.
 pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("documents are plain data with text keys")
 }

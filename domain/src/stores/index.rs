@@ -29,8 +29,8 @@ pub trait Index: Send + Sync {
     /// Deletes a paste's row, its places in lists and its last access. Its removal stays.
     async fn erase(&self, key: PasteKey) -> StoreResult<()>;
 
-    /// Keeps each paste's latest time, in whatever order they come, unless it is erased. Safe to repeat. The time
-    /// that it may take grows with their number, and after a failure some may be kept.
+    /// Keeps each paste's latest access time, in whatever order they come, unless the paste is erased. Safe to repeat.
+    /// The timeout grows with the number of accesses, and a call that fails may have stored some of them.
     async fn record_accesses(&self, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()>;
 
     async fn last_access(&self, key: PasteKey) -> StoreResult<Option<Timestamp>>;
@@ -74,7 +74,7 @@ pub trait Index: Send + Sync {
     /// Deletes a user's document, and every entry that is keyed by their name, for good.
     async fn erase_user(&self, name: &UserName) -> StoreResult<()>;
 
-    /// Wipes and frees the space of erased rows and outlived documents, where that is ours to do.
+    /// Wipes and frees the space of erased rows and expired documents, unless the database does so itself.
     async fn reclaim(&self) -> StoreResult<()>;
 
     /// Also wipes the stray copies that a database makes as it moves rows. Writes may wait for it, so it is done seldom.
@@ -85,7 +85,7 @@ pub trait Index: Send + Sync {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PasteRow {
     pub paste: Paste,
-    /// Its record in the `pastes` topic, which serves reads until the paste writer has stored the body.
+    /// The paste's record in the `pastes` topic, which serves reads until the paste writer has stored the body.
     pub position: Position,
 }
 
@@ -115,7 +115,7 @@ pub struct ListEntry {
 pub struct Erasure {
     pub due: Timestamp,
     pub key: PasteKey,
-    /// Its record in the `pastes` topic, which must be trimmed too.
+    /// The paste's record in the `pastes` topic, which must be trimmed too.
     pub position: Position,
 }
 

@@ -32,7 +32,7 @@ const WAIT_WHEN_FULL: Duration = Duration::from_secs(60 * 60);
 pub struct PasteReports {
     paste_id: PasteId,
     pub count: u64,
-    /// The first few that differ.
+    /// The first few distinct reasons.
     pub reasons: Vec<String>,
     pub first_at: Timestamp,
     pub last_at: Timestamp,
@@ -81,7 +81,7 @@ impl AbuseReports {
         document.update(index, add).await
     }
 
-    /// The most reported first. It discards the reports of pastes that are gone.
+    /// Lists the reported pastes, the most reported first, and discards the reports of pastes that are gone.
     pub async fn list(&self, request: &HttpRequest) -> HttpResult<Vec<Reported>> {
         self.callers.require(request, Role::Admin).await?;
         let mut reported: Vec<Reported> = stream::iter(REPORTS.all(&*self.index).await?)

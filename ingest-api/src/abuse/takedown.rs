@@ -1,4 +1,4 @@
-//! An admin's removal of pastes that they may not have the keys of.
+//! Takedowns: an admin removes pastes by id or by owner, without needing their keys.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

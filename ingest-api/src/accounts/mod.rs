@@ -1,5 +1,4 @@
-//! What people do with their own accounts, through JSON routes and pages alike. Each method checks who may, and how
-//! often.
+//! Actions on one's own account, for JSON routes and pages alike. Each method checks permissions and rate limits.
 
 mod password_hasher;
 
@@ -19,7 +18,7 @@ use crate::limits::{Action, RateLimits};
 
 pub struct LoggedIn {
     pub user: User,
-    /// For the reply to set.
+    /// The session cookie, which the reply must set.
     pub cookie: Cookie<'static>,
 }
 
@@ -63,7 +62,7 @@ impl Accounts {
         self.start_session(request, user, Some(api_key)).await
     }
 
-    /// Returns a cookie that removes the session's.
+    /// Returns a `Set-Cookie` value that removes the session cookie.
     pub async fn log_out(&self, request: &HttpRequest) -> HttpResult<Cookie<'static>> {
         self.callers.refuse_cross_site(request)?;
         self.callers.identify(request).await?;

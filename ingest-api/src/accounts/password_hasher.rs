@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 use crate::backpressure::{Offload, cores};
 use crate::http::{HttpResult, Problem};
 
-/// Half of the cores hash, up to this many. Each takes 19 MiB.
+/// Passwords are hashed on half of the cores, up to this many at once. Each hash takes 19 MiB.
 const MAX_AT_ONCE: usize = 4;
 const MAX_WAITING: usize = 32;
 

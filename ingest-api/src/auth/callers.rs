@@ -44,8 +44,8 @@ impl Callers {
         }
     }
 
-    /// A wrong API key never gets anonymous rights. A session that has ended is as good as none, since a browser goes
-    /// on sending its cookie.
+    /// A wrong API key is refused, and never treated as anonymous. An ended session is treated as anonymous, since a
+    /// browser goes on sending its cookie.
     pub async fn identify(&self, request: &HttpRequest) -> HttpResult<Option<Caller>> {
         // Boxed, so that an anonymous read does not carry the state of a look-up.
         if let Some(header) = request.headers().get(AUTHORIZATION) {
@@ -68,7 +68,7 @@ impl Callers {
         require_role(self.identify(request).await?, role)
     }
 
-    /// For a write that needs no cookie, such as logging in. A client that names no origin is no browser, and passes.
+    /// The CSRF check for a write that needs no cookie, such as a login. A non-browser, which names no origin, passes.
     pub fn refuse_cross_site(&self, request: &HttpRequest) -> HttpResult<()> {
         csrf::refuse_cross_site(&self.origin, request)
     }
@@ -83,7 +83,7 @@ impl Callers {
         Ok(caller)
     }
 
-    /// After a change to the caller's account, so that the node that made it is the first to honour it.
+    /// Evicts the caller from the cache after a change to their account, so that this node honours the change at once.
     pub async fn forget(&self, request: &HttpRequest) {
         if let Some(token) = self.cookie.token(request) {
             self.sessions.forget(&token).await;

@@ -10,7 +10,7 @@ pub(super) fn refuse_cross_site(our_origin: &str, request: &HttpRequest) -> Http
     if is_same_origin(our_origin, request) == Some(false) { Err(forged()) } else { Ok(()) }
 }
 
-/// For a write that a cookie authorises.
+/// The CSRF check for a write that a cookie authorises.
 pub(super) fn require_same_site(our_origin: &str, request: &HttpRequest) -> HttpResult<()> {
     match is_same_origin(our_origin, request) {
         Some(true) => Ok(()),
@@ -25,7 +25,7 @@ fn is_same_origin(our_origin: &str, request: &HttpRequest) -> Option<bool> {
     if let Some(site) = headers.get("sec-fetch-site") {
         return Some(site == "same-origin" || site == "none");
     }
-    // Over plain HTTP a browser sends only `Origin`. It may know the node by another name than `public_url`.
+    // Over plain HTTP a browser sends only `Origin`, and may reach the node by another name than `public_url`.
     let origin = headers.get(ORIGIN)?.to_str().unwrap_or_default();
     let (our_scheme, _) = our_origin.split_once("://")?;
     let is_this_host = |(scheme, host): (&str, &str)| {

@@ -17,8 +17,8 @@ pub struct SessionCookie {
 }
 
 impl SessionCookie {
-    /// Over HTTPS it has the prefix `__Host-`, so no sibling subdomain can set it. That needs the path `/`, and then
-    /// the name keeps installs under one host apart.
+    /// Over HTTPS the cookie's name has the prefix `__Host-`, so no sibling subdomain can set it. That prefix requires
+    /// the path `/`, so installs under one host are kept apart by the cookie's name.
     pub fn new(links: &Links) -> Self {
         let is_secure = links.origin.starts_with("https:");
         let (name, path) = match (is_secure, links.path.as_str()) {

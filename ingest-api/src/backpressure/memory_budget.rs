@@ -1,8 +1,8 @@
 //! Load shedding: bounds the bytes that requests and replies hold at once. A request past its share gets 503 at once.
 //!
-//! Each class has an eighth of the budget to itself. The other half is a pool, which is closed to the lesser classes as
-//! it fills. A client's first request may take any room that its class has. With more, the client may hold as much as
-//! it leaves free, and large ones leave the last eighth to newcomers.
+//! Each class has an eighth of the budget to itself. The other half is a pool, which closes to low-priority classes as
+//! it fills. A client's first request may take any room that its class has. A client with several requests may hold
+//! only as much as it leaves free, and its large requests leave the last eighth to new clients.
 
 use std::collections::HashMap;
 use std::mem::replace;
@@ -20,7 +20,7 @@ use crate::limits::ClientId;
 pub const LARGE_BODY_BYTES: usize = 32 << 10;
 /// A large reservation grows by this much, so that a batch does not take the lock for each item.
 const STEP_BYTES: usize = 64 << 10;
-/// For a request of one step, a client may hold this many times what it leaves: others may share its address.
+/// With a small request, a client may hold this many times the room that it leaves free: others may share its address.
 const SMALL_REQUESTS_FAVOUR: usize = 3;
 
 /// The kinds of request, in the order in which they are shed.
@@ -64,7 +64,7 @@ struct Holder {
 }
 
 impl Usage {
-    /// What is free for a class.
+    /// The bytes that a class can still reserve.
     fn room(&self, class: Class) -> usize {
         let (own_part, eighth_of_pool) = (self.limit / 8, self.limit / 16);
         let from_pool = |other: Class| self.by_class[other as usize].saturating_sub(own_part);
@@ -73,7 +73,7 @@ impl Usage {
         (own_part + open_to_it).saturating_sub(self.by_class[class as usize])
     }
 
-    /// What a class has while all is idle.
+    /// The bytes that a class can reserve on an idle node.
     fn most_room(&self, class: Class) -> usize {
         self.limit / 8 + class.ceiling() * (self.limit / 16)
     }
@@ -106,7 +106,7 @@ impl MemoryBudget {
 
     fn reserve_for(&self, holder: Holder, bytes: usize) -> HttpResult<Reservation> {
         let mut reservation = Reservation { budget: self.clone(), holder, used: 0, held: Some(0) };
-        // A reply may be held for long, so it takes the overdraft only if it has no other hope.
+        // A reply may be held for long, so it takes the overdraft only if it would not fit even on an idle node.
         let may_overdraw = bytes > self.0.lock().most_room(reservation.holder.class);
         reservation.hold(bytes, may_overdraw)?;
         reservation.used = bytes;

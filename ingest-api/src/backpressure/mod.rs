@@ -1,4 +1,4 @@
-//! Backpressure: what a node does in place of queueing without bound, when memory, the log or the CPU is full.
+//! Backpressure: keeps a node from queueing without bound when memory, the log or the CPU is full.
 
 mod memory_budget;
 mod offload;

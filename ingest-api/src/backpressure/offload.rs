@@ -45,7 +45,7 @@ impl Drop for Offloads {
     }
 }
 
-/// Runs a few jobs at a time. Its callers bound those that wait: by the bytes of their bodies, or by their number.
+/// Runs a few jobs at a time. Callers must bound the waiting jobs, by the bytes of their bodies or by their number.
 pub struct Offload {
     runtime: Handle,
     cores: Arc<Semaphore>,

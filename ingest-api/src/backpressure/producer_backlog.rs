@@ -33,7 +33,7 @@ impl Backlogs {
         Ok(())
     }
 
-    /// While the log is down, the last measure stands.
+    /// Measures the backlogs repeatedly. While the log is down, the last measurement is kept.
     pub async fn keep_measuring(&self, log: &dyn Log) {
         loop {
             for (&topic, is_full) in &self.is_full {

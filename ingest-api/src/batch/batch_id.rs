@@ -13,8 +13,8 @@ pub struct BatchSource {
     pub batch_id: Option<Bytes>,
 }
 
-/// The id covers the body, and the charset if it is read as text, so an idempotency key that is used again for other
-/// items hides none of them.
+/// The id covers the body, and the charset if the body is read as text. So if an idempotency key is reused for other
+/// items, they are not dropped as repeats.
 pub fn batch_id(install: &Install, producer: &UserName, key: &[u8], body: &[u8], charset: Option<&str>) -> Bytes {
     let mut hasher = blake3::Hasher::new_keyed(&install.derive_key("spillway batch id v1"));
     hasher.update(to_json(&(producer, key, charset)).as_bytes()).update(body);

@@ -38,7 +38,7 @@ impl PasteIds {
     }
 }
 
-/// Encodes the events of one request. It may block, so it belongs off the request threads.
+/// Encodes the events of one request. Encoding may block, so it must run off the request threads.
 pub struct EventEncoder {
     ids: Arc<PasteIds>,
     asked_index: bool,

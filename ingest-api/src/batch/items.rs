@@ -19,7 +19,7 @@ pub struct Item<'a> {
 }
 
 impl<'a> Item<'a> {
-    /// For valid JSON, which may yet be past a limit.
+    /// An item from bytes that are valid JSON, but may still exceed a limit.
     pub fn of(bytes: &'a [u8]) -> Self {
         Self { bytes, fault: check_limits(bytes).err() }
     }
@@ -37,7 +37,7 @@ pub fn for_each<'a>(body: &'a [u8], mut take: impl FnMut(Item<'a>) -> HttpResult
             Ok((_, rest)) if skip_blanks(rest).is_empty() => return elements(inside, &mut take),
             // Once an array is broken, nothing tells its elements from their members.
             Err(error) if skip_blanks(inside).starts_with(b"{") => return Err(not_json(body, &error)),
-            // Such as a first line of `[INFO] started`.
+            // Not one array, so read as separate values: the first line may be `[INFO] started`, for example.
             _ => {}
         }
     }
@@ -89,8 +89,8 @@ fn split_value(bytes: &[u8]) -> serde_json::Result<(&[u8], &[u8])> {
     Ok(bytes.split_at(values.byte_offset()))
 }
 
-/// A value ends its line, or an object is followed by the next. Otherwise it only looks like an item, as the `200` of
-/// `200 OK` does.
+/// Skips the separator after a value. A value must end its line, or be an object that the next object follows.
+/// Otherwise it only looks like an item, as the `200` of `200 OK` does.
 fn after_separator<'a>(value: &[u8], after: &'a [u8]) -> Option<&'a [u8]> {
     let skip_spaces = |bytes: &'a [u8]| &bytes[bytes.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()..];
     let is_object = value.starts_with(b"{");

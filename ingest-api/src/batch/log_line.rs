@@ -1,4 +1,4 @@
-//! A posted log line, as a record. Any object will do: what has no column, or does not fit it, stays in `fields`.
+//! A posted log line, as a record. Any object is accepted: a member that fits no column stays in `fields`.
 
 use std::borrow::Cow;
 

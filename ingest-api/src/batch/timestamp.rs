@@ -12,7 +12,7 @@ use crate::http::{HttpResult, Member};
 
 /// September 2001 to 2191. A number outside it may well be a duration, or `20310517093000`.
 const PLAUSIBLE_MICROS: Range<i64> = 1_000_000_000_000_000..7_000_000_000_000_000;
-/// Smaller numbers are seconds. As seconds this one is the year 5138, and as milliseconds 1973.
+/// Smaller epoch numbers are seconds. The threshold is the year 5138 as seconds, and 1973 as milliseconds.
 const MILLISECONDS_FROM: f64 = 1e11;
 
 /// The layouts that are not ISO 8601, and in which no day can be taken for a month.
@@ -34,7 +34,7 @@ pub fn parse(member: Member) -> HttpResult<i64> {
     })
 }
 
-/// For a member whose name does not prove that it is a time.
+/// Parses a member whose name does not prove that it is a time, so an epoch number must be in a plausible range.
 pub fn parse_if_plausible(member: Member) -> Option<i64> {
     let (micros, is_epoch) = read(member)?;
     (if is_epoch { PLAUSIBLE_MICROS.contains(&micros) } else { READABLE_MICROS.contains(&micros) }).then_some(micros)
@@ -53,7 +53,7 @@ fn read(member: Member) -> Option<(i64, bool)> {
     if is_epoch(text) { Some((from_epoch(text)?, true)) } else { Some((from_calendar(text)?, false)) }
 }
 
-/// Not through `Timestamp`, which ends a day before the `9999-12-31T23:59:59Z` that databases use for "never".
+/// Avoids `Timestamp`, whose range ends a day before the `9999-12-31T23:59:59Z` that databases use for "never".
 fn from_calendar(text: &str) -> Option<i64> {
     let (local, offset) = from_iso_8601(text).or_else(|| from_other_layout(text))?;
     let local = i64::try_from(local.duration_since(date(1970, 1, 1).at(0, 0, 0, 0)).as_micros()).ok()?;

@@ -23,11 +23,11 @@ use crate::http::{HttpResult, Problem, idempotency_key};
 use crate::limits::{Action, RateLimits};
 
 const MAX_BYTES: usize = 16 << 20;
-/// An empty line is one byte, and its record is a hundred.
+/// Items are limited in number as well as size: an empty line is one byte, but its record is a hundred.
 const MAX_ITEMS: usize = 1_000_000;
 /// The reply names this many rejected items, and counts the rest.
 const MAX_LISTED_REJECTS: usize = 10_000;
-/// Records are packed into blocks: alone, a small one would hold several times its size.
+/// Records are packed into blocks, since a small record in its own allocation would take several times its size.
 const BLOCK_BYTES: usize = 64 << 10;
 
 pub struct BatchWriter {

@@ -16,7 +16,7 @@ const MAX_PARTS: usize = 32;
 
 pub struct Form {
     pub parts: Vec<Part>,
-    /// Covers the parts.
+    /// The memory budget that the parts take.
     pub reservation: Reservation,
 }
 
@@ -32,7 +32,7 @@ impl Form {
         let boundary = is_multipart(&body.request).then(|| multer::parse_boundary(content_type(&body.request)));
         let boundary = boundary.transpose().map_err(broken)?;
         let Body { mut bytes, mut reservation } = body.receive(limit).await?;
-        // The parts are a copy.
+        // The parts are a second copy of the body, so they need memory too.
         reservation.grow(bytes.len())?;
         let Some(boundary) = boundary else { return Ok(Self { parts: url_encoded(&bytes)?, reservation }) };
         if bytes.starts_with(format!("--{boundary}\n").as_bytes()) {
@@ -47,7 +47,7 @@ impl Form {
         part.map(|part| String::from_utf8_lossy(&part.content).into_owned()).unwrap_or_default()
     }
 
-    /// Removes the part of that name, of which there may be one.
+    /// Removes the part of that name, which must not occur twice.
     pub fn take(&mut self, name: &str) -> HttpResult<Option<Bytes>> {
         let mut named = self.parts.extract_if(.., |part| part.name == name);
         match (named.next(), named.next()) {
@@ -56,7 +56,7 @@ impl Form {
         }
     }
 
-    /// A field that nobody took is a mistake, which must not pass in silence.
+    /// Refuses any field that the handler did not take, so that a client's mistake is not silently ignored.
     pub fn refuse_the_rest(&self) -> HttpResult<()> {
         self.parts.first().map_or(Ok(()), |part| Err(Problem::invalid(format!("unknown field {}", quote(&part.name)))))
     }
@@ -93,7 +93,7 @@ async fn multipart(form: Bytes, boundary: String) -> HttpResult<Vec<Part>> {
         let name = field.name().unwrap_or_default().to_owned();
         let file_name = field.file_name().map(str::to_owned);
         let content = field.bytes().await.map_err(broken)?;
-        // That is what a browser sends for a file input in which nothing was chosen.
+        // A browser sends an empty part with an empty file name for a file input in which nothing was chosen.
         if !(file_name.as_deref() == Some("") && content.is_empty()) {
             parts.push(Part { name, file_name, content });
         }
@@ -101,7 +101,7 @@ async fn multipart(form: Bytes, boundary: String) -> HttpResult<Vec<Part>> {
     Ok(parts)
 }
 
-/// wgetpaste ends the lines of its framing with a bare LF. This mends those, and leaves each part's content alone.
+/// Converts the bare LFs in wgetpaste's multipart framing to CRLF, and leaves each part's content alone.
 fn framed_with_crlf(form: &[u8], boundary: &str) -> Bytes {
     let delimiter = format!("--{boundary}");
     let mut mended = Vec::with_capacity(form.len());

@@ -27,9 +27,9 @@ const MAX_ZSTD_WINDOW_LOG: u32 = 23;
 #[derive(Clone, Copy)]
 pub struct BodyLimit {
     pub bytes: usize,
-    /// What a client is told that sends more.
+    /// The error message for a body over the limit.
     pub rule: &'static str,
-    /// Whose share of the budget it takes.
+    /// The class of the memory budget that the body counts against.
     pub class: Class,
 }
 
@@ -47,7 +47,7 @@ impl BodyLimit {
 
 pub struct Body {
     pub bytes: Bytes,
-    /// Covers `bytes`. Whoever makes a copy of them grows it.
+    /// The memory budget that `bytes` takes. Code that copies the bytes must grow the reservation.
     pub reservation: Reservation,
 }
 

@@ -103,7 +103,7 @@ impl EventBuffer {
         self.queue.lock().bytes as u64 > self.limit_bytes / 2
     }
 
-    /// How many events wait, once any do; 0 if none ever will.
+    /// Waits for an event, and returns how many are buffered; 0 once the buffer is closed and empty.
     pub(super) async fn waiting(&self) -> usize {
         loop {
             let (waiting, closed) = {

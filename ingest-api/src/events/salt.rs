@@ -1,4 +1,4 @@
-//! Each UTC day's random salt. Once it is gone, nobody can test an address against that day's visitors.
+//! Each UTC day's random salt. Once a salt is deleted, nobody can test an address against that day's visitors.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +27,7 @@ impl Salts {
         Self { index, latest: None }
     }
 
-    /// `None` if that day's salt is gone. A new one would count its visitors twice.
+    /// `None` if that day's salt is gone. A new salt would count the day's visitors twice.
     pub async fn at(&mut self, at: Timestamp) -> StoreResult<Option<Salt>> {
         let day = at.as_second().div_euclid(DAY_SECONDS);
         if let Some((_, salt)) = self.latest.filter(|(latest, _)| *latest == day) {

@@ -1,5 +1,4 @@
-//! Moves buffered events into the log, in batches. While the log is slow or down they go to disk, and from there to the
-//! log once it is back.
+//! Moves buffered events into the log, in batches. While the log is slow or down they wait on disk.
 
 use std::collections::VecDeque;
 use std::io;
@@ -57,7 +56,7 @@ struct Sender<'a> {
     stores: &'a Stores,
     salts: Salts,
     folder: Arc<SpillFolder>,
-    /// When the folder may next have a file for us.
+    /// When to next scan the spill folder for files to send.
     next_scan: Instant,
     /// The events of these three fields have left the buffer, and are neither on disk nor known to be in the log.
     taken: Vec<Event>,
@@ -72,7 +71,7 @@ struct Sender<'a> {
 #[derive(Clone)]
 struct Batch {
     records: Vec<Bytes>,
-    /// What its events count toward the buffer's limit.
+    /// The bytes that the batch's events count toward the buffer's limit.
     bytes: usize,
 }
 
@@ -134,8 +133,8 @@ impl Sender<'_> {
         is_up
     }
 
-    /// Returns the records that are not known to be in the log. Those whose fate is unknown are marked, so that flows
-    /// look for their first copies.
+    /// Returns the records that are not known to be in the log. A record that may have been appended is marked as
+    /// resent, so that flows search for its first copy.
     async fn append(&mut self, records: Vec<Bytes>) -> Vec<Bytes> {
         let Err(unappended) = self.spilling_during(self.stores.log.append_all(Topic::Events, records)).await else {
             self.backoff.reset();
@@ -159,7 +158,7 @@ impl Sender<'_> {
         let log = &self.stores.log;
         loop {
             let delay = self.backoff.next_delay();
-            // Each append to a log that is down would end in doubt, so only a harmless call asks if it is back.
+            // An append to a log that is down has an unknown outcome, so the log is probed with a harmless call.
             let asking = async {
                 sleep(delay).await;
                 log.describe(Topic::Events).await
@@ -195,7 +194,7 @@ impl Sender<'_> {
         tokio::join!(waiting, spilling).0
     }
 
-    /// Moves to disk what waits now. What the disk does not take stays in memory.
+    /// Moves the waiting events to disk. Events that the disk does not take stay in memory.
     async fn spill(&mut self) {
         let batches = self.encoded.len() + (self.taken.len() + self.buffer.len()).div_ceil(BATCH_EVENTS);
         for _ in 0..batches {

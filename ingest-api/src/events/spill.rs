@@ -16,7 +16,7 @@ use tempfile::NamedTempFile;
 
 const FORMAT: u32 = 1;
 const EXTENSION: &str = "events";
-/// A file is renamed to end in this before it is sent, so that whoever finds it later knows it may be in the log.
+/// A file gets this suffix before it is sent, so that a node that finds it later knows its events may be in the log.
 const TRIED: &str = "tried.events";
 
 pub struct SpillFolder {
@@ -68,7 +68,7 @@ impl SpillFolder {
                 opened => opened?,
             };
             match file.try_lock() {
-                // Whoever had the lock before may have sent or renamed it.
+                // The lock's previous holder may have sent or renamed the file.
                 Ok(()) if file.metadata()?.nlink() == 0 || !path.try_exists()? => continue,
                 Ok(()) => {}
                 Err(TryLockError::WouldBlock) => continue,
@@ -94,7 +94,7 @@ impl SpillFolder {
         Ok(Spilled { path, ..batch })
     }
 
-    /// Keeps only those of its records that are not known to be in the log.
+    /// Keeps on disk only the batch's records that are not known to be in the log.
     pub fn settle(&self, batch: Spilled, unsent: &[Bytes]) -> io::Result<()> {
         match unsent.len() {
             0 => fs::remove_file(batch.path),

@@ -60,7 +60,7 @@ impl TrafficMeter {
     }
 }
 
-/// Each interval comes with its start, and the newest is first. A paste's rate is taken from its first read among them.
+/// `recent` has each interval with its start, newest first. A paste's rate counts from the first interval that read it.
 fn sum_up(recent: &VecDeque<(Instant, Interval)>) -> Traffic {
     let (mut reads, mut since) = (HashMap::new(), HashMap::new());
     for (begun, interval) in recent {

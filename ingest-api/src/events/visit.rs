@@ -61,7 +61,7 @@ impl Visit {
     }
 }
 
-/// Hexadecimal digits. A user's has a `u` in place of the first.
+/// A visitor's hash, in hexadecimal. For a logged-in user, a `u` replaces the first digit.
 pub(super) type Visitor = [u8; VISITOR_CHARS];
 
 fn digits(hash: blake3::Hash) -> Visitor {
@@ -73,8 +73,8 @@ fn agent(header: &HeaderValue) -> Box<str> {
     text[..text.floor_char_boundary(MAX_AGENT_BYTES)].into()
 }
 
-/// The path may hold a paste's key, and an IP may be the visitor's own. Only for the web's schemes does `Url` tell an
-/// IP from a name.
+/// Keeps only the referrer's domain name: the path may hold a paste's key, and an IP may be the visitor's own. `Url`
+/// tells an IP from a name only for the web's schemes.
 fn domain_name(referrer: &HeaderValue) -> Option<Box<str>> {
     let url = Url::parse(str::from_utf8(referrer.as_bytes()).ok()?).ok()?;
     let name = url.domain().filter(|name| matches!(url.scheme(), "http" | "https") && name.len() <= MAX_DOMAIN_BYTES);

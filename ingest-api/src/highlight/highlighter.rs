@@ -20,7 +20,7 @@ const WAIT_BUDGET: Duration = Duration::from_millis(400);
 const WORK_BUDGET: Duration = Duration::from_millis(600);
 /// A regular expression cannot be interrupted. A page leaves without its colours if one overruns the budget by this.
 const OVERRUN: Duration = Duration::from_millis(300);
-/// What markup typically makes of one byte of text, counting the page's copy of it.
+/// The typical bytes of HTML for one byte of text, including the page's copy of the markup.
 const HTML_BYTES_A_BYTE: usize = 8;
 
 /// A text, ready to go into a page.

@@ -12,7 +12,7 @@ use super::syntax::Tokenizer;
 
 const OPTIONS: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH).union(Options::ENABLE_TASKLISTS);
 
-/// `None` if it has too many elements. Blocks of code that come after the deadline stay plain.
+/// `None` if the document has too many elements. Code blocks that are reached after the deadline stay plain.
 pub fn render(text: &str, tokenizer: &Tokenizer, deadline: Instant) -> Option<Markup> {
     let mut parser = Parser::new_ext(text, OPTIONS);
     let mut events = Vec::new();
@@ -64,7 +64,7 @@ fn code_block(kind: &CodeBlockKind, parser: &mut Parser, tokenizer: &Tokenizer, 
     Event::Html(html! { pre tabindex="0" { code { (markup::unnumbered(&code, &tokens.runs)) } } }.0.into())
 }
 
-/// Only a link to the web or to a mailbox leads anywhere. A relative one has nothing to be relative to.
+/// Only web and email links get a target. A relative link has no base URL in a paste.
 fn open_link(kind: LinkType, target: &str) -> String {
     let url = Url::parse(&if kind == LinkType::Email { format!("mailto:{target}") } else { target.to_owned() });
     match url.ok().filter(|url| matches!(url.scheme(), "http" | "https" | "mailto")) {

@@ -52,7 +52,7 @@ impl<'a> Writer<'a> {
         self.html.write_fmt(tag).expect("a string takes any text");
     }
 
-    /// Ranges come in order.
+    /// Writes a range of the text. Callers must pass the ranges in order.
     fn text(&mut self, Range { mut start, end }: Range<usize>) {
         while start < end {
             while let Some((run, later)) = self.runs.split_first().filter(|(run, _)| run.start <= start) {

@@ -42,7 +42,6 @@ pub enum Token {
 }
 
 impl Token {
-    /// The CSS class.
     pub fn class(self) -> &'static str {
         ["cmt", "str", "num", "kw", "fn", "ty", "name", "head", "ins", "del"][self as usize]
     }
@@ -59,7 +58,6 @@ pub struct AnsiStyle {
     underline: bool,
 }
 
-/// The CSS classes.
 impl fmt::Display for AnsiStyle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("pen")?;

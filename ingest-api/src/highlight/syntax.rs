@@ -13,7 +13,7 @@ use super::style::{MAX_RUNS, Style, StyleRun, Token, set_style};
 const MAX_LINE_BYTES: usize = 2000;
 const CACHE_BYTES: u64 = 16 << 20;
 const FINISHED_TTL: Duration = Duration::from_secs(600);
-/// Long enough to serve a burst of readers, and short enough that a busy moment does not leave a paste plain.
+/// The TTL of unfinished highlighting: enough for a burst of readers, yet a busy moment does not leave a paste plain.
 const UNFINISHED_TTL: Duration = Duration::from_secs(5);
 
 pub const MARKDOWN: &str = "Markdown";
@@ -31,7 +31,7 @@ const ALIASES: [(&str, &str); 8] = [
 
 static GRAMMARS: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 
-/// The first that matches a scope decides.
+/// The token for each grammar scope. The first matching entry wins.
 static TOKENS: LazyLock<Vec<(Scope, Token)>> = LazyLock::new(|| {
     let scopes = [
         ("comment markup.quote meta.diff.header", Token::Comment),
@@ -110,7 +110,7 @@ pub fn has_language_line(text: &[u8]) -> bool {
     ["#!", "<?", "<!", "diff "].iter().any(|opening| text.starts_with(opening.as_bytes()))
 }
 
-/// As Markdown. The grammars are in the binary, so the packages must hold these.
+/// The grammars' licences, as Markdown. The grammars are in the binary, so the packages must include the licences.
 pub fn grammar_licences() -> String {
     two_face::acknowledgement::listing().to_md()
 }
@@ -163,7 +163,7 @@ fn parse_line(line: &str, state: &mut ParseState, scopes: &mut ScopeStack) -> Op
 }
 
 fn style_of(scopes: &ScopeStack) -> Style {
-    /// Keeps the cost of a token the same however deeply the text nests.
+    /// Only this many innermost scopes are matched, so that a token costs the same however deeply the text nests.
     const INNERMOST: usize = 8;
     let innermost = || scopes.as_slice().iter().rev().take(INNERMOST);
     let token_of = |scope: &Scope| TOKENS.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));

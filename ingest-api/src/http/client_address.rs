@@ -18,8 +18,8 @@ impl TrustedProxies {
     }
 }
 
-/// The peer of the connection, unless that is one of `trusted_proxies`. Each proxy adds its own peer to the end of
-/// `X-Forwarded-For`, so the client is the last entry that is no trusted proxy. What comes before is anyone's to forge.
+/// The peer of the connection, unless that is one of `trusted_proxies`. Each proxy appends its own peer to
+/// `X-Forwarded-For`, so the client is the last entry that is not a trusted proxy. Anyone can forge earlier entries.
 pub fn client_address(request: &HttpRequest) -> Option<IpAddr> {
     follow_proxies(request).map(|(client, _)| client)
 }
@@ -46,7 +46,7 @@ fn follow_proxies(request: &HttpRequest) -> Option<(IpAddr, bool)> {
     Some((client, false))
 }
 
-/// Some proxies add the port.
+/// Parses an entry of `X-Forwarded-For`, to which some proxies add the port.
 fn parse(entry: &[u8]) -> Option<IpAddr> {
     let text = str::from_utf8(entry).ok()?.trim();
     let address = text.parse().or_else(|_| text.parse().map(|socket: SocketAddr| socket.ip()));

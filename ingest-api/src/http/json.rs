@@ -38,7 +38,7 @@ impl<'a> Object<'a> {
         })
     }
 
-    /// The last member of this name, in any letter case. One that is `null` is as good as absent.
+    /// The last member of this name, in any letter case. A `null` member counts as absent.
     pub fn peek(&self, name: &'static str) -> Option<Member<'a>> {
         let (_, value) =
             self.0.iter().rfind(|(found, value)| found.0.eq_ignore_ascii_case(name) && value.get() != "null")?;

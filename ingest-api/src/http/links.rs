@@ -24,7 +24,7 @@ pub struct Links {
     follows_host: bool,
 }
 
-/// [`Links`] as one request is to see them.
+/// [`Links`], resolved for one request.
 pub struct Urls {
     pub base: String,
 }
@@ -73,7 +73,7 @@ impl FromRequest for Urls {
     }
 }
 
-/// An address at which this machine reaches a listener. `0.0.0.0` is none.
+/// An address at which this machine can connect to a listener, which `0.0.0.0` is not.
 pub fn reachable(listening: SocketAddr) -> SocketAddr {
     let ip = match listening.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),

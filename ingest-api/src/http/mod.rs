@@ -23,7 +23,7 @@ pub use self::problem::{DOCUMENT_TYPE, Document, HttpResult, Problem, quote};
 pub use self::route_metrics::{RouteMetrics, method_name};
 pub use self::untrusted_proxy::{ProxyDetector, UntrustedProxy};
 
-/// What `wiring` registered, for extractors and for the branches that a cached read must not pay for.
+/// Looks up a value that `wiring` registered: for extractors, and for branches that a cached read must not pay for.
 pub fn app_data<T: 'static>(request: &HttpRequest) -> &Data<T> {
     request.app_data().expect("`wiring` registers it")
 }

@@ -16,7 +16,7 @@ use spillway_domain::{Cause, Invalid, StoreError};
 use utoipa::ToSchema;
 
 pub const DOCUMENT_TYPE: &str = "application/problem+json";
-/// When to try again after a refusal whose end nobody knows.
+/// The `Retry-After` for a refusal of unknown duration.
 const SOON: Duration = Duration::from_secs(1);
 /// Enough of someone's input to recognise it in a message.
 const QUOTED_CHARS: usize = 48;
@@ -28,7 +28,7 @@ pub type HttpResult<T = HttpResponse> = Result<T, Problem>;
 pub struct Problem {
     pub status: StatusCode,
     pub cause: Cow<'static, str>,
-    /// For the log alone, since it may name hosts and paths.
+    /// The underlying error. It is logged and never sent, since it may name hosts and paths.
     #[source]
     pub details: Option<Box<Cause>>,
     allow: Option<String>,

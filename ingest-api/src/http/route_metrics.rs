@@ -9,7 +9,7 @@ use metrics::{Counter, Histogram};
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "DELETE", "PATCH", "OPTIONS"];
 
-/// One route's series on one request thread. It keeps their handles, since finding one by its labels is slow.
+/// One route's series on one request thread. The handles are kept, since finding a series by its labels is slow.
 #[derive(Default)]
 pub struct RouteMetrics {
     route: OnceCell<String>,

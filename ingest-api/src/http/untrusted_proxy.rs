@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use super::app_data;
 use super::client_address::untrusted_forwarder;
 
-/// How many requests make a majority worth believing.
+/// How many requests are counted before deciding whether most of them are forwarded.
 const WINDOW: u32 = 200;
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 /// How long a sighting is reported: the proxy skews that whole day's count of visitors.

@@ -15,7 +15,7 @@ struct Taken {
     by_client: HashMap<ClientId, usize>,
 }
 
-/// Given back when it is dropped.
+/// One slot, which is released when dropped.
 pub struct Slot {
     slots: FairSlots,
     client: Option<ClientId>,
@@ -26,7 +26,7 @@ impl FairSlots {
         Self(Arc::new(Mutex::new(Taken { free: count, by_client: HashMap::new() })))
     }
 
-    /// With no `client`, as for a proxy that speaks for many, any free slot will do.
+    /// With no `client`, as for a proxy that serves many clients, the limit for one client does not apply.
     pub fn take(&self, client: Option<ClientId>) -> Option<Slot> {
         let mut taken = self.0.lock();
         let held = client.as_ref().and_then(|client| taken.by_client.get(client)).copied().unwrap_or(0);

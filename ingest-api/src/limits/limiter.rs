@@ -29,7 +29,7 @@ impl ClientId {
         Self::at(client_address(request))
     }
 
-    /// Whoever has one IPv6 address has the whole of its /64.
+    /// An IPv6 client is identified by its /64, since a host with one address controls the whole prefix.
     pub fn at(address: Option<IpAddr>) -> Self {
         Self::Network(address.map(|address| match address {
             IpAddr::V4(_) => address,
@@ -39,7 +39,7 @@ impl ClientId {
 }
 
 pub struct Limiter {
-    /// The name of its setting, under `limits`.
+    /// The name of the limit's setting, under `limits`.
     name: &'static str,
     rate: Rate,
     quota: Quota,
@@ -83,7 +83,7 @@ impl Limiter {
         Ok(())
     }
 
-    /// Refuses those of `clients` whose allowance is spent, and takes nothing.
+    /// Fails if any of `clients` has spent its allowance. Takes nothing from the allowances.
     pub fn peek<C: IntoIterator<Item = ClientId>>(&self, clients: impl FnOnce() -> C) -> HttpResult<()> {
         let latest = self.any_spent_until.load(SeqCst);
         if latest == 0 {

@@ -16,7 +16,7 @@ pub enum Action {
     Batch,
     Sql,
     Login,
-    /// The user is the one whose password is tried, not the one who asks.
+    /// Counted against the user whose password is tried, not against the caller.
     PasswordTry,
     SignUp,
     Report,
@@ -56,8 +56,8 @@ impl RateLimits {
         limiter.take(user.cloned().map_or_else(|| ClientId::of(request), ClientId::User))
     }
 
-    /// Looks for a paste by a key that may be a guess. A miss counts against the address and the user, and whoever has
-    /// run out of misses gets the same 429 for a hit.
+    /// Looks for a paste by a key that may be a guess. A miss counts against the address and the user, and a client
+    /// that has run out of misses gets the same 429 for a hit.
     pub async fn limit_misses<T>(
         &self,
         request: &HttpRequest,
@@ -70,7 +70,7 @@ impl RateLimits {
 
         has_misses_left()?;
         let found = find().await?;
-        // Guesses that were sent all at once have all passed the first check.
+        // Checked again, since concurrent guesses have all passed the first check.
         has_misses_left()?;
         if let (None, Some(misses)) = (&found, misses) {
             clients().try_for_each(|client| misses.take(client))?;

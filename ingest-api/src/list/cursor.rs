@@ -1,4 +1,4 @@
-//! A position in a list, encrypted: it may be that of a paste that is gone, whose key the list does not show.
+//! A position in a list. It is encrypted, since it may hold the key of a gone paste, which the list does not show.
 
 use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes256, Block};
@@ -12,7 +12,7 @@ use crate::http::{HttpResult, Problem};
 /// A position fills one AES block: 8 bytes of time, 7 of key and this.
 const VERSION: u8 = 1;
 
-/// Each list has its own key, so another list's cursor opens as noise and is refused.
+/// Each list has its own key, so another list's cursor decrypts to noise and is refused.
 pub struct Cursors(Aes256);
 
 impl Cursors {

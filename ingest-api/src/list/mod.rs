@@ -24,7 +24,7 @@ const MAX_ITEMS: usize = 200;
 /// A request reads the list this many times at most. Among many pastes that are gone, its page comes back short.
 const MAX_ROUNDS: usize = 4;
 const ENTRIES_A_ROUND: usize = MAX_ITEMS + 1;
-/// What making a list counts as in the budget.
+/// The memory that building a list reserves in the budget.
 const LIST_BYTES: usize = 128 << 10;
 
 pub struct ListPage {
@@ -34,7 +34,7 @@ pub struct ListPage {
 
 pub struct Trending {
     pub row: Arc<PasteRow>,
-    /// In the last hour.
+    /// Reads in the last hour.
     pub reads: u64,
 }
 
@@ -94,7 +94,7 @@ impl Lister {
             let mut found = stream::iter(&entries).map(|entry| self.pastes.find(entry.key)).buffered(LOOKUPS_AT_ONCE);
             for entry in &entries {
                 if let Some(row) = found.try_next().await?.flatten() {
-                    // Only a live paste beyond the page earns a cursor, so the last page says that it is the last.
+                    // A cursor is returned only if a live paste follows the page, so the last page has none.
                     if rows.len() == limit {
                         return Ok(ListPage { rows, next: after.map(|last| cursors.seal(last)) });
                     }

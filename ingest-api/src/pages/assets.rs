@@ -37,19 +37,19 @@ pub async fn get(request: HttpRequest) -> HttpResult {
     let found = ASSETS.into_iter().find(|(name, ..)| request.match_info().get("name") == Some(*name));
     let (_, media_type, content) = found.ok_or(Problem::new(StatusCode::NOT_FOUND, "no such asset"))?;
     let mut reply = HttpResponse::Ok();
-    // During an upgrade a page may come from one release and its assets from another. Those must not be kept.
+    // In an upgrade, a page of one release may get the assets of another, which must not be cached.
     if request.query_string() == *VERSION {
         reply.insert_header((CACHE_CONTROL, "public, max-age=31536000, immutable"));
     }
     Ok(reply.content_type(media_type).body(content))
 }
 
-/// Browsers ask for it beside a raw paste. With no route it would count as a guess at a key.
+/// Browsers request `/favicon.ico` along with a raw paste. With no route, that would count as a guess at a key.
 pub async fn favicon() -> HttpResponse {
     HttpResponse::Ok().content_type("image/svg+xml").body(ICON)
 }
 
-/// Only the front page is for crawlers: one that followed a raw link could burn a paste.
+/// Crawlers may visit only the front page: a crawler that followed a raw link could burn a paste.
 pub async fn robots() -> &'static str {
     "User-agent: *\nAllow: /$\nDisallow: /\n"
 }

@@ -20,7 +20,7 @@ use crate::backpressure::{Class, MemoryBudget};
 use crate::events::{EventBuffer, Visit};
 use crate::http::{HttpResult, Links, Problem, Urls, app_data};
 
-/// Nothing inline and nothing from elsewhere: markup that slipped through could run nothing and send nothing.
+/// The content security policy allows nothing inline or external, so injected markup could run and send nothing.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
@@ -81,7 +81,7 @@ impl Page {
         self.viewer.as_ref().is_some_and(|viewer| viewer.role.includes(role))
     }
 
-    /// A link to one of our routes. It names no host, so it works under whichever name the browser came by.
+    /// A link to one of our routes. It has no host, so it works under whichever host name the browser used.
     pub fn url(&self, route: impl Display) -> String {
         format!("{}{route}", self.layout.links.path)
     }

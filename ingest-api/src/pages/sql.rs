@@ -137,7 +137,7 @@ fn cell(value: Option<&str>) -> Markup {
     }
 }
 
-/// The first column against the numbers after it, if the result has that shape.
+/// Plots the numeric columns against the first column, if the result has that shape.
 fn plot(Preview { columns, rows, .. }: &Preview) -> Markup {
     let Some((across, measures)) = columns.split_first() else { return html! {} };
     if rows.len() < 2 || measures.is_empty() || measures.len() > MAX_SERIES || !measures.iter().all(|it| it.is_number) {

@@ -17,7 +17,7 @@ pub const HISTORY_SPAN: Duration = Duration::from_secs(300);
 const SAMPLE_TIMEOUT: Duration = Duration::from_secs(30);
 const REJECTS_SHOWN: usize = 10;
 
-/// Rates are averages over this long. Flows store in bursts, a commit at a time, so theirs takes longer.
+/// Rates are averages over these periods. Flows store in bursts, a commit at a time, so their period is longer.
 const ARRIVALS_OVER: Duration = Duration::from_secs(3);
 const STORES_OVER: Duration = Duration::from_secs(20);
 
@@ -86,7 +86,7 @@ impl History {
         self.samples.back().expect("a history is only seen after a reading")
     }
 
-    /// Records a second.
+    /// The records appended to the topic each second.
     pub fn arriving(&self, topic: Topic) -> Option<f64> {
         self.arriving_at(self.latest(), topic)
     }
@@ -95,7 +95,7 @@ impl History {
         self.rate(sample, ARRIVALS_OVER, |status| status.topics.iter().find(|found| found.name == topic)?.appended)
     }
 
-    /// Records a second.
+    /// The records that the consumer stores each second.
     pub fn storing(&self, consumer: &str) -> Option<f64> {
         self.rate(self.latest(), STORES_OVER, |status| {
             status.consumers.iter().find(|found| found.name == consumer)?.stored
@@ -105,11 +105,11 @@ impl History {
     fn rate(&self, end: &Sample, over: Duration, count: impl Fn(&Status) -> Option<i64>) -> Option<f64> {
         let start = self.samples.iter().rfind(|old| end.at.duration_since(old.at) >= over).or(self.samples.front())?;
         let seconds = Some(end.at.duration_since(start.at).as_secs_f64()).filter(|seconds| *seconds > 0.0)?;
-        // A replay sets a count back.
+        // A replay lowers a count, which must not make the rate negative.
         Some((count(&end.status)? - count(&start.status)?).max(0) as f64 / seconds)
     }
 
-    /// From the first sample to the last.
+    /// The time from the first sample to the last.
     pub fn span(&self) -> Duration {
         self.samples.front().map_or(Duration::ZERO, |first| self.latest().at.duration_since(first.at))
     }

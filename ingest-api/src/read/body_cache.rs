@@ -63,7 +63,7 @@ impl BodyCache {
         self.cache.invalidate(&key).await;
     }
 
-    /// For the node that removed the paste. If the shared cache misses this, its entry expires all the same.
+    /// Called by the node that removed the paste. If the shared cache misses the delete, its entry still expires.
     pub async fn evict_everywhere(&self, paste: &Paste) {
         self.evict(paste.key).await;
         if !paste.burn {

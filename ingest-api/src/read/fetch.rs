@@ -48,7 +48,7 @@ pub async fn fetch(stores: &Stores, row: &PasteRow) -> HttpResult<Bytes> {
         Ok(body) => return Ok(body),
         Err(miss) => miss,
     };
-    // An index that was put back has the rows of pastes that went after its backup.
+    // An index restored from a backup has the rows of pastes that were erased after the backup.
     if matches!((&in_blobs, &in_log), (Miss::Absent, Miss::Absent | Miss::Mismatch))
         && stores.blobs.is_erased(row.paste.key).await?
     {
@@ -81,7 +81,7 @@ fn mismatch() -> Miss {
     Miss::Mismatch
 }
 
-/// Counted even if another store then serves the paste, so that damage does not go unseen.
+/// Counts a checksum mismatch, even if another store then serves the paste, so that damage does not go unseen.
 pub fn count_mismatch() {
     metrics::counter!("spillway_body_mismatches_total").increment(1);
 }

@@ -66,7 +66,7 @@ impl LivePastes {
         self.limits.limit_misses(request, reader, readable).await
     }
 
-    /// The live paste with this link, whoever may read it. Its own key does not find a paste that has a long one.
+    /// The live paste with this link, whoever may read it. A paste that has a long key is not found by its short key.
     pub async fn find_by_link(&self, link: LinkKey) -> HttpResult<Option<Arc<PasteRow>>> {
         let Some(key) = self.link_cipher.resolve(link) else { return Ok(None) };
         Ok(self.find(key).await?.filter(|row| row.paste.link == link))
@@ -80,7 +80,7 @@ impl LivePastes {
     pub(super) async fn body(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Bytes> {
         let body = self.bodies.get(row, request).await;
         if body.is_err() {
-            // Perhaps the paste was erased within the last second, and then 404 is the truth.
+            // The paste may have been erased within the last second, and then the right answer is 404.
             self.liveness.forget(row.paste.key);
         }
         // A fetch may take any time, and the paste may have gone meanwhile.
@@ -88,7 +88,7 @@ impl LivePastes {
         body
     }
 
-    /// Removes a paste with no event. Of all who race for it, on any node, all but one get 404.
+    /// Removes a paste with no event. Of concurrent calls on any nodes, one succeeds and the others get 404.
     pub async fn remove(&self, row: &PasteRow) -> HttpResult<()> {
         self.after_removal(row, lifecycle::remove(&*self.index, row).await).await
     }

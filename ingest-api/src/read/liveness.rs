@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 /// Half of the 2 s within which every node must refuse a deleted paste.
 const TTL: Duration = Duration::from_secs(1);
-/// Past this many, all are forgotten, which costs each hot paste one more read of the index.
+/// Past this many lookups the cache is cleared, which costs each hot paste one more read of the index.
 const MAX_LOOKUPS: usize = 8192;
 
 pub struct Liveness {
@@ -70,7 +70,7 @@ impl Liveness {
         lookup
     }
 
-    /// A miss, a failure and a burn paste are shared with those already waiting, and with nobody after them.
+    /// A miss, a failure or a burn paste goes to the requests already waiting, but is not cached for later requests.
     async fn ask_index(&self, key: PasteKey) -> StoreResult<Option<Arc<PasteRow>>> {
         let state = self.index.find(key).await;
         if !matches!(&state, Ok(PasteState::Stored(row)) if !row.paste.burn) {

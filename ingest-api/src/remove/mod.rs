@@ -61,7 +61,7 @@ impl Remover {
     }
 
     /// Deletes a paste, with its `delete` event, for a caller whose right to do so has been checked. The event has no
-    /// `visitor`: whoever holds a paste's token is most likely its owner, and would be known by it.
+    /// `visitor`: the holder of a paste's token is most likely its owner, whom that hash would identify.
     pub async fn delete_as(&self, row: &PasteRow, by: DeletedBy<'_>) -> HttpResult<()> {
         let (user, properties) = match by {
             DeletedBy::Holder(user) => (user, None),

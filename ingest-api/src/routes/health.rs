@@ -11,7 +11,7 @@ use spillway_domain::{StoreResult, Stores};
 
 use crate::http::{HttpResult, NodeRole, Problem};
 
-/// A load balancer wants a prompt no.
+/// The timeout of a readiness check: a load balancer needs a failure promptly.
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Readiness {

@@ -36,7 +36,7 @@ pub async fn raw(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
 
 async fn reply_with_bytes(reading: Reading<'_>, request: &HttpRequest) -> HttpResult {
     let paste = &reading.row.paste;
-    // HEAD burns nothing, and with a checksum it would let one test guesses at a burn paste's text.
+    // A burn paste has no ETag: HEAD burns nothing, so a checksum would let a client test guesses at the text.
     let tag = (!paste.burn).then(|| entity_tag(paste));
     let may_be_kept = !paste.burn && paste.visibility != Visibility::Private;
 

@@ -22,7 +22,7 @@ use crate::limits::{ClientId, FairSlots};
 const TOO_MANY: &str = "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\
                         content-type: text/plain; charset=utf-8\r\n\r\nyour address has as many connections as it may\n";
 
-/// The other half of the file descriptors is kept for the stores.
+/// The connection limit: at most half of the file descriptors, since the other half is kept for the stores.
 pub fn most_connections(settings: &settings::Api) -> io::Result<usize> {
     let (descriptors, wanted) = (getrlimit(Resource::RLIMIT_NOFILE)?.0, settings.max_connections.get());
     let most = wanted.min(usize::try_from(descriptors / 2).unwrap_or(usize::MAX));
@@ -54,11 +54,10 @@ fn refuse(mut socket: &Socket) {
     metrics::counter!("spillway_connections_refused_total").increment(1);
     socket.send(TOO_MANY.as_bytes()).ok();
     socket.shutdown(Shutdown::Both).ok();
-    // A request that has come already must not be carried out with no one to answer. No more can come.
+    // Discards any request already received, which must not run with nobody to answer. No more can arrive.
     io::copy(&mut socket, &mut io::sink()).ok();
 }
 
-/// A connection's socket.
 #[derive(Clone, Copy)]
 pub struct ClientSocket(RawFd);
 
@@ -86,7 +85,7 @@ impl ClientSocket {
     }
 }
 
-/// `None` on a kernel that does not count them.
+/// The bytes that the client has acknowledged; `None` on a kernel that does not count them.
 #[allow(unsafe_code)]
 fn bytes_acknowledged(socket: BorrowedFd) -> Option<u64> {
     // SAFETY: the structure is all numbers, and the kernel writes no more of it than `length`.

@@ -30,7 +30,7 @@ static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 static NOSNIFF: HeaderValue = HeaderValue::from_static("nosniff");
 static NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
 
-/// Each request thread has its own.
+/// The middleware's state. Each request thread has its own copy.
 pub struct Middleware {
     readiness: Arc<Readiness>,
     settings: settings::Api,

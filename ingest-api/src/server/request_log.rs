@@ -13,7 +13,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
 use crate::http::{Problem, key_in_path, method_name};
 
-/// An outage fails every request, and must not fill the disk as well.
+/// Warnings are rate-limited: an outage fails every request, and must not fill the disk as well.
 const WARNINGS_A_SECOND: NonZeroU32 = NonZeroU32::new(20).expect("not zero");
 
 static WARNINGS: LazyLock<DefaultDirectRateLimiter> =

@@ -31,7 +31,7 @@ impl QueryShares {
         }
     }
 
-    /// The result is held while the query runs.
+    /// The caller must hold the returned slot and permit while the query runs.
     pub async fn admit(&self, analyst: &UserName) -> Result<(Slot, OwnedSemaphorePermit), QueryError> {
         let slot = self.slots.take(Some(ClientId::User(analyst.clone()))).ok_or(QueryError::Busy)?;
         let permit =

@@ -1,4 +1,4 @@
-//! What the lake knows of how pastes are read. It knows nothing of who may see them, so the index decides that.
+//! Pastes' read statistics, from the lake. The lake does not know who may see a paste, so the index decides that.
 
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ pub struct StatsReader {
 }
 
 impl StatsReader {
-    /// For a paste that the caller may read. It burns nothing and counts no read. The warning says why `visitors` is
-    /// too low, if that is known, and names no address, since anyone may read it.
+    /// The statistics of a paste that the caller may read; burns nothing and counts no read. The warning says why
+    /// `visitors` is too low, if that is known. It names no address, since anyone may read it.
     pub async fn of_paste(&self, id: PasteId) -> StoreResult<(PasteStats, Option<&'static str>)> {
         let warning = "`visitors` is too low: this server is behind a proxy that is not in its `trusted_proxies`";
         Ok((self.lake.paste(id).await?, self.untrusted_proxy.find(&*self.index).await?.map(|_| warning)))

@@ -1,4 +1,4 @@
-//! `Idempotency-Key`: the first upload to claim one gives the reply to every repeat.
+//! `Idempotency-Key`: every repeat of an upload gets the reply of the first upload that claimed the key.
 //!
 //! A claim outlives its paste's erasure, so it holds only keyed hashes of who sent what.
 
@@ -20,7 +20,7 @@ use crate::http::{HttpResult, Problem, client_address, idempotency_key};
 const CLAIMS: Documents<StoredClaim> = Documents::new(Collection::Claims, "");
 const CLAIM_TTL: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// All that the reply to an upload follows from. It is stored in claims.
+/// The facts from which an upload's reply is built. Claims store them.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Receipt {
     pub key: LinkKey,
@@ -54,7 +54,7 @@ impl<'a> Claim<'a> {
         Ok(Some(Self { stores, name }))
     }
 
-    /// A hash of what was asked for, and not of how: a client picks a new multipart boundary for each try.
+    /// A hash of the options and the text, not of the raw body: a client picks a new multipart boundary for each try.
     pub fn digest(&self, options: &UploadOptions, text: &[u8]) -> String {
         let UploadOptions { expires, title, syntax, visibility, burn, .. } = options;
         let expires = expires.map(|expiry| match expiry {

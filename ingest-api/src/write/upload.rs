@@ -37,7 +37,7 @@ pub fn paste_form_limit(request: &HttpRequest) -> BodyLimit {
     BodyLimit { bytes: spelling * PASTE_LIMIT.bytes + ENVELOPE_BYTES, ..PASTE_LIMIT }
 }
 
-/// What the operator allows of uploads.
+/// The operator's rules for uploads.
 pub struct UploadRules {
     pub pastes: settings::Pastes,
     pub allows_anonymous: bool,
@@ -120,7 +120,7 @@ impl Upload<'_> {
         first.receipt_for(&digest)
     }
 
-    /// A slow upload may outlast its owner's account.
+    /// Checks the owner again, since the account may have been disabled or erased during a slow upload.
     async fn check_owner(&self) -> HttpResult<()> {
         let Some(owner) = self.owner.as_ref().filter(|_| self.owner_checked.elapsed() > OWNER_CHECK_TTL) else {
             return Ok(());
@@ -159,7 +159,7 @@ impl Upload<'_> {
         let position = stores.log.append(Topic::Pastes, paste.encode(text)).await?;
         Failpoint::WriteAppended.reach();
         let row = PasteRow { paste, position };
-        // The paste writer queues an expiry too. This entry is what counts as overdue while that is stopped.
+        // The paste writer queues the expiry too. This entry shows as overdue even while the writer is stopped.
         let erasure = expires_at.map(|due| stores.index.queue_erasure(Erasure { due, key, position }));
         let (inserted, queued) = tokio::join!(stores.index.insert(&row), OptionFuture::from(erasure));
         inserted.and(queued.transpose())?;

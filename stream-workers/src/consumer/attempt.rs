@@ -123,7 +123,7 @@ impl Attempt {
         outcome.unwrap_or_else(|panic| Err(AttemptError::Failure(panic.into())))
     }
 
-    /// Whatever the handler was doing may or may not have happened, as after a crash.
+    /// Aborts the handler. Its write in progress may or may not have taken effect, as after a crash.
     pub async fn abort(self) {
         if let Some(task) = self.task {
             task.abort();

@@ -19,7 +19,7 @@ pub struct Size {
 impl Size {
     fn of(batch: &Batch) -> Self {
         let bytes = batch.records.iter().map(|record| size_of::<Record>() + record.payload.len()).sum();
-        // A batch may only move offsets, and must count all the same.
+        // A batch with no records only moves offsets, but must still count toward the queue's limit.
         Self { bytes, records: batch.records.len().max(1) }
     }
 
@@ -78,7 +78,7 @@ impl Queue {
         self.state.borrow().held
     }
 
-    /// The share of the nearer limit that is used.
+    /// How full the queue is, in bytes or in records, whichever is nearer its limit.
     pub fn fill(&self) -> f64 {
         let held = self.held();
         let share = |part: usize, whole: usize| part as f64 / whole.max(1) as f64;

@@ -21,7 +21,7 @@ pub type AttemptResult<T = ()> = Result<T, AttemptError>;
 /// Why an attempt ended early.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum AttemptError {
-    /// A temporary fault, which a retry outlasts.
+    /// A temporary fault, which retrying will get past.
     #[error("{0}")]
     Outage(Cause),
     /// A fault that needs an operator.

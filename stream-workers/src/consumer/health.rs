@@ -1,4 +1,4 @@
-//! What a consumer reports of itself.
+//! The health that each consumer reports.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -93,7 +93,7 @@ struct PollLoop<H> {
 
 #[derive(PartialEq, Eq)]
 enum Activity {
-    /// Records came, or wait for room in the queue.
+    /// Records arrived, or are waiting for room in the queue.
     Busy,
     Idle,
 }

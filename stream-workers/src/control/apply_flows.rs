@@ -14,7 +14,7 @@ use super::flows_file::{FlowsFile, Start};
 use crate::flow_catalog::{Catalog, Contexts, Definition, FlowPlanner, FlowState};
 use crate::workers::deduplication::trimming::earliest_starts;
 
-/// Each flow has a consumer and a queue in every worker.
+/// Flows are limited because each has a consumer and a queue in every worker.
 const MAX_FLOWS: usize = 100;
 const SAMPLE_RECORDS: usize = 200;
 const FETCHES_AT_ONCE: usize = 8;
@@ -35,7 +35,7 @@ pub struct PlannedFlow {
     start: Start,
 }
 
-/// What a flow makes of the newest records of its topic.
+/// A flow's output for the newest records of its topic.
 pub struct Sample {
     pub records: usize,
     pub rows: Vec<RecordBatch>,

@@ -95,7 +95,7 @@ impl FromStr for FlowsFile {
             return Err(Invalid(format!("flow `{name}`: that is the name of a worker, so choose another")));
         }
         for flow in file.flows.values_mut() {
-            // So that a checkout with Windows line ends changes no flow.
+            // Line ends are normalised, so that a checkout on Windows changes no flow.
             flow.query = flow.query.replace("\r\n", "\n");
         }
         Ok(file)

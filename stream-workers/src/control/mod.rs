@@ -1,4 +1,4 @@
-//! What commands and pages ask for.
+//! The operations behind the CLI's commands and the web pages.
 
 pub mod apply_flows;
 pub mod check;

@@ -1,4 +1,4 @@
-//! The pipeline as its page shows and steers it.
+//! The status and the flow controls behind the pipeline's web page.
 
 use async_trait::async_trait;
 use spillway_analytics::LakeError;

@@ -23,9 +23,9 @@ const QUERIES_AT_ONCE: usize = 2;
 const ANSWER_WITHIN: Duration = Duration::from_secs(20);
 
 const ANSWER_CACHE_BYTES: u64 = 16 << 20;
-/// The ranking also changes with the clock, and as pastes go.
+/// The ranking needs a TTL, since it also changes as time passes and as pastes are removed.
 const RANKING_TTL: Duration = Duration::from_secs(10);
-/// How far down the most read pastes the search for public ones goes.
+/// How many of the most read pastes are searched for public pastes.
 const MAX_CANDIDATES: usize = 2000;
 const LOOKUPS_AT_ONCE: usize = 32;
 const UNLISTED_REMEMBERED: u64 = 50_000;
@@ -47,14 +47,14 @@ pub fn statistics_service(stores: &Stores, lake: &Lake) -> Arc<dyn Statistics> {
     Arc::new(StatsService { cache: Arc::new(cache), calls: Semaphore::new(MAX_CALLS), runtime: Handle::current() })
 }
 
-/// Lets calls in, and bounds their wait.
+/// Limits how many calls are in progress, and how long each waits.
 struct StatsService {
     cache: Arc<StatsCache>,
     calls: Semaphore,
     runtime: Handle,
 }
 
-/// The caches' keys hold a version of the table.
+/// Cached answers. The `u64` in a cache's key is the version of `paste_stats`.
 struct StatsCache {
     reader: StatsReader,
     index: Arc<dyn Index>,
@@ -62,7 +62,7 @@ struct StatsCache {
     queries: Semaphore,
     pastes: Cache<(u64, PasteId), PasteStats>,
     rankings: Cache<u64, Vec<Trend>>,
-    /// A paste that is not public, or is gone, stays so.
+    /// Pastes that are gone or not public. Neither can change, so these entries never go stale.
     unlisted: Cache<PasteId, ()>,
 }
 

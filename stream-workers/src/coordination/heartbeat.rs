@@ -1,5 +1,5 @@
-//! Each node and worker keeps a notice of itself and of how it finds the stores. The notice outlives its heartbeat, so
-//! `status` can name a process that has died or hangs.
+//! Each node and worker publishes a notice that describes the process and the stores' faults that it sees. The notice
+//! outlives its heartbeat, so `status` can name a process that has died or hangs.
 
 use std::convert::Infallible;
 use std::fmt;
@@ -134,7 +134,7 @@ impl Heartbeat {
             let process = self.process();
             let is_current =
                 |(old, at): &(Process, Instant)| *old == process && at.elapsed() < PROCESS_TTL / RENEWALS_PER_TTL;
-            // The probes say so if the index is down.
+            // A failed heartbeat is not reported here: the probes report an index that is down.
             if self.beat().await.is_ok()
                 && !last.as_ref().is_some_and(is_current)
                 && self.publish(&self.id, Some(&process)).await.is_ok()

@@ -14,7 +14,7 @@ use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreError, StoreResult, Stores, time};
 use tokio::time::timeout;
 
-/// Longer than a store that is down takes to fail with a cause of its own, as a rule.
+/// Long enough that a store that is down usually fails with its own error before this timeout.
 pub const PROBE_WITHIN: Duration = Duration::from_secs(8);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! How each of a worker's periodic tasks last went, for its log and for `status`.
+//! The last outcome of each of a worker's periodic tasks, for the worker's log and for `status`.
 
 use std::collections::BTreeMap;
 
@@ -40,8 +40,8 @@ impl TaskFailures {
         self.0.lock().retain(|task, _| !task.starts_with(prefix));
     }
 
-    /// Warnings for `status`, which sees damage and outages, and their end, for itself. So an apparent outage counts
-    /// only if it recurs while the stores are up.
+    /// Warnings for `status`. It detects damage, outages and their end by itself, so a failure that looks like an
+    /// outage is listed only if it recurs while the stores are up.
     pub fn lines(&self, are_stores_up: bool) -> Vec<String> {
         let mut failures = self.0.lock();
         failures.retain(|_, failure| are_stores_up || !failure.error.is_outage());

@@ -30,7 +30,7 @@ pub struct Catalog {
     pub(crate) contexts: Contexts,
     /// Users' flows.
     pub(crate) definitions: BTreeMap<TableName, Definition>,
-    /// What operators and workers have done to flows, the built-in ones included.
+    /// The state that operators and workers have set for each flow, including the built-in flows.
     controls: BTreeMap<TableName, FlowStatus>,
 }
 

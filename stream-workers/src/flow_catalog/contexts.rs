@@ -29,7 +29,7 @@ impl Contexts {
 struct Walk<'a> {
     contexts: &'a Contexts,
     path: Vec<&'a str>,
-    /// A context that is reached twice has nothing more to give.
+    /// The contexts visited so far. Visiting one a second time would add no values.
     done: BTreeSet<&'a str>,
     values: Parameters,
 }

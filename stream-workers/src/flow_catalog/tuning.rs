@@ -43,7 +43,7 @@ pub struct Tuning {
     pub(crate) encodes_at_commit: bool,
 }
 
-/// What `flow set` has put in place of the settings.
+/// The values from `flow set`, which override the settings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Overrides {

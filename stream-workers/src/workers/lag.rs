@@ -1,4 +1,4 @@
-//! How far each consumer has come, by the stores' own account.
+//! Each consumer's progress and lag, as read from the stores.
 
 use std::collections::BTreeMap;
 

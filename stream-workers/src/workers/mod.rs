@@ -1,4 +1,4 @@
-//! What a worker process runs.
+//! The consumers and periodic tasks that a worker process runs.
 
 pub mod deduplication;
 pub mod flow;

@@ -32,8 +32,8 @@ pub struct PasteWriter {
     pub(crate) settings: settings::Writer,
 }
 
-/// Where the records begin that are not known to be stored, in every partition. Storing a paste twice is harmless, so
-/// whenever the group's offset cannot be checked against the log, that is the log's start.
+/// The first offset in each partition that is not known to be stored. Storing a paste twice is harmless, so the log's
+/// start is used whenever the group's offset cannot be checked against the log.
 pub async fn resume_points(stores: &Stores, topic: &TopicState) -> StoreResult<Checkpoints> {
     let mut committed = stores.log.committed(Topic::Pastes, NAME).await?;
     let truncations = stores.log.truncations(Topic::Pastes, &topic.incarnation, &committed).await?;
@@ -123,7 +123,7 @@ impl PasteWriter {
 }
 
 async fn raise_mark(stores: &Stores, newest: &Paste, marked: &mut PasteId) -> StoreResult<()> {
-    // Whoever writes straight to the topic can name any number, and must not use up the keys.
+    // A client that produces straight to the topic can forge any id, and must not be able to use up the keys.
     if newest.id >= *marked + MARK_EVERY && Permutation::new(&stores.install).id(newest.key) == newest.id {
         if stores.blobs.serial_mark().await? < newest.id {
             stores.blobs.set_serial_mark(newest.id).await?;

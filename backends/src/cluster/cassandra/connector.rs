@@ -26,7 +26,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
 /// How soon a node that died without closing its connections is noticed.
 const KEEPALIVE: Duration = Duration::from_secs(10);
-/// Until then a dead node keeps its share of requests. An unanswered idempotent request goes to other nodes too.
+/// Until it is noticed, a dead node still gets requests, so an unanswered idempotent request goes to other nodes too.
 const SPECULATIVE_EXECUTION: SimpleSpeculativeExecutionPolicy =
     SimpleSpeculativeExecutionPolicy { max_retry_count: 2, retry_interval: Duration::from_millis(200) };
 const MAX_KEYSPACE_CHARS: usize = 48;
@@ -38,7 +38,7 @@ impl<R: for<'frame, 'metadata> DeserializeRow<'frame, 'metadata> + 'static> Owne
 #[derive(Clone)]
 pub struct Connector {
     nodes: Vec<String>,
-    /// Safe to write into a statement.
+    /// The keyspace's name, validated so that it is safe to write into a statement.
     pub keyspace: String,
     credentials: Option<Credentials>,
     tls: Option<Arc<ClientConfig>>,

@@ -50,7 +50,7 @@ fn shard(collection: Collection, name: &str) -> i16 {
     shard_of(name, shards(collection)).cast_signed()
 }
 
-/// Cassandra counts from the start of the current second, so one is added lest a document go early. 0 is for ever.
+/// Cassandra counts a TTL from the start of the current second, so adding 1 avoids early expiry. 0 is for ever.
 fn ttl_seconds(ttl: Ttl) -> i32 {
     ttl.map_or(0, |ttl| ttl.saturating_add(Duration::from_secs(1)).min(MAX_TTL).as_secs() as i32)
 }
@@ -66,9 +66,8 @@ async fn select(cql: &Cql, level: Consistency, collection: Collection, name: &st
     let select = format!("SELECT document, writers, ttl(document) FROM {} WHERE {ONE_ROW}", table(collection));
     let read = |level| cql.row(level, &select, (collection.name(), shard(collection, name), name));
     let mut found = read(level).await?;
-    // After replication is raised, and until a repair, a quorum can consist of replicas that never had the row. An
-    // absent document of this collection would be made anew over the real one. With a replica down, the quorum's answer
-    // must do.
+    // After replication is raised, and until a repair, a quorum may be replicas that never had the row, and a `System`
+    // document would be created over the real one. So all are asked; if one is down, the quorum's answer is used.
     if found.is_none() && collection == Collection::System {
         found = timeout(ALL_REPLICAS_WAIT, read(Consistency::All)).await.ok().and_then(Result::ok).flatten();
     }

@@ -63,7 +63,7 @@ impl SeriesScan<'_> {
         Ok(entries)
     }
 
-    /// A page of hours and the first of the next, each with when it was marked and the time, both by Cassandra's clock.
+    /// A page of hours plus one more, each with the time of its mark and the current time, both by Cassandra's clock.
     async fn marks(&self, cql: &Cql, from: i64) -> StoreResult<Vec<(i64, i64, i64)>> {
         const SELECT: &str = "SELECT hour, writetime(live), toUnixTimestamp(now()) FROM hours WHERE series = ?";
         let limit = HOURS_PER_PAGE as i32 + 1;

@@ -39,7 +39,7 @@ pub async fn create_or_migrate(
     let nodes = cluster.get_nodes_info();
     let first = nodes.iter().filter(|node| node.is_connected()).map(|node| node.host_id).min();
     let first = first.ok_or_else(|| connector.unavailable("no node is connected"))?;
-    // The factor counts for each data centre.
+    // The replication factor applies to each data centre separately.
     let size_of = |centre| nodes.iter().filter(|node| node.datacenter.as_ref() == centre).count();
     let smallest = nodes.iter().map(|node| size_of(node.datacenter.as_ref())).min().unwrap_or(0);
     let replication = replicas(replication, smallest);
@@ -86,7 +86,7 @@ async fn has_long_keys(session: &Session, connector: &Connector) -> StoreResult<
     Ok(!query::<(String,)>(session, connector, column, (&connector.keyspace,)).await?.is_empty())
 }
 
-/// Format 1 left `speculative_retry` at its default, and `schema.cql` says why that will not do. A value that the
+/// Format 1 left `speculative_retry` at its default, which is unsuitable: `schema.cql` says why. A value that the
 /// operator chose stays.
 async fn tables_with_default_speculation(session: &Session, connector: &Connector) -> StoreResult<Vec<String>> {
     let select = "SELECT table_name, speculative_retry FROM system_schema.tables WHERE keyspace_name = ?";

@@ -17,10 +17,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connector::{Connector, OwnedRow};
 
-/// For one call of the index, however many requests it takes.
+/// The timeout for one call of the index, however many requests it takes.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const RECONNECT_EVERY: Duration = Duration::from_secs(1);
-/// More than we have statements.
+/// The size of the prepared statement cache, which has room for all of our statements.
 const PREPARED_STATEMENTS: usize = 64;
 
 pub struct Cql {

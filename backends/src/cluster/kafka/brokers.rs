@@ -29,7 +29,7 @@ const SOCKET_TIMEOUT: Duration = Duration::from_secs(10);
 const ERROR_TTL: Duration = Duration::from_secs(35);
 /// A broker that goes down in mid-handshake gives the same codes as these refusals, so only the words tell them apart.
 const REFUSALS: [&str; 3] = ["Authentication failed", "Unsupported SASL mechanism", "certificate verify failed"];
-/// Leaves room in Kafka's 249 for the topic's own name.
+/// Leaves room for the topic's own name within Kafka's limit of 249 characters.
 const MAX_PREFIX_CHARS: usize = 200;
 
 pub type Admin = AdminClient<ErrorContext>;
@@ -128,7 +128,7 @@ impl Brokers {
 
     pub fn record_error(&self, error: &KafkaError, reason: &str) {
         let reason = match code_of(error) {
-            // The first two are answers, and the third only sums up earlier errors.
+            // The first two codes are not faults, and the third only sums up earlier errors.
             Some(Code::PartitionEOF | Code::AutoOffsetReset | Code::AllBrokersDown) => return,
             Some(Code::Authentication) => {
                 format!("{reason} (see `kafka.username`, `kafka.password` and `kafka.mechanism`)")
@@ -172,7 +172,7 @@ fn base_config(settings: &settings::Kafka) -> StoreResult<ClientConfig> {
         .set("reconnect.backoff.max.ms", millis(MAX_RECONNECT_BACKOFF))
         .set("topic.metadata.refresh.interval.ms", millis(METADATA_REFRESH))
         .set("topic.metadata.propagation.max.ms", millis(METADATA_REFRESH))
-        // Errors reach us as events. As log lines too, they would come twice.
+        // Errors reach us as events, so librdkafka's log lines would only duplicate them.
         .set_log_level(RDKafkaLogLevel::Critical);
     if let Some(file) = &settings.ca_file {
         // Read now, or a wrong file would show only at the first request.

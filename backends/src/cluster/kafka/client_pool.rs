@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use super::brokers::Brokers;
 
 const MAX_WAITING_CALLS: usize = 1024;
-/// For a call and its wait in the queue.
+/// The timeout for a call, including its wait in the queue.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_EVERY: Duration = Duration::from_secs(2);
 

@@ -22,7 +22,7 @@ const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct KafkaConsumer {
     topics: Arc<StampedTopics>,
     member: ClientPool<GroupMember>,
-    /// The last assignment that the caller was given. The caller's offsets are meant for no other.
+    /// The last assignment that the caller was given. The caller's offsets apply only to that assignment.
     known: Assignment,
     paused: bool,
     /// A slice that outlasted its poll. Its result is kept for the next poll.

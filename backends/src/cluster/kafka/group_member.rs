@@ -29,7 +29,7 @@ const PREFETCH_RETRY: Duration = Duration::from_millis(5);
 /// How long a fetch waits for new records, and so how long a restart may wait behind it.
 const FETCH_WAIT: Duration = Duration::from_millis(250);
 
-/// Through a pause this short we only leave the client alone, which keeps what it has fetched.
+/// A pause this short only stops polling the client, which keeps the records that it has prefetched.
 const SHORT_PAUSE: Duration = Duration::from_secs(1);
 /// How long the caller may go without polling before the group gives our partitions away.
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(60);

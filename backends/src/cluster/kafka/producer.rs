@@ -27,7 +27,7 @@ const QUEUE_FULL_WAIT: Duration = Duration::from_secs(5);
 const QUEUE_FULL_RETRY: Duration = Duration::from_millis(5);
 /// librdkafka checks this timeout once a second, so a record fails within ten.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(9);
-/// In case a delivery report never comes.
+/// The longest wait for a delivery report, in case one never comes.
 const REPORT_WAIT: Duration = Duration::from_secs(20);
 const LINGER: Duration = Duration::from_millis(2);
 
@@ -56,7 +56,7 @@ impl Appender {
         Self { brokers, current: Mutex::new(None), with_leader: Default::default() }
     }
 
-    /// Where records without a key go from now on; with `None`, anywhere. librdkafka would pick again only once.
+    /// Restricts keyless records to `partitions`; `None` allows all. librdkafka would pick another partition only once.
     pub fn restrict_partitions(&self, topic: &'static str, partitions: Option<Vec<Partition>>) {
         self.with_leader.lock().insert(topic, partitions);
     }
@@ -172,7 +172,7 @@ impl ProducerHandle {
 }
 
 impl Drop for ProducerHandle {
-    /// Closing blocks, so it gets a thread. There is nothing to flush: whoever awaits a record holds the client.
+    /// Closing blocks, so it gets a thread. Nothing needs flushing: a caller that awaits a record holds the client.
     fn drop(&mut self) {
         let producer = self.0.take();
         // If there is no thread to be had, the closure is dropped, and with it the producer.

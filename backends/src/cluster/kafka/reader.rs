@@ -17,9 +17,9 @@ use super::brokers::{Brokers, ErrorContext, code_of, is_connection_error, is_una
 use super::{commit_metadata, ffi};
 use crate::record_limits::BatchBudget;
 
-/// For a request and its retries.
+/// The timeout for a request, including its retries.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
-/// A fetch waits behind whatever the client asked for after the last one, so none of its waits may be long.
+/// A fetch queues behind the prefetch that followed the last fetch, so the broker must not hold any request for long.
 const FETCH_WAIT: Duration = Duration::from_millis(2);
 /// librdkafka reads nothing without a group's name, but this group is never joined.
 const UNJOINED_GROUP: &str = "fetch";
@@ -55,7 +55,7 @@ impl Reader {
         self.retry(topic, |client, deadline| {
             let described = ffi::describe_topic(client.client(), &name, remaining(deadline))?;
             let list = |edge| offsets_at(client, &name, described.partitions, edge, deadline);
-            // In this order: both only grow, so no start can lie past its end.
+            // The starts are read first: both offsets only grow, so no start can then lie past its end.
             let (starts, ends) = (list(rdkafka::Offset::Beginning)?, list(rdkafka::Offset::End)?);
             let held =
                 starts.into_iter().zip(ends.into_values()).map(|((partition, start), end)| (partition, start..end));

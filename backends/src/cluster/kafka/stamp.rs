@@ -1,5 +1,5 @@
-//! The topic that says whose the other topics are. Its first record is the stamp, so of two installs that race for a
-//! prefix one wins. Its last record holds the serial mark.
+//! The topic that records which install owns the other topics. Its first record is the stamp, so of two installs that
+//! race for a prefix one wins. Its last record holds the serial mark.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -1,4 +1,4 @@
-//! The configs that our topics need, and what to say of those that a managed Kafka refuses. These calls block.
+//! The configs that our topics need, and the handling of configs that a managed Kafka refuses. These calls block.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -136,7 +136,7 @@ fn describe(admin: &Admin, name: &str) -> KafkaResult<TopicConfigs> {
         block_on(admin.describe_configs([&ResourceSpecifier::Topic(name)], &admin_options(CREATE_TIMEOUT)))?;
     let resources = described.into_iter().collect::<Result<Vec<_>, _>>().map_err(KafkaError::AdminOp)?;
     let entries: Vec<_> = resources.into_iter().flat_map(|resource| resource.entries).collect();
-    // A topic has at least its defaults. An empty answer, taken for its configs, would have them wiped.
+    // A topic has at least its defaults. Trusting an empty answer would make the update wipe its configs.
     if entries.is_empty() {
         return Err(KafkaError::AdminOp(Code::UnknownTopicOrPartition));
     }
@@ -156,7 +156,7 @@ fn alter(admin: &Admin, name: &str, configs: &Configs, validate_only: bool) -> K
     }
 }
 
-/// The client drops the error of a topic whose configs it is not given, so the two causes look alike.
+/// The client drops the error for a topic's configs, so a denied `DescribeConfigs` looks like a missing topic.
 fn failed(brokers: &Brokers, topic: &str, error: KafkaError) -> StoreError {
     let name = brokers.prefixed(topic);
     match error {

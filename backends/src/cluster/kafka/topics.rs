@@ -50,7 +50,7 @@ pub fn trim(reader: &mut Reader, topic: Topic, below: &Offsets) -> StoreResult<(
     }
     let (admin, brokers) = (reader.brokers.admin()?, &reader.brokers);
     let deleted = brokers.partition_list(topic, &below).and_then(|below| {
-        // A partition's failure comes inside a success.
+        // The request can succeed while single partitions fail, so each result is checked.
         let results = block_on(admin.delete_records(&below, &admin_options(TRIM_TIMEOUT)))?;
         results.elements().iter().try_for_each(|result| result.error())
     });

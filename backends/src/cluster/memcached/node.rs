@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 const CONNECTIONS: usize = 16;
-/// For a request, with its wait for a connection.
+/// The timeout for a request, including its wait for a connection.
 const TIMEOUT: Duration = Duration::from_millis(250);
 /// After a failure, one request in this long tries the node, and the others skip it.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -23,7 +23,7 @@ pub enum Command<'a> {
     Delete,
 }
 
-/// The cause has been logged, once for each outage.
+/// The node did not answer. The cause has been logged, once for each outage.
 pub struct Unanswered;
 
 pub struct Node {
@@ -46,7 +46,7 @@ impl Node {
     }
 
     pub async fn send(&self, key: &str, command: Command<'_>) -> Result<Option<Bytes>, Unanswered> {
-        // A delete is always tried: skipping it would cost more than speed.
+        // A delete is tried even on a node that seems down: skipping it would leave a stale entry.
         if !matches!(command, Command::Delete) && self.is_down() {
             return Err(Unanswered);
         }

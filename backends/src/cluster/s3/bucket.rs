@@ -36,7 +36,7 @@ impl Bucket {
             .behavior_version(BehaviorVersion::latest())
             .region(Region::new(settings.region.clone()))
             .retry_config(RetryConfig::disabled())
-            // A paste has its own checksum, and not every server knows the SDK's.
+            // A paste has its own checksum, and not every S3 server supports the SDK's checksums.
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
         if let Some(endpoint) = &settings.endpoint {

@@ -43,7 +43,7 @@ impl S3Blobs {
         }
     }
 
-    /// Creates and stamps our bucket. The lake's is only created: what goes into it is not our business.
+    /// Creates and stamps the pastes' bucket. The lake's bucket is only created, since the lake manages its contents.
     pub async fn create_buckets(&self, lake_bucket: &str) -> StoreResult<()> {
         self.bucket.create().await?;
         if self.bucket.get(Stamp::FILE).await?.is_none() {

@@ -15,7 +15,7 @@ pub struct RetryPolicy {
     total_timeout: Duration,
 }
 
-/// Someone is waiting, and the log may have the body. With 30% of requests failing, one read in 50,000 gives up.
+/// Reads give up sooner: a client is waiting, and the log may have the body. At 30% failures, 1 read in 50,000 fails.
 pub const READ_RETRIES: RetryPolicy =
     RetryPolicy { attempts: 9, attempt_timeout: Duration::from_secs(3), total_timeout: Duration::from_secs(6) };
 pub const WRITE_RETRIES: RetryPolicy =

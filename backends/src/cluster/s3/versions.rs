@@ -27,7 +27,7 @@ struct ScanProgress {
 pub async fn delete_erased(bucket: &Bucket, object: &str) -> StoreResult<()> {
     let (mut versions, _) = bucket.versions(object, None).await.map_err(name_permissions)?;
     versions.retain(|version| version.key() == Some(object) && !is_empty(version));
-    // The list cannot tell: SeaweedFS also calls a version the latest if it is from before versioning.
+    // The object is read, since the listing cannot tell: SeaweedFS also marks a pre-versioning version as the latest.
     if !versions.is_empty() && bucket.get(object).await?.is_some_and(|body| body.is_empty()) {
         for old in &versions {
             bucket.delete_version(old).await.map_err(name_permissions)?;

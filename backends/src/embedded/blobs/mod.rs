@@ -35,7 +35,7 @@ impl FolderBlobs {
 
     async fn read(&self, key: PasteKey) -> StoreResult<Option<Vec<u8>>> {
         let file = file_in(&self.folder, key);
-        // Out of the page cache, a read takes less time than handing it to another thread does.
+        // Reading from the page cache takes less time than handing the read to another thread.
         match read_if_cached(&file) {
             Some(body) => Ok(Some(body)),
             None => run_blocking(&file, read_if_present).await,

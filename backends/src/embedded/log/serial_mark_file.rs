@@ -1,5 +1,4 @@
-//! The log's serial mark, which names the inode of the database beside it, so it does not count in a copy of the
-//! folder.
+//! The log's serial mark. It names the inode of the database beside it, so it is invalid in a copy of the folder.
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -28,7 +27,7 @@ struct Details {
     origin: FileIdentity,
 }
 
-/// Survives a rename and a reboot, but no copy. An inode's number alone may be given out again.
+/// Identifies a file across renames and reboots, but not copies. An inode's number alone may be reused.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 struct FileIdentity {
     inode: u64,

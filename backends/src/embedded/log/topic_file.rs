@@ -13,7 +13,7 @@ use crate::embedded::backup_lock::BackupLock;
 use crate::embedded::sqlite::{Database, DatabaseConfig, PADDING_BYTES, WriteError};
 use crate::record_limits::check_size;
 
-/// For each page that it gives back, SQLite searches the list of free ones. So a trim keeps that list short.
+/// SQLite searches its free list for each page that a vacuum releases, so a trim vacuums often to keep the list short.
 const TRIM_STEPS_PER_VACUUM: u64 = 8;
 
 pub struct TopicFile {

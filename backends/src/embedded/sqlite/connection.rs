@@ -93,7 +93,7 @@ pub fn rebuild(path: &Path) -> rusqlite::Result<()> {
 }
 
 fn configure_new_file(db: &Connection) -> rusqlite::Result<()> {
-    // In this order: the first two can be chosen only while the file is empty.
+    // The order matters: the first two pragmas take effect only while the file is empty.
     db.execute_batch(&format!(
         "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
     ))
@@ -104,7 +104,7 @@ fn migrate(db: &mut Connection, config: DatabaseConfig) -> rusqlite::Result<()> 
     let steps = match stamped_format(&transaction)? {
         0 => &[config.schema],
         found if found < config.format() => &config.migrations[found as usize - 1..],
-        // Another process was first.
+        // Another process has already created or migrated the schema.
         _ => return Ok(()),
     };
     steps.iter().try_for_each(|step| transaction.execute_batch(step))?;

@@ -26,7 +26,7 @@ const READERS: usize = 4;
 const READER_WAIT: Duration = Duration::from_secs(10);
 /// Free pages given back in one transaction, so that other writes get their turn.
 const VACUUM_STEP_PAGES: i64 = 2048;
-/// With the waits between them, about three seconds.
+/// These attempts span about three seconds with their waits.
 const TRUNCATE_ATTEMPTS: usize = 10;
 
 pub struct Database {

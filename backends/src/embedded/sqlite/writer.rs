@@ -107,7 +107,7 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        // Either fails only if the thread has panicked, which has been reported.
+        // The send and the join fail only if the thread has panicked, which has been reported.
         let _ = self.queue.send(WriterMessage::Stop);
         let _ = self.thread.take().map(JoinHandle::join);
     }

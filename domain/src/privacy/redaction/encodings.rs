@@ -1,4 +1,4 @@
-//! What text says under the escapes of URLs, JSON and HTML, and under base64 and hexadecimal.
+//! Decodes the escapes of URLs, JSON and HTML, and base64 and hexadecimal, so that secrets in them can be found.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -20,13 +20,13 @@ const ENTITIES: [(&str, char); 11] = [
     ("&lowbar;", '_'),
     ("&commat;", '@'),
 ];
-/// JSON in a string of JSON has more backslashes.
+/// Matches one escape. JSON that is nested in a JSON string has extra backslashes.
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
     let (url, json) = (r"\+|%[[:xdigit:]]{2}", r"\\+(?:[/tnr]|u[[:xdigit:]]{4}|x[[:xdigit:]]{2})");
     let entities = ENTITIES.map(|(entity, _)| entity).join("|");
     Regex::new(&format!("{url}|{json}|&#[xX][[:xdigit:]]{{1,6}};|&#[0-9]{{1,7}};|{entities}")).expect("a valid pattern")
 });
-/// Each is as long as a paste's key at least, which is the shortest secret. Base64 may be wrapped into lines.
+/// These patterns match runs at least as long as a paste's key, the shortest secret. Base64 may be wrapped into lines.
 static BASE64: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?:[A-Za-z0-9+/_-]{60,}\r?\n)+[A-Za-z0-9+/_-]+|[A-Za-z0-9+/_-]{10,}").expect("a valid pattern")
 });
@@ -42,7 +42,7 @@ pub(super) struct Unescaped {
 }
 
 impl Unescaped {
-    /// `None` if there is no escape in it.
+    /// `None` if `original` has no escapes.
     pub fn of(original: &str) -> Option<Self> {
         let (mut text, mut ends, mut copied) = (String::new(), Vec::new(), 0);
         for escape in ESCAPE.find_iter(original) {
@@ -91,7 +91,7 @@ pub(super) fn encoded(text: &str) -> impl Iterator<Item = (Range<usize>, Vec<Str
     })
 }
 
-/// In either alphabet, and from each of the first four characters, since a path or a name may run into it.
+/// Decodes both alphabets, starting at each of the first four characters, since a path or a name may precede the data.
 fn from_base64(run: &str) -> impl Iterator<Item = Vec<u8>> {
     const LENIENT: GeneralPurpose =
         GeneralPurpose::new(&base64::alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));

@@ -20,7 +20,7 @@ pub const REDACTED: &str = "[redacted]";
 /// How many layers of escapes and encodings a secret is looked for under.
 const LAYERS: u8 = 3;
 
-/// The first group of each is a credential. Quotes may be escaped, since JSON is often nested in a string.
+/// Each pattern's first group is a credential. Quotes may be escaped, since JSON is often nested in a string.
 static CREDENTIALS: LazyLock<[Regex; 12]> = LazyLock::new(|| {
     let (name, key) = (SECRET_NAME, format!(r#"{SECRET_NAME}\\*["']?\s*"#));
     let member = format!(r"{key}(?:=>|[:=])\s*");
@@ -55,7 +55,7 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// It knows every key that has been issued by now.
+    /// The result recognises every paste key that has been issued so far.
     pub async fn load(stores: &Stores) -> StoreResult<Self> {
         Ok(Self::new(&stores.install, KeyService::new(stores).last_leased().await?))
     }
@@ -108,7 +108,7 @@ impl Redactor {
     }
 }
 
-/// Whether a word may begin after this, which may end in an escape such as `\n`, or in one of a terminal.
+/// Whether a word may begin after `before`, which may end in an escape such as `\n`, or in a terminal's escape code.
 fn ends_word(before: &[u8]) -> bool {
     match before {
         [] | [.., b'\\', _] | [.., b'0'..=b'9' | b'[', b'm' | b'K'] => true,
@@ -122,7 +122,7 @@ fn credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
     named.chain(random).map(|found| found.range()).filter(|range| !range.is_empty())
 }
 
-/// As a delete token does, and neither a UUID nor `IllegalArgumentException`.
+/// True for a delete token, and false for a UUID or `IllegalArgumentException`.
 fn looks_random(word: &str) -> bool {
     let count = |class: fn(&u8) -> bool| word.bytes().filter(class).count();
     let (upper, lower) = (count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase));
@@ -132,7 +132,7 @@ fn looks_random(word: &str) -> bool {
 fn addresses(text: &str) -> impl Iterator<Item = Range<usize>> {
     // Digits before an address may be those of an escape, such as `%20`, so its first number may be too large.
     let is_v4 = |found: &str| (0..3).any(|skipped| found[skipped..].parse::<Ipv4Addr>().is_ok());
-    // A colon may come before it, and a colon or a port after it. `Vec::add` has too few digits to be one.
+    // A colon may precede the address, and a colon or a port may follow. `Vec::add` has too few digits to count.
     let is_v6 = |found: &str| {
         let (after, before) = (found.split_once(':').map(|it| it.1), found.rsplit_once(':').map(|it| it.0));
         let between = after.and_then(|rest| rest.rsplit_once(':')).map(|it| it.0);
@@ -145,7 +145,7 @@ fn addresses(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// At most `bytes` of the text. No word is cut, since part of a key or an address would not be recognised.
 pub fn truncate(text: &str, bytes: usize) -> &str {
-    /// Longer than any of those.
+    /// Longer than any key or address.
     const LONGEST_WORD: usize = 64;
     if text.len() <= bytes {
         return text;

@@ -1,4 +1,4 @@
-//! How large the records are that a consumer has yet to read. Kafka tells only their number, so this samples them.
+//! Estimates the bytes that a consumer has yet to read. Kafka gives only the number of records, so they are sampled.
 
 use std::ops::Range;
 
@@ -26,7 +26,7 @@ struct Estimate {
 }
 
 impl Backlog {
-    /// What `state` holds from the offsets `read` on.
+    /// The backlog from the offsets `read` to the topic's end.
     pub fn new(topic: Topic, state: &TopicState, read: &Offsets) -> Self {
         let unread = |(partition, held): (&Partition, &Range<Offset>)| {
             (*partition, read.get(partition).map_or(held.start, |&read| read.clamp(held.start, held.end))..held.end)
@@ -35,7 +35,7 @@ impl Backlog {
         Self { topic, records: ranges.iter().map(|(_, range)| range.end - range.start).sum(), ranges }
     }
 
-    /// About what share of `limit` it takes; 0 if that cannot be as much as 1%.
+    /// Estimates the backlog's share of `limit`; 0 if that cannot be as much as 1%.
     pub async fn share_of(&self, limit: ByteSize, log: &dyn Log) -> StoreResult<f64> {
         let limit = limit.as_u64().max(1) as f64;
         if self.records as f64 * (MAX_RECORD_BYTES as f64) < limit * NEGLIGIBLE {
@@ -44,7 +44,7 @@ impl Backlog {
         Ok(self.estimate(log, QUICK_SAMPLES).await?.bytes / limit)
     }
 
-    /// Whether it is surely larger than `limit`: a few large records among many small ones do not make it so.
+    /// Whether the backlog surely exceeds `limit`: a few large records among many small ones do not make it so.
     pub async fn exceeds(&self, limit: ByteSize, log: &dyn Log) -> StoreResult<bool> {
         if self.share_of(limit, log).await? < 0.5 {
             return Ok(false);

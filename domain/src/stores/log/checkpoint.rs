@@ -31,7 +31,7 @@ impl Checkpoint {
         Self { offset: record.position.offset + 1, last_record_at: Some(record.appended_at) }
     }
 
-    /// Whether a consumer that came this far had read a record of its partition.
+    /// Whether a consumer at this checkpoint has already read `record`, which is of the same partition.
     pub fn has_passed(self, record: &Record) -> bool {
         let last_read = self.last_record_at.filter(|&time| !is_in_future(time));
         record.position.offset < self.offset && last_read.is_some_and(|time| record.appended_at <= time)
@@ -42,7 +42,7 @@ pub fn offsets_of(checkpoints: &Checkpoints) -> Offsets {
     checkpoints.iter().map(|(&partition, checkpoint)| (partition, checkpoint.offset)).collect()
 }
 
-/// Whether a clock that has since been put right gave a record this time.
+/// Whether a record's time lies in the future, and so came from a clock that has since been corrected.
 pub fn is_in_future(appended_at: Timestamp) -> bool {
     CLOCK_SKEW.before(appended_at) > time::now()
 }

@@ -1,7 +1,7 @@
 //! Finding an offset by the times of records.
 //!
-//! Kafka's own search by time gives the first record that is late enough, so one that a wrong clock dated far ahead
-//! would stop every search from then on. A bisection gets past it.
+//! Kafka's own search by time gives the first record that is late enough, so a record that a wrong clock dated far
+//! ahead would be the answer to every later search. A binary search gets past such a record.
 
 use std::ops::Range;
 

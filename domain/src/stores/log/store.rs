@@ -1,4 +1,4 @@
-//! What every log does.
+//! The `Log` trait, which Kafka and the embedded log implement.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -31,8 +31,8 @@ pub trait Log: Send + Sync {
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState>;
 
-    /// Whether the topic can take records now, in one partition at least. Those that may go to any partition then keep to
-    /// the ones that can, so call it every few seconds.
+    /// Whether the topic can take records now, in one partition at least. Records without a key then go only to the
+    /// partitions that can take them, so call this every few seconds.
     async fn check_appendable(&self, topic: Topic) -> StoreResult<()>;
 
     /// Joins a group, whose members share the topic's partitions. It succeeds while the server is down.
@@ -53,7 +53,7 @@ pub trait Log: Send + Sync {
 
     async fn set_serial_mark(&self, serial: PasteId) -> StoreResult<()>;
 
-    /// Wipes and frees the space of removed records, where that is ours to do.
+    /// Wipes and frees the space of removed records, unless the server does so itself.
     async fn reclaim(&self) -> StoreResult<()>;
 }
 

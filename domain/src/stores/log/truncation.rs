@@ -9,7 +9,7 @@ use super::topic::{Offsets, Topic};
 use crate::StoreResult;
 
 impl dyn Log {
-    /// For a consumer that is to start at these offsets without having read what comes before them.
+    /// The checkpoints for a consumer that starts at these offsets without having read the records before them.
     pub async fn checkpoints_at(&self, topic: Topic, offsets: &Offsets) -> StoreResult<Checkpoints> {
         let mut checkpoints = Checkpoints::new();
         for (&partition, &offset) in offsets {

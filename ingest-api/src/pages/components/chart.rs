@@ -4,17 +4,17 @@ use maud::{Markup, html};
 
 use super::humanize;
 
-/// The plot's own units, both ways.
+/// The plot's width and height, in SVG units.
 const SIDE: f64 = 1000.0;
 const GRID_STEPS: u8 = 4;
 /// With more bars than this, only the first, the middle and the last are named.
 const MAX_NAMED_BARS: usize = 12;
-/// As many as the style sheet has colours for.
+/// The style sheet has colours for this many series.
 pub const MAX_SERIES: usize = 5;
 
 pub struct Series {
     pub name: String,
-    /// Each is an x from 0 at the left to 1 at the right, and a value.
+    /// Each point is an x, from 0 at the left to 1 at the right, and a value.
     pub points: Vec<(f64, f64)>,
 }
 

@@ -2,7 +2,7 @@
 
 use maud::{Markup, Render, html};
 
-/// The path of its strokes.
+/// An icon's SVG path.
 pub struct Icon(&'static str);
 
 impl Icon {

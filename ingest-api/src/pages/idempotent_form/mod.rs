@@ -63,8 +63,8 @@ enum Claim {
 
 impl IdempotentForm {
     pub const DEFAULT: Self = Self { limit: BodyLimit::FORM, same_session: true, reply_ttl: REPLY_TTL };
-    /// For a form that replaces the session's cookie. Its fields hold a secret of their own. Its reply is a redirect,
-    /// so no reload repeats it, and later the cookie may be that of a session which has ended.
+    /// For a form that replaces the session cookie; its fields hold a secret of their own. The reply is kept only
+    /// briefly: it is a redirect, so no reload repeats it, and its cookie's session may end later.
     pub const NEW_SESSION: Self = Self { same_session: false, reply_ttl: Duration::from_secs(20), ..Self::DEFAULT };
 
     pub const fn up_to(limit: BodyLimit) -> Self {
@@ -127,7 +127,7 @@ impl IdempotentForm {
         outcome
     }
 
-    /// Names the claim and encrypts the reply. Only the browser that sent the form has the inputs.
+    /// The secret that names the claim and encrypts the reply. Only the browser that sent the form can derive it.
     fn secret(self, claims: &FormClaims, request: &HttpRequest, token: &[u8], form: &Form) -> [u8; 32] {
         let session = claims.callers.cookie.token(request).filter(|_| self.same_session);
         let mut hasher = blake3::Hasher::new_keyed(&claims.install.derive_key("spillway form v1"));

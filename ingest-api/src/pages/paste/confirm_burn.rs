@@ -1,7 +1,7 @@
 //! A browser's confirmation of a burn.
 //!
 //! The text is sent once and kept nowhere, so the browser must not abandon that reply, as it would at a second click.
-//! The script ignores a second click. Without scripts the first leads to a page with no button, which gets the text.
+//! The script ignores a second click. Without scripts, a click opens a page with no button, which loads the text.
 
 use actix_web::cookie::time::Duration;
 use actix_web::cookie::{Cookie, SameSite};
@@ -40,7 +40,7 @@ pub async fn confirm(viewer: Data<PasteViewer>, tickets: Data<BurnTickets>, body
     Ok(reply)
 }
 
-/// Without a ticket from [`confirm`], it asks again.
+/// Burns and shows the paste. Without a ticket from [`confirm`], redirects to the confirmation page.
 pub async fn redeem(viewer: Data<PasteViewer>, tickets: Data<BurnTickets>, page: Page) -> HttpResult {
     let key = key_in_path(&page.request)?;
     if !page.query("ticket").is_some_and(|ticket| tickets.is_valid(&ticket, key)) || is_prefetch(&page.request) {
@@ -49,12 +49,12 @@ pub async fn redeem(viewer: Data<PasteViewer>, tickets: Data<BurnTickets>, page:
     viewer.render(&page, viewer.reader.open(&page.request).await?.confirmed(), None).await
 }
 
-/// A page that shows a burnt paste loads this as an image, where there is no script to clear it.
+/// Sets [`back_cache_cookie`]. A burnt paste's page loads this route as an image if no script runs to clear the text.
 pub async fn shown(request: HttpRequest) -> HttpResponse {
     HttpResponse::NoContent().cookie(back_cache_cookie(&Page::reopen(&request))).finish()
 }
 
-/// Chromium keeps a page for Back, text and all, unless a cookie that the page can see has changed since it came.
+/// A cookie with a new value. Chromium keeps a page and its text for Back unless one of the page's cookies changes.
 pub fn back_cache_cookie(page: &Page) -> Cookie<'static> {
     let cookie = Cookie::build("spillway_sent", rand::random::<u32>().to_string()).path(page.url("/"));
     cookie.max_age(Duration::minutes(1)).http_only(true).same_site(SameSite::Lax).finish()

@@ -1,4 +1,4 @@
-//! Deleting from a browser. The one that made a paste keeps its token in a cookie, and so needs no account.
+//! Deleting from a browser. The browser that made a paste keeps the delete token in a cookie, and so needs no account.
 
 use actix_web::HttpResponse;
 use actix_web::cookie::time::Duration;

@@ -35,7 +35,7 @@ pub async fn download(reader: Data<Reader>, request: HttpRequest) -> HttpResult 
         .body(body))
 }
 
-/// The code follows from the key alone, and so tells nothing of whether there is such a paste.
+/// The QR code depends only on the key, so it does not reveal whether the paste exists.
 pub async fn qr_code(urls: Urls, request: HttpRequest) -> HttpResult {
     let code = QrCode::new(urls.paste(key_in_path(&request)?));
     let code = code.map_err(|error| Problem::invalid(format!("this link does not fit a QR code: {error}")))?;

@@ -1,4 +1,4 @@
-//! The pages of one paste, from its making to its end.
+//! The pages that create, show and delete a paste.
 
 pub mod confirm_burn;
 pub mod delete;

@@ -96,7 +96,7 @@ pub async fn show(reader: Data<Reader>, stats: Data<StatsReader>, page: Page) ->
     Ok(page.render("Statistics", content))
 }
 
-/// Up to the present, with a bar for the quiet times too.
+/// The chart's bars up to the present, including the periods with no events.
 fn bars(hours: &[HourStats], count: fn(&Counts) -> i64, window: &Window) -> Vec<(String, f64)> {
     let bar_of = |at: Timestamp| at.as_second().div_euclid(window.bar_seconds);
     let bar = |bar: i64| {

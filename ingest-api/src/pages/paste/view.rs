@@ -72,7 +72,7 @@ fn ask_before_burning(install: &Install, page: &Page, paste: &Paste) -> HttpResp
                 p { "Opening it destroys it. Be ready to copy what you need." }
             }
             form.actions method="post" action=(page.url(format_args!("/{key}/burn"))) {
-                // The script takes this out, so it is also there until the script has loaded.
+                // The script removes this field, so a form sent before the script loads also counts as unscripted.
                 input type="hidden" name=(WITHOUT_SCRIPTS) value="true" data-unscripted;
                 button.primary[!is_author] { "Open and burn" }
                 @if is_author { a.button href=(page.url(format_args!("/{key}/delete"))) { "Delete" } }

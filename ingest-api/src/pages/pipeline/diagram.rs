@@ -121,7 +121,7 @@ fn rate(each_second: Option<f64>) -> Markup {
     html! { span.rate { (figure) small { "/s" } } }
 }
 
-/// The values in force are placeholders, so that only what is typed is set.
+/// The tuning form. Current values are shown as placeholders, so that only the values typed in are set.
 fn retune(page: &Page, flow: &str, tuning: &BTreeMap<&'static str, String>) -> Markup {
     let action = page.url(format_args!("/pipeline/{flow}/retune"));
     html! {

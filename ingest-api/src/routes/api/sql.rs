@@ -17,7 +17,7 @@ use crate::sql::SqlRunner;
 
 const LIMIT: BodyLimit =
     BodyLimit { bytes: 512 << 10, rule: "a query's JSON is at most 512 KiB", class: Class::LogsAndSql };
-/// A wildcard picks the first that it fits.
+/// A wildcard in `Accept` picks the first format that it matches.
 const FORMATS: [Format; 4] = [Format::Json, Format::Csv, Format::Arrow, Format::Parquet];
 
 #[derive(Deserialize, ToSchema)]

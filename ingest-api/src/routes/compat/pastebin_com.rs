@@ -34,7 +34,7 @@ const IGNORED: [&str; 2] = ["api_user_key", "api_folder_key"];
 pub async fn create(uploader: Data<Uploader>, urls: Urls, body: RequestBody) -> HttpResult {
     let request = body.request.clone();
     let mut form = Form::receive(body, paste_form_limit(&request)).await?;
-    // Clients send the fields that they do not use, empty.
+    // Clients send their unused fields with empty values.
     form.parts.retain(|part| !part.content.is_empty() && !IGNORED.contains(&part.name.as_str()));
     if form.take("api_option")?.is_none_or(|option| option != "paste") {
         return Err(Problem::invalid("invalid api_option: the only one is `paste`"));

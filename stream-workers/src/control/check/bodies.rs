@@ -1,4 +1,4 @@
-//! Checks that each live paste has its text, and stores again those that the log still holds.
+//! Checks that each live paste has its body, and restores a missing or damaged body if the log still holds it.
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};

@@ -1,4 +1,4 @@
-//! What a check is asked for, and what it finds.
+//! The options and the findings of `spillway check`.
 
 use serde::Serialize;
 use spillway_analytics::lake::CheckDepth;
@@ -12,7 +12,7 @@ pub struct CheckOptions {
     /// How closely tables are read. Snapshots are checked only with their contents.
     pub depth: CheckDepth,
     pub repair: bool,
-    /// Lets a repair give up what the log no longer holds.
+    /// Lets a repair drop the rows that cannot be rebuilt from the log.
     pub accept_loss: bool,
 }
 
@@ -21,7 +21,7 @@ pub struct Findings {
     pub tables: usize,
     pub snapshots: usize,
     pub bodies: u64,
-    /// How many faults are left, named or not.
+    /// How many faults remain, including those that are only counted.
     pub unrepaired: usize,
     pub repaired: usize,
     pub faults: Vec<Finding>,

@@ -20,7 +20,7 @@ const SNAPSHOTS: &str = "snapshots";
 pub struct Checker(pub(crate) FlowRunner);
 
 impl Checker {
-    /// Safe beside nodes and workers.
+    /// Safe to run while nodes and workers are running.
     pub fn check<'a>(&'a self, options: &'a CheckOptions) -> LocalBoxFuture<'a, LakeResult<Findings>> {
         Box::pin(async move {
             let mut findings = Findings::default();

@@ -31,11 +31,11 @@ struct Repair {
     findings: Vec<Finding>,
 }
 
-/// A repair ends in a replay of what was cut out, and a replay begins with a repair.
+/// Repairs tables and replays flows. A repair replays the rows that it removed, and a replay repairs the table first.
 pub struct TableRepairer(pub(crate) FlowRunner);
 
 impl TableRepairer {
-    /// Returns once the rows for all that the log still holds are made anew.
+    /// Returns once the flow's rows are rebuilt for every record that the log still holds.
     pub fn replay_flow<'a>(&'a self, name: &'a TableName) -> LocalBoxFuture<'a, LakeResult<()>> {
         Box::pin(async move {
             let flow = Catalog::load(&self.0.stores).await?.flow(name)?;
@@ -146,7 +146,7 @@ impl TableRepairer {
         if !is_recoverable {
             give_up(name, repair.accept_loss, &mut repair.findings[first..])?;
         }
-        // Planned first: a flow that cannot run could not put back what is cut out.
+        // The query is planned first: a flow that cannot run could not rebuild the rows that the repair removes.
         let query = OptionFuture::from(flow.map(|flow| self.0.planner.plan(flow))).await.transpose()?;
         remove_broken_files(&self.0.lake, damage, extent, query.as_ref(), &self.0.stores).await?;
         for file in damage.files.iter().filter(|_| !is_recoverable) {

@@ -16,7 +16,7 @@ use crate::coordination::{Fault, Role};
 use crate::flow_catalog::{FlowState, Tuning};
 use crate::workers::lag::{Reader, lag, oldest_unstored};
 
-/// How long past its commit's time a consumer may store nothing of a backlog.
+/// How long past its commit interval a consumer with a backlog may store nothing before it counts as stalled.
 const STALLED_AFTER: Duration = Duration::from_secs(20);
 pub const NO_WORKER: &str = "no worker runs it";
 
@@ -28,7 +28,7 @@ struct Progress {
     unread_fill: f64,
 }
 
-/// A state, since when, and why.
+/// A consumer's state, when that state began, and its cause.
 type Verdict = (ConsumerState, Option<Timestamp>, Option<String>);
 
 /// A consumer's status, and whether the consumer should have stored something by now.

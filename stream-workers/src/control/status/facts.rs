@@ -1,4 +1,4 @@
-//! What `status` knows before any figure is worked out.
+//! The inputs from which `status` computes its figures.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! What `spillway status` shows: the stores' own account, beside the reports of nodes and workers.
+//! What `spillway status` shows: figures read from the stores, and the reports of nodes and workers.
 
 mod consumers;
 mod facts;

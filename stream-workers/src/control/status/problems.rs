@@ -1,4 +1,4 @@
-//! What someone must act on. One fault makes one line, however many consumers it holds up.
+//! The problems that an operator must act on. One fault makes one line, however many consumers it blocks.
 
 use spillway_analytics::TableName;
 use spillway_domain::services::pipeline::{ConsumerState, ConsumerStatus, Status, StoreStatus};

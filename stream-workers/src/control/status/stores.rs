@@ -24,7 +24,7 @@ const EXAMINATION_STANDS: u32 = 10;
 pub struct DamageCache(Mutex<Option<(Vec<String>, Instant)>>);
 
 impl DamageCache {
-    /// A line for each table that is damaged. Where there is no time to see all of the lake, upkeep is believed.
+    /// A line for each damaged table. If time runs out with no damage found, upkeep's last finding is used.
     pub(crate) async fn damage(&self, facts: &Facts<'_>) -> LakeResult<Vec<String>> {
         let begun = Instant::now();
         if let Some((lines, _)) = self.0.lock().as_ref().filter(|(_, until)| begun < *until) {

@@ -26,7 +26,7 @@ const DEAD_AFTER: Duration = Duration::from_secs(30);
 /// How long an ended worker's policy still binds the other workers, unless a new worker takes its place.
 const RESTART_WITHIN: Duration = Duration::from_secs(60 * 60);
 
-/// What the workers last recorded.
+/// The retention policies that the workers last recorded.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Policies {
     format: u32,
@@ -62,7 +62,7 @@ impl Policies {
     pub fn for_command(&self, own: &Settings) -> Settings {
         let policy = self.agreed().into_iter().fold(Policy::of(own), |own, agreed| own.or(&agreed).cautious(agreed));
         let mut settings = policy.applied_to(own);
-        // So that a command rejects no record that a worker would land, or has landed.
+        // The workers' limits apply, so that a command rejects no record that a worker would land, or has landed.
         for (memory, timeout) in self.workers.values().filter_map(|entry| entry.flow_limits) {
             let flows = &mut settings.flows;
             (flows.memory, flows.timeout) = (flows.memory.max(ByteSize(memory)), flows.timeout.max(timeout));

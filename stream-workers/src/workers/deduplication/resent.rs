@@ -16,7 +16,7 @@ const CLOCK_MARGIN: Period = Period::seconds(5 * 60);
 
 struct Resent {
     position: Position,
-    /// An older copy does not count.
+    /// A copy from before this time does not make the event a repeat.
     earliest: Timestamp,
 }
 

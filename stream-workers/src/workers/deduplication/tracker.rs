@@ -55,7 +55,7 @@ impl Tracker {
         checkpoint.offset <= self.read.offset
     }
 
-    /// Whether reading on gives the answer for `wanted`, whose window starts at `start`, sooner than starting there.
+    /// Whether this tracker reaches `wanted` sooner than a new tracker would from `start`, the start of its window.
     pub fn leads_to(&self, start: Offset, wanted: &Record) -> bool {
         let is_on_its_way =
             |slice| slice == Slice::of(wanted.appended_at) && self.read.offset <= wanted.position.offset;

@@ -18,7 +18,7 @@ pub const LONGEST_WINDOW: Duration = Duration::from_secs(((SLICES_KEPT + 1) * SL
 
 /// A full window drops this share of its ids at a time.
 const GENERATIONS_WHEN_FULL: usize = 10;
-/// Only clocks that swing between two slices make this many generations.
+/// A limit that is reached only if the log's clock swings back and forth between two slices.
 const MAX_GENERATIONS: usize = 32;
 
 /// A quarter of an hour, by the log's clock.
@@ -34,7 +34,7 @@ impl Slice {
         (self.0 - other.0).abs()
     }
 
-    /// In either direction, since a new leader's clock may be behind the last one's.
+    /// Whether two slices are within a window, either way round: a new leader's clock may be behind the last one's.
     pub fn is_near(self, other: Self) -> bool {
         self.distance(other) <= SLICES_KEPT
     }
@@ -54,7 +54,7 @@ pub struct Window {
 
 struct Generation {
     slice: Slice,
-    /// Neighbours in a batch share an entry, with a bit for each.
+    /// Neighbouring items of a posted batch share an entry, with a bit for each item.
     seen: HashMap<Digest, u32, BuildHasherDefault<LastWord>>,
 }
 
@@ -67,7 +67,7 @@ impl Window {
         Self { generations: VecDeque::new(), capacity, hash_key: rand::random() }
     }
 
-    /// Takes in the partition's next record. A repeat is remembered too, or each answer would rest on all before it.
+    /// Adds the partition's next record. Repeats are remembered too, or an answer would depend on all earlier records.
     pub fn is_repeat(&mut self, record: &Record) -> bool {
         let slice = Slice::of(record.appended_at);
         let generation_size = self.capacity.div_ceil(GENERATIONS_WHEN_FULL);
@@ -108,7 +108,7 @@ impl Window {
     }
 }
 
-/// A digest needs no further hashing.
+/// A hasher that just takes a word of the digest, which needs no further hashing.
 #[derive(Default)]
 struct LastWord(u64);
 

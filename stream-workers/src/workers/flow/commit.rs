@@ -22,7 +22,7 @@ const BATCH_OVERHEAD_BYTES: usize = 4 << 10;
 const OVERSIZE_RESULTS_AT_ONCE: usize = 2;
 const ENCODERS_AT_ONCE: usize = 4;
 
-/// A flow takes one of a worker's few permits for what does not fit in its share of memory.
+/// A worker's few permits. A flow takes one for work that does not fit in the flow's share of memory.
 pub struct Permits {
     pub oversize_results: Arc<Semaphore>,
     encoding: Semaphore,

@@ -26,7 +26,7 @@ use crate::coordination::Policies;
 use crate::flow_catalog::{Catalog, Flow, FlowPlanner, FlowState, Tuning};
 
 const BATCH_RECORDS: usize = 8192;
-/// How long a trickle is gathered, since each run of a query has a fixed cost.
+/// The longest wait for a batch to fill when records arrive slowly. Each run of a query has a fixed cost.
 const LONGEST_LINGER: Duration = Duration::from_millis(250);
 /// The commit interval while `spillway maintain` is waiting.
 const EARLY_COMMIT_EVERY: Duration = Duration::from_millis(250);

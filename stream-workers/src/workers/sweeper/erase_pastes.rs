@@ -65,7 +65,7 @@ pub async fn erase_due(stores: &Stores, progress: &EraseProgress, limit: Period,
 struct Pass<'a> {
     stores: &'a Stores,
     progress: &'a EraseProgress,
-    /// What the last pass left in `progress.erased`.
+    /// The entries that the last pass left in `progress.erased`.
     known: HashSet<Erasure>,
     now: Timestamp,
     /// An entry this old whose paste is alive was left by a removal that crashed.

@@ -22,7 +22,7 @@ const LEASE: &str = "forgetting";
 const LEASE_TERM: Duration = Duration::from_secs(15);
 /// An event may wait this long on a node's disk before it reaches the log.
 const LATE_EVENTS: Period = Period::seconds(24 * 60 * 60);
-/// `maintain` waits so many terms of the lease, about an hour, for a worker's rewrite to end.
+/// How many lease terms, about an hour in all, `maintain` waits for a worker's rewrite to end.
 const MAX_WAITS: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

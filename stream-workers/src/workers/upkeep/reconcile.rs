@@ -1,5 +1,5 @@
-//! Finds, by the lake's account, the gone pastes that the queue of erasures misses: an index that was put back has
-//! forgotten its newest entries, and a clock that was ahead has dated some in the future.
+//! Searches the lake for gone pastes that the queue of erasures misses: an index restored from a backup lacks its
+//! newest entries, and a clock that was ahead has dated some entries in the future.
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
@@ -26,7 +26,7 @@ const ORPHANS_STAY: SignedDuration = SignedDuration::from_hours(7 * 24);
 const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
 const PAGE: usize = 10_000;
 const LOOKUPS_AT_ONCE: usize = 16;
-/// A paste that has an object holds up no trim, so its place in the log is of no account.
+/// A placeholder position for an orphan's erasure. A stored paste blocks no trim, so its real offset is not needed.
 const NOT_IN_LOG: Position = Position { partition: 0, offset: -1 };
 
 /// How far a table has been reconciled. The watermark is kept in the index, so restoring the index rewinds it.
@@ -39,7 +39,7 @@ struct Watermark {
 #[derive(Clone, Copy)]
 struct Candidate {
     paste_id: PasteId,
-    /// The time that the watermark goes by.
+    /// The time that is compared with the watermark.
     seen_at: Timestamp,
     /// When the paste expires, or was removed.
     gone_at: Option<Timestamp>,
@@ -63,7 +63,7 @@ impl Reconciler<'_> {
             );
         }
 
-        // A burn shows only as a read.
+        // A burn has no event of its own: the lake shows only the read.
         let removed = |since| {
             format!(
                 "SELECT paste_id, max(received_at) AS seen_at, max(occurred_at) AS gone_at FROM events
@@ -147,7 +147,7 @@ async fn queue_if_orphan(stores: &Stores, key: PasteKey, expires_at: Option<Time
 async fn finish_removal(stores: &Stores, key: PasteKey, removed_at: Option<Timestamp>) -> StoreResult<bool> {
     match stores.index.find(key).await? {
         PasteState::Removed if removed_at > Some(time::now()) && !stores.blobs.is_erased(key).await? => {}
-        // Whoever writes straight to the topic can forge an event, so an event alone erases no text.
+        // A client that produces straight to the topic can forge an event, so an event alone erases no text.
         PasteState::Stored(row) if stores.blobs.is_erased(key).await? => {
             _ = lifecycle::remove(&*stores.index, &row).await?
         }
