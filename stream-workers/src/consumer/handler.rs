@@ -56,23 +56,23 @@ pub struct Assignment {
     pub(crate) stored: watch::Sender<Checkpoints>,
 }
 
-pub struct Subscription {
+pub struct HandlerInput {
     pub queue: Queue,
     stored: watch::Sender<Checkpoints>,
 }
 
 impl Assignment {
     /// Has the consumer fill a queue of this size, from these checkpoints on.
-    pub fn start(self, checkpoints: Checkpoints, limit: Size) -> Subscription {
+    pub fn start(self, checkpoints: Checkpoints, limit: Size) -> HandlerInput {
         let queue = Queue::new(limit);
         if self.start.send((checkpoints, queue.clone())).is_err() {
             queue.close();
         }
-        Subscription { queue, stored: self.stored }
+        HandlerInput { queue, stored: self.stored }
     }
 }
 
-impl Subscription {
+impl HandlerInput {
     /// Has the consumer commit these checkpoints to the log, soon. Also signals that the last attempt's error is over.
     pub fn commit_to_log(&self, checkpoints: Checkpoints) {
         self.stored.send_modify(|stored| stored.extend(checkpoints));

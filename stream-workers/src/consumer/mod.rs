@@ -8,6 +8,6 @@ mod poll_and_rebalance;
 mod truncation_check;
 
 pub use self::backpressure::{Queue, Size};
-pub use self::handler::{Assignment, AttemptError, AttemptResult, Handler, Subscription};
+pub use self::handler::{Assignment, AttemptError, AttemptResult, Handler, HandlerInput};
 pub use self::health::Health;
 pub use self::poll_and_rebalance::{Subscription, run_consumer};

@@ -15,7 +15,7 @@ use spillway_domain::stores::log::{Batch, Checkpoints, PASTE_WRITER_GROUP, Posit
 use spillway_domain::{StoreResult, Stores, settings, time};
 use spillway_schemas::DecodeError;
 
-use crate::consumer::{Assignment, AttemptError, AttemptResult, Handler, Size, Subscription};
+use crate::consumer::{Assignment, AttemptError, AttemptResult, Handler, HandlerInput, Size};
 
 pub const NAME: &str = PASTE_WRITER_GROUP;
 
@@ -60,10 +60,10 @@ impl Handler for PasteWriter {
         start.retain(|partition, _| assignment.partitions.contains(partition));
         let settings = &self.settings;
         let limit = Size { bytes: settings.queue_bytes.as_u64() as usize, records: settings.queue_records.get() };
-        let subscription = assignment.start(start.clone(), limit);
+        let input = assignment.start(start.clone(), limit);
         let mut progress = Progress { committed: start, marked: 0, unfinished: BTreeSet::new() };
-        while let Some(batch) = subscription.queue.take(BATCH, LINGER).await {
-            self.store_batch(batch, &subscription, &mut progress).await?;
+        while let Some(batch) = input.queue.take(BATCH, LINGER).await {
+            self.store_batch(batch, &input, &mut progress).await?;
         }
         Ok(())
     }
@@ -71,12 +71,7 @@ impl Handler for PasteWriter {
 
 impl PasteWriter {
     /// Commits the finished records even after an error, or a store that is slow now and then would let no batch pass.
-    async fn store_batch(
-        &self,
-        mut batch: Batch,
-        subscription: &Subscription,
-        progress: &mut Progress,
-    ) -> AttemptResult {
+    async fn store_batch(&self, mut batch: Batch, input: &HandlerInput, progress: &mut Progress) -> AttemptResult {
         progress.unfinished = batch.records.iter().map(|record| record.position).collect();
         let outcome = self.store_each(&mut batch.records, progress).await;
         Failpoint::PersistFinished.reach();
@@ -84,7 +79,7 @@ impl PasteWriter {
             // Backwards, so that each partition ends at its first unfinished record.
             batch.reached.extend(progress.unfinished.iter().rev().map(|it| (it.partition, it.offset)));
             progress.committed.extend(batch.checkpoints(&progress.committed));
-            subscription.commit_to_log(progress.committed.clone());
+            input.commit_to_log(progress.committed.clone());
         }
         outcome
     }

@@ -118,11 +118,11 @@ impl FlowHandler {
         let lineage = committer.lineage(&assignment.topic);
         let deduplicator =
             Deduplicator::resume(windows, &stores.log, flow.topic, &assignment.topic, &committer.checkpoints).await?;
-        let subscription = assignment.start(committer.checkpoints.clone(), limit);
+        let input = assignment.start(committer.checkpoints.clone(), limit);
 
         let linger = LONGEST_LINGER.min(commit_every / 4);
         let size = Size { bytes: tuning.batch_bytes, records: BATCH_RECORDS };
-        let batches = deduplicated(subscription.queue.clone(), deduplicator, size, linger);
+        let batches = deduplicated(input.queue.clone(), deduplicator, size, linger);
         let mut outputs = transform_all(Arc::new(query), batches, lineage, tuning);
         let mut reject_limit = RejectLimit::new(tuning.max_rejects);
         let mut measure = |it: Transformed| reject_limit.measure(&it.batch.records, &it.output.rejects).map(|()| it);
@@ -131,7 +131,7 @@ impl FlowHandler {
                 biased;
                 () = self.commit_is_due(committer.waiting_since(), commit_every) => {
                     committer.commit(permits).await?;
-                    subscription.commit_to_log(committer.checkpoints.clone());
+                    input.commit_to_log(committer.checkpoints.clone());
                     continue;
                 }
                 next = outputs.next() => next,
@@ -143,7 +143,7 @@ impl FlowHandler {
             }
             if committer.is_full() {
                 committer.commit(permits).await?;
-                subscription.commit_to_log(committer.checkpoints.clone());
+                input.commit_to_log(committer.checkpoints.clone());
             }
         };
         // Whatever ended the loop, the batches before that point are good, and are committed.
