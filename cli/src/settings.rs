@@ -32,7 +32,8 @@ pub struct Sources {
     pub places: BTreeMap<String, String>,
     /// Each setting's value, as it was written at its source.
     pub given: BTreeMap<String, Value>,
-    pub config_file: Option<PathBuf>,
+    /// `--config` and `--data-dir` as they were given, for a suggested command to repeat.
+    pub install_flags: Vec<String>,
 }
 
 pub struct LoadedSettings {
@@ -65,6 +66,11 @@ pub fn with_set_flags(command: clap::Command) -> clap::Command {
 impl SettingsFlags {
     pub fn names_an_install(&self) -> bool {
         self.config.is_some() || self.data_dir.is_some()
+    }
+
+    fn install_flags(&self) -> Vec<String> {
+        let flags = [("--config", &self.config), ("--data-dir", &self.data_dir)].into_iter();
+        flags.filter_map(|(flag, path)| Some([flag.into(), path.as_ref()?.display().to_string()])).flatten().collect()
     }
 
     pub fn settings(&self, matches: &ArgMatches, opens_stores: bool) -> anyhow::Result<LoadedSettings> {
@@ -111,7 +117,7 @@ impl SettingsFlags {
         }
         check(&settings)?;
         let given = flatten(merged.extract()?).into_iter().collect();
-        let sources = Sources { places: sources, given, config_file: self.config.clone() };
+        let sources = Sources { places: sources, given, install_flags: self.install_flags() };
         Ok(LoadedSettings { settings, sources, warnings })
     }
 }

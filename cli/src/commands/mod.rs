@@ -135,7 +135,7 @@ impl Command {
             Self::Snapshot(command) => command.run(&open().await?.snapshots()).await,
             Self::Tables(command) => command.run(&open().await?).await,
             Self::Import(command) => command.run(&create().await?.lake).await,
-            Self::Demo(command) => command.run(settings, &sources).await,
+            Self::Demo(command) => command.run(settings, sources).await,
             Self::SqlProcess => Ok(analyst_process::serve().await?),
             Self::TransformProcess => Ok(process_pool::serve().await?),
             Self::Backup { dir } => backup::run(&dir, &settings).await,

@@ -45,11 +45,11 @@ pub struct Demo {
 }
 
 impl Demo {
-    pub async fn run(self, settings: Settings, sources: &Sources) -> anyhow::Result<()> {
+    pub async fn run(self, settings: Settings, sources: Sources) -> anyhow::Result<()> {
         let traffic = Traffic::new(self.seed, self.pastes.into());
         let (summary, is_stored) = match &self.url {
             Some(url) => self.on_server(url, &traffic, &settings).await?,
-            None => (self.on_own_node(&traffic, settings.clone()).await?, true),
+            None => (self.on_own_node(&traffic, settings).await?, true),
         };
         println!("{summary}");
         let (outcome, flags) = match self.url.filter(|_| !is_stored) {
@@ -58,9 +58,9 @@ impl Demo {
             }
             // A `--set` is not repeated, since it may hold a secret.
             None if sources.places.values().any(|it| it == "--set") => {
-                ("It is all in the lake. With the same `--set`, try", install_flags(&settings, sources))
+                ("It is all in the lake. With the same `--set`, try", sources.install_flags)
             }
-            None => ("It is all in the lake. Try", install_flags(&settings, sources)),
+            None => ("It is all in the lake. Try", sources.install_flags),
         };
         let words = ["spillway", "sql"].into_iter().chain(flags.iter().map(String::as_str)).chain([FIRST_QUERY]);
         println!("{outcome}:\n  {}", shlex::try_join(words)?);
@@ -111,13 +111,6 @@ impl Demo {
         ensure!(self.mix, "cannot tell whether the lake of {url} has real rows: give `--mix` to add the demo's anyway");
         Ok((Sender::new(url, given_key, self.expires)?.send_all(traffic).await?, false))
     }
-}
-
-/// The flags that named this install, without which `spillway sql` would read another lake.
-fn install_flags(settings: &Settings, sources: &Sources) -> Vec<String> {
-    let data_dir = sources.places.values().any(|it| it == "--data-dir").then_some(&settings.data_dir);
-    let flags = [("--config", sources.config_file.as_ref()), ("--data-dir", data_dir)].into_iter();
-    flags.filter_map(|(flag, path)| Some([flag.into(), path?.display().to_string()])).flatten().collect()
 }
 
 /// Returns the producer's API key, which lives only as long as this process.

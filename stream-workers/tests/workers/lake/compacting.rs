@@ -14,26 +14,26 @@ use crate::fixture::{Fixture, events};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(240);
 
-async fn tidy(fixture: &Fixture, effort: CompactionMode) {
+async fn run_upkeep(fixture: &Fixture, effort: CompactionMode) {
     expire_and_compact(&fixture.pipeline.lake, &fixture.pipeline.settings.lake, effort).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn routine_compaction_merges_a_past_day_at_once_and_an_open_one_when_it_pays() {
     let fixture = Fixture::new().await;
-    let mut past = BackdatedEvents::new(&fixture).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
     // Tomorrow stays open even if the test runs over midnight.
     let open = days_ago(-1, 0);
     for paste in [3, 1, 2] {
-        past.add(0, [read("v", paste, days_ago(2, 0)), read("v", paste, open)]).await;
+        backdated.add(0, [read("v", paste, days_ago(2, 0)), read("v", paste, open)]).await;
     }
-    tidy(&fixture, CompactionMode::Routine).await;
+    run_upkeep(&fixture, CompactionMode::Routine).await;
     assert_eq!(live_files(&fixture, "events").await, 1 + 3);
 
     for paste in 0..13 {
-        past.add(0, [read("v", paste, open)]).await;
+        backdated.add(0, [read("v", paste, open)]).await;
     }
-    tidy(&fixture, CompactionMode::Routine).await;
+    run_upkeep(&fixture, CompactionMode::Routine).await;
     assert_eq!(live_files(&fixture, "events").await, 1 + 1);
     assert_eq!(fixture.sql("SELECT count(*), count(DISTINCT log_offset) FROM events").await, json!([[19, 19]]));
 }
@@ -42,11 +42,11 @@ async fn routine_compaction_merges_a_past_day_at_once_and_an_open_one_when_it_pa
 async fn compaction_stops_at_the_target_size() {
     const TARGET: ByteSize = ByteSize::kib(40);
     let fixture = Fixture::with(|settings| settings.lake.file_size = TARGET).await;
-    let mut past = BackdatedEvents::new(&fixture).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
     for _ in 0..8 {
-        past.add(0, (0..400).map(|paste| read("v", paste, days_ago(2, 0)))).await;
+        backdated.add(0, (0..400).map(|paste| read("v", paste, days_ago(2, 0)))).await;
     }
-    tidy(&fixture, CompactionMode::Full).await;
+    run_upkeep(&fixture, CompactionMode::Full).await;
 
     assert!((2..=4).contains(&live_files(&fixture, "events").await));
     assert!(data_files(&fixture, "events").iter().all(|file| file.metadata().unwrap().len() <= TARGET.as_u64()));
@@ -57,16 +57,16 @@ async fn compaction_stops_at_the_target_size() {
 async fn retention_drops_whole_days_once_they_are_counted_and_their_counts_stay() {
     let retention = [("events".into(), "2d".parse().unwrap()), ("evnets".into(), "1d".parse().unwrap())];
     let fixture = Fixture::with(|settings| settings.lake.retention = retention.into()).await;
-    let mut past = BackdatedEvents::new(&fixture).await;
-    past.add(0, [like("old", 1, days_ago(4, 0)), like("kept", 1, days_ago(1, 0))]).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
+    backdated.add(0, [like("old", 1, days_ago(4, 0)), like("kept", 1, days_ago(1, 0))]).await;
 
-    tidy(&fixture, CompactionMode::Routine).await;
+    run_upkeep(&fixture, CompactionMode::Routine).await;
     assert_eq!(fixture.sql("SELECT count(*) FROM events").await, json!([[2]]));
     for _ in 0..2 {
         fixture.pipeline.upkeep().run_once().await.unwrap();
     }
     assert_eq!(fixture.sql("SELECT event_id FROM events").await, json!([["kept"]]));
-    assert_eq!(stats(&fixture).await, past.expected_stats());
+    assert_eq!(stats(&fixture).await, backdated.expected_stats());
     let warnings = ineffective_retentions(&fixture.pipeline.lake, &fixture.pipeline.settings.lake).await.unwrap();
     assert_eq!(warnings, ["`lake.retention.evnets` drops nothing, since there is no such table"]);
 }
@@ -76,9 +76,9 @@ async fn workers_keep_up_the_lake_by_themselves() {
     let often = Period(Duration::from_millis(500));
     let fixture =
         Fixture::with(|settings| (settings.lake.rollup_every, settings.lake.upkeep_every) = (often, often)).await;
-    let mut past = BackdatedEvents::new(&fixture).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
     for visitor in ["ann", "bo"] {
-        past.add(0, [read(visitor, 1, days_ago(2, 0))]).await;
+        backdated.add(0, [read(visitor, 1, days_ago(2, 0))]).await;
     }
     let workers = [fixture.start_workers(), fixture.start_workers()];
 
@@ -91,7 +91,7 @@ async fn workers_keep_up_the_lake_by_themselves() {
     for workers in workers {
         workers.stop().await;
     }
-    assert_eq!(stats(&fixture).await, past.expected_stats());
+    assert_eq!(stats(&fixture).await, backdated.expected_stats());
     assert_eq!(live_files(&fixture, "events").await, 1);
 }
 
@@ -117,7 +117,7 @@ async fn rival_compactions_and_vacuums_beside_a_busy_flow_lose_and_repeat_nothin
             while live_files(&fixture, "events").await < 3 {
                 sleep(PAUSE).await;
             }
-            tokio::join!(tidy(&fixture, CompactionMode::Full), tidy(&fixture, CompactionMode::Full));
+            tokio::join!(run_upkeep(&fixture, CompactionMode::Full), run_upkeep(&fixture, CompactionMode::Full));
             let vacuum = || upkeep::vacuum(&fixture.pipeline.lake, fixture.pipeline.settings.lake.history);
             tokio::try_join!(vacuum(), vacuum()).unwrap();
         }

@@ -23,48 +23,50 @@ fn jumble(random: &mut StdRng) -> Vec<Event> {
 #[tokio::test(flavor = "multi_thread")]
 async fn rival_workers_rollups_equal_a_recount_through_retries_late_events_and_compaction() {
     let fixture = Fixture::new().await;
-    let (mut past, mut random) = (BackdatedEvents::new(&fixture).await, StdRng::seed_from_u64(5));
+    let (mut backdated, mut random) = (BackdatedEvents::new(&fixture).await, StdRng::seed_from_u64(5));
     let (one, other) = (fixture.pipeline.upkeep().rollup(), fixture.pipeline.upkeep().rollup());
     for round in 0..2 {
-        past.add(0, jumble(&mut random)).await;
+        backdated.add(0, jumble(&mut random)).await;
         one.catch_up().await.unwrap();
-        past.add(round, jumble(&mut random)).await;
+        backdated.add(round, jumble(&mut random)).await;
         let tidying = expire_and_compact(&fixture.pipeline.lake, &fixture.pipeline.settings.lake, CompactionMode::Full);
         tokio::try_join!(one.recount(), other.recount(), tidying).unwrap();
-        assert_eq!(stats(&fixture).await, past.expected_stats(), "in round {round}");
+        assert_eq!(stats(&fixture).await, backdated.expected_stats(), "in round {round}");
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pass_alone_counts_a_retry_once_a_day_even_after_a_restart() {
     let fixture = Fixture::new().await;
-    let mut past = BackdatedEvents::new(&fixture).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
     let rollup = fixture.pipeline.upkeep().rollup();
-    past.add(0, [like("a", 1, days_ago(3, 0)), like("a", 1, days_ago(3, 1))]).await;
+    backdated.add(0, [like("a", 1, days_ago(3, 0)), like("a", 1, days_ago(3, 1))]).await;
     rollup.catch_up().await.unwrap();
-    past.add(1, [like("a", 1, days_ago(3, 70)), like("b", 1, days_ago(3, 70))]).await;
+    backdated.add(1, [like("a", 1, days_ago(3, 70)), like("b", 1, days_ago(3, 70))]).await;
     rollup.catch_up().await.unwrap();
-    past.add(0, [like("b", 1, days_ago(3, 200)), like("b", 1, days_ago(2, 0))]).await;
+    backdated.add(0, [like("b", 1, days_ago(3, 200)), like("b", 1, days_ago(2, 0))]).await;
     fixture.pipeline.upkeep().rollup().catch_up().await.unwrap();
 
     assert_eq!(fixture.sql("SELECT count(*), sum(likes) FROM paste_stats").await, json!([[3, 3]]));
-    assert_eq!(stats(&fixture).await, past.expected_stats());
+    assert_eq!(stats(&fixture).await, backdated.expected_stats());
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pass_reads_no_earlier_event_and_no_other_hour() {
     let fixture = Fixture::new().await;
-    let mut past = BackdatedEvents::new(&fixture).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
     let rollup = fixture.pipeline.upkeep().rollup();
-    past.add(0, [like("a", 1, days_ago(2, 0)), read("v", 1, days_ago(2, 0))]).await;
-    past.add(1, [like("b", 1, days_ago(2, 1))]).await;
+    backdated.add(0, [like("a", 1, days_ago(2, 0)), read("v", 1, days_ago(2, 0))]).await;
+    backdated.add(1, [like("b", 1, days_ago(2, 1))]).await;
     rollup.catch_up().await.unwrap();
     expire_and_compact(&fixture.pipeline.lake, &fixture.pipeline.settings.lake, CompactionMode::Full).await.unwrap();
     for file in data_files(&fixture, "events").into_iter().chain(data_files(&fixture, "paste_stats")) {
         std::fs::remove_file(file).unwrap();
     }
 
-    past.add(0, [like("a", 1, days_ago(2, 60)), like("c", 1, days_ago(2, 60)), read("v", 1, days_ago(2, 60))]).await;
+    backdated
+        .add(0, [like("a", 1, days_ago(2, 60)), like("c", 1, days_ago(2, 60)), read("v", 1, days_ago(2, 60))])
+        .await;
     rollup.catch_up().await.unwrap();
     let later = format!("SELECT reads, likes FROM paste_stats WHERE hour >= '{}'", days_ago(2, 60));
     assert_eq!(fixture.sql(&later).await, json!([[1, 1]]));
@@ -73,24 +75,24 @@ async fn a_pass_reads_no_earlier_event_and_no_other_hour() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_replay_of_events_changes_no_count_while_it_runs_or_after() {
     let fixture = Fixture::new().await;
-    let (mut past, mut random) = (BackdatedEvents::new(&fixture).await, StdRng::seed_from_u64(6));
+    let (mut backdated, mut random) = (BackdatedEvents::new(&fixture).await, StdRng::seed_from_u64(6));
     let rollup = fixture.pipeline.upkeep().rollup();
-    past.add(0, jumble(&mut random)).await;
-    past.add(1, jumble(&mut random)).await;
+    backdated.add(0, jumble(&mut random)).await;
+    backdated.add(1, jumble(&mut random)).await;
     rollup.recount().await.unwrap();
-    let before = past.expected_stats();
+    let before = backdated.expected_stats();
 
     expire_and_compact(&fixture.pipeline.lake, &fixture.pipeline.settings.lake, CompactionMode::Full).await.unwrap();
-    past.replay(&fixture, 0, 20..70).await;
+    backdated.replay(&fixture, 0, 20..70).await;
     rollup.recount().await.unwrap();
     assert_eq!(stats(&fixture).await, before);
 
     // Rows that no pass has counted yet are swapped too.
-    past.add(0, jumble(&mut random)).await;
-    past.replay(&fixture, 0, 70..150).await;
-    past.replay(&fixture, 1, 0..100).await;
+    backdated.add(0, jumble(&mut random)).await;
+    backdated.replay(&fixture, 0, 70..150).await;
+    backdated.replay(&fixture, 1, 0..100).await;
     rollup.recount().await.unwrap();
-    assert_eq!(stats(&fixture).await, past.expected_stats());
+    assert_eq!(stats(&fixture).await, backdated.expected_stats());
     let places = "SELECT count(*), count(DISTINCT log_offset * 2 + log_partition) FROM events";
     assert_eq!(fixture.sql(places).await, json!([[300, 300]]));
 }
@@ -98,9 +100,9 @@ async fn a_replay_of_events_changes_no_count_while_it_runs_or_after() {
 #[tokio::test(flavor = "multi_thread")]
 async fn upkeep_with_nothing_new_writes_no_commit() {
     let fixture = Fixture::new().await;
-    let mut past = BackdatedEvents::new(&fixture).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
     for minute in [0, 60] {
-        past.add(0, [read("v", 1, days_ago(2, minute))]).await;
+        backdated.add(0, [read("v", 1, days_ago(2, minute))]).await;
     }
     fixture.pipeline.upkeep().run_once().await.unwrap();
     let before = versions(&fixture).await;

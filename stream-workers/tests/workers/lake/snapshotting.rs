@@ -30,9 +30,9 @@ async fn a_snapshot_stays_as_it_is_when_its_sources_are_gone_and_when_its_name_i
         settings.data_dir.push("a folder with spaces");
     })
     .await;
-    let mut past = BackdatedEvents::new(&fixture).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
     for id in ["a", "b"] {
-        past.add(0, [like(id, 1, days_ago(0, 0))]).await;
+        backdated.add(0, [like(id, 1, days_ago(0, 0))]).await;
     }
     let name = named("q1");
     let snapshots = fixture.pipeline.snapshots();
@@ -42,7 +42,7 @@ async fn a_snapshot_stays_as_it_is_when_its_sources_are_gone_and_when_its_name_i
     let before = contents(&folder);
     assert_eq!(before.len(), 2 + 1);
 
-    past.add(0, [like("c", 1, days_ago(0, 0))]).await;
+    backdated.add(0, [like("c", 1, days_ago(0, 0))]).await;
     fixture.pipeline.upkeep().run_once().await.unwrap();
     assert!(fixture.pipeline.snapshots().create(&name).await.unwrap_err().to_string().contains("exists"));
     assert_eq!(contents(&folder), before);

@@ -8,10 +8,12 @@ use crate::fixture::Fixture;
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pastes_statistics_need_nothing_from_events() {
     let fixture = Fixture::new().await;
-    let mut past = BackdatedEvents::new(&fixture).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
     let [first, second, third] = [days_ago(3, 5), days_ago(3, 65), days_ago(2, 5)];
-    past.add(0, [read("ann", 1, first), read("ann", 1, second), read("ann", 1, third), read("bo", 2, third)]).await;
-    past.add(1, [read("bo", 1, second), like("a", 1, days_ago(2, 6))]).await;
+    backdated
+        .add(0, [read("ann", 1, first), read("ann", 1, second), read("ann", 1, third), read("bo", 2, third)])
+        .await;
+    backdated.add(1, [read("bo", 1, second), like("a", 1, days_ago(2, 6))]).await;
     fixture.pipeline.upkeep().rollup().recount().await.unwrap();
     std::fs::remove_dir_all(in_lake(&fixture, "events")).unwrap();
 

@@ -18,9 +18,9 @@ async fn vacuum(fixture: &Fixture, history: u64) {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_file_stays_while_a_version_within_the_history_needs_it() {
     let fixture = Fixture::new().await;
-    let mut past = BackdatedEvents::new(&fixture).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
     for id in ["a", "b"] {
-        past.add(0, [like(id, 1, days_ago(30, 0))]).await;
+        backdated.add(0, [like(id, 1, days_ago(30, 0))]).await;
     }
     age(&files_under(&in_lake(&fixture, "events")), 30 * DAY);
     expire_and_compact(&fixture.pipeline.lake, &fixture.pipeline.settings.lake, CompactionMode::Routine).await.unwrap();
@@ -55,10 +55,10 @@ async fn an_uncommitted_file_is_spared_for_a_day_however_short_the_history() {
 #[tokio::test(flavor = "multi_thread")]
 async fn offsets_outlive_the_commits_that_recorded_them() {
     let fixture = Fixture::new().await;
-    let mut past = BackdatedEvents::new(&fixture).await;
-    past.add(1, [like("early", 1, days_ago(9, 0))]).await;
+    let mut backdated = BackdatedEvents::new(&fixture).await;
+    backdated.add(1, [like("early", 1, days_ago(9, 0))]).await;
     for id in ["a", "b"] {
-        past.add(0, [like(id, 1, days_ago(9, 60))]).await;
+        backdated.add(0, [like(id, 1, days_ago(9, 60))]).await;
     }
     fixture.pipeline.upkeep().run_once().await.unwrap();
     age(&files_under(&in_lake(&fixture, "")), 8 * DAY);
@@ -72,8 +72,8 @@ async fn offsets_outlive_the_commits_that_recorded_them() {
         offsets_of(&table.offsets().checkpoints(&LineageId::nth(INCARNATION, 0), [0, 1])),
         Offsets::from([(0, 2), (1, 1)])
     );
-    past.reopen(&fixture).await;
-    past.add(0, [like("c", 1, days_ago(9, 61))]).await;
+    backdated.reopen(&fixture).await;
+    backdated.add(0, [like("c", 1, days_ago(9, 61))]).await;
     fixture.pipeline.upkeep().rollup().catch_up().await.unwrap();
-    assert_eq!(stats(&fixture).await, past.expected_stats());
+    assert_eq!(stats(&fixture).await, backdated.expected_stats());
 }
