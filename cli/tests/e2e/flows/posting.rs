@@ -69,7 +69,7 @@ async fn the_python_example_produces_straight_to_kafka() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs syslog-ng"]
+#[ignore = "needs compose/stack"]
 async fn syslog_ng_ships_every_line_of_a_real_log_with_the_documented_configuration() {
     let deployment = Deployment::embedded();
     let node = deployment.start(["up"]).await;

@@ -124,8 +124,11 @@ impl Command {
 
 /// The variables that shift a process's clock. `faketime` itself would fork, and keep the signals.
 pub fn faketime(offset: &str) -> [(&'static str, String); 5] {
-    let asked = std::process::Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
-    let library = String::from_utf8(asked.expect("faketime, which compose/stack test installs").stdout).unwrap();
+    let ask = |_| std::process::Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
+    // It fails if an earlier process with the same id left a semaphore behind, and each try has a new id.
+    let mut answers = (0..100).map(ask).map(|asked| asked.expect("faketime, which compose/stack test installs"));
+    let answer = answers.find(|answer| answer.status.success()).expect("faketime names its library");
+    let library = String::from_utf8(answer.stdout).unwrap();
     [
         ("LD_PRELOAD", library.trim_end()),
         ("FAKETIME", offset),
