@@ -1,6 +1,7 @@
 //! The index's values as the plain columns that both databases store.
 
 use jiff::Timestamp;
+use spillway_domain::pack::{Hour, PackName, Place};
 use spillway_domain::paste::{LinkKey, Paste, PasteKey, parse_visibility, visibility_name};
 use spillway_domain::runtime::incidents;
 use spillway_domain::stores::index::{Erasure, ListEntry, PasteRow};
@@ -23,10 +24,12 @@ pub struct PasteColumns {
     pub log_partition: i32,
     pub log_offset: i64,
     pub long_key: Option<String>,
+    pub pack: Option<i64>,
+    pub pack_offset: Option<i32>,
 }
 
 impl PasteColumns {
-    pub fn new(PasteRow { paste, position }: &PasteRow) -> Self {
+    pub fn new(PasteRow { paste, position, place }: &PasteRow) -> Self {
         Self {
             key: paste.key.to_string(),
             id: paste.id,
@@ -42,6 +45,8 @@ impl PasteColumns {
             log_partition: position.partition,
             log_offset: position.offset,
             long_key: paste.link.long_key(),
+            pack: place.map(|place| place.pack.number()),
+            pack_offset: place.map(|place| place.offset.cast_signed()),
         }
     }
 
@@ -61,7 +66,10 @@ impl PasteColumns {
             created_at: parse_time(self.created_at)?,
             expires_at: self.expires_at.map(parse_time).transpose()?,
         };
-        Ok(Box::new(PasteRow { paste, position: Position { partition: self.log_partition, offset: self.log_offset } }))
+        let position = Position { partition: self.log_partition, offset: self.log_offset };
+        let pack = self.pack.map(|number| PackName::from_number(Hour::of(paste.created_at), number));
+        let place = pack.zip(self.pack_offset).map(|(pack, offset)| Place { pack, offset: offset.cast_unsigned() });
+        Ok(Box::new(PasteRow { paste, position, place }))
     }
 }
 
@@ -73,8 +81,8 @@ pub fn parse_listed((created_at, key): (i64, String)) -> StoreResult<ListEntry> 
     Ok(ListEntry { created_at: parse_time(created_at)?, key: parse_key(&key)? })
 }
 
-/// `due`, `key`, `log_partition`, `log_offset`.
-pub type ErasureColumns = (i64, String, i32, i64);
+/// `due`, `key`, `log_partition`, `log_offset`, `orphan_created_at`.
+pub type ErasureColumns = (i64, String, i32, i64, Option<i64>);
 
 /// Skips a damaged entry, which must not block the others.
 pub fn parse_erasures(rows: Vec<ErasureColumns>) -> Vec<Erasure> {
@@ -82,8 +90,10 @@ pub fn parse_erasures(rows: Vec<ErasureColumns>) -> Vec<Erasure> {
     rows.into_iter().filter_map(|row| parse_erasure(row).map_err(warn).ok()).collect()
 }
 
-fn parse_erasure((due, key, partition, offset): ErasureColumns) -> StoreResult<Erasure> {
-    Ok(Erasure { due: parse_time(due)?, key: parse_key(&key)?, position: Position { partition, offset } })
+fn parse_erasure((due, key, partition, offset, orphan_created_at): ErasureColumns) -> StoreResult<Erasure> {
+    let (position, orphan_created_at) =
+        (Position { partition, offset }, orphan_created_at.map(parse_time).transpose()?);
+    Ok(Erasure { due: parse_time(due)?, key: parse_key(&key)?, position, orphan_created_at })
 }
 
 /// A pagination cursor: a place in the order by time, then key.
@@ -133,7 +143,7 @@ mod tests {
             created_at: "1970-01-01T00:00:01.5Z".parse().unwrap(),
             expires_at: None,
         };
-        PasteRow { paste, position: Position { partition: 1, offset: 7 } }
+        PasteRow::new(paste, Position { partition: 1, offset: 7 })
     }
 
     proptest! {
@@ -144,10 +154,12 @@ mod tests {
             (id, size, burn, title, syntax) in any::<(i64, u32, bool, Option<String>, Option<String>)>(),
             expiry in proptest::option::of(0..1_i64 << 55),
             (partition, offset) in any::<(i32, i64)>(),
+            pack_offset in any::<Option<u32>>(),
         ) {
             let expires_at = expiry.map(|micros| Timestamp::from_microsecond(micros).unwrap());
             let paste = Paste { id, size, burn, title, syntax, expires_at, owner: "Ada".parse().ok(), ..row().paste };
-            let row = PasteRow { paste, position: Position { partition, offset } };
+            let place = pack_offset.map(|offset| Place { pack: PackName::random(paste.created_at, paste.created_at), offset });
+            let row = PasteRow { paste, position: Position { partition, offset }, place };
             prop_assert_eq!(*PasteColumns::new(&row).parse().unwrap(), row);
         }
     }
@@ -179,7 +191,7 @@ mod tests {
     #[test]
     fn a_damaged_erasure_blocks_no_other() {
         let rows = [(1, "abcdef1"), (2, "?"), (i64::MAX, "abcdef3"), (4, "abcdef4")];
-        let erasures = parse_erasures(rows.map(|(due, key)| (due, key.to_owned(), 0, 0)).into());
+        let erasures = parse_erasures(rows.map(|(due, key)| (due, key.to_owned(), 0, 0, None)).into());
         assert!(erasures.iter().map(|erasure| erasure.key.as_str()).eq(["abcdef1", "abcdef4"]));
     }
 }

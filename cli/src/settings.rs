@@ -13,6 +13,7 @@ use figment::providers::Serialized;
 use serde_json::Value;
 use spillway_domain::runtime::failpoint;
 use spillway_domain::settings::Settings;
+use spillway_domain::time::Period;
 
 const SET: &str = "set";
 const PREFIX: &str = "SPILLWAY_";
@@ -233,6 +234,10 @@ fn check(settings: &Settings) -> anyhow::Result<()> {
     }
     if let (Some(default), Some(max)) = (settings.pastes.default_expiry.0, settings.pastes.max_expiry.0) {
         ensure!(default <= max, "setting `pastes.default_expiry`: {default} is beyond `pastes.max_expiry`, {max}");
+    }
+    if let Some(period) = settings.api.proxy_cache {
+        let is_valid = (Period::seconds(1)..=Period::seconds(60)).contains(&period) && period.0.subsec_nanos() == 0;
+        ensure!(is_valid, "setting `api.proxy_cache`: {period} is not a whole number of seconds from 1 to 60");
     }
     let s3 = &settings.s3;
     let is_paired = s3.access_key_id.is_some() == s3.secret_access_key.is_some();

@@ -40,8 +40,8 @@ pub struct Stamp {
 impl Stamp {
     pub const FILE: &str = "spillway.json";
 
-    /// Refuses `found`, the stamp on `place`, if it is newer than this one or another install's.
-    pub fn check(&self, place: &str, found: &[u8]) -> StoreResult<()> {
+    /// Refuses `found`, the stamp on `place`, if it is newer than this one or another install's. Returns its format.
+    pub fn check(&self, place: &str, found: &[u8]) -> StoreResult<u32> {
         #[derive(Deserialize)]
         struct Found {
             format: u32,
@@ -58,6 +58,6 @@ impl Stamp {
                 found.install, self.install
             )));
         }
-        Ok(())
+        Ok(found.format)
     }
 }

@@ -6,6 +6,7 @@ mod error;
 pub mod install;
 pub mod lifecycle;
 pub mod notices;
+pub mod pack;
 pub mod paste;
 pub mod privacy;
 pub mod runtime;

@@ -24,7 +24,7 @@ use crate::limits::RateLimits;
 use crate::list::Lister;
 use crate::pages::{FormClaims, Layout, PasteViewer};
 use crate::pipeline_status::PipelineMonitor;
-use crate::read::{BurnTickets, LivePastes, Reader};
+use crate::read::{BurnTickets, CacheControl, LivePastes, Reader};
 use crate::remove::Remover;
 use crate::routes::Readiness;
 use crate::sql::{QueryShares, SqlRunner};
@@ -102,7 +102,9 @@ pub fn build(
         keys: KeyService::new(stores),
         link_cipher: LinkCipher::new(&stores.install),
     });
-    let reader = app.add(Reader { callers: callers(), pastes: pastes(), events: events(), links: links.clone() });
+    let cache_control = CacheControl { in_proxies: settings.api.proxy_cache };
+    let reader =
+        app.add(Reader { callers: callers(), pastes: pastes(), events: events(), links: links.clone(), cache_control });
     app.add(BurnTickets::new(&stores.install));
     let remover = app.add(Remover { stores: stores.clone(), callers: callers(), limits: limits(), pastes: pastes() });
     app.add(Lister {

@@ -85,7 +85,8 @@ impl RunningWorkers<'_> {
             let stop = stop.clone();
             self.tasks.spawn(supervise(upkeep::NAME, move || upkeep.clone().run(stop.clone())));
         }
-        let writer = PasteWriter { stores: stores.clone(), settings: self.flows.settings.writer.clone() };
+        let (settings, instructions) = (self.flows.settings.clone(), self.instructions.subscribe());
+        let writer = PasteWriter { stores: stores.clone(), settings, instructions };
         self.start_consumer(writer, paste_writer::NAME, paste_writer::NAME.into(), Topic::Pastes);
         stop.run_until_cancelled(self.follow_catalog()).await;
 

@@ -92,7 +92,7 @@ impl Storage {
                 "the lake's {file} is damaged: delete it, and run `spillway init`"
             )));
         }
-        Ok(self.stamp.check(&place, &found)?)
+        Ok(self.stamp.check(&place, &found).map(drop)?)
     }
 
     /// Commits depend on `If-None-Match`, which some S3 servers silently ignore.

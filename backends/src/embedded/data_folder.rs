@@ -16,9 +16,9 @@ use super::files::{make_private, read_if_present, run_blocking};
 use super::index::{self, SqliteIndex};
 use super::log::SqliteLog;
 use super::staging::Staging;
-use crate::versioned_json;
+use crate::{BLOBS_FORMAT, versioned_json};
 
-/// The version of the folder's layout. Each database also has a format version of its own.
+/// The version of the folder's layout. Each database also has a format version of its own, as do the blobs.
 const FORMAT: u32 = 1;
 pub const INDEX: &str = "index";
 pub const LOG: &str = "log";
@@ -73,15 +73,18 @@ pub async fn init(folder: &Path) -> StoreResult<Stores> {
     };
     let blobs = Arc::new(FolderBlobs::open(&folder.join(BLOBS), staging.clone(), backup_lock).await?);
     // Each stamped folder may be restored alone, from any backup.
-    let stamp = Stamp { format: FORMAT, install: install.id.clone() };
     for part in STAMPED {
-        let (file, staging, text) = (folder.join(part).join(Stamp::FILE), staging.clone(), to_json(&stamp));
+        let stamp = Stamp { format: if part == BLOBS { BLOBS_FORMAT } else { FORMAT }, install: install.id.clone() };
+        let (file, stager, text) = (folder.join(part).join(Stamp::FILE), staging.clone(), to_json(&stamp));
         let read_or_stamp = move |file: &Path| match read_if_present(file)? {
             Some(found) => Ok(found),
-            None => staging.put_if_absent(file, text.as_bytes()).and_then(|_| std::fs::read(file)),
+            None => stager.put_if_absent(file, text.as_bytes()).and_then(|()| std::fs::read(file)),
         };
         let found = run_blocking(&file, read_or_stamp).await?;
-        stamp.check(&format!("the folder {}", folder.join(part).display()), &found)?;
+        if stamp.check(&format!("the folder {}", folder.join(part).display()), &found)? < stamp.format {
+            let staging = staging.clone();
+            run_blocking(&file, move |file| staging.replace(file, to_json(&stamp).as_bytes())).await?;
+        }
     }
     Ok(Stores { log, blobs, index, cache: Arc::new(NoCache), install })
 }

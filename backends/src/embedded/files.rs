@@ -1,11 +1,12 @@
 //! File system calls that the embedded stores share, and the error that they give.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, IoSliceMut};
+use std::io::{self, ErrorKind, IoSliceMut, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, openat2};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::{ReadWriteFlags, preadv2};
 use spillway_domain::{Cause, StoreError, StoreResult};
 
@@ -30,12 +31,21 @@ pub fn read_if_present(file: &Path) -> io::Result<Option<Vec<u8>>> {
     unless_missing(fs::read(file))
 }
 
-/// A small file, if the kernel has its name and all of its bytes in memory. It never waits for the disk.
-pub fn read_if_cached(file: &Path) -> Option<Vec<u8>> {
+/// As much of the range as the file has.
+pub fn read_range(file: &Path, range: &Range<u32>) -> io::Result<Option<Vec<u8>>> {
+    let Some(mut opened) = unless_missing(File::open(file))? else { return Ok(None) };
+    let available = opened.metadata()?.len().saturating_sub(opened.seek(SeekFrom::Start(range.start.into()))?);
+    let mut bytes = Vec::with_capacity(range.len().min(available as usize));
+    opened.take(range.len() as u64).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+/// A short range, if the kernel has the file's name and all of those bytes in memory. It never waits for the disk.
+pub fn read_range_if_cached(file: &Path, range: &Range<u32>) -> Option<Vec<u8>> {
+    let size = Some(range.len()).filter(|&size| size <= MAX_CACHED_READ_BYTES)?;
     let opened = openat2(CWD, file, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::CACHED).ok()?;
-    let size = usize::try_from(fstat(&opened).ok()?.st_size).ok().filter(|&size| size <= MAX_CACHED_READ_BYTES)?;
     let mut bytes = vec![0; size];
-    let read = preadv2(&opened, &mut [IoSliceMut::new(&mut bytes)], 0, ReadWriteFlags::NOWAIT).ok()?;
+    let read = preadv2(&opened, &mut [IoSliceMut::new(&mut bytes)], range.start.into(), ReadWriteFlags::NOWAIT).ok()?;
     (read == size).then_some(bytes)
 }
 

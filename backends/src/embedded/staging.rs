@@ -4,9 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
-use nix::unistd::syncfs;
-use spillway_domain::stores::blobs::Put;
 use tempfile::TempPath;
 
 use super::files::{create_private_folder, sync_parent, unless_missing};
@@ -24,30 +21,13 @@ impl Staging {
         Ok(Self(folder.to_owned()))
     }
 
-    pub fn put_if_absent(&self, file: &Path, contents: &[u8]) -> io::Result<Put> {
-        let put =
-            if file.try_exists()? { Put::AlreadyThere } else { self.stage(contents, |it| link_if_absent(it, file))? };
-        // Even if another writer made the file: that writer may have died before this step.
-        sync_parent(file).map(|()| put)
-    }
-
-    /// As [`Self::put_if_absent`] for many files, with two syncs in all: one for the contents, then one for the names.
-    pub fn put_all_if_absent(&self, files: &[(PathBuf, Bytes)]) -> io::Result<Vec<Put>> {
-        // Opened first, since `syncfs` reports only what has failed since then.
-        let file_system = File::open(&self.0)?;
-        let mut staged = Vec::new();
-        for (file, contents) in files {
-            let name = (!file.try_exists()?).then(|| self.new_name()).transpose()?;
-            name.iter().try_for_each(|name| File::create_new(name)?.write_all(contents))?;
-            staged.push((name, file));
-        }
-        syncfs(&file_system)?;
-        let link = |(name, file): (Option<TempPath>, &PathBuf)| {
-            name.map_or(Ok(Put::AlreadyThere), |name| link_if_absent(&name, file))
-        };
-        let puts = staged.into_iter().map(link).collect::<io::Result<_>>()?;
-        syncfs(&file_system)?;
-        Ok(puts)
+    pub fn put_if_absent(&self, file: &Path, contents: &[u8]) -> io::Result<()> {
+        // Unlike a rename, a link never replaces what got there first.
+        self.stage(contents, |staged| match fs::hard_link(staged, file) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            outcome => outcome,
+        })?;
+        sync_parent(file)
     }
 
     pub fn replace(&self, file: &Path, contents: &[u8]) -> io::Result<()> {
@@ -78,14 +58,6 @@ impl Staging {
     /// The file of that name is removed when the path is dropped.
     fn new_name(&self) -> io::Result<TempPath> {
         TempPath::try_from_path(self.0.join(format!("{:032x}", rand::random::<u128>())))
-    }
-}
-
-/// Unlike a rename, a link never replaces what got there first.
-fn link_if_absent(staged: &Path, file: &Path) -> io::Result<Put> {
-    match fs::hard_link(staged, file) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(Put::AlreadyThere),
-        other => other.map(|()| Put::Stored),
     }
 }
 

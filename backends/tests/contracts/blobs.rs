@@ -3,82 +3,117 @@
 use bytes::Bytes;
 use futures::future::try_join_all;
 use spillway_domain::Stores;
-use spillway_domain::lifecycle::{self, store_body};
-use spillway_domain::paste::{MAX_PASTE_BYTES, Paste, PasteKey, checksum};
-use spillway_domain::stores::blobs::Put;
+use spillway_domain::lifecycle::bodies::{self, Body};
+use spillway_domain::lifecycle::store_pack;
+use spillway_domain::pack::{self, PackName, Toc};
+use spillway_domain::paste::MAX_PASTE_BYTES;
+use spillway_domain::stores::blobs::Object;
+use spillway_domain::stores::index::PasteRow;
 
 use crate::assertions::{assert_says, refusal};
-use crate::fixtures::{plain_row, unique_key};
+use crate::fixtures::{erase, packed, search, unstored};
 
 on_both_profiles!(
-    shared: a_full_body_reads_back_byte_for_byte_despite_later_writes,
-    the_first_of_racing_writes_wins,
+    shared: bodies_read_back_byte_for_byte_at_their_places_and_by_a_search,
+    erasing_takes_one_body_from_every_copy_and_leaves_the_others_in_place,
+    racing_erasures_of_one_pack_all_hold,
     no_late_write_undoes_an_erasure,
-    keys_that_differ_by_case_are_apart,
-    a_body_counts_as_stored_only_with_its_own_checksum,
+    of_completing_and_cancelling_a_draft_one_wins,
+    a_pack_with_a_damaged_table_of_contents_is_not_edited,
 );
 
-async fn a_full_body_reads_back_byte_for_byte_despite_later_writes(Stores { blobs, .. }: Stores) {
-    let (key, body) = (unique_key(), (0..=255).cycle().take(MAX_PASTE_BYTES).collect::<Bytes>());
-    assert_eq!(blobs.get(key).await.unwrap(), None);
-    assert_eq!(blobs.put_if_absent(key, body.clone()).await.unwrap(), Put::Stored);
-    // A server may refuse these before it has read them.
-    for _ in 0..8 {
-        assert_eq!(blobs.put_if_absent(key, vec![0; MAX_PASTE_BYTES].into()).await.unwrap(), Put::AlreadyThere);
+async fn whole(stores: &Stores, pack: PackName) -> Bytes {
+    stores.blobs.read(Object::Pack(pack), 0..u32::MAX).await.unwrap().unwrap_or_default()
+}
+
+/// All the bytes of the packs that may hold this paste.
+async fn packs_around(stores: &Stores, row: &PasteRow) -> String {
+    let mut text = String::new();
+    for pack in stores.blobs.packs(pack::Hour::of(row.paste.created_at)).await.unwrap() {
+        text += &String::from_utf8_lossy(&whole(stores, pack).await);
     }
-    blobs.reclaim().await.unwrap();
-    assert!(blobs.get(key).await.unwrap() == Some(body));
+    text
 }
 
-async fn the_first_of_racing_writes_wins(Stores { blobs, .. }: Stores) {
-    let key = unique_key();
-    let write_and_read = async |writer: usize| {
-        blobs.put_if_absent(key, format!("writer {writer}").into()).await?;
-        blobs.get(key).await
-    };
-    let seen = try_join_all((0..8).map(write_and_read)).await.unwrap();
-    assert!(seen[0].is_some() && seen.iter().all(|body| *body == seen[0]), "{seen:?}");
+async fn bodies_read_back_byte_for_byte_at_their_places_and_by_a_search(stores: Stores) {
+    let texts = ["first".into(), (0..=255).cycle().take(MAX_PASTE_BYTES).collect::<Bytes>(), "\0".into()];
+    let rows = packed(&stores, texts.clone()).await;
+    stores.blobs.reclaim().await.unwrap();
+    for (row, text) in rows.iter().zip(texts) {
+        assert_eq!(row.place.unwrap().pack, rows[0].place.unwrap().pack);
+        assert!(bodies::read(&*stores.blobs, row).await.unwrap() == Body::Sound(text.clone()));
+        assert!(search(&stores, row).await == Body::Sound(text));
+    }
+    let row = &unstored(&stores, ["never stored"]).await[0].row;
+    assert_eq!(
+        [bodies::read(&*stores.blobs, row).await.unwrap(), search(&stores, row).await],
+        [Body::Missing, Body::Missing]
+    );
 }
 
-async fn no_late_write_undoes_an_erasure(Stores { blobs, .. }: Stores) {
-    let (stored, never_stored) = (unique_key(), unique_key());
-    blobs.put_if_absent(stored, "text".into()).await.unwrap();
-    for key in [stored, never_stored] {
-        assert!(!blobs.is_erased(key).await.unwrap());
-        blobs.erase(key).await.unwrap();
-        blobs.reclaim().await.unwrap();
-        blobs.put_if_absent(key, "text".into()).await.unwrap();
-        assert_eq!(blobs.get(key).await.unwrap(), None);
-        assert!(blobs.is_erased(key).await.unwrap());
+async fn erasing_takes_one_body_from_every_copy_and_leaves_the_others_in_place(stores: Stores) {
+    let pastes = unstored(&stores, ["first secret", "kept", "last secret"]).await;
+    for _ in 0..2 {
+        store_pack(&stores, &pastes, 8).await.unwrap();
+    }
+    for gone in [&pastes[0].row, &pastes[2].row] {
+        erase(&stores, gone).await.unwrap();
+        assert_eq!(search(&stores, gone).await, Body::Erased);
+    }
+    let left = packs_around(&stores, &pastes[1].row).await;
+    assert!(!left.contains("secret") && left.matches("kept").count() == 2 && left.ends_with("kept"), "{left:?}");
+    assert_eq!(search(&stores, &pastes[1].row).await, Body::Sound("kept".into()));
+}
+
+async fn racing_erasures_of_one_pack_all_hold(stores: Stores) {
+    for _ in 0..10 {
+        let rows = packed(&stores, ["secret", "secret", "secret", "secret", "secret", "kept"]).await;
+        try_join_all(rows[..5].iter().map(|row| erase(&stores, row))).await.unwrap();
+        assert!(!packs_around(&stores, &rows[5]).await.contains("secret"));
+        assert_eq!(bodies::read(&*stores.blobs, &rows[5]).await.unwrap(), Body::Sound("kept".into()));
     }
 }
 
-async fn keys_that_differ_by_case_are_apart(Stores { blobs, .. }: Stores) {
-    let lower = unique_key();
-    let upper: PasteKey = lower.as_str().to_uppercase().parse().unwrap();
-    blobs.put_if_absent(lower, "lower".into()).await.unwrap();
-    blobs.put_if_absent(upper, "upper".into()).await.unwrap();
-    blobs.erase(lower).await.unwrap();
-    assert_eq!(blobs.get(upper).await.unwrap().unwrap(), "upper");
+async fn no_late_write_undoes_an_erasure(stores: Stores) {
+    let pastes = unstored(&stores, ["secret", "kept"]).await;
+    let (row, blobs) = (&pastes[0].row, &stores.blobs);
+    // One writer has begun, and has found the paste alive.
+    let stalled = PackName::random(row.paste.created_at, row.paste.created_at);
+    blobs.begin(stalled).await.unwrap();
+    erase(&stores, row).await.unwrap();
+    assert!(!blobs.complete(stalled, pack::encode(&[(row.paste.key, Some(b"secret"))])).await.unwrap());
+    // Another begins only now.
+    store_pack(&stores, &pastes, 8).await.unwrap();
+    assert!(!packs_around(&stores, row).await.contains("secret"));
+    assert_eq!(
+        [search(&stores, row).await, search(&stores, &pastes[1].row).await],
+        [Body::Erased, Body::Sound("kept".into())]
+    );
 }
 
-async fn a_body_counts_as_stored_only_with_its_own_checksum(stores: Stores) {
-    let Stores { blobs, index, .. } = &stores;
-    for (existing, is_removed) in [("an earlier paste", false), ("", false), ("", true)] {
-        let row = plain_row();
-        index.insert(&row).await.unwrap();
-        blobs.replace(row.paste.key, existing.into()).await.unwrap();
-        if is_removed {
-            lifecycle::remove(&*stores.index, &row).await.unwrap();
-        }
-        store_body(&stores, &row.paste, "text".into()).await.unwrap();
-        assert_eq!(blobs.get(row.paste.key).await.unwrap(), (!is_removed).then_some("text".into()));
+async fn of_completing_and_cancelling_a_draft_one_wins(stores: Stores) {
+    let pastes = unstored(&stores, ["secret", "kept"]).await;
+    let contents = pack::encode(&pastes.iter().map(|it| (it.row.paste.key, Some(&*it.body))).collect::<Vec<_>>());
+    let (gone, created_at) = ([pastes[0].row.paste.key].into(), pastes[0].row.paste.created_at);
+    for _ in 0..50 {
+        let pack = PackName::random(created_at, created_at);
+        stores.blobs.begin(pack).await.unwrap();
+        let race = tokio::try_join!(stores.blobs.complete(pack, contents.clone()), stores.blobs.erase(pack, &gone));
+        let left = String::from_utf8_lossy(&whole(&stores, pack).await).into_owned();
+        assert!(!left.contains("secret") && (left.ends_with("kept") || !race.unwrap().0), "{left:?}");
     }
+}
 
-    let row = plain_row();
-    index.insert(&row).await.unwrap();
-    store_body(&stores, &row.paste, "text".into()).await.unwrap();
-    let rival = Paste { checksum: checksum(b"other"), ..row.paste.clone() };
-    assert_says(&refusal(store_body(&stores, &rival, "other".into()).await), "two pastes have the id");
-    assert_eq!(blobs.get(row.paste.key).await.unwrap().unwrap(), "text");
+async fn a_pack_with_a_damaged_table_of_contents_is_not_edited(stores: Stores) {
+    let row = &unstored(&stores, ["secret"]).await[0].row;
+    let pack = PackName::random(row.paste.created_at, row.paste.created_at);
+    stores.blobs.begin(pack).await.unwrap();
+    assert!(stores.blobs.complete(pack, "no pack, but a secret".into()).await.unwrap());
+    assert_says(&refusal(erase(&stores, row).await), &format!("the pack {pack} is damaged"));
+    assert!(stores.index.created_at(row.paste.key).await.unwrap().is_some());
+
+    stores.blobs.clear(Object::Pack(pack)).await.unwrap();
+    assert_eq!(Toc::decode_sound(pack, &whole(&stores, pack).await).unwrap().entries, []);
+    erase(&stores, row).await.unwrap();
+    assert_eq!(stores.index.created_at(row.paste.key).await.unwrap(), None);
 }

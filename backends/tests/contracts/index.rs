@@ -1,6 +1,7 @@
 //! What every implementation of `Index` does with pastes.
 
 use futures::future::try_join_all;
+use spillway_domain::pack::{PackName, Place};
 use spillway_domain::stores::index::{Erasure, Index, ListEntry, Listing, PasteRow, PasteState};
 use spillway_domain::stores::log::Position;
 use spillway_domain::{Stores, UserName, Visibility, time};
@@ -12,6 +13,7 @@ const SOME_DAY: i64 = 1_700_000_000_000_001;
 
 on_both_profiles!(
     shared: a_row_reads_back_as_it_was_written,
+    the_latest_place_is_kept_until_the_row_is_erased,
     every_rows_key_comes_once_in_pages,
     one_of_racing_removals_wins,
     no_late_write_undoes_an_erasure,
@@ -38,6 +40,25 @@ async fn a_row_reads_back_as_it_was_written(Stores { index, .. }: Stores) {
         index.insert(&row).await.unwrap();
         assert_eq!(index.find(row.paste.key).await.unwrap(), PasteState::Stored(row.into()));
     }
+}
+
+async fn the_latest_place_is_kept_until_the_row_is_erased(Stores { index, .. }: Stores) {
+    let uploaded = plain_row();
+    let (key, created_at) = (uploaded.paste.key, uploaded.paste.created_at);
+    let placed = |offset| PasteRow {
+        place: Some(Place { pack: PackName::random(created_at, created_at), offset }),
+        ..uploaded.clone()
+    };
+    for row in [placed(9), placed(1)] {
+        index.record_places(std::slice::from_ref(&row)).await.unwrap();
+        index.insert(&uploaded).await.unwrap();
+        assert_eq!(index.find(key).await.unwrap(), PasteState::Stored(row.into()));
+    }
+    index.remove(key, 1).await.unwrap();
+    assert_eq!(index.created_at(key).await.unwrap(), Some(created_at));
+    index.erase(key).await.unwrap();
+    index.record_places(&[placed(5)]).await.unwrap();
+    assert_eq!(index.created_at(key).await.unwrap(), None);
 }
 
 async fn every_rows_key_comes_once_in_pages(Stores { index, .. }: Stores) {
@@ -121,7 +142,12 @@ async fn the_public_list_holds_no_unlisted_private_or_burn_paste(Stores { index,
 
 /// No other test queues an erasure.
 async fn erasures_come_in_order_once_due_until_finished(Stores { index, .. }: Stores) {
-    let entry = |due| Erasure { due: at(due), key: unique_key(), position: Position { partition: 1, offset: due } };
+    let entry = |due| Erasure {
+        due: at(due),
+        key: unique_key(),
+        position: Position { partition: 1, offset: due },
+        orphan_created_at: (due == 1).then(|| at(7)),
+    };
     let mut due: Vec<_> = [1, SOME_DAY - 30 * HOUR].into_iter().chain([SOME_DAY; 20]).map(entry).collect();
     due.sort();
     let not_yet = entry(SOME_DAY + 1);

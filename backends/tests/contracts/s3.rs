@@ -2,18 +2,22 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use spillway_domain::StoreError;
+use spillway_domain::lifecycle::bodies::{self, Body};
+use spillway_domain::pack::PackName;
 use spillway_domain::stores::log::Topic;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use crate::assertions::{assert_says, refusal};
-use crate::fixtures::{plain_row, unique_key};
+use crate::fixtures::{at, erase, packed, plain_row, read_any, search};
 use crate::install::TestInstall;
 use crate::proxy::Proxy;
 
@@ -71,15 +75,13 @@ async fn requests_are_retried_through_cut_answers_and_throttling() {
         _ => answer,
     };
     let _proxy = tamper_with(&mut install, tamper).await;
-    let blobs = install.open().await.blobs;
+    let stores = install.open().await;
     let store_and_erase = async |_| {
-        for _ in 0..10 {
-            let key = unique_key();
-            let body = key.as_str().repeat(500);
-            blobs.put_if_absent(key, body.clone().into()).await?;
-            assert!(blobs.get(key).await? == Some(body.into()));
-            blobs.erase(key).await?;
-            assert_eq!(blobs.get(key).await?, None);
+        for _ in 0..4 {
+            let rows = packed(&stores, ["secret".repeat(500), "kept".repeat(500)]).await;
+            erase(&stores, &rows[0]).await?;
+            assert_eq!(search(&stores, &rows[0]).await, Body::Erased);
+            assert!(bodies::read(&*stores.blobs, &rows[1]).await? == Body::Sound("kept".repeat(500).into()));
         }
         Ok::<_, StoreError>(())
     };
@@ -88,15 +90,22 @@ async fn requests_are_retried_through_cut_answers_and_throttling() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
-async fn a_server_that_ignores_conditional_writes_is_refused() {
-    let mut install = TestInstall::shared().await;
-    let _proxy =
-        tamper_with(&mut install, |it| if it.starts_with(b"HTTP/1.1 412") { empty_response(200) } else { it }).await;
-    assert_says(&refusal(spillway_backends::init(&install.settings).await), "ignores conditional writes");
+async fn a_server_that_ignores_either_kind_of_conditional_write_is_refused() {
+    for (header, ignored) in [("`If-None-Match: *`", 0), ("`If-Match`", 1)] {
+        let (mut install, refusals) = (TestInstall::shared().await, AtomicUsize::new(0));
+        let tamper = move |it: Vec<u8>| match it.starts_with(b"HTTP/1.1 412")
+            && refusals.fetch_add(1, Relaxed) % (ignored + 1) == ignored
+        {
+            true => empty_response(200),
+            false => it,
+        };
+        let _proxy = tamper_with(&mut install, tamper).await;
+        assert_says(&refusal(spillway_backends::init(&install.settings).await), header);
 
-    let (blobs, key) = (install.open().await.blobs, unique_key());
-    assert_says(&refusal(blobs.put_if_absent(key, "text".into()).await), "ignores conditional writes");
-    assert_eq!(blobs.get(key).await.unwrap(), None);
+        let (blobs, pack) = (install.open().await.blobs, PackName::random(at(1), at(1)));
+        assert_says(&refusal(blobs.begin(pack).await), "ignores conditional writes");
+        assert!(!blobs.packs(pack.hour).await.unwrap().contains(&pack));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -109,8 +118,7 @@ async fn a_cluster_opens_on_cassandra_alone_and_names_what_is_down() {
     let stores = install.open().await;
     stores.index.insert(&plain_row()).await.unwrap();
 
-    let (read, appended) =
-        tokio::join!(stores.blobs.get(unique_key()), stores.log.append_all(Topic::Events, vec!["event".into()]));
+    let (read, appended) = tokio::join!(read_any(&stores), stores.log.append_all(Topic::Events, vec!["event".into()]));
     assert_says(&read.unwrap_err().to_string(), &format!("S3 is unavailable: http://{}", dead.address));
     let unappended = appended.unwrap_err();
     assert_says(&unappended.error.to_string(), &format!("Kafka is unavailable: {}", dead.address));

@@ -8,7 +8,7 @@ use spillway_domain::stores::index::PasteState;
 use spillway_domain::stores::log::Topic;
 
 use crate::assertions::{assert_says, refusal};
-use crate::fixtures::{plain_row, unique_key};
+use crate::fixtures::{plain_row, read_any};
 use crate::install::{TestInstall, stack_file};
 use crate::log::{read, start_consumer};
 
@@ -32,7 +32,7 @@ async fn failure_after(misconfigure: fn(&mut Settings)) -> String {
     let outcome: StoreResult<_> = async {
         let stores = open(&settings).await?;
         stores.log.describe(Topic::Events).await?;
-        stores.blobs.get(unique_key()).await
+        read_any(&stores).await
     }
     .await;
     let text = outcome.unwrap_err().to_string();
@@ -82,7 +82,7 @@ async fn a_wrong_password_is_a_refusal_and_no_outage() {
     (settings.kafka.password, settings.s3.secret_access_key) = (Some(Secret(WRONG.into())), Some(Secret(WRONG.into())));
     let stores = open(&settings).await.unwrap();
     refusal(stores.log.check_appendable(Topic::Events).await);
-    refusal(stores.blobs.get(unique_key()).await);
+    refusal(read_any(&stores).await);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -6,15 +6,17 @@ use std::fs;
 use scylla::client::session_builder::SessionBuilder;
 use spillway_backends::open;
 use spillway_domain::stores::log::Topic;
+#[cfg(feature = "cluster")]
+use spillway_domain::{pack::PackName, stores::blobs::Object};
 
 use crate::assertions::{assert_says, refusal};
 #[cfg(feature = "cluster")]
-use crate::fixtures::{unique_key, unique_name};
+use crate::fixtures::{at, read_any, unique_key, unique_name};
 use crate::install::TestInstall;
 
 const NEWER_STAMP: &str = r#"{"format": 2, "more": true}"#;
 const UPGRADE: &str = "has format version 2, and this Spillway knows versions up to 1";
-const UPGRADE_INDEX: &str = "has format version 3, and this Spillway knows versions up to 2";
+const UPGRADE_PAST_2: &str = "has format version 3, and this Spillway knows versions up to 2";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn racing_inits_of_a_folder_make_one_install() {
@@ -35,7 +37,7 @@ async fn a_newer_folder_is_refused_untouched() {
 
 #[tokio::test]
 async fn a_newer_database_is_refused() {
-    for (file, upgrade) in [("index/index.db", UPGRADE_INDEX), ("log/events.db", UPGRADE)] {
+    for (file, upgrade) in [("index/index.db", UPGRADE_PAST_2), ("log/events.db", UPGRADE)] {
         let install = TestInstall::embedded();
         drop(install.init().await);
         let db = rusqlite::Connection::open(install.settings.data_dir.join(file)).unwrap();
@@ -68,12 +70,11 @@ async fn a_second_cluster_is_made_once_keeps_apart_and_is_refused_when_newer() {
     assert_eq!(first.cache.get(&name).await, None);
 
     install.settings.s3.pastes_bucket = other.settings.s3.pastes_bucket;
-    let (blobs, key, foreign) =
-        (install.open().await.blobs, unique_key(), format!("belongs to install {}", others.install.id));
+    let (stores, foreign) = (install.open().await, format!("belongs to install {}", others.install.id));
     assert_says(&refusal(spillway_backends::init(&install.settings).await), &foreign);
-    assert_says(&refusal(blobs.get(key).await), &foreign);
-    assert_says(&refusal(blobs.erase(key).await), &foreign);
-    assert_says(&refusal(blobs.put_if_absent(key, "text".into()).await), &foreign);
+    assert_says(&refusal(read_any(&stores).await), &foreign);
+    assert_says(&refusal(stores.blobs.clear(Object::Single(unique_key())).await), &foreign);
+    assert_says(&refusal(stores.blobs.begin(PackName::random(at(1), at(1))).await), &foreign);
 
     let cassandra = &install.settings.cassandra;
     let (username, password) = (cassandra.username.as_ref().unwrap(), &cassandra.password.as_ref().unwrap().0);
@@ -81,8 +82,8 @@ async fn a_second_cluster_is_made_once_keeps_apart_and_is_refused_when_newer() {
         SessionBuilder::new().known_nodes(&cassandra.nodes).user(username, password).fetch_schema_metadata(false);
     let upgrade = format!("UPDATE {}.format SET version = 3 WHERE name = 'index'", cassandra.keyspace);
     session.build().await.unwrap().query_unpaged(upgrade, ()).await.unwrap();
-    assert_says(&refusal(open(&install.settings).await), UPGRADE_INDEX);
-    assert_says(&refusal(spillway_backends::init(&install.settings).await), UPGRADE_INDEX);
+    assert_says(&refusal(open(&install.settings).await), UPGRADE_PAST_2);
+    assert_says(&refusal(spillway_backends::init(&install.settings).await), UPGRADE_PAST_2);
 }
 
 #[cfg(feature = "cluster")]
@@ -91,14 +92,14 @@ async fn a_second_cluster_is_made_once_keeps_apart_and_is_refused_when_newer() {
 async fn a_bucket_that_is_missing_unstamped_or_newer_is_refused() {
     let mut install = TestInstall::shared().await;
     install.settings.s3.pastes_bucket = unique_name();
-    let (blobs, s3) = (install.open().await.blobs, &install.settings.s3);
-    assert_says(&refusal(blobs.get(unique_key()).await), "run `spillway init`");
+    let (stores, s3) = (install.open().await, &install.settings.s3);
+    assert_says(&refusal(read_any(&stores).await), "run `spillway init`");
 
     let client = install.s3_client();
     client.create_bucket().bucket(&s3.pastes_bucket).send().await.unwrap();
-    assert_says(&refusal(blobs.get(unique_key()).await), "spillway.json in the S3 bucket");
+    assert_says(&refusal(read_any(&stores).await), "spillway.json in the S3 bucket");
 
     let stamp = client.put_object().bucket(&s3.pastes_bucket).key("spillway.json");
-    stamp.body(NEWER_STAMP.as_bytes().to_vec().into()).send().await.unwrap();
-    assert_says(&refusal(blobs.get(unique_key()).await), UPGRADE);
+    stamp.body(NEWER_STAMP.replace('2', "3").into_bytes().into()).send().await.unwrap();
+    assert_says(&refusal(read_any(&stores).await), UPGRADE_PAST_2);
 }

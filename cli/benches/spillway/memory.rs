@@ -6,8 +6,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use rand::prelude::*;
+use spillway_domain::lifecycle::bodies::{self, Body};
 use spillway_domain::paste::{self, LinkCipher, MAX_PASTE_BYTES, Paste, Permutation};
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::index::PasteState;
 use spillway_domain::stores::log::Topic;
 use spillway_domain::{Stores, Visibility, time};
 use spillway_schemas::{EventKind, EventRecord};
@@ -69,7 +71,8 @@ async fn measure(backlog: Backlog) -> Peaks {
     assert_eq!(deployment.count(topic.name()).await, 1 + records);
     if topic == Topic::Pastes {
         let last = Permutation::new(&stores.install).key(records.cast_signed());
-        assert_eq!(stores.blobs.get(last).await.unwrap().unwrap().len(), MAX_PASTE_BYTES);
+        let PasteState::Stored(row) = stores.index.find(last).await.unwrap() else { panic!("the last has no row") };
+        assert!(matches!(bodies::read(&*stores.blobs, &row).await.unwrap(), Body::Sound(_)));
     }
     let held = stores.log.describe(topic).await.unwrap().held;
     stores.log.trim(topic, &held.into_iter().map(|(partition, held)| (partition, held.end)).collect()).await.unwrap();

@@ -1,37 +1,88 @@
-//! Storing a paste's body, so that a late write neither undoes an erasure nor leaves another paste's bytes there.
+//! Storing pastes' bodies in packs, so that a late write undoes no erasure.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use jiff::Timestamp;
 
-use crate::paste::Paste;
-use crate::stores::blobs::Put;
-use crate::stores::index::{Index, PasteState};
-use crate::{StoreError, StoreResult, Stores, time};
+use crate::pack::{self, Hour, MAX_BODY_BYTES, MAX_ENTRIES, PackName, Place, Toc};
+use crate::paste::PasteKey;
+use crate::runtime::failpoint::Failpoint;
+use crate::stores::index::{Index, PasteRow, PasteState};
+use crate::{StoreError, StoreResult, Stores};
 
-/// Succeeds only once the blobs hold bytes with this paste's checksum, or the paste is gone: an existing object may
-/// hold other bytes. The paste's row must have been written.
-pub async fn store_body(Stores { blobs, index, .. }: &Stores, paste: &Paste, body: Bytes) -> StoreResult<()> {
-    if blobs.put_if_absent(paste.key, body.clone()).await? == Put::Stored
-        || blobs.get(paste.key).await?.is_some_and(|found| paste.matches(&found))
-        || !is_alive(&**index, paste).await?
-    {
-        return Ok(());
-    }
-    // The index gives the key to this paste, so no link leads to the existing object, and it can be overwritten.
-    blobs.replace(paste.key, body).await?;
-    if !is_alive(&**index, paste).await? {
-        blobs.erase(paste.key).await?;
-    }
-    Ok(())
+/// How often a pack is begun before its writer gives up. Each sweep can cancel one try.
+const ATTEMPTS: usize = 5;
+
+/// A paste whose row is in the index, and whose body is to be stored.
+pub struct Unstored {
+    pub row: PasteRow,
+    pub body: Bytes,
 }
 
-async fn is_alive(index: &dyn Index, paste: &Paste) -> StoreResult<bool> {
-    match index.find(paste.key).await? {
-        PasteState::Stored(row) if row.paste.checksum != paste.checksum => Err(StoreError::refused(format!(
-            "two pastes have the id {0}, and the index has the other: save both, then remove it with \
-             `DELETE /api/v1/admin/pastes/{0}`",
-            paste.id
-        ))),
-        PasteState::Stored(_) => Ok(!paste.is_expired(time::now())),
-        PasteState::Unknown | PasteState::Removed => Ok(false),
+/// Shares pastes out among as few packs as can hold them.
+///
+/// Pastes that expire or burn are kept apart, so that erasing them rewrites no other paste. In a pack the pastes that
+/// will go first come last, so that erasing them shortens it.
+pub fn into_packs(pastes: Vec<Unstored>) -> Vec<Vec<Unstored>> {
+    let (mut packs, mut open) = (Vec::new(), BTreeMap::<_, (Vec<Unstored>, usize)>::new());
+    for unstored in pastes {
+        let paste = &unstored.row.paste;
+        let (pack, bytes) =
+            open.entry((Hour::of(paste.created_at), paste.burn || paste.expires_at.is_some())).or_default();
+        if pack.len() == MAX_ENTRIES || (*bytes > 0 && *bytes + unstored.body.len() > MAX_BODY_BYTES) {
+            packs.push(std::mem::take(pack));
+            *bytes = 0;
+        }
+        *bytes += unstored.body.len();
+        pack.push(unstored);
+    }
+    packs.extend(open.into_values().map(|(pack, _)| pack));
+    for pack in &mut packs {
+        pack.sort_by_key(|it| (it.row.paste.burn, Reverse(it.row.paste.expires_at.unwrap_or(Timestamp::MAX))));
+    }
+    packs
+}
+
+/// Stores one pack from [`into_packs`], and then its bodies' places. A paste that is removed gets an entry and no body,
+/// by which an index that is restored from before the removal still knows that it is gone.
+pub async fn store_pack(stores: &Stores, pastes: &[Unstored], lookups_at_once: usize) -> StoreResult<()> {
+    let (Stores { blobs, index, .. }, times) = (stores, pastes.iter().map(|it| it.row.paste.created_at));
+    let Some((first, last)) = times.clone().min().zip(times.max()) else { return Ok(()) };
+    for _ in 0..ATTEMPTS {
+        let pack = PackName::random(first, last);
+        blobs.begin(pack).await?;
+        Failpoint::PersistBegun.reach();
+        let lookups: Vec<_> = pastes.iter().map(|it| is_removed(&**index, it.row.paste.key)).collect();
+        let removed: Vec<bool> = stream::iter(lookups).buffered(lookups_at_once).try_collect().await?;
+        Failpoint::PersistChecked.reach();
+
+        let bodies =
+            pastes.iter().zip(removed).map(|(it, is_removed)| (it.row.paste.key, (!is_removed).then_some(&*it.body)));
+        let contents = pack::encode(&bodies.collect::<Vec<_>>());
+        let toc = Toc::decode_sound(pack, &contents)?;
+        if blobs.complete(pack, contents).await? {
+            Failpoint::PersistStored.reach();
+            let stored = pastes.iter().zip(toc.entries).filter(|(_, entry)| !entry.is_erased);
+            let placed = stored.map(|(it, entry)| PasteRow {
+                place: Some(Place { pack, offset: entry.range.start }),
+                ..it.row.clone()
+            });
+            index.record_places(&placed.collect::<Vec<_>>()).await?;
+            Failpoint::PersistPlaced.reach();
+            return Ok(());
+        }
+    }
+    Err(StoreError::unavailable("the blobs", "erasures keep cancelling a pack"))
+}
+
+/// A lookup that fails is tried once more, or an index that fails now and then would let no large pack pass.
+async fn is_removed(index: &dyn Index, key: PasteKey) -> StoreResult<bool> {
+    match index.find(key).or_else(|_| index.find(key)).await? {
+        PasteState::Stored(_) => Ok(false),
+        PasteState::Removed => Ok(true),
+        PasteState::Unknown => Err(StoreError::unavailable("the index", "it has just lost a paste's row")),
     }
 }

@@ -18,8 +18,7 @@ pub(super) struct Removal {
 
 impl Removal {
     pub fn of(row: &PasteRow) -> Self {
-        let erasure = Erasure { due: time::now(), key: row.paste.key, position: row.position };
-        Self { erasure, nonce: rand::random() }
+        Self { erasure: row.erasure(time::now()), nonce: rand::random() }
     }
 
     pub async fn carry_out(self, index: &dyn Index) -> StoreResult<bool> {

@@ -35,10 +35,14 @@ failpoints! {
     RemoveWritten = "remove.written",
     /// A `delete` event is in the log, and still in the outbox.
     RemoveEventAppended = "remove.event_appended",
-    /// The paste writer has found a paste alive, and has written nothing.
-    PersistChecked = "persist.checked",
+    /// The paste writer knows that a paste has its row, and has begun no pack for it.
     PersistIndexed = "persist.indexed",
+    PersistBegun = "persist.begun",
+    /// The paste writer has found which of a draft's pastes are alive, and has written no body.
+    PersistChecked = "persist.checked",
+    /// A pack is complete, and no row names it.
     PersistStored = "persist.stored",
+    PersistPlaced = "persist.placed",
     /// A whole batch is stored, and its offsets are not committed.
     PersistFinished = "persist.finished",
     CommitRejectsLanded = "commit.rejects_landed",
@@ -53,6 +57,10 @@ failpoints! {
     /// The table records what the repair took out, and nothing is rebuilt yet.
     RepairCutOut = "repair.cut_out",
     EraseTrimmed = "erase.trimmed",
+    /// An expired paste's removal is recorded, and its body is untouched.
+    EraseMarked = "erase.marked",
+    /// One pack is edited, and others may hold the same paste.
+    ErasePack = "erase.pack",
     EraseObject = "erase.object",
     EraseRow = "erase.row",
     RollupFilesWritten = "rollup.files_written",

@@ -21,6 +21,8 @@ sections! {
         inflight_bytes: ByteSize = ByteSize::mib(128),
         /// The process cache of bodies.
         cache_bytes: ByteSize = ByteSize::mib(64),
+        /// How long a caching proxy may serve a public paste's bytes without asking. By default it keeps none.
+        proxy_cache: Option<Period> = None,
         /// The server's own events that wait for the log in memory.
         event_buffer_bytes: ByteSize = ByteSize::mib(32),
         /// Those that wait on disk while the log is down. Past both they are dropped and counted.

@@ -1,10 +1,11 @@
 //! The consumers and their queues.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::{DAY, count};
+use super::{DAY, Profile, Settings, count};
 use crate::time::Period;
 
 sections! {
@@ -13,8 +14,10 @@ sections! {
         queue_bytes: ByteSize = ByteSize::mib(32),
         /// The same queue, in records.
         queue_records: NonZeroUsize = count(10_000),
-        /// Pastes being stored at once.
+        /// Pastes being looked up in the index at once.
         concurrency: NonZeroUsize = count(32),
+        /// How long a paste waits in the log for others to share its pack. By default, that depends on the profile.
+        pack_every: Option<Period> = None,
     }
 
     Flows {
@@ -48,5 +51,14 @@ sections! {
         /// What a topic keeps for a consumer that is behind. Past it a built-in consumer holds back the producers, and
         /// a user's flow fails and loses what is older than `retention`.
         max_unread: ByteSize = ByteSize::gib(256),
+    }
+}
+
+impl Settings {
+    /// `writer.pack_every`. In S3 each pack costs requests, so there the default is longer. A gone paste's record stays
+    /// in the log until the paste writer has passed it, so the wait is a quarter of `pastes.erase_within` at most.
+    pub fn pack_every(&self) -> Duration {
+        let default = Period::seconds(if self.profile == Profile::Cluster { 30 } else { 1 });
+        self.writer.pack_every.unwrap_or(default).0.min(self.pastes.erase_within.0 / 4)
     }
 }

@@ -1,40 +1,61 @@
-//! The blobs: one object for each paste's body.
+//! The blobs: pastes' bodies, in packs.
+//!
+//! A writer begins a pack, then checks which of its pastes are alive, and then completes it. An eraser records the
+//! removal, then lists the packs, and cancels those that are only begun. So however long a writer stalls, either it
+//! sees the removal or the eraser sees its pack.
+
+use std::collections::HashSet;
+use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::StoreResult;
+use crate::pack::{self, Hour, PackName};
 use crate::paste::{PasteId, PasteKey};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Put {
-    Stored,
-    /// The key has an object already: this body from an earlier attempt, an erasure, or other bytes altogether.
-    AlreadyThere,
+pub enum Object {
+    Pack(PackName),
+    /// One body and nothing else, as format 1 stored it. An empty object is an erased body.
+    Single(PasteKey),
+}
+
+impl Object {
+    /// What [`Blobs::clear`] leaves.
+    pub fn cleared(self) -> Bytes {
+        match self {
+            Self::Pack(_) => pack::encode(&[]),
+            Self::Single(_) => Bytes::new(),
+        }
+    }
 }
 
 /// Every call answers or fails within a bounded time, and a write that succeeds is durable.
 #[async_trait]
 pub trait Blobs: Send + Sync {
-    /// Stores a body unless the key has an object already, even an erased one. So a late write undoes no erasure.
-    async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<Put>;
+    /// Makes a draft: a pack that is listed, and has no contents yet.
+    async fn begin(&self, pack: PackName) -> StoreResult<()>;
 
-    /// Stores a body over whatever is there, an erasure included.
-    async fn replace(&self, key: PasteKey, body: Bytes) -> StoreResult<()>;
+    /// Gives a draft its contents. `false` if the draft was cancelled: the writer must start again with a new name.
+    async fn complete(&self, pack: PackName, contents: Bytes) -> StoreResult<bool>;
 
-    /// `None` if the body is not stored yet, or is erased.
-    async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>>;
+    /// As much of the range as the object has, in a buffer of that size. A draft is absent or empty.
+    async fn read(&self, object: Object, range: Range<u32>) -> StoreResult<Option<Bytes>>;
 
-    /// Whether the object is the empty marker that [`Blobs::erase`] leaves, as opposed to a body or nothing.
-    async fn is_erased(&self, key: PasteKey) -> StoreResult<bool>;
+    /// Every pack of this hour that was begun before the call, drafts included.
+    async fn packs(&self, hour: Hour) -> StoreResult<Vec<PackName>>;
+
+    /// Erases these pastes' bodies in a pack and in its older versions, or cancels a draft. Safe to repeat and to race.
+    async fn erase(&self, pack: PackName, keys: &HashSet<PasteKey>) -> StoreResult<()>;
+
+    /// Empties an object if there is one, whatever it holds, and leaves no older version of it.
+    async fn clear(&self, object: Object) -> StoreResult<()>;
 
     /// Where an operator finds the object: a path, or a name in a bucket.
-    fn location(&self, key: PasteKey) -> String;
+    fn location(&self, object: Object) -> String;
 
-    /// Leaves an empty object for ever, whether or not there was a body, and no older version of it.
-    async fn erase(&self, key: PasteKey) -> StoreResult<()>;
-
-    /// What [`Blobs::set_serial_mark`] last stored, or 0. It tells a restored index roughly which keys have objects.
+    /// What [`Blobs::set_serial_mark`] last stored, or 0. It tells a restored index roughly which keys have bodies.
     async fn serial_mark(&self) -> StoreResult<PasteId>;
 
     async fn set_serial_mark(&self, serial: PasteId) -> StoreResult<()>;

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::log::Position;
+use crate::pack::Place;
 use crate::paste::{Paste, PasteKey};
 use crate::{StoreResult, UserName};
 
@@ -16,8 +17,15 @@ pub trait Index: Send + Sync {
     /// Writes a row and lists it. Safe to repeat, and it never brings back what [`Index::erase`] took.
     async fn insert(&self, row: &PasteRow) -> StoreResult<()>;
 
+    /// As [`Index::insert`] for rows that have a place, which replaces any earlier one. The timeout grows with the
+    /// number of rows, and a call that fails may have stored some of them.
+    async fn record_places(&self, rows: &[PasteRow]) -> StoreResult<()>;
+
     /// Says nothing of expiry, which is the caller's to check.
     async fn find(&self, key: PasteKey) -> StoreResult<PasteState>;
+
+    /// From a paste's row, which outlasts its removal. So for a removed paste, `None` means that it is erased.
+    async fn created_at(&self, key: PasteKey) -> StoreResult<Option<Timestamp>>;
 
     /// At most `limit` keys that have a row and come after `after`, in an order of the index's own. Fewer means the end.
     async fn keys(&self, after: Option<PasteKey>, limit: usize) -> StoreResult<Vec<PasteKey>>;
@@ -87,6 +95,20 @@ pub struct PasteRow {
     pub paste: Paste,
     /// The paste's record in the `pastes` topic, which serves reads until the paste writer has stored the body.
     pub position: Position,
+    /// Where the paste writer last stored the body. It saves a search of the packs, and nothing else rests on it.
+    pub place: Option<Place>,
+}
+
+impl PasteRow {
+    /// The row of a paste that is only in the log.
+    pub fn new(paste: Paste, position: Position) -> Self {
+        Self { paste, position, place: None }
+    }
+
+    /// The entry that has the sweeper look at this paste at `due`.
+    pub fn erasure(&self, due: Timestamp) -> Erasure {
+        Erasure { due, key: self.paste.key, position: self.position, orphan_created_at: None }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -117,6 +139,8 @@ pub struct Erasure {
     pub key: PasteKey,
     /// The paste's record in the `pastes` topic, which must be trimmed too.
     pub position: Position,
+    /// For a paste that has no row, the time by which its packs are found.
+    pub orphan_created_at: Option<Timestamp>,
 }
 
 /// How long a document stays, in whole seconds; `None` is for ever. In `System` and `Notices`, a minute at most.

@@ -13,9 +13,11 @@ use spillway_domain::paste::{Paste, PasteKey};
 use spillway_domain::settings::Settings;
 use spillway_domain::stores::index::PasteRow;
 
+use super::admission::RecentMisses;
 use super::cache_metrics::CacheMetrics;
 use super::fetch::fetch;
 use super::shared_cache::SharedBodyCache;
+use super::single_flight::SingleFlight;
 use crate::backpressure::{Class, LARGE_BODY_BYTES, MemoryBudget, Reservation, with_guard};
 use crate::http::HttpResult;
 
@@ -27,6 +29,8 @@ pub struct BodyCache {
     stores: Stores,
     budget: MemoryBudget,
     cache: Cache<PasteKey, Arc<Entry>>,
+    misses: RecentMisses,
+    fetches: SingleFlight<HttpResult<Arc<Entry>>>,
     metrics: CacheMetrics,
     shared: SharedBodyCache,
 }
@@ -46,6 +50,8 @@ impl BodyCache {
             stores,
             budget,
             cache,
+            misses: RecentMisses::new(),
+            fetches: SingleFlight::new(),
             metrics: CacheMetrics::new("process"),
         }
     }
@@ -75,18 +81,25 @@ impl BodyCache {
         self.cache.run_pending_tasks().await;
     }
 
-    /// Concurrent misses share one fetch. A burn paste is never cached.
+    /// Concurrent misses share one fetch. A body is cached from its second read, and a burn paste never is.
     async fn fill(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Arc<Entry>> {
-        let fetched = async {
-            let _reservation = self.budget.reserve(Class::Reads, request, row.paste.size as usize)?;
-            let body = if row.paste.burn { fetch(&self.stores, row).await? } else { self.through_shared(row).await? };
-            // A store's bytes may be a slice of a larger buffer, which the cache would keep without weighing it.
-            Ok(Arc::new(Entry { body: Bytes::copy_from_slice(&body), reservation: Mutex::default() }))
-        };
+        let key = row.paste.key;
         if row.paste.burn {
-            return fetched.await;
+            return self.fetch(row, request).await;
         }
-        self.cache.try_get_with(row.paste.key, fetched).await.map_err(Arc::unwrap_or_clone)
+        let (share, is_repeat) = (self.fetches.join(key), self.misses.is_repeat(key));
+        let entry = share.answer.get_or_init(|| self.fetch(row, request)).await.clone()?;
+        if is_repeat {
+            self.cache.entry(key).or_insert(entry.clone()).await;
+        }
+        Ok(entry)
+    }
+
+    async fn fetch(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Arc<Entry>> {
+        let _reservation = self.budget.reserve(Class::Reads, request, row.paste.size as usize)?;
+        let body = if row.paste.burn { fetch(&self.stores, row).await? } else { self.through_shared(row).await? };
+        // A store's bytes may be a slice of a larger buffer, which the cache would keep without weighing it.
+        Ok(Arc::new(Entry { body: Bytes::copy_from_slice(&body), reservation: Mutex::default() }))
     }
 
     async fn through_shared(&self, row: &PasteRow) -> HttpResult<Bytes> {

@@ -6,10 +6,11 @@ use std::time::Duration;
 use actix_web::http::StatusCode;
 use bytes::Bytes;
 use futures::future::{Either, select};
+use spillway_domain::lifecycle::bodies::{self, Body};
 use spillway_domain::paste::Paste;
 use spillway_domain::stores::index::PasteRow;
 use spillway_domain::stores::log::Topic;
-use spillway_domain::{StoreError, Stores};
+use spillway_domain::{StoreError, StoreResult, Stores};
 
 use crate::http::{HttpResult, Problem};
 
@@ -43,17 +44,15 @@ pub async fn fetch(stores: &Stores, row: &PasteRow) -> HttpResult<Bytes> {
         Ok(body) => return Ok(body),
         Err(miss) => miss,
     };
-    // The writer may have stored it, and the sweeper trimmed it, between the two lookups.
-    let in_blobs = match from_blobs(stores, row).await {
-        Ok(body) => return Ok(body),
-        Err(miss) => miss,
+    // The row's place may be out of date: the writer may have just stored the body, or the index may be a restored one.
+    let in_blobs = match bodies::search(&*stores.blobs, &row.paste).await {
+        // A restored index also has the rows of pastes that were erased after its backup.
+        Ok(Body::Erased) if !matches!(in_log, Miss::Store(_)) => return Err(Problem::no_paste()),
+        found => match sound(found) {
+            Ok(body) => return Ok(body),
+            Err(miss) => miss,
+        },
     };
-    // An index restored from a backup has the rows of pastes that were erased after the backup.
-    if matches!((&in_blobs, &in_log), (Miss::Absent, Miss::Absent | Miss::Mismatch))
-        && stores.blobs.is_erased(row.paste.key).await?
-    {
-        return Err(Problem::no_paste());
-    }
     let details = format!("paste {}: in the blobs, {in_blobs}; in the log, {in_log}", row.paste.id);
     if !matches!(in_blobs, Miss::Store(_)) && !matches!(in_log, Miss::Store(_)) {
         let cause = "this paste's text is missing or damaged on the server: `spillway check` tells its operator more";
@@ -63,8 +62,15 @@ pub async fn fetch(stores: &Stores, row: &PasteRow) -> HttpResult<Bytes> {
 }
 
 async fn from_blobs(stores: &Stores, row: &PasteRow) -> Result<Bytes, Miss> {
-    let body = stores.blobs.get(row.paste.key).await?.ok_or(Miss::Absent)?;
-    if row.paste.matches(&body) { Ok(body) } else { Err(mismatch()) }
+    sound(bodies::read(&*stores.blobs, row).await)
+}
+
+fn sound(found: StoreResult<Body>) -> Result<Bytes, Miss> {
+    match found? {
+        Body::Sound(body) => Ok(body),
+        Body::Damaged => Err(mismatch()),
+        Body::Erased | Body::Missing => Err(Miss::Absent),
+    }
 }
 
 async fn from_log(stores: &Stores, row: &PasteRow) -> Result<Bytes, Miss> {

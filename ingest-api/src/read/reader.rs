@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use actix_web::HttpRequest;
+use actix_web::http::header::HeaderValue;
 use actix_web::http::{Method, StatusCode};
 use bytes::Bytes;
 use spillway_domain::stores::index::PasteRow;
 use spillway_schemas::EventKind;
 
-use super::{LivePastes, burn};
+use super::{CacheControl, LivePastes, burn};
 use crate::auth::{Caller, Callers};
 use crate::events::{EventBuffer, Visit};
 use crate::http::{HttpResult, Links, Problem, key_in_path};
@@ -18,6 +19,7 @@ pub struct Reader {
     pub pastes: Arc<LivePastes>,
     pub events: Arc<EventBuffer>,
     pub links: Arc<Links>,
+    pub cache_control: CacheControl,
 }
 
 impl Reader {
@@ -48,6 +50,10 @@ impl Reading<'_> {
     /// Whether this is a burn paste, and the request may have come without anyone meaning to read it.
     pub fn needs_confirmation(&self) -> bool {
         self.row.paste.burn && !self.is_confirmed && !burn::is_deliberate(self.request)
+    }
+
+    pub fn cache_control(&self) -> Option<HeaderValue> {
+        self.reader.cache_control.of(&self.row.paste)
     }
 
     pub async fn body(&self) -> HttpResult<Bytes> {

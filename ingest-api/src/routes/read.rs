@@ -6,7 +6,6 @@ use actix_web::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, HeaderValue, IF
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use spillway_domain::Visibility;
 use spillway_domain::paste::Paste;
 
 use crate::http::{HttpResult, Problem, is_browser, key_and_extension};
@@ -16,9 +15,6 @@ use crate::read::{Reader, Reading};
 /// How much of the checksum an ETag holds: 24 characters of Base64.
 const TAG_BYTES: usize = 18;
 const TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
-/// A client may keep its own copy, but asks before each use, so a removal holds at once. A proxy keeps none: it
-/// would hold the text past its erasure, and hide its readers from the statistics.
-const ASK_BEFORE_REUSE: HeaderValue = HeaderValue::from_static("private, no-cache");
 
 /// Read a paste's bytes, which burns a burn paste
 #[utoipa::path(get, path = "/raw/{key}", operation_id = "read_raw", tag = "plain", responses(
@@ -38,23 +34,25 @@ async fn reply_with_bytes(reading: Reading<'_>, request: &HttpRequest) -> HttpRe
     let paste = &reading.row.paste;
     // A burn paste has no ETag: HEAD burns nothing, so a checksum would let a client test guesses at the text.
     let tag = (!paste.burn).then(|| entity_tag(paste));
-    let may_be_kept = !paste.burn && paste.visibility != Visibility::Private;
 
-    let mut reply = if tag.as_ref().is_some_and(|tag| client_has(request, tag)) {
-        // No text is served, so none is fetched and no read is counted.
-        HttpResponse::new(StatusCode::NOT_MODIFIED)
-    } else {
-        let body = reading.body().await?;
-        reading.complete().await?;
-        let mut reply = HttpResponse::with_body(StatusCode::OK, BoxBody::new(body));
-        reply.headers_mut().insert(CONTENT_TYPE, TEXT);
-        reply
+    // For a client that has the text none is fetched, and no read is counted.
+    let is_held = tag.as_ref().is_some_and(|tag| client_has(request, tag));
+    let body = if is_held { None } else { Some(reading.body().await?) };
+    let cache_control = reading.cache_control();
+    let mut reply = match body {
+        Some(body) => {
+            reading.complete().await?;
+            let mut reply = HttpResponse::with_body(StatusCode::OK, BoxBody::new(body));
+            reply.headers_mut().insert(CONTENT_TYPE, TEXT);
+            reply
+        }
+        None => HttpResponse::new(StatusCode::NOT_MODIFIED),
     };
     if let Some(tag) = tag {
         reply.headers_mut().insert(ETAG, tag);
     }
-    if may_be_kept {
-        reply.headers_mut().insert(CACHE_CONTROL, ASK_BEFORE_REUSE);
+    if let Some(rule) = cache_control {
+        reply.headers_mut().insert(CACHE_CONTROL, rule);
     }
     Ok(reply)
 }

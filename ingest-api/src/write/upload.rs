@@ -9,7 +9,7 @@ use futures::future::OptionFuture;
 use spillway_domain::lifecycle::KeyService;
 use spillway_domain::paste::{self, LinkCipher, LinkKey, MAX_PASTE_BYTES, Paste};
 use spillway_domain::runtime::failpoint::Failpoint;
-use spillway_domain::stores::index::{Erasure, PasteRow};
+use spillway_domain::stores::index::PasteRow;
 use spillway_domain::stores::log::Topic;
 use spillway_domain::time::{self, Expiry};
 use spillway_domain::{Stores, UserName, Visibility, accounts, settings};
@@ -158,9 +158,9 @@ impl Upload<'_> {
         };
         let position = stores.log.append(Topic::Pastes, paste.encode(text)).await?;
         Failpoint::WriteAppended.reach();
-        let row = PasteRow { paste, position };
+        let row = PasteRow::new(paste, position);
         // The paste writer queues the expiry too. This entry shows as overdue even while the writer is stopped.
-        let erasure = expires_at.map(|due| stores.index.queue_erasure(Erasure { due, key, position }));
+        let erasure = expires_at.map(|due| stores.index.queue_erasure(row.erasure(due)));
         let (inserted, queued) = tokio::join!(stores.index.insert(&row), OptionFuture::from(erasure));
         inserted.and(queued.transpose())?;
         Failpoint::WriteIndexed.reach();

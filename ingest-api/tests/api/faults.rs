@@ -1,6 +1,6 @@
 //! The real stores, with each call counted and open to a fault. A call is named like `index.find`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +9,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use spillway_domain::pack::{Hour, PackName};
 use spillway_domain::paste::{PasteId, PasteKey};
-use spillway_domain::stores::blobs::{Blobs, Put};
+use spillway_domain::stores::blobs::{Blobs, Object};
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
 use spillway_domain::stores::log::{
     AppendError, Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, SerialMark, Topic,
@@ -105,25 +106,28 @@ macro_rules! pass_on {
 
 pass_on! {
     Blobs as blobs {
-        put_if_absent(key: PasteKey, body: Bytes) -> Put;
-        replace(key: PasteKey, body: Bytes) -> ();
+        begin(pack: PackName) -> ();
+        complete(pack: PackName, contents: Bytes) -> bool;
+        read(object: Object, range: Range<u32>) -> Option<Bytes>;
+        packs(hour: Hour) -> Vec<PackName>;
+        erase(pack: PackName, keys: &HashSet<PasteKey>) -> ();
+        clear(object: Object) -> ();
         serial_mark() -> PasteId;
         set_serial_mark(serial: PasteId) -> ();
-        get(key: PasteKey) -> Option<Bytes>;
-        is_erased(key: PasteKey) -> bool;
-        erase(key: PasteKey) -> ();
         reclaim() -> ();
     }
 
-    fn location(&self, key: PasteKey) -> String {
-        self.real.blobs.location(key)
+    fn location(&self, object: Object) -> String {
+        self.real.blobs.location(object)
     }
 }
 
 pass_on! {
     Index as index {
         insert(row: &PasteRow) -> ();
+        record_places(rows: &[PasteRow]) -> ();
         find(key: PasteKey) -> PasteState;
+        created_at(key: PasteKey) -> Option<Timestamp>;
         keys(after: Option<PasteKey>, limit: usize) -> Vec<PasteKey>;
         remove(key: PasteKey, nonce: i64) -> bool;
         erase(key: PasteKey) -> ();

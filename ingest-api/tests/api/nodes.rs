@@ -43,7 +43,7 @@ async fn a_node_is_ready_when_it_can_do_its_roles_work() {
     let app = TestApp::start().await;
     for (role, without_the_log) in [(NodeRole::Read, 200), (NodeRole::All, 200), (NodeRole::Write, 503)] {
         let node = app.sibling(role);
-        node.faults.set("blobs.get", Fault::Down);
+        node.faults.set("blobs.read", Fault::Down);
         node.get("/readyz").reply().await.is(200);
         node.faults.set("log.check_appendable", Fault::AnswerHeld);
         node.get("/readyz").reply().await.is(without_the_log);

@@ -1,27 +1,32 @@
-//! Moves each paste from the log to its object, such as in S3, and writes its row if the upload crashed first.
+//! Moves each paste from the log to a pack, such as in S3, and writes its row if the upload crashed first.
 //! Every step is safe to repeat, so the offsets are simply committed afterwards.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures::{StreamExt, stream};
-use spillway_domain::lifecycle::{self, store_body};
+use futures::{FutureExt, StreamExt, stream};
+use spillway_domain::lifecycle::bodies::{self, Body};
+use spillway_domain::lifecycle::{self, Unstored, into_packs, store_pack};
 use spillway_domain::paste::{Paste, PasteId, Permutation};
 use spillway_domain::privacy::forgetting::has_erased_owner;
 use spillway_domain::runtime::failpoint::Failpoint;
-use spillway_domain::stores::index::{Erasure, PasteRow, PasteState};
+use spillway_domain::settings::Settings;
+use spillway_domain::stores::index::{PasteRow, PasteState};
 use spillway_domain::stores::log::{Batch, Checkpoints, PASTE_WRITER_GROUP, Position, Record, Topic, TopicState};
-use spillway_domain::{StoreResult, Stores, settings, time};
+use spillway_domain::{StoreError, StoreResult, Stores, time};
 use spillway_schemas::DecodeError;
+use tokio::sync::watch;
 
-use crate::consumer::{Assignment, AttemptError, AttemptResult, Handler, HandlerInput, Size};
+use super::flow::Instructions;
+use crate::consumer::{Assignment, AttemptError, AttemptResult, Handler, HandlerInput, Queue, Size};
 
 pub const NAME: &str = PASTE_WRITER_GROUP;
 
 /// The records in flight at once, beside those in the queue.
-const BATCH: Size = Size { bytes: 16 << 20, records: 512 };
-const LINGER: Duration = Duration::from_millis(20);
+const BATCH: Size = Size { bytes: 16 << 20, records: 4096 };
+/// How long a paste waits for others to share its pack while `spillway maintain` is waiting.
+const EARLY_LINGER: Duration = Duration::from_millis(20);
 
 /// The blobs' mark of serial numbers may be this far behind, which is far less than a restore jumps.
 const MARK_EVERY: PasteId = 1_000_000;
@@ -29,7 +34,8 @@ const MARK_EVERY: PasteId = 1_000_000;
 #[derive(Clone)]
 pub struct PasteWriter {
     pub(crate) stores: Stores,
-    pub(crate) settings: settings::Writer,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) instructions: watch::Receiver<Instructions>,
 }
 
 /// The first offset in each partition that is not known to be stored. Storing a paste twice is harmless, so the log's
@@ -58,11 +64,11 @@ impl Handler for PasteWriter {
     async fn work(&self, assignment: Assignment) -> AttemptResult {
         let mut start = resume_points(&self.stores, &assignment.topic).await?;
         start.retain(|partition, _| assignment.partitions.contains(partition));
-        let settings = &self.settings;
+        let settings = &self.settings.writer;
         let limit = Size { bytes: settings.queue_bytes.as_u64() as usize, records: settings.queue_records.get() };
         let input = assignment.start(start.clone(), limit);
         let mut progress = Progress { committed: start, marked: 0, unfinished: BTreeSet::new() };
-        while let Some(batch) = input.queue.take(BATCH, LINGER).await {
+        while let Some(batch) = self.next_batch(&input.queue).await {
             self.store_batch(batch, &input, &mut progress).await?;
         }
         Ok(())
@@ -70,6 +76,14 @@ impl Handler for PasteWriter {
 }
 
 impl PasteWriter {
+    async fn next_batch(&self, queue: &Queue) -> Option<Batch> {
+        let mut instructions = self.instructions.clone();
+        tokio::select! {
+            batch = queue.take(BATCH, self.settings.pack_every()) => batch,
+            true = instructions.wait_for(|it| it.commit_early).map(|seen| seen.is_ok()) => queue.take(BATCH, EARLY_LINGER).await,
+        }
+    }
+
     /// Commits the finished records even after an error, or a store that is slow now and then would let no batch pass.
     async fn store_batch(&self, mut batch: Batch, input: &HandlerInput, progress: &mut Progress) -> AttemptResult {
         progress.unfinished = batch.records.iter().map(|record| record.position).collect();
@@ -91,7 +105,7 @@ impl PasteWriter {
             let (position, payload) = (record.position, std::mem::take(&mut record.payload));
             let place = || format!("offset {} of partition {} of `pastes`", position.offset, position.partition);
             match Paste::decode(&payload) {
-                Ok((paste, body)) => pastes.push((PasteRow { paste, position }, body)),
+                Ok((paste, body)) => pastes.push(Unstored { row: PasteRow::new(paste, position), body }),
                 Err(cause @ DecodeError::UnknownSchema(_)) => {
                     outcome =
                         Err(AttemptError::Failure(format!("{} has an {cause}: upgrade Spillway", place()).into()));
@@ -104,14 +118,27 @@ impl PasteWriter {
                 }
             }
         }
-        if let Some((row, _)) = pastes.iter().max_by_key(|(row, _)| row.paste.id) {
+        if let Some(Unstored { row, .. }) = pastes.iter().max_by_key(|it| it.row.paste.id) {
             raise_mark(&self.stores, &row.paste, &mut progress.marked).await?;
         }
-        let mut stored = stream::iter(pastes)
-            .map(|(row, body)| async move { store(&self.stores, &row, body).await.map(|()| row.position) })
-            .buffer_unordered(self.settings.concurrency.get());
-        while let Some(position) = stored.next().await {
-            progress.unfinished.remove(&position?);
+        let (mut wanted, at_once) = (Vec::new(), self.settings.writer.concurrency.get());
+        let prepared = stream::iter(pastes).map(|it| async { (prepare(&self.stores, &it.row).await, it) });
+        let mut prepared = prepared.buffered(at_once);
+        while let Some((is_wanted, unstored)) = prepared.next().await {
+            match is_wanted {
+                Ok(true) => wanted.push(unstored),
+                Ok(false) => _ = progress.unfinished.remove(&unstored.row.position),
+                // The pastes before this one are stored all the same.
+                Err(error) => {
+                    outcome = Err(error.into());
+                    break;
+                }
+            }
+        }
+        drop(prepared);
+        for pack in into_packs(wanted) {
+            store_pack(&self.stores, &pack, at_once).await?;
+            pack.iter().for_each(|it| _ = progress.unfinished.remove(&it.row.position));
         }
         outcome
     }
@@ -128,25 +155,40 @@ async fn raise_mark(stores: &Stores, newest: &Paste, marked: &mut PasteId) -> St
     Ok(())
 }
 
-async fn store(stores: &Stores, row: &PasteRow, body: Bytes) -> StoreResult<()> {
-    let key = row.paste.key;
-    if let Some(due) = row.paste.expires_at {
+/// Makes sure that a paste has its row, and its expiry an entry. Says whether the paste is to go into a pack.
+async fn prepare(stores: &Stores, row: &PasteRow) -> StoreResult<bool> {
+    let PasteRow { paste, .. } = row;
+    if let Some(due) = paste.expires_at {
         // Queued even if the paste has expired already: the upload wrote a row, which must be erased.
-        stores.index.queue_erasure(Erasure { due, key, position: row.position }).await?;
+        stores.index.queue_erasure(row.erasure(due)).await?;
     }
-    let state = stores.index.find(key).await?;
-    if state == PasteState::Removed || row.paste.is_expired(time::now()) {
-        return Ok(());
+    if paste.is_expired(time::now()) {
+        return Ok(false);
     }
-    // The paste may be erased from here on. Neither write below can undo that.
-    Failpoint::PersistChecked.reach();
-    stores.index.insert(row).await?;
+    let is_wanted = match stores.index.find(paste.key).await? {
+        PasteState::Removed => true,
+        PasteState::Unknown => {
+            stores.index.insert(row).await?;
+            // The upload crashed before it wrote the row, so erasing the owner may have missed this paste.
+            if has_erased_owner(stores, paste).await? {
+                lifecycle::remove(&*stores.index, row).await?;
+            }
+            true
+        }
+        PasteState::Stored(known) if known.paste.checksum != paste.checksum => return Err(two_pastes(paste.id)),
+        // The sweeper finds packs by the row's `created_at`, so only the row's own record may go into one.
+        PasteState::Stored(known) if known.paste.created_at != paste.created_at => false,
+        PasteState::Stored(known) => {
+            known.place.is_none() || !matches!(bodies::read(&*stores.blobs, &known).await?, Body::Sound(_))
+        }
+    };
     Failpoint::PersistIndexed.reach();
-    // The upload crashed before it wrote the row, so erasing the owner may have missed this paste.
-    if state == PasteState::Unknown && has_erased_owner(stores, &row.paste).await? {
-        return lifecycle::remove(&*stores.index, row).await.map(drop);
-    }
-    store_body(stores, &row.paste, body).await?;
-    Failpoint::PersistStored.reach();
-    Ok(())
+    Ok(is_wanted)
+}
+
+fn two_pastes(id: PasteId) -> StoreError {
+    StoreError::refused(format!(
+        "two pastes have the id {id}, and the index has the other: save both, then remove it with \
+         `DELETE /api/v1/admin/pastes/{id}`"
+    ))
 }

@@ -22,7 +22,7 @@ async fn fixture_with(
 ) -> (Fixture, watch::Sender<BlobsState>) {
     let mut fixture = Fixture::with(adjust).await;
     let (sender, blobs_state) = watch::channel(blobs_state);
-    fixture.before_each_write(move |_| {
+    fixture.before_each_write(move || {
         let mut blobs_state = blobs_state.clone();
         async move {
             match *blobs_state.wait_for(|blobs_state| *blobs_state != BlobsState::Stalled).await.unwrap() {
@@ -55,7 +55,7 @@ async fn a_queue_that_is_full_of_bytes_pauses_its_consumer_until_there_is_room()
     blobs_state.send_replace(BlobsState::Up);
     fixture.caught_up("paste-writer").await;
     for row in rows {
-        assert!(row.paste.matches(&fixture.pipeline.stores.blobs.get(row.paste.key).await.unwrap().unwrap()));
+        assert!(fixture.is_stored(&row).await);
     }
 }
 

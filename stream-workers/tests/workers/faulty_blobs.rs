@@ -1,12 +1,15 @@
-//! The real blobs, with a test's own step before each write.
+//! The real blobs, with a test's own step before a pack is completed or edited.
 
+use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use spillway_domain::StoreResult;
+use spillway_domain::pack::{Hour, PackName};
 use spillway_domain::paste::{PasteId, PasteKey};
-use spillway_domain::stores::blobs::{Blobs, Put};
+use spillway_domain::stores::blobs::{Blobs, Object};
 
 use crate::fixture::Fixture;
 
@@ -16,10 +19,10 @@ struct FaultyBlobs<F> {
 }
 
 impl Fixture {
-    /// `step` is given the body, which is empty for an erasure. If it fails, so does the write.
+    /// If `step` fails, so does the write.
     pub fn before_each_write<F: Future<Output = StoreResult<()>> + Send + 'static>(
         &mut self,
-        step: impl Fn(Bytes) -> F + Send + Sync + 'static,
+        step: impl Fn() -> F + Send + Sync + 'static,
     ) {
         let stores = &mut self.pipeline.stores;
         stores.blobs = Arc::new(FaultyBlobs { real: stores.blobs.clone(), before_write: step });
@@ -27,32 +30,35 @@ impl Fixture {
 }
 
 #[async_trait]
-impl<S: Fn(Bytes) -> F + Send + Sync, F: Future<Output = StoreResult<()>> + Send> Blobs for FaultyBlobs<S> {
-    async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<Put> {
-        (self.before_write)(body.clone()).await?;
-        self.real.put_if_absent(key, body).await
+impl<S: Fn() -> F + Send + Sync, F: Future<Output = StoreResult<()>> + Send> Blobs for FaultyBlobs<S> {
+    async fn begin(&self, pack: PackName) -> StoreResult<()> {
+        self.real.begin(pack).await
     }
 
-    async fn replace(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
-        (self.before_write)(body.clone()).await?;
-        self.real.replace(key, body).await
+    async fn complete(&self, pack: PackName, contents: Bytes) -> StoreResult<bool> {
+        (self.before_write)().await?;
+        self.real.complete(pack, contents).await
     }
 
-    async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
-        self.real.get(key).await
+    async fn read(&self, object: Object, range: Range<u32>) -> StoreResult<Option<Bytes>> {
+        self.real.read(object, range).await
     }
 
-    fn location(&self, key: PasteKey) -> String {
-        self.real.location(key)
+    async fn packs(&self, hour: Hour) -> StoreResult<Vec<PackName>> {
+        self.real.packs(hour).await
     }
 
-    async fn is_erased(&self, key: PasteKey) -> StoreResult<bool> {
-        self.real.is_erased(key).await
+    async fn erase(&self, pack: PackName, keys: &HashSet<PasteKey>) -> StoreResult<()> {
+        (self.before_write)().await?;
+        self.real.erase(pack, keys).await
     }
 
-    async fn erase(&self, key: PasteKey) -> StoreResult<()> {
-        (self.before_write)(Bytes::new()).await?;
-        self.real.erase(key).await
+    async fn clear(&self, object: Object) -> StoreResult<()> {
+        self.real.clear(object).await
+    }
+
+    fn location(&self, object: Object) -> String {
+        self.real.location(object)
     }
 
     async fn serial_mark(&self) -> StoreResult<PasteId> {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use spillway_analytics::sql::{self, Format, write_results};
 use spillway_analytics::{LakeResult, TableName};
 use spillway_domain::Visibility;
+use spillway_domain::lifecycle::bodies::{self, Body};
 use spillway_domain::paste::{LinkCipher, Paste, Permutation, checksum};
 use spillway_domain::services::pipeline::{ConsumerState, ConsumerStatus};
 use spillway_domain::settings::Settings;
@@ -44,6 +45,7 @@ impl Fixture {
         let folder = TempDir::new().unwrap();
         let mut settings = Settings { data_dir: folder.path().join("data"), ..Settings::default() };
         settings.lake.commit_every = Period(Duration::from_millis(100));
+        settings.writer.pack_every = Some(Period(Duration::from_millis(100)));
         adjust(&mut settings);
         let pipeline = Pipeline::new(spillway_backends::init(&settings).await.unwrap(), settings).unwrap();
         pipeline.init_lake().await.unwrap();
@@ -85,7 +87,12 @@ impl Fixture {
             expires_at,
         };
         let record = paste.encode(Bytes::copy_from_slice(body));
-        PasteRow { position: self.pipeline.stores.log.append(Topic::Pastes, record).await.unwrap(), paste }
+        PasteRow::new(paste, self.pipeline.stores.log.append(Topic::Pastes, record).await.unwrap())
+    }
+
+    /// Whether any pack has this paste's body, byte for byte.
+    pub async fn is_stored(&self, row: &PasteRow) -> bool {
+        matches!(bodies::search(&*self.pipeline.stores.blobs, &row.paste).await.unwrap(), Body::Sound(_))
     }
 
     /// What happened to each flow, or why the file was refused.

@@ -11,6 +11,7 @@ mod fixture;
 mod forgetting;
 mod lake;
 mod outages;
+mod packing;
 mod postgres;
 mod querying;
 mod reconciling;

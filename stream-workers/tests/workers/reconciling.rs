@@ -1,3 +1,4 @@
+use spillway_domain::pack::Hour;
 use spillway_domain::paste::Permutation;
 use spillway_domain::stores::index::PasteState;
 use spillway_domain::time;
@@ -15,7 +16,9 @@ async fn a_delete_event_removes_a_paste_only_if_its_text_is_erased() {
     let (whole, erased) =
         (fixture.append_paste(1, b"whole", None).await, fixture.append_paste(ERASED, b"erased", None).await);
     fixture.pipeline.maintain().await.unwrap();
-    stores.blobs.erase(erased.paste.key).await.unwrap();
+    for pack in stores.blobs.packs(Hour::of(erased.paste.created_at)).await.unwrap() {
+        stores.blobs.erase(pack, &[erased.paste.key].into()).await.unwrap();
+    }
     let mut missing = whole.clone();
     missing.paste.key = Permutation::new(&stores.install).key(2);
     stores.index.insert(&missing).await.unwrap();

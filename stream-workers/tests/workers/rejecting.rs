@@ -243,7 +243,7 @@ async fn junk_on_the_pastes_topic_is_noted_without_its_bytes() {
     fixture.caught_up("paste-writer").await;
 
     assert_eq!(fixture.sql("SELECT flow, payload FROM rejected").await, json!([["pastes", null]]));
-    assert_eq!(fixture.pipeline.stores.blobs.get(after.paste.key).await.unwrap().unwrap(), "after");
+    assert!(fixture.is_stored(&after).await);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -257,5 +257,5 @@ async fn no_consumer_passes_a_paste_whose_schema_it_does_not_know() {
     assert!(fixture.failure_of("paste-writer").await.contains("unknown schema"));
     assert!(fixture.failure_of("pastes").await.contains("unknown schema"));
     assert_eq!(fixture.status("paste-writer").await.lag, Some(2));
-    assert_eq!(fixture.pipeline.stores.blobs.get(before.paste.key).await.unwrap().unwrap(), "before");
+    assert!(fixture.is_stored(&before).await);
 }

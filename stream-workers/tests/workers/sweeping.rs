@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use spillway_domain::StoreError;
-use spillway_domain::lifecycle::{self, store_body};
-use spillway_domain::stores::index::{Erasure, PasteRow, PasteState};
+use spillway_domain::lifecycle::{self, Unstored, store_pack};
+use spillway_domain::stores::index::{PasteRow, PasteState};
 use spillway_domain::stores::log::Topic;
 use spillway_domain::time::{self, Period};
 use spillway_stream_workers::control::manage_flows::FlowManager;
@@ -17,11 +17,11 @@ async fn queued(fixture: &Fixture) -> usize {
     fixture.pipeline.stores.index.due_erasures(time::now(), None, 10).await.unwrap().len()
 }
 
-/// Whether the object, the row and the log record exist.
+/// Whether the body, the row and the log record exist.
 async fn traces(fixture: &Fixture, row: &PasteRow) -> [bool; 3] {
     let stores = &fixture.pipeline.stores;
     [
-        stores.blobs.get(row.paste.key).await.unwrap().is_some(),
+        fixture.is_stored(row).await,
         matches!(stores.index.find(row.paste.key).await.unwrap(), PasteState::Stored(_)),
         stores.log.fetch(Topic::Pastes, row.position).await.unwrap().is_some(),
     ]
@@ -51,13 +51,7 @@ async fn an_entry_whose_paste_is_alive_erases_nothing_and_is_dropped_only_after_
     let row = fixture.append_paste(1, b"alive", None).await;
     for hours_ago in [23, 25] {
         let due = Period::seconds(hours_ago * 3600).before(time::now());
-        fixture
-            .pipeline
-            .stores
-            .index
-            .queue_erasure(Erasure { due, key: row.paste.key, position: row.position })
-            .await
-            .unwrap();
+        fixture.pipeline.stores.index.queue_erasure(row.erasure(due)).await.unwrap();
     }
 
     fixture.pipeline.maintain().await.unwrap();
@@ -100,9 +94,11 @@ async fn backlog_of(pastes: i64, failures: i64) -> (Fixture, Vec<PasteRow>, Arc<
     let (mut fixture, mut rows, failures) = (Fixture::new().await, Vec::new(), Arc::new(AtomicI64::new(failures)));
     FlowManager(&fixture.pipeline.stores).pause(&name("pastes")).await.unwrap();
     for id in 1..=pastes {
-        let row = fixture.append_paste(id, b"gone", None).await;
+        let mut row = fixture.append_paste(id, b"gone", None).await;
+        // Each is of a second of its own, and so in no other paste's pack.
+        row.paste.created_at -= Duration::from_secs(id.unsigned_abs());
         fixture.pipeline.stores.index.insert(&row).await.unwrap();
-        store_body(&fixture.pipeline.stores, &row.paste, "gone".into()).await.unwrap();
+        store_pack(&fixture.pipeline.stores, &[Unstored { row: row.clone(), body: "gone".into() }], 1).await.unwrap();
         rows.push(row);
     }
     let workers = fixture.start_only(&["paste-writer"]);
@@ -112,7 +108,7 @@ async fn backlog_of(pastes: i64, failures: i64) -> (Fixture, Vec<PasteRow>, Arc<
         assert!(lifecycle::remove(&*fixture.pipeline.stores.index, row).await.unwrap());
     }
     let left = failures.clone();
-    fixture.before_each_write(move |_| {
+    fixture.before_each_write(move || {
         let fails = left.fetch_sub(1, Relaxed) > 0;
         async move { if fails { Err(StoreError::refused("this object is locked")) } else { Ok(()) } }
     });

@@ -49,6 +49,14 @@ impl Index for CassandraIndex {
         self.0.bounded(pastes::insert(&self.0, row)).await
     }
 
+    async fn record_places(&self, rows: &[PasteRow]) -> StoreResult<()> {
+        pastes::record_places(&self.0, rows).await
+    }
+
+    async fn created_at(&self, key: PasteKey) -> StoreResult<Option<Timestamp>> {
+        pastes::created_at(&self.0, key).await
+    }
+
     async fn find(&self, key: PasteKey) -> StoreResult<PasteState> {
         pastes::find(&self.0, key).await
     }

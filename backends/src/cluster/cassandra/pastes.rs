@@ -15,22 +15,36 @@ use crate::index_row::{self, PasteColumns};
 /// The write timestamp of an erasure: later than any paste's creation, whatever the eraser's clock says.
 const END_OF_TIME: i64 = i64::MAX - 1;
 const REMOVE_ATTEMPTS: usize = 6;
-const CONCURRENT_ACCESS_WRITES: usize = 64;
+const CONCURRENT_WRITES: usize = 64;
 
 pub async fn insert(cql: &Cql, row: &PasteRow) -> StoreResult<()> {
     const INSERT: &str = "INSERT INTO pastes (
             key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
-            log_partition, log_offset, long_key
-        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            log_partition, log_offset, long_key, pack, pack_offset
+        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let (key, created_at) = (row.paste.key, row.paste.created_at.as_microsecond());
+    // A place must win over the upload's own write, which has none and may come late, and over an earlier place.
+    let written_at =
+        if row.place.is_some() { Timestamp::now().as_microsecond().max(created_at + 1) } else { created_at };
     // The row goes first, since `erase` finds the entries in lists through it.
-    cql.write_at(created_at, INSERT, PasteColumns::new(row)).await?;
+    cql.write_at(written_at, INSERT, PasteColumns::new(row)).await?;
     let listed = lists_of(&row.paste).map(|series| async move {
         let insert = "INSERT INTO lists (series, hour, created_at, key) VALUES (?, ?, ?, ?)";
         cql.write_at(created_at, insert, (&series, hour_of(created_at), created_at, key.as_str())).await?;
         hour_buckets::mark(cql, &series, hour_of(created_at)).await
     });
     try_join_all(listed).await.map(drop)
+}
+
+pub async fn record_places(cql: &Cql, rows: &[PasteRow]) -> StoreResult<()> {
+    for step in rows.chunks(CONCURRENT_WRITES) {
+        try_join_all(step.iter().map(|row| cql.bounded(insert(cql, row)))).await?;
+    }
+    Ok(())
+}
+
+pub async fn created_at(cql: &Cql, key: PasteKey) -> StoreResult<Option<Timestamp>> {
+    Ok(select(cql, key).await?.map(|row| row.paste.created_at))
 }
 
 pub async fn find(cql: &Cql, key: PasteKey) -> StoreResult<PasteState> {
@@ -89,7 +103,7 @@ pub async fn erase(cql: &Cql, key: PasteKey) -> StoreResult<()> {
 
 pub async fn record_accesses(cql: &Cql, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()> {
     const INSERT: &str = "INSERT INTO accesses (key, accessed_at) VALUES (?, ?)";
-    for step in accesses.chunks(CONCURRENT_ACCESS_WRITES) {
+    for step in accesses.chunks(CONCURRENT_WRITES) {
         let mut writes = Vec::with_capacity(step.len());
         for (key, time) in step {
             writes.push(cql.write_at(time.as_microsecond(), INSERT, (key.as_str(), time.as_microsecond())));
@@ -120,7 +134,7 @@ pub async fn erase_list(cql: &Cql, listing: &Listing) -> StoreResult<()> {
 
 async fn select(cql: &Cql, key: PasteKey) -> StoreResult<Option<Box<PasteRow>>> {
     const SELECT: &str = "SELECT key, id, owner, title, syntax, visibility, burn, size, checksum, created_at,
-        expires_at, log_partition, log_offset, long_key FROM pastes WHERE key = ?";
+        expires_at, log_partition, log_offset, long_key, pack, pack_offset FROM pastes WHERE key = ?";
     cql.row(Consistency::Quorum, SELECT, (key.as_str(),)).await?.map(PasteColumns::parse).transpose()
 }
 

@@ -6,10 +6,11 @@
 -- `speculative_retry` is how long a read waits for a silent replica before it asks another. The default is a percentile
 -- of recent reads, which starts at half the read timeout and climbs with every read that stalls.
 
--- A row's write timestamp is its `created_at`.
+-- A row's write timestamp is its `created_at`, and a later one once it has a place in a pack.
 CREATE TABLE IF NOT EXISTS pastes (
     key text PRIMARY KEY, id bigint, owner text, title text, syntax text, visibility text, burn boolean, size bigint,
-    checksum blob, created_at bigint, expires_at bigint, log_partition int, log_offset bigint, long_key text
+    checksum blob, created_at bigint, expires_at bigint, log_partition int, log_offset bigint, long_key text,
+    pack bigint, pack_offset int
 ) WITH speculative_retry = '100ms';
 
 -- Written only by compare-and-set.
@@ -24,7 +25,7 @@ CREATE TABLE IF NOT EXISTS lists (
 ) WITH CLUSTERING ORDER BY (created_at DESC, key DESC) AND gc_grace_seconds = 0 AND speculative_retry = '100ms';
 
 CREATE TABLE IF NOT EXISTS erasures (
-    hour bigint, shard smallint, due bigint, key text, log_partition int, log_offset bigint,
+    hour bigint, shard smallint, due bigint, key text, log_partition int, log_offset bigint, orphan_created_at bigint,
     PRIMARY KEY ((hour, shard), due, key)
 ) WITH gc_grace_seconds = 0 AND speculative_retry = '100ms';
 

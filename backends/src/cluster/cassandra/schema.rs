@@ -13,6 +13,13 @@ use super::connector::{Connector, OwnedRow};
 use crate::cluster::settings::replicas;
 
 pub const FORMAT: i32 = 2;
+/// The columns that format 1 lacks, each with its table and its type.
+const ADDED_COLUMNS: [(&str, &str, &str); 4] = [
+    ("pastes", "long_key", "text"),
+    ("pastes", "pack", "bigint"),
+    ("pastes", "pack_offset", "int"),
+    ("erasures", "orphan_created_at", "bigint"),
+];
 /// A change of schema flushes tables, which a busy node is slow to do.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -64,12 +71,14 @@ pub async fn create_or_migrate(
     for table in include_str!("schema.cql").split(';') {
         run(table).await?;
     }
-    if !has_long_keys(session, connector).await?
-        && let Err(error) = run("ALTER TABLE pastes ADD long_key text").await
-        // Another `init` may have been first.
-        && !has_long_keys(session, connector).await?
-    {
-        return Err(error);
+    for (table, column, kind) in ADDED_COLUMNS {
+        if !has_column(session, connector, table, column).await?
+            && let Err(error) = run(&format!("ALTER TABLE {table} ADD {column} {kind}")).await
+            // Another `init` may have been first.
+            && !has_column(session, connector, table, column).await?
+        {
+            return Err(error);
+        }
     }
     for table in tables_with_default_speculation(session, connector).await? {
         run(&format!("ALTER TABLE \"{table}\" WITH speculative_retry = '100ms'")).await?;
@@ -80,10 +89,10 @@ pub async fn create_or_migrate(
     run(&format!("INSERT INTO format (name, version) VALUES ('index', {FORMAT}) USING TIMESTAMP {FORMAT}")).await
 }
 
-async fn has_long_keys(session: &Session, connector: &Connector) -> StoreResult<bool> {
-    let column = "SELECT column_name FROM system_schema.columns
-        WHERE keyspace_name = ? AND table_name = 'pastes' AND column_name = 'long_key'";
-    Ok(!query::<(String,)>(session, connector, column, (&connector.keyspace,)).await?.is_empty())
+async fn has_column(session: &Session, connector: &Connector, table: &str, column: &str) -> StoreResult<bool> {
+    let select = "SELECT column_name FROM system_schema.columns
+        WHERE keyspace_name = ? AND table_name = ? AND column_name = ?";
+    Ok(!query::<(String,)>(session, connector, select, (&connector.keyspace, table, column)).await?.is_empty())
 }
 
 /// Format 1 left `speculative_retry` at its default, which is unsuitable: `schema.cql` says why. A value that the

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt;
+use std::ops::Range;
 
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::{
@@ -11,13 +12,15 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::types::{CreateBucketConfiguration, ObjectVersion};
 use aws_sdk_s3::{Client, Config};
 use bytes::Bytes;
-use spillway_domain::stores::blobs::Put;
 use spillway_domain::{Cause, StoreError, StoreResult, settings};
 
 use super::retry::{AttemptError, READ_RETRIES, WRITE_RETRIES};
 use crate::cluster::error::{missing, with_sources};
 
-pub const PASTES_PREFIX: &str = "pastes/";
+/// What the names of format 1's objects start with.
+pub const SINGLES_PREFIX: &str = "pastes/";
+/// The version id of an object that was written without versioning.
+pub const UNVERSIONED: &str = "null";
 /// The one region that must not be named when a bucket is created.
 const DEFAULT_REGION: &str = "us-east-1";
 
@@ -27,6 +30,27 @@ pub struct Bucket {
     server: String,
     region: String,
     name: String,
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub bytes: Bytes,
+    pub e_tag: String,
+    version: Option<String>,
+}
+
+impl Found {
+    /// The version's id, as a listing of versions gives it.
+    pub fn version(&self) -> &str {
+        self.version.as_deref().unwrap_or(UNVERSIONED)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Condition<'a> {
+    Always,
+    IfAbsent,
+    IfMatch(&'a str),
 }
 
 impl Bucket {
@@ -84,41 +108,65 @@ impl Bucket {
     }
 
     pub async fn get(&self, object: &str) -> StoreResult<Option<Bytes>> {
+        Ok(self.get_part(object, None).await?.map(|found| found.bytes))
+    }
+
+    /// A whole object, or as much of a range as it has.
+    pub async fn get_part(&self, object: &str, range: Option<Range<u32>>) -> StoreResult<Option<Found>> {
+        // HTTP has no empty range.
+        let header = range.as_ref().map(|it| format!("bytes={}-{}", it.start, it.end.saturating_sub(1).max(it.start)));
         let attempt = || async {
-            match self.client.get_object().bucket(&self.name).key(object).send().await {
+            match self.client.get_object().bucket(&self.name).key(object).set_range(header.clone()).send().await {
                 Ok(found) => {
                     let body =
                         found.body.collect().await.map_err(|error| AttemptError::Transient(with_sources(error)))?;
                     // Copied, or a small body in a cache would pin the connection's whole read buffer.
-                    Ok(Some(body.to_vec().into()))
+                    let mut bytes = Bytes::from(body.to_vec().into_boxed_slice());
+                    bytes.truncate(range.as_ref().map_or(usize::MAX, Range::len));
+                    Ok(Some(Found { bytes, e_tag: found.e_tag.unwrap_or_default(), version: found.version_id }))
                 }
                 Err(error) if error.code() == Some("NoSuchKey") => Ok(None),
+                // The object ends before the range starts.
+                Err(error) if status(&error) == Some(416) => Ok(Some(Found::default())),
                 Err(error) => Err(self.classify(error)),
             }
         };
         READ_RETRIES.run(&self.server, attempt).await
     }
 
-    /// Says whether the bucket keeps versions, as far as the reply tells.
-    pub async fn put(&self, object: &str, body: Bytes) -> StoreResult<bool> {
+    /// Says whether the condition held. If it did not, an earlier attempt of this very call may be why.
+    pub async fn put(&self, object: &str, body: Bytes, condition: Condition<'_>) -> StoreResult<bool> {
         let attempt = || async {
             let put = self.client.put_object().bucket(&self.name).key(object).body(body.clone().into());
-            let stored = put.send().await.map_err(|error| self.classify(error))?;
-            Ok(stored.version_id().is_some_and(|id| id != "null"))
-        };
-        WRITE_RETRIES.run(&self.server, attempt).await
-    }
-
-    pub async fn put_if_absent(&self, object: &str, body: Bytes) -> StoreResult<Put> {
-        let attempt = || async {
-            let put = self.client.put_object().bucket(&self.name).key(object).body(body.clone().into());
-            match put.if_none_match("*").send().await {
-                Ok(_) => Ok(Put::Stored),
-                Err(error) if status(&error) == Some(412) => Ok(Put::AlreadyThere),
+            let put = match condition {
+                Condition::Always => put,
+                Condition::IfAbsent => put.if_none_match("*"),
+                Condition::IfMatch(e_tag) => put.if_match(e_tag),
+            };
+            match put.send().await {
+                Ok(_) => Ok(true),
+                Err(error) if status(&error) == Some(412) || error.code() == Some("NoSuchKey") => Ok(false),
                 Err(error) => Err(self.classify(error)),
             }
         };
         WRITE_RETRIES.run(&self.server, attempt).await
+    }
+
+    /// The names of the objects that start with `prefix`, without it.
+    pub async fn list(&self, prefix: &str) -> StoreResult<Vec<String>> {
+        let (mut names, mut token) = (Vec::new(), None);
+        loop {
+            let attempt = || async {
+                let list = self.client.list_objects_v2().bucket(&self.name).prefix(prefix);
+                list.set_continuation_token(token.clone()).send().await.map_err(|error| self.classify(error))
+            };
+            let page = READ_RETRIES.run(&self.server, attempt).await?;
+            names.extend(page.contents().iter().filter_map(|it| Some(it.key()?.strip_prefix(prefix)?.to_owned())));
+            token = page.next_continuation_token;
+            if page.is_truncated != Some(true) {
+                return Ok(names);
+            }
+        }
     }
 
     /// Whether versioning is or ever was on. `None` if the server does not say, or not to us.
@@ -146,7 +194,7 @@ impl Bucket {
     pub async fn delete_version(&self, version: &ObjectVersion) -> StoreResult<()> {
         let attempt = || async {
             let delete = self.client.delete_object().bucket(&self.name).set_key(version.key.clone());
-            let deleted = delete.version_id(version.version_id().unwrap_or("null")).send().await;
+            let deleted = delete.version_id(version.version_id().unwrap_or(UNVERSIONED)).send().await;
             deleted.map(drop).map_err(|error| self.classify(error))
         };
         WRITE_RETRIES.run(&self.server, attempt).await

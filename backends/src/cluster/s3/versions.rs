@@ -6,7 +6,7 @@ use aws_sdk_s3::types::ObjectVersion;
 use serde::{Deserialize, Serialize};
 use spillway_domain::{Cause, StoreError, StoreResult, check_format, to_json};
 
-use super::bucket::{Bucket, PASTES_PREFIX};
+use super::bucket::{Bucket, Condition, SINGLES_PREFIX, UNVERSIONED};
 
 const PROGRESS_FILE: &str = "old-versions.json";
 const FORMAT: u32 = 1;
@@ -23,7 +23,25 @@ struct ScanProgress {
     is_done: bool,
 }
 
-/// Deletes an object's versions that hold text, if the object is erased. Other versions are the operator's to keep.
+/// Deletes every version of a pack but the current one.
+pub async fn delete_replaced(bucket: &Bucket, object: &str) -> StoreResult<()> {
+    loop {
+        let (mut versions, has_more) = bucket.versions(object, None).await.map_err(name_permissions)?;
+        // The current version is read after the listing, so every other version that is listed is older.
+        let Some(current) = bucket.get_part(object, Some(0..1)).await?.filter(|it| !it.bytes.is_empty()) else {
+            return Ok(());
+        };
+        versions.retain(|it| it.key() == Some(object) && it.version_id().unwrap_or(UNVERSIONED) != current.version());
+        for old in &versions {
+            bucket.delete_version(old).await.map_err(name_permissions)?;
+        }
+        if !has_more || versions.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+/// Deletes a single body's versions that hold text, if it is erased. Other versions are the operator's to keep.
 pub async fn delete_erased(bucket: &Bucket, object: &str) -> StoreResult<()> {
     let (mut versions, _) = bucket.versions(object, None).await.map_err(name_permissions)?;
     versions.retain(|version| version.key() == Some(object) && !is_empty(version));
@@ -48,7 +66,7 @@ pub async fn delete_erased_earlier(bucket: &Bucket) -> StoreResult<()> {
     }
     for _ in 0..PAGES_PER_CALL {
         let (versions, has_more) =
-            bucket.versions(PASTES_PREFIX, progress.after.as_deref()).await.map_err(name_permissions)?;
+            bucket.versions(SINGLES_PREFIX, progress.after.as_deref()).await.map_err(name_permissions)?;
         // The last object's old versions may be on the next page.
         let last = versions.iter().filter_map(ObjectVersion::key).max();
         let with_text = versions.iter().filter(|version| !is_empty(version));
@@ -65,7 +83,7 @@ pub async fn delete_erased_earlier(bucket: &Bucket) -> StoreResult<()> {
     }
     // The last key must not stay in the file: an earlier release's key is also its paste's link.
     progress.after.take_if(|_| progress.is_done);
-    bucket.put(PROGRESS_FILE, to_json(&progress).into()).await.map(drop)
+    bucket.put(PROGRESS_FILE, to_json(&progress).into(), Condition::Always).await.map(drop)
 }
 
 fn is_empty(version: &ObjectVersion) -> bool {

@@ -7,6 +7,7 @@
 //!
 //! The log's serial mark is not copied, so each restore of the copy makes a random jump of its own.
 
+mod bodies;
 mod mirror;
 
 use std::fs::{self, File};
@@ -18,11 +19,12 @@ use spillway_domain::stores::log::Topic;
 use spillway_domain::{Cause, StoreError, StoreResult};
 
 use super::backup_lock::BackupLock;
+use super::blobs::BlobPaths;
 use super::data_folder::{self, BLOBS, INDEX, LAKE, LOG, STAMPED, UNFINISHED_BACKUP};
 use super::files::{create_private_folder, run_blocking, sync_parent, unavailable, unless_missing};
+use super::index;
 use super::log::topic_file;
 use super::sqlite::{DatabaseCopy, with_write_lock};
-use super::{blobs, index};
 
 /// Rollups record how far they have read `events`, and a flow's rejects are committed before its rows. So each of
 /// these tables must be at least as new as the tables copied before it.
@@ -83,12 +85,7 @@ fn copy_stores(source: &Path, target: &Path) -> StoreResult<()> {
     pastes.finish(None)?;
     index.finish(Some(index::SALTS))?;
 
-    let (from, to) = (source.join(BLOBS), target.join(BLOBS));
-    blobs::create_folders(&to).map_err(failed)?;
-    index.for_each(index::EVERY_KEY, |key| {
-        let key = key.parse().map_err(|error| unavailable(source, error))?;
-        mirror::file(&blobs::file_in(&from, key), &blobs::file_in(&to, key)).map_err(failed)
-    })?;
+    bodies::copy(&BlobPaths(source.join(BLOBS)), &BlobPaths(target.join(BLOBS)), &index)?;
     finish(target).map_err(failed)
 }
 

@@ -1,105 +1,102 @@
 //! Pastes' bodies as files in a folder.
 
-mod batch_writer;
+pub mod pack_file;
+mod paths;
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::Path;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use spillway_domain::StoreResult;
+use spillway_domain::lifecycle::bodies::start_of;
+use spillway_domain::pack::{Hour, PackName, Toc};
 use spillway_domain::paste::{PasteId, PasteKey};
-use spillway_domain::stores::blobs::{Blobs, Put};
+use spillway_domain::stores::blobs::{Blobs, Object};
 
-use self::batch_writer::BatchWriter;
+pub use self::paths::BlobPaths;
 use super::backup_lock::BackupLock;
-use super::files::{create_private_folder, read_if_cached, read_if_present, run_blocking, sync_parent};
+use super::files::{create_private_folder, read_if_present, read_range, read_range_if_cached, run_blocking};
 use super::staging::Staging;
 use crate::serial_mark;
-use crate::shard::shard_of;
-
-const SUBFOLDERS: u16 = 64;
 
 pub struct FolderBlobs {
-    folder: PathBuf,
+    paths: BlobPaths,
     staging: Staging,
-    writer: BatchWriter,
     backup_lock: BackupLock,
 }
 
 impl FolderBlobs {
     pub async fn open(folder: &Path, staging: Staging, backup_lock: BackupLock) -> StoreResult<Self> {
-        run_blocking(folder, create_folders).await?;
-        Ok(Self { folder: folder.to_owned(), writer: BatchWriter::start(staging.clone()), staging, backup_lock })
+        run_blocking(folder, create_private_folder).await?;
+        Ok(Self { paths: BlobPaths(folder.to_owned()), staging, backup_lock })
     }
-
-    async fn read(&self, key: PasteKey) -> StoreResult<Option<Vec<u8>>> {
-        let file = file_in(&self.folder, key);
-        // Reading from the page cache takes less time than handing the read to another thread.
-        match read_if_cached(&file) {
-            Some(body) => Ok(Some(body)),
-            None => run_blocking(&file, read_if_present).await,
-        }
-    }
-}
-
-pub fn create_folders(folder: &Path) -> io::Result<()> {
-    create_private_folder(folder)?;
-    (0..SUBFOLDERS).try_for_each(|shard| fs::create_dir_all(subfolder(folder, shard)))?;
-    sync_parent(&subfolder(folder, 0))
-}
-
-/// The name is the key in hexadecimal, since keys may differ by case alone and some file systems ignore case.
-pub fn file_in(folder: &Path, key: PasteKey) -> PathBuf {
-    let name = key.as_str().bytes().fold(0, |name, byte| name << 8 | u64::from(byte));
-    subfolder(folder, shard_of(key.as_str(), SUBFOLDERS)).join(format!("{name:014x}"))
-}
-
-fn subfolder(folder: &Path, shard: u16) -> PathBuf {
-    folder.join(format!("{shard:02x}"))
 }
 
 #[async_trait]
 impl Blobs for FolderBlobs {
-    async fn put_if_absent(&self, key: PasteKey, body: Bytes) -> StoreResult<Put> {
-        self.writer.put_if_absent(file_in(&self.folder, key), body).await
+    async fn begin(&self, pack: PackName) -> StoreResult<()> {
+        run_blocking(&self.paths.draft(pack), pack_file::begin).await
     }
 
-    async fn replace(&self, key: PasteKey, body: Bytes) -> StoreResult<()> {
-        let staging = self.staging.clone();
-        run_blocking(&file_in(&self.folder, key), move |file| staging.replace(file, &body)).await
+    async fn complete(&self, pack: PackName, contents: Bytes) -> StoreResult<bool> {
+        let draft = self.paths.draft(pack);
+        run_blocking(&self.paths.object(Object::Pack(pack)), move |file| pack_file::complete(&draft, file, &contents))
+            .await
     }
 
-    async fn get(&self, key: PasteKey) -> StoreResult<Option<Bytes>> {
-        Ok(self.read(key).await?.filter(|body| !body.is_empty()).map(Bytes::from))
+    async fn read(&self, object: Object, range: Range<u32>) -> StoreResult<Option<Bytes>> {
+        let file = self.paths.object(object);
+        // Reading from the page cache takes less time than handing the read to another thread.
+        match read_range_if_cached(&file, &range) {
+            Some(bytes) => Ok(Some(bytes.into())),
+            None => Ok(run_blocking(&file, move |file| read_range(file, &range)).await?.map(Bytes::from)),
+        }
     }
 
-    fn location(&self, key: PasteKey) -> String {
-        file_in(&self.folder, key).display().to_string()
+    async fn packs(&self, hour: Hour) -> StoreResult<Vec<PackName>> {
+        let paths = self.paths.clone();
+        run_blocking(&self.paths.0, move |_| paths.packs_and_drafts(hour)).await
     }
 
-    async fn is_erased(&self, key: PasteKey) -> StoreResult<bool> {
-        Ok(self.read(key).await?.is_some_and(|body| body.is_empty()))
-    }
-
-    async fn erase(&self, key: PasteKey) -> StoreResult<()> {
+    async fn erase(&self, pack: PackName, keys: &HashSet<PasteKey>) -> StoreResult<()> {
         self.backup_lock.check_unlocked().await?;
-        self.replace(key, Bytes::new()).await
+        run_blocking(&self.paths.draft(pack), pack_file::cancel).await?;
+        let start = start_of(self, pack).await?;
+        if start.is_empty() {
+            return Ok(());
+        }
+        let edit = Toc::decode_sound(pack, &start)?.erase(|key| keys.contains(&key));
+        run_blocking(&self.paths.object(Object::Pack(pack)), move |file| pack_file::edit(file, &edit)).await
+    }
+
+    async fn clear(&self, object: Object) -> StoreResult<()> {
+        self.backup_lock.check_unlocked().await?;
+        let staging = self.staging.clone();
+        let clear =
+            move |file: &Path| if file.try_exists()? { staging.replace(file, &object.cleared()) } else { Ok(()) };
+        run_blocking(&self.paths.object(object), clear).await
+    }
+
+    fn location(&self, object: Object) -> String {
+        self.paths.object(object).display().to_string()
     }
 
     async fn serial_mark(&self) -> StoreResult<PasteId> {
-        let file = self.folder.join(serial_mark::FILE);
+        let file = self.paths.0.join(serial_mark::FILE);
         let Some(text) = run_blocking(&file, read_if_present).await? else { return Ok(0) };
-        serial_mark::decode(self.folder.display(), &text).map(|(serial, ())| serial)
+        serial_mark::decode(self.paths.0.display(), &text).map(|(serial, ())| serial)
     }
 
     async fn set_serial_mark(&self, serial: PasteId) -> StoreResult<()> {
         let (staging, text) = (self.staging.clone(), serial_mark::encode(serial, ()));
-        run_blocking(&self.folder.join(serial_mark::FILE), move |file| staging.replace(file, text.as_bytes())).await
+        run_blocking(&self.paths.0.join(serial_mark::FILE), move |file| staging.replace(file, text.as_bytes())).await
     }
 
     async fn reclaim(&self) -> StoreResult<()> {
         let staging = self.staging.clone();
-        run_blocking(&self.folder, move |_| staging.clear()).await
+        let reclaim = move |drafts: &Path| staging.clear().and_then(|()| pack_file::cancel_abandoned(drafts));
+        run_blocking(&self.paths.drafts(), reclaim).await
     }
 }

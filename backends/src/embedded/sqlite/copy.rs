@@ -54,6 +54,12 @@ impl DatabaseCopy {
         query.query_map([], |row| row.get(0)).map_err(failed)?.try_for_each(|text| each(text.map_err(failed)?))
     }
 
+    /// Whether a query with one parameter finds a row.
+    pub fn exists(&self, query: &str, parameter: &str) -> StoreResult<bool> {
+        let found = self.db.prepare_cached(query).and_then(|mut query| query.exists([parameter]));
+        found.map_err(|error| unavailable(&self.path, error))
+    }
+
     fn run(&self, sql: &str) -> StoreResult<()> {
         self.db.execute_batch(sql).map_err(|error| unavailable(&self.path, error))
     }

@@ -2,6 +2,7 @@
 
 mod connection;
 mod copy;
+mod grouped_lookup;
 mod writer;
 
 use std::io;
@@ -18,6 +19,7 @@ use tokio::sync::Semaphore;
 
 pub use self::connection::{DatabaseConfig, PADDING_BYTES, Statements};
 pub use self::copy::{DatabaseCopy, ExcludedRows, with_write_lock};
+pub use self::grouped_lookup::GroupedLookup;
 pub use self::writer::WriteError;
 use self::writer::Writer;
 use super::files::{run_blocking, unavailable};

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::time::Duration;
 
+use spillway_domain::pack::PackName;
+use spillway_domain::stores::blobs::Object;
 use spillway_domain::stores::index::PasteState;
 use spillway_domain::stores::log::Topic;
+use spillway_domain::time;
 use tokio::time::sleep;
 
 use crate::support::{Client, Deployment, Uploaded, until};
@@ -134,14 +137,17 @@ async fn a_running_backup_holds_off_trims_and_erasures_but_not_uploads() {
     backup.lock().unwrap();
 
     let key = deployment.stored_key(&node.upload("text").await.key).await;
-    let trim_and_erase =
-        async || [stores.log.trim(Topic::Pastes, &[(0, 1)].into()).await, stores.blobs.erase(key).await];
+    let now = time::now();
+    let trim_and_erase = async || {
+        let erased = stores.blobs.erase(PackName::random(now, now), &[key].into()).await;
+        [stores.log.trim(Topic::Pastes, &[(0, 1)].into()).await, erased, stores.blobs.clear(Object::Single(key)).await]
+    };
     for outcome in trim_and_erase().await {
         assert!(outcome.unwrap_err().to_string().contains("while a backup runs"));
     }
     assert!(deployment.refuses(["backup", "second"]).await.contains("another backup"));
     backup.unlock().unwrap();
-    assert_eq!(trim_and_erase().await, [Ok(()), Ok(())]);
+    assert_eq!(trim_and_erase().await, [Ok(()), Ok(()), Ok(())]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{Command, Deployment, Stack};
+use crate::support::{Command, Contents, Deployment, Stack};
 
 /// The deployment over TLS and SASL. Kafka's user has the same password as S3's.
 fn secured(deployment: &Deployment, stack: &Path) -> Deployment {
@@ -35,10 +35,7 @@ async fn a_cluster_runs_on_tls_sasl_and_the_aws_chain_and_tells_no_secret() {
     let node = keyless(&["up"]).env("AWS_PROFILE", "ours").env("RUST_LOG", "debug").start().await;
     let paste = node.upload("sealed").await;
     deployment.drained().await;
-    assert_eq!(
-        deployment.stores().await.blobs.get(deployment.stored_key(&paste.key).await).await.unwrap().unwrap(),
-        "sealed"
-    );
+    assert!(Contents::packed_keys(&deployment).await.contains(&deployment.stored_key(&paste.key).await));
 
     let count = || keyless(&["sql", "SELECT count(*) AS n FROM pastes", "--format", "csv"]);
     let by_variables = count().env("AWS_ACCESS_KEY_ID", &id).env("AWS_SECRET_ACCESS_KEY", &secret);

@@ -15,8 +15,8 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(deployment: Deploy
     for point in Failpoint::ALL.iter().map(|point| point.name()) {
         let (service, last_visit): (&[&str], _) = match point.split_once('.').unwrap() {
             ("write" | "remove", _) => (&["api"], 2),
-            ("persist", "finished") => (&["worker", "--only", "paste-writer"], 1),
-            ("persist", _) => (&["worker", "--only", "paste-writer"], 3),
+            ("persist", "indexed") => (&["worker", "--only", "paste-writer"], 3),
+            ("persist", _) => (&["worker", "--only", "paste-writer"], 1),
             ("commit", _) => (&["worker", "--only", "events,pastes"], 1),
             ("erase", _) => (&["worker", "--only", "sweeper"], 1),
             // The lake's own scenarios crash these.
@@ -28,6 +28,16 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(deployment: Deploy
         trial.visit(&node);
         trial.upload(trial.plan.clients).await;
         trial.poison().await;
+        if point == Failpoint::EraseMarked.name() {
+            node.upload_with("expires=1ms", "expired").await;
+        } else if point == Failpoint::ErasePack.name() {
+            let paste = node.upload("deleted").await;
+            let writer = deployment.start(["worker", "--only", "paste-writer"]).await;
+            let key = deployment.stored_key(&paste.key).await;
+            until("it is in a pack", async || Contents::packed_keys(&deployment).await.contains(&key)).await;
+            writer.stop().await;
+            node.delete(&paste).await.expect(204);
+        }
         let mut doomed = trial.deployment.command(service).env(failpoint::VARIABLE, plan).start().await;
         let is_node = service == ["api"];
         if is_node {

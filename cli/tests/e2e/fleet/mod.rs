@@ -2,6 +2,7 @@
 
 mod balancer;
 mod balancing;
+mod caching_proxy;
 mod logging;
 mod metrics;
 mod node;

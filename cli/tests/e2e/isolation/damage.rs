@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use spillway_domain::stores::log::Topic;
 
 use super::{apply, post_logs, start_with_producer};
-use crate::support::{Client, Deployment, Process, bucket, lock_database, until};
+use crate::support::{Client, Contents, Deployment, Process, bucket, lock_database, until};
 
 const COMMITS: u64 = 3;
 const LINES: u64 = 10 * COMMITS;
@@ -366,20 +366,21 @@ async fn lost_bodies_are_named_by_check_and_backup_and_stored_again_while_the_lo
     let body_of = |text: &str| {
         files(&deployment.path("data/blobs"), "")
             .into_iter()
-            .find(|it| fs::read(it).unwrap() == text.as_bytes())
+            .find(|it| fs::read(it).unwrap().ends_with(text.as_bytes()))
             .unwrap()
     };
     let trimmed = node.upload("no longer in the log").await;
     deployment.run(["maintain"]).await;
     let id = deployment.sql("SELECT paste_id FROM pastes").await[0]["paste_id"].clone();
     let (missing, damaged) = ("missing, and in the log", "damaged, and still in the log");
-    let logged = [node.upload(missing).await, node.upload(damaged).await];
+    // One that expires goes into a pack of its own.
+    let logged = [node.upload(missing).await, node.upload_with("expires=1y", damaged).await];
     let worker = deployment.start(["worker", "--only", "paste-writer"]).await;
     until("they are stored", async || deployment.consumer("paste-writer").await["lag"] == 0).await;
     worker.stop().await;
     let lost = Harm::Deleted.to(&body_of("no longer in the log"));
     Harm::Deleted.to(&body_of(missing));
-    Harm::Truncated.to(&body_of(damaged));
+    flip_byte(&body_of(damaged), |length| length - 1);
 
     let refusal = deployment.refuses(["backup", "copy"]).await;
     assert!(
@@ -396,4 +397,30 @@ async fn lost_bodies_are_named_by_check_and_backup_and_stored_again_while_the_lo
     deployment.run(["check", "--repair", "--accept-loss"]).await;
     node.get(&format!("/raw/{}", trimmed.key)).await.expect(404);
     deployment.run(["backup", "second-copy"]).await;
+}
+
+fn flip_byte(file: &Path, at: impl Fn(usize) -> usize) {
+    let mut bytes = fs::read(file).unwrap();
+    let at = at(bytes.len());
+    bytes[at] ^= 1;
+    fs::write(file, bytes).unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pack_with_a_damaged_table_of_contents_is_served_and_after_its_repair_erased() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    let (kept, deleted) = (node.upload("kept text").await, node.upload("secret text").await);
+    deployment.run(["maintain"]).await;
+    files(&deployment.path("data/blobs/packs"), "").iter().for_each(|pack| flip_byte(pack, |_| 20));
+    node.delete(&deleted).await.expect(204);
+
+    assert_eq!(node.read(&kept.key).await, "kept text");
+    assert!(deployment.refuses(["maintain"]).await.contains("is damaged: run `spillway check --repair`"));
+    assert!(faults(&deployment, &[]).await.contains("a pack's table of contents is damaged"));
+    deployment.run(["check", "--repair"]).await;
+    deployment.run(["maintain"]).await;
+    deployment.run(["check"]).await;
+    assert_eq!(Contents::of(&deployment).await.holding("secret text"), [""; 0]);
+    assert_eq!(deployment.start(["api"]).await.read(&kept.key).await, "kept text");
 }

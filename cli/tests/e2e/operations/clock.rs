@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use spillway_domain::stores::index::Collection;
 
-use super::{apply_copy, have_objects, post_visits, producer};
+use super::{apply_copy, have_bodies, post_visits, producer};
 use crate::support::{Deployment, until};
 
 async fn post_with_clock(deployment: &Deployment, offset: &str) {
@@ -71,5 +71,5 @@ async fn what_is_removed_while_the_clock_is_ahead_is_erased_in_time() {
     ahead.read(&kept.key).await;
     ahead.stop().await;
     deployment.run(["maintain"]).await;
-    assert_eq!(have_objects(&deployment, [&deleted, &burned, &kept]).await, [false, false, true]);
+    assert_eq!(have_bodies(&deployment, [&deleted, &burned, &kept]).await, [false, false, true]);
 }

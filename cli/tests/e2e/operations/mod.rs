@@ -10,7 +10,7 @@ mod retention;
 
 use serde_json::json;
 
-use crate::support::{Client, Deployment, Uploaded, stored_key};
+use crate::support::{Client, Contents, Deployment, Uploaded, stored_key};
 
 /// A node's client with a producer's key.
 async fn producer(deployment: &Deployment, node: &Client) -> Client {
@@ -27,10 +27,7 @@ async fn apply_copy(deployment: &Deployment) {
     deployment.run(["flow", "apply", &deployment.write("copy.toml", flow)]).await;
 }
 
-async fn have_objects(deployment: &Deployment, pastes: impl IntoIterator<Item = &Uploaded>) -> Vec<bool> {
-    let (stores, mut found) = (deployment.stores().await, Vec::new());
-    for paste in pastes {
-        found.push(stores.blobs.get(stored_key(&stores, &paste.key)).await.unwrap().is_some());
-    }
-    found
+async fn have_bodies(deployment: &Deployment, pastes: impl IntoIterator<Item = &Uploaded>) -> Vec<bool> {
+    let (stores, packed) = (deployment.stores().await, Contents::packed_keys(deployment).await);
+    pastes.into_iter().map(|paste| packed.contains(&stored_key(&stores, &paste.key))).collect()
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use spillway_domain::stores::index::PasteState;
 
-use super::{have_objects, post_visits, producer};
+use super::{have_bodies, post_visits, producer};
 use crate::support::{Deployment, SavedIndex, SavedLog, Stack, cassandra, until};
 
 const PASTES: usize = 30;
@@ -97,7 +97,7 @@ async fn text_that_the_index_no_longer_knows_is_erased_when_it_expires_or_after_
     saved.put_back(&deployment).await;
     for (clock, expected) in [("+0", [true; 3]), ("+6d", [true, false, true]), ("+8d", [true, false, false])] {
         deployment.command(["maintain"]).with_clock(clock).succeeds().await;
-        assert_eq!(have_objects(&deployment, [&known, &brief, &lasting]).await, expected, "{clock}");
+        assert_eq!(have_bodies(&deployment, [&known, &brief, &lasting]).await, expected, "{clock}");
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use spillway_domain::stores::log::Topic;
 
 use super::{apply_copy, post_visits, producer};
-use crate::support::{Deployment, until};
+use crate::support::{Contents, Deployment, until};
 
 on_both_profiles!(
     a_paused_flow_outlasts_the_retention_of_the_log,
@@ -75,11 +75,10 @@ async fn of_two_workers_the_one_that_keeps_longer_and_the_one_that_erases_sooner
     deployment.drained().await;
 
     // The sweep that erases the second paste began after the events were stored.
-    let blobs = deployment.stores().await.blobs;
     for _ in 0..2 {
         let paste = keeper.upload("brief").await;
         let key = deployment.stored_key(&paste.key).await;
-        let is_stored = async || blobs.get(key).await.unwrap().is_some();
+        let is_stored = async || Contents::packed_keys(&deployment).await.contains(&key);
         until("it is stored", &is_stored).await;
         keeper.delete(&paste).await.expect(204);
         until("it is erased", async || !is_stored().await).await;

@@ -126,5 +126,11 @@ async fn assert_whole(deployment: &Deployment, facts: &toml::Table) {
     let node = deployment.with("memcached.nodes", "").start(["api"]).await;
     assert_eq!(node.read(&fact("logged", "key")).await, "the logged paste");
     assert_eq!(node.read(&new.key).await, "new");
-    assert_eq!(deployment.stores().await.blobs.get(fact("removed", "key").parse().unwrap()).await.unwrap(), None);
+    assert_eq!(node.read(&fact("public", "key")).await, "the public paste");
+    for (name, copies) in [("public", 1), ("removed", 0), ("burn", 0), ("expiring", 0)] {
+        let places = contents.holding(&format!("the {name} paste"));
+        assert_eq!(places.iter().filter(|it| it.starts_with("blobs/")).count(), copies, "{name}: {places:?}");
+    }
+    let stamped = contents.holding(r#"{"format":2,"install""#);
+    assert_eq!(stamped, ["blobs/spillway.json"]);
 }

@@ -1,5 +1,7 @@
 //! Everything that a deployment's stores hold, read past Spillway's own rules, to search for what should not be there.
 
+use std::collections::HashSet;
+use std::io;
 use std::path::Path;
 
 use arrow::array::AsArray;
@@ -9,6 +11,8 @@ use futures::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{ObjectStore, ObjectStoreExt};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use spillway_domain::pack::{Toc, TocEntry};
+use spillway_domain::paste::PasteKey;
 use spillway_domain::settings::{Cassandra, S3};
 use spillway_domain::stores::log::{Position, Topic};
 
@@ -23,6 +27,8 @@ struct Item {
     place: String,
     text: String,
     bytes: usize,
+    /// For a pack, the pastes of which it has any bytes, or which it does not mark as erased.
+    bodies: Vec<PasteKey>,
 }
 
 impl Contents {
@@ -40,6 +46,17 @@ impl Contents {
         contents
     }
 
+    /// The pastes that have a body in any pack.
+    pub async fn packed_keys(deployment: &Deployment) -> HashSet<PasteKey> {
+        let (mut contents, settings) = (Self::default(), deployment.settings());
+        if deployment.is_cluster() {
+            contents.add_bucket(&settings.s3, &settings.s3.pastes_bucket, "blobs").await;
+        } else {
+            contents.add_folder(&settings.data_dir, &settings.data_dir.join("blobs"));
+        }
+        contents.0.into_iter().flat_map(|item| item.bodies).collect()
+    }
+
     /// The places that hold `text`. Their names start with `blobs/`, `index/`, `lake/` or `log/`.
     pub fn holding(&self, text: &str) -> Vec<&str> {
         self.0.iter().filter(|item| item.text.contains(text)).map(|item| item.place.as_str()).collect()
@@ -54,15 +71,20 @@ impl Contents {
         if bytes.starts_with(b"PAR1") {
             text += &decode_parquet(bytes);
         }
-        self.0.push(Item { place, text, bytes: bytes.len() });
+        let entries = Toc::decode(&place, bytes).ok().flatten().into_iter().flat_map(|toc| toc.entries);
+        let has_bytes = |it: &TocEntry| {
+            bytes.iter().take(it.range.end as usize).skip(it.range.start as usize).any(|&byte| byte != 0)
+        };
+        let bodies = entries.filter(|it| !it.is_erased || has_bytes(it)).map(|it| it.key).collect();
+        self.0.push(Item { place, text, bytes: bytes.len(), bodies });
     }
 
     fn add_folder(&mut self, top: &Path, folder: &Path) {
         for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
             if path.is_dir() {
                 self.add_folder(top, &path);
-            } else {
-                self.add(path.strip_prefix(top).unwrap().display().to_string(), &std::fs::read(&path).unwrap());
+            } else if let Some(bytes) = unless_gone(std::fs::read(&path)) {
+                self.add(path.strip_prefix(top).unwrap().display().to_string(), &bytes);
             }
         }
     }
@@ -90,6 +112,11 @@ impl Contents {
             }
         }
     }
+}
+
+/// A running worker renames its drafts.
+fn unless_gone(read: io::Result<Vec<u8>>) -> Option<Vec<u8>> {
+    if read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) { None } else { Some(read.unwrap()) }
 }
 
 /// Compression hides the values from a search of the bytes.

@@ -46,6 +46,7 @@ impl Deployment {
             .with("profile", "embedded")
             .with("data_dir", data_dir)
             .with("lake.commit_every", "500ms")
+            .with("writer.pack_every", "100ms")
             .with("limits.enabled", false)
     }
 

@@ -1,8 +1,9 @@
-//! What a client's own cache is told.
+//! What the caches of clients and proxies are told.
 
 use reqwest::Method;
 use spillway_domain::accounts::Role;
 use spillway_domain::stores::log::Topic;
+use spillway_domain::time::Period;
 use spillway_ingest_api::NodeRole;
 
 use crate::app::{SendExt, TestApp};
@@ -50,4 +51,20 @@ async fn a_burn_paste_has_no_tag_and_is_not_to_be_stored() {
         let reply = app.request(method, &paste.raw()).header("if-none-match", "*").reply().await.is(200);
         assert_eq!((reply.has("etag"), reply.header("cache-control")), (false, "no-store"));
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_proxy_may_keep_only_a_public_paste_only_when_allowed_and_never_past_its_expiry() {
+    let (usual, app) =
+        (TestApp::start().await, TestApp::with(|it| it.api.proxy_cache = Some(Period::seconds(60))).await);
+    let rule = async |app: &TestApp, options| {
+        app.read(&app.paste(options, "text").await).await.is(200).header("cache-control").to_owned()
+    };
+    assert_eq!(rule(&usual, "visibility=public").await, "private, no-cache");
+    assert_eq!(rule(&app, "visibility=public").await, "public, max-age=0, s-maxage=60, must-revalidate");
+    assert_eq!(rule(&app, "visibility=unlisted").await, "private, no-cache");
+    assert_eq!(rule(&app, "visibility=public&burn=1").await, "no-store");
+    let brief = rule(&app, "visibility=public&expires=50s").await;
+    let seconds: u64 = brief.split(['=', ',']).nth(4).unwrap().parse().unwrap();
+    assert!((1..49).contains(&seconds), "{brief}");
 }

@@ -57,7 +57,7 @@ async fn what_one_node_fetched_spares_the_others_the_stores() {
 
     let second = app.sibling(NodeRole::Read);
     assert_eq!(second.read(&paste).await.is(200).text(), "shared");
-    assert_eq!((second.faults.calls("blobs.get"), second.faults.calls("log.fetch")), (0, 0));
+    assert_eq!((second.faults.calls("blobs.read"), second.faults.calls("log.fetch")), (0, 0));
     assert!(count("hit") > hits && count("miss") > misses);
 }
 

@@ -1,9 +1,14 @@
 //! Checks that each live paste has its body, and restores a missing or damaged body if the log still holds it.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use spillway_domain::lifecycle::{self, store_body};
+use spillway_domain::lifecycle::bodies::{self, Body};
+use spillway_domain::lifecycle::{self, Unstored, store_pack};
+use spillway_domain::pack::Hour;
 use spillway_domain::paste::{Paste, PasteKey};
+use spillway_domain::stores::blobs::Object;
 use spillway_domain::stores::index::{PasteRow, PasteState};
 use spillway_domain::stores::log::{Offsets, Topic, offsets_of};
 use spillway_domain::{StoreResult, Stores, time};
@@ -11,29 +16,38 @@ use spillway_domain::{StoreResult, Stores, time};
 use super::findings::{CheckOptions, Finding, Findings};
 use crate::workers::paste_writer::resume_points;
 
-const PAGE: usize = 1000;
-const BODIES_AT_ONCE: usize = 16;
+pub(super) const PAGE: usize = 1000;
+pub(super) const BODIES_AT_ONCE: usize = 16;
 const LOST: &str = "the paste is lost, and now removed";
 const NOT_IN_LOG: &str =
     "the log no longer holds it: put it back from a backup, or remove the paste with `--accept-loss`";
 
-pub async fn check(stores: &Stores, options: &CheckOptions, findings: &mut Findings) -> StoreResult<()> {
+/// Returns the hours in which any paste that has a row was created.
+pub async fn check(stores: &Stores, options: &CheckOptions, findings: &mut Findings) -> StoreResult<BTreeSet<Hour>> {
     let written = offsets_of(&resume_points(stores, &stores.log.describe(Topic::Pastes).await?).await?);
-    let (checker, mut after) = (BodyChecker { stores, options, written }, None);
+    let (checker, mut after, mut hours) = (BodyChecker { stores, options, written }, None, BTreeSet::new());
     loop {
         let keys = stores.index.keys(after, PAGE).await?;
         let mut outcomes = stream::iter(keys.clone()).map(|key| checker.check(key)).buffered(BODIES_AT_ONCE);
-        while let Some(outcome) = outcomes.try_next().await? {
-            findings.bodies += u64::from(!matches!(outcome, Body::Gone));
-            if let Body::Faulty(finding) = outcome {
+        while let Some((hour, verdict)) = outcomes.try_next().await? {
+            hours.extend(hour);
+            findings.bodies += u64::from(!matches!(verdict, Verdict::Gone));
+            if let Verdict::Faulty(finding) = verdict {
                 findings.add(finding);
             }
         }
         if keys.len() < PAGE {
-            return Ok(());
+            return Ok(hours);
         }
         after = keys.last().copied();
     }
+}
+
+pub(super) async fn live_row(stores: &Stores, key: PasteKey) -> StoreResult<Option<PasteRow>> {
+    Ok(match stores.index.find(key).await? {
+        PasteState::Stored(row) if !row.paste.is_expired(time::now()) => Some(*row),
+        _ => None,
+    })
 }
 
 struct BodyChecker<'a> {
@@ -43,51 +57,53 @@ struct BodyChecker<'a> {
     written: Offsets,
 }
 
-enum Body {
+enum Verdict {
     Gone,
     Sound,
     Faulty(Finding),
 }
 
 impl BodyChecker<'_> {
-    async fn check(&self, key: PasteKey) -> StoreResult<Body> {
-        let (stores, options) = (self.stores, self.options);
-        let Some(row) = self.live_row(key).await? else { return Ok(Body::Gone) };
-        if self.fault_of(&row.paste).await?.is_none() {
-            return Ok(Body::Sound);
+    async fn check(&self, key: PasteKey) -> StoreResult<(Option<Hour>, Verdict)> {
+        match live_row(self.stores, key).await? {
+            Some(row) => Ok((Some(Hour::of(row.paste.created_at)), self.judge(row).await?)),
+            None => Ok((self.stores.index.created_at(key).await?.map(Hour::of), Verdict::Gone)),
+        }
+    }
+
+    async fn judge(&self, row: PasteRow) -> StoreResult<Verdict> {
+        let (stores, options, blobs) = (self.stores, self.options, &*self.stores.blobs);
+        let at_place = bodies::read(blobs, &row).await?;
+        if matches!(at_place, Body::Sound(_)) {
+            return Ok(Verdict::Sound);
         }
         let logged = self.in_log(&row).await?;
         let is_due = self.written.get(&row.position.partition).is_some_and(|&next| row.position.offset < next);
-        // The body is checked again, since the paste may have been stored and trimmed, or erased, in between.
-        let Some(fault) = self.fault_of(&row.paste).await?.filter(|_| is_due || logged.is_none()) else {
-            return Ok(Body::Sound);
-        };
-        if stores.blobs.is_erased(key).await? || self.live_row(key).await?.is_none() {
-            return Ok(Body::Gone);
+        if logged.is_some() && !is_due {
+            return Ok(Verdict::Sound);
         }
+        // The search comes after the log, since the paste may have been stored and trimmed, or erased, in between.
+        let fault = match (bodies::search(blobs, &row.paste).await?, at_place) {
+            (Body::Sound(_), _) => return Ok(Verdict::Sound),
+            (Body::Erased, _) => return Ok(Verdict::Gone),
+            (Body::Damaged, _) | (_, Body::Damaged) => "does not match its checksum",
+            (Body::Missing, _) => "is missing",
+        };
+        if live_row(stores, row.paste.key).await?.is_none() {
+            return Ok(Verdict::Gone);
+        }
+        let fault = format!("the body of paste {} {fault} ({})", row.paste.id, self.location(&row));
         let (is_repaired, note) = match logged {
             _ if !options.repair => (false, None),
-            Some(body) => store_body(stores, &row.paste, body).await.map(|()| (true, None))?,
+            Some(body) => store_pack(stores, &[Unstored { row, body }], 1).await.map(|()| (true, None))?,
             None if options.accept_loss => lifecycle::remove(&*stores.index, &row).await.map(|_| (true, Some(LOST)))?,
             None => (false, Some(NOT_IN_LOG)),
         };
-        let fault = format!("the body of paste {} {fault} ({})", row.paste.id, stores.blobs.location(key));
-        Ok(Body::Faulty(Finding { fault, is_repaired, note: note.map(Into::into) }))
+        Ok(Verdict::Faulty(Finding { fault, is_repaired, note: note.map(Into::into) }))
     }
 
-    async fn live_row(&self, key: PasteKey) -> StoreResult<Option<Box<PasteRow>>> {
-        Ok(match self.stores.index.find(key).await? {
-            PasteState::Stored(row) if !row.paste.is_expired(time::now()) => Some(row),
-            _ => None,
-        })
-    }
-
-    async fn fault_of(&self, paste: &Paste) -> StoreResult<Option<&'static str>> {
-        Ok(match self.stores.blobs.get(paste.key).await? {
-            Some(body) if paste.matches(&body) => None,
-            Some(_) => Some("does not match its checksum"),
-            None => Some("is missing"),
-        })
+    fn location(&self, row: &PasteRow) -> String {
+        self.stores.blobs.location(row.place.map_or(Object::Single(row.paste.key), |place| Object::Pack(place.pack)))
     }
 
     async fn in_log(&self, row: &PasteRow) -> StoreResult<Option<Bytes>> {

@@ -2,6 +2,7 @@
 
 mod bodies;
 pub mod findings;
+mod packs;
 pub mod repair_table;
 
 use futures::future::LocalBoxFuture;
@@ -31,7 +32,8 @@ impl Checker {
                 }
             }
             if options.wants(BODIES) {
-                bodies::check(&self.0.stores, options, &mut findings).await?;
+                let hours = bodies::check(&self.0.stores, options, &mut findings).await?;
+                packs::check(&self.0.stores, hours, options, &mut findings).await?;
             }
             Ok(findings)
         })

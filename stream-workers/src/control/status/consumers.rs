@@ -45,7 +45,8 @@ pub(crate) async fn status_of(reader: &Reader, facts: &Facts<'_>) -> (ConsumerSt
     let flow = facts.catalog.flows().find(|flow| flow.name.as_str() == reader.name());
     let tuning = flow.as_ref().map(|flow| flow.tuning(&facts.settings));
     let changed_at = flow.and_then(|flow| facts.catalog.changed_at(&flow.name));
-    let due = Period(tuning.map_or(Duration::ZERO, |it| it.commit_every.0) + STALLED_AFTER).before(time::now());
+    let due =
+        Period(tuning.map_or(facts.settings.pack_every(), |it| it.commit_every.0) + STALLED_AFTER).before(time::now());
     let stuck_since = progress.as_ref().ok().and_then(|it| idle_since(it, &health, changed_at)).filter(|&at| at < due);
 
     let (state, since, cause) = match reader.state_given(&facts.members) {

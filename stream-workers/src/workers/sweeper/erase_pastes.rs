@@ -1,13 +1,14 @@
-//! Works through the queue of erasures: the object and the row of each paste that is removed or expired.
+//! Works through the queue of erasures: the body and the row of each paste that is removed or expired.
 
 use std::collections::HashSet;
 
-use futures::{StreamExt, stream};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use spillway_domain::lifecycle::outbox::PendingEvent;
-use spillway_domain::paste::{Paste, PasteKey};
-use spillway_domain::runtime::failpoint::Failpoint;
+use spillway_domain::lifecycle::{Eraser, Gone};
+use spillway_domain::paste::Paste;
 use spillway_domain::stores::index::{Erasure, PasteState};
 use spillway_domain::stores::log::{Topic, TopicState};
 use spillway_domain::time::{self, Period};
@@ -18,8 +19,8 @@ const ERASURES_AT_ONCE: usize = 16;
 /// The count of overdue erasures stops here, so that counting stays quick when many are overdue.
 const MAX_OVERDUE_COUNTED: usize = 10_000;
 const MAX_EVENTS_A_PASS: usize = 2000;
-/// This many failures in a row end a pass: in an outage, each further entry would wait out a timeout of its own.
-const MAX_FAILURES_IN_A_ROW: usize = ERASURES_AT_ONCE;
+/// This many outages in a row end a pass, since each further entry would wait out a timeout of its own.
+const MAX_OUTAGES_IN_A_ROW: usize = ERASURES_AT_ONCE;
 const MAX_REMEMBERED: usize = 1_000_000;
 
 /// The state that one erasure pass leaves to this process's next pass.
@@ -31,7 +32,7 @@ pub struct EraseProgress {
     erased: Mutex<HashSet<Erasure>>,
 }
 
-/// A pass's failures, and the entries that it could not finish, though their objects and rows are erased.
+/// A pass's failures, and the entries that it could not finish, though their bodies and rows are erased.
 #[derive(Default)]
 pub struct Tally {
     /// How many erased pastes the log still holds.
@@ -39,7 +40,13 @@ pub struct Tally {
     /// The entries whose `delete` event is in the outbox.
     pub with_events: Vec<Erasure>,
     first_failure: Option<StoreError>,
-    failures_in_a_row: usize,
+}
+
+impl Tally {
+    fn add(&mut self, Outcome { is_still_logged, with_event }: Outcome) {
+        self.still_logged += usize::from(is_still_logged);
+        self.with_events.extend(with_event.filter(|_| self.with_events.len() < MAX_EVENTS_A_PASS));
+    }
 }
 
 /// Counts the queued erasures that were due by `due_by`.
@@ -73,64 +80,83 @@ struct Pass<'a> {
     topic: StoreResult<TopicState>,
 }
 
-#[derive(Default)]
 struct Outcome {
     is_still_logged: bool,
     with_event: Option<Erasure>,
 }
 
 impl Pass<'_> {
+    /// All of a page's pastes are judged before any is erased, so that those which share a pack share its edit.
     async fn sweep(&self, mut after: Option<Erasure>, last: Option<Erasure>, tally: &mut Tally) -> StoreResult<()> {
         loop {
             let mut page = self.stores.index.due_erasures(self.now, after, PAGE).await?;
             page.retain(|entry| last.is_none_or(|last| *entry <= last));
-            let settle = |entry| async move { (entry, self.settle(entry).await) };
-            let mut outcomes = stream::iter(page.clone()).map(settle).buffered(ERASURES_AT_ONCE);
-            while let Some((entry, outcome)) = outcomes.next().await {
-                match outcome {
-                    Ok(Outcome { is_still_logged, with_event }) => {
-                        let Tally { still_logged, with_events, .. } = &mut *tally;
-                        *still_logged += usize::from(is_still_logged);
-                        with_events.extend(with_event.filter(|_| with_events.len() < MAX_EVENTS_A_PASS));
-                        tally.failures_in_a_row = 0;
-                    }
-                    Err(error) if tally.failures_in_a_row + 1 == MAX_FAILURES_IN_A_ROW => {
-                        *self.progress.gave_up_at.lock() = Some(entry);
-                        return Err(error);
-                    }
-                    Err(error) => {
-                        tally.first_failure.get_or_insert(error);
-                        tally.failures_in_a_row += 1;
-                    }
-                }
-            }
-            if page.len() < PAGE {
+            after = page.get(PAGE - 1).copied();
+            let (waiting, new): (Vec<_>, _) =
+                page.into_iter().partition(|it| self.known.contains(it) && self.may_be_in_log(*it));
+            waiting.into_iter().for_each(|entry| tally.add(self.remember(entry)));
+
+            let steps = new.into_iter().map(|entry| (entry, self.mark_if_gone(entry).boxed())).collect();
+            let (verdicts, judged) = self.run_steps(steps, tally).await;
+            let (entries, gone): (Vec<_>, Vec<_>) =
+                verdicts.into_iter().filter_map(|(entry, gone)| Some((entry, gone?))).unzip();
+
+            let eraser = Eraser::new(self.stores, &gone);
+            let erase = |(entry, paste)| (entry, eraser.erase(paste).and_then(move |()| self.finish(entry)).boxed());
+            let (outcomes, erased) = self.run_steps(entries.into_iter().zip(gone).map(erase).collect(), tally).await;
+            outcomes.into_iter().for_each(|(_, outcome)| tally.add(outcome));
+            judged.and(erased)?;
+            if after.is_none() {
                 return Ok(());
             }
-            after = page.last().copied();
         }
     }
 
-    async fn settle(&self, entry: Erasure) -> StoreResult<Outcome> {
-        let index = &self.stores.index;
-        if self.known.contains(&entry) && self.may_be_in_log(entry) {
-            return Ok(self.remember(entry));
-        }
-        if let PasteState::Stored(row) = index.find(entry.key).await?
-            && !row.paste.is_expired(self.now)
-        {
-            // An erasure is queued before its paste is removed, so the removal may be about to follow.
-            if entry.due < self.abandoned_before {
-                if let Some(event) = PendingEvent::find(&**index, entry).await? {
-                    event.discard(&**index).await?;
+    /// Returns the results of the steps that succeeded, and an error if the pass is to end.
+    async fn run_steps<T: Send>(
+        &self,
+        steps: Vec<(Erasure, BoxFuture<'_, StoreResult<T>>)>,
+        tally: &mut Tally,
+    ) -> (Vec<(Erasure, T)>, StoreResult<()>) {
+        let (entries, steps): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
+        let mut outcomes = stream::iter(steps).buffered(ERASURES_AT_ONCE).zip(stream::iter(entries)).boxed();
+        let (mut results, mut outages_in_a_row) = (Vec::new(), 0);
+        while let Some((outcome, entry)) = outcomes.next().await {
+            outages_in_a_row =
+                if matches!(outcome, Err(StoreError::Unavailable { .. })) { outages_in_a_row + 1 } else { 0 };
+            match outcome {
+                Ok(value) => results.push((entry, value)),
+                Err(error) if outages_in_a_row == MAX_OUTAGES_IN_A_ROW => {
+                    *self.progress.gave_up_at.lock() = Some(entry);
+                    return (results, Err(error));
                 }
-                index.finish_erasure(entry).await?;
+                Err(error) => _ = tally.first_failure.get_or_insert(error),
             }
-            return Ok(Outcome::default());
         }
-        erase(self.stores, entry.key).await?;
+        (results, Ok(()))
+    }
+
+    async fn mark_if_gone(&self, entry: Erasure) -> StoreResult<Option<Gone>> {
+        let index = &*self.stores.index;
+        let state = index.find(entry.key).await?;
+        if !matches!(&state, PasteState::Stored(row) if !row.paste.is_expired(self.now)) {
+            return Gone::mark(index, entry.key, &state, entry.orphan_created_at).await.map(Some);
+        }
+        // An erasure is queued before its paste is removed, so the removal may be about to follow.
+        if entry.due < self.abandoned_before {
+            if let Some(event) = PendingEvent::find(index, entry).await? {
+                event.discard(index).await?;
+            }
+            index.finish_erasure(entry).await?;
+        }
+        Ok(None)
+    }
+
+    /// Takes an erased paste's entry off the queue, unless the log or the outbox still needs it.
+    async fn finish(&self, entry: Erasure) -> StoreResult<Outcome> {
+        let index = &*self.stores.index;
         let is_still_logged = self.is_in_log(entry).await?;
-        let with_event = PendingEvent::find(&**index, entry).await?.map(|_| entry);
+        let with_event = PendingEvent::find(index, entry).await?.map(|_| entry);
         match (is_still_logged, with_event) {
             (true, None) => return Ok(self.remember(entry)),
             (false, None) => index.finish_erasure(entry).await?,
@@ -147,7 +173,7 @@ impl Pass<'_> {
         Outcome { is_still_logged: true, with_event: None }
     }
 
-    /// While the log is down every entry stays queued, and objects and rows are erased all the same.
+    /// While the log is down every entry stays queued, and bodies and rows are erased all the same.
     fn may_be_in_log(&self, Erasure { position, .. }: Erasure) -> bool {
         let holds = |topic: &TopicState| {
             topic.held.get(&position.partition).is_some_and(|held| held.contains(&position.offset))
@@ -164,12 +190,4 @@ impl Pass<'_> {
         let record = self.stores.log.fetch(Topic::Pastes, entry.position).await?;
         Ok(record.is_some_and(|record| Paste::decode(&record.payload).is_ok_and(|(paste, _)| paste.key == entry.key)))
     }
-}
-
-pub async fn erase(stores: &Stores, key: PasteKey) -> StoreResult<()> {
-    stores.blobs.erase(key).await?;
-    Failpoint::EraseObject.reach();
-    stores.index.erase(key).await?;
-    Failpoint::EraseRow.reach();
-    Ok(())
 }

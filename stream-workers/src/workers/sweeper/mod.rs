@@ -1,4 +1,4 @@
-//! The sweeper: trims the log, and erases the object and row of each paste that is removed or expired.
+//! The sweeper: trims the log, and erases the body and row of each paste that is removed or expired.
 //! Every step is safe to repeat, so any number of workers may sweep at once.
 
 pub mod erase_pastes;

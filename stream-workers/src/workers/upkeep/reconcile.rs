@@ -9,6 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use spillway_analytics::sql::query_within;
 use spillway_analytics::{Lake, LakeResult};
+use spillway_domain::lifecycle::bodies::{self, Body, copies};
+use spillway_domain::lifecycle::{Eraser, Gone};
 use spillway_domain::paste::{KEY_SPACE, PasteId, PasteKey, Permutation};
 use spillway_domain::stores::documents::{Documents, Revision};
 use spillway_domain::stores::index::{Collection, Erasure, PasteState};
@@ -16,7 +18,6 @@ use spillway_domain::stores::log::{Position, Topic};
 use spillway_domain::{StoreResult, Stores, check_format, lifecycle, time};
 
 use crate::workers::lag::stored_until;
-use crate::workers::sweeper::erase_pastes::erase;
 
 const WATERMARKS: Documents<Watermark> = Documents::new(Collection::System, "reconciled/");
 const FORMAT: u32 = 1;
@@ -80,7 +81,7 @@ impl Reconciler<'_> {
         &self,
         table: Topic,
         select: impl Fn(Timestamp) -> String,
-        check: impl Fn(PasteKey, Option<Timestamp>) -> Check,
+        check: impl Fn(PasteKey, Candidate) -> Check,
     ) -> LakeResult<usize> {
         let (index, keys) = (&self.stores.index, Permutation::new(&self.stores.install));
         let watermark = WATERMARKS.named(table);
@@ -89,7 +90,7 @@ impl Reconciler<'_> {
         let (mut after, mut amiss) = ((start_of_pass(saved.as_ref().map(|saved| &saved.value))?, -1), 0);
         loop {
             let page = self.page(&select(after.0), after).await?;
-            let checks = stream::iter(page.clone()).map(|it| check(keys.key(it.paste_id), it.gone_at));
+            let checks = stream::iter(page.clone()).map(|it| check(keys.key(it.paste_id), it));
             let outcomes: Vec<bool> = checks.buffer_unordered(LOOKUPS_AT_ONCE).try_collect().await?;
             amiss += outcomes.into_iter().filter(|&is_amiss| is_amiss).count();
 
@@ -131,27 +132,36 @@ fn candidates_in(rows: &RecordBatch) -> impl Iterator<Item = Candidate> {
     columns.map(|((&paste_id, seen_at), gone_at)| Candidate { paste_id, seen_at, gone_at })
 }
 
-/// An orphan has an object and no row, so nobody can read or delete it.
-async fn queue_if_orphan(stores: &Stores, key: PasteKey, expires_at: Option<Timestamp>) -> StoreResult<bool> {
-    if stores.index.find(key).await? != PasteState::Unknown || stores.blobs.get(key).await?.is_none() {
+/// An orphan has a body and no row, so nobody can read or delete it.
+async fn queue_if_orphan(stores: &Stores, key: PasteKey, candidate: Candidate) -> StoreResult<bool> {
+    let Candidate { seen_at: created_at, gone_at: expires_at, .. } = candidate;
+    let state = stores.index.find(key).await?;
+    if state != PasteState::Unknown || copies(&*stores.blobs, key, created_at).await?.iter().all(|it| it.is_erased) {
         return Ok(false);
     }
-    let now = time::now();
-    match expires_at.unwrap_or(Timestamp::MAX).min(now + ORPHANS_STAY) {
-        due if due <= now => erase(stores, key).await?,
-        due => stores.index.queue_erasure(Erasure { due, key, position: NOT_IN_LOG }).await?,
+    let (now, orphan_created_at) = (time::now(), Some(created_at));
+    let due = expires_at.unwrap_or(Timestamp::MAX).min(now + ORPHANS_STAY);
+    // Queued even if it is due: once its removal is recorded, only this entry leads to the body.
+    stores.index.queue_erasure(Erasure { due, key, position: NOT_IN_LOG, orphan_created_at }).await?;
+    if due <= now {
+        erase(stores, Gone::mark(&*stores.index, key, &state, orphan_created_at).await?).await?;
     }
     Ok(true)
 }
 
-async fn finish_removal(stores: &Stores, key: PasteKey, removed_at: Option<Timestamp>) -> StoreResult<bool> {
+async fn finish_removal(stores: &Stores, key: PasteKey, candidate: Candidate) -> StoreResult<bool> {
     match stores.index.find(key).await? {
-        PasteState::Removed if removed_at > Some(time::now()) && !stores.blobs.is_erased(key).await? => {}
+        PasteState::Removed
+            if candidate.gone_at > Some(time::now()) && stores.index.created_at(key).await?.is_some() => {}
         // A client that produces straight to the topic can forge an event, so an event alone erases no text.
-        PasteState::Stored(row) if stores.blobs.is_erased(key).await? => {
+        PasteState::Stored(row) if bodies::search(&*stores.blobs, &row.paste).await? == Body::Erased => {
             _ = lifecycle::remove(&*stores.index, &row).await?
         }
         _ => return Ok(false),
     }
-    erase(stores, key).await.map(|()| true)
+    erase(stores, Gone::mark(&*stores.index, key, &PasteState::Removed, None).await?).await.map(|()| true)
+}
+
+async fn erase(stores: &Stores, paste: Gone) -> StoreResult<()> {
+    Eraser::new(stores, &[paste]).erase(paste).await
 }

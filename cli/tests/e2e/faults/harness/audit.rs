@@ -11,7 +11,7 @@ use spillway_schemas::{EVENTS, decode_batch};
 
 use super::history::{Fate, Finding, History, Paste};
 use super::snapshot;
-use crate::support::{Client, Deployment, stored_key};
+use crate::support::{Client, Contents, Deployment, stored_key};
 
 const READS_AT_ONCE: usize = 32;
 
@@ -54,9 +54,11 @@ pub async fn run(deployment: &Deployment, stores: &Stores, history: &History) ->
         );
     }
 
-    // The log is trimmed and this node has no cache, so each text comes from its object.
+    // The log is trimmed and this node has no cache, so each text comes from its pack.
     let node = deployment.with("memcached.nodes", "").start(["api"]).await;
-    let reads = stream::iter(&history.pastes).map(|(key, paste)| read_back(&node, stores, key, paste));
+    let packed = Contents::packed_keys(deployment).await;
+    let reads = stream::iter(&history.pastes)
+        .map(|(key, paste)| read_back(&node, key, paste, packed.contains(&stored_key(stores, key))));
     findings.extend(reads.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
 
     // A delete that got no reply has its event too, if it took effect.
@@ -108,14 +110,13 @@ async fn repeated_events(stores: &Stores) -> HashSet<Position> {
     repeats
 }
 
-async fn read_back(node: &Client, stores: &Stores, key: &str, paste: &Paste) -> Option<Finding> {
+async fn read_back(node: &Client, key: &str, paste: &Paste, is_packed: bool) -> Option<Finding> {
     let reply = node.get(&format!("/raw/{key}")).await;
     match (paste.fate, reply.status) {
         (Fate::Kept | Fate::InDoubt | Fate::RolledBack, 200) if reply.body == paste.text => None,
         (Fate::RolledBack, 404) => None,
         (Fate::Removed | Fate::InDoubt, 404) => {
-            let object = stores.blobs.get(stored_key(stores, key)).await.unwrap();
-            object.map(|_| Finding::NotGone(format!("the object of {key} is not erased")))
+            is_packed.then(|| Finding::NotGone(format!("the body of {key} is not erased")))
         }
         (Fate::Removed, _) => Some(Finding::NotGone(format!("{key} gets {reply:?}"))),
         _ => Some(Finding::Lost(format!("{key} gets {reply:?}"))),

@@ -19,6 +19,13 @@ CREATE TABLE pastes (
 CREATE INDEX public_pastes ON pastes (created_at, key) WHERE listed;
 CREATE INDEX owned_pastes ON pastes (owner, created_at, key) WHERE owner IS NOT NULL;
 
+-- Apart from `pastes` and in the order of `id`, so that one pack's places fill a few pages, and do not change one each.
+CREATE TABLE places (
+    id          INTEGER PRIMARY KEY,
+    pack        INTEGER NOT NULL,
+    pack_offset INTEGER NOT NULL
+) STRICT;
+
 CREATE TABLE titles (
     key     TEXT NOT NULL PRIMARY KEY,
     padding BLOB NOT NULL,
@@ -37,10 +44,11 @@ CREATE TABLE accesses (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE erasures (
-    due           INTEGER NOT NULL,
-    key           TEXT NOT NULL,
-    log_partition INTEGER NOT NULL,
-    log_offset    INTEGER NOT NULL,
+    due               INTEGER NOT NULL,
+    key               TEXT NOT NULL,
+    log_partition     INTEGER NOT NULL,
+    log_offset        INTEGER NOT NULL,
+    orphan_created_at INTEGER,
     PRIMARY KEY (due, key)
 ) STRICT, WITHOUT ROWID;
 

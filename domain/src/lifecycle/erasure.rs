@@ -1,0 +1,84 @@
+//! Erases pastes that are gone: every copy of their bodies, and then their rows.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::bodies::start_of;
+use crate::pack::{Hour, PackName, Toc};
+use crate::paste::PasteKey;
+use crate::runtime::failpoint::Failpoint;
+use crate::stores::blobs::Object;
+use crate::stores::index::{Index, PasteState};
+use crate::{StoreResult, Stores};
+
+/// A paste whose removal the index has recorded, so that no writer which begins a pack from now on stores it.
+#[derive(Debug, Clone, Copy)]
+pub struct Gone {
+    key: PasteKey,
+    /// `None` if the paste has no row: it is erased already, or it never came as far as a pack.
+    created_at: Option<Timestamp>,
+}
+
+impl Gone {
+    /// Records the removal, unless `state` shows it. An expired paste needs one too: a writer's clock may be behind.
+    pub async fn mark(
+        index: &dyn Index,
+        key: PasteKey,
+        state: &PasteState,
+        orphan_created_at: Option<Timestamp>,
+    ) -> StoreResult<Self> {
+        if *state != PasteState::Removed {
+            index.remove(key, rand::random()).await?;
+            Failpoint::EraseMarked.reach();
+        }
+        Ok(Self { key, created_at: index.created_at(key).await?.or(orphan_created_at) })
+    }
+}
+
+/// Erases some pastes with one listing of each hour and one edit of each pack, however many of the pastes it holds.
+pub struct Eraser<'a> {
+    stores: &'a Stores,
+    keys: HashSet<PasteKey>,
+    listings: HashMap<Hour, OnceCell<StoreResult<Vec<PackName>>>>,
+    edits: Mutex<HashMap<PackName, Arc<OnceCell<StoreResult<()>>>>>,
+}
+
+impl<'a> Eraser<'a> {
+    pub fn new(stores: &'a Stores, pastes: &[Gone]) -> Self {
+        let listings = pastes.iter().filter_map(|it| Some((Hour::of(it.created_at?), OnceCell::new()))).collect();
+        Self { stores, keys: pastes.iter().map(|it| it.key).collect(), listings, edits: Mutex::default() }
+    }
+
+    /// Erases one of the pastes that this eraser was made with. The row goes last, since it leads to the packs.
+    pub async fn erase(&self, Gone { key, created_at }: Gone) -> StoreResult<()> {
+        let Stores { blobs, index, .. } = self.stores;
+        if let Some(created_at) = created_at {
+            let hour = Hour::of(created_at);
+            let packs = self.listings[&hour].get_or_init(|| blobs.packs(hour)).await.as_ref().map_err(Clone::clone)?;
+            for &pack in packs.iter().filter(|pack| pack.covers(created_at)) {
+                let edit = self.edits.lock().entry(pack).or_default().clone();
+                edit.get_or_init(|| self.edit(pack)).await.clone()?;
+            }
+        }
+        blobs.clear(Object::Single(key)).await?;
+        Failpoint::EraseObject.reach();
+        index.erase(key).await?;
+        Failpoint::EraseRow.reach();
+        Ok(())
+    }
+
+    async fn edit(&self, pack: PackName) -> StoreResult<()> {
+        let (blobs, is_ours) =
+            (&*self.stores.blobs, |toc: Toc| toc.entries.iter().any(|it| self.keys.contains(&it.key)));
+        let start = start_of(blobs, pack).await?;
+        if start.is_empty() || is_ours(Toc::decode_sound(pack, &start)?) {
+            blobs.erase(pack, &self.keys).await?;
+            Failpoint::ErasePack.reach();
+        }
+        Ok(())
+    }
+}

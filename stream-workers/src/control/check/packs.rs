@@ -1,0 +1,82 @@
+//! Finds the packs whose table of contents is damaged, in which nothing can be erased, and replaces them.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use spillway_domain::lifecycle::bodies::{self, Body};
+use spillway_domain::lifecycle::{Unstored, into_packs, store_pack};
+use spillway_domain::pack::{Hour, MAX_BODY_BYTES, PackName, Toc};
+use spillway_domain::stores::blobs::Object;
+use spillway_domain::{StoreResult, Stores};
+
+use super::bodies::{BODIES_AT_ONCE, PAGE, live_row};
+use super::findings::{CheckOptions, Finding, Findings};
+
+const HOLDS_LOST_BODY: &str = "it may hold a body that is reported above, so it stays until that one is dealt with";
+
+pub async fn check(
+    stores: &Stores,
+    hours: BTreeSet<Hour>,
+    options: &CheckOptions,
+    findings: &mut Findings,
+) -> StoreResult<()> {
+    let mut damaged = BTreeSet::new();
+    for hour in hours {
+        let packs = stream::iter(stores.blobs.packs(hour).await?).map(|pack| if_damaged(stores, pack));
+        damaged.extend(packs.buffered(BODIES_AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten());
+    }
+    let needed =
+        if options.repair && !damaged.is_empty() { move_bodies_out(stores, &damaged).await? } else { BTreeSet::new() };
+    for pack in damaged {
+        let is_repaired = options.repair && !needed.contains(&pack);
+        if is_repaired {
+            stores.blobs.clear(Object::Pack(pack)).await?;
+        }
+        let fault = format!("a pack's table of contents is damaged ({})", stores.blobs.location(Object::Pack(pack)));
+        findings.add(Finding { fault, is_repaired, note: needed.contains(&pack).then(|| HOLDS_LOST_BODY.into()) });
+    }
+    Ok(())
+}
+
+async fn if_damaged(stores: &Stores, pack: PackName) -> StoreResult<Option<PackName>> {
+    let start = bodies::start_of(&*stores.blobs, pack).await?;
+    Ok((!start.is_empty() && Toc::decode(pack, &start)?.is_none()).then_some(pack))
+}
+
+/// Stores anew each live body that is read from one of these packs. Returns the packs that may hold a live body which
+/// is nowhere else.
+async fn move_bodies_out(stores: &Stores, damaged: &BTreeSet<PackName>) -> StoreResult<BTreeSet<PackName>> {
+    let (blobs, mut needed, mut moving, mut after) = (&*stores.blobs, BTreeSet::new(), Vec::new(), None);
+    loop {
+        let keys = stores.index.keys(after, PAGE).await?;
+        let rows = stream::iter(keys.clone()).map(|key| live_row(stores, key)).buffered(BODIES_AT_ONCE);
+        for row in rows.try_collect::<Vec<_>>().await?.into_iter().flatten() {
+            let covering: Vec<_> = damaged.iter().filter(|pack| pack.covers(row.paste.created_at)).collect();
+            if covering.is_empty() {
+                continue;
+            }
+            match bodies::read(blobs, &row).await? {
+                Body::Sound(body) if row.place.is_some_and(|it| damaged.contains(&it.pack)) => {
+                    moving.push(Unstored { row, body })
+                }
+                Body::Sound(_) => {}
+                _ if matches!(bodies::search(blobs, &row.paste).await?, Body::Sound(_) | Body::Erased) => {}
+                _ => needed.extend(covering),
+            }
+            if moving.iter().map(|it| it.body.len()).sum::<usize>() >= MAX_BODY_BYTES {
+                store(stores, std::mem::take(&mut moving)).await?;
+            }
+        }
+        if keys.len() < PAGE {
+            return store(stores, moving).await.map(|()| needed);
+        }
+        after = keys.last().copied();
+    }
+}
+
+async fn store(stores: &Stores, pastes: Vec<Unstored>) -> StoreResult<()> {
+    for pack in into_packs(pastes) {
+        store_pack(stores, &pack, BODIES_AT_ONCE).await?;
+    }
+    Ok(())
+}
