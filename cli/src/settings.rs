@@ -274,6 +274,13 @@ mod tests {
     }
 
     #[test]
+    fn a_proxy_may_cache_for_whole_seconds_up_to_a_minute() {
+        for (period, is_valid) in [("1s", true), ("1m", true), ("500ms", false), ("1500ms", false), ("61s", false)] {
+            assert_eq!(load(&format!("api.proxy_cache = '{period}'"), &[]).is_ok(), is_valid, "{period}");
+        }
+    }
+
+    #[test]
     fn an_error_never_repeats_a_secret() {
         for file in ["s3.secret_access_key = hunter2", "s3.secret_access_key = ['hunter2']"] {
             assert!(!format!("{:#}", load(file, &[]).err().unwrap()).contains("hunter2"));

@@ -3,6 +3,7 @@
 mod check;
 pub(crate) mod damage;
 mod drop;
+mod table_cache;
 mod table_name;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub use self::check::check_table;
 pub use self::damage::{CheckDepth, Damage, MissingRecords};
 use self::damage::{broken_log_files, left_by_repair};
 pub use self::drop::drop_table;
+use self::table_cache::{LogSegment, TableCache};
 pub(crate) use self::table_name::SNAPSHOTS_FOLDER;
 pub use self::table_name::TableName;
 use crate::delta::{history_properties, single_attempt, stored_files, to_delta};
@@ -40,6 +42,7 @@ struct Inner {
     storage: Storage,
     /// The history retention that a new table declares. Upkeep later keeps it in step with the settings.
     history: Period,
+    tables: TableCache,
     stamp_checked: OnceCell<()>,
     writes_checked: OnceCell<()>,
 }
@@ -58,6 +61,7 @@ impl Lake {
         Ok(Self(Arc::new(Inner {
             storage,
             history: settings.lake.history,
+            tables: TableCache::default(),
             stamp_checked: OnceCell::new(),
             writes_checked: OnceCell::new(),
         })))
@@ -78,6 +82,7 @@ impl Lake {
         let folders = self.storage().await?.files().list_with_delimiter(None).await?.common_prefixes;
         let mut names: Vec<TableName> = folders.iter().filter_map(|folder| folder.filename()?.parse().ok()).collect();
         names.sort();
+        self.0.tables.keep_only(&names);
         Ok(names)
     }
 
@@ -109,7 +114,13 @@ impl Lake {
     pub(crate) fn load<'a>(&'a self, name: &'a TableName) -> BoxFuture<'a, LakeResult<Option<DeltaTable>>> {
         Box::pin(async move {
             let mut table = self.unloaded(name).await?;
-            if !table.verify_deltatable_existence().await? {
+            let log = LogSegment::list(&table).await?;
+            if let Some(log) = &log
+                && let Some(kept) = self.0.tables.get(name, log).await
+            {
+                return Ok(Some(kept));
+            }
+            if log.is_none() && !table.verify_deltatable_existence().await? {
                 if name.is_built_in() {
                     self.check_log_is_kept(name).await?;
                 }
@@ -120,6 +131,7 @@ impl Lake {
                 let broken = broken_log_files(&table, CheckDepth::Sizes).await?;
                 return Damage::of(name, broken).into_result().and(Err(error.into()));
             }
+            log.into_iter().for_each(|log| self.0.tables.keep(name, log, &table));
             Ok(Some(table))
         })
     }

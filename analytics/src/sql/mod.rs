@@ -6,6 +6,7 @@ mod catalog;
 pub(crate) mod child_process;
 mod count_distinct;
 mod failure;
+mod joins;
 mod memory_pool;
 pub(crate) mod postgres;
 mod query;
@@ -18,6 +19,7 @@ mod types;
 mod unique_events;
 mod upkeep_session;
 
+pub use self::joins::JoinMethod;
 pub use self::query::{Results, check_as_of, diagnose, query, query_within, run_analyst_query};
 pub use self::result_formats::{Format, OutputError, read_arrow, write_results};
 pub use self::session::QueryResources;

@@ -19,6 +19,7 @@ use spillway_domain::time::{self, Period};
 use tokio::time::timeout;
 
 use super::catalog::Catalog;
+use super::joins::{JoinMethod, start_if_it_fits};
 use super::result_columns::with_portable_columns;
 use super::session::{QueryResources, bounded_session, unbounded_session};
 use super::{failure, postgres, sql_type, statement};
@@ -37,7 +38,7 @@ pub async fn query(lake: &Lake, sql: &str) -> LakeResult<Results> {
 /// As [`query`], on one core, and spilling to disk to stay within `memory`.
 pub async fn query_within(lake: &Lake, sql: &str, memory: ByteSize) -> LakeResult<Results> {
     let limits = settings::Sql { memory, ..settings::Sql::default() };
-    let resources = QueryResources { limits, threads: NonZeroUsize::MIN };
+    let resources = QueryResources::new(limits, NonZeroUsize::MIN);
     query_in(lake, bounded_session(lake, &resources).await?, sql).await
 }
 
@@ -55,7 +56,7 @@ pub async fn run_analyst_query(lake: &Lake, query: &Query, resources: &QueryReso
     let tables = Catalog::list(lake, query.as_of, &query.tables).await.and_then(|tables| tables.register(&context));
     let tables = tables.map_err(failure::of_lake)?;
     let statement = statement::read(&context, &query.sql)?;
-    let results = async {
+    let planning = async {
         let plan = postgres::plan(&context.state(), statement).await.map_err(|error| tables.explain(error))?;
         // Otherwise `CREATE EXTERNAL TABLE` would read any file, and `COPY` write one.
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
@@ -64,9 +65,15 @@ pub async fn run_analyst_query(lake: &Lake, query: &Query, resources: &QueryReso
             LogicalPlan::DescribeTable(table) => description(&context, &table.schema)?,
             plan => DataFrame::new(context.state(), plan),
         };
-        with_portable_columns(rows)?.execute_stream().await
+        Ok(with_portable_columns(rows)?.into_unoptimized_plan())
     };
-    results.await.map_err(failure::of_query)
+    let plan = planning.await.map_err(failure::of_query)?;
+    if let Some(results) = start_if_it_fits(&context, &plan).await.map_err(failure::of_query)? {
+        return Ok(results);
+    }
+    let merging = QueryResources { joins: JoinMethod::SortMerge, ..resources.clone() };
+    let context = bounded_session(lake, &merging).await.map_err(failure::of_lake)?;
+    start_if_it_fits(&context, &plan).await.map_err(failure::of_query)?.ok_or_else(failure::out_of_memory)
 }
 
 /// A missing or truncated file fails a query just like an outage. This names the file, if a quick check finds it.

@@ -12,6 +12,7 @@ use deltalake::delta_datafusion::create_session;
 use spillway_domain::settings;
 
 use super::count_distinct::CountByGrouping;
+use super::joins::JoinMethod;
 use super::memory_pool::LendingPool;
 use super::{postgres, statement};
 use crate::{Lake, LakeError, LakeResult};
@@ -25,6 +26,13 @@ const MAX_FLOW_OPERATORS: usize = 500;
 pub struct QueryResources {
     pub limits: settings::Sql,
     pub threads: NonZeroUsize,
+    pub joins: JoinMethod,
+}
+
+impl QueryResources {
+    pub fn new(limits: settings::Sql, threads: NonZeroUsize) -> Self {
+        Self { limits, threads, joins: JoinMethod::default() }
+    }
 }
 
 /// Runs on one core and reads no files.
@@ -62,7 +70,7 @@ pub(super) async fn bounded_session(lake: &Lake, resources: &QueryResources) -> 
     let configure = |config: SessionConfig| {
         // People count on a subquery's order, as in `SELECT * FROM (… ORDER BY n) LIMIT 3`.
         let config = config.set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false);
-        config.with_information_schema(true).with_target_partitions(partitions)
+        resources.joins.configure(config.with_information_schema(true).with_target_partitions(partitions), pool_bytes)
     };
     let context = new_session(runtime, configure)?;
     context.add_optimizer_rule(Arc::new(CountByGrouping));

@@ -104,7 +104,7 @@ async fn count(planner: &SessionState, rows: &LogicalPlanBuilder) -> Result<usiz
     DataFrame::new(planner.clone(), rows.plan().clone()).count().await
 }
 
-/// A join cannot spill.
+/// This join is always by hashing, which cannot spill.
 fn ids_fit_in_memory(planner: &SessionState, ids: usize) -> bool {
     let MemoryLimit::Finite(memory) = planner.runtime_env().memory_pool.memory_limit() else { return true };
     ids <= memory / BYTES_AN_ID

@@ -15,7 +15,7 @@ use spillway_domain::time;
 use spillway_schemas::{EVENTS, decode_batch};
 
 use crate::peers;
-use crate::report::{ROUNDS, Report, over};
+use crate::report::{self, Report, over};
 use crate::support::{Deployment, repository, until};
 use crate::synthetic::Synthetic;
 use crate::usage::{cpu_seconds, peak_resident_mib};
@@ -43,7 +43,7 @@ pub async fn run(report: &mut Report) {
     let event = |number: u64| synthetic.event(now + SignedDuration::from_micros(number.cast_signed() * 250));
     let events: Vec<Bytes> = (0..BACKLOG).map(event).collect();
     let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
+    for _ in report::rounds() {
         let cluster = Deployment::cluster().await;
         rounds.push(Round {
             embedded: drain(&Deployment::embedded(), &events).await,
@@ -59,10 +59,10 @@ pub async fn run(report: &mut Report) {
     let bare = over(&rounds, |it| BACKLOG as f64 / it.bare_cpu_seconds);
     report.figure("A bare loop of Avro into Parquet", bare, "events/CPU s");
     let times_spark = over(&rounds, |it| it.spark.cpu_seconds / it.kafka.cpu_seconds);
-    report.at_least("Events from Kafka for each CPU second, times Spark", times_spark, 2.0);
+    report.at_least("Events from Kafka for each CPU second, times Spark", times_spark, 4.0);
     report.at_most("Memory, times Spark's", over(&rounds, |it| it.kafka.peak_mib / it.spark.peak_mib), 0.25);
     let times_bare = over(&rounds, |it| it.bare_cpu_seconds / it.kafka.cpu_seconds);
-    report.at_least("Events from Kafka for each CPU second, times the bare loop", times_bare, 0.4);
+    report.at_least("Events from Kafka for each CPU second, times the bare loop", times_bare, 0.45);
 }
 
 fn show(report: &mut Report, what: &str, rounds: &[Round], drain: fn(&Round) -> &Drain) {

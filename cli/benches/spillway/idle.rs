@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::sleep;
 
-use crate::report::{ROUNDS, Report, over};
+use crate::report::{self, Report, over};
 use crate::support::Deployment;
 use crate::usage::{anonymous_mib, cpu_seconds, resident_mib};
 
@@ -21,7 +21,7 @@ struct Round {
 }
 
 pub async fn run(report: &mut Report) {
-    let rounds = join_all([(); ROUNDS].map(|()| round())).await;
+    let rounds = join_all(report::rounds().map(|_| round())).await;
     report.at_most("Idle: MiB resident", over(&rounds, |it| it.resident_mib), 100.0);
     report.figure("Of those, not pages of the program's file", over(&rounds, |it| it.anonymous_mib), "MiB");
     report.at_most("Idle: percent of a core", over(&rounds, |it| it.percent_of_core), 1.0);

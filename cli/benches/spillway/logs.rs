@@ -6,7 +6,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use crate::report::{ROUNDS, Report, over};
+use crate::report::{self, Report, over};
 use crate::support::Deployment;
 use crate::usage::cpu_seconds;
 use crate::wrk::Wrk;
@@ -26,7 +26,7 @@ struct Round {
 
 pub async fn run(report: &mut Report) {
     let (batches, mut rounds): (Vec<String>, _) = ((0..BATCHES).map(batch).collect(), Vec::new());
-    for _ in 0..ROUNDS {
+    for _ in report::rounds() {
         rounds.push(round(&batches).await);
     }
     report.figure("JSON log lines from HTTP into the lake", over(&rounds, |it| it.megabytes / it.seconds), "MB/s");

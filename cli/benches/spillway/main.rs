@@ -15,6 +15,7 @@ mod overload;
 mod pages;
 mod pastes;
 mod peers;
+mod puts;
 mod queries;
 mod reads;
 mod report;
@@ -46,8 +47,11 @@ macro_rules! benchmarks {
 }
 
 /// `uploads` is ahead of `reads`, which fills wastebin's database.
-const BENCHMARKS: &[(&str, Benchmark)] =
-    benchmarks![uploads, reads, events, logs, queries, spike, overload, shedding, scale, idle, pages, lake, memory];
+const BENCHMARKS: &[(&str, Benchmark)] = benchmarks![
+    uploads, reads, puts, events, logs, queries, spike, overload, shedding, scale, idle, pages, lake, memory
+];
+/// Those that compare Spillway with a peer, or with the design load.
+const QUICK: [&str; 6] = ["uploads", "reads", "puts", "events", "queries", "idle"];
 
 /// Measures the release binary beside its peers
 #[derive(Parser)]
@@ -56,6 +60,9 @@ struct Arguments {
     /// By default, all of them
     #[arg(value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|(name, _)| name)))]
     names: Vec<String>,
+    /// One round of each; and by default only uploads, reads, puts, events, queries and idle
+    #[arg(long)]
+    quick: bool,
     /// A wastebin on loopback, to compare reads and uploads with
     #[arg(long, value_name = "URL")]
     wastebin: Option<Wastebin>,
@@ -71,9 +78,13 @@ static ARGUMENTS: LazyLock<Arguments> = LazyLock::new(Arguments::parse);
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let wanted = &ARGUMENTS.names;
+    let Arguments { names, quick, .. } = &*ARGUMENTS;
+    let is_wanted = |name: &str| match names[..] {
+        [] => !quick || QUICK.contains(&name),
+        _ => names.iter().any(|it| it == name),
+    };
     let mut report = Report::start();
-    for (_, run) in BENCHMARKS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
+    for (_, run) in BENCHMARKS.iter().filter(|(name, _)| is_wanted(name)) {
         run(&mut report).await;
     }
     report.finish()

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::pastes::{self, READS};
-use crate::report::{ROUNDS, Report, over};
+use crate::report::{self, Report, over};
 use crate::support::{Deployment, until};
 use crate::usage::peak_resident_mib;
 use crate::wrk::{ON_THE_SERVERS_CORE, Wrk, check_counted};
@@ -32,7 +32,7 @@ struct Round {
 pub async fn run(report: &mut Report) {
     for (what, work) in [("hot reads", Work::Reads), ("uploads", Work::Uploads)] {
         let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
+        for _ in report::rounds() {
             rounds.push(round(work).await);
         }
         let served = format!("Offered twice its peak of {what}: the share of that peak served");

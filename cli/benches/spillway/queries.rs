@@ -10,14 +10,16 @@ use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 
 use crate::feeder::{self, Feeder};
-use crate::report::{ROUNDS, Report, over};
+use crate::report::{self, Report, over};
 use crate::support::Deployment;
 use crate::synthetic::{PASTES, Synthetic};
 use crate::usage::both_busy_seconds;
 use crate::{ARGUMENTS, peers};
 
 const EVENTS: u64 = 50_000_000;
-const LOG_LINES: u64 = 5_000_000;
+/// Making the whole lake takes longer than all of a quick run, which makes a tenth of it unless it is given a kept one.
+const QUICK_EVENTS: u64 = 5_000_000;
+const EVENTS_A_LOG_LINE: u64 = 10;
 const SPAN: SignedDuration = SignedDuration::from_hours(6 * 24);
 const COMMITS: u64 = 50;
 /// What each of the two may use.
@@ -37,16 +39,17 @@ pub async fn run(report: &mut Report) {
     let kept = ARGUMENTS.keep_lake.as_ref().map(|folder| std::path::absolute(folder).unwrap());
     let deployment = kept.map_or_else(|| deployment.clone(), |folder| deployment.with("data_dir", folder));
     let snapshot = deployment.settings().data_dir.join("lake/snapshots/all");
+    let events = if ARGUMENTS.quick && ARGUMENTS.keep_lake.is_none() { QUICK_EVENTS } else { EVENTS };
     if !snapshot.exists() {
-        fill(&deployment).await;
+        fill(&deployment, events).await;
         deployment.run(["snapshot", "create", "all"]).await;
     }
-    assert_eq!(deployment.count("events").await, EVENTS);
+    assert_eq!(deployment.count("events").await, events);
     assert_ne!(deployment.count("events WHERE date = current_date").await, 0, "the kept lake is of an earlier day");
     let queries = queries();
 
     let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
+    for _ in report::rounds() {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for query in &queries {
             let (began, busy_before) = (Instant::now(), both_busy_seconds());
@@ -68,14 +71,18 @@ pub async fn run(report: &mut Report) {
     }
     let total = |answers: &[Answer]| answers.iter().map(|answer| answer.seconds).sum::<f64>();
     let total_cpu = |answers: &[Answer]| answers.iter().map(|answer| answer.cpu_seconds).sum::<f64>();
-    report.figure("Ten queries on 50 million events", over(&rounds, |(ours, _)| total(ours)), "s");
+    report.figure(
+        &format!("Ten queries on {} million events", events / 1_000_000),
+        over(&rounds, |(ours, _)| total(ours)),
+        "s",
+    );
     report.figure("Their CPU", over(&rounds, |(ours, _)| total_cpu(ours)), "s");
     report.figure("The same ten in DuckDB", over(&rounds, |(_, theirs)| total(theirs)), "s");
     report.figure("Their CPU", over(&rounds, |(_, theirs)| total_cpu(theirs)), "s");
     report.at_most(
         "Ten queries, times DuckDB's time",
         over(&rounds, |(ours, theirs)| total(ours) / total(theirs)),
-        1.2,
+        0.9,
     );
 }
 
@@ -87,9 +94,10 @@ fn queries() -> Vec<&'static str> {
 }
 
 /// Compacted and rolled up, as the workers would have left it.
-async fn fill(deployment: &Deployment) {
+async fn fill(deployment: &Deployment, events: u64) {
     let (pipeline, mut synthetic, start) = (feeder::pipeline(deployment).await, Synthetic::new(), time::now() - SPAN);
-    for (topic, count) in [(Topic::Pastes, PASTES), (Topic::Logs, LOG_LINES), (Topic::Events, EVENTS)] {
+    for (topic, count) in [(Topic::Pastes, PASTES), (Topic::Logs, events / EVENTS_A_LOG_LINE), (Topic::Events, events)]
+    {
         let mut feeder = Feeder::new(&pipeline, topic).await;
         let mut arrival = |number: u64| {
             let at = start.as_microsecond() + SPAN.as_micros() as i64 / count.cast_signed() * number.cast_signed();

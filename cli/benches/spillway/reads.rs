@@ -1,9 +1,11 @@
 //! Reads on one core, each of which reaches the lake: a hot paste beside nginx and wastebin, and random pastes beside
 //! wastebin.
 
+use futures::future::OptionFuture;
+
 use crate::pastes::{self, READS};
 use crate::peers::{Nginx, Wastebin};
-use crate::report::{ROUNDS, Report, over};
+use crate::report::{self, Report, over};
 use crate::support::Deployment;
 use crate::usage::cpu_seconds;
 use crate::wrk::{Load, ON_THE_SERVERS_CORE, Wrk, check_counted};
@@ -23,15 +25,12 @@ struct Loads {
 pub async fn run(report: &mut Report) {
     let deployment = Deployment::embedded().with("lake.commit_every", "1s");
     let filling = deployment.start(["up"]).await;
-    let paths = pastes::fill_spillway(&filling, PASTES, "").await;
+    let wastebin = OptionFuture::from(Wastebin::given().map(async |wastebin| (wastebin, wastebin.fill(PASTES).await)));
+    let (paths, wastebin) = tokio::join!(pastes::fill_spillway(&filling, PASTES, ""), wastebin);
     filling.stop().await;
-    let wastebin = match Wastebin::given() {
-        Some(wastebin) => Some((wastebin, wastebin.fill(PASTES).await)),
-        None => None,
-    };
 
     let [mut ours, mut of_nginx, mut of_wastebin] = std::array::from_fn(|_| Loads::default());
-    for _ in 0..ROUNDS {
+    for _ in report::rounds() {
         ours.hot.push(spillway(&deployment, &paths[0], |wrk| wrk).await);
         ours.paced.push(spillway(&deployment, &paths[0], |wrk| wrk.paced(FIXED_RATE)).await);
         ours.random.push(spillway(&deployment, "", |wrk| wrk.choosing_among(&paths)).await);
@@ -52,7 +51,7 @@ pub async fn run(report: &mut Report) {
     ours.show(report, "Spillway");
     of_nginx.show(report, "nginx");
     of_wastebin.show(report, "wastebin");
-    compare(report, "Hot paste, times nginx", &ours.hot, &of_nginx.hot, 0.7);
+    compare(report, "Hot paste, times nginx", &ours.hot, &of_nginx.hot, 0.9);
     compare(report, "Hot paste, times wastebin", &ours.hot, &of_wastebin.hot, 3.0);
     compare(report, "Random pastes, times wastebin", &ours.random, &of_wastebin.random, 2.0);
 }

@@ -1,10 +1,13 @@
 //! The table of results, printed a row at a time.
 
 use std::fmt;
+use std::ops::Range;
 use std::process::ExitCode;
 
-/// How often a figure is taken. Peers take turns within each round.
-pub const ROUNDS: usize = 3;
+/// The rounds in which a figure is taken. Peers take turns within each round.
+pub fn rounds() -> Range<usize> {
+    0..if crate::ARGUMENTS.quick { 1 } else { 3 }
+}
 
 pub struct Report {
     missed: usize,
@@ -64,7 +67,10 @@ impl FromIterator<f64> for Figure {
     fn from_iter<I: IntoIterator<Item = f64>>(samples: I) -> Self {
         let mut samples: Vec<f64> = samples.into_iter().collect();
         samples.sort_by(f64::total_cmp);
-        Self { median: samples[samples.len() / 2], spread: Some((samples[0], samples[samples.len() - 1])) }
+        Self {
+            median: samples[samples.len() / 2],
+            spread: (samples.len() > 1).then(|| (samples[0], samples[samples.len() - 1])),
+        }
     }
 }
 

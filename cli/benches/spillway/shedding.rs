@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
-use crate::report::{ROUNDS, Report, over};
+use crate::report::{self, Report, over};
 use crate::support::{Client, Deployment, Reply};
 use crate::wrk::{Load, ON_THE_SERVERS_CORE, Wrk};
 use crate::{logs, pastes};
@@ -31,7 +31,7 @@ struct Round {
 
 pub async fn run(report: &mut Report) {
     let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
+    for _ in report::rounds() {
         rounds.push(round().await);
     }
     report.at_least("Log batches offered, times the node's capacity", over(&rounds, |it| it.batches_offered), 2.9);

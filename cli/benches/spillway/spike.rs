@@ -5,7 +5,7 @@ use std::time::Instant;
 use spillway_domain::settings::Settings;
 
 use crate::pastes::{self, READS};
-use crate::report::{ROUNDS, Report, over};
+use crate::report::{self, Report, over};
 use crate::support::Deployment;
 use crate::wrk::{ON_THE_SERVERS_CORE, Wrk, check_counted};
 
@@ -33,7 +33,7 @@ struct Round {
 
 pub async fn run(report: &mut Report) {
     let (mut embedded, mut cluster) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
+    for _ in report::rounds() {
         embedded.push(round(Deployment::embedded()).await);
         cluster.push(round(Deployment::cluster().await).await);
     }

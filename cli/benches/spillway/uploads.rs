@@ -2,9 +2,12 @@
 
 use std::time::Instant;
 
+use spillway_domain::settings::Settings;
+use spillway_domain::time::Period;
+
 use crate::pastes;
 use crate::peers::Wastebin;
-use crate::report::{ROUNDS, Report, over};
+use crate::report::{self, Report, over};
 use crate::support::{Deployment, until};
 use crate::usage::busy_seconds;
 use crate::wrk::{ON_THE_SERVERS_CORE, SERVERS_CORE, Wrk, check_counted};
@@ -20,7 +23,10 @@ struct Round {
 pub async fn run(report: &mut Report) {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     // Kept until the end: deleting one round's files would slow the file system for the next.
-    let deployments = [(); ROUNDS].map(|()| Deployment::embedded().with("lake.commit_every", "1s"));
+    let pack_every = Period(Settings::default().pack_every());
+    let deployments: Vec<_> = report::rounds()
+        .map(|_| Deployment::embedded().with("lake.commit_every", "1s").with("writer.pack_every", pack_every))
+        .collect();
     for deployment in &deployments {
         ours.push(spillway(deployment).await);
         if let Some(wastebin) = Wastebin::given() {
@@ -36,7 +42,7 @@ pub async fn run(report: &mut Report) {
     report.figure("Uploads to wastebin", over(&theirs, |load| load.rate()), "uploads/s");
     report.figure("CPU for each", over(&theirs, |load| load.cpu_micros_each()), "µs");
     let pairs: Vec<_> = ours.iter().zip(&theirs).collect();
-    report.at_least(TIMES_WASTEBIN, over(&pairs, |(ours, theirs)| ours.stored / theirs.rate()), 5.0);
+    report.at_least(TIMES_WASTEBIN, over(&pairs, |(ours, theirs)| ours.stored / theirs.rate()), 15.0);
 }
 
 async fn spillway(deployment: &Deployment) -> Round {

@@ -276,10 +276,8 @@ impl SendExt for RequestBuilder {
         assert_eq!(reply.header("x-content-type-options"), "nosniff");
         assert_eq!(reply.header("x-request-id").len(), 16);
         let caching = reply.header("cache-control");
-        assert!(
-            is_asset || caching == "no-store" || (caching == "private, no-cache" && reply.has("etag")),
-            "{caching}"
-        );
+        let is_revalidated = caching == "private, no-cache" || caching.starts_with("public, max-age=0, s-maxage=");
+        assert!(is_asset || caching == "no-store" || (is_revalidated && reply.has("etag")), "{caching}");
         assert_eq!(reply.has("retry-after"), status == 429 || status == 503);
         assert_eq!(reply.has("www-authenticate"), status == 401);
         reply

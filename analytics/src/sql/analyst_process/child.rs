@@ -54,8 +54,8 @@ impl QueryRequest {
     }
 
     async fn answer(&self, lake: &Lake) -> Result<(), OutputError> {
-        let limits = self.config.settings.sql.clone();
-        let resources = QueryResources { threads: limits.threads, limits };
+        let limits = &self.config.settings.sql;
+        let resources = QueryResources::new(limits.clone(), limits.threads);
         let results = run_analyst_query(lake, &self.query, &resources).await?;
         let mut out = BufWriter::new(io::stdout());
         match self.answer {

@@ -24,7 +24,7 @@ impl Source {
         let pipeline = wiring::open(settings).await?;
         let settings = Policies::load(&pipeline.stores).await?.for_command(settings);
         check_as_of(as_of, settings.lake.history)?;
-        Ok(Self::Lake(pipeline.lake, QueryResources { limits: settings.sql, threads }))
+        Ok(Self::Lake(pipeline.lake, QueryResources::new(settings.sql, threads)))
     }
 
     /// Looks for damage in the lake that explains a failed query. A server has already looked.

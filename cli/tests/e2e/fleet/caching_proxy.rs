@@ -7,7 +7,7 @@ use crate::support::{Client, Deployment, eventually, free_address, until};
 const READS: u64 = 20;
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs haproxy"]
+#[ignore = "needs HAProxy"]
 async fn a_proxy_serves_a_public_paste_by_itself_for_a_few_seconds_and_never_an_unlisted_one() {
     let deployment = Deployment::embedded().with("api.proxy_cache", "3s");
     let (node, address) = (deployment.start(["api"]).await, free_address());

@@ -1,8 +1,8 @@
 //! A proxy that stands between a deployment and its S3 server, and misbehaves on request.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use rand::prelude::*;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -49,6 +49,8 @@ struct Shared {
     server: String,
     mode: watch::Sender<ProxyMode>,
     requests: AtomicU64,
+    /// The first line of each request that has come, if they are being recorded.
+    lines: Mutex<Option<Vec<String>>>,
     faults: [AtomicU64; Fault::Stalled as usize + 1],
 }
 
@@ -60,6 +62,7 @@ impl S3Proxy {
             server: endpoint.trim_start_matches("http://").to_owned(),
             mode: watch::Sender::new(ProxyMode::Faithful),
             requests: AtomicU64::new(0),
+            lines: Mutex::default(),
             faults: Default::default(),
         });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -74,6 +77,11 @@ impl S3Proxy {
 
     pub fn behave(&self, mode: ProxyMode) {
         self.shared.mode.send_replace(mode);
+    }
+
+    /// Returns the first line of each request since the last call, such as `PUT /bucket/name HTTP/1.1`.
+    pub fn record_requests(&self) -> Vec<String> {
+        self.shared.lines.lock().unwrap().replace(Vec::new()).unwrap_or_default()
     }
 
     pub fn count(&self, fault: Fault) -> u64 {
@@ -142,6 +150,7 @@ async fn serve(client: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
 impl Shared {
     fn choose(&self, mode: ProxyMode, request: &[u8]) -> Option<Fault> {
         let number = self.requests.fetch_add(1, Relaxed);
+        self.lines.lock().unwrap().iter_mut().for_each(|lines| lines.push(first_line(request)));
         let fault = match mode {
             ProxyMode::Flaky { seed } => {
                 match SmallRng::seed_from_u64(seed.rotate_left(32) ^ number).random_range(0..1000) {
@@ -161,8 +170,12 @@ impl Shared {
     }
 }
 
+fn first_line(request: &[u8]) -> String {
+    String::from_utf8_lossy(request.split(|&byte| byte == b'\r').next().unwrap_or_default()).into_owned()
+}
+
 fn is_commit(request: &[u8]) -> bool {
-    let line = String::from_utf8_lossy(request.split(|&byte| byte == b'\r').next().unwrap_or_default());
+    let line = first_line(request);
     line.starts_with("PUT ") && line.contains("_delta_log") && line.contains(".json")
 }
 

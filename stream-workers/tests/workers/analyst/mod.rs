@@ -26,7 +26,7 @@ impl Fixture {
     }
 
     async fn answer(&self, query: &str, format: Format) -> Result<Vec<u8>, String> {
-        let scope = QueryResources { limits: self.pipeline.settings.sql.clone(), threads: THREADS };
+        let scope = QueryResources::new(self.pipeline.settings.sql.clone(), THREADS);
         let (lake, query, threads) = (self.pipeline.lake.clone(), query.to_owned(), QueryThreads::new(scope.threads));
         let work = async move {
             let mut bytes = Vec::new();

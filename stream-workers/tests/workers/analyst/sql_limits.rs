@@ -110,6 +110,20 @@ async fn a_sort_larger_than_memory_spills_within_its_limit() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_join_larger_than_memory_spills() {
+    let fixture = Fixture::with(|settings| settings.sql.memory = ByteSize::mib(64)).await;
+    let side = |from| format!("(SELECT value || repeat('x', 200) AS s FROM range({from}, {from} + 200000))");
+    let (a, b) = (side(0), side(50_000));
+    for (rows, expected) in [
+        (format!("{a} a JOIN {b} b ON a.s = b.s"), 150_000),
+        (format!("{a} a FULL JOIN {b} b ON a.s = b.s"), 250_000),
+        (format!("{a} a WHERE NOT EXISTS (SELECT 1 FROM {b} b WHERE a.s = b.s)"), 50_000),
+    ] {
+        assert_eq!(fixture.csv(&format!("SELECT count(*) AS n FROM {rows}")).await, format!("n\n{expected}\n"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_distinct_count_is_exact_whether_it_fits_borrows_or_spills() {
     let fixture = Fixture::with(|settings| settings.sql.memory = ByteSize::mib(64)).await;
     for count in [20_000, 60_000, 90_000, 200_000] {

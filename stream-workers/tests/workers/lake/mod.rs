@@ -2,6 +2,7 @@
 
 mod backdated_events;
 mod compacting;
+mod loading;
 mod rolling_up;
 mod snapshotting;
 mod statistics;

@@ -3,7 +3,7 @@
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::verdict::Verdict;
-use super::{Pair, THREADS, blocks};
+use super::{Pair, THREADS, blocks, join_methods};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run compose/stack test"]
@@ -15,11 +15,17 @@ async fn each_correction_gives_the_answer_of_postgresql_and_is_still_needed() {
         for line in lines {
             let (query, note) = line.split_once(" -- ").unwrap_or((&line, ""));
             let (same_query, refusal) = (note.strip_prefix("as ").unwrap_or(query), note.strip_prefix("refused: "));
-            let (ours, theirs) = (pair.ours(query).await, pair.postgres.rows(same_query).await);
-            let is_refused_so = refusal.map(|words| ours.as_ref().is_err_and(|cause| cause.contains(words)));
-            let verdict = Verdict::of(query, ours, theirs.clone());
-            if !is_refused_so.unwrap_or(verdict == Verdict::Right) {
-                faults.push(format!("{line}\n    {verdict:?}; PostgreSQL's error: {:?}", theirs.as_ref().err()));
+            let theirs = pair.postgres.rows(same_query).await;
+            for joins in join_methods(query) {
+                let ours = pair.ours(query, joins).await;
+                let is_refused_so = refusal.map(|words| ours.as_ref().is_err_and(|cause| cause.contains(words)));
+                let verdict = Verdict::of(query, ours, theirs.clone());
+                if !is_refused_so.unwrap_or(verdict == Verdict::Right) {
+                    faults.push(format!(
+                        "{line}\n    {joins:?}: {verdict:?}; PostgreSQL's error: {:?}",
+                        theirs.as_ref().err()
+                    ));
+                }
             }
             if !is_needed {
                 let (plain, sql) = (plain.clone(), query.to_owned());

@@ -11,7 +11,7 @@ use std::num::NonZeroUsize;
 
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
-use spillway_analytics::sql::{QueryResources, QueryThreads, run_analyst_query};
+use spillway_analytics::sql::{JoinMethod, QueryResources, QueryThreads, run_analyst_query};
 use spillway_domain::services::sql::Query;
 
 use self::server::Postgres;
@@ -35,8 +35,8 @@ impl Pair {
         Self { fixture, threads: QueryThreads::new(THREADS).unwrap(), postgres }
     }
 
-    async fn ours(&self, query: &str) -> Result<Vec<RecordBatch>, String> {
-        let scope = QueryResources { limits: self.fixture.pipeline.settings.sql.clone(), threads: THREADS };
+    async fn ours(&self, query: &str, joins: JoinMethod) -> Result<Vec<RecordBatch>, String> {
+        let scope = QueryResources { limits: self.fixture.pipeline.settings.sql.clone(), threads: THREADS, joins };
         let (lake, query) = (self.fixture.pipeline.lake.clone(), query.to_owned());
         let work = async move {
             let results = run_analyst_query(&lake, &Query { sql: query, ..Query::default() }, &scope)
@@ -48,8 +48,21 @@ impl Pair {
     }
 
     async fn judge(&self, query: &str) -> Verdict {
-        Verdict::of(query, self.ours(query).await, self.postgres.rows(query).await)
+        let theirs = self.postgres.rows(query).await;
+        for joins in join_methods(query) {
+            match Verdict::of(query, self.ours(query, joins).await, theirs.clone()) {
+                Verdict::Right => {}
+                other => return other,
+            }
+        }
+        Verdict::Right
     }
+}
+
+/// A query that may have a join must be right by either method.
+fn join_methods(query: &str) -> impl Iterator<Item = JoinMethod> + use<> {
+    let may_join = query.contains("JOIN") || query.matches("SELECT").count() > 1;
+    [JoinMethod::HashIfItFits].into_iter().chain(may_join.then_some(JoinMethod::SortMerge))
 }
 
 /// The file beside this one, as its titled blocks of lines.
