@@ -3,6 +3,7 @@
 
 #[cfg(feature = "arrow")]
 mod batch;
+mod datum_writer;
 mod identity;
 mod records;
 mod versions;

@@ -7,6 +7,7 @@ use apache_avro::reader::datum::GenericDatumReader;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::datum_writer::DatumWriter;
 use crate::versions::Encoder;
 use crate::{DecodeError, EVENTS, LOGS, PASTES, REJECTS};
 
@@ -122,9 +123,20 @@ impl<'a> EventRecord<'a> {
         }
     }
 
+    /// Every read makes one, so its fields are written directly. The library would look each up by its name.
     pub fn encode(&self) -> Bytes {
-        static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::new(&EVENTS));
-        ENCODER.encode(self, SHORT_FIELDS_BYTES + self.properties.map_or(0, str::len))
+        let texts = [self.user_id, self.target, self.visitor, self.referrer_host, self.agent, self.properties];
+        let expected_bytes =
+            SHORT_FIELDS_BYTES + [self.agent, self.properties].into_iter().flatten().map(str::len).sum::<usize>();
+        let mut out = DatumWriter(EVENTS.start_record(expected_bytes));
+        out.text(self.event_id);
+        out.long(self.kind as i64);
+        out.optional(self.paste_id, DatumWriter::long);
+        texts.into_iter().for_each(|text| out.optional(text, DatumWriter::text));
+        out.long(self.occurred_at);
+        out.optional(self.producer, DatumWriter::text);
+        out.long(self.delivery as i64);
+        out.0.into()
     }
 }
 

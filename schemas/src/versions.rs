@@ -63,6 +63,14 @@ impl VersionedSchema {
         self.versions.last().expect("a schema has a first version")
     }
 
+    /// The header of a record in the newest version, with room for the whole record.
+    pub(crate) fn start_record(&self, expected_bytes: usize) -> Vec<u8> {
+        let mut record = Vec::with_capacity(expected_bytes);
+        record.extend(MAGIC);
+        record.extend(self.newest().fingerprint.to_le_bytes());
+        record
+    }
+
     /// The bytes after the header, if the record is of this version, counted from 1.
     pub(crate) fn datum_of<'a>(&self, version: usize, record: &'a [u8]) -> Option<&'a [u8]> {
         record.strip_prefix(&MAGIC)?.strip_prefix(&self.versions[version - 1].fingerprint.to_le_bytes())
@@ -92,21 +100,18 @@ pub enum DecodeError {
 
 /// Writes records in a schema's newest version.
 pub(crate) struct Encoder {
-    fingerprint: u64,
+    schema: &'static VersionedSchema,
     writer: GenericDatumWriter<'static>,
 }
 
 impl Encoder {
     pub fn new(schema: &'static VersionedSchema) -> Self {
-        let version = schema.newest();
-        let writer = GenericDatumWriter::builder(&version.schema).build().expect("the schema names no other");
-        Self { fingerprint: version.fingerprint, writer }
+        let writer = GenericDatumWriter::builder(&schema.newest().schema).build().expect("the schema names no other");
+        Self { schema, writer }
     }
 
     pub fn encode(&self, record: &impl Serialize, expected_bytes: usize) -> Bytes {
-        let mut out = Vec::with_capacity(expected_bytes);
-        out.extend(MAGIC);
-        out.extend(self.fingerprint.to_le_bytes());
+        let mut out = self.schema.start_record(expected_bytes);
         self.writer.write_ser(&mut out, record).expect("each record type mirrors its schema");
         out.into()
     }

@@ -55,32 +55,43 @@ impl TableProvider for UniqueEvents {
         let copy = row_number().partition_by(identity.map(col).collect()).order_by(arrival.into()).build()?;
         let columns = projection.map_or_else(|| Ok(schema.as_ref().clone()), |wanted| schema.project(wanted))?;
         let planner = planner(session)?;
-        let firsts = (self.candidates(&planner, filters).await?)
-            .window([copy.alias("copy")])?
-            .filter(col("copy").eq(lit(1_u64)))?
-            .project(columns.fields().iter().map(|field| ident(field.name())))?;
-        planner.create_physical_plan(&firsts.build()?).await
+        let firsts = match self.candidates(&planner, filters).await? {
+            Candidates::Unique(rows) => rows,
+            Candidates::MayRepeat(rows) => rows.window([copy.alias("copy")])?.filter(col("copy").eq(lit(1_u64)))?,
+        };
+        planner
+            .create_physical_plan(&firsts.project(columns.fields().iter().map(|field| ident(field.name())))?.build()?)
+            .await
     }
+}
+
+enum Candidates {
+    Unique(LogicalPlanBuilder),
+    MayRepeat(LogicalPlanBuilder),
 }
 
 impl UniqueEvents {
     /// At least the rows that pass `filters`, and any earlier row of any kind with the same id. Deduplication sorts all
     /// of these rows, so for a rare kind it pays to select them by id first.
-    async fn candidates(&self, planner: &SessionState, filters: &[Expr]) -> Result<LogicalPlanBuilder> {
+    async fn candidates(&self, planner: &SessionState, filters: &[Expr]) -> Result<Candidates> {
         let of_days: Vec<Expr> = filters.iter().filter(|filter| is_on(filter, &["date"])).cloned().collect();
         let (days, wanted) = (self.rows("events", &of_days)?, self.rows("wanted", filters)?);
         if of_days.len() == filters.len() {
-            return Ok(days);
+            return Ok(Candidates::MayRepeat(days));
         }
         let wanted_rows = count(planner, &wanted).await?;
         if !ids_fit_in_memory(planner, wanted_rows) {
-            return Ok(days);
+            return Ok(Candidates::MayRepeat(days));
         }
         let (ids, on) =
             (wanted.clone().project([col("event_id")])?, (vec!["wanted.event_id"], vec!["events.event_id"]));
         let candidates = ids.join(days.build()?, JoinType::RightSemi, on, None)?;
-        // Two kinds seldom share an id, and a count shows that without reading any other column.
-        Ok(if count(planner, &candidates).await? == wanted_rows { wanted } else { candidates })
+        // Ids seldom repeat, least of all between kinds, and counts show that without reading any other column.
+        if count(planner, &candidates).await? != wanted_rows {
+            return Ok(Candidates::MayRepeat(candidates));
+        }
+        let is_unique = count(planner, &wanted.clone().project([col("event_id")])?.distinct()?).await? == wanted_rows;
+        Ok(if is_unique { Candidates::Unique(wanted) } else { Candidates::MayRepeat(wanted) })
     }
 
     fn rows(&self, name: &str, filters: &[Expr]) -> Result<LogicalPlanBuilder> {

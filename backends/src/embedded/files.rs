@@ -1,17 +1,12 @@
 //! File system calls that the embedded stores share, and the error that they give.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, IoSliceMut, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-use rustix::io::{ReadWriteFlags, preadv2};
 use spillway_domain::{Cause, StoreError, StoreResult};
-
-/// The limit for a read on an async thread: even copying more from the page cache would delay its other tasks.
-const MAX_CACHED_READ_BYTES: usize = 128 << 10;
 
 pub fn unavailable(path: &Path, cause: impl Into<Cause>) -> StoreError {
     StoreError::unavailable("the data folder", Cause::within(path.display(), cause))
@@ -38,15 +33,6 @@ pub fn read_range(file: &Path, range: &Range<u32>) -> io::Result<Option<Vec<u8>>
     let mut bytes = Vec::with_capacity(range.len().min(available as usize));
     opened.take(range.len() as u64).read_to_end(&mut bytes)?;
     Ok(Some(bytes))
-}
-
-/// A short range, if the kernel has the file's name and all of those bytes in memory. It never waits for the disk.
-pub fn read_range_if_cached(file: &Path, range: &Range<u32>) -> Option<Vec<u8>> {
-    let size = Some(range.len()).filter(|&size| size <= MAX_CACHED_READ_BYTES)?;
-    let opened = openat2(CWD, file, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::CACHED).ok()?;
-    let mut bytes = vec![0; size];
-    let read = preadv2(&opened, &mut [IoSliceMut::new(&mut bytes)], range.start.into(), ReadWriteFlags::NOWAIT).ok()?;
-    (read == size).then_some(bytes)
 }
 
 /// Makes a folder for this user alone, since pastes may be private. Its parents are made as usual.

@@ -18,6 +18,7 @@ const WAIT: Duration = Duration::from_millis(200);
 
 on_both_profiles!(
     with_own_topics: a_record_is_fetched_by_its_position,
+    racing_appends_each_get_their_own_position,
     a_record_past_the_limit_is_refused_with_its_batch,
     a_consumer_gets_each_record_once_in_bounded_polls,
     a_pause_gives_nothing_and_skips_nothing,
@@ -90,6 +91,14 @@ async fn a_record_is_fetched_by_its_position(Stores { log, .. }: Stores) {
             let unwritten = Position { offset: position.offset + ahead, ..position };
             assert_eq!(log.fetch(Topic::Pastes, unwritten).await.unwrap(), None);
         }
+    }
+}
+
+async fn racing_appends_each_get_their_own_position(Stores { log, .. }: Stores) {
+    let payloads: Vec<Bytes> = (0..200_usize).map(|n| vec![n as u8; 1 + n * n * 2].into()).collect();
+    let appends = payloads.iter().map(|payload| log.append(Topic::Pastes, payload.clone()));
+    for (position, payload) in futures::future::try_join_all(appends).await.unwrap().into_iter().zip(&payloads) {
+        assert!(log.fetch(Topic::Pastes, position).await.unwrap().unwrap().payload == payload, "{position:?}");
     }
 }
 

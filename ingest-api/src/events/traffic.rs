@@ -1,8 +1,9 @@
 //! Tells the operator what the lake would only show later: the pastes that are hot now, and events that were dropped.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use spillway_domain::notices::traffic::{PUBLISH_EVERY, TRAFFIC, TTL, Traffic};
 use spillway_domain::paste::PasteId;
@@ -62,7 +63,7 @@ impl TrafficMeter {
 
 /// `recent` has each interval with its start, newest first. A paste's rate counts from the first interval that read it.
 fn sum_up(recent: &VecDeque<(Instant, Interval)>) -> Traffic {
-    let (mut reads, mut since) = (HashMap::new(), HashMap::new());
+    let (mut reads, mut since) = (HashMap::default(), HashMap::default());
     for (begun, interval) in recent {
         for (&paste, count) in &interval.reads {
             *reads.entry(paste).or_default() += count;

@@ -65,7 +65,9 @@ impl Visit {
 pub(super) type Visitor = [u8; VISITOR_CHARS];
 
 fn digits(hash: blake3::Hash) -> Visitor {
-    *hash.to_hex().as_bytes().first_chunk().expect("a hash has twice as many digits")
+    let mut digits = [0; VISITOR_CHARS];
+    hex::encode_to_slice(&hash.as_bytes()[..VISITOR_CHARS / 2], &mut digits).expect("two digits for each byte");
+    digits
 }
 
 fn agent(header: &HeaderValue) -> Box<str> {

@@ -1,8 +1,9 @@
 //! Remembers which pastes were read lately, so that a paste that is read once pushes nothing out of the cache.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use foldhash::quality::RandomState;
 use spillway_domain::paste::PasteKey;
 
 /// A paste is forgotten after about this many others have missed the cache.
@@ -15,7 +16,7 @@ pub struct RecentMisses {
 
 impl RecentMisses {
     pub fn new() -> Self {
-        Self { hasher: RandomState::new(), hashes: (0..SLOTS).map(|_| AtomicU64::new(0)).collect() }
+        Self { hasher: RandomState::default(), hashes: (0..SLOTS).map(|_| AtomicU64::new(0)).collect() }
     }
 
     /// Notes a miss, and says whether the paste has had another lately.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use actix_web::HttpRequest;
 use bytes::Bytes;
+use foldhash::quality::RandomState;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 use parking_lot::Mutex;
@@ -28,7 +29,7 @@ const ENTRY_OVERHEAD_BYTES: usize = 320;
 pub struct BodyCache {
     stores: Stores,
     budget: MemoryBudget,
-    cache: Cache<PasteKey, Arc<Entry>>,
+    cache: Cache<PasteKey, Arc<Entry>, RandomState>,
     misses: RecentMisses,
     fetches: SingleFlight<HttpResult<Arc<Entry>>>,
     metrics: CacheMetrics,
@@ -44,7 +45,7 @@ impl BodyCache {
             .weigher(weigh)
             .eviction_policy(EvictionPolicy::lru())
             .time_to_live(MAX_TTL.min(settings.pastes.erase_within.0 / 4))
-            .build();
+            .build_with_hasher(RandomState::default());
         Self {
             shared: SharedBodyCache::new(&stores, settings),
             stores,
@@ -56,12 +57,22 @@ impl BodyCache {
         }
     }
 
-    pub async fn get(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Bytes> {
-        let entry = match self.metrics.count(self.cache.get(&row.paste.key).await) {
-            Some(entry) => entry,
-            // Boxed, so that a hit does not carry the state of a fetch.
-            None => Box::pin(self.fill(row, request)).await?,
-        };
+    pub async fn get(&self, key: PasteKey, request: &HttpRequest) -> Option<HttpResult<Bytes>> {
+        Some(self.metrics.count(self.cache.get(&key).await)?.body_for_reply(&self.budget, request))
+    }
+
+    /// After a miss. Concurrent misses share one fetch. A body is cached from its second read, and a burn paste never is.
+    pub async fn fill(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Bytes> {
+        let key = row.paste.key;
+        if row.paste.burn {
+            return self.fetch(row, request).await?.body_for_reply(&self.budget, request);
+        }
+        let (share, is_repeat) = (self.fetches.join(key), self.misses.is_repeat(key));
+        let entry = share.answer.get_or_init(|| self.fetch(row, request)).await.clone()?;
+        if is_repeat {
+            // Boxed, so that a first read does not carry its state.
+            Box::pin(self.cache.entry(key).or_insert(entry.clone())).await;
+        }
         entry.body_for_reply(&self.budget, request)
     }
 
@@ -81,30 +92,16 @@ impl BodyCache {
         self.cache.run_pending_tasks().await;
     }
 
-    /// Concurrent misses share one fetch. A body is cached from its second read, and a burn paste never is.
-    async fn fill(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Arc<Entry>> {
-        let key = row.paste.key;
-        if row.paste.burn {
-            return self.fetch(row, request).await;
-        }
-        let (share, is_repeat) = (self.fetches.join(key), self.misses.is_repeat(key));
-        let entry = share.answer.get_or_init(|| self.fetch(row, request)).await.clone()?;
-        if is_repeat {
-            self.cache.entry(key).or_insert(entry.clone()).await;
-        }
-        Ok(entry)
-    }
-
     async fn fetch(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Arc<Entry>> {
         let _reservation = self.budget.reserve(Class::Reads, request, row.paste.size as usize)?;
         let body = if row.paste.burn { fetch(&self.stores, row).await? } else { self.through_shared(row).await? };
-        // A store's bytes may be a slice of a larger buffer, which the cache would keep without weighing it.
-        Ok(Arc::new(Entry { body: Bytes::copy_from_slice(&body), reservation: Mutex::default() }))
+        Ok(Arc::new(Entry { body, reservation: Mutex::default() }))
     }
 
     async fn through_shared(&self, row: &PasteRow) -> HttpResult<Bytes> {
         if let Some(body) = self.shared.get(&row.paste).await {
-            return Ok(body);
+            // It may be a slice of a larger buffer, which this cache would keep without weighing it.
+            return Ok(Bytes::copy_from_slice(&body));
         }
         let body = fetch(&self.stores, row).await?;
         self.shared.set(&row.paste, body.clone()).await;

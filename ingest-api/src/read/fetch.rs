@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use bytes::Bytes;
-use futures::future::{Either, select};
+use futures::future::{Either, ready, select};
 use spillway_domain::lifecycle::bodies::{self, Body};
 use spillway_domain::paste::Paste;
 use spillway_domain::stores::index::PasteRow;
@@ -30,15 +30,24 @@ enum Miss {
 /// The body of a paste that the index holds. Failing to find it is never a 404, unless it is known to be erased.
 pub async fn fetch(stores: &Stores, row: &PasteRow) -> HttpResult<Bytes> {
     let mut blob = pin!(from_blobs(stores, row));
-    let log = pin!(from_log(stores, row));
-    let found = match tokio::time::timeout(BLOB_HEAD_START, &mut blob).await {
+    match tokio::time::timeout(BLOB_HEAD_START, &mut blob).await {
         Ok(Ok(body)) => Ok(body),
-        Ok(Err(_)) => log.await,
-        Err(_) => match select(blob, log).await {
-            Either::Left((Ok(body), _)) | Either::Right((Ok(body), _)) => Ok(body),
-            Either::Left((Err(_), log)) => log.await,
-            Either::Right((Err(in_log), blob)) => blob.await.or(Err(in_log)),
-        },
+        // Boxed, so that the usual read does not carry the state of the others.
+        Ok(Err(miss)) => Box::pin(look_further(stores, row, ready(Err(miss)))).await,
+        Err(_) => Box::pin(look_further(stores, row, blob)).await,
+    }
+}
+
+/// Asks the log while the first read of the blobs may go on, and then searches the blobs.
+async fn look_further(
+    stores: &Stores,
+    row: &PasteRow,
+    blob: impl Future<Output = Result<Bytes, Miss>>,
+) -> HttpResult<Bytes> {
+    let found = match select(pin!(blob), pin!(from_log(stores, row))).await {
+        Either::Left((Ok(body), _)) | Either::Right((Ok(body), _)) => Ok(body),
+        Either::Left((Err(_), log)) => log.await,
+        Either::Right((Err(in_log), blob)) => blob.await.or(Err(in_log)),
     };
     let in_log = match found {
         Ok(body) => return Ok(body),

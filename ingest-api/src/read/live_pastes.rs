@@ -78,7 +78,11 @@ impl LivePastes {
     }
 
     pub(super) async fn body(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Bytes> {
-        let body = self.bodies.get(row, request).await;
+        if let Some(cached) = self.bodies.get(row.paste.key, request).await {
+            return cached;
+        }
+        // Boxed, so that a hit does not carry the state of a fetch.
+        let body = Box::pin(self.bodies.fill(row, request)).await;
         if body.is_err() {
             // The paste may have been erased within the last second, and then the right answer is 404.
             self.liveness.forget(row.paste.key);

@@ -1,9 +1,9 @@
 //! Whether a paste is in the index and not removed, cached for a second.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use spillway_domain::StoreResult;
 use spillway_domain::paste::PasteKey;

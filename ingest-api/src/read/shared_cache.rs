@@ -49,5 +49,5 @@ impl SharedBodyCache {
 }
 
 fn name(key: PasteKey) -> String {
-    format!("body:{key}")
+    ["body:", key.as_str()].concat()
 }

@@ -1,8 +1,9 @@
 //! Lets concurrent requests for one paste share one piece of work, and keeps nothing once the last has its answer.
 
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use spillway_domain::paste::PasteKey;
 use tokio::sync::OnceCell;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use bytes::BytesMut;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rdkafka::admin::AdminClient;
@@ -227,12 +227,14 @@ pub fn millis(duration: Duration) -> String {
     duration.as_millis().to_string()
 }
 
-pub fn to_record(message: &BorrowedMessage) -> Record {
+/// The payload is copied to the end of `buffer` and split off it, so that small records share an allocation.
+pub fn to_record(message: &BorrowedMessage, buffer: &mut BytesMut) -> Record {
+    buffer.extend_from_slice(message.payload().unwrap_or_default());
     let appended_at = message.timestamp().to_millis().and_then(|millis| Timestamp::from_millisecond(millis).ok());
     Record {
         position: Position { partition: message.partition(), offset: message.offset() },
         // Only a topic that lost its `LogAppendTime` can hold a record without a valid time.
         appended_at: appended_at.unwrap_or(Timestamp::UNIX_EPOCH),
-        payload: Bytes::copy_from_slice(message.payload().unwrap_or_default()),
+        payload: buffer.split().freeze(),
     }
 }

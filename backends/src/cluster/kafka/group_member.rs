@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bytes::BytesMut;
 use parking_lot::Mutex;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -24,6 +25,7 @@ use crate::record_limits::BatchBudget;
 const PREFETCH_KIB: usize = 1024;
 const PREFETCH_RECORDS: usize = 8192;
 const FETCH_BYTES: usize = 512 << 10;
+const PAYLOAD_BUFFER_BYTES: usize = 64 << 10;
 /// How soon librdkafka checks a full queue again. Its default, a second, would starve a queue this small.
 const PREFETCH_RETRY: Duration = Duration::from_millis(5);
 /// How long a fetch waits for new records, and so how long a restart may wait behind it.
@@ -65,6 +67,7 @@ pub struct GroupMember {
     topic_check_due: Instant,
     /// An error that came after some records, and is returned after them.
     deferred: Option<KafkaError>,
+    payloads: BytesMut,
 }
 
 impl GroupMember {
@@ -80,6 +83,7 @@ impl GroupMember {
             paused_at: None,
             topic_check_due: Instant::now(),
             deferred: None,
+            payloads: BytesMut::with_capacity(PAYLOAD_BUFFER_BYTES),
         }
     }
 
@@ -212,7 +216,7 @@ impl GroupMember {
             let (partition, reached, record) = match client.poll(wait) {
                 None => break,
                 Some(Ok(message)) => {
-                    let record = to_record(&message);
+                    let record = to_record(&message, &mut self.payloads);
                     (record.position.partition, record.position.offset + 1, Some(record))
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => (partition, position_in(client, partition), None),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bytes::BytesMut;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Message, TopicPartitionList};
@@ -189,7 +190,7 @@ fn read_from(
         match client.poll(remaining(deadline)) {
             Some(Ok(message)) if message.offset() < range.end => {
                 budget.take(message.payload_len());
-                records.push(to_record(&message));
+                records.push(to_record(&message, &mut BytesMut::new()));
                 if message.offset() + 1 == range.end || Instant::now() >= deadline {
                     break Ok(Some(records));
                 }

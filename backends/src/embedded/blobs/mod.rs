@@ -1,5 +1,6 @@
 //! Pastes' bodies as files in a folder.
 
+mod cached_reads;
 pub mod pack_file;
 mod paths;
 
@@ -15,14 +16,16 @@ use spillway_domain::pack::{Hour, PackName, Toc};
 use spillway_domain::paste::{PasteId, PasteKey};
 use spillway_domain::stores::blobs::{Blobs, Object};
 
+use self::cached_reads::OpenPacks;
 pub use self::paths::BlobPaths;
 use super::backup_lock::BackupLock;
-use super::files::{create_private_folder, read_if_present, read_range, read_range_if_cached, run_blocking};
+use super::files::{create_private_folder, read_if_present, read_range, run_blocking};
 use super::staging::Staging;
 use crate::serial_mark;
 
 pub struct FolderBlobs {
     paths: BlobPaths,
+    open_packs: OpenPacks,
     staging: Staging,
     backup_lock: BackupLock,
 }
@@ -30,7 +33,7 @@ pub struct FolderBlobs {
 impl FolderBlobs {
     pub async fn open(folder: &Path, staging: Staging, backup_lock: BackupLock) -> StoreResult<Self> {
         run_blocking(folder, create_private_folder).await?;
-        Ok(Self { paths: BlobPaths(folder.to_owned()), staging, backup_lock })
+        Ok(Self { paths: BlobPaths(folder.to_owned()), open_packs: OpenPacks::new(), staging, backup_lock })
     }
 }
 
@@ -47,11 +50,18 @@ impl Blobs for FolderBlobs {
     }
 
     async fn read(&self, object: Object, range: Range<u32>) -> StoreResult<Option<Bytes>> {
-        let file = self.paths.object(object);
-        // Reading from the page cache takes less time than handing the read to another thread.
-        match read_range_if_cached(&file, &range) {
+        let file = || self.paths.object(object);
+        let cached = match object {
+            // A table of contents decides what is erased, so it is never read from a file that may have been replaced.
+            Object::Pack(_) if range.start == 0 => None,
+            Object::Pack(pack) => self.open_packs.read(pack, file, &range),
+            Object::Single(_) => {
+                cached_reads::read_file(file()).filter(|it| range.start == 0 && it.len() <= range.len())
+            }
+        };
+        match cached {
             Some(bytes) => Ok(Some(bytes.into())),
-            None => Ok(run_blocking(&file, move |file| read_range(file, &range)).await?.map(Bytes::from)),
+            None => Ok(run_blocking(&file(), move |file| read_range(file, &range)).await?.map(Bytes::from)),
         }
     }
 
@@ -95,6 +105,7 @@ impl Blobs for FolderBlobs {
     }
 
     async fn reclaim(&self) -> StoreResult<()> {
+        self.open_packs.close_all();
         let staging = self.staging.clone();
         let reclaim = move |drafts: &Path| staging.clear().and_then(|()| pack_file::cancel_abandoned(drafts));
         run_blocking(&self.paths.drafts(), reclaim).await

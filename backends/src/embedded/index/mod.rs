@@ -33,6 +33,8 @@ pub const CONFIG: DatabaseConfig = DatabaseConfig {
          CREATE TABLE places (id INTEGER PRIMARY KEY, pack INTEGER NOT NULL, pack_offset INTEGER NOT NULL) STRICT;"],
     secure_delete: true,
     is_background: false,
+    // Keys are random, so lookups and inserts touch pages all over the file.
+    cache_mib: 16,
 };
 /// Expired documents deleted in one transaction.
 const EXPIRED_STEP: usize = 2000;

@@ -57,7 +57,7 @@ impl SqliteLog {
 #[async_trait]
 impl Log for SqliteLog {
     async fn append(&self, topic: Topic, payload: Bytes) -> StoreResult<Position> {
-        let offset = self.files[&topic].append(Arc::new(vec![payload])).await?;
+        let offset = self.files[&topic].append_one(payload).await?;
         Ok(Position { partition: PARTITION, offset })
     }
 

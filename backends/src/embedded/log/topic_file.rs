@@ -4,21 +4,29 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use spillway_domain::StoreResult;
+use parking_lot::Mutex;
+use spillway_domain::{StoreError, StoreResult};
 use spillway_domain::stores::log::{Offset, Topic};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
+use crate::embedded::files::unavailable;
+use crate::embedded::sqlite::{Group, OpenGroup, Database, DatabaseConfig, PADDING_BYTES, WriteError};
 use super::chunks;
 use crate::embedded::backup_lock::BackupLock;
-use crate::embedded::sqlite::{Database, DatabaseConfig, PADDING_BYTES, WriteError};
 use crate::record_limits::check_size;
 
 /// SQLite searches its free list for each page that a vacuum releases, so a trim vacuums often to keep the list short.
 const TRIM_STEPS_PER_VACUUM: u64 = 8;
+/// A read of one record reads its whole chunk.
+const SHARED_CHUNK_BYTES: usize = 256 << 10;
+
+/// A record, and where its offset goes.
+type Waiting = (Bytes, oneshot::Sender<StoreResult<Offset>>);
 
 pub struct TopicFile {
     pub db: Database,
     padding: i64,
+    waiting: OpenGroup<Waiting>,
     backup_lock: BackupLock,
     /// Wakes this process's consumers.
     pub appended: watch::Sender<()>,
@@ -34,6 +42,7 @@ pub fn config(topic: Topic) -> DatabaseConfig {
         migrations: &[],
         secure_delete: topic == Topic::Pastes,
         is_background: topic == Topic::Logs,
+        cache_mib: 2,
     }
 }
 
@@ -41,7 +50,7 @@ impl TopicFile {
     pub async fn open(folder: &Path, topic: Topic, backup_lock: BackupLock) -> StoreResult<Arc<Self>> {
         let db = Database::open(file_in(folder, topic), config(topic)).await?;
         let padding = if config(topic).secure_delete { PADDING_BYTES } else { 0 };
-        Ok(Arc::new(Self { db, padding, backup_lock, appended: watch::Sender::new(()) }))
+        Ok(Arc::new(Self { db, padding, waiting: OpenGroup::default(), backup_lock, appended: watch::Sender::new(()) }))
     }
 
     /// Appends all or none, and returns the first record's offset.
@@ -51,6 +60,37 @@ impl TopicFile {
         let first = self.db.write(bytes, move |db| chunks::append(db, &payloads, padding)).await?;
         self.appended.send_replace(());
         Ok(first)
+    }
+
+    /// Appends one record. Where a chunk is padded, small records that wait for the same commit share one.
+    pub async fn append_one(self: &Arc<Self>, payload: Bytes) -> StoreResult<Offset> {
+        if self.padding == 0 || payload.len() > SHARED_CHUNK_BYTES / 4 {
+            return Ok(self.append(Arc::new(vec![payload])).await?);
+        }
+        let ((reply, offset), room) = (oneshot::channel(), SHARED_CHUNK_BYTES - payload.len());
+        let has_room = |waiting: &[Waiting]| waiting.iter().map(|(payload, _)| payload.len()).sum::<usize>() <= room;
+        if let Some(group) = self.waiting.join((payload, reply), has_room) {
+            tokio::spawn(Arc::clone(self).append_group(group));
+        }
+        offset.await.map_err(|_| unavailable(&self.db.path, "an append failed beside another"))?
+    }
+
+    async fn append_group(self: Arc<Self>, group: Arc<Group<Waiting>>) {
+        let (replies, padding) = (Arc::new(Mutex::new(Vec::new())), self.padding);
+        let (closing, taken) = (group.clone(), replies.clone());
+        // The group stays open until the writer's thread comes to it.
+        let appended = self.db.write(SHARED_CHUNK_BYTES, move |db| {
+            let payloads: Vec<Bytes>;
+            (payloads, *taken.lock()) = closing.close().into_iter().unzip();
+            chunks::append(db, &payloads, padding)
+        });
+        let first = appended.await.map_err(StoreError::from);
+        let never_tried = group.close().into_iter().map(|(_, reply)| reply);
+        for (reply, index) in std::mem::take(&mut *replies.lock()).into_iter().chain(never_tried).zip(0..) {
+            // The caller may have stopped waiting.
+            _ = reply.send(first.clone().map(|first| first + index));
+        }
+        self.appended.send_replace(());
     }
 
     pub async fn trim(&self, below: Offset) -> StoreResult<()> {

@@ -21,7 +21,6 @@ const LOCK_RETRY: Duration = Duration::from_millis(2);
 const LOCK_WAIT: Duration = Duration::from_secs(8);
 /// A checkpoint holds up every write while it waits for readers.
 const CHECKPOINT_WAIT: Duration = Duration::from_millis(200);
-const READER_CACHE_KIB: i64 = 2048;
 /// What the WAL shrinks back to after a burst.
 const WAL_BYTES: i64 = 16 << 20;
 
@@ -39,6 +38,8 @@ pub struct DatabaseConfig {
     pub secure_delete: bool,
     /// Whether the writer thread has a low priority, so that uploads get the CPU first.
     pub is_background: bool,
+    /// What each connection may keep of the file's pages.
+    pub cache_mib: u32,
 }
 
 impl DatabaseConfig {
@@ -56,8 +57,9 @@ pub fn open_writer(path: &Path, config: DatabaseConfig) -> StoreResult<Connectio
     check_format(path.display(), found, config.format())?;
     db.execute_batch(&format!(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA secure_delete = {}; PRAGMA journal_size_limit = {WAL_BYTES};",
-        config.secure_delete
+         PRAGMA secure_delete = {}; PRAGMA journal_size_limit = {WAL_BYTES}; PRAGMA cache_size = -{};",
+        config.secure_delete,
+        config.cache_mib << 10
     ))
     .map_err(failed)?;
     if found == 0 {
@@ -69,11 +71,11 @@ pub fn open_writer(path: &Path, config: DatabaseConfig) -> StoreResult<Connectio
     Ok(db)
 }
 
-pub fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
+pub fn open_reader(path: &Path, cache_mib: u32) -> rusqlite::Result<Connection> {
     let mut db =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     set_busy_timeout(&mut db, LOCK_WAIT)?;
-    db.execute_batch(&format!("PRAGMA query_only = ON; PRAGMA cache_size = -{READER_CACHE_KIB};"))?;
+    db.execute_batch(&format!("PRAGMA query_only = ON; PRAGMA cache_size = -{};", cache_mib << 10))?;
     Ok(db)
 }
 

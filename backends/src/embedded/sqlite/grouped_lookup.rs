@@ -1,14 +1,13 @@
 //! Lookups by key that arrive together share one trip to a reader's thread, which costs more than a lookup does.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rusqlite::Connection;
 use spillway_domain::StoreResult;
 use spillway_domain::runtime::priority;
 use tokio::sync::oneshot;
 
-use super::Database;
+use super::{Database, Group, OpenGroup};
 use crate::embedded::files::unavailable;
 
 /// A group's lookups run one after another, so this bounds how long one waits for the others' reads of the disk.
@@ -16,14 +15,12 @@ const MAX_GROUP: usize = 64;
 
 type Query<K, V> = fn(&Connection, K) -> rusqlite::Result<V>;
 type Reply<V> = oneshot::Sender<StoreResult<rusqlite::Result<V>>>;
-/// `None` once the group has begun to read. A later lookup must not join it, or it could miss an earlier write.
-type Group<K, V> = Mutex<Option<Vec<(K, Reply<V>)>>>;
 
 pub struct GroupedLookup<K, V> {
     database: Arc<Database>,
     query: Query<K, V>,
     /// The newest group of requests, and that of background work.
-    open: [Mutex<Weak<Group<K, V>>>; 2],
+    open: [OpenGroup<(K, Reply<V>)>; 2],
 }
 
 impl<K: Send + 'static, V: Send + 'static> GroupedLookup<K, V> {
@@ -43,14 +40,8 @@ impl<K: Send + 'static, V: Send + 'static> GroupedLookup<K, V> {
 
     fn join(&self, key: K, reply: Reply<V>) {
         let is_background = priority::is_background();
-        let mut open = self.open[usize::from(is_background)].lock();
-        if let Some(group) = open.upgrade()
-            && let Some(waiting) = group.lock().as_mut().filter(|waiting| waiting.len() < MAX_GROUP)
-        {
-            return waiting.push((key, reply));
-        }
-        let group = Arc::new(Mutex::new(Some(vec![(key, reply)])));
-        *open = Arc::downgrade(&group);
+        let open = &self.open[usize::from(is_background)];
+        let Some(group) = open.join((key, reply), |waiting| waiting.len() < MAX_GROUP) else { return };
         let work = run(self.database.clone(), self.query, group);
         tokio::spawn(async move { if is_background { priority::in_background(work).await } else { work.await } });
     }
@@ -59,11 +50,11 @@ impl<K: Send + 'static, V: Send + 'static> GroupedLookup<K, V> {
 async fn run<K: Send + 'static, V: Send + 'static>(
     database: Arc<Database>,
     query: Query<K, V>,
-    group: Arc<Group<K, V>>,
+    group: Arc<Group<(K, Reply<V>)>>,
 ) {
     // Every task that is ready runs first, and may join.
     tokio::task::yield_now().await;
-    let (keys, replies): (Vec<_>, Vec<_>) = group.lock().take().into_iter().flatten().unzip();
+    let (keys, replies): (Vec<_>, Vec<_>) = group.close().into_iter().unzip();
     // A caller may have stopped waiting.
     match database.read(move |db| Ok(keys.into_iter().map(|key| query(db, key)).collect::<Vec<_>>())).await {
         Ok(answers) => replies.into_iter().zip(answers).for_each(|(reply, answer)| _ = reply.send(Ok(answer))),
@@ -81,7 +72,8 @@ mod tests {
     #[tokio::test]
     async fn each_lookup_of_a_group_gets_its_own_answer_or_its_own_error() {
         let folder = tempfile::tempdir().unwrap();
-        let config = DatabaseConfig { schema: "", migrations: &[], secure_delete: false, is_background: false };
+        let config =
+            DatabaseConfig { schema: "", migrations: &[], secure_delete: false, is_background: false, cache_mib: 1 };
         let database = Arc::new(Database::open(folder.path().join("test.db"), config).await.unwrap());
         let lookup =
             GroupedLookup::new(database, |db, n: i64| db.query_row("SELECT ?1 WHERE ?1 <> 7", [n], |row| row.get(0)));

@@ -2,6 +2,7 @@
 
 mod connection;
 mod copy;
+mod group;
 mod grouped_lookup;
 mod writer;
 
@@ -19,6 +20,7 @@ use tokio::sync::Semaphore;
 
 pub use self::connection::{DatabaseConfig, PADDING_BYTES, Statements};
 pub use self::copy::{DatabaseCopy, ExcludedRows, with_write_lock};
+pub use self::group::{Group, OpenGroup};
 pub use self::grouped_lookup::GroupedLookup;
 pub use self::writer::WriteError;
 use self::writer::Writer;
@@ -42,12 +44,13 @@ pub struct Database {
 struct ReaderPool {
     idle: Arc<Mutex<Vec<Connection>>>,
     permits: Arc<Semaphore>,
+    cache_mib: u32,
 }
 
 impl ReaderPool {
     /// The pool opens further readers when they are needed.
-    fn new(opened: Vec<Connection>) -> Self {
-        Self { idle: Arc::new(Mutex::new(opened)), permits: Arc::new(Semaphore::new(READERS)) }
+    fn new(opened: Vec<Connection>, cache_mib: u32) -> Self {
+        Self { idle: Arc::new(Mutex::new(opened)), permits: Arc::new(Semaphore::new(READERS)), cache_mib }
     }
 }
 
@@ -56,11 +59,13 @@ impl Database {
     pub async fn open(path: PathBuf, config: DatabaseConfig) -> StoreResult<Self> {
         let writer = run_blocking(&path, move |file| io::Result::Ok(connection::open_writer(file, config))).await??;
         // Opened now, so that requests go on when the process has no file descriptor to spare.
-        let open_readers = |file: &Path| (0..READERS).map(|_| connection::open_reader(file)).collect::<Result<_, _>>();
+        let open_readers = move |file: &Path| {
+            (0..READERS).map(|_| connection::open_reader(file, config.cache_mib)).collect::<Result<_, _>>()
+        };
         let readers = run_blocking(&path, open_readers).await?;
         Ok(Self {
-            readers: ReaderPool::new(readers),
-            background_readers: ReaderPool::new(Vec::new()),
+            readers: ReaderPool::new(readers, config.cache_mib),
+            background_readers: ReaderPool::new(Vec::new(), config.cache_mib),
             writer: Writer::start(writer, path.clone(), config.is_background)?,
             path,
         })
@@ -86,11 +91,11 @@ impl Database {
         let Ok(Ok(permit)) = tokio::time::timeout(READER_WAIT, pool.permits.clone().acquire_owned()).await else {
             return Err(unavailable(&self.path, "too many reads are waiting"));
         };
-        let idle_readers = pool.idle.clone();
+        let (idle_readers, cache_mib) = (pool.idle.clone(), pool.cache_mib);
         let on_reader = move |path: &Path| {
             let _permit = permit;
             let idle = idle_readers.lock().pop();
-            let reader = idle.map_or_else(|| connection::open_reader(path), Ok)?;
+            let reader = idle.map_or_else(|| connection::open_reader(path, cache_mib), Ok)?;
             let found = query(&reader);
             if reader.is_autocommit() {
                 idle_readers.lock().push(reader);
@@ -158,6 +163,7 @@ mod tests {
             migrations: &[],
             secure_delete: false,
             is_background: false,
+            cache_mib: 1,
         };
         let database = Database::open(folder.path().join("test.db"), config).await.unwrap();
         let (gate, begun) = (Arc::new(RwLock::new(())), Arc::new(Semaphore::new(0)));

@@ -55,6 +55,18 @@ async fn unique_events_of_one_kind_sorts_no_other_unless_the_two_share_an_id() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn unique_events_of_one_kind_sorts_nothing_while_no_id_repeats() {
+    const QUERY: &str = "SELECT count(*) AS n, max(log_offset) AS last FROM unique_events WHERE kind = 'share'";
+    let fixture = Fixture::new().await;
+    for (events, sorts) in [(vec![event("a", "{}"), share("b"), share("c")], false), (vec![share("b")], true)] {
+        fixture.post(events).await;
+        fixture.pipeline.maintain().await.unwrap();
+        assert_eq!(fixture.csv(QUERY).await, "n,last\n2,2\n");
+        assert_eq!(fixture.csv(&format!("EXPLAIN {QUERY}")).await.contains("Sort"), sorts);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn unique_events_answers_when_the_wanted_ids_are_too_many_and_too_long_for_a_join() {
     let fixture = Fixture::with(|settings| settings.sql.memory = ByteSize::mib(64)).await;
     let id = |number: usize| format!("{number:0256}");
