@@ -2,6 +2,7 @@
 
 mod background;
 mod commands;
+mod idle;
 mod ops;
 mod settings;
 mod wiring;

@@ -39,7 +39,8 @@ pub async fn run(report: &mut Report) {
     let upload = |number: u32| async move {
         sleep_until(started + UPLOADING / SPEED * number / UPLOADS).await;
         let lifetime = Period(LIFETIME_STEP / SPEED * (1 + number / 10 % LIFETIMES));
-        let options = if number.is_multiple_of(10) { format!("expires={}s", lifetime.0.as_secs()) } else { String::new() };
+        let options =
+            if number.is_multiple_of(10) { format!("expires={}s", lifetime.0.as_secs()) } else { String::new() };
         (number, client.upload_with(&options, pastes::text(number as usize)).await)
     };
     let mut uploaded: Vec<_> = stream::iter(0..UPLOADS).map(upload).buffered(64).collect().await;

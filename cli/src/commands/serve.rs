@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::ops::Ops;
 use crate::settings::without_passwords;
-use crate::{background, wiring};
+use crate::{background, idle, wiring};
 
 #[derive(clap::Args)]
 pub struct Up {
@@ -121,6 +121,7 @@ async fn until_signal(
         let outcome = tokio::select! {
             outcome = service(&pipeline, stop.clone(), &ops) => outcome,
             never = heartbeat.run() => match never {},
+            never = idle::unmap_code_when_idle() => match never {},
         };
         heartbeat.withdraw().await;
         outcome

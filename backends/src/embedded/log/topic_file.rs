@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use spillway_domain::{StoreError, StoreResult};
 use spillway_domain::stores::log::{Offset, Topic};
+use spillway_domain::{StoreError, StoreResult};
 use tokio::sync::{oneshot, watch};
 
-use crate::embedded::files::unavailable;
-use crate::embedded::sqlite::{Group, OpenGroup, Database, DatabaseConfig, PADDING_BYTES, WriteError};
 use super::chunks;
 use crate::embedded::backup_lock::BackupLock;
+use crate::embedded::files::unavailable;
+use crate::embedded::sqlite::{Database, DatabaseConfig, Group, OpenGroup, PADDING_BYTES, WriteError};
 use crate::record_limits::check_size;
 
 /// SQLite searches its free list for each page that a vacuum releases, so a trim vacuums often to keep the list short.
