@@ -9,7 +9,7 @@ use crate::time::Period;
 
 sections! {
     Sql {
-        /// Sorts and groupings spill to the temporary folder past half of this. Over HTTP, a query that takes more than
+        /// Sorts, groupings and joins spill to the temporary folder past half of this. Over HTTP, a query that takes more than
         /// all of it is stopped.
         memory: ByteSize = ByteSize::gib(1),
         /// What one query may spill to the temporary folder.

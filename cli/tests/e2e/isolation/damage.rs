@@ -424,3 +424,22 @@ async fn a_pack_with_a_damaged_table_of_contents_is_served_and_after_its_repair_
     assert_eq!(Contents::of(&deployment).await.holding("secret text"), [""; 0]);
     assert_eq!(deployment.start(["api"]).await.read(&kept.key).await, "kept text");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pack_that_is_put_back_serves_no_erased_paste_and_a_repair_erases_it_again() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    let (kept, deleted) = (node.upload("kept text").await, node.upload("secret text").await);
+    deployment.run(["maintain"]).await;
+    let packs = files(&deployment.path("data/blobs/packs"), "");
+    let saved: Vec<_> = packs.iter().map(|pack| fs::read(pack).unwrap()).collect();
+    node.delete(&deleted).await.expect(204);
+    deployment.run(["maintain"]).await;
+
+    packs.iter().zip(saved).for_each(|(pack, bytes)| fs::write(pack, bytes).unwrap());
+    node.get(&format!("/raw/{}", deleted.key)).await.expect(404);
+    assert!(faults(&deployment, &[]).await.contains("a pack has the text of 1 erased pastes"));
+    deployment.run(["check", "--repair"]).await;
+    assert_eq!(Contents::of(&deployment).await.holding("secret text"), [""; 0]);
+    assert_eq!(node.read(&kept.key).await, "kept text");
+}

@@ -20,7 +20,7 @@ pub(super) const PAGE: usize = 1000;
 pub(super) const BODIES_AT_ONCE: usize = 16;
 const LOST: &str = "the paste is lost, and now removed";
 const NOT_IN_LOG: &str =
-    "the log no longer holds it: put it back from a backup, or remove the paste with `--accept-loss`";
+    "the log no longer holds it: put it back from a backup and check again, or remove the paste with `--accept-loss`";
 
 /// Returns the hours in which any paste that has a row was created.
 pub async fn check(stores: &Stores, options: &CheckOptions, findings: &mut Findings) -> StoreResult<BTreeSet<Hour>> {

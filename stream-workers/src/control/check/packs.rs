@@ -1,12 +1,14 @@
-//! Finds the packs whose table of contents is damaged, in which nothing can be erased, and replaces them.
+//! Finds the packs that hold erased text, and those whose table of contents is damaged, in which nothing can be erased.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_domain::lifecycle::bodies::{self, Body};
 use spillway_domain::lifecycle::{Unstored, into_packs, store_pack};
 use spillway_domain::pack::{Hour, MAX_BODY_BYTES, PackName, Toc};
+use spillway_domain::paste::PasteKey;
 use spillway_domain::stores::blobs::Object;
+use spillway_domain::stores::index::PasteState;
 use spillway_domain::{StoreResult, Stores};
 
 use super::bodies::{BODIES_AT_ONCE, PAGE, live_row};
@@ -22,8 +24,12 @@ pub async fn check(
 ) -> StoreResult<()> {
     let mut damaged = BTreeSet::new();
     for hour in hours {
-        let packs = stream::iter(stores.blobs.packs(hour).await?).map(|pack| if_damaged(stores, pack));
-        damaged.extend(packs.buffered(BODIES_AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten());
+        for pack in stores.blobs.packs(hour).await? {
+            match listed_bodies(stores, pack).await? {
+                Some(keys) => check_erasures(stores, pack, keys, options, findings).await?,
+                None => _ = damaged.insert(pack),
+            }
+        }
     }
     let needed =
         if options.repair && !damaged.is_empty() { move_bodies_out(stores, &damaged).await? } else { BTreeSet::new() };
@@ -38,9 +44,47 @@ pub async fn check(
     Ok(())
 }
 
-async fn if_damaged(stores: &Stores, pack: PackName) -> StoreResult<Option<PackName>> {
+/// The pastes that a pack does not mark as erased. `None` if it is damaged.
+async fn listed_bodies(stores: &Stores, pack: PackName) -> StoreResult<Option<HashSet<PasteKey>>> {
     let start = bodies::start_of(&*stores.blobs, pack).await?;
-    Ok((!start.is_empty() && Toc::decode(pack, &start)?.is_none()).then_some(pack))
+    if start.is_empty() {
+        return Ok(Some(HashSet::new()));
+    }
+    Ok(Toc::decode(pack, &start)?.map(|toc| toc.entries.iter().filter(|it| !it.is_erased).map(|it| it.key).collect()))
+}
+
+/// A pack that is put back from a backup, for the sake of one body, also brings back those that were erased since.
+async fn check_erasures(
+    stores: &Stores,
+    pack: PackName,
+    keys: HashSet<PasteKey>,
+    options: &CheckOptions,
+    findings: &mut Findings,
+) -> StoreResult<()> {
+    let if_erased = async |key| {
+        let is_erased =
+            stores.index.find(key).await? == PasteState::Removed && stores.index.created_at(key).await?.is_none();
+        StoreResult::Ok(is_erased.then_some(key))
+    };
+    let erased: Vec<_> = stream::iter(keys).map(if_erased).buffered(BODIES_AT_ONCE).try_collect().await?;
+    let mut erased: HashSet<_> = erased.into_iter().flatten().collect();
+    if !erased.is_empty() {
+        // The sweeper may have erased them since the pack was read.
+        erased = &erased & &listed_bodies(stores, pack).await?.unwrap_or_default();
+    }
+    if erased.is_empty() {
+        return Ok(());
+    }
+    if options.repair {
+        stores.blobs.erase(pack, &erased).await?;
+    }
+    let fault = format!(
+        "a pack has the text of {} erased pastes ({})",
+        erased.len(),
+        stores.blobs.location(Object::Pack(pack))
+    );
+    findings.add(Finding { fault, is_repaired: options.repair, note: None });
+    Ok(())
 }
 
 /// Stores anew each live body that is read from one of these packs. Returns the packs that may hold a live body which
