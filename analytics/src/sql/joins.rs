@@ -15,7 +15,8 @@ use super::Results;
 use crate::error::root_of;
 
 /// Merging spilled runs holds a batch of each, so small batches let the sorts finish in little memory.
-const BATCH_ROWS: usize = 2048;
+const POOL_BYTES_A_BATCH_ROW: usize = 256 << 10;
+const BATCH_ROWS: (usize, usize) = (128, 8192);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum JoinMethod {
@@ -33,7 +34,7 @@ impl JoinMethod {
         let partitions = config.target_partitions().max(2);
         let for_merging = config.options().execution.sort_spill_reservation_bytes.min(pool_bytes / partitions / 16);
         (config.set_bool("datafusion.optimizer.prefer_hash_join", false).with_target_partitions(partitions))
-            .with_batch_size(BATCH_ROWS)
+            .with_batch_size((pool_bytes / POOL_BYTES_A_BATCH_ROW).clamp(BATCH_ROWS.0, BATCH_ROWS.1))
             .with_sort_spill_reservation_bytes(for_merging)
     }
 }

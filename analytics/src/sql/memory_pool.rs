@@ -5,24 +5,44 @@
 //!
 //! Borrowing is allowed only in a query with no join or sort: those are charged for a grouping's whole result at once,
 //! and fail if it does not fit.
+//!
+//! A sort that merges its spilled runs takes all the memory that it can get, and keeps it until its last row. A
+//! sort-merge join reads from several sorts at once, so beside one each sort has a fixed share.
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use datafusion::common::resources_err;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
+
+/// What DataFusion's names for its steps start with.
+const SORT: &str = "ExternalSorter";
+const SORT_MERGE: &str = "ExternalSorterMerge";
+const MERGE_JOIN: &str = "SMJStream";
 
 #[derive(Debug)]
 pub(super) struct LendingPool {
     fair: FairSpillPool,
     bytes: usize,
     only_groups: AtomicBool,
+    has_merge_join: AtomicBool,
+    sorts: AtomicUsize,
 }
 
 impl LendingPool {
     pub fn new(bytes: usize) -> Self {
-        Self { fair: FairSpillPool::new(bytes), bytes, only_groups: AtomicBool::new(true) }
+        let (has_merge_join, sorts) = Default::default();
+        Self { fair: FairSpillPool::new(bytes), bytes, only_groups: AtomicBool::new(true), has_merge_join, sorts }
+    }
+
+    /// The most that one step may hold. Merging rows takes a little more than holding them.
+    fn limit_of(&self, consumer: &MemoryConsumer) -> usize {
+        if !self.has_merge_join.load(Ordering::Relaxed) || !consumer.name().starts_with(SORT) {
+            return self.bytes;
+        }
+        let quarters = if consumer.name().starts_with(SORT_MERGE) { 3 } else { 2 };
+        self.bytes / 4 * quarters / self.sorts.load(Ordering::Relaxed).max(1)
     }
 
     /// A loan cannot be called back, so a quarter is kept for the steps that follow the borrower.
@@ -39,6 +59,8 @@ impl MemoryPool for LendingPool {
     fn register(&self, consumer: &MemoryConsumer) {
         let groups = ["Aggregate", "Repartition"].iter().any(|step| consumer.name().contains(step));
         self.only_groups.fetch_and(groups, Ordering::Relaxed);
+        self.has_merge_join.fetch_or(consumer.name().starts_with(MERGE_JOIN), Ordering::Relaxed);
+        self.sorts.fetch_add(consumer.name().starts_with(SORT_MERGE).into(), Ordering::Relaxed);
         self.fair.register(consumer);
     }
 
@@ -55,6 +77,9 @@ impl MemoryPool for LendingPool {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        if reservation.size().saturating_add(additional) > self.limit_of(reservation.consumer()) {
+            return resources_err!("{} needs more than its share of memory", reservation.consumer().name());
+        }
         if !self.only_groups.load(Ordering::Relaxed) {
             return self.fair.try_grow(reservation, additional);
         }
@@ -103,6 +128,15 @@ mod tests {
         assert!(borrower.try_grow(1).is_err());
         assert!(second.try_grow(250).is_ok());
         assert!(third.try_grow(1).is_err());
+    }
+
+    #[test]
+    fn beside_a_merge_join_no_sort_takes_the_memory_of_the_others() {
+        let pool: Arc<dyn MemoryPool> = Arc::new(LendingPool::new(1000));
+        let [left, right, join] =
+            [SORT_MERGE, SORT_MERGE, MERGE_JOIN].map(|it| MemoryConsumer::new(it).register(&pool));
+        assert!(left.try_grow(375).is_ok() && left.try_grow(1).is_err());
+        assert!(right.try_grow(375).is_ok() && join.try_grow(250).is_ok());
     }
 
     #[test]
