@@ -72,7 +72,7 @@ pub(super) async fn bounded_session(lake: &Lake, resources: &QueryResources) -> 
         let config = config.set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false);
         resources.joins.configure(config.with_information_schema(true).with_target_partitions(partitions), pool_bytes)
     };
-    let context = new_session(runtime, configure)?;
+    let context = resources.joins.without_faulty_rules(new_session(runtime, configure)?);
     context.add_optimizer_rule(Arc::new(CountByGrouping));
     connect(lake, context).await
 }

@@ -39,6 +39,7 @@ async fn bodies_read_back_byte_for_byte_at_their_places_and_by_a_search(stores: 
     let texts = ["first".into(), (0..=255).cycle().take(MAX_PASTE_BYTES).collect::<Bytes>(), "\0".into()];
     let rows = packed(&stores, texts.clone()).await;
     stores.blobs.reclaim().await.unwrap();
+    assert!(stores.blobs.hours().await.unwrap().contains(&rows[0].place.unwrap().pack.hour));
     for (row, text) in rows.iter().zip(texts) {
         assert_eq!(row.place.unwrap().pack, rows[0].place.unwrap().pack);
         assert!(bodies::read(&*stores.blobs, row).await.unwrap() == Body::Sound(text.clone()));

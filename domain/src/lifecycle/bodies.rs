@@ -6,7 +6,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use crate::StoreResult;
-use crate::pack::{Hour, MAX_BODY_BYTES, MAX_TOC_BYTES, PackName, Toc};
+use crate::pack::{Hour, MAX_BODY_BYTES, MAX_TOC_BYTES, PackName, Place, Toc};
 use crate::paste::{Paste, PasteKey};
 use crate::stores::blobs::{Blobs, Object};
 use crate::stores::index::PasteRow;
@@ -47,6 +47,18 @@ pub async fn search(blobs: &dyn Blobs, paste: &Paste) -> StoreResult<Body> {
         }
     }
     Ok(outcome)
+}
+
+/// A place in a pack at which the body is sound.
+pub async fn find_place(blobs: &dyn Blobs, paste: &Paste) -> StoreResult<Option<Place>> {
+    for BodyCopy { object, range, .. } in copies(blobs, paste.key, paste.created_at).await? {
+        if let (Object::Pack(pack), offset) = (object, range.start)
+            && let Body::Sound(_) = read_at(blobs, paste, object, range).await?
+        {
+            return Ok(Some(Place { pack, offset }));
+        }
+    }
+    Ok(None)
 }
 
 /// Every copy that the blobs have, or had. A pack whose table of contents is damaged is passed over.

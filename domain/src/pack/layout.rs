@@ -18,13 +18,14 @@ const MAGIC: &[u8; 8] = b"spillway";
 const FORMAT: u32 = 1;
 /// The magic, the format and the number of entries.
 const HEADER_BYTES: usize = 16;
+const COUNT_AT: usize = 12;
 const KEY_BYTES: usize = 7;
 /// A key and a size.
 const ENTRY_BYTES: usize = KEY_BYTES + 4;
 const CHECKSUM_BYTES: usize = 16;
 /// Each entry has one of these marks. They change in place, so the checksum leaves them out, and they are far apart.
 const PRESENT: u8 = 0x00;
-const ERASED: u8 = 0xff;
+const ERASED: u8 = 0xe5;
 
 const fn marks_start(entries: usize) -> usize {
     HEADER_BYTES + entries * ENTRY_BYTES + CHECKSUM_BYTES
@@ -46,7 +47,7 @@ pub fn encode(bodies: &[(PasteKey, Option<&[u8]>)]) -> Bytes {
         pack.put_slice(key.as_str().as_bytes());
         pack.put_u32_le(body.unwrap_or_default().len() as u32);
     }
-    pack.extend(checksum(&pack));
+    pack.extend(checksum(&pack[COUNT_AT..]));
     pack.extend(bodies.iter().map(|(_, body)| if body.is_some() { PRESENT } else { ERASED }));
     present().for_each(|body| pack.put_slice(body));
     pack.into()
@@ -73,11 +74,16 @@ impl Toc {
     /// From a pack's first [`MAX_TOC_BYTES`] or more. `None` if they are damaged. A newer format is refused.
     pub fn decode(pack: impl Display, bytes: &[u8]) -> StoreResult<Option<Self>> {
         let number = |at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
-        let (true, Some(format), Some(count)) = (bytes.starts_with(MAGIC), number(8), number(12)) else {
+        let (true, Some(format), Some(count)) = (bytes.starts_with(MAGIC), number(MAGIC.len()), number(COUNT_AT))
+        else {
             return Ok(None);
         };
-        check_format(format_args!("the pack {pack}"), format, FORMAT)?;
-        Ok(decode_entries(bytes, count as usize).map(|entries| Self { entries }))
+        let entries = decode_entries(bytes, count as usize);
+        // A newer format has another layout and a small number. Any other wrong number is damage.
+        if entries.is_none() && format <= u8::MAX.into() {
+            check_format(format_args!("the pack {pack}"), format, FORMAT)?;
+        }
+        Ok(entries.filter(|_| format == FORMAT).map(|entries| Self { entries }))
     }
 
     /// As [`Self::decode`], for a caller that cannot go on without it.
@@ -87,7 +93,8 @@ impl Toc {
     }
 
     /// The edit that erases some pastes. It includes those that are marked already, since an edit can be cut short.
-    pub fn erase(&self, is_gone: impl Fn(PasteKey) -> bool) -> Edit {
+    /// `pack` is the whole of it: a mark has no checksum, so only the zeros of an earlier erasure let its body be cut off.
+    pub fn erase(&self, pack: &[u8], is_gone: impl Fn(PasteKey) -> bool) -> Edit {
         let count = self.entries.len();
         let mut edit = Edit { marks: Vec::new(), zeros: Vec::new(), len: toc_bytes(count) as u32 };
         for (index, TocEntry { key, range, is_erased }) in self.entries.iter().enumerate() {
@@ -97,7 +104,9 @@ impl Toc {
                     Some(run) if run.end == range.start => run.end = range.end,
                     _ => edit.zeros.extend((!range.is_empty()).then(|| range.clone())),
                 }
-            } else if !is_erased {
+            } else if !is_erased
+                || pack.iter().take(range.end as usize).skip(range.start as usize).any(|&byte| byte != 0)
+            {
                 edit.len = range.end;
             }
         }
@@ -108,7 +117,7 @@ impl Toc {
 
 fn decode_entries(bytes: &[u8], count: usize) -> Option<Vec<TocEntry>> {
     let (checked, rest) = bytes.get(..toc_bytes(count))?.split_at(marks_start(count) - CHECKSUM_BYTES);
-    let marks = rest.strip_prefix(&checksum(checked))?;
+    let marks = rest.strip_prefix(&checksum(&checked[COUNT_AT..]))?;
     let mut end = toc_bytes(count) as u32;
     let entry = |(bytes, &mark): (&[u8], &u8)| {
         let (key, size) = bytes.split_at(KEY_BYTES);
@@ -162,7 +171,7 @@ mod tests {
     fn the_layout_is_as_the_manual_gives_it() {
         let pack = encode(&[(key(1), Some(b"text")), (key(2), None)]);
         let listed = b"spillway\x01\0\0\0\x02\0\0\x000000001\x04\0\0\x000000002\0\0\0\0";
-        assert_eq!(pack, [listed, &blake3::hash(listed).as_bytes()[..16], b"\0\xfftext"].concat());
+        assert_eq!(pack, [listed, &blake3::hash(&listed[12..]).as_bytes()[..16], b"\0\xe5text"].concat());
     }
 
     #[test]
@@ -170,11 +179,18 @@ mod tests {
         let pack = encode(&[(key(1), Some(b"text")), (key(2), None)]);
         for at in 0..toc_bytes(2) {
             let mut damaged = pack.to_vec();
-            damaged[at] ^= 1;
-            assert!(Toc::decode_sound("p", &damaged).is_err() && Toc::decode_sound("p", &pack[..at]).is_err(), "{at}");
+            damaged[at] ^= 2;
+            assert_eq!([Toc::decode("p", &damaged), Toc::decode("p", &pack[..at])], [Ok(None), Ok(None)], "{at}");
         }
         let refusal = Toc::decode("p", b"spillway\x02\0\0\0\0\0\0\0").unwrap_err().to_string();
         assert!(refusal.starts_with("the pack p has format version 2"), "{refusal}");
+    }
+
+    #[test]
+    fn a_damaged_mark_costs_no_body() {
+        let mut pack = encode(&[(key(1), Some(b"gone")), (key(2), Some(b"kept"))]).to_vec();
+        pack[marks_start(2) + 1] = ERASED;
+        assert!(toc(&pack).erase(&pack, |it| it == key(1)).apply(&pack).ends_with(b"\0\0\0\0kept"));
     }
 
     proptest! {
@@ -189,7 +205,7 @@ mod tests {
             let mut pack = encode(&texts.iter().enumerate().map(|(n, text)| (key(n), Some(&text[..]))).collect::<Vec<_>>());
             for round in 0..4 {
                 let is_gone = |gone| (0..pastes.len()).any(|n| key(n) == gone && pastes[n].1 == round);
-                pack = toc(&pack).erase(is_gone).apply(&pack);
+                pack = toc(&pack).erase(&pack, is_gone).apply(&pack);
                 let mut expected = pack[..toc_bytes(pastes.len())].to_vec();
                 for ((entry, text), (_, erased_in)) in toc(&pack).entries.iter().zip(&texts).zip(&pastes) {
                     prop_assert_eq!(entry.is_erased, *erased_in <= round);

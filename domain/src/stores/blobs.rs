@@ -43,6 +43,9 @@ pub trait Blobs: Send + Sync {
     /// As much of the range as the object has, in a buffer of that size. A draft is absent or empty.
     async fn read(&self, object: Object, range: Range<u32>) -> StoreResult<Option<Bytes>>;
 
+    /// The hours that have packs, in no order.
+    async fn hours(&self) -> StoreResult<Vec<Hour>>;
+
     /// Every pack of this hour that was begun before the call, drafts included.
     async fn packs(&self, hour: Hour) -> StoreResult<Vec<PackName>>;
 

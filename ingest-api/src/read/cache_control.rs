@@ -25,10 +25,9 @@ impl CacheControl {
         };
         // A proxy counts in whole seconds, so it may serve a copy for almost one more than it is given.
         let life_left = paste.expires_at.map_or(i64::MAX, |expiry| expiry.duration_since(time::now()).as_secs() - 1);
+        // Browsers ignore `s-maxage`, and go on asking. `max-age=0` would say so, but then HAProxy keeps nothing.
         Some(match life_left.min(period.0.as_secs().cast_signed()) {
-            seconds @ 1.. => {
-                format!("public, max-age=0, s-maxage={seconds}, must-revalidate").try_into().expect("it is ASCII")
-            }
+            seconds @ 1.. => format!("public, s-maxage={seconds}, must-revalidate").try_into().expect("it is ASCII"),
             _ => ASK_BEFORE_REUSE,
         })
     }

@@ -276,7 +276,7 @@ impl SendExt for RequestBuilder {
         assert_eq!(reply.header("x-content-type-options"), "nosniff");
         assert_eq!(reply.header("x-request-id").len(), 16);
         let caching = reply.header("cache-control");
-        let is_revalidated = caching == "private, no-cache" || caching.starts_with("public, max-age=0, s-maxage=");
+        let is_revalidated = caching == "private, no-cache" || caching.starts_with("public, s-maxage=");
         assert!(is_asset || caching == "no-store" || (is_revalidated && reply.has("etag")), "{caching}");
         assert_eq!(reply.has("retry-after"), status == 429 || status == 503);
         assert_eq!(reply.has("www-authenticate"), status == 401);

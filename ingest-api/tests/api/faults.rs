@@ -109,6 +109,7 @@ pass_on! {
         begin(pack: PackName) -> ();
         complete(pack: PackName, contents: Bytes) -> bool;
         read(object: Object, range: Range<u32>) -> Option<Bytes>;
+        hours() -> Vec<Hour>;
         packs(hour: Hour) -> Vec<PackName>;
         erase(pack: PackName, keys: &HashSet<PasteKey>) -> ();
         clear(object: Object) -> ();

@@ -44,6 +44,10 @@ impl<S: Fn() -> F + Send + Sync, F: Future<Output = StoreResult<()>> + Send> Blo
         self.real.read(object, range).await
     }
 
+    async fn hours(&self) -> StoreResult<Vec<Hour>> {
+        self.real.hours().await
+    }
+
     async fn packs(&self, hour: Hour) -> StoreResult<Vec<PackName>> {
         self.real.packs(hour).await
     }

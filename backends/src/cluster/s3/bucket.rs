@@ -152,16 +152,18 @@ impl Bucket {
         WRITE_RETRIES.run(&self.server, attempt).await
     }
 
-    /// The names of the objects that start with `prefix`, without it.
+    /// The names of the objects and folders directly under `prefix`, without it. A folder's ends with `/`.
     pub async fn list(&self, prefix: &str) -> StoreResult<Vec<String>> {
         let (mut names, mut token) = (Vec::new(), None);
         loop {
             let attempt = || async {
-                let list = self.client.list_objects_v2().bucket(&self.name).prefix(prefix);
+                let list = self.client.list_objects_v2().bucket(&self.name).prefix(prefix).delimiter("/");
                 list.set_continuation_token(token.clone()).send().await.map_err(|error| self.classify(error))
             };
             let page = READ_RETRIES.run(&self.server, attempt).await?;
-            names.extend(page.contents().iter().filter_map(|it| Some(it.key()?.strip_prefix(prefix)?.to_owned())));
+            let folders = page.common_prefixes().iter().filter_map(|it| it.prefix());
+            let found = page.contents().iter().filter_map(|it| it.key()).chain(folders);
+            names.extend(found.filter_map(|name| name.strip_prefix(prefix)).map(str::to_owned));
             token = page.next_continuation_token;
             if page.is_truncated != Some(true) {
                 return Ok(names);

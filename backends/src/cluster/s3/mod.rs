@@ -179,6 +179,11 @@ impl Blobs for S3Blobs {
         Ok(self.bucket.get_part(&name_of(object), Some(range)).await?.map(|found| found.bytes))
     }
 
+    async fn hours(&self) -> StoreResult<Vec<Hour>> {
+        self.check_before_reading().await?;
+        Ok(self.bucket.list("packs/").await?.iter().filter_map(|name| Hour::parse(name.strip_suffix('/')?)).collect())
+    }
+
     async fn packs(&self, hour: Hour) -> StoreResult<Vec<PackName>> {
         self.check_before_reading().await?;
         let names = self.bucket.list(&format!("packs/{hour}/")).await?;
@@ -193,7 +198,7 @@ impl Blobs for S3Blobs {
             let Some(Found { bytes, e_tag, .. }) = self.bucket.get_part(&name, None).await? else { return Ok(()) };
             let edited = match bytes.is_empty() {
                 true => object.cleared(),
-                false => Toc::decode_sound(pack, &bytes)?.erase(|key| keys.contains(&key)).apply(&bytes),
+                false => Toc::decode_sound(pack, &bytes)?.erase(&bytes, |key| keys.contains(&key)).apply(&bytes),
             };
             if edited == bytes || self.bucket.put(&name, edited, Condition::IfMatch(&e_tag)).await? {
                 return self.delete_old_versions(object).await;

@@ -1,7 +1,7 @@
 //! Copies the bodies of the pastes that a copied index knows. Nothing would ever erase any other body in the copy.
 
 use std::collections::HashSet;
-use std::io;
+use std::{fs, io};
 
 use spillway_domain::StoreResult;
 use spillway_domain::pack::{MAX_TOC_BYTES, PackName, Toc};
@@ -49,5 +49,6 @@ fn erase_unknown(copy: &BlobPaths, pack: PackName, index: &DatabaseCopy) -> Stor
     if unknown.is_empty() {
         return Ok(());
     }
-    pack_file::edit(&file, &toc.erase(|key| unknown.contains(&key))).map_err(failed)
+    let edit = toc.erase(&fs::read(&file).map_err(failed)?, |key| unknown.contains(&key));
+    pack_file::edit(&file, &edit).map_err(failed)
 }

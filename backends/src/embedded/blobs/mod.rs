@@ -11,7 +11,6 @@ use std::path::Path;
 use async_trait::async_trait;
 use bytes::Bytes;
 use spillway_domain::StoreResult;
-use spillway_domain::lifecycle::bodies::start_of;
 use spillway_domain::pack::{Hour, PackName, Toc};
 use spillway_domain::paste::{PasteId, PasteKey};
 use spillway_domain::stores::blobs::{Blobs, Object};
@@ -65,6 +64,11 @@ impl Blobs for FolderBlobs {
         }
     }
 
+    async fn hours(&self) -> StoreResult<Vec<Hour>> {
+        let paths = self.paths.clone();
+        run_blocking(&self.paths.0, move |_| paths.hours()).await
+    }
+
     async fn packs(&self, hour: Hour) -> StoreResult<Vec<PackName>> {
         let paths = self.paths.clone();
         run_blocking(&self.paths.0, move |_| paths.packs_and_drafts(hour)).await
@@ -73,11 +77,10 @@ impl Blobs for FolderBlobs {
     async fn erase(&self, pack: PackName, keys: &HashSet<PasteKey>) -> StoreResult<()> {
         self.backup_lock.check_unlocked().await?;
         run_blocking(&self.paths.draft(pack), pack_file::cancel).await?;
-        let start = start_of(self, pack).await?;
-        if start.is_empty() {
+        let Some(bytes) = self.read(Object::Pack(pack), 0..u32::MAX).await?.filter(|it| !it.is_empty()) else {
             return Ok(());
-        }
-        let edit = Toc::decode_sound(pack, &start)?.erase(|key| keys.contains(&key));
+        };
+        let edit = Toc::decode_sound(pack, &bytes)?.erase(&bytes, |key| keys.contains(&key));
         run_blocking(&self.paths.object(Object::Pack(pack)), move |file| pack_file::edit(file, &edit)).await
     }
 

@@ -418,7 +418,8 @@ async fn a_pack_with_a_damaged_table_of_contents_is_served_and_after_its_repair_
     assert_eq!(node.read(&kept.key).await, "kept text");
     assert!(deployment.refuses(["maintain"]).await.contains("is damaged: run `spillway check --repair`"));
     assert!(faults(&deployment, &[]).await.contains("a pack's table of contents is damaged"));
-    deployment.run(["check", "--repair"]).await;
+    assert!(faults(&deployment, &["--repair"]).await.contains("empty it with `--accept-loss`"));
+    deployment.run(["check", "--repair", "--accept-loss"]).await;
     deployment.run(["maintain"]).await;
     deployment.run(["check"]).await;
     assert_eq!(Contents::of(&deployment).await.holding("secret text"), [""; 0]);
@@ -429,7 +430,7 @@ async fn a_pack_with_a_damaged_table_of_contents_is_served_and_after_its_repair_
 async fn a_pack_that_is_put_back_serves_no_erased_paste_and_a_repair_erases_it_again() {
     let deployment = Deployment::embedded();
     let node = deployment.start(["api"]).await;
-    let (kept, deleted) = (node.upload("kept text").await, node.upload("secret text").await);
+    let deleted = node.upload("secret text").await;
     deployment.run(["maintain"]).await;
     let packs = files(&deployment.path("data/blobs/packs"), "");
     let saved: Vec<_> = packs.iter().map(|pack| fs::read(pack).unwrap()).collect();
@@ -441,5 +442,4 @@ async fn a_pack_that_is_put_back_serves_no_erased_paste_and_a_repair_erases_it_a
     assert!(faults(&deployment, &[]).await.contains("a pack has the text of 1 erased pastes"));
     deployment.run(["check", "--repair"]).await;
     assert_eq!(Contents::of(&deployment).await.holding("secret text"), [""; 0]);
-    assert_eq!(node.read(&kept.key).await, "kept text");
 }

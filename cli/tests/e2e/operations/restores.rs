@@ -260,3 +260,20 @@ async fn a_missing_counter_is_not_zero_and_a_missing_secret_is_not_replaced() {
     let found = session.query_unpaged(format!("SELECT name {}", row("install")), ()).await.unwrap();
     assert_eq!(found.into_rows_result().unwrap().rows_num(), 0);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_body_whose_place_a_restored_index_lacks_is_served_and_a_repair_records_it() {
+    let deployment = Deployment::embedded();
+    let (key, text) = upload(&deployment, 1).await.remove(0);
+    let saved = SavedIndex::of(&deployment).await;
+    deployment.run(["maintain"]).await;
+    saved.put_back(&deployment).await;
+
+    assert_eq!(deployment.start(["api"]).await.read(&key).await, text);
+    let key = deployment.stored_key(&key).await;
+    for (check, has_place) in [(&["check"][..], false), (&["check", "--repair"], true)] {
+        deployment.command(check).succeeds().await;
+        let state = deployment.stores().await.index.find(key).await.unwrap();
+        assert!(matches!(state, PasteState::Stored(row) if row.place.is_some() == has_place));
+    }
+}

@@ -61,10 +61,10 @@ async fn a_proxy_may_keep_only_a_public_paste_only_when_allowed_and_never_past_i
         app.read(&app.paste(options, "text").await).await.is(200).header("cache-control").to_owned()
     };
     assert_eq!(rule(&usual, "visibility=public").await, "private, no-cache");
-    assert_eq!(rule(&app, "visibility=public").await, "public, max-age=0, s-maxage=60, must-revalidate");
+    assert_eq!(rule(&app, "visibility=public").await, "public, s-maxage=60, must-revalidate");
     assert_eq!(rule(&app, "visibility=unlisted").await, "private, no-cache");
     assert_eq!(rule(&app, "visibility=public&burn=1").await, "no-store");
     let brief = rule(&app, "visibility=public&expires=50s").await;
-    let seconds: u64 = brief.split(['=', ',']).nth(4).unwrap().parse().unwrap();
+    let seconds: u64 = brief.split(['=', ',']).nth(2).unwrap().parse().unwrap();
     assert!((1..49).contains(&seconds), "{brief}");
 }

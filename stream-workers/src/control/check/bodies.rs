@@ -1,7 +1,5 @@
 //! Checks that each live paste has its body, and restores a missing or damaged body if the log still holds it.
 
-use std::collections::BTreeSet;
-
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_domain::lifecycle::bodies::{self, Body};
@@ -22,22 +20,20 @@ const LOST: &str = "the paste is lost, and now removed";
 const NOT_IN_LOG: &str =
     "the log no longer holds it: put it back from a backup and check again, or remove the paste with `--accept-loss`";
 
-/// Returns the hours in which any paste that has a row was created.
-pub async fn check(stores: &Stores, options: &CheckOptions, findings: &mut Findings) -> StoreResult<BTreeSet<Hour>> {
+pub async fn check(stores: &Stores, options: &CheckOptions, findings: &mut Findings) -> StoreResult<()> {
     let written = offsets_of(&resume_points(stores, &stores.log.describe(Topic::Pastes).await?).await?);
-    let (checker, mut after, mut hours) = (BodyChecker { stores, options, written }, None, BTreeSet::new());
+    let (checker, mut after) = (BodyChecker { stores, options, written }, None);
     loop {
         let keys = stores.index.keys(after, PAGE).await?;
         let mut outcomes = stream::iter(keys.clone()).map(|key| checker.check(key)).buffered(BODIES_AT_ONCE);
-        while let Some((hour, verdict)) = outcomes.try_next().await? {
-            hours.extend(hour);
+        while let Some(verdict) = outcomes.try_next().await? {
             findings.bodies += u64::from(!matches!(verdict, Verdict::Gone));
             if let Verdict::Faulty(finding) = verdict {
                 findings.add(finding);
             }
         }
         if keys.len() < PAGE {
-            return Ok(hours);
+            return Ok(());
         }
         after = keys.last().copied();
     }
@@ -64,14 +60,8 @@ enum Verdict {
 }
 
 impl BodyChecker<'_> {
-    async fn check(&self, key: PasteKey) -> StoreResult<(Option<Hour>, Verdict)> {
-        match live_row(self.stores, key).await? {
-            Some(row) => Ok((Some(Hour::of(row.paste.created_at)), self.judge(row).await?)),
-            None => Ok((self.stores.index.created_at(key).await?.map(Hour::of), Verdict::Gone)),
-        }
-    }
-
-    async fn judge(&self, row: PasteRow) -> StoreResult<Verdict> {
+    async fn check(&self, key: PasteKey) -> StoreResult<Verdict> {
+        let Some(row) = live_row(self.stores, key).await? else { return Ok(Verdict::Gone) };
         let (stores, options, blobs) = (self.stores, self.options, &*self.stores.blobs);
         let at_place = bodies::read(blobs, &row).await?;
         if matches!(at_place, Body::Sound(_)) {
@@ -84,7 +74,7 @@ impl BodyChecker<'_> {
         }
         // The search comes after the log, since the paste may have been stored and trimmed, or erased, in between.
         let fault = match (bodies::search(blobs, &row.paste).await?, at_place) {
-            (Body::Sound(_), _) => return Ok(Verdict::Sound),
+            (Body::Sound(_), _) => return self.correct_place(row).await.map(|()| Verdict::Sound),
             (Body::Erased, _) => return Ok(Verdict::Gone),
             (Body::Damaged, _) | (_, Body::Damaged) => "does not match its checksum",
             (Body::Missing, _) => "is missing",
@@ -102,8 +92,26 @@ impl BodyChecker<'_> {
         Ok(Verdict::Faulty(Finding { fault, is_repaired, note: note.map(Into::into) }))
     }
 
+    /// A restored index may lack a body's place. That is no fault, but each cold read then has to search.
+    async fn correct_place(&self, row: PasteRow) -> StoreResult<()> {
+        if self.options.repair
+            && let place @ Some(_) = bodies::find_place(&*self.stores.blobs, &row.paste).await?
+        {
+            self.stores.index.record_places(&[PasteRow { place, ..row }]).await?;
+        }
+        Ok(())
+    }
+
     fn location(&self, row: &PasteRow) -> String {
-        self.stores.blobs.location(row.place.map_or(Object::Single(row.paste.key), |place| Object::Pack(place.pack)))
+        let blobs = &self.stores.blobs;
+        match row.place {
+            Some(place) => blobs.location(Object::Pack(place.pack)),
+            None => format!(
+                "a pack of {}, or {}",
+                Hour::of(row.paste.created_at),
+                blobs.location(Object::Single(row.paste.key))
+            ),
+        }
     }
 
     async fn in_log(&self, row: &PasteRow) -> StoreResult<Option<Bytes>> {

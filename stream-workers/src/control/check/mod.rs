@@ -32,8 +32,8 @@ impl Checker {
                 }
             }
             if options.wants(BODIES) {
-                let hours = bodies::check(&self.0.stores, options, &mut findings).await?;
-                packs::check(&self.0.stores, hours, options, &mut findings).await?;
+                bodies::check(&self.0.stores, options, &mut findings).await?;
+                packs::check(&self.0.stores, options, &mut findings).await?;
             }
             Ok(findings)
         })

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_domain::lifecycle::bodies::{self, Body};
 use spillway_domain::lifecycle::{Unstored, into_packs, store_pack};
-use spillway_domain::pack::{Hour, MAX_BODY_BYTES, PackName, Toc};
+use spillway_domain::pack::{MAX_BODY_BYTES, PackName, Toc};
 use spillway_domain::paste::PasteKey;
 use spillway_domain::stores::blobs::Object;
 use spillway_domain::stores::index::PasteState;
@@ -14,16 +14,12 @@ use spillway_domain::{StoreResult, Stores};
 use super::bodies::{BODIES_AT_ONCE, PAGE, live_row};
 use super::findings::{CheckOptions, Finding, Findings};
 
-const HOLDS_LOST_BODY: &str = "it may hold a body that is reported above, so it stays until that one is dealt with";
+const MAY_HOLD_MORE: &str = "its live bodies are moved out, but it may hold others that the index does not know: put it \
+    back from a backup and check again, or empty it with `--accept-loss`";
 
-pub async fn check(
-    stores: &Stores,
-    hours: BTreeSet<Hour>,
-    options: &CheckOptions,
-    findings: &mut Findings,
-) -> StoreResult<()> {
+pub async fn check(stores: &Stores, options: &CheckOptions, findings: &mut Findings) -> StoreResult<()> {
     let mut damaged = BTreeSet::new();
-    for hour in hours {
+    for hour in stores.blobs.hours().await? {
         for pack in stores.blobs.packs(hour).await? {
             match listed_bodies(stores, pack).await? {
                 Some(keys) => check_erasures(stores, pack, keys, options, findings).await?,
@@ -31,15 +27,20 @@ pub async fn check(
             }
         }
     }
-    let needed =
-        if options.repair && !damaged.is_empty() { move_bodies_out(stores, &damaged).await? } else { BTreeSet::new() };
-    for pack in damaged {
-        let is_repaired = options.repair && !needed.contains(&pack);
+    if options.repair && !damaged.is_empty() {
+        move_bodies_out(stores, &damaged).await?;
+    }
+    let is_repaired = options.repair && options.accept_loss;
+    for object in damaged.into_iter().map(Object::Pack) {
         if is_repaired {
-            stores.blobs.clear(Object::Pack(pack)).await?;
+            stores.blobs.clear(object).await?;
         }
-        let fault = format!("a pack's table of contents is damaged ({})", stores.blobs.location(Object::Pack(pack)));
-        findings.add(Finding { fault, is_repaired, note: needed.contains(&pack).then(|| HOLDS_LOST_BODY.into()) });
+        let fault = format!("a pack's table of contents is damaged ({})", stores.blobs.location(object));
+        findings.add(Finding {
+            fault,
+            is_repaired,
+            note: (options.repair && !is_repaired).then(|| MAY_HOLD_MORE.into()),
+        });
     }
     Ok(())
 }
@@ -87,32 +88,24 @@ async fn check_erasures(
     Ok(())
 }
 
-/// Stores anew each live body that is read from one of these packs. Returns the packs that may hold a live body which
-/// is nowhere else.
-async fn move_bodies_out(stores: &Stores, damaged: &BTreeSet<PackName>) -> StoreResult<BTreeSet<PackName>> {
-    let (blobs, mut needed, mut moving, mut after) = (&*stores.blobs, BTreeSet::new(), Vec::new(), None);
+/// Stores anew each live body that is read from one of these packs.
+async fn move_bodies_out(stores: &Stores, damaged: &BTreeSet<PackName>) -> StoreResult<()> {
+    let (mut moving, mut after) = (Vec::new(), None);
     loop {
         let keys = stores.index.keys(after, PAGE).await?;
         let rows = stream::iter(keys.clone()).map(|key| live_row(stores, key)).buffered(BODIES_AT_ONCE);
         for row in rows.try_collect::<Vec<_>>().await?.into_iter().flatten() {
-            let covering: Vec<_> = damaged.iter().filter(|pack| pack.covers(row.paste.created_at)).collect();
-            if covering.is_empty() {
-                continue;
-            }
-            match bodies::read(blobs, &row).await? {
-                Body::Sound(body) if row.place.is_some_and(|it| damaged.contains(&it.pack)) => {
-                    moving.push(Unstored { row, body })
+            if row.place.is_some_and(|place| damaged.contains(&place.pack))
+                && let Body::Sound(body) = bodies::read(&*stores.blobs, &row).await?
+            {
+                moving.push(Unstored { row, body });
+                if moving.iter().map(|it| it.body.len()).sum::<usize>() >= MAX_BODY_BYTES {
+                    store(stores, std::mem::take(&mut moving)).await?;
                 }
-                Body::Sound(_) => {}
-                _ if matches!(bodies::search(blobs, &row.paste).await?, Body::Sound(_) | Body::Erased) => {}
-                _ => needed.extend(covering),
-            }
-            if moving.iter().map(|it| it.body.len()).sum::<usize>() >= MAX_BODY_BYTES {
-                store(stores, std::mem::take(&mut moving)).await?;
             }
         }
         if keys.len() < PAGE {
-            return store(stores, moving).await.map(|()| needed);
+            return store(stores, moving).await;
         }
         after = keys.last().copied();
     }

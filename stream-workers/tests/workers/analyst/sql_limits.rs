@@ -124,6 +124,15 @@ async fn a_join_larger_than_memory_spills() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_join_that_spills_tests_its_condition_on_the_right_columns() {
+    let fixture = Fixture::with(|settings| settings.sql.memory = ByteSize::mib(64)).await;
+    let query = "WITH x AS (SELECT value % 100 AS v, value % 7 AS w, value || repeat('x', 200) AS s FROM range(200000))
+        SELECT count(*) AS n, max(a.w + b.w) AS most, count(a.s) + count(b.s) AS keys
+        FROM x a JOIN x b ON a.s = b.s AND a.v + b.v < 50";
+    assert_eq!(fixture.csv(query).await, "n,most,keys\n50000,12,100000\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_distinct_count_is_exact_whether_it_fits_borrows_or_spills() {
     let fixture = Fixture::with(|settings| settings.sql.memory = ByteSize::mib(64)).await;
     for count in [20_000, 60_000, 90_000, 200_000] {
