@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -39,16 +36,6 @@ impl JoinMethod {
         (config.set_bool("datafusion.optimizer.prefer_hash_join", false).with_target_partitions(partitions))
             .with_batch_size((pool_bytes / POOL_BYTES_A_BATCH_ROW).clamp(BATCH_ROWS.0, BATCH_ROWS.1))
             .with_sort_spill_reservation_bytes(for_merging)
-    }
-
-    /// Pushing a projection below a sort-merge join leaves the join's condition reading the wrong columns.
-    pub(super) fn without_faulty_rules(self, context: SessionContext) -> SessionContext {
-        if self == Self::HashIfItFits {
-            return context;
-        }
-        let (state, faulty) = (context.state(), ProjectionPushdown::new());
-        let rules = state.physical_optimizers().iter().filter(|rule| rule.name() != faulty.name()).cloned().collect();
-        SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build().into()
     }
 }
 

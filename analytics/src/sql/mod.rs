@@ -8,6 +8,7 @@ mod count_distinct;
 mod failure;
 mod joins;
 mod memory_pool;
+mod merge_join;
 pub(crate) mod postgres;
 mod query;
 mod result_columns;

@@ -14,7 +14,7 @@ use spillway_domain::settings;
 use super::count_distinct::CountByGrouping;
 use super::joins::JoinMethod;
 use super::memory_pool::LendingPool;
-use super::{postgres, statement};
+use super::{merge_join, postgres, statement};
 use crate::{Lake, LakeError, LakeResult};
 
 /// With less than this, a sort cannot merge what it has spilled.
@@ -72,7 +72,10 @@ pub(super) async fn bounded_session(lake: &Lake, resources: &QueryResources) -> 
         let config = config.set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false);
         resources.joins.configure(config.with_information_schema(true).with_target_partitions(partitions), pool_bytes)
     };
-    let context = resources.joins.without_faulty_rules(new_session(runtime, configure)?);
+    let mut context = new_session(runtime, configure)?;
+    if resources.joins == JoinMethod::SortMerge {
+        context = merge_join::with_corrections(&context);
+    }
     context.add_optimizer_rule(Arc::new(CountByGrouping));
     connect(lake, context).await
 }

@@ -42,6 +42,20 @@ async fn each_correction_gives_the_answer_of_postgresql_and_is_still_needed() {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run compose/stack test"]
+async fn a_sort_merge_join_obeys_a_constant_condition_and_compares_times_with_a_zone() {
+    let pair = Pair::new(1).await;
+    for query in [
+        "SELECT x.id, y.id FROM a x FULL JOIN b y ON x.g = y.g AND x.ok <> NULL::boolean",
+        "SELECT x.id, y.id FROM a x FULL JOIN b y ON x.g = y.g AND (SELECT count(*) FROM b) = 0",
+        "SELECT id FROM a x WHERE EXISTS (SELECT 1 FROM b y WHERE y.t = x.t)",
+        "SELECT t FROM a INTERSECT SELECT t FROM b",
+    ] {
+        assert_eq!(pair.judge(query).await, Verdict::Right, "{query}");
+    }
+}
+
 /// With the same tables and the same dialect.
 async fn plain_datafusion(pair: &Pair) -> SessionContext {
     let config = SessionConfig::new().set_str("datafusion.sql_parser.dialect", "postgresql");

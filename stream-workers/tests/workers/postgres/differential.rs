@@ -1,12 +1,13 @@
 //! Seeded queries, each of which must get PostgreSQL's answer or a refusal.
 //!
 //! `SPILLWAY_TEST_QUERIES=20000` makes the long form, and `SPILLWAY_TEST_SEED` chooses other queries and rows.
+//! `SPILLWAY_TEST_JOINS=1` keeps to those that may have a join.
 
 use futures::StreamExt;
 
-use super::Pair;
 use super::grammar::Grammar;
 use super::verdict::Verdict;
+use super::{Pair, join_methods};
 
 const QUICK_QUERIES: u64 = 300;
 /// Then the tables are made afresh, with other rows.
@@ -18,7 +19,7 @@ const MOST_REFUSED: f64 = 0.03;
 async fn seeded_queries_get_the_answer_of_postgresql_or_a_refusal() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (wanted, first_seed) = (setting("SPILLWAY_TEST_QUERIES", QUICK_QUERIES), setting("SPILLWAY_TEST_SEED", 1));
-    let grammar = Grammar::load();
+    let (grammar, only_joins) = (Grammar::load(), setting("SPILLWAY_TEST_JOINS", 0) == 1);
     let (mut right, mut wrong, mut refused, mut unanswered) = (0, 0, 0, 0);
 
     for seed in first_seed.. {
@@ -27,7 +28,9 @@ async fn seeded_queries_get_the_answer_of_postgresql_or_a_refusal() {
             break;
         }
         let pair = &Pair::new(seed).await;
-        let queries = (0..left + left / 5 + 1).map(|number| grammar.query(seed << 32 | number));
+        let queries = (0..1 << 32).map(|number| grammar.query(seed << 32 | number));
+        let queries =
+            queries.filter(|query| !only_joins || join_methods(query).count() > 1).take((left + left / 5 + 1) as usize);
         let mut verdicts =
             futures::stream::iter(queries).map(|query| async move { (pair.judge(&query).await, query) }).buffered(2);
         while let Some((verdict, query)) = verdicts.next().await {
