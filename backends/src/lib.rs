@@ -16,9 +16,6 @@ use spillway_domain::{StoreResult, Stores};
 
 pub use self::embedded::backup::backup;
 
-/// The format of the blobs on both profiles. Format 1 has no packs.
-const BLOBS_FORMAT: u32 = 2;
-
 /// Creates whatever is missing, then opens the stores. Safe to repeat, and to race between processes.
 pub fn init(settings: &Settings) -> BoxFuture<'_, StoreResult<Stores>> {
     match settings.profile {

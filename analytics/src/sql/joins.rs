@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::joins::HashJoinExec;
@@ -11,7 +12,6 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Results;
 use crate::error::root_of;
 
 /// Merging spilled runs holds a batch of each, so small batches let the sorts finish in little memory.
@@ -41,7 +41,10 @@ impl JoinMethod {
 
 /// Starts a query. `None` if it has a hash join and runs out of memory before its first row: a hash join takes all
 /// its memory before it gives a row.
-pub(super) async fn start_if_it_fits(context: &SessionContext, plan: &LogicalPlan) -> Result<Option<Results>> {
+pub(super) async fn start_if_it_fits(
+    context: &SessionContext,
+    plan: &LogicalPlan,
+) -> Result<Option<SendableRecordBatchStream>> {
     let physical = context.state().create_physical_plan(plan).await?;
     let mut results = execute_stream(Arc::clone(&physical), context.task_ctx())?;
     if !physical.exists(|step| Ok(step.is::<HashJoinExec>()))? {

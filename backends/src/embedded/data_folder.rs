@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use spillway_domain::install::{Install, Stamp};
 use spillway_domain::stores::INSTALL;
+use spillway_domain::stores::blobs::BLOBS_FORMAT;
 use spillway_domain::stores::cache::NoCache;
 use spillway_domain::stores::log::Log;
 use spillway_domain::{StoreError, StoreResult, Stores, to_json};
@@ -16,7 +17,7 @@ use super::files::{make_private, read_if_present, run_blocking};
 use super::index::{self, SqliteIndex};
 use super::log::SqliteLog;
 use super::staging::Staging;
-use crate::{BLOBS_FORMAT, versioned_json};
+use crate::versioned_json;
 
 /// The version of the folder's layout. Each database also has a format version of its own, as do the blobs.
 const FORMAT: u32 = 1;

@@ -14,6 +14,9 @@ use crate::StoreResult;
 use crate::pack::{self, Hour, PackName};
 use crate::paste::{PasteId, PasteKey};
 
+/// The format that the blobs are stamped with. Format 1 has no packs.
+pub const BLOBS_FORMAT: u32 = 2;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Object {
     Pack(PackName),

@@ -17,14 +17,14 @@ use spillway_domain::install::{Install, Stamp};
 use spillway_domain::pack::{Hour, PackName, Toc};
 use spillway_domain::paste::{PasteId, PasteKey};
 use spillway_domain::runtime::backoff::Backoff;
-use spillway_domain::stores::blobs::{Blobs, Object};
+use spillway_domain::stores::blobs::{BLOBS_FORMAT, Blobs, Object};
 use spillway_domain::{StoreError, StoreResult, to_json};
 use tokio::sync::Semaphore;
 
 pub use self::bucket::Bucket;
 use self::bucket::{Condition, Found, SINGLES_PREFIX, UNVERSIONED};
 use super::error::{in_use, missing};
-use crate::{BLOBS_FORMAT, serial_mark};
+use crate::serial_mark;
 
 /// How often an erasure reads a pack again, because another writer was first.
 const EDIT_ATTEMPTS: usize = 20;
