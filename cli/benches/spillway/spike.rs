@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use spillway_domain::settings::Settings;
+use spillway_domain::time::Period;
 
 use crate::pastes::{self, READS};
 use crate::report::{self, Report, over};
@@ -49,7 +50,10 @@ pub async fn run(report: &mut Report) {
 }
 
 async fn round(deployment: Deployment) -> Round {
-    let deployment = deployment.with("lake.commit_every", Settings::default().lake.commit_every);
+    let usual = Settings { profile: deployment.settings().profile, ..Settings::default() };
+    let deployment = deployment
+        .with("lake.commit_every", usual.lake.commit_every)
+        .with("writer.pack_every", Period(usual.pack_every()));
     let start = async |service| deployment.command([service]).behind(&ON_THE_SERVERS_CORE).start().await;
     let (node, _worker) = match deployment.is_cluster() {
         true => (start("api").await, Some(start("worker").await)),
