@@ -1,6 +1,6 @@
-//! Unmaps the program's code when a service falls idle.
+//! Unmaps the program's code while a service is idle.
 //!
-//! The kernel maps code in blocks, and keeps a block mapped once any of it has run. So what ran at start-up or in a burst
+//! The kernel maps code in blocks, and keeps a block mapped once any of it has run. So what ran once, at start-up or in upkeep,
 //! would count as resident for ever. The pages stay in the kernel's cache, from which a block that runs again is mapped.
 
 use std::convert::Infallible;
@@ -16,15 +16,13 @@ const CHECK_EVERY: Duration = Duration::from_secs(45);
 const IDLE_BELOW_MILLIS: i64 = 900;
 
 pub async fn unmap_code_when_idle() -> Infallible {
-    let (mut used, mut was_busy) = (cpu_millis(), true);
+    let mut used = cpu_millis();
     loop {
         tokio::time::sleep(CHECK_EVERY).await;
         let before = std::mem::replace(&mut used, cpu_millis());
-        let is_busy = used - before >= IDLE_BELOW_MILLIS;
-        if was_busy && !is_busy {
+        if used - before < IDLE_BELOW_MILLIS {
             unmap_code();
         }
-        was_busy = is_busy;
     }
 }
 

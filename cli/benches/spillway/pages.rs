@@ -16,7 +16,8 @@ const LAST_WORD: &str = "\nfinis";
 const CROWD: usize = 8;
 
 pub async fn run(report: &mut Report) {
-    let deployment = Deployment::embedded().with("trusted_proxies", "127.0.0.1");
+    // By default a node sheds some of eight such pages at once, and this measures the highlighting.
+    let deployment = Deployment::embedded().with("api.inflight_bytes", "1GiB");
     let node = deployment.start(["up"]).await;
     let small = node.upload("a small paste").await.key;
     let mut keys = Vec::new();
@@ -31,14 +32,11 @@ pub async fn run(report: &mut Report) {
         let _done = done.drop_guard_ref();
         let mut alone = Duration::ZERO;
         for key in &keys {
-            alone = alone.max(view(&node, 0, key).await);
+            alone = alone.max(view(&node, key).await);
         }
         let mut crowded = Duration::ZERO;
         for crowd in keys.chunks(CROWD) {
-            crowded = join_all((0..).zip(crowd).map(|(reader, key)| view(&node, reader, key)))
-                .await
-                .into_iter()
-                .fold(crowded, Duration::max);
+            crowded = join_all(crowd.iter().map(|key| view(&node, key))).await.into_iter().fold(crowded, Duration::max);
         }
         (alone, crowded)
     };
@@ -62,11 +60,9 @@ pub async fn run(report: &mut Report) {
     report.at_most("Slowest of those reads, seconds", waits.iter().max().unwrap().as_secs_f64(), 0.25);
 }
 
-/// Each reader has an address of its own, since one address gets only a share of the node.
-async fn view(node: &Client, reader: u8, key: &str) -> Duration {
+async fn view(node: &Client, key: &str) -> Duration {
     let asked = Instant::now();
-    let request = node.request(Method::GET, &format!("/{key}")).header("accept", "text/html");
-    let page = Reply::to(request.header("x-forwarded-for", format!("192.0.2.{reader}"))).await.unwrap();
+    let page = Reply::to(node.request(Method::GET, &format!("/{key}")).header("accept", "text/html")).await.unwrap();
     let took = asked.elapsed();
     assert!(page.expect(200).text().contains(LAST_WORD.trim()), "the page of {key} lacks the end of its text");
     took
