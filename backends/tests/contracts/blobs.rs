@@ -19,7 +19,7 @@ on_both_profiles!(
     racing_erasures_of_one_pack_all_hold,
     no_late_write_undoes_an_erasure,
     of_completing_and_cancelling_a_draft_one_wins,
-    a_pack_with_a_damaged_table_of_contents_is_not_edited,
+    a_damaged_pack_is_not_edited_and_keeps_no_other_from_being_erased,
 );
 
 async fn whole(stores: &Stores, pack: PackName) -> Bytes {
@@ -105,12 +105,15 @@ async fn of_completing_and_cancelling_a_draft_one_wins(stores: Stores) {
     }
 }
 
-async fn a_pack_with_a_damaged_table_of_contents_is_not_edited(stores: Stores) {
-    let row = &unstored(&stores, ["secret"]).await[0].row;
-    let pack = PackName::random(row.paste.created_at, row.paste.created_at);
+async fn a_damaged_pack_is_not_edited_and_keeps_no_other_from_being_erased(stores: Stores) {
+    let row = &packed(&stores, ["sound copy"]).await[0];
+    // Its name sorts before that of any sound pack of the same second.
+    let sound = row.place.unwrap().pack;
+    let pack = PackName::parse(sound.hour, &format!("{}0000000000", &sound.file_name()[..10])).unwrap();
     stores.blobs.begin(pack).await.unwrap();
     assert!(stores.blobs.complete(pack, "no pack, but a secret".into()).await.unwrap());
     assert_says(&refusal(erase(&stores, row).await), &format!("the pack {pack} is damaged"));
+    assert!(!packs_around(&stores, row).await.contains("sound copy"));
     assert!(stores.index.created_at(row.paste.key).await.unwrap().is_some());
 
     stores.blobs.clear(Object::Pack(pack)).await.unwrap();

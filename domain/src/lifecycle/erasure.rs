@@ -13,7 +13,7 @@ use crate::paste::PasteKey;
 use crate::runtime::failpoint::Failpoint;
 use crate::stores::blobs::Object;
 use crate::stores::index::{Index, PasteState};
-use crate::{StoreResult, Stores};
+use crate::{StoreError, StoreResult, Stores};
 
 /// A paste whose removal the index has recorded, so that no writer which begins a pack from now on stores it.
 #[derive(Debug, Clone, Copy)]
@@ -56,15 +56,20 @@ impl<'a> Eraser<'a> {
     /// Erases one of the pastes that this eraser was made with. The row goes last, since it leads to the packs.
     pub async fn erase(&self, Gone { key, created_at }: Gone) -> StoreResult<()> {
         let Stores { blobs, index, .. } = self.stores;
+        // A pack that cannot be edited keeps no other copy from being erased.
+        let mut edited = Ok(());
         if let Some(created_at) = created_at {
             let hour = Hour::of(created_at);
             let packs = self.listings[&hour].get_or_init(|| blobs.packs(hour)).await.as_ref().map_err(Clone::clone)?;
             for &pack in packs.iter().filter(|pack| pack.covers(created_at)) {
                 let edit = self.edits.lock().entry(pack).or_default().clone();
-                edit.get_or_init(|| self.edit(pack)).await.clone()?;
+                match edit.get_or_init(|| self.edit(pack)).await.clone() {
+                    outage @ Err(StoreError::Unavailable { .. }) => return outage,
+                    outcome => edited = edited.and(outcome),
+                }
             }
         }
-        blobs.clear(Object::Single(key)).await?;
+        edited.and(blobs.clear(Object::Single(key)).await)?;
         Failpoint::EraseObject.reach();
         index.erase(key).await?;
         Failpoint::EraseRow.reach();

@@ -82,11 +82,10 @@ impl Database {
             }
             found
         };
-        self.look_up(on_one_snapshot).await
+        self.with_reader(on_one_snapshot).await
     }
 
-    /// Runs `query` on a reader with no transaction, which is enough for one statement that finds a row by its key.
-    pub async fn look_up<T: Send + 'static>(&self, query: impl Statements<T>) -> StoreResult<T> {
+    async fn with_reader<T: Send + 'static>(&self, query: impl Statements<T>) -> StoreResult<T> {
         let pool = if priority::is_background() { &self.background_readers } else { &self.readers };
         let Ok(Ok(permit)) = tokio::time::timeout(READER_WAIT, pool.permits.clone().acquire_owned()).await else {
             return Err(unavailable(&self.path, "too many reads are waiting"));
@@ -171,7 +170,7 @@ mod tests {
 
         let stall = |_| {
             let (gate, begun) = (gate.clone(), begun.clone());
-            database.look_up(move |_| {
+            database.with_reader(move |_| {
                 begun.add_permits(1);
                 drop(gate.blocking_read());
                 Ok(())
@@ -179,7 +178,7 @@ mod tests {
         };
         let request = async {
             drop(begun.acquire_many(READERS as u32).await);
-            let found = database.look_up(|db| db.query_row("SELECT 7", [], |row| row.get::<_, i64>(0))).await;
+            let found = database.with_reader(|db| db.query_row("SELECT 7", [], |row| row.get::<_, i64>(0))).await;
             drop(closed);
             found
         };
