@@ -11,7 +11,7 @@ use deltalake::DeltaTable;
 use deltalake::delta_datafusion::create_session;
 use spillway_domain::settings;
 
-use super::count_distinct::CountByGrouping;
+use super::count_distinct::{CountDistinctFirst, CountDistinctPlanner};
 use super::joins::JoinMethod;
 use super::memory_pool::LendingPool;
 use super::{merge_join, postgres, statement};
@@ -76,7 +76,7 @@ pub(super) async fn bounded_session(lake: &Lake, resources: &QueryResources) -> 
     if resources.joins == JoinMethod::SortMerge {
         context = merge_join::with_corrections(&context);
     }
-    context.add_optimizer_rule(Arc::new(CountByGrouping));
+    context.add_optimizer_rule(Arc::new(CountDistinctFirst));
     connect(lake, context).await
 }
 
@@ -98,6 +98,8 @@ fn new_session(
     // deltalake's session has the workarounds that its scans need.
     let delta = create_session().state();
     let config = configure(delta.config().clone());
-    let builder = SessionStateBuilder::new_from_existing(delta).with_config(config);
+    let builder = SessionStateBuilder::new_from_existing(delta)
+        .with_config(config)
+        .with_query_planner(Arc::new(CountDistinctPlanner));
     Ok(SessionContext::new_with_state(postgres::session(builder.with_runtime_env(runtime.build_arc()?).build())?))
 }

@@ -1,5 +1,6 @@
 //! Imports and a person's SQL, on the lake itself.
 
+mod count_distinct;
 mod importing;
 mod reading_files;
 mod reading_parquet;

@@ -6,40 +6,6 @@ use spillway_analytics::sql::Format;
 use crate::fixture::Fixture;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_distinct_count_beside_other_aggregates_is_planned_as_a_grouping_with_the_same_result() {
-    const ROWS: &str = "(SELECT value AS n, value % 3 AS k, nullif(value % 7, 0) AS x FROM range(100)) t";
-    let fixture = Fixture::new().await;
-    for (columns, rest) in [
-        ("count(*), count(DISTINCT x), count(x)", ""),
-        ("count(*), count(DISTINCT x), sum(n), min(n)", "WHERE n < 0"),
-        ("k, count(DISTINCT x), count(*) FILTER (WHERE n > 90 + 8), max(n::TEXT)", "GROUP BY k ORDER BY k"),
-        ("k + 1, count(DISTINCT x::TEXT), sum(n::DECIMAL(9, 2)), sum(x) FILTER (WHERE k = 1)", "GROUP BY 1 ORDER BY 1"),
-        ("x, count(DISTINCT x), count(*) - count(DISTINCT x)", "GROUP BY x HAVING count(*) > 14 ORDER BY x"),
-    ] {
-        // This aggregate keeps the rule away, so that DataFusion's own plan gives the expected values.
-        let [ours, theirs] = ["0", "bit_or(n)"].map(|first| format!("{columns}, {first} AS last FROM {ROWS} {rest}"));
-        let mut seen = Vec::new();
-        for query in [ours, theirs] {
-            let is_rewritten = fixture.csv(&format!("EXPLAIN SELECT {query}")).await.contains("__step_");
-            let rows = fixture.csv(&format!("SELECT {query}")).await;
-            let rows: Vec<String> = rows.lines().map(|row| row.rsplit_once(',').unwrap().0.to_owned()).collect();
-            seen.push((is_rewritten, rows));
-        }
-        assert_eq!((seen[0].0, seen[1].0, &seen[0].1), (true, false, &seen[1].1), "{columns}");
-    }
-
-    let guarded = format!("SELECT count(DISTINCT x) AS a, sum(2 / k) FILTER (WHERE k > 0) AS b FROM {ROWS}");
-    assert_eq!(fixture.csv(&guarded).await, "a,b\n6,99\n");
-    let floats = "(VALUES (1, 1.0::DOUBLE), (1, 'NaN'::DOUBLE), (1, 2.0::DOUBLE)) t(k, x)";
-    let extremes = format!("SELECT count(*) AS a, count(DISTINCT k) AS b, min(x) AS c, max(x) AS d FROM {floats}");
-    assert_eq!(fixture.csv(&extremes).await, "a,b,c,d\n3,1,1.0,NaN\n");
-    let others = format!("SELECT count(*) AS a, count(DISTINCT x) AS b, count(DISTINCT k) AS c FROM {ROWS}");
-    assert_eq!(fixture.csv(&others).await, "a,b,c\n100,6,3\n");
-    let rolled_up = format!("SELECT count(*) AS a, count(DISTINCT x) AS b FROM {ROWS} GROUP BY ROLLUP (k) ORDER BY a");
-    assert_eq!(fixture.csv(&rolled_up).await, "a,b\n33,6\n33,6\n34,6\n100,6\n");
-}
-
-#[tokio::test(flavor = "multi_thread")]
 async fn no_statement_writes_or_reads_outside_the_lake() {
     let fixture = Fixture::new().await;
     fixture.import("kept", "a\n1\n", &Options::default()).await.unwrap();
@@ -130,18 +96,6 @@ async fn a_join_that_spills_tests_its_condition_on_the_right_columns() {
         SELECT count(*) AS n, max(a.w + b.w) AS most, count(a.s) + count(b.s) AS keys
         FROM x a JOIN x b ON a.s = b.s AND a.v + b.v < 50";
     assert_eq!(fixture.csv(query).await, "n,most,keys\n50000,12,100000\n");
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_distinct_count_is_exact_whether_it_fits_borrows_or_spills() {
-    let fixture = Fixture::with(|settings| settings.sql.memory = ByteSize::mib(64)).await;
-    for count in [20_000, 60_000, 90_000, 200_000] {
-        let query = format!(
-            "SELECT value % 2 AS odd, count(*) AS n, count(DISTINCT value || repeat('x', 200)) AS different
-             FROM range({count}) GROUP BY 1 HAVING value % 2 = 1"
-        );
-        assert_eq!(fixture.sql(&query).await, json!([[1, count / 2, count / 2]]));
-    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
