@@ -11,8 +11,7 @@ use rdkafka::admin::AdminClient;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::message::BorrowedMessage;
-use rdkafka::{ClientConfig, ClientContext, Message, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 use spillway_domain::settings::{self, Mechanism};
 use spillway_domain::stores::log::{Offsets, Position, Record};
 use spillway_domain::{Cause, StoreError, StoreResult};
@@ -228,13 +227,9 @@ pub fn millis(duration: Duration) -> String {
 }
 
 /// The payload is copied to the end of `buffer` and split off it, so that small records share an allocation.
-pub fn to_record(message: &BorrowedMessage, buffer: &mut BytesMut) -> Record {
-    buffer.extend_from_slice(message.payload().unwrap_or_default());
-    let appended_at = message.timestamp().to_millis().and_then(|millis| Timestamp::from_millisecond(millis).ok());
-    Record {
-        position: Position { partition: message.partition(), offset: message.offset() },
-        // Only a topic that lost its `LogAppendTime` can hold a record without a valid time.
-        appended_at: appended_at.unwrap_or(Timestamp::UNIX_EPOCH),
-        payload: buffer.split().freeze(),
-    }
+pub fn to_record(position: Position, appended_millis: Option<i64>, payload: &[u8], buffer: &mut BytesMut) -> Record {
+    buffer.extend_from_slice(payload);
+    let appended_at = appended_millis.and_then(|millis| Timestamp::from_millisecond(millis).ok());
+    // Only a topic that lost its `LogAppendTime` can hold a record without a valid time.
+    Record { position, appended_at: appended_at.unwrap_or(Timestamp::UNIX_EPOCH), payload: buffer.split().freeze() }
 }

@@ -1,4 +1,4 @@
-//! The three calls that we need from librdkafka and that the rdkafka crate does not wrap.
+//! Calls of librdkafka that the rdkafka crate does not wrap. Those for fetched records are in `record_queue`.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_int};
@@ -88,7 +88,7 @@ pub fn committed<C: ClientContext>(
 }
 
 /// A pointer from librdkafka, and the function that frees it.
-struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
+pub struct Owned<T>(pub *mut T, pub unsafe extern "C" fn(*mut T));
 
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
@@ -137,7 +137,7 @@ unsafe fn first<T>(
 
 /// # Safety
 /// `start` is null, or points at `count` items that outlive `'a`.
-unsafe fn array<'a, T>(start: *const T, count: usize) -> &'a [T] {
+pub unsafe fn array<'a, T>(start: *const T, count: usize) -> &'a [T] {
     // SAFETY: the caller's promise.
     if start.is_null() { &[] } else { unsafe { slice::from_raw_parts(start, count) } }
 }

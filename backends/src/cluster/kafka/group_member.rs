@@ -7,16 +7,16 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
 use parking_lot::Mutex;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
-use spillway_domain::stores::log::{Batch, Checkpoints, Offset, Offsets, Partition, Topic, offsets_of};
+use spillway_domain::stores::log::{Batch, Checkpoints, Offsets, Partition, Topic, offsets_of};
 use spillway_domain::{StoreError, StoreResult};
 
-use super::brokers::{Brokers, METADATA_REFRESH, code_of, is_connection_error, millis, to_record};
+use super::brokers::{Brokers, METADATA_REFRESH, code_of, is_connection_error, millis};
+use super::record_queue::{Fetched, RecordQueue};
 use super::{commit_metadata, ffi};
 use crate::record_limits::BatchBudget;
 
@@ -25,7 +25,6 @@ use crate::record_limits::BatchBudget;
 const PREFETCH_KIB: usize = 1024;
 const PREFETCH_RECORDS: usize = 8192;
 const FETCH_BYTES: usize = 512 << 10;
-const PAYLOAD_BUFFER_BYTES: usize = 64 << 10;
 /// How soon librdkafka checks a full queue again. Its default, a second, would starve a queue this small.
 const PREFETCH_RETRY: Duration = Duration::from_millis(5);
 /// How long a fetch waits for new records, and so how long a restart may wait behind it.
@@ -35,6 +34,8 @@ const FETCH_WAIT: Duration = Duration::from_millis(250);
 const SHORT_PAUSE: Duration = Duration::from_secs(1);
 /// How long the caller may go without polling before the group gives our partitions away.
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(60);
+/// The client returns nothing after serving an event that it does not pass on, so it is asked several times.
+const EVENTS_A_POLL: usize = 16;
 const HEARTBEATS_PER_SESSION: u32 = 5;
 const TOPIC_CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -57,7 +58,7 @@ pub struct GroupMember {
     brokers: Arc<Brokers>,
     topic: Topic,
     group: String,
-    client: Option<BaseConsumer<RebalanceContext>>,
+    client: Option<Client>,
     assignment: Assignment,
     /// The next offset of each partition. Empty until the caller starts this assignment.
     next: Offsets,
@@ -65,9 +66,12 @@ pub struct GroupMember {
     reading: bool,
     paused_at: Option<Instant>,
     topic_check_due: Instant,
-    /// An error that came after some records, and is returned after them.
-    deferred: Option<KafkaError>,
-    payloads: BytesMut,
+}
+
+/// The fields are dropped in this order.
+struct Client {
+    records: RecordQueue,
+    consumer: BaseConsumer<RebalanceContext>,
 }
 
 impl GroupMember {
@@ -82,8 +86,6 @@ impl GroupMember {
             reading: false,
             paused_at: None,
             topic_check_due: Instant::now(),
-            deferred: None,
-            payloads: BytesMut::with_capacity(PAYLOAD_BUFFER_BYTES),
         }
     }
 
@@ -92,11 +94,13 @@ impl GroupMember {
         if known == self.assignment.number {
             self.paused_at = paused.then(|| self.paused_at.unwrap_or_else(Instant::now));
             self.check_topic()?;
-            let batch = match self.deferred.take().map_or_else(|| self.poll_batch(wait), Err) {
+            let batch = match self.poll_batch(wait) {
                 Ok(batch) => batch,
                 Err(error) => return self.recover(error),
             };
-            if let Some(partitions) = self.client.as_ref().and_then(|client| client.context().assigned.lock().take()) {
+            if let Some(partitions) =
+                self.client.as_ref().and_then(|client| client.consumer.context().assigned.lock().take())
+            {
                 self.reassign(partitions);
             }
             if known == self.assignment.number {
@@ -111,7 +115,7 @@ impl GroupMember {
         if known == self.assignment.number {
             let offset_of = |partition| (partition, offsets.get(&partition).copied().unwrap_or(0));
             self.next = self.assignment.partitions.iter().copied().map(offset_of).collect();
-            (self.deferred, self.paused_at) = (None, None);
+            self.paused_at = None;
             self.set_reading(false).and_then(|()| self.set_reading(true)).map_err(|error| self.failed(error))?;
         }
         Ok(())
@@ -128,7 +132,7 @@ impl GroupMember {
             for (mut entry, &checkpoint) in list.elements().into_iter().zip(checkpoints.values()) {
                 entry.set_metadata(commit_metadata::write(incarnation, checkpoint));
             }
-            client.commit(&list, CommitMode::Sync)
+            client.consumer.commit(&list, CommitMode::Sync)
         });
         committed.map_err(|error| self.failed(error))
     }
@@ -144,7 +148,8 @@ impl GroupMember {
     fn reassign(&mut self, partitions: Vec<Partition>) {
         self.assignment.number += 1;
         self.assignment.partitions = partitions;
-        (self.next, self.reading, self.deferred) = (Offsets::new(), false, None);
+        (self.next, self.reading) = (Offsets::new(), false);
+        self.client.iter_mut().for_each(|client| client.records.clear());
     }
 
     /// librdkafka would read on in a recreated topic from the old one's offsets. We join the group afresh instead.
@@ -153,7 +158,7 @@ impl GroupMember {
             return Ok(());
         }
         let client = self.client.take().map_or_else(|| self.connect(), Ok).map_err(|error| self.failed(error))?;
-        let client = self.client.insert(client);
+        let client = &self.client.insert(client).consumer;
         let name = self.brokers.prefixed(self.topic);
         let described = ffi::describe_topic(client.client(), &name, TOPIC_CHECK_TIMEOUT);
         self.topic_check_due = Instant::now() + METADATA_REFRESH;
@@ -175,9 +180,10 @@ impl GroupMember {
         self.assignment.incarnation.clear();
     }
 
-    fn connect(&self) -> KafkaResult<BaseConsumer<RebalanceContext>> {
+    fn connect(&self) -> KafkaResult<Client> {
         let session = self.brokers.session_timeout;
-        self.brokers
+        let consumer: BaseConsumer<_> = self
+            .brokers
             .consumer_config(&self.group, FETCH_BYTES)
             // An eager strategy: each rebalance takes every partition away, and names the whole new set.
             .set("partition.assignment.strategy", "range")
@@ -188,14 +194,20 @@ impl GroupMember {
             .set("queued.min.messages", PREFETCH_RECORDS.to_string())
             .set("fetch.queue.backoff.ms", millis(PREFETCH_RETRY))
             .set("fetch.wait.max.ms", millis(FETCH_WAIT))
-            .create_with_context(RebalanceContext { brokers: self.brokers.clone(), assigned: Mutex::new(None) })
+            .create_with_context(RebalanceContext { brokers: self.brokers.clone(), assigned: Mutex::new(None) })?;
+        Ok(Client { records: RecordQueue::new(consumer.client()), consumer })
     }
 
     fn set_reading(&mut self, reading: bool) -> KafkaResult<()> {
         let reading = reading && !self.next.is_empty();
-        if let Some(client) = self.client.as_ref().filter(|_| reading != self.reading) {
+        if let Some(Client { records, consumer }) = self.client.as_mut().filter(|_| reading != self.reading) {
             let from = if reading { &self.next } else { &Offsets::new() };
-            client.assign(&self.brokers.partition_list(self.topic, from)?)?;
+            let from = self.brokers.partition_list(self.topic, from)?;
+            // Before, so that no record goes to the consumer's own queue; and after, since an earlier stop may end only now.
+            records.receive(consumer.client(), &from)?;
+            consumer.assign(&from)?;
+            records.receive(consumer.client(), &from)?;
+            records.clear();
             self.reading = reading;
         }
         Ok(())
@@ -209,20 +221,24 @@ impl GroupMember {
             return Ok(batch);
         }
         self.set_reading(self.paused_at.is_none())?;
-        let Some(client) = &self.client else { return Ok(batch) };
+        let Some(client) = &mut self.client else { return Ok(batch) };
+        client.serve_events()?;
+        if client.consumer.context().assigned.lock().is_some() {
+            return Ok(batch);
+        }
         let deadline = Instant::now() + wait;
-        while !budget.is_spent() && self.deferred.is_none() {
+        while !budget.is_spent() {
             let wait = if batch.reached.is_empty() { deadline - Instant::now().min(deadline) } else { Duration::ZERO };
-            let (partition, reached, record) = match client.poll(wait) {
+            let (partition, reached, record) = match client.records.next(wait) {
                 None => break,
-                Some(Ok(message)) => {
-                    let record = to_record(&message, &mut self.payloads);
-                    (record.position.partition, record.position.offset + 1, Some(record))
-                }
-                Some(Err(KafkaError::PartitionEOF(partition))) => (partition, position_in(client, partition), None),
-                Some(Err(error)) => {
-                    self.deferred = Some(error).filter(|error| !is_transient(error));
-                    continue;
+                Some(Fetched::Record(record)) => (record.position.partition, record.position.offset + 1, Some(record)),
+                Some(Fetched::End(partition, offset)) => (partition, offset, None),
+                Some(Fetched::Failed(error)) if is_transient(&error) => continue,
+                Some(Fetched::Failed(error)) if batch.reached.is_empty() => return Err(error),
+                // It is returned after the records that came before it.
+                Some(failed) => {
+                    client.records.put_back(failed);
+                    break;
                 }
             };
             if let Some(next) = self.next.get_mut(&partition).filter(|next| self.reading && reached > **next) {
@@ -231,7 +247,7 @@ impl GroupMember {
                 batch.records.extend(record.filter(|record| budget.take(record.payload.len())));
             }
         }
-        self.deferred.take_if(|_| batch.reached.is_empty()).map_or(Ok(batch), Err)
+        Ok(batch)
     }
 
     fn recover(&mut self, error: KafkaError) -> StoreResult<MemberEvent> {
@@ -249,11 +265,16 @@ impl GroupMember {
     }
 }
 
-/// The client's position, which is past any transaction markers that it has skipped; 0 if it cannot say.
-fn position_in(client: &BaseConsumer<RebalanceContext>, partition: Partition) -> Offset {
-    let positions = client.position().unwrap_or_default();
-    let position = positions.elements().iter().find(|entry| entry.partition() == partition).map(|entry| entry.offset());
-    if let Some(rdkafka::Offset::Offset(offset)) = position { offset } else { 0 }
+impl Client {
+    /// Answers rebalances, and returns the errors that are of no one partition.
+    fn serve_events(&self) -> KafkaResult<()> {
+        (0..EVENTS_A_POLL).try_for_each(|_| match self.consumer.poll(Duration::ZERO) {
+            Some(Err(error)) if !is_transient(&error) => Err(error),
+            // It has missed its queue, and reading must start again in order not to skip it.
+            Some(Ok(_record)) => Err(KafkaError::MessageConsumption(Code::State)),
+            _ => Ok(()),
+        })
+    }
 }
 
 /// A missing topic is transient, since [`GroupMember::check_topic`] reports it from a broker's answer, not a cache.

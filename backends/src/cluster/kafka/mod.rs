@@ -9,6 +9,7 @@ mod ffi;
 mod group_member;
 mod producer;
 mod reader;
+mod record_queue;
 mod stamp;
 mod topic_configs;
 mod topics;

@@ -190,7 +190,9 @@ fn read_from(
         match client.poll(remaining(deadline)) {
             Some(Ok(message)) if message.offset() < range.end => {
                 budget.take(message.payload_len());
-                records.push(to_record(&message, &mut BytesMut::new()));
+                let position = Position { partition: message.partition(), offset: message.offset() };
+                let (millis, payload) = (message.timestamp().to_millis(), message.payload().unwrap_or_default());
+                records.push(to_record(position, millis, payload, &mut BytesMut::new()));
                 if message.offset() + 1 == range.end || Instant::now() >= deadline {
                     break Ok(Some(records));
                 }
