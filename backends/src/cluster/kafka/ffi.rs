@@ -1,4 +1,4 @@
-//! Calls of librdkafka that the rdkafka crate does not wrap. Those for fetched records are in `record_queue`.
+//! Calls of librdkafka that the rdkafka crate does not wrap. Those for fetched records are in `batch_consumer`.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_int};
@@ -88,7 +88,19 @@ pub fn committed<C: ClientContext>(
 }
 
 /// A pointer from librdkafka, and the function that frees it.
-pub struct Owned<T>(pub *mut T, pub unsafe extern "C" fn(*mut T));
+pub struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
+
+impl<T> Owned<T> {
+    /// # Safety
+    /// `pointer` is null or fresh, and `destroy` is its own destructor.
+    pub unsafe fn new(pointer: *mut T, destroy: unsafe extern "C" fn(*mut T)) -> Self {
+        Self(pointer, destroy)
+    }
+
+    pub fn as_ptr(&self) -> *mut T {
+        self.0
+    }
+}
 
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {

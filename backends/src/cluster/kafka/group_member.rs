@@ -15,8 +15,8 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use spillway_domain::stores::log::{Batch, Checkpoints, Offsets, Partition, Topic, offsets_of};
 use spillway_domain::{StoreError, StoreResult};
 
+use super::batch_consumer::{BatchConsumer, Fetched};
 use super::brokers::{Brokers, METADATA_REFRESH, code_of, is_connection_error, millis};
-use super::record_queue::{Fetched, RecordQueue};
 use super::{commit_metadata, ffi};
 use crate::record_limits::BatchBudget;
 
@@ -58,7 +58,7 @@ pub struct GroupMember {
     brokers: Arc<Brokers>,
     topic: Topic,
     group: String,
-    client: Option<Client>,
+    client: Option<BatchConsumer<RebalanceContext>>,
     assignment: Assignment,
     /// The next offset of each partition. Empty until the caller starts this assignment.
     next: Offsets,
@@ -66,12 +66,6 @@ pub struct GroupMember {
     reading: bool,
     paused_at: Option<Instant>,
     topic_check_due: Instant,
-}
-
-/// The fields are dropped in this order.
-struct Client {
-    records: RecordQueue,
-    consumer: BaseConsumer<RebalanceContext>,
 }
 
 impl GroupMember {
@@ -99,7 +93,7 @@ impl GroupMember {
                 Err(error) => return self.recover(error),
             };
             if let Some(partitions) =
-                self.client.as_ref().and_then(|client| client.consumer.context().assigned.lock().take())
+                self.client.as_ref().and_then(|client| client.base().context().assigned.lock().take())
             {
                 self.reassign(partitions);
             }
@@ -132,7 +126,7 @@ impl GroupMember {
             for (mut entry, &checkpoint) in list.elements().into_iter().zip(checkpoints.values()) {
                 entry.set_metadata(commit_metadata::write(incarnation, checkpoint));
             }
-            client.consumer.commit(&list, CommitMode::Sync)
+            client.base().commit(&list, CommitMode::Sync)
         });
         committed.map_err(|error| self.failed(error))
     }
@@ -149,7 +143,6 @@ impl GroupMember {
         self.assignment.number += 1;
         self.assignment.partitions = partitions;
         (self.next, self.reading) = (Offsets::new(), false);
-        self.client.iter_mut().for_each(|client| client.records.clear());
     }
 
     /// librdkafka would read on in a recreated topic from the old one's offsets. We join the group afresh instead.
@@ -158,7 +151,7 @@ impl GroupMember {
             return Ok(());
         }
         let client = self.client.take().map_or_else(|| self.connect(), Ok).map_err(|error| self.failed(error))?;
-        let client = &self.client.insert(client).consumer;
+        let client = self.client.insert(client).base();
         let name = self.brokers.prefixed(self.topic);
         let described = ffi::describe_topic(client.client(), &name, TOPIC_CHECK_TIMEOUT);
         self.topic_check_due = Instant::now() + METADATA_REFRESH;
@@ -180,10 +173,9 @@ impl GroupMember {
         self.assignment.incarnation.clear();
     }
 
-    fn connect(&self) -> KafkaResult<Client> {
+    fn connect(&self) -> KafkaResult<BatchConsumer<RebalanceContext>> {
         let session = self.brokers.session_timeout;
-        let consumer: BaseConsumer<_> = self
-            .brokers
+        self.brokers
             .consumer_config(&self.group, FETCH_BYTES)
             // An eager strategy: each rebalance takes every partition away, and names the whole new set.
             .set("partition.assignment.strategy", "range")
@@ -194,20 +186,15 @@ impl GroupMember {
             .set("queued.min.messages", PREFETCH_RECORDS.to_string())
             .set("fetch.queue.backoff.ms", millis(PREFETCH_RETRY))
             .set("fetch.wait.max.ms", millis(FETCH_WAIT))
-            .create_with_context(RebalanceContext { brokers: self.brokers.clone(), assigned: Mutex::new(None) })?;
-        Ok(Client { records: RecordQueue::new(consumer.client()), consumer })
+            .create_with_context(RebalanceContext { brokers: self.brokers.clone(), assigned: Mutex::new(None) })
+            .map(BatchConsumer::new)
     }
 
     fn set_reading(&mut self, reading: bool) -> KafkaResult<()> {
         let reading = reading && !self.next.is_empty();
-        if let Some(Client { records, consumer }) = self.client.as_mut().filter(|_| reading != self.reading) {
+        if let Some(client) = self.client.as_mut().filter(|_| reading != self.reading) {
             let from = if reading { &self.next } else { &Offsets::new() };
-            let from = self.brokers.partition_list(self.topic, from)?;
-            // Before, so that no record goes to the consumer's own queue; and after, since an earlier stop may end only now.
-            records.receive(consumer.client(), &from)?;
-            consumer.assign(&from)?;
-            records.receive(consumer.client(), &from)?;
-            records.clear();
+            client.assign(&self.brokers.partition_list(self.topic, from)?)?;
             self.reading = reading;
         }
         Ok(())
@@ -222,14 +209,14 @@ impl GroupMember {
         }
         self.set_reading(self.paused_at.is_none())?;
         let Some(client) = &mut self.client else { return Ok(batch) };
-        client.serve_events()?;
-        if client.consumer.context().assigned.lock().is_some() {
+        serve_events(client.base())?;
+        if client.base().context().assigned.lock().is_some() {
             return Ok(batch);
         }
         let deadline = Instant::now() + wait;
         while !budget.is_spent() {
             let wait = if batch.reached.is_empty() { deadline - Instant::now().min(deadline) } else { Duration::ZERO };
-            let (partition, reached, record) = match client.records.next(wait) {
+            let (partition, reached, record) = match client.fetch(wait) {
                 None => break,
                 Some(Fetched::Record(record)) => (record.position.partition, record.position.offset + 1, Some(record)),
                 Some(Fetched::End(partition, offset)) => (partition, offset, None),
@@ -237,7 +224,7 @@ impl GroupMember {
                 Some(Fetched::Failed(error)) if batch.reached.is_empty() => return Err(error),
                 // It is returned after the records that came before it.
                 Some(failed) => {
-                    client.records.put_back(failed);
+                    client.put_back(failed);
                     break;
                 }
             };
@@ -265,16 +252,14 @@ impl GroupMember {
     }
 }
 
-impl Client {
-    /// Answers rebalances, and returns the errors that are of no one partition.
-    fn serve_events(&self) -> KafkaResult<()> {
-        (0..EVENTS_A_POLL).try_for_each(|_| match self.consumer.poll(Duration::ZERO) {
-            Some(Err(error)) if !is_transient(&error) => Err(error),
-            // It has missed its queue, and reading must start again in order not to skip it.
-            Some(Ok(_record)) => Err(KafkaError::MessageConsumption(Code::State)),
-            _ => Ok(()),
-        })
-    }
+/// Answers rebalances, and returns the errors that are of no one partition.
+fn serve_events(client: &BaseConsumer<RebalanceContext>) -> KafkaResult<()> {
+    (0..EVENTS_A_POLL).try_for_each(|_| match client.poll(Duration::ZERO) {
+        Some(Err(error)) if !is_transient(&error) => Err(error),
+        // It has missed its queue, and reading must start again in order not to skip it.
+        Some(Ok(_record)) => Err(KafkaError::MessageConsumption(Code::State)),
+        _ => Ok(()),
+    })
 }
 
 /// A missing topic is transient, since [`GroupMember::check_topic`] reports it from a broker's answer, not a cache.

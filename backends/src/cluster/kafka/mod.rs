@@ -1,5 +1,6 @@
 //! The log in Kafka.
 
+mod batch_consumer;
 mod brokers;
 mod client_pool;
 mod clients;
@@ -9,7 +10,6 @@ mod ffi;
 mod group_member;
 mod producer;
 mod reader;
-mod record_queue;
 mod stamp;
 mod topic_configs;
 mod topics;

@@ -1,4 +1,4 @@
-//! Takes a consumer's fetched records many at a time. The rdkafka crate takes one, and reads the clock several times
+//! A consumer that takes fetched records many at a time. The rdkafka crate takes one, and reads the clock several times
 //! for each.
 //!
 //! librdkafka's call for a batch would swallow a rebalance, so the records get a queue apart from the consumer's own.
@@ -10,9 +10,9 @@ use std::ptr;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use rdkafka::client::Client;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::{ClientContext, TopicPartitionList, bindings as c};
+use rdkafka::{TopicPartitionList, bindings as c};
 use spillway_domain::stores::log::{Offset, Partition, Position, Record};
 
 use super::brokers::to_record;
@@ -28,45 +28,60 @@ pub enum Fetched {
     Failed(KafkaError),
 }
 
-/// It must be dropped before its client, which would wait for it.
-pub struct RecordQueue {
-    queue: Owned<c::rd_kafka_queue_t>,
+pub struct BatchConsumer<C: ConsumerContext> {
+    /// Dropped before the consumer, which would wait for it.
+    queue: RecordQueue,
+    consumer: BaseConsumer<C>,
     taken: VecDeque<Fetched>,
     payloads: BytesMut,
 }
 
+struct RecordQueue(Owned<c::rd_kafka_queue_t>);
+
 // SAFETY: librdkafka's queues have their own locks.
 unsafe impl Send for RecordQueue {}
 
-impl RecordQueue {
-    pub fn new<C: ClientContext>(client: &Client<C>) -> Self {
-        // SAFETY: the client is alive while it is borrowed.
-        let queue = Owned(unsafe { c::rd_kafka_queue_new(client.native_ptr()) }, c::rd_kafka_queue_destroy);
-        Self { queue, taken: VecDeque::new(), payloads: BytesMut::with_capacity(PAYLOAD_BUFFER_BYTES) }
+impl<C: ConsumerContext> BatchConsumer<C> {
+    pub fn new(consumer: BaseConsumer<C>) -> Self {
+        // SAFETY: the queue is fresh, and does not outlive its client.
+        let queue =
+            unsafe { Owned::new(c::rd_kafka_queue_new(consumer.client().native_ptr()), c::rd_kafka_queue_destroy) };
+        let payloads = BytesMut::with_capacity(PAYLOAD_BUFFER_BYTES);
+        Self { queue: RecordQueue(queue), consumer, taken: VecDeque::new(), payloads }
     }
 
-    /// Has what these partitions fetch come here, until their fetching is stopped.
-    pub fn receive<C: ClientContext>(&self, client: &Client<C>, partitions: &TopicPartitionList) -> KafkaResult<()> {
+    /// For everything but records.
+    pub fn base(&self) -> &BaseConsumer<C> {
+        &self.consumer
+    }
+
+    /// Reads these partitions from their offsets, and no others. Nothing that was fetched earlier is returned.
+    pub fn assign(&mut self, partitions: &TopicPartitionList) -> KafkaResult<()> {
+        self.taken.clear();
+        self.consumer.assign(&TopicPartitionList::new())?;
+        // Forwarding before the start keeps every record out of the consumer's own queue. The stop above undoes
+        // forwarding, and is sure to have ended only once a later call has returned.
+        self.forward(partitions)?;
+        self.consumer.assign(partitions)?;
+        self.forward(partitions)
+    }
+
+    fn forward(&self, partitions: &TopicPartitionList) -> KafkaResult<()> {
+        let client = self.consumer.client().native_ptr();
         for entry in partitions.elements() {
             let topic = CString::new(entry.topic())?;
-            // SAFETY: the name is copied. A partition's queue is null only for a producer, and keeps its own count on ours.
+            // SAFETY: the name is copied. A partition's queue is null only for a producer, and keeps a count on ours.
             unsafe {
-                let source = c::rd_kafka_queue_get_partition(client.native_ptr(), topic.as_ptr(), entry.partition());
-                let source = Owned(source, c::rd_kafka_queue_destroy);
-                assert!(!source.0.is_null(), "the client is a consumer");
-                c::rd_kafka_queue_forward(source.0, self.queue.0);
+                let source = c::rd_kafka_queue_get_partition(client, topic.as_ptr(), entry.partition());
+                let source = Owned::new(source, c::rd_kafka_queue_destroy);
+                c::rd_kafka_queue_forward(source.as_ptr(), self.queue.0.as_ptr());
             }
         }
         Ok(())
     }
 
-    /// Forgets what was taken for an earlier assignment. librdkafka itself drops what it still holds of one.
-    pub fn clear(&mut self) {
-        self.taken.clear();
-    }
-
     /// Waits only if nothing has been fetched.
-    pub fn next(&mut self, wait: Duration) -> Option<Fetched> {
+    pub fn fetch(&mut self, wait: Duration) -> Option<Fetched> {
         if self.taken.is_empty() {
             self.take(MESSAGES_A_CALL, Duration::ZERO);
         }
@@ -77,7 +92,7 @@ impl RecordQueue {
         self.taken.pop_front()
     }
 
-    /// Has [`Self::next`] return it again.
+    /// Has [`Self::fetch`] return it again.
     pub fn put_back(&mut self, fetched: Fetched) {
         self.taken.push_front(fetched);
     }
@@ -87,11 +102,13 @@ impl RecordQueue {
         let (room, millis) =
             (&mut messages[..most], c_int::try_from(wait.as_micros().div_ceil(1000)).unwrap_or(c_int::MAX));
         // SAFETY: the call fills at most `room`, and returns with how many messages.
-        let count = unsafe { c::rd_kafka_consume_batch_queue(self.queue.0, millis, room.as_mut_ptr(), room.len()) };
+        let count =
+            unsafe { c::rd_kafka_consume_batch_queue(self.queue.0.as_ptr(), millis, room.as_mut_ptr(), room.len()) };
         for &message in &room[..usize::try_from(count).unwrap_or(0)] {
-            let message = Owned(message, c::rd_kafka_message_destroy);
-            // SAFETY: the message is ours, and alive until the end of this turn.
-            self.taken.push_back(unsafe { read(&*message.0, &mut self.payloads) });
+            // SAFETY: the message is ours, and is destroyed once it has been read.
+            self.taken.push_back(unsafe {
+                read(&*Owned::new(message, c::rd_kafka_message_destroy).as_ptr(), &mut self.payloads)
+            });
         }
     }
 }
