@@ -23,6 +23,11 @@ const BUCKETS: usize = 512;
 const CHUNK_BYTES: Range<usize> = 128..32 << 10;
 /// A smaller bucket keeps its repeats.
 const LEAST_BYTES_TO_COMPACT: usize = 16 << 10;
+/// How many times over a bucket may grow before it is compacted again, if it had many repeats and if it had few.
+const GROWTH_WITH_REPEATS: usize = 3;
+const GROWTH_WITHOUT: usize = 16;
+/// Compacting is worth its time if it drops one part in this many.
+const WORTHWHILE_PART: usize = 4;
 /// What counting a bucket takes, with its tables, as a multiple of its pairs' bytes.
 const COUNTING_OVERHEAD: usize = 4;
 /// The memory pool knows a grouping by the word "Aggregate".
@@ -63,8 +68,8 @@ impl PairSet {
             return Ok(());
         }
         self.buckets.iter_mut().for_each(Bucket::compact);
-        // With less room than that, the next few rows would have every bucket compacted again.
-        if self.bytes() > held / 3 * 2 || self.memory.try_resize(self.bytes()).is_err() {
+        // With little room gained, the next few rows would have every bucket compacted again.
+        if !is_worthwhile(held, self.bytes()) || self.memory.try_resize(self.bytes()).is_err() {
             self.spill()?;
         }
         Ok(())
@@ -116,7 +121,8 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
-    /// Reads back what was spilled, and reserves the memory for [`Self::count_by_key`].
+    /// Reads back what was spilled, and reserves the memory to count that. Counting a bucket that was never spilled takes
+    /// little beside what its sets have reserved.
     pub fn load(&mut self, pool: &Arc<dyn MemoryPool>) -> Result<MemoryReservation> {
         let memory = MemoryConsumer::new(CONSUMER).register(pool);
         for segment in mem::take(&mut self.spilled) {
@@ -173,13 +179,17 @@ impl Bucket {
         let pairs = self.pairs().count();
         let mut seen = HashSet::with_capacity(pairs);
         let kept: Vec<&[u8]> = self.pairs().filter(|pair| seen.insert(*pair)).collect();
-        let growth = if kept.len() > pairs / 4 * 3 { 16 } else { 3 };
+        let growth = if is_worthwhile(pairs, kept.len()) { GROWTH_WITH_REPEATS } else { GROWTH_WITHOUT };
         if kept.len() < pairs {
             let chunk = kept.concat();
             (self.bytes, self.chunks) = (chunk.capacity(), vec![chunk]);
         }
         self.compact_at = self.bytes * growth;
     }
+}
+
+fn is_worthwhile(before: usize, after: usize) -> bool {
+    after < before - before / WORTHWHILE_PART
 }
 
 /// A field starts with its length in a byte; or if it is as long as this, with this byte and then eight.
