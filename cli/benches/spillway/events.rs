@@ -38,7 +38,7 @@ struct Round {
     bare_cpu_seconds: f64,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let (mut synthetic, now) = (Synthetic::new(), time::now());
     let event = |number: u64| synthetic.event(now + SignedDuration::from_micros(number.cast_signed() * 250));
     let events: Vec<Bytes> = (0..BACKLOG).map(event).collect();
@@ -65,7 +65,7 @@ pub async fn run(report: &mut Report) {
     report.at_least("Events from Kafka for each CPU second, times the bare loop", times_bare, 0.45);
 }
 
-fn show(report: &mut Report, what: &str, rounds: &[Round], drain: fn(&Round) -> &Drain) {
+fn show(report: &Report, what: &str, rounds: &[Round], drain: fn(&Round) -> &Drain) {
     rounds.iter().for_each(|round| assert_eq!(drain(round).rows, BACKLOG, "{what}"));
     report.figure(what, over(rounds, |it| BACKLOG as f64 / drain(it).seconds), "events/s");
     report.figure("The same, by its CPU", over(rounds, |it| BACKLOG as f64 / drain(it).cpu_seconds), "events/CPU s");

@@ -20,7 +20,7 @@ struct Round {
     commits: usize,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let rounds = join_all(report::rounds().map(|_| round())).await;
     report.at_most("Idle: MiB resident", over(&rounds, |it| it.resident_mib), 100.0);
     report.figure("Of those, not pages of the program's file", over(&rounds, |it| it.anonymous_mib), "MiB");

@@ -32,12 +32,12 @@ const COMMITS_A_SAMPLE: usize = 40;
 const COMMITS_A_ROUND: usize = 60;
 const SAMPLES: usize = 5;
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     passes(report).await;
     commits(report).await;
 }
 
-async fn passes(report: &mut Report) {
+async fn passes(report: &Report) {
     let mut lakes = [Lake::new().await, Lake::new().await];
     let noon = Timestamp::from_second(time::now().as_second() / 86_400 * 86_400 - 43_200).unwrap();
     for (lake, scale) in lakes.iter_mut().zip([1, GROWTH]) {
@@ -67,7 +67,7 @@ async fn passes(report: &mut Report) {
     }
 }
 
-async fn commits(report: &mut Report) {
+async fn commits(report: &Report) {
     let mut lakes = [Lake::new().await, Lake::new().await];
     for (lake, scale) in lakes.iter_mut().zip([1, GROWTH]) {
         for commit in 1..=COMMITS * scale {
@@ -94,7 +94,7 @@ async fn commits(report: &mut Report) {
     }
 }
 
-fn compare(report: &mut Report, what: &str, larger: &str, [small, large]: &[Vec<f64>; 2]) {
+fn compare(report: &Report, what: &str, larger: &str, [small, large]: &[Vec<f64>; 2]) {
     report.figure(what, small.iter().map(|seconds| seconds * 1000.0).collect::<Figure>(), "ms");
     let ratios: Figure = large.iter().zip(small).map(|(large, small)| large / small).collect();
     report.at_most(&format!("The same {larger}, as a multiple"), ratios, LIMIT);

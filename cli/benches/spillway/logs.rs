@@ -24,7 +24,7 @@ struct Round {
     cpu_seconds: f64,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let (batches, mut rounds): (Vec<String>, _) = ((0..BATCHES).map(batch).collect(), Vec::new());
     for _ in report::rounds() {
         rounds.push(round(&batches).await);

@@ -38,7 +38,7 @@ use futures::future::LocalBoxFuture;
 use self::peers::Wastebin;
 pub use self::report::Report;
 
-type Benchmark = for<'a> fn(&'a mut Report) -> LocalBoxFuture<'a, ()>;
+type Benchmark = for<'a> fn(&'a Report) -> LocalBoxFuture<'a, ()>;
 
 macro_rules! benchmarks {
     ($($name:ident),*) => {
@@ -83,9 +83,15 @@ async fn main() -> ExitCode {
         [] => !quick || QUICK.contains(&name),
         _ => names.iter().any(|it| it == name),
     };
-    let mut report = Report::start();
-    for (_, run) in BENCHMARKS.iter().filter(|(name, _)| is_wanted(name)) {
-        run(&mut report).await;
-    }
+    let report = Report::start();
+    // `idle` only waits, so a quick run has it wait beside the others.
+    let (beside, in_turn): (Vec<_>, Vec<_>) =
+        BENCHMARKS.iter().filter(|(name, _)| is_wanted(name)).partition(|(name, _)| *quick && *name == "idle");
+    let run_all = async |benchmarks: Vec<&(&str, Benchmark)>| {
+        for (_, run) in benchmarks {
+            run(&report).await;
+        }
+    };
+    tokio::join!(run_all(in_turn), run_all(beside));
     report.finish()
 }

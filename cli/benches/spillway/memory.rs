@@ -36,7 +36,7 @@ struct Peaks {
     drained: f64,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let small = measure(Backlog::Events(1_000_000)).await;
     let large = measure(Backlog::Events(10_000_000)).await;
     let pastes = measure(Backlog::FullPastes(2048)).await;

@@ -29,7 +29,7 @@ struct Round {
     final_mib: f64,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     for (what, work) in [("hot reads", Work::Reads), ("uploads", Work::Uploads)] {
         let mut rounds = Vec::new();
         for _ in report::rounds() {

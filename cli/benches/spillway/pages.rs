@@ -15,7 +15,7 @@ const PASTE_BYTES: usize = 1 << 20;
 const LAST_WORD: &str = "\nfinis";
 const CROWD: usize = 8;
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     // By default a node sheds some of eight such pages at once, and this measures the highlighting.
     let deployment = Deployment::embedded().with("api.inflight_bytes", "1GiB");
     let node = deployment.start(["up"]).await;

@@ -23,7 +23,7 @@ const ERASE_WITHIN: Duration = Duration::from_mins(4);
 const LIFETIME_STEP: Duration = Duration::from_secs(65);
 const LIFETIMES: u32 = 5;
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let pack_every = Settings { profile: Profile::Cluster, ..Settings::default() }.pack_every();
     let deployment = (Deployment::cluster().await.with("lake.commit_every", "2s"))
         .with("writer.pack_every", Period(pack_every / SPEED))

@@ -34,7 +34,7 @@ struct Answer {
     rows: Vec<Value>,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let deployment = Deployment::embedded().with("sql.memory", MEMORY);
     let kept = ARGUMENTS.keep_lake.as_ref().map(|folder| std::path::absolute(folder).unwrap());
     let deployment = kept.map_or_else(|| deployment.clone(), |folder| deployment.with("data_dir", folder));

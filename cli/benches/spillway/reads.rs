@@ -22,7 +22,7 @@ struct Loads {
     random: Vec<Load>,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let deployment = Deployment::embedded().with("lake.commit_every", "1s");
     let filling = deployment.start(["up"]).await;
     let wastebin = OptionFuture::from(Wastebin::given().map(async |wastebin| (wastebin, wastebin.fill(PASTES).await)));
@@ -72,7 +72,7 @@ async fn spillway<'a>(deployment: &'a Deployment, path: &str, shape: impl FnOnce
 }
 
 impl Loads {
-    fn show(&self, report: &mut Report, server: &str) {
+    fn show(&self, report: &Report, server: &str) {
         for (what, loads) in [("a hot 4 KiB paste", &self.hot), ("random pastes", &self.random)] {
             if !loads.is_empty() {
                 report.figure(&format!("{server}, {what}"), over(loads, Load::rate), "reads/s");
@@ -86,7 +86,7 @@ impl Loads {
     }
 }
 
-fn compare(report: &mut Report, what: &str, ours: &[Load], theirs: &[Load], target: f64) {
+fn compare(report: &Report, what: &str, ours: &[Load], theirs: &[Load], target: f64) {
     let pairs: Vec<_> = ours.iter().zip(theirs).collect();
     if pairs.is_empty() {
         return report.not_measured(what, Wastebin::IS_MISSING);

@@ -1,5 +1,6 @@
 //! The table of results, printed a row at a time.
 
+use std::cell::Cell;
 use std::fmt;
 use std::ops::Range;
 use std::process::ExitCode;
@@ -10,8 +11,8 @@ pub fn rounds() -> Range<usize> {
 }
 
 pub struct Report {
-    missed: usize,
-    unmeasured: usize,
+    missed: Cell<usize>,
+    unmeasured: Cell<usize>,
 }
 
 /// A median, and the least and greatest of its samples.
@@ -24,36 +25,36 @@ pub struct Figure {
 impl Report {
     pub fn start() -> Self {
         println!("| Measured | Result | Target |\n|---|---|---|");
-        Self { missed: 0, unmeasured: 0 }
+        Self { missed: 0.into(), unmeasured: 0.into() }
     }
 
-    pub fn figure(&mut self, what: &str, value: impl Into<Figure>, unit: &str) {
+    pub fn figure(&self, what: &str, value: impl Into<Figure>, unit: &str) {
         println!("| {what} | {} {unit} | |", value.into());
     }
 
-    pub fn at_most(&mut self, what: &str, value: impl Into<Figure>, limit: f64) {
+    pub fn at_most(&self, what: &str, value: impl Into<Figure>, limit: f64) {
         let value = value.into();
         self.judge(what, value, &format!("at most {limit}"), value.median <= limit);
     }
 
-    pub fn at_least(&mut self, what: &str, value: impl Into<Figure>, limit: f64) {
+    pub fn at_least(&self, what: &str, value: impl Into<Figure>, limit: f64) {
         let value = value.into();
         self.judge(what, value, &format!("at least {limit}"), value.median >= limit);
     }
 
-    pub fn not_measured(&mut self, what: &str, cure: &str) {
+    pub fn not_measured(&self, what: &str, cure: &str) {
         println!("| {what} | not measured: {cure} | |");
-        self.unmeasured += 1;
+        self.unmeasured.update(|count| count + 1);
     }
 
     pub fn finish(self) -> ExitCode {
-        eprintln!("targets missed: {}; not measured: {}", self.missed, self.unmeasured);
-        if self.missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        eprintln!("targets missed: {}; not measured: {}", self.missed.get(), self.unmeasured.get());
+        if self.missed.get() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 
-    fn judge(&mut self, what: &str, value: Figure, target: &str, is_met: bool) {
+    fn judge(&self, what: &str, value: Figure, target: &str, is_met: bool) {
         println!("| {what} | {value} | {target}{} |", if is_met { "" } else { ": **missed**" });
-        self.missed += usize::from(!is_met);
+        self.missed.update(|count| count + usize::from(!is_met));
     }
 }
 

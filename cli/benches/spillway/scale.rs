@@ -21,7 +21,7 @@ struct Install {
     paths: Vec<String>,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let (small, large) = (Install::with(PASTES).await, Install::with(PASTES * GROWTH).await);
     let mut rounds = Vec::new();
     for round in 0..ROUNDS {

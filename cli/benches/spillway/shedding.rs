@@ -29,7 +29,7 @@ struct Round {
     queries_taken: f64,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let mut rounds = Vec::new();
     for _ in report::rounds() {
         rounds.push(round().await);

@@ -32,7 +32,7 @@ struct Round {
     seconds_to_drain: f64,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let (mut embedded, mut cluster) = (Vec::new(), Vec::new());
     for _ in report::rounds() {
         embedded.push(round(Deployment::embedded()).await);

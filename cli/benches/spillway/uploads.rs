@@ -20,7 +20,7 @@ struct Round {
     cpu_micros_each: f64,
 }
 
-pub async fn run(report: &mut Report) {
+pub async fn run(report: &Report) {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     // Kept until the end: deleting one round's files would slow the file system for the next.
     let pack_every = Period(Settings::default().pack_every());
