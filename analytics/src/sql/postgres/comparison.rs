@@ -1,12 +1,15 @@
 //! Comparing and sorting values as PostgreSQL does.
 
-use arrow::datatypes::DataType;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, make_array};
+use arrow::datatypes::{DataType, Float32Type, Float64Type, IntervalMonthDayNanoType};
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::{Expr, Operator, SortExpr, binary_expr};
 
 use super::cast::Cast;
 use super::coercion::{coerce, exactly, unify_to_compare};
-use super::kernel::unary;
+use super::kernel::{on_column, unary};
 use super::typed::{INTERVAL, Kind, Typed};
 use super::values::calendar::{DAY, day_of};
 use super::values::decimal;
@@ -52,8 +55,44 @@ pub(super) fn comparable(value: Typed) -> Typed {
             unary("comparable", double, DataType::Float64, |&x: &f64| Ok(canonical(x)))
         }
         Kind::Interval => unary("comparable", value, DataType::Int64, |it: &_| Interval::from(it).length()),
-        _ => value,
+        _ => with_canonical_parts(value),
     }
+}
+
+/// An equal value of the same type, in which equal floats and equal intervals have one form, at any depth.
+pub(super) fn with_canonical_parts(value: Typed) -> Typed {
+    let has_many_forms = holds(&value.data_type, |kind| kind.is_float() || kind == Kind::Interval);
+    if has_many_forms { on_column("canonical", value, canonical_column) } else { value }
+}
+
+/// Whether a type is of such a kind, or has a part that is.
+pub(super) fn holds(data_type: &DataType, is_wanted: fn(Kind) -> bool) -> bool {
+    match data_type {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            holds(item.data_type(), is_wanted)
+        }
+        DataType::Struct(fields) => fields.iter().any(|field| holds(field.data_type(), is_wanted)),
+        plain => is_wanted(Kind::of(plain)),
+    }
+}
+
+fn canonical_column(column: &ArrayRef) -> Result<ArrayRef> {
+    if let Some(doubles) = column.as_primitive_opt::<Float64Type>() {
+        return Ok(Arc::new(doubles.unary::<_, Float64Type>(canonical)));
+    }
+    if let Some(reals) = column.as_primitive_opt::<Float32Type>() {
+        return Ok(Arc::new(reals.unary::<_, Float32Type>(|x| canonical(x.into()) as f32)));
+    }
+    if let Some(intervals) = column.as_primitive_opt::<IntervalMonthDayNanoType>() {
+        let in_days = |length: i64| Interval::with_length(0, length.div_euclid(DAY), length).stored();
+        let intervals =
+            intervals.try_unary::<_, IntervalMonthDayNanoType, _>(|it| in_days(Interval::from(&it).length()?));
+        return Ok(Arc::new(intervals?));
+    }
+    let data = column.to_data();
+    let parts = data.child_data().iter().map(|part| Ok(canonical_column(&make_array(part.clone()))?.to_data()));
+    let parts = parts.collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().child_data(parts).build()?))
 }
 
 pub(super) fn comparable_pair(left: Typed, right: Typed) -> Result<[Typed; 2]> {

@@ -92,6 +92,12 @@ pub(super) fn opaque(value: Typed) -> Typed {
     Kernel::call("opaque".into(), vec![value], returns, Box::new(|arguments, _| Ok(arguments[0].values.clone())))
 }
 
+/// Maps a whole column at a time, to the same type.
+pub(super) fn on_column(name: &str, value: Typed, map: fn(&ArrayRef) -> Result<ArrayRef>) -> Typed {
+    let returns = value.data_type.clone();
+    Kernel::call(name.into(), vec![value], returns, Box::new(move |arguments, _| map(&arguments[0].values)))
+}
+
 /// Whether `expr` has a function of ours that fails on some values.
 pub(super) fn can_fail(expr: &Expr) -> bool {
     const NEVER_FAIL: [&str; 7] =

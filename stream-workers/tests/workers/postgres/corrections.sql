@@ -115,6 +115,17 @@ SELECT sqrt(-1) -- refused: undefined
 SELECT ln(0) -- refused: undefined
 SELECT 1e308::float * 10 -- refused: out of range
 
+-- floats and intervals within an array compare by their value
+SELECT count(DISTINCT ARRAY[v]), count(DISTINCT (1, v)) FROM (VALUES (0::float), (-(0::float)), ('NaN'::float), (-('NaN'::float))) x(v)
+SELECT count(*) FROM (SELECT DISTINCT ARRAY[ARRAY[v, NULL]] FROM (VALUES (0::real), (-(0::real)), (1::real)) x(v)) y
+SELECT ARRAY[0::float] = ARRAY[-(0::float)], ARRAY[interval '1 day'] = ARRAY[interval '24 hours'], ARRAY[f] <> ARRAY[-f] FROM a
+SELECT (w[1])::text, n FROM (SELECT ARRAY[v] AS w, count(*) AS n FROM (VALUES (interval '1 month'), (interval '-25 hours')) x(v) GROUP BY 1) y
+SELECT count(*) FROM (VALUES (interval '1 day'), (interval '24 hours'), (NULL)) x(v) GROUP BY ARRAY[v]
+SELECT k FROM (VALUES (1, interval '1 day'), (2, interval '25 hours'), (3, interval '-1 hour')) x(k, v) ORDER BY ARRAY[v] DESC LIMIT 1
+SELECT array_position(w, interval '1 day'), w @> ARRAY[interval '1 day'], interval '1 day' = ANY(w) FROM (SELECT ARRAY[interval '24 hours'] AS w) x
+SELECT array_position(w, 0::float), cardinality(array_remove(w, 0::float)), ARRAY[0::float] <@ w FROM (SELECT ARRAY[1, -(0::float)] AS w) x
+SELECT array_remove(ARRAY[interval '24 hours'], interval '1 day') -- refused: cannot be edited
+
 -- NaN is the greatest number
 SELECT g, max(v), min(v) FROM (VALUES (1, 9::float), (1, 'NaN'::float), (1, 1::float), (2, 'Infinity'::float)) x(g, v) GROUP BY g
 SELECT id FROM a WHERE f > 10000

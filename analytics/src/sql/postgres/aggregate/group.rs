@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::{DFSchema, Result, internal_err, plan_err};
+use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_aggregate::min_max::min_udaf;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, when};
@@ -10,6 +11,7 @@ use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, when};
 use super::builtin_calls::{BuiltinCalls, Clauses};
 use super::functions::{aggregate, extreme};
 use super::input_order;
+use crate::sql::postgres::comparison::holds;
 use crate::sql::postgres::projection::project;
 use crate::sql::postgres::typed::{Kind, Typed};
 
@@ -36,6 +38,9 @@ pub fn group(
     // Intervals are grouped by length, and one of each group represents it.
     let examples = written.iter().map(|key| match key.kind() {
         Kind::Interval => extreme(&mut builtins, min_udaf(), key.clone(), &Clauses::default()).map(Some),
+        _ if holds(&key.data_type, |kind| kind == Kind::Interval) => {
+            builtins.call(first_value_udaf(), vec![key.clone()], &Clauses::default()).map(Some)
+        }
         _ => Ok(None),
     });
     let examples = examples.collect::<Result<Vec<_>>>()?;
