@@ -69,7 +69,7 @@ impl UserDefinedLogicalNodeCore for CountDistinct {
 
 /// deltalake's planner, which also knows [`CountDistinct`].
 #[derive(Debug)]
-pub(in crate::sql) struct CountDistinctPlanner;
+pub(crate) struct CountDistinctPlanner;
 
 #[async_trait]
 impl QueryPlanner for CountDistinctPlanner {
