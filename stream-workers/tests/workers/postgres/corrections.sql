@@ -125,6 +125,10 @@ SELECT k FROM (VALUES (1, interval '1 day'), (2, interval '25 hours'), (3, inter
 SELECT array_position(w, interval '1 day'), w @> ARRAY[interval '1 day'], interval '1 day' = ANY(w) FROM (SELECT ARRAY[interval '24 hours'] AS w) x
 SELECT array_position(w, 0::float), cardinality(array_remove(w, 0::float)), ARRAY[0::float] <@ w FROM (SELECT ARRAY[1, -(0::float)] AS w) x
 SELECT array_remove(ARRAY[interval '24 hours'], interval '1 day') -- refused: cannot be edited
+SELECT cardinality(array_distinct(ARRAY['NaN'::float, -('NaN'::float), 0::float, -(0::float)])) -- as SELECT 2
+SELECT (array_sort(ARRAY[1::float, -('NaN'::float), 0::float]))[1], array_max(ARRAY[1, 2]) -- as SELECT 0::float, 2
+SELECT array_distinct(ARRAY[interval '1 day', interval '24 hours']) -- refused: an array of intervals
+SELECT array_max(ARRAY[interval '1 day', interval '25 hours']) -- refused: an array of intervals
 
 -- NaN is the greatest number
 SELECT g, max(v), min(v) FROM (VALUES (1, 9::float), (1, 'NaN'::float), (1, 1::float), (2, 'Infinity'::float)) x(g, v) GROUP BY g

@@ -49,7 +49,7 @@ pub fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> {
     let result = call_with(arguments.clone()).or_else(|_| call_with(as_bigint_or_double(arguments)?))?;
     // These are instants, for which DataFusion names no zone.
     let is_instant = name == "now" || name == "from_unixtime" || name.starts_with("to_timestamp");
-    let result = searching_by_value(result, schema)?.normalized()?;
+    let result = comparing_by_value(result, schema)?.normalized()?;
     Ok(match name {
         "array_length" => Typed { expr: nullif(result.expr, lit(0_i64)), ..result }.cast(&DataType::Int32)?,
         "generate_series" if of_integers => result.cast_by_arrow(&DataType::new_list(DataType::Int32, true)),
@@ -65,20 +65,24 @@ pub fn correct(call: ScalarFunction, schema: &DFSchema) -> Result<Typed> {
     })
 }
 
-/// DataFusion searches an array for the same bits, so that it does not find '1 day' as '24 hours', or 0 as -0.
-fn searching_by_value(result: Typed, schema: &DFSchema) -> Result<Typed> {
+/// DataFusion compares an array's elements by their bits, so that '1 day' is not '24 hours', nor 0 the same as -0.
+fn comparing_by_value(result: Typed, schema: &DFSchema) -> Result<Typed> {
     let Expr::ScalarFunction(call) = &result.expr else { return Ok(result) };
-    match call.name() {
-        "array_remove_all" | "array_replace_all" if holds(&result.data_type, |kind| kind == Kind::Interval) => {
-            plan_err!("an array of intervals cannot be edited: unnest it, and gather it with array_agg")
-        }
-        "array_has" | "array_has_all" | "array_has_any" | "array_position" | "array_positions" | "array_remove_all"
-        | "array_replace_all" => {
-            let arguments = Typed::all(call.args.clone(), schema)?.into_iter().map(|it| with_canonical_parts(it).expr);
-            Ok(Typed { expr: call.func.call(arguments.collect()), ..result })
-        }
-        _ => Ok(result),
+    let Some(name) = call.name().strip_prefix("array_") else { return Ok(result) };
+    let searches = matches!(name, "has" | "has_all" | "has_any" | "position" | "positions");
+    let edits = name.starts_with("remove") || name.starts_with("replace");
+    let selects = matches!(name, "distinct" | "union" | "intersect" | "except" | "sort" | "min" | "max");
+    if !(searches || edits || selects) {
+        return Ok(result);
     }
+    // The result would show '1 month' as '30 days'.
+    if holds(&result.data_type, |kind| kind == Kind::Interval) {
+        return plan_err!(
+            "an array of intervals cannot be edited, sorted or reduced: unnest it, and aggregate its rows"
+        );
+    }
+    let arguments = Typed::all(call.args.clone(), schema)?.into_iter().map(|it| with_canonical_parts(it).expr);
+    Ok(Typed { expr: call.func.call(arguments.collect()), ..result })
 }
 
 /// Our own version of a function, if there is one for these arguments.
