@@ -220,7 +220,8 @@ impl GroupMember {
                 None => break,
                 Some(Fetched::Record(record)) => (record.position.partition, record.position.offset + 1, Some(record)),
                 Some(Fetched::End(partition, offset)) => (partition, offset, None),
-                Some(Fetched::Failed(error)) if is_transient(&error) => continue,
+                // While we read nothing, an error is left over from partitions that have been taken away.
+                Some(Fetched::Failed(error)) if !self.reading || is_transient(&error) => continue,
                 Some(Fetched::Failed(error)) if batch.reached.is_empty() => return Err(error),
                 // It is returned after the records that came before it.
                 Some(failed) => {
