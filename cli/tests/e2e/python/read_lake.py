@@ -17,7 +17,9 @@ else:
     lake, options = f"{site['data_dir']}/lake", {}
 
 rows = {
-    name: DeltaTable(f"{lake}/{name}", storage_options=options).to_pyarrow_table().to_pylist()
+    name: DeltaTable(f"{lake}/{name}", storage_options=options)
+    .to_pyarrow_table(engine="datafusion")
+    .to_pylist()
     for name in ("pastes", "events", "logs", "rejected")
 }
 print(json.dumps(rows, default=str), flush=True)

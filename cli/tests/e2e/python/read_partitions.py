@@ -46,6 +46,11 @@ def with_duckdb(table):
     return duckdb.read_parquet(glob, hive_partitioning=True).to_arrow_table()
 
 
+def with_deltalake(table):
+    live = DeltaTable(f"{lake}/{table}", storage_options=options)
+    return live.to_pyarrow_table(engine="datafusion")
+
+
 def partitions(read):
     found = []
     for table, (keys, summed) in TABLES.items():
@@ -66,9 +71,7 @@ ids = [fragment.to_table(columns=["paste_id"])["paste_id"].to_pylist() for fragm
 report = {
     "duckdb": partitions(with_duckdb),
     "pyarrow": partitions(lambda table: dataset(table).to_table()),
-    "deltalake": partitions(
-        lambda table: DeltaTable(f"{lake}/{table}", storage_options=options).to_pyarrow_table()
-    ),
+    "deltalake": partitions(with_deltalake),
     "files": len(fragments),
     "codecs": sorted({chunk.compression for chunk in chunks}),
     "has_statistics": all(chunk.is_stats_set for chunk in chunks),
