@@ -8,6 +8,8 @@ use deltalake::DeltaTableError;
 use parquet::errors::ParquetError;
 use spillway_domain::{Cause, Invalid, StoreError};
 
+use crate::source::Field;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum LakeError {
     #[error(transparent)]
@@ -21,6 +23,9 @@ pub enum LakeError {
     /// Drop the batch, and start again from the table's offsets.
     #[error("the batch is stale: it is too old, or its table has moved on or been rewritten")]
     Fenced,
+    /// Give the flow's source a column for each, and plan its query again.
+    #[error("the topic's records have gained fields: try again")]
+    NewFields(Vec<Field>),
 }
 
 pub type LakeResult<T> = Result<T, LakeError>;

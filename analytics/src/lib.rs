@@ -1,6 +1,7 @@
 //! The lake. Log records pass through `transform` (a flow's query) to `sink` (the exactly-once commit) or
-//! `dead_letters`. `rollup`, `upkeep`, `snapshot`, `forget` and `repair` then work on the tables, and `sql` reads them.
-//! Beneath all are `lake`, `delta` and `storage`. The crate knows nothing of how the log is consumed, or of HTTP.
+//! `dead_letters`; `source` decodes those of a foreign topic. `rollup`, `upkeep`, `snapshot`, `forget` and `repair` then
+//! work on the tables, and `sql` reads them. Beneath all are `lake`, `delta` and `storage`. The crate knows nothing of
+//! how the log is consumed, and serves no requests.
 //!
 //! Large jobs return a `BoxFuture`, since the code of an `async fn` is generated again in each crate that awaits it.
 
@@ -15,6 +16,7 @@ pub mod repair;
 pub mod rollup;
 pub mod sink;
 pub mod snapshot;
+pub mod source;
 pub mod sql;
 mod storage;
 pub mod transform;

@@ -18,25 +18,37 @@ pub use self::embedded::backup::backup;
 
 /// Creates whatever is missing, then opens the stores. Safe to repeat, and to race between processes.
 pub fn init(settings: &Settings) -> BoxFuture<'_, StoreResult<Stores>> {
-    match settings.profile {
-        Profile::Embedded => Box::pin(embedded::init(&settings.data_dir)),
-        Profile::Cluster => Box::pin(cluster::init(settings)),
-    }
+    Box::pin(async {
+        let stores = match settings.profile {
+            Profile::Embedded => embedded::init(&settings.data_dir).await?,
+            Profile::Cluster => cluster::init(settings).await?,
+        };
+        Ok(cluster::with_foreign_topics(stores, settings))
+    })
 }
 
 /// Opens stores that have been through [`init`]. Of a cluster, only the index needs to be up.
 pub fn open(settings: &Settings) -> BoxFuture<'_, StoreResult<Stores>> {
-    match settings.profile {
-        Profile::Embedded => Box::pin(embedded::open(&settings.data_dir)),
-        Profile::Cluster => Box::pin(cluster::open(settings)),
-    }
+    Box::pin(async {
+        let stores = match settings.profile {
+            Profile::Embedded => embedded::open(&settings.data_dir).await?,
+            Profile::Cluster => cluster::open(settings).await?,
+        };
+        Ok(cluster::with_foreign_topics(stores, settings))
+    })
 }
 
 #[cfg(not(feature = "cluster"))]
 mod cluster {
     pub use open as init;
 
-    pub async fn open(_: &super::Settings) -> super::StoreResult<super::Stores> {
+    use super::{Settings, StoreResult, Stores};
+
+    pub async fn open(_: &Settings) -> StoreResult<Stores> {
         Err(spillway_domain::StoreError::refused("this build lacks the feature `cluster`"))
+    }
+
+    pub fn with_foreign_topics(stores: Stores, _: &Settings) -> Stores {
+        stores
     }
 }

@@ -88,7 +88,7 @@ fn unless_refused(outcome: LakeResult<()>) -> LakeResult<Option<LakeError>> {
 pub fn services(pipeline: &Pipeline) -> LakeResult<Services> {
     Ok(Services {
         statistics: statistics_service(&pipeline.stores, &pipeline.lake),
-        sql: Arc::new(AnalystProcessPool::new(&pipeline.settings, &pipeline.stores.install)?),
+        sql: Arc::new(AnalystProcessPool::new(&pipeline.settings, &pipeline.stores)?),
         pipeline: Arc::new(PipelinePage(pipeline.monitor())),
     })
 }

@@ -15,6 +15,7 @@ pub mod settings;
 pub mod stores;
 pub mod time;
 mod user_name;
+pub mod views;
 
 pub use spillway_schemas::Visibility;
 

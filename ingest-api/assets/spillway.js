@@ -173,17 +173,39 @@ function morph(shown, fresh) {
 }
 
 /** @param {HTMLElement} live The element to refresh, from the page that its `data-source` names. */
-async function keepCurrent(live) {
-  const ask = async () => {
-    const reply = await fetch(live.dataset.source ?? "", { signal: AbortSignal.timeout(REFRESH_TIMEOUT_MS) });
-    return new DOMParser().parseFromString(await reply.text(), "text/html").getElementById(live.id);
+function keepCurrent(live) {
+  let newest = 0;
+  /**
+   * Says whether the reply had the element. One that a later request has overtaken is not shown.
+   * @param {string} url
+   * @param {string} method
+   */
+  const show = async (url, method) => {
+    const number = ++newest;
+    const fresh = await fetch(url, { method, signal: AbortSignal.timeout(REFRESH_TIMEOUT_MS) })
+      .then(async (reply) => (reply.ok ? await reply.text() : ""))
+      .then((page) => new DOMParser().parseFromString(page, "text/html").getElementById(live.id), () => null);
+    if (fresh && number === newest) morph(live, fresh);
+    return Boolean(fresh);
   };
-  if (!document.hidden) {
-    const fresh = await ask().catch(() => null);
-    if (fresh) morph(live, fresh);
-    else live.classList.add("lost");
-  }
-  setTimeout(keepCurrent, REFRESH_EVERY_MS, live);
+  const refresh = async () => {
+    if (!document.hidden && !(await show(live.dataset.source ?? "", "GET"))) live.classList.add("lost");
+    setTimeout(refresh, REFRESH_EVERY_MS);
+  };
+  setTimeout(refresh, REFRESH_EVERY_MS);
+  // The page stays where it is. If the order is refused, sending the form itself shows why.
+  live.addEventListener("submit", async (event) => {
+    const form = event.target;
+    if (!(form instanceof HTMLFormElement && "inPlace" in form.dataset)) return;
+    event.preventDefault();
+    const action = form.action;
+    if (await show(action, "POST")) return;
+    form.action = action;
+    form.submit();
+  });
+  /** @param {ToggleEvent} event */
+  const forgetCancelled = (event) => event.newState === "closed" && event.target instanceof HTMLFormElement && event.target.reset();
+  live.addEventListener("toggle", /** @type {EventListener} */ (forgetCancelled), true);
 }
 
 document.querySelectorAll("[data-copy]").forEach(copyOnClick);
@@ -195,4 +217,4 @@ if (composer) compose(composer);
 const code = find(".code", HTMLElement);
 if (code) linkLines(code);
 const live = find("#live", HTMLElement);
-if (live) setTimeout(keepCurrent, REFRESH_EVERY_MS, live);
+if (live) keepCurrent(live);

@@ -1,8 +1,9 @@
 //! Spillway's HTTP API. A node keeps nothing that another needs, and knows the stores only by their traits: no backend,
 //! no worker and no lake.
 //!
-//! `routes/` and `pages/` are the handlers. Below them is a folder for each use case, such as `write/` and `read/`,
-//! whose types `wiring` builds. `auth/`, `backpressure/`, `body/`, `events/`, `http/` and `limits/` serve them all.
+//! `routes/`, `pages/` and `postgres/` are the handlers. Below them is a folder for each use case, such as `write/` and
+//! `read/`, whose types `wiring` builds.
+//! `auth/`, `backpressure/`, `body/`, `events/`, `http/` and `limits/` serve them all.
 
 mod abuse;
 mod accounts;
@@ -17,6 +18,7 @@ mod limits;
 mod list;
 mod pages;
 mod pipeline_status;
+mod postgres;
 mod read;
 mod remove;
 mod routes;
@@ -55,7 +57,8 @@ pub fn serve(
 ) -> BoxFuture<'_, io::Result<()>> {
     // Boxed, so that the server's code is generated, and optimised, in this crate and not in its caller's.
     Box::pin(async move {
-        let (app_data, background) = wiring::build(role, &stores, services, settings, listener.local_addr()?)?;
+        let (app_data, background, postgres) =
+            wiring::build(role, &stores, services, settings, listener.local_addr()?)?;
         let Background { readiness, untrusted_proxy, events, pastes, backlogs } = background;
         let (closing, served) = (CancellationToken::new(), CancellationToken::new());
         let app = move |app: &mut ServiceConfig| routes::register(app_data.register(app), role);
@@ -69,7 +72,7 @@ pub fn serve(
             }
             closing.cancel();
         });
-        let serving = server.inspect(|_| served.cancel());
+        let serving = server.inspect(|_| [&served, &closing].into_iter().for_each(CancellationToken::cancel));
         let sending = events::send(&events, &stores, settings, async {
             served.run_until_cancelled(closing.cancelled()).await;
             tokio::time::sleep(settings.drain_within.0).await;
@@ -79,6 +82,7 @@ pub fn serve(
         let publishing = join(untrusted_proxy.keep_publishing(index), events.traffic.keep_publishing(index));
         let upkeep =
             served.run_until_cancelled(join3(pastes.keep_evicting(), measuring, publishing)).map(|_| events.close());
-        tokio::join!(serving, giving_notice, sending, upkeep).0
+        let querying = OptionFuture::from(postgres.map(|postgres| postgres.serve(closing.clone())));
+        tokio::join!(serving, giving_notice, sending, upkeep, querying).0
     })
 }

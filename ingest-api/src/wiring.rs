@@ -24,6 +24,7 @@ use crate::limits::RateLimits;
 use crate::list::Lister;
 use crate::pages::{FormClaims, Layout, PasteViewer};
 use crate::pipeline_status::PipelineMonitor;
+use crate::postgres::PostgresListener;
 use crate::read::{BurnTickets, CacheControl, LivePastes, Reader};
 use crate::remove::Remover;
 use crate::routes::Readiness;
@@ -66,7 +67,7 @@ pub fn build(
     services: Services,
     settings: &Settings,
     address: SocketAddr,
-) -> io::Result<(AppData, Background)> {
+) -> io::Result<(AppData, Background, Option<PostgresListener>)> {
     let mut app = AppData::default();
     let (index, install) = (|| stores.index.clone(), || stores.install.clone());
     let (budget, offloads) = (MemoryBudget::new(settings.api.inflight_bytes), Arc::new(Offloads::new()?));
@@ -132,11 +133,12 @@ pub fn build(
     });
     app.add(StatsReader { lake: services.statistics, index: index(), untrusted_proxy: untrusted_proxy.clone() });
     let shares = QueryShares::new(&settings.sql);
-    app.add(SqlRunner { lake: services.sql, callers: callers(), limits: limits(), shares });
+    let runner = app.add(SqlRunner { lake: services.sql, callers: callers(), limits: limits(), shares });
+    let postgres = PostgresListener::bind(settings, runner, budget(), offloads())?;
     app.add(PipelineMonitor { control: services.pipeline, history: Default::default() });
 
     app.add(Layout { links, callers: callers(), budget: budget(), events: events() });
     app.add(FormClaims { index: index(), install: install(), callers: callers(), limits: limits() });
     app.add(PasteViewer { reader, highlighter: Highlighter::new(budget(), offloads()), install: install() });
-    Ok((app, background))
+    Ok((app, background, postgres))
 }

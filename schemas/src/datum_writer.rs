@@ -41,13 +41,15 @@ mod tests {
 
         #[test]
         fn an_event_has_the_bytes_that_the_library_gives_it(
-            (id, texts, paste_id, occurred_at) in any::<(String, [Option<String>; 7], Option<i64>, i64)>(),
-            kind in prop::sample::select(&[Read, Impression, Like, Share, Follow, Unfollow, Visit, Delete][..]),
+            (id, texts, paste_id, occurred_at) in any::<(String, [Option<String>; 10], Option<i64>, i64)>(),
+            kind in prop::sample::select(&[Read, Impression, Like, Share, Follow, Unfollow, Visit, Delete, Track, Page, Screen, Identify, Group, Alias][..]),
             delivery in prop::sample::select(&[Delivery::AtLeastOnce, Delivery::First, Delivery::Resent][..]),
         ) {
-            let [user_id, target, visitor, referrer_host, agent, properties, producer] = texts.each_ref().map(Option::as_deref);
+            let [user_id, target, visitor, referrer_host, agent, properties, producer, name, anonymous_id, context] =
+                texts.each_ref().map(Option::as_deref);
             let event = EventRecord {
-                event_id: &id, kind, paste_id, user_id, target, visitor, referrer_host, agent, properties, occurred_at, producer, delivery,
+                event_id: &id, kind, paste_id, user_id, target, visitor, referrer_host, agent, properties, occurred_at, producer,
+                name, anonymous_id, context, delivery,
             };
             prop_assert_eq!(event.encode(), Encoder::new(&EVENTS).encode(&event, 0));
         }

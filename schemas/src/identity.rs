@@ -5,7 +5,8 @@
 
 use bytes::Bytes;
 
-use crate::{Delivery, EVENTS, EventKind, LOGS, READABLE_MICROS, REJECTS};
+use crate::datum_reader::Datum;
+use crate::{Delivery, EVENTS, EventKind, LOGS, REJECTS};
 
 /// This much of a random id spreads records as well as all of it would.
 const RANDOM_KEY_BYTES: usize = 4;
@@ -91,13 +92,17 @@ impl<'a> Event<'a> {
     fn read(datum: &'a [u8]) -> Option<Self> {
         let mut datum = Datum(datum);
         let id = datum.text()?;
-        datum.symbol(EventKind::Delete as u8)?;
+        datum.symbol(EventKind::Alias as u8)?;
         datum.nullable(Datum::long)?;
         // Skips the fields from `user_id` to `properties`.
         for _ in 0..6 {
             datum.nullable(Datum::text)?;
         }
         let (occurred_at, producer) = (datum.time()?, datum.nullable(Datum::text)?);
+        // Skips `name`, `anonymous_id` and `context`.
+        for _ in 0..3 {
+            datum.nullable(Datum::text)?;
+        }
         datum.symbol(Delivery::Resent as u8)?;
         datum.0.is_empty().then_some(Self { id, producer, occurred_at })
     }
@@ -126,44 +131,5 @@ impl<'a> BatchItem<'a> {
         let (producer, batch_id, index) =
             (datum.nullable(Datum::bytes)?, datum.nullable(Datum::bytes)??, datum.long()?);
         datum.0.is_empty().then_some(Self { texts, producer, batch_id, index })
-    }
-}
-
-/// What is left of a record in Avro's binary encoding. Each method gives `None` if its value is not valid.
-struct Datum<'a>(&'a [u8]);
-
-impl<'a> Datum<'a> {
-    fn long(&mut self) -> Option<i64> {
-        let mut zigzag = 0u64;
-        for shift in (0..u64::BITS).step_by(7) {
-            let byte = *self.0.split_off_first()?;
-            zigzag |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                let overflows = shift == 63 && byte > 1;
-                return (!overflows).then_some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
-            }
-        }
-        None
-    }
-
-    fn symbol(&mut self, last: u8) -> Option<i64> {
-        self.long().filter(|symbol| (0..=last.into()).contains(symbol))
-    }
-
-    fn time(&mut self) -> Option<i64> {
-        self.long().filter(|micros| READABLE_MICROS.contains(micros))
-    }
-
-    fn bytes(&mut self) -> Option<&'a [u8]> {
-        let length = usize::try_from(self.long()?).ok()?;
-        self.0.split_off(..length)
-    }
-
-    fn text(&mut self) -> Option<&'a str> {
-        str::from_utf8(self.bytes()?).ok()
-    }
-
-    fn nullable<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Option<T>> {
-        if self.symbol(1)? == 0 { Some(None) } else { read(self).map(Some) }
     }
 }

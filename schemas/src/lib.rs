@@ -3,6 +3,7 @@
 
 #[cfg(feature = "arrow")]
 mod batch;
+mod datum_reader;
 mod datum_writer;
 mod identity;
 mod records;
@@ -10,6 +11,7 @@ mod versions;
 
 #[cfg(feature = "arrow")]
 pub use batch::{Decoded, decode_batch};
+pub use datum_reader::Datum;
 pub use identity::{Identity, ServerEvent, mark_resent, partition_key};
 pub use records::{
     Delivery, EventKind, EventRecord, LogRecord, PasteRecord, READABLE_MICROS, RejectRecord, Visibility,

@@ -73,6 +73,12 @@ pub enum EventKind {
     Unfollow,
     Visit,
     Delete,
+    Track,
+    Page,
+    Screen,
+    Identify,
+    Group,
+    Alias,
 }
 
 /// Whether the log may hold another copy of an event.
@@ -101,6 +107,9 @@ pub struct EventRecord<'a> {
     pub properties: Option<&'a str>,
     pub occurred_at: i64,
     pub producer: Option<&'a str>,
+    pub name: Option<&'a str>,
+    pub anonymous_id: Option<&'a str>,
+    pub context: Option<&'a str>,
     pub delivery: Delivery,
 }
 
@@ -119,6 +128,9 @@ impl<'a> EventRecord<'a> {
             properties: None,
             occurred_at,
             producer: None,
+            name: None,
+            anonymous_id: None,
+            context: None,
             delivery: Delivery::First,
         }
     }
@@ -126,15 +138,16 @@ impl<'a> EventRecord<'a> {
     /// Every read makes one, so its fields are written directly. The library would look each up by its name.
     pub fn encode(&self) -> Bytes {
         let texts = [self.user_id, self.target, self.visitor, self.referrer_host, self.agent, self.properties];
-        let expected_bytes =
-            SHORT_FIELDS_BYTES + [self.agent, self.properties].into_iter().flatten().map(str::len).sum::<usize>();
-        let mut out = DatumWriter(EVENTS.start_record(expected_bytes));
+        let long_fields = [self.agent, self.properties, self.context].into_iter().flatten();
+        let mut out = DatumWriter(EVENTS.start_record(SHORT_FIELDS_BYTES + long_fields.map(str::len).sum::<usize>()));
         out.text(self.event_id);
         out.long(self.kind as i64);
         out.optional(self.paste_id, DatumWriter::long);
         texts.into_iter().for_each(|text| out.optional(text, DatumWriter::text));
         out.long(self.occurred_at);
-        out.optional(self.producer, DatumWriter::text);
+        for text in [self.producer, self.name, self.anonymous_id, self.context] {
+            out.optional(text, DatumWriter::text);
+        }
         out.long(self.delivery as i64);
         out.0.into()
     }

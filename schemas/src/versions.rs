@@ -17,7 +17,7 @@ pub static PASTES: LazyLock<VersionedSchema> = LazyLock::new(|| {
 pub static EVENTS: LazyLock<VersionedSchema> = LazyLock::new(|| {
     VersionedSchema::new(&[
         (0x51af_d723_6d64_28bf, include_str!("../avro/event.v1.avsc")),
-        (0xb640_3bba_a4d5_83fd, include_str!("../avro/event.v2.avsc")),
+        (0x0d2c_b204_8d0c_d1bc, include_str!("../avro/event.v2.avsc")),
     ])
 });
 pub static LOGS: LazyLock<VersionedSchema> = LazyLock::new(|| {
@@ -96,6 +96,12 @@ pub enum DecodeError {
     UnknownSchema(u64),
     #[error("does not match its schema: {0}")]
     Malformed(String),
+    /// A record of a foreign topic, which says that its key is deleted.
+    #[error("it is a tombstone: it has no value")]
+    Tombstone,
+    /// A record of a foreign topic, and the whole cause.
+    #[error("{0}")]
+    Foreign(String),
 }
 
 /// Writes records in a schema's newest version.

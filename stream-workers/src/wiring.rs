@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
 use spillway_analytics::repair::highest_paste_id;
+use spillway_analytics::source::RegistryClient;
 use spillway_analytics::transform::process_pool::TransformPool;
 use spillway_analytics::{Lake, LakeError, LakeResult, init_lake};
 use spillway_domain::Stores;
@@ -131,6 +132,7 @@ impl Pipeline {
 
     fn planner(&self) -> FlowPlanner {
         let Self { stores, lake, pool, settings, .. } = self.clone();
-        FlowPlanner { stores, lake, pool, lookup_bytes: settings.flows.lookup_bytes }
+        let registry = RegistryClient::new(&settings.kafka);
+        FlowPlanner { stores, lake, pool, lookup_bytes: settings.flows.lookup_bytes, registry }
     }
 }

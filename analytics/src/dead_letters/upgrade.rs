@@ -56,7 +56,7 @@ async fn inputs_of_flows(lake: &Lake) -> LakeResult<HashMap<String, TopicInput>>
     for name in lake.table_names().await? {
         let Some(table) = lake.load(&name).await? else { continue };
         let read = topic_of(&table)?;
-        if let Some(topic) = Topic::ALL.into_iter().find(|topic| read == Some(topic.name())) {
+        if let Some(topic) = Topic::OWN.into_iter().find(|topic| read == Some(topic.name())) {
             inputs.insert(name.to_string(), TopicInput::new(topic)?);
         }
     }
@@ -113,7 +113,8 @@ impl Upgrade {
     /// The reject's place and time are not used: the row keeps its own.
     fn reject(&self, flow: &str, cause: &str, bytes: &[u8]) -> LakeResult<Reject> {
         let position = Position { partition: 0, offset: 0 };
-        let records = [Record { position, appended_at: Default::default(), payload: Bytes::copy_from_slice(bytes) }];
+        let records =
+            [Record { position, appended_at: Default::default(), key: None, payload: Bytes::copy_from_slice(bytes) }];
         let reject = match self.inputs.get(flow) {
             Some(input) => match input.read("", &records)? {
                 read if read.unusable.is_empty() => input.reject(&records[0], &read.rows, cause)?,

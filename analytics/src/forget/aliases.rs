@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Cast, Expr, LogicalPlan, TryCast};
 use deltalake::DeltaTable;
 use serde::{Deserialize, Serialize};
 
-use super::{PRODUCER, TARGET, USER_ID};
+use super::{ANONYMOUS_ID, PRODUCER, TARGET, USER_ID, is_named};
 use crate::LakeResult;
 
 /// A table property's name is this prefix and a column's name. Its value is the column's origins, comma-separated.
@@ -80,9 +80,10 @@ fn origins(step: &LogicalPlan, is_topic: &impl Fn(&LogicalPlan) -> bool) -> Vec<
     let columns = step.schema().columns();
     match step {
         LogicalPlan::TableScan(_) => {
-            let names: &[&str] = if is_topic(step) { &[USER_ID, TARGET, PRODUCER] } else { &[USER_ID] };
-            let own =
-                |column: Column| names.contains(&column.name.as_str()).then_some(column.name).into_iter().collect();
+            let names: &[&str] = if is_topic(step) { &[USER_ID, ANONYMOUS_ID, TARGET, PRODUCER] } else { &[USER_ID] };
+            let own = |column: Column| {
+                names.iter().filter(|name| is_named(&column.name, name)).map(ToString::to_string).collect()
+            };
             columns.into_iter().map(own).collect()
         }
         LogicalPlan::Projection(projection) => projection.expr.iter().map(|it| copied_by(it, &by_name)).collect(),

@@ -3,12 +3,13 @@
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use spillway_domain::privacy::forgetting::{ForgetRequest, Forgotten};
+use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreResult, Stores};
 
 use super::editable_rows::{CellChanges, EditableRows, TIME_COLUMNS};
 use super::legacy_visitors::{self, VisitorUnlinker};
 use super::table_kind::{NameContent, TableKind};
-use super::{OWNER, embedded_names, rejects};
+use super::{ANONYMOUS_ID, OWNER, USER_ID, embedded_names, rejects};
 use crate::LakeResult;
 
 /// What the server's own visits have as their `target`.
@@ -45,6 +46,16 @@ impl Mask {
         self.mask_names(rows, kind)
     }
 
+    /// Masks the records that a flow's query is about to read. No release has leaked anything into a foreign topic.
+    pub(crate) fn apply_to_input(&self, input: RecordBatch, topic: Topic) -> LakeResult<RecordBatch> {
+        let kind = TableKind::of_topic(topic);
+        let masked = match topic {
+            Topic::Foreign(_) => self.mask_names(EditableRows::new(&input), &kind)?,
+            _ => self.apply(&input, &kind)?,
+        };
+        Ok(masked.unwrap_or(input))
+    }
+
     /// Masks the output of a flow's query, which may have taken a name from outside the topic's user columns.
     /// `sources` gives each row's input record.
     pub(crate) fn apply_to_output(
@@ -79,6 +90,8 @@ impl Mask {
             }
             if column == OWNER {
                 OF_AN_OWNER.into_iter().try_for_each(|other| rows.clear(other, &pseudonyms))?;
+            } else if matches!(kind, TableKind::Records(_)) && [USER_ID, ANONYMOUS_ID].contains(&column.as_str()) {
+                clear_traits(&mut rows, pseudonyms)?;
             }
         }
         if matches!(kind, TableKind::Rejected) {
@@ -126,6 +139,14 @@ impl Mask {
         };
         names.iter().enumerate().filter_map(change).collect()
     }
+}
+
+/// Clears where Segment's messages describe a person: every `context`, and the `properties` of an `identify`.
+fn clear_traits(rows: &mut EditableRows, mut forgotten: CellChanges) -> Result<(), ArrowError> {
+    rows.clear("context", &forgotten)?;
+    let kinds = rows.texts("kind");
+    forgotten.retain(|&row, _| kinds.as_ref().is_some_and(|kinds| kinds.value(row) == "identify"));
+    rows.clear("properties", &forgotten)
 }
 
 /// Forgetting a producer's user spares the pastes of an account with the same name. Events cannot tell the two apart.

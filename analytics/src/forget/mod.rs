@@ -23,6 +23,13 @@ pub(crate) use self::table_kind::TableKind;
 
 /// The columns that name people.
 const USER_ID: &str = "user_id";
+const ANONYMOUS_ID: &str = "anonymous_id";
 const TARGET: &str = "target";
 const PRODUCER: &str = "producer";
 const OWNER: &str = "owner";
+
+/// Whether a column has this name, as a source's field `userId` gives `userid` for `user_id`.
+fn is_named(column: &str, name: &str) -> bool {
+    let letters = |text: &str| text.replace('_', "").to_ascii_lowercase();
+    letters(column) == letters(name)
+}

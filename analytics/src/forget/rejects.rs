@@ -17,7 +17,7 @@ const CAUSE: &str = "cause";
 
 /// Matches a JSON member, even in a truncated payload. Captures the text before the value, the name, and the value.
 static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"("(user_id|target|producer)"\s*:[\s\[]*)("(?:[^"\\]|\\.)*"|-?[0-9]+)"#).expect("a valid pattern")
+    Regex::new(r#"("((?i:user_?id|anonymous_?id|previousId|groupId)|target|producer)"\s*:[\s\[]*)("(?:[^"\\]|\\.)*"|-?[0-9]+)"#).expect("a valid pattern")
 });
 
 /// `pseudonym` is given a name, what its member may hold, and the earliest time that its row may date from.

@@ -4,7 +4,7 @@ use deltalake::DeltaTable;
 use spillway_domain::stores::log::Topic;
 
 use super::aliases::{Aliases, EMBEDDED, FOLDED};
-use super::{OWNER, PRODUCER, TARGET, USER_ID};
+use super::{ANONYMOUS_ID, OWNER, PRODUCER, TARGET, USER_ID, is_named};
 use crate::delta::topic_of;
 use crate::{LakeResult, TableName};
 
@@ -47,9 +47,9 @@ impl TableKind {
 
     pub(super) fn content_of(&self, column: &str) -> Option<NameContent> {
         let has_origin = |origin| matches!(self, Self::Records(aliases) if aliases.has(column, origin));
-        let copies = |origin| column.eq_ignore_ascii_case(origin) || has_origin(origin);
+        let copies = |origin| is_named(column, origin) || has_origin(origin);
         let has_targets = matches!(self, Self::Records(_)) && copies(TARGET);
-        let has_users = has_targets || copies(USER_ID);
+        let has_users = has_targets || copies(USER_ID) || (matches!(self, Self::Records(_)) && copies(ANONYMOUS_ID));
         let has_accounts = match self {
             Self::Records(_) | Self::Rejected => copies(PRODUCER),
             Self::Pastes => column == OWNER,

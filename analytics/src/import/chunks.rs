@@ -77,7 +77,7 @@ pub(super) fn by_rows<'a>(mut next: impl FnMut(&mut Layout) -> LakeResult<Option
 }
 
 /// A name that SQL takes without quotes: `User ID` becomes `user_id`, and `2024` becomes `_2024`.
-pub(super) fn column_name(written: &str) -> String {
+pub(crate) fn column_name(written: &str) -> String {
     let lower = written.trim().to_lowercase();
     // `is_xid_continue` keeps accents, and the combining marks that Hindi and Thai words need.
     let words = lower.split(|c: char| !c.is_alphanumeric() && !unicode_ident::is_xid_continue(c));

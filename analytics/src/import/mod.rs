@@ -24,6 +24,7 @@ use std::path::Path;
 use deltalake::protocol::SaveMode;
 use spillway_domain::services::sql::Column;
 
+pub(crate) use self::chunks::column_name;
 pub use self::options::{ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types};
 use self::source::Source;
 use crate::delta::of_table;

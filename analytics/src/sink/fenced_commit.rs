@@ -43,10 +43,11 @@ impl FlowTable {
         query: &FlowQuery,
         start: Option<(&str, &Checkpoints)>,
     ) -> LakeResult<Self> {
+        let topic = query.topic().to_string();
         let new = NewTable {
             schema: query.schema(),
             partition_by: if name.as_str() == "events" { &[DATE, "kind"] } else { query.partition_by() },
-            properties: vec![(TOPIC_PROPERTY, query.topic().name())],
+            properties: vec![(TOPIC_PROPERTY, &topic)],
             txns: start.map_or(Vec::new(), |(incarnation, at)| advancing(&LineageId::nth(incarnation, 0), at)),
         };
         let table = lake.load_or_create(name, new).await?;
@@ -67,6 +68,11 @@ impl FlowTable {
 
     pub fn schema(&self) -> LakeResult<SchemaRef> {
         of_table(&self.loaded.table)
+    }
+
+    /// By the statistics in the table's log.
+    pub fn row_count(&self) -> LakeResult<i64> {
+        Ok(self.loaded.table.snapshot()?.log_data().iter().filter_map(|file| file.num_records()).sum::<usize>() as i64)
     }
 
     pub fn has_all_columns_of(&self, topic: Topic) -> LakeResult<bool> {

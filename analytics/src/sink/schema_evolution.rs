@@ -60,7 +60,7 @@ async fn add_columns(loaded: &mut LoadedTable, query: &FlowQuery) -> LakeResult<
 
 pub(super) fn check_topic(table: &DeltaTable, name: &TableName, topic: Topic) -> LakeResult<()> {
     match topic_of(table)? {
-        Some(stored) if stored == topic.name() => Ok(()),
+        Some(stored) if stored == topic.to_string() => Ok(()),
         Some(stored) => Err(LakeError::invalid(format!("the table `{name}` is fed by `{stored}`, not by `{topic}`"))),
         None => Err(LakeError::invalid(format!("`{name}` is an imported table: give the flow another name"))),
     }

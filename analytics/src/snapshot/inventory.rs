@@ -142,8 +142,8 @@ impl InventoryEntry {
 }
 
 async fn describe_topics(log: &dyn Log) -> Vec<(Topic, TopicState)> {
-    let described = try_join_all(Topic::ALL.map(|topic| log.describe(topic))).await;
-    described.map_or_else(unknown, |states| Topic::ALL.into_iter().zip(states).collect())
+    let described = try_join_all(Topic::OWN.map(|topic| log.describe(topic))).await;
+    described.map_or_else(unknown, |states| Topic::OWN.into_iter().zip(states).collect())
 }
 
 fn unknown<T: Default>(error: StoreError) -> T {

@@ -1,20 +1,24 @@
-//! Shows DataFusion the lake's tables and its view, loading only those that a query names.
+//! Shows DataFusion the tables and views that a reader may see, loading only those that a query names.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::TableType;
 use datafusion::prelude::SessionContext;
 use deltalake::DeltaTable;
 use jiff::Timestamp;
-use spillway_domain::accounts::TableAccess;
-use spillway_domain::services::sql::{QueryError, Table};
+use parking_lot::{Mutex, RwLock};
+use spillway_domain::services::sql::{Pin, Query, QueryError};
+use spillway_domain::views::Views;
 
-use super::describe;
 use super::unique_events::UniqueEvents;
+use super::views;
 use crate::delta::{history_start, of_table, version_at};
 use crate::{Lake, LakeError, LakeResult, TableName};
 
@@ -23,40 +27,78 @@ const UNIQUE_EVENTS: &str = "unique_events";
 
 pub(super) struct Catalog {
     lake: Lake,
-    names: Vec<TableName>,
+    entries: BTreeMap<String, Entry>,
     as_of: Option<Timestamp>,
     is_restricted: bool,
+    /// Each table is pinned as it is first loaded, so a query that names it twice sees one version.
+    pub pin: Mutex<Pin>,
+    /// The session in which views are planned. It holds this catalog.
+    session: Weak<RwLock<SessionState>>,
+}
+
+enum Entry {
+    Table(TableName),
+    UniqueEvents,
+    /// A saved view's query. It is planned with its reader's tables, so it gives no right to any other.
+    View(String),
+}
+
+/// A table or a view, as tools list it.
+pub(super) struct Relation {
+    pub name: String,
+    pub is_view: bool,
+    pub query: Option<String>,
+    /// Empty for a damaged table, or a view that no longer plans. Querying it gives the cause.
+    pub schema: SchemaRef,
 }
 
 impl Catalog {
-    pub async fn list(lake: &Lake, as_of: Option<Timestamp>, access: &TableAccess) -> LakeResult<Self> {
-        let mut names = lake.table_names().await?;
-        names.push(TableName::built_in(UNIQUE_EVENTS));
-        names.retain(|name| access.allows(name.as_str()) || (name.as_str() == UNIQUE_EVENTS && access.allows(EVENTS)));
-        names.sort();
-        Ok(Self { lake: lake.clone(), names, as_of, is_restricted: *access != TableAccess::All })
+    pub async fn register(
+        lake: &Lake,
+        query: &Query,
+        views: &Views,
+        context: &SessionContext,
+    ) -> LakeResult<Arc<Self>> {
+        let may_read = |name: &str| query.tables.allows(name) || (name == UNIQUE_EVENTS && query.tables.allows(EVENTS));
+        let tables = lake.table_names().await?.into_iter().map(|name| (name.to_string(), Entry::Table(name)));
+        let tables = tables.chain([(UNIQUE_EVENTS.into(), Entry::UniqueEvents)]).filter(|(name, _)| may_read(name));
+        let view = |name: &str| (name.to_owned(), Entry::View(views.saved[name].query.clone()));
+        let catalog = Arc::new(Self {
+            lake: lake.clone(),
+            entries: tables.chain(views.readable(may_read).into_iter().map(view)).collect(),
+            as_of: query.as_of,
+            is_restricted: query.tables != Default::default(),
+            pin: query.pin.clone().unwrap_or_default().into(),
+            session: context.state_weak_ref(),
+        });
+        let schemas = context.catalog("datafusion").expect("every session has the default catalog");
+        schemas.register_schema("public", catalog.clone())?;
+        Ok(catalog)
     }
 
-    pub fn register(self, context: &SessionContext) -> LakeResult<Arc<Self>> {
-        let tables = Arc::new(self);
-        let catalog = context.catalog("datafusion").expect("every session has the default catalog");
-        catalog.register_schema("public", tables.clone())?;
-        Ok(tables)
-    }
-
-    pub async fn with_columns(&self) -> LakeResult<Vec<Table>> {
-        let mut tables = Vec::new();
-        for name in &self.names {
-            let columns = match self.load(name).await {
-                Ok(Some(table)) => describe(&*of_table(&table)?),
-                Ok(None) => continue,
-                // A damaged table lists no columns. Querying it reports the damage.
-                Err(LakeError::Damaged(_)) => Vec::new(),
-                Err(error) => return Err(error),
+    /// In order of name.
+    pub async fn relations(&self) -> LakeResult<Vec<Relation>> {
+        let mut relations = Vec::new();
+        for (name, entry) in &self.entries {
+            let schema = match entry {
+                Entry::Table(table) => self.stored_schema(table).await?,
+                Entry::UniqueEvents => self.stored_schema(&TableName::built_in(EVENTS)).await?,
+                Entry::View(query) => {
+                    Some(views::columns(&self.state(), query).await.unwrap_or(Schema::empty().into()))
+                }
             };
-            tables.push(Table { name: name.to_string(), columns });
+            let is_view = !matches!(entry, Entry::Table(_));
+            let query = if let Entry::View(query) = entry { Some(query.clone()) } else { None };
+            relations.extend(schema.map(|schema| Relation { name: name.clone(), is_view, query, schema }));
         }
-        Ok(tables)
+        Ok(relations)
+    }
+
+    async fn stored_schema(&self, name: &TableName) -> LakeResult<Option<SchemaRef>> {
+        match self.load(name).await {
+            Err(LakeError::Damaged(_)) => Ok(Some(Schema::empty().into())),
+            loaded => loaded?.as_ref().map(of_table).transpose(),
+        }
     }
 
     /// Puts DataFusion's complaint of a missing table in the lake's terms.
@@ -69,7 +111,7 @@ impl Catalog {
                 format!("`{name}` has no version as old as {time}: it is newer, or was rewritten to forget a user")
             }
             (Some(name), _) if self.is_restricted => {
-                let allowed = if self.names.is_empty() { "none".into() } else { self.table_names().join(", ") };
+                let allowed = if self.entries.is_empty() { "none".into() } else { self.table_names().join(", ") };
                 let cause = format!("`{name}` is not among the tables that you may read: {allowed}");
                 return DataFusionError::External(QueryError::Forbidden(cause).into());
             }
@@ -77,45 +119,67 @@ impl Catalog {
         })
     }
 
-    fn find(&self, name: &str) -> Option<&TableName> {
-        self.names.iter().find(|known| known.as_str() == name)
+    fn state(&self) -> SessionState {
+        self.session.upgrade().expect("tables are loaded only while their session plans a query").read().clone()
     }
 
-    /// For the view, loads its underlying table.
     async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
-        let stored = if name.as_str() == UNIQUE_EVENTS { &TableName::built_in(EVENTS) } else { name };
-        match (self.lake.load_complete(stored).await?, self.as_of) {
-            (Some(mut table), Some(time)) => {
-                let Some(version) = version_at(&table, time).await? else { return Ok(None) };
-                if version < history_start(&table)? {
-                    return Ok(None);
-                }
-                table.load_version(version).await?;
-                Ok(Some(table))
+        let Some(mut table) = self.lake.load_complete(name).await? else { return Ok(None) };
+        let (id, newest) = (table.snapshot()?.metadata().id().to_owned(), table.snapshot()?.version());
+        let pinned = self.pin.lock().versions.get(name.as_str()).cloned();
+        let version = match (pinned, self.as_of) {
+            (Some((pinned_id, version)), _)
+                if pinned_id == id && (history_start(&table)?..=newest).contains(&version) =>
+            {
+                version
             }
-            (newest, _) => Ok(newest),
+            (Some(_), _) => {
+                return Err(LakeError::invalid(format!(
+                    "`{name}` has been rewritten since it was read: run the query again"
+                )));
+            }
+            (None, Some(time)) => match version_at(&table, time).await? {
+                Some(version) if version >= history_start(&table)? => version,
+                _ => return Ok(None),
+            },
+            (None, None) => newest,
+        };
+        if version != newest {
+            table.load_version(version).await?;
+        }
+        self.pin.lock().versions.insert(name.to_string(), (id, version));
+        Ok(Some(table))
+    }
+
+    async fn rows_of(&self, name: &TableName) -> Result<Option<Arc<dyn TableProvider>>> {
+        match self.load(name).await.map_err(|error| DataFusionError::External(error.into()))? {
+            Some(table) => Ok(Some(table.table_provider().await?)),
+            None => Ok(None),
         }
     }
 }
 
 impl fmt::Debug for Catalog {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.names.fmt(f)
+        self.entries.keys().fmt(f)
     }
 }
 
 #[async_trait]
 impl SchemaProvider for Catalog {
     fn table_names(&self) -> Vec<String> {
-        self.names.iter().map(TableName::to_string).collect()
+        self.entries.keys().cloned().collect()
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        self.find(name).is_some()
+        self.entries.contains_key(name)
     }
 
     /// Reports a damaged table as an ordinary one, so that it does not keep the others from being listed.
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        if let Some(Entry::View(_)) = self.entries.get(name) {
+            return Ok(Some(TableType::View));
+        }
         match self.table(name).await {
             Err(DataFusionError::External(cause)) if matches!(cause.downcast_ref(), Some(LakeError::Damaged(_))) => {
                 Ok(Some(TableType::Base))
@@ -125,10 +189,13 @@ impl SchemaProvider for Catalog {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let Some(name) = self.find(name) else { return Ok(None) };
-        let loaded = self.load(name).await.map_err(|error| DataFusionError::External(error.into()))?;
-        let Some(table) = loaded else { return Ok(None) };
-        let rows = table.table_provider().await?;
-        Ok(Some(if name.as_str() == UNIQUE_EVENTS { Arc::new(UniqueEvents(rows)) } else { rows }))
+        Ok(match self.entries.get(name) {
+            Some(Entry::Table(table)) => self.rows_of(table).await?,
+            Some(Entry::UniqueEvents) => {
+                self.rows_of(&TableName::built_in(EVENTS)).await?.map(|rows| Arc::new(UniqueEvents(rows)) as _)
+            }
+            Some(Entry::View(query)) => Some(views::provider(&self.state(), query).await?),
+            None => None,
+        })
     }
 }

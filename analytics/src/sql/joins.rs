@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::root_of;
@@ -42,11 +42,11 @@ impl JoinMethod {
 /// Starts a query. `None` if it has a hash join and runs out of memory before its first row: a hash join takes all
 /// its memory before it gives a row.
 pub(super) async fn start_if_it_fits(
-    context: &SessionContext,
+    state: &SessionState,
     plan: &LogicalPlan,
 ) -> Result<Option<SendableRecordBatchStream>> {
-    let physical = context.state().create_physical_plan(plan).await?;
-    let mut results = execute_stream(Arc::clone(&physical), context.task_ctx())?;
+    let physical = state.create_physical_plan(plan).await?;
+    let mut results = execute_stream(Arc::clone(&physical), state.task_ctx())?;
     if !physical.exists(|step| Ok(step.is::<HashJoinExec>()))? {
         return Ok(Some(results));
     }

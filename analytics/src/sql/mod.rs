@@ -1,5 +1,6 @@
-//! Read-only SQL on the lake's tables: `statement` checks a query, `catalog` finds its tables, `postgres` plans it, and
-//! `result_formats` writes its results. A remote analyst's query runs in `analyst_process`, within limits.
+//! Read-only SQL on the lake's tables: `statement` checks a query, `parameters` binds it, `catalog` finds its tables,
+//! `postgres` plans it, and `result_formats` or `wire` writes its results. A remote analyst's query runs in
+//! `analyst_process`, within limits. `pg_catalog` is what PostgreSQL's clients expect to find.
 
 pub mod analyst_process;
 mod catalog;
@@ -9,6 +10,8 @@ mod failure;
 mod joins;
 mod memory_pool;
 mod merge_join;
+mod parameters;
+mod pg_catalog;
 pub(crate) mod postgres;
 mod query;
 mod result_columns;
@@ -19,6 +22,8 @@ mod threads;
 mod types;
 mod unique_events;
 mod upkeep_session;
+mod views;
+mod wire;
 
 pub use self::joins::JoinMethod;
 pub use self::query::{Results, check_as_of, diagnose, query, query_within, run_analyst_query};
@@ -28,3 +33,4 @@ pub use self::statement::{is_blank, take_statement};
 pub use self::threads::QueryThreads;
 pub(crate) use self::types::{describe, sql_type};
 pub(crate) use self::upkeep_session::UpkeepSession;
+pub use self::views::check_view;

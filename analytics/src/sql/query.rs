@@ -5,24 +5,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 use bytesize::ByteSize;
+use chrono::DateTime;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
+use futures::StreamExt;
 use jiff::Timestamp;
-use spillway_domain::accounts::TableAccess;
-use spillway_domain::services::sql::{Query, QueryError};
+use spillway_domain::services::sql::{Pin, Query, QueryError};
 use spillway_domain::settings;
 use spillway_domain::time::{self, Period};
+use spillway_domain::views::Views;
 use tokio::time::timeout;
 
 use super::catalog::Catalog;
 use super::joins::{JoinMethod, start_if_it_fits};
 use super::result_columns::with_portable_columns;
 use super::session::{QueryResources, bounded_session, unbounded_session};
-use super::{failure, postgres, sql_type, statement};
+use super::wire::PgType;
+use super::{failure, parameters, pg_catalog, postgres, sql_type, statement};
 use crate::lake::{CheckDepth, check_table};
 use crate::{Lake, LakeError, LakeResult};
 
@@ -43,37 +48,89 @@ pub async fn query_within(lake: &Lake, sql: &str, memory: ByteSize) -> LakeResul
 }
 
 async fn query_in(lake: &Lake, context: SessionContext, sql: &str) -> LakeResult<Results> {
-    Catalog::list(lake, None, &TableAccess::All).await?.register(&context)?;
+    Catalog::register(lake, &Query::default(), &Views::default(), &context).await?;
     let state = context.state();
     let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
     let plan = postgres::plan(&state, statement).await?;
     Ok(DataFrame::new(state, plan).execute_stream().await?)
 }
 
-/// An analyst's query, which is to run on [`QueryThreads`].
-pub async fn run_analyst_query(lake: &Lake, query: &Query, resources: &QueryResources) -> Result<Results, QueryError> {
-    let context = bounded_session(lake, resources).await.map_err(failure::of_lake)?;
-    let tables = Catalog::list(lake, query.as_of, &query.tables).await.and_then(|tables| tables.register(&context));
-    let tables = tables.map_err(failure::of_lake)?;
-    let statement = statement::read(&context, &query.sql)?;
-    let planning = async {
-        let plan = postgres::plan(&context.state(), statement).await.map_err(|error| tables.explain(error))?;
-        // Otherwise `CREATE EXTERNAL TABLE` would read any file, and `COPY` write one.
-        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-        read_only.verify_plan(&plan)?;
-        let rows = match plan {
-            LogicalPlan::DescribeTable(table) => description(&context, &table.schema)?,
-            plan => DataFrame::new(context.state(), plan),
+/// An analyst's query, which is to run on [`super::QueryThreads`].
+pub async fn run_analyst_query(
+    lake: &Lake,
+    query: &Query,
+    views: &Views,
+    resources: &QueryResources,
+) -> Result<Results, QueryError> {
+    PlannedQuery::new(lake, query, views, resources).await?.start(lake).await
+}
+
+pub(super) struct PlannedQuery {
+    pub context: SessionContext,
+    plan: LogicalPlan,
+    /// The types of the parameters that came by PostgreSQL's protocol.
+    pub parameter_types: Vec<PgType>,
+    /// What the query reads.
+    pub pin: Pin,
+    resources: QueryResources,
+}
+
+impl PlannedQuery {
+    pub async fn new(
+        lake: &Lake,
+        query: &Query,
+        views: &Views,
+        resources: &QueryResources,
+    ) -> Result<Self, QueryError> {
+        let context = bounded_session(lake, resources).await.map_err(failure::of_lake)?;
+        let tables = Catalog::register(lake, query, views, &context).await.map_err(failure::of_lake)?;
+        let mut statement = statement::read(&context, &query.sql)?;
+        let planning = async {
+            if let Some(login) = &query.login {
+                pg_catalog::register(&context, &tables, login)?;
+                pg_catalog::rewrite(&mut statement, &context.state(), &tables, login)?;
+            }
+            let parameter_types = parameters::bind(&mut statement, &query.parameters, &context.state()).await?;
+            let plan = postgres::plan(&context.state(), statement).await.map_err(|error| tables.explain(error))?;
+            // Otherwise `CREATE EXTERNAL TABLE` would read any file, and `COPY` write one.
+            let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+            read_only.verify_plan(&plan)?;
+            let rows = match plan {
+                LogicalPlan::DescribeTable(table) => description(&context, &table.schema)?,
+                plan => DataFrame::new(context.state(), plan),
+            };
+            Ok((with_portable_columns(rows)?.into_unoptimized_plan(), parameter_types))
         };
-        Ok(with_portable_columns(rows)?.into_unoptimized_plan())
-    };
-    let plan = planning.await.map_err(failure::of_query)?;
-    if let Some(results) = start_if_it_fits(&context, &plan).await.map_err(failure::of_query)? {
-        return Ok(results);
+        let (plan, parameter_types) = planning.await.map_err(failure::of_query)?;
+        let (mut pin, mut resources) = (tables.pin.lock().clone(), resources.clone());
+        pin.now.get_or_insert_with(time::now);
+        // Which rows a LIMIT lets through would depend on which thread came first.
+        if query.pin.is_some() && plan.exists(|step| Ok(matches!(step, LogicalPlan::Limit(_)))).unwrap_or(true) {
+            resources.threads = NonZeroUsize::MIN;
+        }
+        Ok(Self { context, plan, parameter_types, pin, resources })
     }
-    let merging = QueryResources { joins: JoinMethod::SortMerge, ..resources.clone() };
-    let context = bounded_session(lake, &merging).await.map_err(failure::of_lake)?;
-    start_if_it_fits(&context, &plan).await.map_err(failure::of_query)?.ok_or_else(failure::out_of_memory)
+
+    /// Types are settled only in the physical plan.
+    pub async fn result_schema(&self) -> Result<SchemaRef, QueryError> {
+        Ok(self.context.state().create_physical_plan(&self.plan).await.map_err(failure::of_query)?.schema())
+    }
+
+    pub async fn start(&self, lake: &Lake) -> Result<Results, QueryError> {
+        for joins in [self.resources.joins, JoinMethod::SortMerge] {
+            let resources = QueryResources { joins, ..self.resources.clone() };
+            let mut state = bounded_session(lake, &resources).await.map_err(failure::of_lake)?.state();
+            let now = self.pin.now.and_then(|now| DateTime::from_timestamp_micros(now.as_microsecond()));
+            state.execution_props_mut().query_execution_start_time = now;
+            if let Some(results) = start_if_it_fits(&state, &self.plan).await.map_err(failure::of_query)? {
+                // `information_schema` lists the tables of the session that planned the query, as it is read.
+                let planner = self.context.clone();
+                let schema = results.schema();
+                return Ok(Box::pin(RecordBatchStreamAdapter::new(schema, results.inspect(move |_| _ = &planner))));
+            }
+        }
+        Err(failure::out_of_memory())
+    }
 }
 
 /// A missing or truncated file fails a query just like an outage. This names the file, if a quick check finds it.

@@ -7,11 +7,11 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
-use spillway_domain::services::sql::QueryError;
+use spillway_domain::services::sql::{MAX_QUERY_BYTES, QueryError};
 
 use super::failure;
 
-const MAX_QUERY: ByteSize = ByteSize::kib(256);
+const MAX_QUERY: ByteSize = ByteSize(MAX_QUERY_BYTES as u64);
 /// The parser bounds nesting, but not `1 + 1 + …` or `… UNION …`, whose trees are as deep as they are long.
 const MAX_OPERATORS: usize = 2000;
 /// Leaves out the tables of `information_schema` itself.

@@ -8,20 +8,31 @@ use arrow::array::{
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::json::LineDelimitedWriter;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use spillway_domain::stores::log::{Record, Topic};
-use spillway_schemas::{DecodeError, decode_batch};
+use spillway_schemas::{DecodeError, Decoded, VersionedSchema, decode_batch};
 
 use super::{INCARNATION, OFFSET, PARTITION, Reject};
-use crate::LakeResult;
 use crate::delta::{DATE, fit, storable, utc_timestamp};
+use crate::source::Source;
+use crate::{LakeError, LakeResult};
 
 /// No query sees these fields of a paste, so none can put them in the lake.
 const WITHHELD: [&str; 4] = ["body", "title", "checksum", "long_key"];
 /// These serve deduplication alone.
 const INTERNAL: [&str; 3] = ["delivery", "batch_id", "batch_index"];
 
+/// What a flow's query reads.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Input {
+    Own(Topic),
+    Source(Box<Source>),
+}
+
 pub(crate) struct TopicInput {
     pub topic: Topic,
+    /// What the query calls it.
+    pub table: String,
     /// The columns that come from the records' payloads.
     payload_schema: SchemaRef,
     pub schema: SchemaRef,
@@ -36,24 +47,45 @@ pub(crate) struct DecodedRecords<'a> {
 
 impl TopicInput {
     pub fn new(topic: Topic) -> LakeResult<Self> {
-        let decoded = topic.schemas().arrow_schema();
+        let decoded = schemas_of(topic)?.arrow_schema();
         let is_hidden = |name: &str| WITHHELD.contains(&name) || INTERNAL.contains(&name);
         let shown = decoded.fields().iter().filter(|field| !is_hidden(field.name()));
-        let mut fields = shown.map(|field| storable(field)).collect::<LakeResult<Vec<_>>>()?;
-        let payload_schema = Arc::new(Schema::new(fields.clone()));
-        fields.extend([
+        let fields = shown.map(|field| storable(field)).collect::<LakeResult<Vec<_>>>()?;
+        Ok(Self::with_payload(topic, topic.name(), Arc::new(Schema::new(fields))))
+    }
+
+    pub fn of(input: &Input) -> LakeResult<Self> {
+        match input {
+            Input::Own(topic) => Self::new(*topic),
+            Input::Source(source) => Ok(Self::with_payload(source.topic, source.name.as_str(), source.schema())),
+        }
+    }
+
+    fn with_payload(topic: Topic, table: &str, payload_schema: SchemaRef) -> Self {
+        let others = [
             Field::new("received_at", utc_timestamp(), true),
             Field::new(DATE, DataType::Date32, true),
             Field::new(INCARNATION, DataType::Utf8, true),
             Field::new(PARTITION, DataType::Int32, true),
             Field::new(OFFSET, DataType::Int64, true),
-        ]);
-        Ok(Self { topic, payload_schema, schema: Arc::new(Schema::new(fields)) })
+        ];
+        let fields = [payload_schema.fields(), &others.map(Arc::new)[..]].concat();
+        Self { topic, table: table.into(), payload_schema, schema: Arc::new(Schema::new(fields)) }
     }
 
+    /// Reads the records of one of our own topics.
     pub fn read<'a>(&self, incarnation: &str, records: &'a [Record]) -> LakeResult<DecodedRecords<'a>> {
         let payloads: Vec<&[u8]> = records.iter().map(|record| record.payload.as_ref()).collect();
-        let decoded = decode_batch(self.topic.schemas(), &payloads);
+        self.with_places(incarnation, records, decode_batch(schemas_of(self.topic)?, &payloads))
+    }
+
+    /// Adds each decoded record's time of arrival and its place in the log.
+    pub fn with_places<'a>(
+        &self,
+        incarnation: &str,
+        records: &'a [Record],
+        decoded: Decoded,
+    ) -> LakeResult<DecodedRecords<'a>> {
         let is_usable = |index: usize| decoded.unusable.binary_search_by_key(&index, |(index, _)| *index).is_err();
         let sources: Vec<&Record> = (0..records.len()).filter(|&index| is_usable(index)).map(|i| &records[i]).collect();
 
@@ -81,6 +113,10 @@ impl TopicInput {
         let producer = row.column_by_name("producer").and_then(|it| it.as_string::<i32>().iter().next()?);
         Ok(Reject::failed(self.topic, record, cause, &String::from_utf8_lossy(json.trim_ascii_end()), producer))
     }
+}
+
+fn schemas_of(topic: Topic) -> LakeResult<&'static VersionedSchema> {
+    topic.schemas().ok_or_else(|| LakeError::invalid(format!("the flow reads `{topic}`, but its source is missing")))
 }
 
 /// Days since 1970, in UTC.

@@ -13,9 +13,8 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use spillway_domain::stores::log::Topic;
 
-use super::input::TopicInput;
+use super::input::{Input, TopicInput};
 use super::lookups::{Lookup, LookupVersion};
 use super::stateless::{SOURCE_ROW, is_scan_of, trace_rows};
 use super::statement::{self, Parameters};
@@ -28,7 +27,7 @@ use crate::{LakeError, LakeResult};
 /// Everything that determines a plan.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct PlanSource {
-    pub topic: Topic,
+    pub input: Input,
     pub sql: String,
     pub parameters: Parameters,
     pub lookups: Vec<LookupVersion>,
@@ -37,7 +36,8 @@ pub(super) struct PlanSource {
 pub(super) struct Plan {
     context: SessionContext,
     plan: LogicalPlan,
-    topic: Topic,
+    /// The query's name for its topic.
+    table: String,
     /// The input's columns, then [`SOURCE_ROW`].
     traced: SchemaRef,
     /// The columns that the query selects, then the place in the log.
@@ -60,9 +60,9 @@ pub(super) enum SelectError {
 
 impl Plan {
     pub async fn new(source: &PlanSource, lookups: &[Arc<Lookup>]) -> LakeResult<Self> {
-        let (context, topic, input) = (session::for_flow()?, source.topic, TopicInput::new(source.topic)?);
+        let (context, input) = (session::for_flow()?, TopicInput::of(&source.input)?);
         let statement = statement::parse(&context, &source.sql, &source.parameters)?;
-        context.register_table(topic.name(), Arc::new(EmptyTable::new(input.schema.clone())))?;
+        context.register_table(input.table.as_str(), Arc::new(EmptyTable::new(input.schema.clone())))?;
         for (version, lookup) in source.lookups.iter().zip(lookups) {
             context.register_table(version.name.as_str(), lookup.rows.clone())?;
         }
@@ -76,11 +76,11 @@ impl Plan {
                 "{function}() would make a replay differ: use `received_at` for the time, and md5 of an id for a sample"
             )));
         }
-        let plan = trace_rows(postgres::plan(&state, statement).await?, topic, &traced)?;
+        let plan = trace_rows(postgres::plan(&state, statement).await?, &input.table, &traced)?;
         // Types are settled, and some faults found, only in the physical plan.
         let output = output_schema(&state.create_physical_plan(&plan).await?.schema(), &input)?;
-        let aliases = Aliases::of_plan(&plan, |scan| is_scan_of(scan, topic));
-        Ok(Self { context, plan, topic, traced, output, aliases })
+        let aliases = Aliases::of_plan(&plan, |scan| is_scan_of(scan, &input.table));
+        Ok(Self { context, plan, table: input.table, traced, output, aliases })
     }
 
     pub async fn select(&self, rows: &RecordBatch, max_bytes: usize) -> Selection {
@@ -106,7 +106,7 @@ impl Plan {
         let batch = RecordBatch::try_new(self.traced.clone(), columns)?;
         let source = provider_as_source(Arc::new(MemTable::try_new(self.traced.clone(), vec![vec![batch]])?));
         let plan = self.plan.clone().transform_up(|mut step| {
-            let is_topic = is_scan_of(&step, self.topic);
+            let is_topic = is_scan_of(&step, &self.table);
             match &mut step {
                 LogicalPlan::TableScan(scan) if is_topic => scan.source = source.clone(),
                 _ => return Ok(Transformed::no(step)),
@@ -140,7 +140,7 @@ fn with_source_row(schema: &Schema) -> SchemaRef {
 
 fn output_schema(selected: &Schema, input: &TopicInput) -> LakeResult<SchemaRef> {
     if selected.column_with_name(SOURCE_ROW).is_none() {
-        return Err(LakeError::invalid(format!("the query's result does not come from `{}`", input.topic)));
+        return Err(LakeError::invalid(format!("the query's result does not come from `{}`", input.table)));
     }
     let (mut fields, mut names) = (Vec::new(), HashSet::new());
     for field in selected.fields() {

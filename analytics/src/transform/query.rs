@@ -14,17 +14,19 @@ use spillway_schemas::{DecodeError, RejectRecord};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::exact_values::check_exact;
-use super::input::TopicInput;
+use super::input::{Input, TopicInput};
 use super::lookups::{LookupCache, LookupTables};
 use super::plan::{Plan, PlanSource, SelectError, Selection, size_of_rows};
 use super::process_pool::{RemotePlan, Slot, TransformPool};
 use super::slices::{SliceLimit, Slices};
 use super::stateless::SOURCE_ROW;
-use super::statement::{Parameters, tables_of};
+use super::statement::Parameters;
+use super::users_flow::UsersFlow;
 use super::{MAX_OUTPUT_BYTES, Reject, RejectLimit};
 use crate::delta::{DATE, check_years, fit};
 use crate::forget::{Aliases, Mask, TableKind};
-use crate::{Lake, LakeResult, TableName};
+use crate::source::SourceDecoder;
+use crate::{Lake, LakeResult};
 
 /// A batch is cut short after this long, so that a slow query still commits.
 const LONGEST_RUN: Duration = Duration::from_secs(5);
@@ -32,6 +34,8 @@ const LONGEST_RUN: Duration = Duration::from_secs(5);
 pub struct FlowQuery {
     engine: Engine,
     input: TopicInput,
+    /// `None` for one of our own topics.
+    decoder: Option<SourceDecoder>,
     /// The columns that the query selects, then the place in the log.
     output: SchemaRef,
     /// The columns of the flow's table. Their types may be older, as after a lookup was imported anew.
@@ -80,37 +84,50 @@ impl TransformOutput {
 }
 
 impl FlowQuery {
-    /// Plans a user's flow over `events` or `logs`, to run within the limits of `pool`.
-    pub async fn plan(lake: &Lake, sql: &str, parameters: &Parameters, pool: &TransformPool) -> LakeResult<Self> {
-        let (source, lookups) = source_of(lake, sql, parameters).await?;
-        let input = TopicInput::new(source.topic)?;
+    /// Plans a user's flow over `events`, `logs` or its source, to run within the limits of `pool`.
+    pub async fn plan(lake: &Lake, flow: UsersFlow<'_>, pool: &TransformPool) -> LakeResult<Self> {
+        let (source, lookups, decoder) = flow.resolve(lake).await?;
+        let input = TopicInput::of(&source.input)?;
         let (plan, output, aliases) = pool.plan(source).await?;
-        Ok(Self { lookups, ..Self::new(Engine::InPool(plan), input, output, aliases) })
+        Ok(Self { lookups, decoder, ..Self::new(Engine::InPool(plan), input, output, aliases) })
     }
 
     /// As [`Self::plan`], to run in this process with no limit on memory or time.
-    pub async fn plan_trusted(lake: &Lake, sql: &str, parameters: &Parameters, budget: ByteSize) -> LakeResult<Self> {
-        let (source, lookups) = source_of(lake, sql, parameters).await?;
+    pub async fn plan_trusted(lake: &Lake, flow: UsersFlow<'_>, budget: ByteSize) -> LakeResult<Self> {
+        let (source, lookups, decoder) = flow.resolve(lake).await?;
         let loaded = LookupCache::default().load(lake, &source.lookups, budget).await?;
-        Ok(Self { lookups, ..Self::in_process(source.topic, Plan::new(&source, &loaded).await?)? })
+        Ok(Self { lookups, decoder, ..Self::in_process(&source.input, Plan::new(&source, &loaded).await?)? })
     }
 
     /// Plans one of Spillway's own flows, which alone may read `pastes`.
     pub async fn plan_built_in(topic: Topic, sql: &str) -> LakeResult<Self> {
-        let source = PlanSource { topic, sql: sql.to_owned(), parameters: Parameters::new(), lookups: Vec::new() };
-        let query = Self::in_process(topic, Plan::new(&source, &[]).await?)?;
+        let (input, parameters) = (Input::Own(topic), Parameters::new());
+        let source = PlanSource { input, sql: sql.to_owned(), parameters, lookups: Vec::new() };
+        let query = Self::in_process(&source.input, Plan::new(&source, &[]).await?)?;
         Ok(Self { keeps_posted_rejects: topic != Topic::Pastes, ..query })
     }
 
-    fn in_process(topic: Topic, plan: Plan) -> LakeResult<Self> {
+    fn in_process(input: &Input, plan: Plan) -> LakeResult<Self> {
         let (output, aliases) = (plan.output.clone(), plan.aliases.clone());
-        Ok(Self::new(Engine::InProcess(Box::new(plan)), TopicInput::new(topic)?, output, aliases))
+        Ok(Self::new(Engine::InProcess(Box::new(plan)), TopicInput::of(input)?, output, aliases))
     }
 
     fn new(engine: Engine, input: TopicInput, output: SchemaRef, aliases: Aliases) -> Self {
-        let (lookups, mask, slice_limit, share, keeps_posted_rejects) = Default::default();
+        let (decoder, lookups, mask, slice_limit, share, keeps_posted_rejects) = Default::default();
         let stored = output.clone();
-        Self { engine, input, output, stored, lookups, mask, aliases, keeps_posted_rejects, slice_limit, share }
+        Self {
+            engine,
+            input,
+            decoder,
+            output,
+            stored,
+            lookups,
+            mask,
+            aliases,
+            keeps_posted_rejects,
+            slice_limit,
+            share,
+        }
     }
 
     /// From now on the query rejects a row that a table with these columns cannot hold as it is.
@@ -126,11 +143,6 @@ impl FlowQuery {
     /// Limits a batch's output to about `bytes`. A record that alone makes more takes a permit from `turns`.
     pub fn sharing_memory(self, bytes: usize, turns: Arc<Semaphore>) -> Self {
         Self { share: (bytes < MAX_OUTPUT_BYTES).then(|| MemoryShare { bytes, turns, turn: Mutex::default() }), ..self }
-    }
-
-    /// The imported tables that a user's query joins, whether or not they are there.
-    pub fn lookups_of(sql: &str, parameters: &Parameters) -> LakeResult<Vec<TableName>> {
-        Ok(tables_of(sql, parameters)?.1)
     }
 
     pub fn topic(&self) -> Topic {
@@ -158,21 +170,14 @@ impl FlowQuery {
             Engine::InProcess(_) => None,
             Engine::InPool(plan) => Some(plan.reserve().await),
         };
-        let mut read = self.input.read(incarnation, records)?;
-        read.rows = self.mask.apply(&read.rows, &TableKind::of_topic(self.topic()))?.unwrap_or(read.rows);
+        let mut read = match &self.decoder {
+            Some(decoder) => self.input.with_places(incarnation, records, decoder.decode(records).await?)?,
+            None => self.input.read(incarnation, records)?,
+        };
+        read.rows = self.mask.apply_to_input(read.rows, self.topic())?;
         let mut output = TransformOutput::default();
         for (record, cause) in read.unusable {
-            if self.topic() == Topic::Pastes && matches!(cause, DecodeError::UnknownSchema(_)) {
-                // `rejected` keeps no payload of this topic, so passing the record would lose its row for good.
-                let cause = format!("offset {} of `pastes` has an {cause}: upgrade Spillway", record.position.offset);
-                return Err(StoreError::refused(cause).into());
-            }
-            match RejectRecord::decode(&record.payload) {
-                Some(posted) => {
-                    output.rejects.extend(self.keeps_posted_rejects.then(|| Reject::posted(record, posted)))
-                }
-                None => output.rejects.push(Reject::undecodable(self.topic(), record, &cause)),
-            }
+            output.rejects.extend(self.reject_undecodable(record, &cause)?);
         }
 
         let max_bytes = self.share.as_ref().map_or(MAX_OUTPUT_BYTES, |share| share.bytes);
@@ -199,7 +204,11 @@ impl FlowQuery {
                     }
                 }
                 Err(failure) if slice.len() == 1 => {
-                    let reject = self.input.reject(read.sources[slice.start], &input, &cause_of(failure))?;
+                    let (record, cause) = (read.sources[slice.start], cause_of(failure));
+                    let reject = match &self.decoder {
+                        Some(decoder) => Reject::of(record, &cause, decoder.show(record).as_deref()),
+                        None => self.input.reject(record, &input, &cause)?,
+                    };
                     limit.rejected(&reject.cause)?;
                     output.rejects.push(reject);
                 }
@@ -209,6 +218,22 @@ impl FlowQuery {
         }
         output.rejects.sort_by_key(|reject| reject.position);
         Ok(output)
+    }
+
+    fn reject_undecodable(&self, record: &Record, cause: &DecodeError) -> LakeResult<Option<Reject>> {
+        if let Some(decoder) = &self.decoder {
+            let reject = Reject::of(record, &cause.to_string(), decoder.show(record).as_deref());
+            return Ok(Some(Reject { is_exempt: *cause == DecodeError::Tombstone, ..reject }));
+        }
+        if self.topic() == Topic::Pastes && matches!(cause, DecodeError::UnknownSchema(_)) {
+            // `rejected` keeps no payload of this topic, so passing the record would lose its row for good.
+            let cause = format!("offset {} of `pastes` has an {cause}: upgrade Spillway", record.position.offset);
+            return Err(StoreError::refused(cause).into());
+        }
+        Ok(match RejectRecord::decode(&record.payload) {
+            Some(posted) => self.keeps_posted_rejects.then(|| Reject::posted(record, posted)),
+            None => Some(Reject::undecodable(self.topic(), record, cause)),
+        })
     }
 
     /// The outer error is a failure that these rows did not cause.
@@ -241,12 +266,6 @@ impl MemoryShare {
         *held = Arc::downgrade(&turn);
         turn
     }
-}
-
-async fn source_of(lake: &Lake, sql: &str, parameters: &Parameters) -> LakeResult<(PlanSource, LookupTables)> {
-    let (topic, names) = tables_of(sql, parameters)?;
-    let (tables, lookups) = LookupTables::open(lake, names).await?;
-    Ok((PlanSource { topic, sql: sql.to_owned(), parameters: parameters.clone(), lookups }, tables))
 }
 
 fn cause_of(failure: SelectError) -> String {

@@ -20,14 +20,14 @@ pub struct Reject {
     pub(crate) payload: Option<String>,
     pub(crate) size: Option<i64>,
     pub(crate) producer: Option<String>,
-    /// A node rejected it, and not the flow.
-    pub(crate) was_posted: bool,
+    /// It does not count toward `max_rejects`: a node rejected it, or it is a tombstone.
+    pub(crate) is_exempt: bool,
 }
 
 impl Reject {
     pub(crate) fn posted(record: &Record, posted: RejectRecord) -> Self {
         let reject = Self::of(record, &posted.cause, posted.payload.as_deref());
-        Self { size: Some(posted.size), producer: posted.producer, was_posted: true, ..reject }
+        Self { size: Some(posted.size), producer: posted.producer, is_exempt: true, ..reject }
     }
 
     /// Only a log line keeps its payload: the bytes of an event may hold a paste's key anywhere.
@@ -63,7 +63,7 @@ impl Reject {
             payload: payload.map(|text| truncate(text, RejectRecord::MAX_PAYLOAD_BYTES).to_owned()),
             size: Some(record.payload.len() as i64),
             producer: None,
-            was_posted: false,
+            is_exempt: false,
         }
     }
 
@@ -96,7 +96,7 @@ impl Reject {
 
     fn note(position: Position, cause: String) -> Self {
         let (records, payload, size, producer) = Default::default();
-        Self { position, records, at: time::now(), cause, payload, size, producer, was_posted: false }
+        Self { position, records, at: time::now(), cause, payload, size, producer, is_exempt: false }
     }
 
     pub fn bytes(&self) -> usize {

@@ -6,6 +6,8 @@ use spillway_domain::stores::log::Record;
 use super::Reject;
 use crate::{LakeError, LakeResult};
 
+const FLOOD: &str = "a flood of rejects";
+
 /// Rises with each reject and falls with each good record, so it measures the worst recent stretch.
 pub struct RejectLimit {
     level: u64,
@@ -17,12 +19,16 @@ impl RejectLimit {
         Self { level: 0, max_rejects }
     }
 
+    /// Whether this limit is the cause of a flow's failure.
+    pub fn is_flood(cause: &str) -> bool {
+        cause.starts_with(FLOOD)
+    }
+
     /// Adds `records` to the measure. `rejects` are those of them that were rejected, in order of position.
     pub fn measure(&mut self, records: &[Record], rejects: &[Reject]) -> LakeResult<()> {
         for record in records {
             match rejects.binary_search_by_key(&record.position, |reject| reject.position) {
-                // A node rejected this item, and a producer's bad items must not stop a flow.
-                Ok(found) if rejects[found].was_posted => {}
+                Ok(found) if rejects[found].is_exempt => {}
                 Ok(found) => self.rejected(&rejects[found].cause)?,
                 Err(_) => self.passed(1),
             }
@@ -40,7 +46,7 @@ impl RejectLimit {
             return Ok(());
         }
         Err(LakeError::invalid(format!(
-            "a flood of rejects, over {} more than good records; the last one: {cause}. Mend the query, or let them \
+            "{FLOOD}, over {} more than good records; the last one: {cause}. Mend the query, or let them \
              through with `spillway flow set NAME max_rejects=N`; then `spillway flow resume NAME`",
             self.max_rejects
         )))

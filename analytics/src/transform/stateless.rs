@@ -12,7 +12,6 @@ use datafusion::datasource::empty::EmptyTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::expr_rewriter::normalize_col;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, Projection, Union, ident};
-use spillway_domain::stores::log::Topic;
 
 use super::PLACE;
 use crate::delta::DATE;
@@ -21,7 +20,7 @@ use crate::delta::DATE;
 pub(super) const SOURCE_ROW: &str = "spillway source row";
 
 /// Rewrites `plan` to read the topic as `traced`, which ends with [`SOURCE_ROW`], and to give that as its last column.
-pub(super) fn trace_rows(plan: LogicalPlan, topic: Topic, traced: &SchemaRef) -> Result<LogicalPlan> {
+pub(super) fn trace_rows(plan: LogicalPlan, topic: &str, traced: &SchemaRef) -> Result<LogicalPlan> {
     if !reads(&plan, topic)? {
         return Ok(plan);
     }
@@ -41,11 +40,11 @@ pub(super) fn trace_rows(plan: LogicalPlan, topic: Topic, traced: &SchemaRef) ->
     }
 }
 
-pub(super) fn is_scan_of(plan: &LogicalPlan, topic: Topic) -> bool {
-    matches!(plan, LogicalPlan::TableScan(scan) if scan.table_name.table() == topic.name())
+pub(super) fn is_scan_of(plan: &LogicalPlan, topic: &str) -> bool {
+    matches!(plan, LogicalPlan::TableScan(scan) if scan.table_name.table() == topic)
 }
 
-fn reads(plan: &LogicalPlan, topic: Topic) -> Result<bool> {
+fn reads(plan: &LogicalPlan, topic: &str) -> Result<bool> {
     let stop_at_topic = |step: &LogicalPlan| {
         Ok(if is_scan_of(step, topic) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     };
@@ -53,7 +52,7 @@ fn reads(plan: &LogicalPlan, topic: Topic) -> Result<bool> {
 }
 
 /// Checks one step that the topic's rows pass through.
-fn check_step(step: &LogicalPlan, topic: Topic) -> Result<()> {
+fn check_step(step: &LogicalPlan, topic: &str) -> Result<()> {
     step.apply_subqueries(|subquery| match reads(subquery, topic)? {
         true => keeps_state(&format!("a subquery on `{topic}`")),
         false => Ok(TreeNodeRecursion::Continue),
@@ -80,7 +79,7 @@ fn check_step(step: &LogicalPlan, topic: Topic) -> Result<()> {
     }
 }
 
-fn check_join(join: &Join, topic: Topic) -> Result<()> {
+fn check_join(join: &Join, topic: &str) -> Result<()> {
     use JoinType::*;
     match (reads(&join.left, topic)?, reads(&join.right, topic)?, join.join_type) {
         (true, true, _) => keeps_state(&format!("a join of `{topic}` with itself")),

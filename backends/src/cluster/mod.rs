@@ -17,6 +17,7 @@ use spillway_domain::{StoreResult, Stores};
 
 use self::cassandra::CassandraIndex;
 use self::error::missing;
+pub use self::kafka::with_foreign_topics;
 use self::kafka::{KafkaClients, KafkaLog};
 use self::s3::{Bucket, S3Blobs};
 

@@ -177,7 +177,7 @@ async fn a_trim_removes_records_and_reuses_no_offset(Stores { log, .. }: Stores)
 
 /// The sweeper protects what is unread, and what is newer than the retention, only by the offsets that it gives.
 async fn a_trim_spares_all_that_it_does_not_name(Stores { log, .. }: Stores) {
-    for topic in Topic::ALL {
+    for topic in Topic::OWN {
         log.append_all(topic, numbered_payloads(100, 20)).await.unwrap();
     }
     let held = async |topic| log.describe(topic).await.unwrap().held;

@@ -105,7 +105,7 @@ async fn fill(deployment: &Deployment, events: u64) {
             let payload = match topic {
                 Topic::Pastes => synthetic.paste(number + 1, at),
                 Topic::Logs => synthetic.log_line(at),
-                Topic::Events => synthetic.event(at),
+                _ => synthetic.event(at),
             };
             (at, payload)
         };

@@ -24,7 +24,7 @@ const SAMPLE_ROWS: usize = 10;
 
 #[derive(clap::Subcommand)]
 pub enum FlowCommand {
-    /// Create or change the flows and contexts in a TOML file: all of them, or none
+    /// Create or change the flows, sources and contexts in a TOML file: all of them, or none
     Apply {
         file: PathBuf,
         /// Change nothing, and show what each flow makes of its topic's newest records
@@ -73,7 +73,13 @@ async fn apply(applier: &FlowApplier, path: &Path, dry_run: bool) -> anyhow::Res
     let name_the_file = || path.display().to_string();
     let file: FlowsFile = read_text(path)?.parse().with_context(name_the_file)?;
     let planned = if dry_run { applier.plan(&file).await } else { applier.apply(&file).await };
-    for flow in planned.with_context(name_the_file)? {
+    let planned = planned.with_context(name_the_file)?;
+    for source in &planned.changed_sources {
+        let columns = source.columns.iter().map(|column| format!("{} {}", column.name, column.field.r#type));
+        let columns = Some(columns.collect::<Vec<_>>().join(", ")).filter(|columns| !columns.is_empty());
+        writeln!(stdout(), "source {}: {}", source.name, columns.as_deref().unwrap_or("no fields yet"))?;
+    }
+    for flow in planned.flows {
         let change = match flow.change {
             Change::Created => "created",
             Change::Changed => "changed",
@@ -126,6 +132,7 @@ fn describe(settings: &Settings, flow: &Flow) -> serde_json::Value {
     json!({
         "name": flow.name,
         "topic": flow.topic,
+        "source": flow.source,
         "state": flow.state.name(),
         "cause": if let FlowState::Failed { cause } = &flow.state { Some(cause) } else { None },
         "context": flow.context,

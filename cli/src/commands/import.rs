@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use anyhow::Context;
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
+use spillway_analytics::TableName;
 use spillway_analytics::import::{
     ColumnType, DateOrder, DecimalMark, FileFormat, Mode, Options, Totals, column_types, import_file,
 };
-use spillway_analytics::{Lake, TableName};
+use spillway_domain::views::Views;
+use spillway_stream_workers::Pipeline;
 
 use super::output::print_columns;
 use crate::commands::progress;
@@ -80,8 +82,9 @@ struct Hints {
 }
 
 impl Import {
-    pub async fn run(self, lake: &Lake) -> anyhow::Result<()> {
+    pub async fn run(self, Pipeline { stores, lake, .. }: &Pipeline) -> anyhow::Result<()> {
         let Self { file, table, replace, append, hints } = self;
+        Views::load(&*stores.index).await?.check_free(table.as_str())?;
         let mode = if replace { Mode::Replace } else { Mode::Create };
         let options = hints.into_options(if append { Mode::Append } else { mode });
         let bar = progress::bar("Importing", STEPS);

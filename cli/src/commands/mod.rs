@@ -17,6 +17,7 @@ mod sql;
 mod status;
 mod tables;
 mod user;
+mod view;
 
 use std::path::PathBuf;
 
@@ -82,6 +83,9 @@ pub enum Command {
     Snapshot(snapshot::Snapshot),
     /// List each table's rows, size, freshness and last closed day; or drop one
     Tables(tables::Tables),
+    /// Manage saved views: queries that analysts read like tables
+    #[command(subcommand)]
+    View(view::ViewCommand),
     /// Make a table from a file of CSV, TSV, JSON or Parquet
     Import(Box<import::Import>),
     /// Send synthetic traffic through the API, to have something to query
@@ -134,7 +138,9 @@ impl Command {
             Self::Flow(command) => command.run(&open().await?).await,
             Self::Snapshot(command) => command.run(&open().await?.snapshots()).await,
             Self::Tables(command) => command.run(&open().await?).await,
-            Self::Import(command) => command.run(&create().await?.lake).await,
+            Self::View(command @ view::ViewCommand::Create { .. }) => command.run(&create().await?).await,
+            Self::View(command) => command.run(&open().await?).await,
+            Self::Import(command) => command.run(&create().await?).await,
             Self::Demo(command) => command.run(settings, sources).await,
             Self::SqlProcess => Ok(analyst_process::serve().await?),
             Self::TransformProcess => Ok(process_pool::serve().await?),

@@ -60,7 +60,7 @@ fn consumer_row(consumer: &ConsumerStatus) -> [String; 10] {
         known(consumer.lag_seconds.map(|seconds| format!("{seconds:.0}s"))),
         format!("{:.0}%", consumer.queue_fill * 100.0),
         consumer.pauses.to_string(),
-        known(consumer.rejects.map(|rejects| rejects.to_string())),
+        if consumer.is_flooded { "flood".into() } else { known(consumer.rejects.map(|rejects| rejects.to_string())) },
         consumer.since.map(age).unwrap_or_default(),
     ]
 }

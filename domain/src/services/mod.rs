@@ -2,6 +2,7 @@
 
 pub mod pipeline;
 pub mod sql;
+pub mod sql_wire;
 pub mod statistics;
 
 use std::sync::Arc;

@@ -167,6 +167,8 @@ pub struct ConsumerStatus {
     pub unread_fill: Option<f64>,
     /// The records of its topic that the consumer has finished with. Two readings give a rate.
     pub stored: Option<i64>,
+    /// The rows of a flow's table, or the records that the paste writer has stored. Two readings give a rate.
+    pub landed: Option<i64>,
     /// How many workers are running the consumer.
     pub workers: usize,
     pub queue_bytes: usize,
@@ -177,7 +179,10 @@ pub struct ConsumerStatus {
     pub is_held_back: bool,
     /// How often a full queue has paused the consumer.
     pub pauses: u64,
+    /// Its rows in `rejected`.
     pub rejects: Option<i64>,
+    /// It has failed on a flood of further rejects, whose records wait in the log.
+    pub is_flooded: bool,
     /// Why the consumer failed, or which outage it is waiting on.
     pub cause: Option<String>,
     /// The current values that [`PipelineControl::retune`] can set. `None` for the paste writer, which is not a flow.

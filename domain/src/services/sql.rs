@@ -1,11 +1,18 @@
 //! SQL for remote analysts.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::sql_wire::{Login, WireDescription, WireResult};
 use crate::accounts::TableAccess;
+
+pub const MAX_QUERY_BYTES: usize = 256 << 10;
+/// As many as PostgreSQL's protocol can bind.
+pub const MAX_PARAMETERS: usize = 65_535;
 
 /// Only reads, and only the lake's tables. A query runs apart from the caller's threads and memory, within the `sql`
 /// settings, and stops when its future is dropped.
@@ -17,6 +24,12 @@ pub trait QueryService: Send + Sync {
     /// The first `rows` rows of the result, to show on a page.
     async fn preview(&self, query: Query, rows: usize) -> Result<Preview, QueryError>;
 
+    /// The whole result in PostgreSQL's encoding. `binary` says which columns are binary: none, all, or each by itself.
+    async fn wire_result(&self, query: Query, binary: Vec<bool>) -> Result<WireResult, QueryError>;
+
+    /// Plans a query whose parameters have no values yet.
+    async fn describe(&self, query: Query) -> Result<WireDescription, QueryError>;
+
     /// Tables and views, in order of name.
     async fn tables(&self, access: &TableAccess) -> Result<Vec<Table>, QueryError>;
 }
@@ -27,6 +40,29 @@ pub struct Query {
     /// Reads each table as of this time; by default, its newest version.
     pub as_of: Option<Timestamp>,
     pub tables: TableAccess,
+    /// By the name or number after the `$`.
+    pub parameters: BTreeMap<String, Parameter>,
+    /// With one, even an empty one, the query gives the same rows whenever it is given the pin that it ends with.
+    pub pin: Option<Pin>,
+    /// With one, the query also sees PostgreSQL's catalog.
+    pub login: Option<Login>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Parameter {
+    /// One JSON value, as it was written.
+    Json(String),
+    /// As PostgreSQL's protocol binds it. The type 0 leaves it to the query.
+    Wire { type_oid: u32, is_binary: bool, value: Option<Bytes> },
+}
+
+/// What an earlier query read, so that another reads the same. A table that it does not name is read as it is now.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pin {
+    /// The value of `now()`.
+    pub now: Option<Timestamp>,
+    /// Each table's id, which a table that is made again does not keep, and its version.
+    pub versions: BTreeMap<String, (String, u64)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +94,7 @@ pub struct Preview {
     pub rows: Vec<Vec<Option<String>>>,
     /// The result has further rows.
     pub more: bool,
+    pub pin: Pin,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -32,6 +32,10 @@ sections! {
         password: Option<Secret> = None,
         /// For SASL: `plain`, `scram-sha-256` or `scram-sha-512`.
         mechanism: Mechanism = Mechanism::ScramSha512,
+        /// With `registry_password`, logs in to the schema registries that sources name.
+        registry_username: Option<String> = None,
+        /// Goes with `registry_username`.
+        registry_password: Option<Secret> = None,
     }
 
     S3 {

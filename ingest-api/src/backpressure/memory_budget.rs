@@ -96,7 +96,11 @@ impl MemoryBudget {
     }
 
     pub fn reserve(&self, class: Class, request: &HttpRequest, bytes: usize) -> HttpResult<Reservation> {
-        self.reserve_for(Holder { class, client: ClientId::of(request) }, bytes)
+        self.reserve_as(class, ClientId::of(request), bytes)
+    }
+
+    pub fn reserve_as(&self, class: Class, client: ClientId, bytes: usize) -> HttpResult<Reservation> {
+        self.reserve_for(Holder { class, client }, bytes)
     }
 
     /// Counts a reply's bytes until the last of them is sent.

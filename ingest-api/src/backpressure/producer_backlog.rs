@@ -21,7 +21,7 @@ pub struct Backlogs {
 
 impl Backlogs {
     pub fn new(limit: ByteSize) -> Self {
-        Self { limit, is_full: Topic::ALL.map(|topic| (topic, AtomicBool::new(false))).into() }
+        Self { limit, is_full: Topic::OWN.map(|topic| (topic, AtomicBool::new(false))).into() }
     }
 
     pub fn admit(&self, topic: Topic) -> HttpResult<()> {

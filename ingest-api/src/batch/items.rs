@@ -34,7 +34,7 @@ pub fn for_each<'a>(body: &'a [u8], mut take: impl FnMut(Item<'a>) -> HttpResult
     let start = skip_blanks(body);
     if let Some(inside) = start.strip_prefix(b"[") {
         match split_value(start) {
-            Ok((_, rest)) if skip_blanks(rest).is_empty() => return elements(inside, &mut take),
+            Ok((_, rest)) if skip_blanks(rest).is_empty() => return elements(start).map(Item::of).try_for_each(take),
             // Once an array is broken, nothing tells its elements from their members.
             Err(error) if skip_blanks(inside).starts_with(b"{") => return Err(not_json(body, &error)),
             // Not one array, so read as separate values: the first line may be `[INFO] started`, for example.
@@ -44,14 +44,15 @@ pub fn for_each<'a>(body: &'a [u8], mut take: impl FnMut(Item<'a>) -> HttpResult
     sequence(body, &mut take)
 }
 
-/// `rest` is the inside of a valid array, with its closing bracket.
-fn elements<'a>(mut rest: &'a [u8], take: &mut impl FnMut(Item<'a>) -> HttpResult<()>) -> HttpResult<()> {
-    while let Ok((element, after)) = split_value(rest.trim_ascii_start()) {
-        take(Item::of(element))?;
+/// `array` is known to be a valid array.
+pub fn elements(array: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut rest = &array[1..];
+    std::iter::from_fn(move || {
+        let (element, after) = split_value(rest.trim_ascii_start()).ok()?;
         let after = after.trim_ascii_start();
         rest = after.strip_prefix(b",").unwrap_or(after);
-    }
-    Ok(())
+        Some(element)
+    })
 }
 
 fn sequence<'a>(body: &'a [u8], take: &mut impl FnMut(Item<'a>) -> HttpResult<()>) -> HttpResult<()> {

@@ -3,13 +3,17 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
+use encoding_rs::Encoding;
 use spillway_domain::stores::log::{MAX_RECORD_BYTES, Topic};
 use spillway_domain::time;
 use spillway_schemas::LogRecord;
 
 use super::batch_id::BatchSource;
-use super::items::{Item, MAX_ITEM_BYTES};
-use super::{ItemEncoder, timestamp};
+use super::items::{self, Item, MAX_ITEM_BYTES};
+use super::records::Batch;
+use super::writer::body_limit;
+use super::{Accepted, BatchWriter, ItemEncoder, plain_text, timestamp};
+use crate::body::RequestBody;
 use crate::http::{HttpResult, Member, Object, Problem, replace_lone_surrogates};
 
 /// The names of a line's message: ours, Fluent Bit's and Docker's, then that of most logging libraries.
@@ -52,11 +56,32 @@ const OTHER_TIME_NAMES: [&str; 15] = [
     "__REALTIME_TIMESTAMP",
 ];
 
-pub struct LogLineEncoder;
+pub async fn accept_log_lines(writer: &BatchWriter, body: RequestBody) -> HttpResult<Accepted> {
+    let mut admitted = writer.admit(Topic::Logs, &body.request).await?;
+    let charset = plain_text::charset(&body.request)?;
+    admitted.charset = charset.map(Encoding::name);
+    let read = move |body: &[u8], batch: &mut Batch| match charset {
+        Some(charset) => read_text(body, charset, batch),
+        None => batch.add_json(body, &mut LogLineEncoder),
+    };
+    writer.append(admitted, body.receive(body_limit(Topic::Logs)).await?, read).await
+}
+
+fn read_text(body: &[u8], charset: &'static Encoding, batch: &mut Batch) -> HttpResult<()> {
+    items::check_not_compressed(body)?;
+    let (text, ..) = charset.decode(body);
+    batch.reservation.grow(text.len())?;
+    if plain_text::is_json(&text) {
+        return batch.add_json(text.as_bytes(), &mut LogLineEncoder);
+    }
+    text.lines().try_for_each(|line| {
+        batch.add(encode_text(line, &batch.source, batch.next_index()), line.len(), || Some(line.to_owned()))
+    })
+}
+
+struct LogLineEncoder;
 
 impl ItemEncoder for LogLineEncoder {
-    const TOPIC: Topic = Topic::Logs;
-
     fn encode(&mut self, json: &[u8], source: &BatchSource, index: usize) -> HttpResult<Bytes> {
         encode_object(&String::from_utf8_lossy(json), source, index)
     }
@@ -67,7 +92,7 @@ impl ItemEncoder for LogLineEncoder {
 }
 
 /// A line of plain text is its own message, unless it is a JSON object.
-pub fn encode_text(line: &str, source: &BatchSource, index: usize) -> HttpResult<Bytes> {
+fn encode_text(line: &str, source: &BatchSource, index: usize) -> HttpResult<Bytes> {
     if line.len() > MAX_ITEM_BYTES {
         return Err(Problem::invalid("a line is at most 1 MiB"));
     }
@@ -94,7 +119,7 @@ fn encode_object(json: &str, source: &BatchSource, index: usize) -> HttpResult<B
     finish(record, source, index)
 }
 
-fn finish(line: LogRecord, source: &BatchSource, index: usize) -> HttpResult<Bytes> {
+pub(super) fn finish(line: LogRecord, source: &BatchSource, index: usize) -> HttpResult<Bytes> {
     let (producer, batch_id) = (Some(source.producer.as_str()), source.batch_id.as_ref());
     let record = LogRecord { producer, batch_id, batch_index: index as i64, ..line }.encode();
     // U+FFFD takes three bytes, and a member may be in `fields` as well as in its column.

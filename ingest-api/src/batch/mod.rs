@@ -1,27 +1,30 @@
-//! Posted batches of events and log lines. Each item becomes one record: its own, or a reject with the cause.
+//! Posted batches of events and log lines, in our own JSON, Segment's or OTLP. Each item becomes one record: its own, or
+//! a reject with the cause.
 
 mod batch_id;
 mod event;
 mod items;
 mod log_line;
+pub mod otlp;
 mod plain_text;
+mod records;
+pub mod segment;
 mod timestamp;
 mod writer;
 
 use bytes::Bytes;
-use spillway_domain::stores::log::Topic;
 
 use self::batch_id::BatchSource;
-pub use self::event::{EventEncoder, PasteIds};
+pub use self::event::{PasteIds, accept_events};
 use self::items::Item;
-pub use self::log_line::LogLineEncoder;
-pub use self::writer::{BatchReport, BatchWriter};
+pub use self::log_line::accept_log_lines;
+pub use self::records::BatchReport;
+use self::writer::Accepted;
+pub use self::writer::BatchWriter;
 use crate::http::HttpResult;
 
-/// Makes one topic's records. It runs off the request threads.
-pub trait ItemEncoder: Send + 'static {
-    const TOPIC: Topic;
-
+/// Makes records of JSON items. It runs off the request threads.
+trait ItemEncoder {
     /// A 400 rejects this item, and any other problem refuses the batch.
     fn encode(&mut self, json: &[u8], source: &BatchSource, index: usize) -> HttpResult<Bytes>;
 

@@ -69,6 +69,11 @@ impl<'a> Object<'a> {
         Err(Problem::invalid(format!("unknown member {}: {known}", quote(&name.0))))
     }
 
+    /// The name and the JSON of each member that was not taken.
+    pub fn into_members(self) -> impl DoubleEndedIterator<Item = (Cow<'a, str>, &'a str)> {
+        self.0.into_iter().map(|(name, value)| (name.0, value.get()))
+    }
+
     /// The members that were not taken, as a JSON object.
     pub fn the_rest(&self) -> Option<String> {
         (!self.0.is_empty()).then(|| serde_json::to_string(self).expect("text and JSON can be written"))
@@ -107,6 +112,14 @@ impl<'a> Member<'a> {
         } else {
             Err(self.must_be("a string or an integer"))
         }
+    }
+
+    pub fn object(self) -> HttpResult<&'a str> {
+        if self.json.starts_with('{') { Ok(self.json) } else { Err(self.must_be("an object")) }
+    }
+
+    pub fn array(self) -> HttpResult<&'a str> {
+        if self.json.starts_with('[') { Ok(self.json) } else { Err(self.must_be("an array")) }
     }
 
     pub fn must_be(self, what: &str) -> Problem {

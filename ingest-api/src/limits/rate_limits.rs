@@ -56,6 +56,10 @@ impl RateLimits {
         limiter.take(user.cloned().map_or_else(|| ClientId::of(request), ClientId::User))
     }
 
+    pub fn admit_user(&self, action: Action, user: &UserName) -> HttpResult<()> {
+        self.by_action.get(&action).map_or(Ok(()), |limiter| limiter.take(ClientId::User(user.clone())))
+    }
+
     /// Looks for a paste by a key that may be a guess. A miss counts against the address and the user, and a client
     /// that has run out of misses gets the same 429 for a hit.
     pub async fn limit_misses<T>(

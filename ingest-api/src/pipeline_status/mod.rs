@@ -20,6 +20,8 @@ const REJECTS_SHOWN: usize = 10;
 /// Rates are averages over these periods. Flows store in bursts, a commit at a time, so their period is longer.
 const ARRIVALS_OVER: Duration = Duration::from_secs(3);
 const STORES_OVER: Duration = Duration::from_secs(20);
+/// Samples further apart than this were taken around a time when nobody watched, and give no rate.
+const LONGEST_GAP: Duration = Duration::from_secs(6);
 
 pub struct PipelineMonitor {
     pub control: Arc<dyn PipelineControl>,
@@ -39,6 +41,8 @@ pub struct History {
 
 pub struct Sample {
     at: Instant,
+    /// When the first of the samples was taken that lead to this one with no gap.
+    watched_since: Instant,
     pub status: Status,
 }
 
@@ -71,11 +75,17 @@ impl History {
                 (self.rejects, self.rejects_counted) = (recent, rejects);
             }
         }
-        // A sample that was taken early replaces the last, so that there is never more than one a second.
-        self.samples.retain(|old| (SAMPLE_TTL..=HISTORY_SPAN).contains(&at.duration_since(old.at)));
-        self.samples.push_back(Sample { at, status });
+        self.add(at, status);
         self.is_outdated = false;
         Ok(())
+    }
+
+    fn add(&mut self, at: Instant, status: Status) {
+        let before = self.samples.back().filter(|last| at.duration_since(last.at) <= LONGEST_GAP);
+        let watched_since = before.map_or(at, |last| last.watched_since);
+        // A sample that was taken early replaces the last, so that there is never more than one a second.
+        self.samples.retain(|old| (SAMPLE_TTL..=HISTORY_SPAN).contains(&at.duration_since(old.at)));
+        self.samples.push_back(Sample { at, watched_since, status });
     }
 
     pub fn status(&self) -> &Status {
@@ -95,15 +105,16 @@ impl History {
         self.rate(sample, ARRIVALS_OVER, |status| status.topics.iter().find(|found| found.name == topic)?.appended)
     }
 
-    /// The records that the consumer stores each second.
+    /// The rows or objects that the consumer stores each second.
     pub fn storing(&self, consumer: &str) -> Option<f64> {
         self.rate(self.latest(), STORES_OVER, |status| {
-            status.consumers.iter().find(|found| found.name == consumer)?.stored
+            status.consumers.iter().find(|found| found.name == consumer)?.landed
         })
     }
 
     fn rate(&self, end: &Sample, over: Duration, count: impl Fn(&Status) -> Option<i64>) -> Option<f64> {
-        let start = self.samples.iter().rfind(|old| end.at.duration_since(old.at) >= over).or(self.samples.front())?;
+        let mut watched = self.samples.iter().filter(|old| old.watched_since == end.watched_since);
+        let start = watched.clone().rfind(|old| end.at.duration_since(old.at) >= over).or(watched.next())?;
         let seconds = Some(end.at.duration_since(start.at).as_secs_f64()).filter(|seconds| *seconds > 0.0)?;
         // A replay lowers a count, which must not make the rate negative.
         Some((count(&end.status)? - count(&start.status)?).max(0) as f64 / seconds)
@@ -115,8 +126,30 @@ impl History {
     }
 
     /// Each sample's `value`, with its x from 0 at the start of `window` to 1 at the latest sample.
-    pub fn plot(&self, window: Duration, value: impl Fn(&Sample) -> Option<f64>) -> Vec<(f64, f64)> {
-        let x = |sample: &Sample| 1.0 - self.latest().at.duration_since(sample.at).div_duration_f64(window);
-        self.samples.iter().filter_map(|sample| Some((x(sample), value(sample)?))).collect()
+    /// A point with no value stands for each gap.
+    pub fn plot(&self, window: Duration, value: impl Fn(&Sample) -> Option<f64>) -> Vec<(f64, Option<f64>)> {
+        let points = |sample: &Sample| {
+            let x = 1.0 - self.latest().at.duration_since(sample.at).div_duration_f64(window);
+            (sample.at == sample.watched_since).then_some((x, None)).into_iter().chain([(x, value(sample))])
+        };
+        self.samples.iter().flat_map(points).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use spillway_domain::services::pipeline::TopicStatus;
+
+    use super::*;
+
+    #[test]
+    fn what_arrived_while_nobody_watched_is_in_no_rate() {
+        let (mut history, start) = (History::default(), Instant::now());
+        let rates = [(0, 0), (2, 20), (120, 50_000), (122, 50_004)].map(|(seconds, appended)| {
+            let topics = vec![TopicStatus { name: Topic::Events, partitions: Some(1), appended: Some(appended) }];
+            history.add(start + Duration::from_secs(seconds), Status { topics, ..Status::default() });
+            history.arriving(Topic::Events)
+        });
+        assert_eq!(rates, [None, Some(10.0), None, Some(2.0)]);
     }
 }

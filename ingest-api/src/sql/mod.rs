@@ -3,16 +3,13 @@
 mod fair_share;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use actix_web::HttpRequest;
-use bytes::Bytes;
-use jiff::Timestamp;
 use spillway_domain::accounts::Role;
-use spillway_domain::services::sql::{Format, Preview, Query, QueryService};
+use spillway_domain::services::sql::{Query, QueryError, QueryService};
 
 pub use self::fair_share::QueryShares;
-use crate::auth::{Caller, Callers};
+use crate::auth::{Caller, Callers, require_role};
 use crate::http::HttpResult;
 use crate::limits::{Action, RateLimits};
 
@@ -23,23 +20,28 @@ pub struct SqlRunner {
     pub shares: QueryShares,
 }
 
+/// An analyst whose rate limit has allowed one more query.
+pub struct Admitted(Caller);
+
 impl SqlRunner {
-    /// The analyst who asks, if their rate limit allows another query.
-    pub async fn admit(&self, request: &HttpRequest) -> HttpResult<Caller> {
-        let analyst = self.callers.require(request, Role::Analyst).await?;
-        self.limits.admit(Action::Sql, request, Some(&analyst.name))?;
-        Ok(analyst)
+    pub async fn admit(&self, request: &HttpRequest) -> HttpResult<Admitted> {
+        self.admit_caller(self.callers.identify(request).await?)
     }
 
-    pub async fn query(&self, by: Caller, sql: String, as_of: Option<Timestamp>, to: Format) -> HttpResult<Bytes> {
-        let _permit = self.shares.admit(&by.name).await?;
-        Ok(self.lake.query(Query { sql, as_of, tables: by.tables }, to).await?)
+    pub fn admit_caller(&self, caller: Option<Caller>) -> HttpResult<Admitted> {
+        let analyst = require_role(caller, Role::Analyst)?;
+        self.limits.admit_user(Action::Sql, &analyst.name)?;
+        Ok(Admitted(analyst))
     }
 
-    /// The first `rows` of a result, and how long the query ran.
-    pub async fn preview(&self, by: Caller, sql: String, rows: usize) -> HttpResult<(Preview, Duration)> {
-        let _permit = self.shares.admit(&by.name).await?;
-        let started = Instant::now();
-        Ok((self.lake.preview(Query { sql, as_of: None, tables: by.tables }, rows).await?, started.elapsed()))
+    /// Waits for the analyst's turn, and then has `ask` run the query, with the analyst's tables.
+    pub async fn run<'a, T, F: Future<Output = Result<T, QueryError>>>(
+        &'a self,
+        Admitted(analyst): Admitted,
+        query: Query,
+        ask: impl FnOnce(&'a dyn QueryService, Query) -> F,
+    ) -> HttpResult<T> {
+        let _permit = self.shares.admit(&analyst.name).await?;
+        Ok(ask(&*self.lake, Query { tables: analyst.tables, ..query }).await?)
     }
 }

@@ -223,7 +223,7 @@ impl TestApp {
     }
 
     pub async fn assert_nothing_stored(&self) {
-        for topic in Topic::ALL {
+        for topic in Topic::OWN {
             assert_eq!(self.records(topic).await.len(), 0, "in {topic}");
         }
         assert_eq!(self.faults.calls("index.insert"), 0);

@@ -10,7 +10,7 @@ use spillway_schemas::READABLE_MICROS;
 
 /// Panics at whatever the lake would reject. Nulls are left out.
 pub fn row(topic: Topic, record: &[u8]) -> Value {
-    let (version, mut datum) = topic.schemas().open(record).unwrap();
+    let (version, mut datum) = topic.schemas().unwrap().open(record).unwrap();
     let reader = GenericDatumReader::builder(&version.schema).build().unwrap();
     let Avro::Record(fields) = reader.read_value(&mut datum).unwrap() else { panic!("not a record") };
     assert!(datum.is_empty(), "there are bytes after the last field");

@@ -8,6 +8,7 @@ use spillway_domain::accounts::TableAccess;
 use spillway_domain::paste::PasteId;
 use spillway_domain::services::pipeline::{ControlError, PipelineControl, Rejected, Status};
 use spillway_domain::services::sql::{Format, Preview, Query, QueryError, QueryService, Table};
+use spillway_domain::services::sql_wire::{WireDescription, WireResult};
 use spillway_domain::services::statistics::{PasteStats, Statistics, Trend};
 
 #[derive(Default)]
@@ -39,6 +40,14 @@ impl QueryService for FakeLake {
 
     async fn preview(&self, _: Query, _: usize) -> Result<Preview, QueryError> {
         self.query_error.lock().clone().map_or(Ok(Preview::default()), Err)
+    }
+
+    async fn wire_result(&self, _: Query, _: Vec<bool>) -> Result<WireResult, QueryError> {
+        Err(QueryError::Busy)
+    }
+
+    async fn describe(&self, _: Query) -> Result<WireDescription, QueryError> {
+        Err(QueryError::Busy)
     }
 
     async fn tables(&self, _: &TableAccess) -> Result<Vec<Table>, QueryError> {

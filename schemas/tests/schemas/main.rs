@@ -105,6 +105,8 @@ fn we_write_the_same_bytes_as_fastavro() {
         referrer_host: Some("example.org"),
         properties: Some(r#"{"n":1}"#),
         producer: Some("shop"),
+        name: Some("Signed Up"),
+        anonymous_id: Some("a-1"),
         delivery: Delivery::AtLeastOnce,
         ..EventRecord::new("e-1", EventKind::Share, WHEN)
     };

@@ -74,10 +74,12 @@ impl Attempt {
     /// Hands a batch to the handler, if it is reading.
     pub async fn push(&mut self, batch: Batch, log: &Arc<dyn Log>, topic: Topic) -> AttemptResult {
         if let Phase::Reading(queue, truncation_check) = &mut self.phase {
-            for suspect in truncation_check.follow(&batch) {
-                check_tail(log, topic, &self.incarnation, &suspect).await?;
+            // Producers' clocks can put a gap between any two records of a foreign topic.
+            let most_checks = if topic.is_foreign() { 1 } else { usize::MAX };
+            for suspect in truncation_check.follow(&batch).iter().take(most_checks) {
+                check_tail(log, topic, &self.incarnation, suspect).await?;
             }
-            if batch.records.last().is_some_and(|record| is_in_future(record.appended_at)) {
+            if !topic.is_foreign() && batch.records.last().is_some_and(|record| is_in_future(record.appended_at)) {
                 incidents::note(format!("the topic `{topic}` has records from the future: some clock is wrong"));
             }
             queue.push(batch);

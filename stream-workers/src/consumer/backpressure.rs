@@ -124,6 +124,7 @@ mod tests {
         let record = |offset| Record {
             position: Position { partition: 0, offset },
             appended_at: jiff::Timestamp::UNIX_EPOCH,
+            key: None,
             payload: vec![0; 1000].into(),
         };
         Batch { records: offsets.map(record).collect(), ..Batch::default() }

@@ -42,7 +42,7 @@ impl From<LakeError> for AttemptError {
     fn from(error: LakeError) -> Self {
         match error {
             LakeError::Store(error) => error.into(),
-            LakeError::Fenced => Self::Outage(error.into()),
+            LakeError::Fenced | LakeError::NewFields(_) => Self::Outage(error.into()),
             LakeError::Invalid(cause) | LakeError::Damaged(cause) => Self::Failure(cause),
         }
     }

@@ -24,6 +24,8 @@ pub struct Health {
     pub has_failed: bool,
     /// When the consumer last stored records, or was assigned its partitions.
     pub progressed_at: Option<Timestamp>,
+    /// When the consumer first fetched a record after that.
+    pub fetched_at: Option<Timestamp>,
 }
 
 impl Health {

@@ -131,6 +131,7 @@ impl<H: Handler> PollLoop<H> {
                 // With no attempt running, the batch is dropped: the next attempt reads its records again.
                 if let Some(attempt) = &mut self.attempt {
                     attempt.push(batch, &self.to.log, self.to.topic).await?;
+                    self.to.health.send_modify(|health| _ = health.fetched_at.get_or_insert_with(time::now));
                 }
                 return Ok(Activity::Busy);
             }
@@ -184,7 +185,7 @@ impl<H: Handler> PollLoop<H> {
     }
 
     fn note_progress(&self) {
-        self.to.health.send_modify(|health| health.progressed_at = Some(time::now()));
+        self.to.health.send_modify(|health| (health.progressed_at, health.fetched_at) = (Some(time::now()), None));
     }
 
     /// Reads the records already in the log until `deadline`, then lets the handler store them.

@@ -1,11 +1,14 @@
-//! The TOML file in which people declare flows and contexts.
+//! The TOML file in which people declare flows, sources and contexts.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::Deserialize;
 use spillway_analytics::TableName;
+use spillway_analytics::source::{ColumnType, Format, MAX_COLUMNS};
 use spillway_domain::Invalid;
+use spillway_domain::stores::log::Topic;
+use url::Url;
 
 use crate::flow_catalog::Context;
 use crate::workers::{sweeper, upkeep};
@@ -15,6 +18,8 @@ use crate::workers::{sweeper, upkeep};
 pub struct FlowsFile {
     #[serde(default)]
     contexts: BTreeMap<String, WrittenContext>,
+    #[serde(default)]
+    pub(crate) sources: BTreeMap<TableName, DeclaredSource>,
     #[serde(default)]
     pub(crate) flows: BTreeMap<TableName, WrittenFlow>,
 }
@@ -35,6 +40,48 @@ pub(crate) struct WrittenFlow {
     pub context: Option<String>,
     #[serde(default)]
     pub from: Start,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "WrittenSource")]
+pub(crate) struct DeclaredSource {
+    pub topic: Topic,
+    pub format: Format,
+    pub columns: BTreeMap<String, ColumnType>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenSource {
+    topic: String,
+    format: String,
+    registry: Option<Url>,
+    #[serde(default)]
+    columns: BTreeMap<String, ColumnType>,
+}
+
+impl TryFrom<WrittenSource> for DeclaredSource {
+    type Error = Invalid;
+
+    fn try_from(WrittenSource { topic, format, registry, columns }: WrittenSource) -> Result<Self, Invalid> {
+        let format = match (format.as_str(), registry) {
+            ("json", None) => Ok(Format::Json),
+            ("json", Some(_)) => Err("`json` needs no `registry`"),
+            ("avro", None) => Err("`avro` needs `registry`, the URL of a schema registry"),
+            ("avro", Some(url)) if !["http", "https"].contains(&url.scheme()) => {
+                Err("`registry` must start with http:// or https://")
+            }
+            ("avro", Some(url)) if !url.username().is_empty() || url.password().is_some() => Err(
+                "`registry` is shown and stored: put its login in `kafka.registry_username` and `kafka.registry_password`",
+            ),
+            ("avro", Some(registry)) => Ok(Format::Avro { registry }),
+            _ => Err("`format` is `json` or `avro`"),
+        };
+        if columns.len() > MAX_COLUMNS {
+            return Err(Invalid(format!("a source has at most {MAX_COLUMNS} columns")));
+        }
+        Ok(Self { topic: Topic::foreign(&topic)?, format: format.map_err(|cause| Invalid(cause.into()))?, columns })
+    }
 }
 
 /// Where a new flow starts to read.
@@ -84,8 +131,13 @@ impl FromStr for FlowsFile {
             return Err(Invalid(format!("a flows file is at most {} KiB", Self::MAX_BYTES >> 10)));
         }
         let mut file: Self = toml::from_str(text).map_err(|error| Invalid(error.to_string()))?;
-        if file.flows.is_empty() && file.contexts.is_empty() {
-            return Err(Invalid("it has no [flows.NAME] and no [contexts.NAME]".into()));
+        if file.flows.is_empty() && file.sources.is_empty() && file.contexts.is_empty() {
+            return Err(Invalid("it has no [flows.NAME], [sources.NAME] or [contexts.NAME]".into()));
+        }
+        if let Some(name) = file.sources.keys().find(|name| name.is_built_in()) {
+            return Err(Invalid(format!(
+                "source `{name}`: that is one of Spillway's own tables, so choose another name"
+            )));
         }
         if let Some(name) = file.flows.keys().find(|name| name.is_built_in()) {
             let cause = "that is one of Spillway's own tables, so choose another name";
@@ -113,6 +165,12 @@ mod tests {
             ("flows.events.query = 'q'", "own tables"),
             ("flows.sweeper.query = 'q'", "name of a worker"),
             ("flows.a.qeury = 'q'", "qeury"),
+            ("sources.logs = { topic = 't', format = 'json' }", "own tables"),
+            ("sources.a = { topic = 'a b', format = 'json' }", "a topic's name"),
+            ("sources.a = { topic = 't', format = 'csv' }", "`json` or `avro`"),
+            ("sources.a = { topic = 't', format = 'avro' }", "needs `registry`"),
+            ("sources.a = { topic = 't', format = 'avro', registry = 'http://u:p@host' }", "registry_password"),
+            ("sources.a = { topic = 't', format = 'json', columns.n = 'MONEY' }", "unknown type"),
             ("contexts.a.params.x = nan", "finite number"),
             (&" ".repeat(FlowsFile::MAX_BYTES + 1), "256 KiB"),
         ] {

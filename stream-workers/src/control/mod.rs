@@ -2,6 +2,7 @@
 
 pub mod apply_flows;
 pub mod check;
+mod declared_sources;
 pub mod erase_users;
 pub mod flows_file;
 pub mod maintain;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use spillway_analytics::dead_letters::{DeadLetterWriter, ReplayRejects};
 use spillway_analytics::lake::MissingRecords;
 use spillway_analytics::sink::{FlowTable, OffsetRanges, StagedRows};
+use spillway_analytics::source::MAX_COLUMNS;
 use spillway_analytics::transform::{FlowQuery, Reject, RejectLimit};
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::stores::log::{Consumer, Offsets, Polled, Record, TopicState};
@@ -86,14 +87,30 @@ impl Replay<'_> {
     /// Returns the ranges left to replay. A rewrite of the table, which forgets a user, makes the step start again.
     async fn take_step(&mut self, span: &OffsetRanges) -> LakeResult<OffsetRanges> {
         for _ in 0..STEP_ATTEMPTS {
-            let mut left = span.clone();
-            let step = self.read_step(&mut left).await?;
+            let (step, left) = self.read_whole_step(span).await?;
             match self.swap_in(step).await {
                 Err(LakeError::Fenced) => (self.query, self.table) = self.runner.planner.open(&self.flow).await?,
                 outcome => return outcome.map(|()| left),
             }
         }
         Err(self.stopped("its table was rewritten again and again"))
+    }
+
+    /// Reads one step and returns the ranges left, once the flow's source has a column for each field in the step.
+    async fn read_whole_step(&mut self, span: &OffsetRanges) -> LakeResult<(Step, OffsetRanges)> {
+        // Each further try has at least one more column.
+        for _ in 0..=MAX_COLUMNS {
+            let mut left = span.clone();
+            match self.read_step(&mut left).await {
+                Err(LakeError::NewFields(fields)) => {
+                    Catalog::add_columns(&self.runner.stores, &self.flow, &fields).await?
+                }
+                step => return Ok((step?, left)),
+            }
+            self.flow.source = Catalog::load(&self.runner.stores).await?.flow(&self.flow.name)?.source;
+            (self.query, self.table) = self.runner.planner.open(&self.flow).await?;
+        }
+        Err(self.stopped("its source was changed"))
     }
 
     /// Reads one step, and takes the ranges read off the front of `left`.

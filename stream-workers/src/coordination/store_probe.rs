@@ -67,7 +67,7 @@ impl StoreProbe {
     async fn probe(&self, store: Store) -> LakeResult<()> {
         let stores = &self.stores;
         match store {
-            Store::Log => drop(try_join_all(Topic::ALL.map(|topic| stores.log.check_appendable(topic))).await?),
+            Store::Log => drop(try_join_all(Topic::OWN.map(|topic| stores.log.check_appendable(topic))).await?),
             Store::Blobs => drop(stores.blobs.serial_mark().await?),
             Store::Index => drop(INSTALL.get(&*stores.index).await?),
             Store::Lake => self.lake.probe().await?,

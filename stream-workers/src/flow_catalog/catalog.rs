@@ -1,9 +1,11 @@
-//! Every flow and context of an install: one document in the index, so that a change lands whole or not at all.
+//! Every flow, source and context of an install: one document in the index, so that a change lands whole or not at all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use spillway_analytics::source::{Field, Source};
 use spillway_analytics::transform::Parameters;
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::settings::Settings;
@@ -23,11 +25,15 @@ const BUILT_IN: [(Topic, &str); 3] =
 const PASTES_QUERY: &str = "SELECT paste_id, CASE WHEN visibility = 'public' AND NOT burn THEN key END AS key, owner, \
     size, syntax, visibility, burn, created_at, expires_at, date FROM pastes";
 
+pub type Sources = BTreeMap<TableName, Arc<Source>>;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Catalog {
     /// Rises with every change.
     pub(crate) revision: u64,
     pub(crate) contexts: Contexts,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) sources: Sources,
     /// Users' flows.
     pub(crate) definitions: BTreeMap<TableName, Definition>,
     /// The state that operators and workers have set for each flow, including the built-in flows.
@@ -37,6 +43,8 @@ pub struct Catalog {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     pub topic: Topic,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<TableName>,
     pub query: String,
     pub context: Option<String>,
     /// The values of the flow's context, with inheritance worked out.
@@ -79,6 +87,8 @@ impl FlowState {
 pub struct Flow {
     pub name: TableName,
     pub topic: Topic,
+    /// `None` for one of our own topics.
+    pub source: Option<Arc<Source>>,
     pub query: String,
     pub context: Option<String>,
     pub parameters: Parameters,
@@ -108,17 +118,39 @@ impl Catalog {
         Self::update(stores, |catalog| catalog.flow(name).map(|_| catalog.touch(name).state = state.clone())).await
     }
 
+    /// Gives a flow's source columns for these fields. Its other flows go on until they meet one of the fields too.
+    pub(crate) async fn add_columns(stores: &Stores, flow: &Flow, fields: &[Field]) -> LakeResult<()> {
+        let add = |catalog: &mut Self| {
+            let stored = flow.source.as_ref().and_then(|source| catalog.sources.get_mut(&source.name));
+            if let Some(source) = stored.filter(|source| source.topic == flow.topic) {
+                Arc::make_mut(source).add_columns(fields.iter().cloned());
+            }
+            Ok(())
+        };
+        Self::update(stores, add).await
+    }
+
+    /// Our own topics, and those that flows read.
+    pub(crate) fn topics(&self) -> BTreeSet<Topic> {
+        self.flows().map(|flow| flow.topic).collect()
+    }
+
     /// The built-in flows, then the others by name.
     pub fn flows(&self) -> impl Iterator<Item = Flow> {
         let built_in = BUILT_IN.into_iter().map(|(topic, query)| {
-            let definition = Definition { topic, query: query.into(), context: None, parameters: Parameters::new() };
+            let (source, context, parameters) = Default::default();
+            let definition = Definition { topic, source, query: query.into(), context, parameters };
             (TableName::built_in(topic.name()), definition)
         });
-        built_in.chain(self.definitions.clone()).map(|(name, Definition { topic, query, context, parameters })| {
-            let sharers = self.definitions.len();
-            let FlowStatus { revision, state, overrides, .. } = self.controls.get(&name).cloned().unwrap_or_default();
-            Flow { name, topic, query, context, parameters, state, overrides, revision, sharers }
-        })
+        built_in.chain(self.definitions.clone()).map(
+            |(name, Definition { topic, source, query, context, parameters })| {
+                let (source, sharers) =
+                    (source.and_then(|name| self.sources.get(&name).cloned()), self.definitions.len());
+                let FlowStatus { revision, state, overrides, .. } =
+                    self.controls.get(&name).cloned().unwrap_or_default();
+                Flow { name, topic, source, query, context, parameters, state, overrides, revision, sharers }
+            },
+        )
     }
 
     pub(crate) fn flow(&self, name: &TableName) -> LakeResult<Flow> {

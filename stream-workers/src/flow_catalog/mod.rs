@@ -5,7 +5,7 @@ mod contexts;
 mod planner;
 mod tuning;
 
-pub use self::catalog::{Catalog, Definition, Flow, FlowState};
+pub use self::catalog::{Catalog, Definition, Flow, FlowState, Sources};
 pub use self::contexts::{Context, Contexts};
 pub use self::planner::{FlowPlanner, create_built_in_tables};
 pub use self::tuning::Tuning;

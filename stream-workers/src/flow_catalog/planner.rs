@@ -3,8 +3,9 @@
 use bytesize::ByteSize;
 use spillway_analytics::forget::Mask;
 use spillway_analytics::sink::FlowTable;
+use spillway_analytics::source::{RegistryClient, Source, SourceDecoder};
 use spillway_analytics::transform::process_pool::TransformPool;
-use spillway_analytics::transform::{FlowQuery, Parameters};
+use spillway_analytics::transform::{FlowQuery, Parameters, UsersFlow};
 use spillway_analytics::{Lake, LakeError, LakeResult};
 use spillway_domain::Stores;
 use spillway_domain::stores::log::Topic;
@@ -18,6 +19,7 @@ pub struct FlowPlanner {
     pub(crate) lake: Lake,
     pub(crate) pool: Option<TransformPool>,
     pub(crate) lookup_bytes: ByteSize,
+    pub(crate) registry: RegistryClient,
 }
 
 impl FlowPlanner {
@@ -32,15 +34,25 @@ impl FlowPlanner {
     pub(crate) async fn plan(&self, flow: &Flow) -> LakeResult<FlowQuery> {
         match flow.name.is_built_in() {
             true => FlowQuery::plan_built_in(flow.topic, &flow.query).await,
-            false => self.plan_query(&flow.query, &flow.parameters).await,
+            false => self.plan_query(&flow.query, &flow.parameters, flow.source.as_deref()).await,
         }
     }
 
-    pub(crate) async fn plan_query(&self, sql: &str, parameters: &Parameters) -> LakeResult<FlowQuery> {
+    pub(crate) async fn plan_query(
+        &self,
+        sql: &str,
+        parameters: &Parameters,
+        source: Option<&Source>,
+    ) -> LakeResult<FlowQuery> {
+        let flow = UsersFlow { sql, parameters, source: source.map(|source| self.decoder(source)) };
         match &self.pool {
-            Some(pool) => FlowQuery::plan(&self.lake, sql, parameters, pool).await,
-            None => FlowQuery::plan_trusted(&self.lake, sql, parameters, self.lookup_bytes).await,
+            Some(pool) => FlowQuery::plan(&self.lake, flow, pool).await,
+            None => FlowQuery::plan_trusted(&self.lake, flow, self.lookup_bytes).await,
         }
+    }
+
+    pub(crate) fn decoder(&self, source: &Source) -> SourceDecoder {
+        SourceDecoder::new(source.clone(), self.registry.clone())
     }
 }
 

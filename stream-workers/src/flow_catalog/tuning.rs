@@ -1,6 +1,5 @@
 //! The limits that an operator can change for one flow while it runs.
 
-use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -82,33 +81,33 @@ impl Overrides {
 
     /// The value `default` goes back to the settings.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), Invalid> {
-        let bytes = || parse_within(value, BYTES).map(|size| size.map(|size| size.as_u64()));
-        let known = "a flow has queue_bytes, queue_records, concurrency, file_size, commit_every and max_rejects";
-        let outcome = match key {
-            "queue_bytes" => bytes().map(|bytes| self.queue_bytes = bytes),
-            "queue_records" => parse(value).map(|records| self.queue_records = records),
-            "concurrency" => parse_within(value, NonZeroUsize::MIN..=MAX_CONCURRENCY).map(|n| self.concurrency = n),
-            "file_size" => bytes().map(|bytes| self.file_size = bytes),
-            "commit_every" => parse_within(value, COMMIT_EVERY).map(|period| self.commit_every = period),
-            "max_rejects" => parse(value).map(|rejects| self.max_rejects = rejects),
-            _ => Err(known.into()),
+        const SIZE: &str = "a size from 1 KiB to 4 GiB, such as 64MiB";
+        let bytes = || parse(value, |size| BYTES.contains(size)).map(|size| size.map(|size| size.as_u64()));
+        let (was_set, wanted) = match key {
+            "queue_bytes" => (bytes().map(|bytes| self.queue_bytes = bytes), SIZE),
+            "queue_records" => (parse(value, |_| true).map(|it| self.queue_records = it), "a whole number from 1 up"),
+            "concurrency" => (
+                parse(value, |it| *it <= MAX_CONCURRENCY).map(|it| self.concurrency = it),
+                "a whole number from 1 to 64",
+            ),
+            "file_size" => (bytes().map(|bytes| self.file_size = bytes), SIZE),
+            "commit_every" => (
+                parse(value, |period| COMMIT_EVERY.contains(period)).map(|period| self.commit_every = period),
+                "a time from 1ms to 30m, such as 10s",
+            ),
+            "max_rejects" => (parse(value, |_| true).map(|it| self.max_rejects = it), "a whole number from 0 up"),
+            _ => {
+                let known = "queue_bytes, queue_records, concurrency, file_size, commit_every and max_rejects";
+                return Err(Invalid(format!("cannot set `{key}`: a flow has {known}")));
+            }
         };
-        outcome.map_err(|cause| Invalid(format!("cannot set `{key}` to {value:?}: {cause}")))
+        was_set.ok_or_else(|| Invalid(format!("cannot set `{key}` to {value:?}: it must be {wanted}")))
     }
 }
 
-fn parse<T: FromStr<Err: Display>>(value: &str) -> Result<Option<T>, String> {
-    (value != "default").then(|| value.parse().map_err(|error: T::Err| error.to_string())).transpose()
-}
-
-fn parse_within<T>(value: &str, allowed: RangeInclusive<T>) -> Result<Option<T>, String>
-where
-    T: FromStr<Err: Display> + PartialOrd + Display,
-{
-    match parse(value)? {
-        Some(value) if !allowed.contains(&value) => Err(format!("it must be {} to {}", allowed.start(), allowed.end())),
-        value => Ok(value),
-    }
+/// `Some(None)` for `default`.
+fn parse<T: FromStr>(value: &str, is_allowed: impl Fn(&T) -> bool) -> Option<Option<T>> {
+    if value == "default" { Some(None) } else { value.parse().ok().filter(is_allowed).map(Some) }
 }
 
 #[cfg(test)]
@@ -127,6 +126,7 @@ mod tests {
         let flow = Flow {
             name: "mine".parse().unwrap(),
             topic: Topic::Logs,
+            source: None,
             query: String::new(),
             context: None,
             parameters: Default::default(),

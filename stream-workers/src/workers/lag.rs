@@ -52,6 +52,12 @@ impl Reader {
         }
     }
 
+    /// How many rows a flow's table has. `None` for the paste writer.
+    pub async fn rows(&self, lake: &Lake) -> LakeResult<Option<i64>> {
+        let Some(flow) = &self.flow else { return Ok(None) };
+        Ok(Some(FlowTable::open(lake, flow).await?.map_or(Ok(0), |table| table.row_count())?))
+    }
+
     /// The first offset that is not stored yet, in every partition of `topic`.
     pub async fn stored(&self, stores: &Stores, lake: &Lake, topic: &TopicState) -> LakeResult<Offsets> {
         let Some(flow) = &self.flow else {

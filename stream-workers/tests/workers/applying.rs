@@ -137,7 +137,7 @@ async fn a_dry_run_samples_the_newest_records_and_changes_nothing() {
     let file = flow("numbers", "SELECT CAST(event_id AS INT) AS n FROM events").parse().unwrap();
 
     let planned = fixture.pipeline.applier().plan(&file).await.unwrap();
-    let sample = fixture.pipeline.applier().sample(&planned[0]).await.unwrap();
+    let sample = fixture.pipeline.applier().sample(&planned.flows[0]).await.unwrap();
 
     let rows: usize = sample.rows.iter().map(|rows| rows.num_rows()).sum();
     assert_eq!((sample.records, rows, sample.rejects.len()), (200, 199, 1));

@@ -99,7 +99,7 @@ impl Fixture {
     pub async fn try_apply(&self, file: &str) -> Result<Vec<(String, Change)>, String> {
         let file = file.parse::<FlowsFile>().map_err(|error| error.to_string())?;
         let planned = self.pipeline.applier().apply(&file).await.map_err(|error| error.to_string())?;
-        Ok(planned.iter().map(|flow| (flow.name.to_string(), flow.change)).collect())
+        Ok(planned.flows.iter().map(|flow| (flow.name.to_string(), flow.change)).collect())
     }
 
     pub async fn apply(&self, file: &str) {

@@ -1,5 +1,5 @@
 use serde_json::json;
-use spillway_analytics::transform::{FlowQuery, Parameters};
+use spillway_analytics::transform::{FlowQuery, Parameters, UsersFlow};
 use spillway_domain::stores::log::{Position, Record};
 use spillway_domain::time;
 
@@ -71,9 +71,16 @@ async fn a_batch_with_large_results_is_run_a_part_at_a_time_and_lands_whole() {
     let payloads = [events(0..70), vec!["junk".into()], events(70..130)].concat();
 
     let (lake, budget) = (&fixture.pipeline.lake, fixture.pipeline.settings.flows.lookup_bytes);
-    let query = FlowQuery::plan_trusted(lake, WIDENED, &Parameters::new(), budget).await.unwrap();
-    let record =
-        |(payload, offset)| Record { position: Position { partition: 0, offset }, appended_at: time::now(), payload };
+    let query =
+        FlowQuery::plan_trusted(lake, UsersFlow { sql: WIDENED, parameters: &Parameters::new(), source: None }, budget)
+            .await
+            .unwrap();
+    let record = |(payload, offset)| Record {
+        position: Position { partition: 0, offset },
+        appended_at: time::now(),
+        key: None,
+        payload,
+    };
     let records: Vec<Record> = payloads.iter().cloned().zip(0..).map(record).collect();
     let part = query.run("log", &records, 10).await.unwrap();
     assert!(matches!((part.stopped_at, part.rejects.len()), (Some(32..64), 0)), "{:?}", part.stopped_at);

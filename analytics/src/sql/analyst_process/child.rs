@@ -8,27 +8,41 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, future};
 use serde::{Deserialize, Serialize};
 use spillway_domain::services::sql::{Format, Preview, Query, QueryError};
+use spillway_domain::services::sql_wire::{WireDescription, WireResult};
+use spillway_domain::to_json;
+use spillway_domain::views::Views;
 
 use super::watchdog;
 use crate::Lake;
 use crate::sql::child_process::{self, ChildConfig};
+use crate::sql::query::PlannedQuery;
 use crate::sql::result_columns::as_text;
 use crate::sql::{
-    OutputError, QueryResources, QueryThreads, Results, describe, diagnose, failure, run_analyst_query, write_results,
+    OutputError, QueryResources, QueryThreads, Results, describe, diagnose, failure, wire, write_results,
 };
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct QueryRequest {
     pub config: ChildConfig,
     pub query: Query,
+    pub views: Views,
     pub answer: ReplyKind,
     pub spill_folder: PathBuf,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) enum ReplyKind {
     Whole(Format),
-    Preview { rows: usize },
+    /// As JSON.
+    Preview {
+        rows: usize,
+    },
+    /// A line of JSON, and then the rows.
+    Wire {
+        binary: Vec<bool>,
+    },
+    /// As JSON.
+    Description,
 }
 
 /// Answers the request that is on standard input. If the query is refused, this ends the process.
@@ -56,17 +70,30 @@ impl QueryRequest {
     async fn answer(&self, lake: &Lake) -> Result<(), OutputError> {
         let limits = &self.config.settings.sql;
         let resources = QueryResources::new(limits.clone(), limits.threads);
-        let results = run_analyst_query(lake, &self.query, &resources).await?;
+        let planned = PlannedQuery::new(lake, &self.query, &self.views, &resources).await?;
+        let whole = async || planned.start(lake).await.map(|results| at_most(limits.max_rows, results));
         let mut out = BufWriter::new(io::stdout());
-        match self.answer {
-            ReplyKind::Whole(format) => {
-                write_results(at_most(resources.limits.max_rows, results), format.into(), out).await
-            }
+        match &self.answer {
+            ReplyKind::Whole(format) => write_results(whole().await?, (*format).into(), &mut out).await?,
             ReplyKind::Preview { rows } => {
-                serde_json::to_writer(&mut out, &preview(results, rows).await?).map_err(io::Error::from)?;
-                Ok(out.flush()?)
+                let preview = preview(planned.start(lake).await?, *rows).await?;
+                writeln!(out, "{}", to_json(&Preview { pin: planned.pin, ..preview }))?;
+            }
+            ReplyKind::Wire { binary } => {
+                let mut results = whole().await?;
+                let columns = wire::columns_of(&results.schema());
+                writeln!(out, "{}", to_json(&WireResult { columns, pin: planned.pin, ..WireResult::default() }))?;
+                while let Some(rows) = results.try_next().await.map_err(failure::of_query)? {
+                    out.write_all(&wire::encode_rows(&rows, binary).map_err(failure::of_query)?)?;
+                }
+            }
+            ReplyKind::Description => {
+                let parameter_oids = planned.parameter_types.iter().map(|it| it.oid()).collect();
+                let columns = wire::columns_of(&*planned.result_schema().await?);
+                writeln!(out, "{}", to_json(&WireDescription { parameter_oids, columns }))?;
             }
         }
+        Ok(out.flush()?)
     }
 }
 

@@ -4,16 +4,22 @@ mod child;
 mod watchdog;
 
 use std::io;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use spillway_domain::Stores;
 use spillway_domain::accounts::TableAccess;
-use spillway_domain::install::Install;
 use spillway_domain::services::sql::{Format, Preview, Query, QueryError, QueryService, Table};
+use spillway_domain::services::sql_wire::{WireDescription, WireResult};
 use spillway_domain::settings::Settings;
+use spillway_domain::stores::index::Index;
 use spillway_domain::time::Period;
+use spillway_domain::views::Views;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 use tokio::sync::Semaphore;
@@ -23,7 +29,8 @@ pub use self::child::serve;
 use self::child::{QueryRequest, ReplyKind};
 use super::catalog::Catalog;
 use super::child_process::{self, ChildConfig};
-use super::{check_as_of, failure, statement};
+use super::session::unbounded_session;
+use super::{QueryThreads, check_as_of, describe, failure, statement};
 use crate::{Lake, LakeResult};
 
 /// The command of this same program that calls [`serve`].
@@ -32,14 +39,16 @@ const MAX_STDERR_BYTES: u64 = 64 * 1024;
 
 pub struct AnalystProcessPool {
     lake: Lake,
+    index: Arc<dyn Index>,
     config: ChildConfig,
     history: Period,
     slots: Semaphore,
 }
 
 impl AnalystProcessPool {
-    pub fn new(settings: &Settings, install: &Install) -> LakeResult<Self> {
+    pub fn new(settings: &Settings, Stores { index, install, .. }: &Stores) -> LakeResult<Self> {
         Ok(Self {
+            index: index.clone(),
             lake: Lake::new(settings, install)?,
             config: ChildConfig::new(settings, install),
             history: settings.lake.history,
@@ -49,17 +58,21 @@ impl AnalystProcessPool {
 
     async fn ask(&self, query: Query, answer: ReplyKind) -> Result<Vec<u8>, QueryError> {
         statement::check_size(&query.sql)?;
-        check_as_of(query.as_of, self.history)?;
+        check_as_of(query.as_of.or(query.pin.as_ref().and_then(|pin| pin.now)), self.history)?;
         let limits = &self.config.settings.sql;
         let _slot = timeout(limits.queue_wait.0, self.slots.acquire()).await.map_err(|_| QueryError::Busy)?;
         // The folder is ours to remove, since a process that is killed leaves what it spilled.
         let spill_folder = tempfile::Builder::new().prefix("spillway-query.").tempdir().map_err(cannot_run)?;
-        let request =
-            QueryRequest { config: self.config.clone(), query, answer, spill_folder: spill_folder.path().into() };
+        let (config, views) = (self.config.clone(), self.views().await?);
+        let request = QueryRequest { config, query, views, answer, spill_folder: spill_folder.path().into() };
         let mut process = start(spill_folder.path()).await.map_err(cannot_run)?;
         let outcome = timeout(limits.timeout.0, exchange(&mut process, &request)).await;
         process.kill().await.map_err(cannot_run)?;
         outcome.unwrap_or_else(|_| Err(watchdog::out_of_time(limits)))
+    }
+
+    async fn views(&self) -> Result<Views, QueryError> {
+        Views::load(&*self.index).await.map_err(|error| failure::of_lake(error.into()))
     }
 }
 
@@ -71,12 +84,35 @@ impl QueryService for AnalystProcessPool {
 
     async fn preview(&self, query: Query, rows: usize) -> Result<Preview, QueryError> {
         let json = self.ask(query, ReplyKind::Preview { rows: rows.min(self.config.settings.sql.max_rows) }).await?;
-        serde_json::from_slice(&json).map_err(cannot_run)
+        parse(&json)
     }
 
-    async fn tables(&self, access: &TableAccess) -> Result<Vec<Table>, QueryError> {
-        async { Catalog::list(&self.lake, None, access).await?.with_columns().await }.await.map_err(failure::of_lake)
+    async fn wire_result(&self, query: Query, binary: Vec<bool>) -> Result<WireResult, QueryError> {
+        let mut reply = Bytes::from(self.ask(query, ReplyKind::Wire { binary }).await?);
+        let header = reply.split_to(reply.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+        Ok(WireResult { rows: reply, ..parse(&header)? })
     }
+
+    async fn describe(&self, query: Query) -> Result<WireDescription, QueryError> {
+        parse(&self.ask(query, ReplyKind::Description).await?)
+    }
+
+    /// It plans no query but the operator's views, so it needs no process.
+    async fn tables(&self, access: &TableAccess) -> Result<Vec<Table>, QueryError> {
+        let (lake, views) = (self.lake.clone(), self.views().await?);
+        let reader = Query { tables: access.clone(), ..Query::default() };
+        let listing = async move {
+            let context = unbounded_session(&lake).await?;
+            Catalog::register(&lake, &reader, &views, &context).await?.relations().await
+        };
+        let threads = QueryThreads::new(NonZeroUsize::MIN).map_err(cannot_run)?;
+        let relations = threads.spawn(listing).await.map_err(cannot_run)?.map_err(failure::of_lake)?;
+        Ok(relations.into_iter().map(|it| Table { columns: describe(&it.schema), name: it.name }).collect())
+    }
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, QueryError> {
+    serde_json::from_slice(json).map_err(cannot_run)
 }
 
 async fn start(spill_folder: &Path) -> io::Result<Child> {

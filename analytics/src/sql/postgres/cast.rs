@@ -159,7 +159,7 @@ fn into_integer(value: Typed, to: &DataType) -> Typed {
             unary(label, value.cast_by_arrow(&DataType::Float64), DataType::Int64, move |x: &f64| {
                 match x.abs() < 1e38 {
                     true => fit(x.round_ties_even() as i128),
-                    false => exec_err!("{} is out of range for an integer", float_text(*x)),
+                    false => exec_err!("{} is out of range for an integer", double_text(*x)),
                 }
             })
         }
@@ -191,12 +191,9 @@ fn into_decimal(value: Typed, to: &DataType) -> Typed {
 fn into_text(value: Typed) -> Result<Typed> {
     let (name, to, scale) = ("as TEXT", DataType::Utf8, value.scale());
     Ok(match value.kind() {
-        Kind::Real => unary(name, value, to, |&x: &f32| Ok(shortest_text(&format!("{x:e}"), 6))),
-        Kind::Double => unary(name, value, to, |&x: &f64| Ok(float_text(x))),
-        Kind::Numeric => unary(name, value, to, move |&units: &i128| {
-            let text = Decimal::new(units, scale).to_string();
-            Ok(if scale == QUOTIENT_SCALE { text.trim_end_matches('0').trim_end_matches('.').into() } else { text })
-        }),
+        Kind::Real => unary(name, value, to, |&x: &f32| Ok(real_text(x))),
+        Kind::Double => unary(name, value, to, |&x: &f64| Ok(double_text(x))),
+        Kind::Numeric => unary(name, value, to, move |&units: &i128| Ok(numeric_text(units, scale))),
         Kind::Timestamp => unary(name, value, to, |&time: &i64| timestamp_text(time)),
         Kind::Timestamptz => unary(name, value, to, |&time: &i64| Ok(timestamp_text(time)? + "+00")),
         Kind::Time => unary(name, on_first_day(value), to, |&time: &i64| Ok(clock_text(time))),
@@ -237,7 +234,16 @@ fn to_real(&x: &f64) -> Result<f64> {
     if is_in_range { Ok(f64::from(x as f32)) } else { exec_err!("{x:e} is out of range for a REAL") }
 }
 
-fn float_text(x: f64) -> String {
+pub(crate) fn numeric_text(units: i128, scale: i8) -> String {
+    let text = Decimal::new(units, scale).to_string();
+    if scale == QUOTIENT_SCALE { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
+}
+
+pub(crate) fn real_text(x: f32) -> String {
+    shortest_text(&format!("{x:e}"), 6)
+}
+
+pub(crate) fn double_text(x: f64) -> String {
     shortest_text(&format!("{x:e}"), 15)
 }
 

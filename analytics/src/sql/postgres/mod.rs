@@ -29,7 +29,7 @@ mod subquery;
 mod syntax;
 mod typed;
 mod unique_keys;
-mod values;
+pub(crate) mod values;
 
 use std::sync::Arc;
 
@@ -39,7 +39,8 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement;
 
-pub(crate) use self::syntax::{try_each_expr, unrepeatable_function};
+pub(crate) use self::cast::{double_text, numeric_text, real_text};
+pub(crate) use self::syntax::{function_name, normalized, template, template_of, try_each_expr, unrepeatable_function};
 pub(crate) use self::values::decimal::QUOTIENT_SCALE;
 
 /// Turns off what gives wrong answers. Sessions that plan no user's SQL need this too.
@@ -70,9 +71,14 @@ pub(super) fn session(state: SessionState) -> Result<SessionState> {
     Ok(state)
 }
 
-pub(crate) async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+/// DataFusion's own plan, which must not be run before [`plan`] has corrected it.
+pub(crate) async fn uncorrected_plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
     syntax::rewrite(&mut statement, state)?;
-    let declared = state.statement_to_plan(statement).await?;
+    state.statement_to_plan(statement).await
+}
+
+pub(crate) async fn plan(state: &SessionState, statement: Statement) -> Result<LogicalPlan> {
+    let declared = uncorrected_plan(state, statement).await?;
     let corrected = plan::correct(declared.clone(), &scope::Scope::outermost(plan::correct))?;
     result_types::with_declared_types(corrected, declared, state.config_options())
 }

@@ -34,6 +34,7 @@ pub struct BatchConsumer<C: ConsumerContext> {
     consumer: BaseConsumer<C>,
     taken: VecDeque<Fetched>,
     payloads: BytesMut,
+    keeps_keys: bool,
 }
 
 struct RecordQueue(Owned<c::rd_kafka_queue_t>);
@@ -42,12 +43,12 @@ struct RecordQueue(Owned<c::rd_kafka_queue_t>);
 unsafe impl Send for RecordQueue {}
 
 impl<C: ConsumerContext> BatchConsumer<C> {
-    pub fn new(consumer: BaseConsumer<C>) -> Self {
+    pub fn new(consumer: BaseConsumer<C>, keeps_keys: bool) -> Self {
         // SAFETY: the queue is fresh, and does not outlive its client.
         let queue =
             unsafe { Owned::new(c::rd_kafka_queue_new(consumer.client().native_ptr()), c::rd_kafka_queue_destroy) };
         let payloads = BytesMut::with_capacity(PAYLOAD_BUFFER_BYTES);
-        Self { queue: RecordQueue(queue), consumer, taken: VecDeque::new(), payloads }
+        Self { queue: RecordQueue(queue), consumer, taken: VecDeque::new(), payloads, keeps_keys }
     }
 
     /// For everything but records.
@@ -107,7 +108,7 @@ impl<C: ConsumerContext> BatchConsumer<C> {
         for &message in &room[..usize::try_from(count).unwrap_or(0)] {
             // SAFETY: the message is ours, and is destroyed once it has been read.
             self.taken.push_back(unsafe {
-                read(&*Owned::new(message, c::rd_kafka_message_destroy).as_ptr(), &mut self.payloads)
+                read(&*Owned::new(message, c::rd_kafka_message_destroy).as_ptr(), self.keeps_keys, &mut self.payloads)
             });
         }
     }
@@ -115,13 +116,14 @@ impl<C: ConsumerContext> BatchConsumer<C> {
 
 /// # Safety
 /// `message` is one that librdkafka made.
-unsafe fn read(message: &c::rd_kafka_message_t, buffer: &mut BytesMut) -> Fetched {
+unsafe fn read(message: &c::rd_kafka_message_t, keeps_key: bool, buffer: &mut BytesMut) -> Fetched {
     match Code::from(message.err) {
         // SAFETY: the caller's promise. The payload is copied.
         Code::NoError => unsafe {
             let position = Position { partition: message.partition, offset: message.offset };
             let millis = Some(c::rd_kafka_message_timestamp(message, ptr::null_mut())).filter(|millis| *millis != -1);
-            Fetched::Record(to_record(position, millis, array(message.payload.cast(), message.len), buffer))
+            let key = (keeps_key && !message.key.is_null()).then(|| array(message.key.cast(), message.key_len));
+            Fetched::Record(to_record(position, millis, key, array(message.payload.cast(), message.len), buffer))
         },
         Code::PartitionEOF => Fetched::End(message.partition, message.offset),
         code => Fetched::Failed(KafkaError::MessageConsumption(code)),

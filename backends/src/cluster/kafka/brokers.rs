@@ -34,7 +34,10 @@ const MAX_PREFIX_CHARS: usize = 200;
 pub type Admin = AdminClient<ErrorContext>;
 
 pub struct Brokers {
-    prefix: String,
+    topic_prefix: String,
+    group_prefix: String,
+    /// Whether the topics are someone else's.
+    pub are_foreign: bool,
     pub session_timeout: Duration,
     pub config: ClientConfig,
     /// A request fails with a bare "timed out". The reason, such as a refused connection, arrives apart from it.
@@ -53,7 +56,9 @@ impl Brokers {
         }
         check_addresses("kafka.brokers", &settings.brokers)?;
         Ok(Self {
-            prefix: settings.prefix.clone(),
+            topic_prefix: settings.prefix.clone(),
+            group_prefix: settings.prefix.clone(),
+            are_foreign: false,
             session_timeout: settings.session_timeout.0,
             config: base_config(settings)?,
             last_error: Mutex::new(None),
@@ -61,9 +66,18 @@ impl Brokers {
         })
     }
 
-    /// The full name of a topic or a group.
-    pub fn prefixed(&self, name: impl Display) -> String {
-        format!("{}{name}", self.prefix)
+    /// For topics that go by their own names. Groups get `group_prefix` after `kafka.prefix`.
+    pub fn for_foreign_topics(self, group_prefix: &str) -> Self {
+        Self { topic_prefix: String::new(), group_prefix: self.group_prefix + group_prefix, are_foreign: true, ..self }
+    }
+
+    /// The full name of a topic.
+    pub fn prefixed(&self, topic: impl Display) -> String {
+        format!("{}{topic}", self.topic_prefix)
+    }
+
+    pub fn group_id(&self, group: &str) -> String {
+        format!("{}{group}", self.group_prefix)
     }
 
     /// The client is not kept: nothing drains an admin client's errors, which would pile up through an outage.
@@ -75,7 +89,7 @@ impl Brokers {
     pub fn consumer_config(&self, group: &str, fetch_bytes: usize) -> ClientConfig {
         let mut config = self.config.clone();
         config
-            .set("group.id", self.prefixed(group))
+            .set("group.id", self.group_id(group))
             // The newer protocol takes its timeouts and its assignor from the broker, and will become the default.
             .set("group.protocol", "classic")
             .set("enable.auto.commit", "false")
@@ -100,6 +114,9 @@ impl Brokers {
     pub fn failed(&self, topic: impl Display, error: KafkaError) -> StoreError {
         let name = self.prefixed(topic);
         match code_of(&error) {
+            Some(Code::UnknownTopic | Code::UnknownTopicOrPartition) if self.are_foreign => {
+                StoreError::refused(format!("Kafka at {} has no topic {name}", self.addresses()))
+            }
             Some(Code::UnknownTopic | Code::UnknownTopicOrPartition) => missing(format!("the Kafka topic {name}")),
             _ if is_unauthorized(&error) => StoreError::refused(Cause::within(
                 format!("Kafka denies this user a request on the topic {name} (`docs/connections.md` lists the ACLs)"),
@@ -109,13 +126,17 @@ impl Brokers {
         }
     }
 
+    fn addresses(&self) -> &str {
+        self.config.get("bootstrap.servers").unwrap_or_default()
+    }
+
     pub fn clear_refusal(&self) {
         *self.last_refusal.lock() = None;
     }
 
     /// An outage; or a refusal, which no retry will change, if a broker just rejected our login or we its certificate.
     pub fn unavailable(&self, cause: impl Into<Cause>) -> StoreError {
-        let (brokers, cause) = (self.config.get("bootstrap.servers").unwrap_or_default(), cause.into());
+        let (brokers, cause) = (self.addresses(), cause.into());
         if let Some(reason) = recent(&self.last_refusal) {
             return StoreError::refused(
                 cause.reworded(|_| format!("Kafka at {brokers} refuses the connection: {reason}")),
@@ -227,9 +248,19 @@ pub fn millis(duration: Duration) -> String {
 }
 
 /// The payload is copied to the end of `buffer` and split off it, so that small records share an allocation.
-pub fn to_record(position: Position, appended_millis: Option<i64>, payload: &[u8], buffer: &mut BytesMut) -> Record {
-    buffer.extend_from_slice(payload);
+pub fn to_record(
+    position: Position,
+    appended_millis: Option<i64>,
+    key: Option<&[u8]>,
+    payload: &[u8],
+    buffer: &mut BytesMut,
+) -> Record {
+    let mut copy = |bytes| {
+        buffer.extend_from_slice(bytes);
+        buffer.split().freeze()
+    };
     let appended_at = appended_millis.and_then(|millis| Timestamp::from_millisecond(millis).ok());
-    // Only a topic that lost its `LogAppendTime` can hold a record without a valid time.
-    Record { position, appended_at: appended_at.unwrap_or(Timestamp::UNIX_EPOCH), payload: buffer.split().freeze() }
+    // Only a topic without `LogAppendTime` can hold a record without a valid time.
+    let appended_at = appended_at.filter(|time| *time > Timestamp::UNIX_EPOCH).unwrap_or(Timestamp::UNIX_EPOCH);
+    Record { position, appended_at, key: key.map(&mut copy), payload: copy(payload) }
 }

@@ -31,7 +31,11 @@ pub struct KafkaClients {
 impl KafkaClients {
     /// Connects to nothing: each client is made when it is first needed.
     pub fn new(settings: &settings::Kafka) -> StoreResult<Self> {
-        let brokers = Arc::new(Brokers::new(settings)?);
+        Self::of(Brokers::new(settings)?)
+    }
+
+    pub fn of(brokers: Brokers) -> StoreResult<Self> {
+        let brokers = Arc::new(brokers);
         let readers = |count, prefetch| {
             ClientPool::start(
                 &brokers,
@@ -63,7 +67,7 @@ impl KafkaClients {
     /// Refuses topics that have a stamp, or that an install has used without one.
     pub async fn check_unused(&self) -> StoreResult<()> {
         let check = |reader: &mut Reader| {
-            for topic in Topic::ALL.map(Topic::name).into_iter().chain([STAMP_TOPIC]) {
+            for topic in Topic::OWN.map(Topic::name).into_iter().chain([STAMP_TOPIC]) {
                 if reader.exists(topic)? && reader.describe(topic)?.held.values().any(|held| held.end > 0) {
                     let place = format!("the Kafka topic {}", reader.brokers.prefixed(topic));
                     return Err(in_use(place, "give it a `kafka.prefix` of its own"));

@@ -9,6 +9,7 @@ use spillway_domain::StoreResult;
 use spillway_domain::stores::log::{Batch, Checkpoints, Consumer, Offsets, Polled, Topic};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::brokers::Brokers;
 use super::client_pool::ClientPool;
 use super::group_member::{Assignment, GroupMember, MemberEvent};
 use super::stamp::StampedTopics;
@@ -20,7 +21,8 @@ const REPLY_SLACK: Duration = Duration::from_millis(50);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct KafkaConsumer {
-    topics: Arc<StampedTopics>,
+    /// `None` for a foreign topic.
+    stamped: Option<Arc<StampedTopics>>,
     member: ClientPool<GroupMember>,
     /// The last assignment that the caller was given. The caller's offsets apply only to that assignment.
     known: Assignment,
@@ -32,10 +34,14 @@ pub struct KafkaConsumer {
 }
 
 impl KafkaConsumer {
-    pub fn join(topics: Arc<StampedTopics>, topic: Topic, group: &str) -> StoreResult<Self> {
-        let brokers = &topics.unchecked().brokers;
+    pub fn join(
+        brokers: &Arc<Brokers>,
+        stamped: Option<Arc<StampedTopics>>,
+        topic: Topic,
+        group: &str,
+    ) -> StoreResult<Self> {
         let member = ClientPool::start(brokers, [GroupMember::new(brokers.clone(), topic, group)], |_| ())?;
-        Ok(Self { topics, member, known: Assignment::default(), paused: false, polling: None, withheld: None })
+        Ok(Self { stamped, member, known: Assignment::default(), paused: false, polling: None, withheld: None })
     }
 
     /// `None` if the member is still busy at the deadline.
@@ -58,7 +64,9 @@ impl KafkaConsumer {
 impl Consumer for KafkaConsumer {
     async fn poll(&mut self, wait: Duration) -> StoreResult<Polled> {
         // The first poll joins the group, and would take partitions from another install's workers.
-        self.topics.checked().await?;
+        if let Some(topics) = &self.stamped {
+            topics.checked().await?;
+        }
         if let Some(batch) = self.withheld.take_if(|_| !self.paused) {
             return Ok(Polled::Records(batch));
         }

@@ -56,7 +56,7 @@ pub enum MemberEvent {
 
 pub struct GroupMember {
     brokers: Arc<Brokers>,
-    topic: Topic,
+    topic: &'static str,
     group: String,
     client: Option<BatchConsumer<RebalanceContext>>,
     assignment: Assignment,
@@ -72,7 +72,7 @@ impl GroupMember {
     pub fn new(brokers: Arc<Brokers>, topic: Topic, group: &str) -> Self {
         Self {
             brokers,
-            topic,
+            topic: topic.name(),
             group: group.to_owned(),
             client: None,
             assignment: Assignment::default(),
@@ -187,7 +187,7 @@ impl GroupMember {
             .set("fetch.queue.backoff.ms", millis(PREFETCH_RETRY))
             .set("fetch.wait.max.ms", millis(FETCH_WAIT))
             .create_with_context(RebalanceContext { brokers: self.brokers.clone(), assigned: Mutex::new(None) })
-            .map(BatchConsumer::new)
+            .map(|consumer| BatchConsumer::new(consumer, self.brokers.are_foreign))
     }
 
     fn set_reading(&mut self, reading: bool) -> KafkaResult<()> {

@@ -7,6 +7,7 @@ mod clients;
 mod commit_metadata;
 mod consumer;
 mod ffi;
+mod foreign;
 mod group_member;
 mod producer;
 mod reader;
@@ -32,6 +33,7 @@ use spillway_domain::stores::log::{
 
 pub use self::clients::KafkaClients;
 use self::consumer::KafkaConsumer;
+pub use self::foreign::with_foreign_topics;
 use self::stamp::StampedTopics;
 use super::error::is_missing;
 
@@ -96,7 +98,7 @@ impl Log for KafkaLog {
     }
 
     async fn subscribe(&self, topic: Topic, group: &str) -> StoreResult<Box<dyn Consumer>> {
-        Ok(Box::new(KafkaConsumer::join(self.0.clone(), topic, group)?))
+        Ok(Box::new(KafkaConsumer::join(&self.0.unchecked().brokers, Some(self.0.clone()), topic, group)?))
     }
 
     async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Checkpoints> {

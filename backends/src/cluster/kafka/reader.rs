@@ -65,7 +65,7 @@ impl Reader {
     }
 
     pub fn committed(&mut self, topic: &str, group: &str) -> StoreResult<Checkpoints> {
-        let (name, group) = (self.brokers.prefixed(topic), self.brokers.prefixed(group));
+        let (name, group) = (self.brokers.prefixed(topic), self.brokers.group_id(group));
         self.retry(topic, |client, deadline| {
             let described = ffi::describe_topic(client.client(), &name, remaining(deadline))?;
             let mut partitions = TopicPartitionList::new();
@@ -192,7 +192,8 @@ fn read_from(
                 budget.take(message.payload_len());
                 let position = Position { partition: message.partition(), offset: message.offset() };
                 let (millis, payload) = (message.timestamp().to_millis(), message.payload().unwrap_or_default());
-                records.push(to_record(position, millis, payload, &mut BytesMut::new()));
+                let key = message.key().filter(|_| client.context().0.are_foreign);
+                records.push(to_record(position, millis, key, payload, &mut BytesMut::new()));
                 if message.offset() + 1 == range.end || Instant::now() >= deadline {
                     break Ok(Some(records));
                 }

@@ -29,7 +29,7 @@ pub fn create_stamp_topic(reader: &mut Reader, settings: &settings::Kafka) -> St
 pub fn create(reader: &mut Reader, settings: &Settings) -> StoreResult<()> {
     let (admin, brokers) = (reader.brokers.admin()?, reader.brokers.clone());
     let partitions = i32::try_from(settings.kafka.partitions.get()).unwrap_or(i32::MAX);
-    for topic in Topic::ALL {
+    for topic in Topic::OWN {
         let retention = if topic == Topic::Pastes { settings.pastes.erase_within } else { settings.log.retention };
         let wanted = |own| topic_configs::of_topic(topic, retention.0, own);
         create_if_missing(reader, &admin, topic.name(), partitions, wanted(Configs::new()), &settings.kafka)?;

@@ -76,6 +76,7 @@ pub fn read(db: &Connection, from: Offset, mut budget: BatchBudget) -> Result<Op
         records.extend(wanted.iter().zip(first.max(from)..).map(|(span, offset)| Record {
             position: Position { partition: PARTITION, offset },
             appended_at,
+            key: None,
             payload: copy.slice(span.start - base..span.end - base),
         }));
     }

@@ -136,6 +136,6 @@ impl Log for SqliteLog {
 
     async fn reclaim(&self) -> StoreResult<()> {
         // One file's failure must not leave the others unwiped.
-        futures::future::join_all(Topic::ALL.map(|topic| self.files[&topic].db.reclaim())).await.into_iter().collect()
+        futures::future::join_all(Topic::OWN.map(|topic| self.files[&topic].db.reclaim())).await.into_iter().collect()
     }
 }

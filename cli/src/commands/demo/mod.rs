@@ -44,23 +44,31 @@ pub struct Demo {
     mix: bool,
 }
 
+/// A line for each paused or failed consumer.
+type LeftBehind = Vec<String>;
+
 impl Demo {
     pub async fn run(self, settings: Settings, sources: Sources) -> anyhow::Result<()> {
         let traffic = Traffic::new(self.seed, self.pastes.into());
-        let (summary, is_stored) = match &self.url {
+        let (summary, left_behind) = match &self.url {
             Some(url) => self.on_server(url, &traffic, &settings).await?,
-            None => (self.on_own_node(&traffic, settings).await?, true),
+            None => self.on_own_node(&traffic, settings).await.map(|(summary, left)| (summary, Some(left)))?,
         };
         println!("{summary}");
-        let (outcome, flags) = match self.url.filter(|_| !is_stored) {
-            Some(url) => {
-                ("It reaches the lake within seconds. With an analyst's key, try", vec!["--url".into(), url.into()])
+        let (outcome, flags) = match (left_behind, self.url) {
+            (None, Some(url)) => (
+                "The server's flows take it to the lake, unless they are paused. With an analyst's key, try".into(),
+                vec!["--url".into(), url.into()],
+            ),
+            (left_behind, _) => {
+                let place = match left_behind.filter(|lines| !lines.is_empty()) {
+                    Some(lines) => format!("Some of it waits in the log:\n  {}\n", lines.join("\n  ")),
+                    None => "It is all in the lake. ".into(),
+                };
+                // A `--set` is not repeated, since it may hold a secret.
+                let has_set = sources.places.values().any(|it| it == "--set");
+                (place + if has_set { "With the same `--set`, try" } else { "Try" }, sources.install_flags)
             }
-            // A `--set` is not repeated, since it may hold a secret.
-            None if sources.places.values().any(|it| it == "--set") => {
-                ("It is all in the lake. With the same `--set`, try", sources.install_flags)
-            }
-            None => ("It is all in the lake. Try", sources.install_flags),
         };
         let words = ["spillway", "sql"].into_iter().chain(flags.iter().map(String::as_str)).chain([FIRST_QUERY]);
         println!("{outcome}:\n  {}", shlex::try_join(words)?);
@@ -68,8 +76,8 @@ impl Demo {
     }
 
     /// The node listens on loopback, for the demo alone. It works beside an `up` too, since they share the stores.
-    async fn on_own_node(&self, traffic: &Traffic, mut settings: Settings) -> anyhow::Result<String> {
-        settings.limits.enabled = false;
+    async fn on_own_node(&self, traffic: &Traffic, mut settings: Settings) -> anyhow::Result<(String, LeftBehind)> {
+        (settings.limits.enabled, settings.sql.listen) = (false, None);
         let pipeline = wiring::init(&settings).await?;
         if !self.mix {
             real_rows::check_none(&pipeline).await?;
@@ -86,12 +94,16 @@ impl Demo {
         };
         let (served, summary) = tokio::join!(node, sending);
         let summary = served.map(|()| summary)??;
-        store(&pipeline).await?;
-        Ok(summary)
+        Ok((summary, store(&pipeline).await?))
     }
 
-    /// Also says whether the traffic is known to be in the lake.
-    async fn on_server(&self, url: &Url, traffic: &Traffic, settings: &Settings) -> anyhow::Result<(String, bool)> {
+    /// What was left behind is not known for a server on other stores.
+    async fn on_server(
+        &self,
+        url: &Url,
+        traffic: &Traffic,
+        settings: &Settings,
+    ) -> anyhow::Result<(String, Option<LeftBehind>)> {
         let given_key = std::env::var(API_KEY_VARIABLE).ok().filter(|key| !key.is_empty());
         // A server on this machine may be running on these very stores, and then we can make a key for it.
         let may_be_ours =
@@ -104,12 +116,11 @@ impl Demo {
             let sender = Sender::new(url, Some(new_producer(&pipeline).await?), self.expires)?;
             if sender.is_known().await? {
                 let summary = sender.send_all(traffic).await?;
-                store(&pipeline).await?;
-                return Ok((summary, true));
+                return Ok((summary, Some(store(&pipeline).await?)));
             }
         }
         ensure!(self.mix, "cannot tell whether the lake of {url} has real rows: give `--mix` to add the demo's anyway");
-        Ok((Sender::new(url, given_key, self.expires)?.send_all(traffic).await?, false))
+        Ok((Sender::new(url, given_key, self.expires)?.send_all(traffic).await?, None))
     }
 }
 
@@ -119,8 +130,6 @@ async fn new_producer(pipeline: &Pipeline) -> anyhow::Result<String> {
     Ok(accounts::add_user(pipeline.stores.index.as_ref(), name, Role::Producer, TableAccess::All).await?)
 }
 
-async fn store(pipeline: &Pipeline) -> anyhow::Result<()> {
-    let left_behind = progress::during("Filling the lake", pipeline.maintain()).await?;
-    left_behind.iter().for_each(|line| tracing::warn!("not drained: {line}"));
-    Ok(())
+async fn store(pipeline: &Pipeline) -> anyhow::Result<LeftBehind> {
+    Ok(progress::during("Filling the lake", pipeline.maintain()).await?)
 }

@@ -84,7 +84,7 @@ mod tests {
 
     fn record(partition: Partition, offset: Offset) -> Record {
         let appended_at = Timestamp::from_second(100 * i64::from(partition) + offset).unwrap();
-        Record { position: Position { partition, offset }, appended_at, payload: Default::default() }
+        Record { position: Position { partition, offset }, appended_at, key: None, payload: Default::default() }
     }
 
     #[test]

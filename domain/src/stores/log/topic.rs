@@ -1,13 +1,17 @@
 //! Topics, their partitions, and the records in them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::str::FromStr;
 
 use bytes::Bytes;
 use derive_more::Display;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use spillway_schemas::VersionedSchema;
+
+use crate::Invalid;
 
 /// The largest record: a full paste or posted item, with room for its other fields.
 pub const MAX_RECORD_BYTES: usize = 2 << 20;
@@ -19,31 +23,70 @@ pub const POLL_RECORDS: usize = 4096;
 pub const READ_BYTES: usize = 8 * POLL_BYTES;
 pub const READ_RECORDS: usize = 8 * POLL_RECORDS;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
-#[serde(rename_all = "lowercase")]
+/// Sets a foreign topic apart from one of ours that has the same name, wherever a topic is shown or stored.
+const FOREIGN_MARK: &str = "kafka:";
+/// Kafka's own limit.
+const MAX_NAME_CHARS: usize = 249;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr, Display)]
 #[display("{}", self.name())]
 pub enum Topic {
     Pastes,
     Events,
     Logs,
+    /// Someone else's Kafka topic, which is only ever read. Its records' times are their producers', and it may be
+    /// compacted.
+    #[display("{FOREIGN_MARK}{_0}")]
+    Foreign(&'static str),
 }
 
 impl Topic {
-    pub const ALL: [Self; 3] = [Self::Pastes, Self::Events, Self::Logs];
+    pub const OWN: [Self; 3] = [Self::Pastes, Self::Events, Self::Logs];
+
+    /// The name is kept for the life of the process, once, so that a topic stays `Copy`. Only operators name topics.
+    pub fn foreign(name: &str) -> Result<Self, Invalid> {
+        static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let fits = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if !(1..=MAX_NAME_CHARS).contains(&name.len()) || !name.chars().all(fits) {
+            return Err(Invalid(format!("a topic's name is 1 to {MAX_NAME_CHARS} ASCII letters, digits or `._-`")));
+        }
+        let mut names = NAMES.lock();
+        let name = names.get(name).copied().unwrap_or_else(|| name.to_owned().leak());
+        names.insert(name);
+        Ok(Self::Foreign(name))
+    }
+
+    pub fn is_foreign(self) -> bool {
+        matches!(self, Self::Foreign(_))
+    }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Pastes => "pastes",
             Self::Events => "events",
             Self::Logs => "logs",
+            Self::Foreign(name) => name,
         }
     }
 
-    pub fn schemas(self) -> &'static VersionedSchema {
+    pub fn schemas(self) -> Option<&'static VersionedSchema> {
         match self {
-            Self::Pastes => &spillway_schemas::PASTES,
-            Self::Events => &spillway_schemas::EVENTS,
-            Self::Logs => &spillway_schemas::LOGS,
+            Self::Pastes => Some(&spillway_schemas::PASTES),
+            Self::Events => Some(&spillway_schemas::EVENTS),
+            Self::Logs => Some(&spillway_schemas::LOGS),
+            Self::Foreign(_) => None,
+        }
+    }
+}
+
+impl FromStr for Topic {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let own = || Self::OWN.into_iter().find(|topic| topic.name() == text);
+        match text.strip_prefix(FOREIGN_MARK) {
+            Some(name) => Self::foreign(name),
+            None => own().ok_or_else(|| Invalid(format!("there is no topic `{text}`"))),
         }
     }
 }
@@ -63,8 +106,10 @@ pub struct Position {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Record {
     pub position: Position,
-    /// By the log's clock, never the producer's.
+    /// By the log's clock, never the producer's, unless the topic is foreign.
     pub appended_at: Timestamp,
+    /// Kept only for a foreign topic.
+    pub key: Option<Bytes>,
     /// Empty if the producer sent no value.
     pub payload: Bytes,
 }

@@ -39,7 +39,9 @@ impl dyn Log {
                 continue;
             };
             let is_replaced = |found| found != last_read;
-            if is_short || self.time_before(topic, partition, passed.clone()).await?.is_some_and(is_replaced) {
+            // Compaction may have taken the last record that was read, and the one before it is no replacement.
+            let last = if topic.is_foreign() { passed.start.max(passed.end - 1)..passed.end } else { passed.clone() };
+            if is_short || self.time_before(topic, partition, last).await?.is_some_and(is_replaced) {
                 let was_read = |appended_at| appended_at <= last_read || is_in_future(appended_at);
                 truncations.insert(partition, self.partition_point(topic, partition, passed, was_read).await?);
             }

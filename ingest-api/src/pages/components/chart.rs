@@ -1,4 +1,4 @@
-//! Charts. The plot is an SVG that stretches to any width; its labels are HTML, so they keep their size on a phone.
+//! Charts. The plot is an SVG that stretches to any width; its labels lie outside it, so they keep their size.
 
 use maud::{Markup, html};
 
@@ -11,50 +11,63 @@ const GRID_STEPS: u8 = 4;
 const MAX_NAMED_BARS: usize = 12;
 /// The style sheet has colours for this many series.
 pub const MAX_SERIES: usize = 5;
+/// Three labels of this length fit side by side on a phone.
+const MAX_LABEL_CHARS: usize = 16;
 
 pub struct Series {
     pub name: String,
-    /// Each point is an x, from 0 at the left to 1 at the right, and a value.
-    pub points: Vec<(f64, f64)>,
+    /// Each point is an x, from 0 at the left to 1 at the right, and a value. One with no value breaks the line.
+    pub points: Vec<(f64, Option<f64>)>,
 }
 
-/// One bar for each label and value.
-pub fn bars(what: &str, bars: &[(String, f64)]) -> Markup {
-    let scale = Scale::around(bars.iter().map(|(_, value)| *value));
-    let slot = SIDE / bars.len().max(1) as f64;
-    let width = (slot * 0.72).min(SIDE / 10.0);
+pub struct Bar {
+    /// For its tooltip.
+    pub name: String,
+    /// For the axis.
+    pub label: String,
+    pub value: Option<f64>,
+}
+
+pub fn bars(what: &str, bars: &[Bar]) -> Markup {
+    let scale = Scale::around(bars.iter().filter_map(|bar| bar.value));
+    let centre = |position: usize| (position as f64 + 0.5) / bars.len() as f64;
+    let width = (SIDE / bars.len().max(1) as f64 * 0.72).min(SIDE / 10.0);
     let marks = html! {
-        @for (position, (label, value)) in bars.iter().enumerate() {
-            @let (top, bottom) = (scale.y(value.max(0.0)), scale.y(value.min(0.0)));
-            rect.bar.series0 x=(tenths(slot * (position as f64 + 0.5) - width / 2.0)) y=(tenths(top))
-                width=(tenths(width)) height=(tenths(bottom - top)) {
-                title { (label) ": " (value) }
+        @for (position, Bar { name, value, .. }) in bars.iter().enumerate() {
+            @let (top, bottom) = value.map_or((0.0, SIDE), |it| (scale.y(it.max(0.0)), scale.y(it.min(0.0))));
+            rect.bar[value.is_some()].series0.blank[value.is_none()] x=(tenths(SIDE * centre(position) - width / 2.0))
+                y=(tenths(top)) width=(tenths(width)) height=(tenths(bottom - top)) {
+                title { (name) ": " @if let Some(value) = value { (value) } @else { "no value" } }
             }
         }
     };
-    let labels: Vec<&str> = bars.iter().map(|(label, _)| label.as_str()).collect();
-    let axis = match labels.len() {
-        ..=MAX_NAMED_BARS => html! { div.x-axis.each { @for label in labels { span dir="auto" { (label) } } } },
-        _ => ends_and_middle(&labels),
+    let axis = match bars.len() {
+        ..=MAX_NAMED_BARS => {
+            html! { div.x-axis.each { @for bar in bars { span dir="auto" title=(bar.name) { (bar.label) } } } }
+        }
+        _ => ends_and_middle(&Vec::from_iter(bars.iter().map(|bar| &bar.label)), centre),
     };
     figure(what, &scale, marks, axis)
 }
 
 /// `labels` are spread evenly from left to right.
-pub fn lines(what: &str, series: &[Series], labels: &[&str]) -> Markup {
-    let scale = Scale::around(series.iter().flat_map(|series| &series.points).map(|(_, value)| *value));
+pub fn lines(what: &str, series: &[Series], labels: &[impl AsRef<str>]) -> Markup {
+    let scale = Scale::around(series.iter().flat_map(|series| &series.points).filter_map(|(_, value)| *value));
     let corner = |position: f64, value: f64| format!("{},{} ", tenths(position * SIDE), tenths(scale.y(value)));
     let marks = html! {
         @for (colour, Series { points, .. }) in series.iter().enumerate() {
-            @if let [(first, _), .., (last, _)] = points[..] {
-                @let line = points.iter().map(|&(position, value)| corner(position, value)).collect::<String>();
-                polygon class={ "area series" (colour) } points={ (corner(first, 0.0)) (line) (corner(last, 0.0)) } {}
-                polyline class={ "line series" (colour) } points=(line) {}
+            @for run in points.split(|(_, value)| value.is_none()).filter(|run| !run.is_empty()) {
+                @let line = run.iter().filter_map(|&(position, value)| Some(corner(position, value?))).collect::<String>();
+                @let (first, last) = (corner(run[0].0, 0.0), corner(run[run.len() - 1].0, 0.0));
+                polygon class={ "area series" (colour) } points={ (first) (line) (last) } {}
+                // A point that stands alone is a line of no length, whose round ends make a dot.
+                polyline class={ "line series" (colour) @if run.len() == 1 { " dot" } }
+                    points={ (line) @if run.len() == 1 { (line) } } {}
             }
         }
     };
     html! {
-        (figure(what, &scale, marks, ends_and_middle(labels)))
+        (figure(what, &scale, marks, ends_and_middle(labels, |position| position as f64 / (labels.len() - 1).max(1) as f64)))
         ul.legend {
             @for (colour, series) in series.iter().enumerate() { li class={ "series" (colour) } { (series.name) } }
         }
@@ -75,12 +88,19 @@ fn figure(what: &str, scale: &Scale, marks: Markup, x_axis: Markup) -> Markup {
     }
 }
 
-fn ends_and_middle(labels: &[&str]) -> Markup {
-    let mut positions = vec![0, labels.len() / 2, labels.len().saturating_sub(1)];
-    positions.dedup();
+/// Each label has a tick under its own point, at the `x` of its position. They are SVG, which can be placed with no
+/// inline style.
+fn ends_and_middle(labels: &[impl AsRef<str>], x: impl Fn(usize) -> f64) -> Markup {
+    let mut named = vec![(0, "start"), (labels.len() / 2, "middle"), (labels.len().saturating_sub(1), "end")];
+    named.retain(|&(position, anchor)| position < labels.len() && (anchor != "middle" || labels.len() > 2));
     html! {
-        div.x-axis {
-            @for label in positions.into_iter().filter_map(|position| labels.get(position)) { span dir="auto" { (label) } }
+        svg.x-axis {
+            @for (position, anchor) in named {
+                @let (x, label) = (format!("{}%", tenths(x(position) * 100.0)), labels[position].as_ref());
+                @let cut = label.char_indices().nth(MAX_LABEL_CHARS).map(|(end, _)| end);
+                line.tick x1=(x) x2=(x) y1="-6" y2="-1" {}
+                text x=(x) y="1em" text-anchor=(anchor) { (label[..cut.unwrap_or(label.len())]) @if cut.is_some() { "…" } }
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use spillway_domain::time;
 
 use super::title;
 use crate::http::HttpResult;
+use crate::pages::components::chart::Bar;
 use crate::pages::{Icon, Page, chart, humanize};
 use crate::read::Reader;
 use crate::statistics::StatsReader;
@@ -80,7 +81,7 @@ pub async fn show(reader: Data<Reader>, stats: Data<StatsReader>, page: Page) ->
                     }
                 }
             }
-            (chart::bars(&plotted, &bars))
+            (chart::bars(&plotted, &Vec::from_iter(bars.iter().map(as_bar))))
             details.figures {
                 summary { "As numbers" }
                 table {
@@ -106,4 +107,8 @@ fn bars(hours: &[HourStats], count: fn(&Counts) -> i64, window: &Window) -> Vec<
     };
     let last = bar_of(time::now());
     (last + 1 - window.bars..=last).map(bar).collect()
+}
+
+fn as_bar((name, count): &(String, f64)) -> Bar {
+    Bar { name: name.clone(), label: name.clone(), value: Some(*count) }
 }

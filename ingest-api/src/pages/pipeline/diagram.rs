@@ -1,11 +1,10 @@
 //! The pipeline's diagram: each topic, and for each of its consumers a queue, the consumer itself and where it stores.
 
-use std::collections::BTreeMap;
-
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use spillway_domain::services::pipeline::{ConsumerState, ConsumerStatus, TopicStatus};
 
+use super::retune;
 use crate::pages::{Icon, Page, humanize};
 use crate::pipeline_status::History;
 
@@ -34,8 +33,8 @@ pub fn draw(page: &Page, history: &History) -> Markup {
 
 fn source(topic: &TopicStatus, arriving: Option<f64>) -> Markup {
     html! {
-        div class={ "node topic " (topic.name.name()) } {
-            h3 { (topic.name.name()) (rate(arriving)) }
+        div class={ "node topic " (if topic.name.is_foreign() { "foreign" } else { topic.name.name() }) } {
+            h3 { (topic.name.to_string()) (rate(arriving)) }
             p {
                 (topic.partitions.map_or("The log is down".into(), |partitions| humanize::count(partitions, "partition")))
             }
@@ -54,7 +53,10 @@ fn branch(page: &Page, consumer: &ConsumerStatus, arriving: Option<f64>, storing
             (stage(page, consumer))
             span.pipe.flowing[is_busy] {}
             (sink(consumer, storing))
-            @if let Some(tuning) = &consumer.tuning { (retune(page, &consumer.name, tuning)) }
+            @if let Some(tuning) = &consumer.tuning {
+                (retune::popover(page, &consumer.name, tuning))
+                (retune::confirmation(page, &consumer.name, tuning))
+            }
             @if let Some(cause) = &consumer.cause { p.notice.bad { (humanize::sentence(cause)) } }
         }
     }
@@ -91,7 +93,7 @@ fn stage(page: &Page, consumer: &ConsumerStatus) -> Markup {
     html! {
         div.node.stage {
             h3 { (name) span.badge.good[state == ConsumerState::Running].warn[state != ConsumerState::Running && !is_bad].bad[is_bad] { (state.name()) } }
-            form method="post" action=(page.url(format_args!("/pipeline/{name}/{command}"))) {
+            form method="post" action=(page.url(format_args!("/pipeline/{name}/{command}"))) data-in-place {
                 p { (humanize::count(consumer.workers, "worker")) }
                 @if consumer.tuning.is_some() {
                     button aria-label={ (label) " " (name) } { (icon) (label) }
@@ -109,8 +111,9 @@ fn sink(consumer: &ConsumerStatus, storing: Option<f64>) -> Markup {
     html! {
         div.node.sink {
             h3 { span { (icon) (name) } (rate(storing)) }
-            p.bad[consumer.rejects > Some(0)] {
-                (consumer.rejects.map_or(UNKNOWN.into(), |rejects| humanize::count(rejects, "reject")))
+            p.bad[consumer.rejects > Some(0) || consumer.is_flooded] {
+                @if consumer.is_flooded { "Stopped by a flood of rejects" }
+                @else { (consumer.rejects.map_or(UNKNOWN.into(), |rejects| humanize::count(rejects, "reject"))) }
             }
         }
     }
@@ -119,22 +122,4 @@ fn sink(consumer: &ConsumerStatus, storing: Option<f64>) -> Markup {
 fn rate(each_second: Option<f64>) -> Markup {
     let figure = each_second.map_or(UNKNOWN.into(), |rate| humanize::approx((rate * 10.0).round() / 10.0));
     html! { span.rate { (figure) small { "/s" } } }
-}
-
-/// The tuning form. Current values are shown as placeholders, so that only the values typed in are set.
-fn retune(page: &Page, flow: &str, tuning: &BTreeMap<&'static str, String>) -> Markup {
-    let action = page.url(format_args!("/pipeline/{flow}/retune"));
-    html! {
-        form.card.retune id={ "retune-" (flow) } popover method="post" action=(action) {
-            h2 { "Retune " (flow) }
-            p.quiet { "An empty box keeps its value, and " code { "default" } " goes back to the settings." }
-            @for (key, value) in tuning {
-                label.field { (key) input name=(key) placeholder=(value) autocomplete="off"; }
-            }
-            div.actions {
-                button.primary { "Apply" }
-                button type="button" popovertarget={ "retune-" (flow) } { "Cancel" }
-            }
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! The live page of the pipeline, for admins. The script keeps it current by asking for the same page again.
 
 mod diagram;
+mod retune;
 
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ use spillway_domain::accounts::Role;
 use spillway_domain::services::pipeline::{HotPaste, Rejected, Status, StoreState};
 use spillway_domain::stores::log::Topic;
 
-use super::components::chart::Series;
+use self::retune::Attempt;
+use super::components::chart::{MAX_SERIES, Series};
 use super::{Icon, Page, chart, error_notice, humanize, table};
 use crate::body::{BodyLimit, Form, RequestBody};
 use crate::http::{HttpResult, Problem};
@@ -30,29 +32,38 @@ pub async fn show(monitor: Data<PipelineMonitor>, page: Page) -> HttpResult {
 pub async fn control_flow(monitor: Data<PipelineMonitor>, page: Page, body: RequestBody) -> HttpResult {
     page.require(Role::Admin)?;
     let (control, flow) = (&monitor.control, page.request.match_info().query("flow"));
+    let mut values = Vec::new();
     let outcome = match page.request.match_info().query("order") {
         "pause" => control.pause(flow).await,
         "resume" => control.resume(flow).await,
         "retune" => {
             let parts = Form::receive(body, BodyLimit::FORM).await?.parts.into_iter();
-            let fields = parts.map(|part| (part.name, String::from_utf8_lossy(&part.content).trim().to_owned()));
-            control.retune(flow, &fields.filter(|(_, value)| !value.is_empty()).collect::<Vec<_>>()).await
+            values.extend(parts.map(|part| (part.name, String::from_utf8_lossy(&part.content).trim().to_owned())));
+            values.retain(|(_, value)| !value.is_empty());
+            control.retune(flow, &values).await
         }
         _ => return Err(Problem::new(StatusCode::NOT_FOUND, "a flow takes `pause`, `resume` and `retune`")),
     };
     monitor.invalidate().await;
+    let attempt = Attempt { flow, values: &values };
     match outcome {
-        Ok(()) => Ok(page.redirect("/pipeline").finish()),
-        Err(error) => render(&monitor, &page, Some(&error.into())).await,
+        Ok(()) if values.is_empty() => Ok(page.redirect(format_args!("/pipeline#consumer-{flow}")).finish()),
+        Ok(()) => Ok(page.redirect(format_args!("/pipeline?{}#consumer-{flow}", retune::confirming(attempt))).finish()),
+        Err(error) => render(&monitor, &page, Some((&error.into(), attempt))).await,
     }
 }
 
-async fn render(monitor: &PipelineMonitor, page: &Page, refusal: Option<&Problem>) -> HttpResult {
+async fn render(monitor: &PipelineMonitor, page: &Page, refused: Option<(&Problem, Attempt<'_>)>) -> HttpResult {
     let history = monitor.sample().await?;
-    let status = history.status();
+    let (status, refusal) = (history.status(), refused.as_ref().map(|(refusal, _)| *refusal));
+    let form_again = refused.filter(|(_, attempt)| !attempt.values.is_empty()).and_then(|(refusal, attempt)| {
+        let tuning = status.consumers.iter().find(|consumer| consumer.name == attempt.flow)?.tuning.as_ref()?;
+        Some(retune::refused(page, attempt, tuning, refusal))
+    });
     let content = html! {
-        (error_notice(refusal))
-        div #live data-source=(page.url("/pipeline")) {
+        // Outside what the script refreshes, so that it stays.
+        (form_again.unwrap_or_else(|| error_notice(refusal)))
+        div #live data-source={ (page.url("/pipeline?")) (page.request.query_string()) } {
             header.heading.split {
                 h1 { "Pipeline" }
                 ul.facts {
@@ -117,6 +128,7 @@ fn hottest(page: &Page, pastes: &[HotPaste]) -> Markup {
 fn plots(history: &History) -> Markup {
     let window = WINDOWS.into_iter().find(|window| *window >= history.span()).unwrap_or(HISTORY_SPAN);
     let start = format!("{} ago", humanize::duration(window));
+    let topics = || history.status().topics.iter().map(|topic| topic.name).take(MAX_SERIES);
     let plot = |what: &str, value: &dyn Fn(&Sample, Topic) -> Option<f64>| {
         let series = |topic: Topic| Series {
             name: topic.to_string(),
@@ -125,7 +137,7 @@ fn plots(history: &History) -> Markup {
         html! {
             section.card.panel {
                 header { h2 { (what) } }
-                (chart::lines(what, &Topic::ALL.map(series), &[&start, "now"]))
+                (chart::lines(what, &Vec::from_iter(topics().map(series)), &[start.as_str(), "now"]))
             }
         }
     };

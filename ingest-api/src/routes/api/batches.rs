@@ -4,15 +4,17 @@ use actix_web::HttpResponse;
 use actix_web::web::Data;
 use utoipa::ToSchema;
 
-use crate::batch::{BatchReport, BatchWriter, EventEncoder, LogLineEncoder, PasteIds};
+use crate::batch::{BatchReport, BatchWriter, PasteIds, accept_events, accept_log_lines};
 use crate::body::RequestBody;
 use crate::http::HttpResult;
 
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "it describes what `batch` reads")]
 struct Event {
-    #[schema(pattern = "^(impression|like|share|follow|unfollow|visit)$")]
+    #[schema(pattern = "^(track|impression|like|share|follow|unfollow|visit|page|screen|identify|group|alias)$")]
     kind: String,
+    /// What happened, such as `Order Completed`. A `track` needs it.
+    name: Option<String>,
     /// A repeat by the same producer within an hour does not land again.
     event_id: Option<String>,
     /// Epoch times are taken too.
@@ -21,6 +23,8 @@ struct Event {
     /// A paste's key.
     paste: Option<String>,
     user_id: Option<String>,
+    /// For someone who has no `user_id` yet.
+    anonymous_id: Option<String>,
     target: Option<String>,
     #[schema(value_type = Option<Object>)]
     properties: (),
@@ -34,7 +38,7 @@ struct Event {
     params(("Idempotency-Key" = Option<String>, Header, description = "Makes the batch safe to retry for an hour")),
     responses((status = 202, description = "The accepted items are durable", body = BatchReport)))]
 pub async fn post_events(batches: Data<BatchWriter>, ids: Data<PasteIds>, body: RequestBody) -> HttpResult {
-    let report = batches.accept(body, EventEncoder::new(ids.into_inner())).await?;
+    let report = accept_events(&batches, ids.into_inner(), body).await?.into_json();
     Ok(HttpResponse::Accepted().content_type("application/json").body(report))
 }
 
@@ -58,6 +62,6 @@ struct LogLine {
     params(("Idempotency-Key" = Option<String>, Header, description = "Makes the batch safe to retry for an hour")),
     responses((status = 202, description = "The accepted items are durable", body = BatchReport)))]
 pub async fn post_logs(batches: Data<BatchWriter>, body: RequestBody) -> HttpResult {
-    let report = batches.accept(body, LogLineEncoder).await?;
+    let report = accept_log_lines(&batches, body).await?.into_json();
     Ok(HttpResponse::Accepted().content_type("application/json").body(report))
 }

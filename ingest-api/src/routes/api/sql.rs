@@ -1,12 +1,15 @@
 //! `POST /api/v1/sql`
 
+use std::collections::BTreeMap;
+
 use actix_web::http::StatusCode;
 use actix_web::http::header::{Accept, Header, Quality};
 use actix_web::mime::STAR;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
 use serde::Deserialize;
-use spillway_domain::services::sql::Format;
+use serde_json::value::RawValue;
+use spillway_domain::services::sql::{Format, MAX_PARAMETERS, Parameter, Query};
 use spillway_domain::time;
 use utoipa::ToSchema;
 
@@ -28,6 +31,9 @@ struct SqlQuery {
     /// Reads the tables as they were then: an RFC 3339 time, a date, or how long ago.
     #[schema(example = "2h")]
     as_of: Option<String>,
+    /// An array of the values of `$1`, `$2` and so on, or an object of those of `$name`.
+    #[schema(value_type = Option<Vec<serde_json::Value>>)]
+    params: Option<Box<RawValue>>,
 }
 
 #[derive(ToSchema)]
@@ -57,10 +63,12 @@ pub async fn run_sql(budget: Data<MemoryBudget>, runner: Data<SqlRunner>, body: 
     let request = body.request.clone();
     let analyst = runner.admit(&request).await?;
     let format = accepted_format(&request)?;
-    let SqlQuery { query: sql, as_of } = body.json(LIMIT).await?;
+    let SqlQuery { query: sql, as_of, params } = body.json(LIMIT).await?;
     let as_of = as_of.as_deref().map(time::parse_past_moment).transpose();
     let as_of = as_of.map_err(|rule| Problem::invalid(format!("`as_of` is not valid: {rule}")))?;
-    let result = runner.query(analyst, sql, as_of, format).await?;
+    let parameters = params.as_deref().map(parameters_of).transpose()?.unwrap_or_default();
+    let query = Query { sql, as_of, parameters, ..Query::default() };
+    let result = runner.run(analyst, query, |lake, query| lake.query(query, format)).await?;
 
     let reservation = budget.reserve(Class::LogsAndSql, &request, result.len())?;
     let (media_type, reply) = match format {
@@ -69,6 +77,18 @@ pub async fn run_sql(budget: Data<MemoryBudget>, runner: Data<SqlRunner>, body: 
         Format::Arrow | Format::Parquet => (format.media_type(), result.into()),
     };
     Ok(HttpResponse::Ok().content_type(media_type).body(reservation.into_reply(reply)))
+}
+
+fn parameters_of(params: &RawValue) -> HttpResult<BTreeMap<String, Parameter>> {
+    let by_place =
+        |values: Vec<&RawValue>| values.into_iter().zip(1..).map(|(it, n)| (format!("{n}"), it.to_owned())).collect();
+    let values: BTreeMap<String, Box<RawValue>> = (serde_json::from_str(params.get()).map(by_place))
+        .or_else(|_| serde_json::from_str(params.get()))
+        .map_err(|_| Problem::invalid("`params` must be an array or an object"))?;
+    if values.len() > MAX_PARAMETERS {
+        return Err(Problem::invalid(format!("a query has at most {MAX_PARAMETERS} parameters")));
+    }
+    Ok(values.into_iter().map(|(name, value)| (name, Parameter::Json(value.get().into()))).collect())
 }
 
 fn accepted_format(request: &HttpRequest) -> HttpResult<Format> {

@@ -1,8 +1,10 @@
-//! Other pastebins' protocols, so that their clients work unchanged. What 0x0 and rustypaste add to an upload to `/`
+//! Other services' protocols, so that their clients work unchanged. What 0x0 and rustypaste add to an upload to `/`
 //! is in `write/`.
 
 mod hastebin;
+mod otlp;
 mod pastebin_com;
+mod segment;
 pub mod zero_x_zero;
 
 use actix_web::dev::Service;
@@ -23,4 +25,5 @@ pub fn register(app: &mut ServiceConfig, role: NodeRole) {
         .service(at("").post(pastebin_com::create))
         .wrap_fn(|request, routes| routes.call(request).map_ok(pastebin_com::rewrite_error));
     app.service(documents).service(api_post).service(at("/share/{key}").get(read::link).head(read::link));
+    app.service(otlp::scope(role)).service(segment::scope(role));
 }

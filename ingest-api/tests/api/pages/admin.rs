@@ -8,6 +8,7 @@ use spillway_domain::services::pipeline::{
     ConsumerState, ConsumerStatus, ControlError, HotPaste, PipelineControl, Rejected, Status, TopicStatus,
 };
 use spillway_domain::services::sql::{Column, Format, Preview, Query, QueryError, QueryService, Table};
+use spillway_domain::services::sql_wire::{WireDescription, WireResult};
 use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 
@@ -29,7 +30,15 @@ impl QueryService for Results {
 
     async fn preview(&self, _: Query, _: usize) -> Result<Preview, QueryError> {
         let rows = self.0.iter().map(|number| vec![Some(MARKUP.to_owned()), number.map(str::to_owned)]).collect();
-        Ok(Preview { columns: vec![column(false), column(true)], rows, more: true })
+        Ok(Preview { columns: vec![column(false), column(true)], rows, more: true, ..Preview::default() })
+    }
+
+    async fn wire_result(&self, _: Query, _: Vec<bool>) -> Result<WireResult, QueryError> {
+        Err(QueryError::Busy)
+    }
+
+    async fn describe(&self, _: Query) -> Result<WireDescription, QueryError> {
+        Err(QueryError::Busy)
     }
 
     async fn tables(&self, _: &TableAccess) -> Result<Vec<Table>, QueryError> {
@@ -100,6 +109,8 @@ impl PipelineControl for Spike {
             unread_fill: None,
             lag_seconds: Some(8.2),
             stored: Some(0),
+            landed: None,
+            is_flooded: false,
             workers: 2,
             queue_bytes: 1,
             queue_records: 1,

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use jiff::Timestamp;
+use spillway_analytics::transform::RejectLimit;
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::services::pipeline::{ConsumerState, ConsumerStatus, Store, StoreState};
-use spillway_domain::stores::log::{Backlog, Partition, TopicState};
+use spillway_domain::stores::log::{Backlog, Partition, Topic, TopicState};
 use spillway_domain::time::{self, Period};
 
 use super::facts::{FIGURE_WITHIN, Facts};
@@ -22,10 +23,12 @@ pub const NO_WORKER: &str = "no worker runs it";
 
 struct Progress {
     stored: i64,
+    landed: i64,
     lag: i64,
     /// When each partition's first record that is not stored was appended.
     oldest: BTreeMap<Partition, Timestamp>,
-    unread_fill: f64,
+    /// `None` for a foreign topic, which keeps what its owner has it keep.
+    unread_fill: Option<f64>,
 }
 
 /// A consumer's state, when that state began, and its cause.
@@ -47,7 +50,10 @@ pub(crate) async fn status_of(reader: &Reader, facts: &Facts<'_>) -> (ConsumerSt
     let changed_at = flow.and_then(|flow| facts.catalog.changed_at(&flow.name));
     let due =
         Period(tuning.map_or(facts.settings.pack_every(), |it| it.commit_every.0) + STALLED_AFTER).before(time::now());
-    let stuck_since = progress.as_ref().ok().and_then(|it| idle_since(it, &health, changed_at)).filter(|&at| at < due);
+    // A foreign record may be dated long before it came.
+    let fetched_at = health.iter().filter(|_| reader.topic.is_foreign()).filter_map(|health| health.fetched_at).min();
+    let idle_since = progress.as_ref().ok().and_then(|it| idle_since(it, &health, changed_at.max(fetched_at)));
+    let stuck_since = idle_since.filter(|&at| at < due);
 
     let (state, since, cause) = match reader.state_given(&facts.members) {
         FlowState::Paused => (ConsumerState::Paused, changed_at, None),
@@ -63,8 +69,9 @@ pub(crate) async fn status_of(reader: &Reader, facts: &Facts<'_>) -> (ConsumerSt
         since,
         lag: progress.map(|progress| progress.lag),
         lag_seconds: progress.map(|progress| progress.oldest.values().min().map_or(0.0, age)),
-        unread_fill: progress.map(|progress| progress.unread_fill),
+        unread_fill: progress.and_then(|progress| progress.unread_fill),
         stored: progress.map(|progress| progress.stored),
+        landed: progress.map(|progress| progress.landed),
         workers: health.len(),
         queue_bytes: health.iter().map(|health| health.queue_bytes).sum(),
         queue_records: health.iter().map(|health| health.queue_records).sum(),
@@ -72,6 +79,7 @@ pub(crate) async fn status_of(reader: &Reader, facts: &Facts<'_>) -> (ConsumerSt
         is_held_back: health.iter().any(|health| health.is_held_back),
         pauses: health.iter().map(|health| health.pauses).sum(),
         rejects: None,
+        is_flooded: cause.as_deref().is_some_and(RejectLimit::is_flood),
         cause: cause.or(unknown),
         tuning: tuning.map(spell_out),
     };
@@ -82,8 +90,12 @@ async fn progress_of(facts: &Facts<'_>, reader: &Reader, topic: &TopicState) -> 
     let log = &*facts.probe.stores.log;
     let stored = reader.stored(&facts.probe.stores, &facts.probe.lake, topic).await?;
     let oldest = oldest_unstored(log, reader.topic, topic, &stored).await?;
-    let unread_fill = Backlog::new(reader.topic, topic, &stored).share_of(facts.settings.log.max_unread, log).await?;
-    Ok(Progress { stored: stored.values().sum(), lag: lag(topic, &stored), oldest, unread_fill })
+    let unread_fill = match reader.topic {
+        Topic::Foreign(_) => None,
+        own => Some(Backlog::new(own, topic, &stored).share_of(facts.settings.log.max_unread, log).await?),
+    };
+    let (lag, stored) = (lag(topic, &stored), stored.values().sum());
+    Ok(Progress { stored, landed: reader.rows(&facts.probe.lake).await?.unwrap_or(stored), lag, oldest, unread_fill })
 }
 
 /// Judges a consumer that is meant to run. `unknown` is why its lag is not known.
@@ -116,10 +128,10 @@ fn error_since(health: &[&Health]) -> Option<Timestamp> {
 }
 
 /// Since when a partition with a backlog has been idle; the earliest such time, if there are several.
-fn idle_since(progress: &Progress, health: &[&Health], changed_at: Option<Timestamp>) -> Option<Timestamp> {
+fn idle_since(progress: &Progress, health: &[&Health], not_before: Option<Timestamp>) -> Option<Timestamp> {
     let last_move = |(partition, &oldest): (&Partition, &Timestamp)| {
         let readers = health.iter().filter(|health| health.partitions.contains(partition));
-        readers.filter_map(|health| health.progressed_at).chain(changed_at).fold(oldest, Timestamp::max)
+        readers.filter_map(|health| health.progressed_at).chain(not_before).fold(oldest, Timestamp::max)
     };
     progress.oldest.iter().map(last_move).min()
 }

@@ -43,9 +43,11 @@ impl StatusMonitor {
             let settings = policies.for_command(&self.settings);
             let describe =
                 |topic| async move { Ok(probe.ask(Store::Log, PROBE_WITHIN, stores.log.describe(topic)).await??) };
-            let (faults, described) = tokio::join!(probe.faults(PROBE_WITHIN), join_all(Topic::ALL.map(describe)));
             let (catalog, notices) = tokio::try_join!(Catalog::load(stores), Notices::load(&*stores.index))?;
-            let (members, topics) = (Members::of(&notices)?, Topic::ALL.into_iter().zip(described).collect());
+            let topics = catalog.topics();
+            let (faults, described) =
+                tokio::join!(probe.faults(PROBE_WITHIN), join_all(topics.iter().copied().map(describe)));
+            let (members, topics) = (Members::of(&notices)?, topics.into_iter().zip(described).collect());
             let facts = Facts { probe, settings, catalog, members, faults, topics };
             let traffic: Vec<Traffic> = notices.of(&TRAFFIC)?.into_iter().map(|(_, it)| it).collect();
 

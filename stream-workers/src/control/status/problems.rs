@@ -71,6 +71,8 @@ mod tests {
             lag_seconds: None,
             unread_fill: None,
             stored: None,
+            landed: None,
+            is_flooded: false,
             workers: 1,
             queue_bytes: 0,
             queue_records: 0,

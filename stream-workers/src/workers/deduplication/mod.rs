@@ -60,7 +60,7 @@ impl Deduplicator {
         start: &Checkpoints,
     ) -> StoreResult<Self> {
         let (windows, mut partitions) = (windows.clone(), BTreeMap::new());
-        for (&partition, &read) in start.iter().filter(|_| topic != Topic::Pastes) {
+        for (&partition, &read) in start.iter().filter(|_| matches!(topic, Topic::Events | Topic::Logs)) {
             let capacity = windows.max_ids.div_ceil(state.held.len().max(1));
             let (log, incarnation) = (log.clone(), state.incarnation.clone());
             let source = LogPartition { log, topic, incarnation, partition, capacity };

@@ -100,6 +100,7 @@ impl Handler for FlowHandler {
                 };
                 Ok(Catalog::update(&self.runner.stores, fail).await?)
             }
+            Err(LakeError::NewFields(fields)) => Ok(Catalog::add_columns(&self.runner.stores, flow, &fields).await?),
             other => Ok(other?),
         }
     }

@@ -29,7 +29,7 @@ impl LogTrimmer<'_> {
     /// A topic whose trim fails does not stop the other topics' trims.
     pub async fn trim(&self) -> LakeResult<()> {
         let mut outcome = Ok(());
-        for topic in Topic::ALL {
+        for topic in Topic::OWN {
             let state = self.stores.log.describe(topic).await?;
             if state.held.values().any(|held| !held.is_empty()) {
                 let trimmed = with_trim_lease(self.stores, topic, self.trim_topic(topic, &state)).await?;

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use spillway_analytics::forget::{self, Mask, mask_tables, record_rewrites};
 use spillway_analytics::{Lake, LakeError, LakeResult};
 use spillway_domain::privacy::forgetting::{self, Forgotten};
-use spillway_domain::stores::log::Topic;
 use spillway_domain::time::{self, Period};
 use spillway_domain::{StoreError, StoreResult, Stores};
 use tokio_util::task::AbortOnDropHandle;
@@ -16,7 +15,6 @@ use super::snapshots::SnapshotManager;
 use crate::coordination::Lease;
 use crate::flow_catalog::Catalog;
 use crate::flow_catalog::FlowPlanner;
-use crate::workers::lag::oldest_unstored;
 
 const LEASE: &str = "forgetting";
 const LEASE_TERM: Duration = Duration::from_secs(15);
@@ -130,10 +128,14 @@ impl UserForgetter {
     /// When the log's oldest record was appended; or now, if the log is empty.
     async fn oldest_in_log(&self) -> StoreResult<Timestamp> {
         let (log, mut oldest) = (&*self.stores.log, time::now());
-        for topic in Topic::ALL {
+        for topic in Catalog::load(&self.stores).await?.topics() {
             let state = log.describe(topic).await?;
-            let starts = state.held.iter().map(|(&partition, held)| (partition, held.start)).collect();
-            oldest = oldest_unstored(log, topic, &state, &starts).await?.into_values().fold(oldest, Timestamp::min);
+            for (partition, held) in state.held.into_iter().filter(|(_, held)| !held.is_empty()) {
+                // Compaction may have taken a foreign topic's first records, and their times are in no sure order.
+                let first = held.start..if topic.is_foreign() { held.end } else { held.start + 1 };
+                let records = log.read(topic, partition, first).await?.unwrap_or_default();
+                oldest = records.iter().map(|record| record.appended_at).fold(oldest, Timestamp::min);
+            }
         }
         Ok(oldest)
     }

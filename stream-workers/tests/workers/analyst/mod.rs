@@ -32,7 +32,8 @@ impl Fixture {
         let work = async move {
             let mut bytes = Vec::new();
             write_results(
-                run_analyst_query(&lake, &Query { sql: query, ..Query::default() }, &scope).await?,
+                run_analyst_query(&lake, &Query { sql: query, ..Query::default() }, &Default::default(), &scope)
+                    .await?,
                 format,
                 &mut bytes,
             )

@@ -39,6 +39,7 @@ async fn version_as_of(fixture: &Fixture, hours: f64) -> Option<u64> {
     match run_analyst_query(
         &fixture.pipeline.lake,
         &Query { sql: "SELECT * FROM t".into(), as_of, ..Query::default() },
+        &Default::default(),
         &QueryResources::new(limits, NonZeroUsize::MIN),
     )
     .await

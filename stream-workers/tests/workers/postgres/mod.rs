@@ -39,9 +39,10 @@ impl Pair {
         let scope = QueryResources { limits: self.fixture.pipeline.settings.sql.clone(), threads: THREADS, joins };
         let (lake, query) = (self.fixture.pipeline.lake.clone(), query.to_owned());
         let work = async move {
-            let results = run_analyst_query(&lake, &Query { sql: query, ..Query::default() }, &scope)
-                .await
-                .map_err(|error| error.to_string())?;
+            let results =
+                run_analyst_query(&lake, &Query { sql: query, ..Query::default() }, &Default::default(), &scope)
+                    .await
+                    .map_err(|error| error.to_string())?;
             results.try_collect().await.map_err(|error| error.to_string())
         };
         self.threads.spawn(work).await.unwrap_or_else(|panic| Err(panic.to_string()))

@@ -7,7 +7,12 @@ use datafusion::sql::sqlparser::parser::Parser;
 use super::walk::each_expr;
 
 /// The expression that `sql` spells, with `arguments` in place of `$1`, `$2` and so on.
-pub(super) fn template<const N: usize>(sql: &str, arguments: [&Expr; N]) -> Expr {
+pub(crate) fn template<const N: usize>(sql: &str, arguments: [&Expr; N]) -> Expr {
+    template_of(sql, &arguments)
+}
+
+/// As [`template`], for a caller that has checked the number of `arguments`.
+pub(crate) fn template_of(sql: &str, arguments: &[&Expr]) -> Expr {
     let parsed = Parser::new(&PostgreSqlDialect {}).try_with_sql(sql).and_then(|mut parser| parser.parse_expr());
     let mut expr = parsed.expect("a template is valid SQL");
     each_expr(&mut expr, |node| {
@@ -19,11 +24,11 @@ pub(super) fn template<const N: usize>(sql: &str, arguments: [&Expr; N]) -> Expr
     Expr::Nested(expr.into())
 }
 
-pub(super) fn normalized(name: &Ident) -> String {
+pub(crate) fn normalized(name: &Ident) -> String {
     if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
 }
 
-pub(super) fn function_name(call: &ast::Function) -> String {
+pub(crate) fn function_name(call: &ast::Function) -> String {
     call.name.0.last().and_then(|part| part.as_ident()).map(normalized).unwrap_or_default()
 }
 

@@ -1,20 +1,23 @@
 //! SQL on the lake, for analysts: the tables, an editor, a grid, a chart and a download.
 
-use std::time::Duration;
+mod address;
+mod plot;
+
+use std::time::{Duration, Instant};
 
 use actix_web::HttpResponse;
 use actix_web::http::header::CONTENT_DISPOSITION;
 use actix_web::web::Data;
 use maud::{Markup, html};
 use spillway_domain::accounts::Role;
-use spillway_domain::services::sql::{Format, Preview, Table};
-use url::form_urlencoded::byte_serialize;
+use spillway_domain::services::sql::{Format, Pin, Preview, Query, QueryService, Table};
+use spillway_domain::to_json;
 
-use super::components::chart::{MAX_SERIES, Series};
-use super::{Icon, Page, chart, humanize, table};
+use self::address::Request;
+use super::{Icon, Page, humanize, table};
 use crate::backpressure::{Class, MemoryBudget};
 use crate::body::{BodyLimit, Form, RequestBody};
-use crate::http::HttpResult;
+use crate::http::{HttpResult, Problem};
 use crate::sql::SqlRunner;
 
 const ROWS_SHOWN: usize = 500;
@@ -32,30 +35,70 @@ const EXAMPLES: [(&str, &str); 3] = [
     ),
 ];
 
-/// Runs the `query` in the address, if there is one, so that a query can be passed on as a link.
-pub async fn open(runner: Data<SqlRunner>, page: Page) -> HttpResult {
-    render(&runner, &page, &page.query("query").unwrap_or_default()).await
+/// Does what the address asks for.
+pub async fn open(runner: Data<SqlRunner>, budget: Data<MemoryBudget>, page: Page) -> HttpResult {
+    page.require(Role::Analyst)?;
+    answer(&runner, &budget, &page, Request::of_address(&page)?).await
 }
 
+/// Leads to the form's address, so that Back, a bookmark and a new login all come to the same query.
 pub async fn submit(runner: Data<SqlRunner>, budget: Data<MemoryBudget>, page: Page, body: RequestBody) -> HttpResult {
-    page.require(Role::Analyst)?;
-    let form = Form::receive(body, BodyLimit::FORM).await?;
-    let (query, download) = (form.text("query").replace("\r\n", "\n"), form.text("download"));
-    let Some((extension, _, format)) = DOWNLOADS.into_iter().find(|(extension, ..)| *extension == download) else {
-        return render(&runner, &page, &query).await;
+    let mut request = Request::of_form(&Form::receive(body, BodyLimit::FORM).await?);
+    if page.viewer.is_none() {
+        // The login page could not lead on to a download.
+        request.download = None;
+    }
+    match request.route() {
+        Some(route) => Ok(page.redirect(route).finish()),
+        None => answer(&runner, &budget, &page, request).await,
+    }
+}
+
+async fn answer(runner: &SqlRunner, budget: &MemoryBudget, page: &Page, request: Request) -> HttpResult {
+    let refusal = match &request.download {
+        Some((extension, pin)) => match download(runner, budget, page, &request.query, extension, pin).await {
+            Ok(file) => return Ok(file),
+            Err(refusal) => Some(refusal),
+        },
+        None => None,
     };
-    let result = runner.query(runner.admit(&page.request).await?, query, None, format).await?;
+    render(runner, page, &request.query, refusal).await
+}
+
+async fn download(
+    runner: &SqlRunner,
+    budget: &MemoryBudget,
+    page: &Page,
+    sql: &str,
+    extension: &str,
+    pin: &str,
+) -> HttpResult {
+    let format = DOWNLOADS.into_iter().find(|(known, ..)| *known == extension).map(|(.., format)| format);
+    let pin = if pin.is_empty() { Some(Pin::default()) } else { serde_json::from_str(pin).ok() };
+    let (format, pin) =
+        format.zip(pin).ok_or(Problem::invalid("this download's address is broken: run the query again"))?;
+    let query = Query { sql: sql.into(), pin: Some(pin), ..Query::default() };
+    let result = runner.run(runner.admit(&page.request).await?, query, |lake, query| lake.query(query, format)).await?;
     Ok(HttpResponse::Ok()
         .content_type(format.media_type())
         .insert_header((CONTENT_DISPOSITION, format!("attachment; filename=result.{extension}")))
         .body(budget.hold_reply(Class::LogsAndSql, &page.request, result.into())?))
 }
 
-async fn render(runner: &SqlRunner, page: &Page, query: &str) -> HttpResult {
-    let analyst = page.require(Role::Analyst)?;
-    let preview = async { runner.preview(runner.admit(&page.request).await?, query.to_owned(), ROWS_SHOWN).await };
-    let outcome = if query.trim().is_empty() { None } else { Some(preview.await) };
-    let tables = runner.lake.tables(&analyst.tables).await;
+/// The first rows of the result, and how long the query ran.
+async fn preview(runner: &SqlRunner, page: &Page, sql: &str) -> HttpResult<(Preview, Duration)> {
+    let timed = async |lake: &dyn QueryService, query| {
+        let started = Instant::now();
+        lake.preview(query, ROWS_SHOWN).await.map(|preview| (preview, started.elapsed()))
+    };
+    let query = Query { sql: sql.into(), pin: Some(Pin::default()), ..Query::default() };
+    runner.run(runner.admit(&page.request).await?, query, timed).await
+}
+
+/// `refused_download` is shown above the query's rows.
+async fn render(runner: &SqlRunner, page: &Page, query: &str, refused_download: Option<Problem>) -> HttpResult {
+    let outcome = if query.trim().is_empty() { None } else { Some(preview(runner, page, query).await) };
+    let tables = async { Ok::<_, Problem>(runner.lake.tables(&page.require(Role::Analyst)?.tables).await?) }.await;
     let content = html! {
         h1.unseen { "SQL" }
         div.desk {
@@ -69,8 +112,17 @@ async fn render(runner: &SqlRunner, page: &Page, query: &str) -> HttpResult {
                         button.primary title="Ctrl+Enter" { (Icon::PLAY) "Run" }
                     }
                 }
+                @if Request::to_run(query).route().is_none() {
+                    p.hint { "This query is too long for an address, so it cannot be bookmarked. Save it as a view." }
+                }
                 @match &outcome {
-                    Some(Ok((preview, took))) => { (plot(preview)) (grid(page, query, preview, *took)) },
+                    Some(Ok((preview, took))) => {
+                        @if let Some(refusal) = &refused_download {
+                            p.notice.bad role="alert" { "No file was made: " (refusal.cause) }
+                        }
+                        (plot::draw(preview))
+                        (grid(page, query, preview, *took))
+                    },
                     Some(Err(problem)) => pre.notice.bad role="alert" { (problem.cause) },
                     None => p.hint { "Queries only read. The lake holds no paste's text or title." },
                 }
@@ -84,14 +136,14 @@ async fn render(runner: &SqlRunner, page: &Page, query: &str) -> HttpResult {
             }
         }
     };
-    match &outcome {
-        Some(Err(problem)) => Ok(page.render_form("SQL", content, Some(problem))),
-        _ => page.render_large(Class::LogsAndSql, "SQL", content),
+    match outcome.and_then(Result::err).or(refused_download) {
+        Some(problem) => Ok(page.render_form("SQL", content, Some(&problem))),
+        None => page.render_large(Class::LogsAndSql, "SQL", content),
     }
 }
 
 fn link(page: &Page, query: &str) -> String {
-    page.url(format_args!("/sql?query={}", byte_serialize(query.as_bytes()).collect::<String>()))
+    page.url(Request::to_run(query).route().unwrap_or_default())
 }
 
 fn describe(page: &Page, table: &Table) -> Markup {
@@ -104,7 +156,7 @@ fn describe(page: &Page, table: &Table) -> Markup {
     }
 }
 
-fn grid(page: &Page, query: &str, Preview { columns, rows, more }: &Preview, took: Duration) -> Markup {
+fn grid(page: &Page, query: &str, Preview { columns, rows, more, pin }: &Preview, took: Duration) -> Markup {
     let head =
         html! { @for column in columns { th.number[column.is_number] title=(column.sql_type) { (column.name) } } };
     let row = |values: &Vec<Option<String>>| {
@@ -115,6 +167,7 @@ fn grid(page: &Page, query: &str, Preview { columns, rows, more }: &Preview, too
         section.card.result {
             form.toolbar method="post" action=(page.url("/sql")) {
                 input type="hidden" name="query" value=(query);
+                input type="hidden" name="pin" value=(to_json(pin));
                 span.quiet role="status" {
                     @if *more { "The first " }
                     (humanize::count(rows.len(), "row")) " in " (humanize::count(took.as_millis(), "millisecond"))
@@ -135,32 +188,4 @@ fn cell(value: Option<&str>) -> Markup {
         Some((end, _)) => html! { (text[..end]) i.quiet title="The download has all of it" { "…" } },
         None => html! { (text) },
     }
-}
-
-/// Plots the numeric columns against the first column, if the result has that shape.
-fn plot(Preview { columns, rows, .. }: &Preview) -> Markup {
-    let Some((across, measures)) = columns.split_first() else { return html! {} };
-    if rows.len() < 2 || measures.is_empty() || measures.len() > MAX_SERIES || !measures.iter().all(|it| it.is_number) {
-        return html! {};
-    }
-    let labels: Vec<&str> = rows.iter().map(|row| row.first().and_then(Option::as_deref).unwrap_or("null")).collect();
-    let values = |column: usize| {
-        let number =
-            move |row: &Vec<Option<String>>| row.get(column)?.as_ref()?.parse().ok().filter(|it: &f64| it.is_finite());
-        rows.iter().map(number)
-    };
-    let names: Vec<&str> = measures.iter().map(|measure| measure.name.as_str()).collect();
-    let what = format!("{} by {}", names.join(", "), across.name);
-    let chart = if measures.len() == 1 {
-        let bars = labels.iter().zip(values(1)).map(|(label, value)| ((*label).to_owned(), value.unwrap_or(0.0)));
-        chart::bars(&what, &bars.collect::<Vec<_>>())
-    } else {
-        let point = |(row, value): (usize, Option<f64>)| Some((row as f64 / (rows.len() - 1) as f64, value?));
-        let series = |(column, name): (usize, &str)| Series {
-            name: name.to_owned(),
-            points: values(column).enumerate().filter_map(point).collect(),
-        };
-        chart::lines(&what, &(1..).zip(names).map(series).collect::<Vec<_>>(), &labels)
-    };
-    html! { section.card.panel { header { h2 { (what) } } (chart) } }
 }

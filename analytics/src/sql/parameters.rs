@@ -1,0 +1,124 @@
+//! Binds a query's `$1` and `$name`. Each value becomes a literal in the syntax tree, so none is ever read as SQL.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{Array, Expr, Value, ValueWithSpan};
+use serde_json::value::RawValue;
+use spillway_domain::services::sql::Parameter;
+
+use super::postgres::{self, template, try_each_expr};
+use super::wire::{BoundValue, PgType, Scalar, decode_parameter};
+
+/// Returns the type of each parameter of PostgreSQL's protocol, in order.
+pub(super) async fn bind(
+    statement: &mut Statement,
+    parameters: &BTreeMap<String, Parameter>,
+    state: &SessionState,
+) -> Result<Vec<PgType>> {
+    let is_untyped = |it: &Parameter| matches!(it, Parameter::Wire { type_oid, .. } if PgType::is_unknown(*type_oid));
+    let inferred =
+        if parameters.values().any(is_untyped) { infer_types(statement, state).await } else { HashMap::new() };
+    let (mut literals, mut types) = (HashMap::new(), BTreeMap::new());
+    for (name, parameter) in parameters {
+        let literal = match parameter {
+            Parameter::Json(json) => json_literal(json, true),
+            Parameter::Wire { type_oid, is_binary, value } => {
+                let r#type = inferred.get(name).filter(|_| is_untyped(parameter)).copied();
+                r#type.map_or_else(|| PgType::of_parameter(*type_oid), Ok).and_then(|r#type| {
+                    types.insert(name.parse::<usize>().ok(), r#type);
+                    Ok(typed_literal(decode_parameter(r#type, *is_binary, value.as_deref())?, r#type))
+                })
+            }
+        };
+        literals.insert(name.as_str(), literal.map_err(|error| plan_datafusion_err!("${name}: {}", error.message()))?);
+    }
+    each_expr(statement, |expr| {
+        if let Some(name) = placeholder(expr) {
+            let Some(literal) = literals.get(name) else { return plan_err!("the parameter ${name} has no value") };
+            *expr = literal.clone();
+        }
+        Ok(())
+    })?;
+    Ok(types.into_values().collect())
+}
+
+fn each_expr(statement: &mut Statement, visit: impl FnMut(&mut Expr) -> Result<()>) -> Result<()> {
+    match statement {
+        Statement::Explain(explain) => each_expr(&mut explain.statement, visit),
+        Statement::Statement(statement) => try_each_expr(&mut **statement, visit),
+        _ => Ok(()),
+    }
+}
+
+fn placeholder(expr: &Expr) -> Option<&str> {
+    let Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) = expr else { return None };
+    Some(name.trim_start_matches('$'))
+}
+
+/// What each parameter is compared with or cast to, where DataFusion can tell. Planning it again reports any fault.
+async fn infer_types(statement: &Statement, state: &SessionState) -> HashMap<String, PgType> {
+    let (mut statement, mut arrays) = (statement.clone(), HashSet::new());
+    let as_one_element = |expr: &mut Expr| {
+        if let Expr::AnyOp { left, compare_op, right, .. } | Expr::AllOp { left, compare_op, right } = expr
+            && let Some(name) = placeholder(right)
+        {
+            arrays.insert(name.to_owned());
+            *expr = Expr::BinaryOp { left: left.clone(), op: compare_op.clone(), right: right.clone() };
+        }
+        Ok(())
+    };
+    let planned = async {
+        each_expr(&mut statement, as_one_element)?;
+        postgres::uncorrected_plan(state, statement).await?.get_parameter_types()
+    };
+    let found = planned.await.unwrap_or_default().into_iter();
+    let mut types: HashMap<_, _> =
+        found.filter_map(|(name, it)| Some((name.trim_start_matches('$').to_owned(), PgType::of(&it?)))).collect();
+    for name in arrays {
+        types.entry(name).or_insert(Scalar::Text.into()).is_array = true;
+    }
+    types
+}
+
+/// Text is left without a cast, so that it takes its neighbour's type as a quoted literal does.
+fn typed_literal(value: BoundValue, r#type: PgType) -> Expr {
+    let scalar = |text: Option<String>| {
+        let literal = Expr::value(text.map_or(Value::Null, Value::SingleQuotedString));
+        match r#type.scalar {
+            Scalar::Text => literal,
+            Scalar::Bytea => template("decode(CAST($1 AS TEXT), 'hex')", [&literal]),
+            other => template(&format!("CAST($1 AS {})", other.sql_name()), [&literal]),
+        }
+    };
+    let as_array = |array| template(&format!("CAST($1 AS {}[])", r#type.scalar.sql_name()), [&array]);
+    match value {
+        BoundValue::Array(elements) if elements.is_empty() => as_array(array_of(Vec::new())),
+        BoundValue::Array(elements) => array_of(elements.into_iter().map(scalar).collect()),
+        BoundValue::Scalar(None) if r#type.is_array => as_array(Expr::value(Value::Null)),
+        BoundValue::Scalar(text) => scalar(text),
+    }
+}
+
+pub(super) fn array_of(elem: Vec<Expr>) -> Expr {
+    Expr::Array(Array { elem, named: true })
+}
+
+fn json_literal(json: &str, may_be_array: bool) -> Result<Expr> {
+    let invalid = |error: serde_json::Error| plan_datafusion_err!("{error}");
+    let value = match json.as_bytes() {
+        b"null" => Value::Null,
+        b"true" | b"false" => Value::Boolean(json == "true"),
+        [b'"', ..] => Value::SingleQuotedString(serde_json::from_str(json).map_err(invalid)?),
+        [b'[', ..] if may_be_array => {
+            let elements: Vec<&RawValue> = serde_json::from_str(json).map_err(invalid)?;
+            return elements.iter().map(|it| json_literal(it.get(), false)).collect::<Result<_>>().map(array_of);
+        }
+        [b'[' | b'{', ..] => return plan_err!("a value is text, a number, a boolean, null, or an array of those"),
+        // A bare number in ORDER BY would be a column's position.
+        _ => return Ok(Expr::Nested(Expr::value(Value::Number(json.into(), false)).into())),
+    };
+    Ok(Expr::value(value))
+}

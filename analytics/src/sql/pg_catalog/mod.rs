@@ -1,0 +1,148 @@
+//! Enough of `pg_catalog` and `information_schema` for PostgreSQL's clients to list the lake's tables and columns.
+//!
+//! `tables.sql` defines them as views of the few tables that `facts` fills. `rewrite` and `functions` put what DataFusion
+//! lacks in other words. `empty_selects` answers most of what tools ask, which is about things that the lake has none of.
+//!
+//! datafusion-pg-catalog is not used: it numbers tables anew in each process, and we have a process for each query.
+
+mod empty_selects;
+mod facts;
+mod functions;
+mod rewrite;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock, Weak};
+
+use async_trait::async_trait;
+use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionContext;
+use parking_lot::RwLock;
+use spillway_domain::services::sql_wire::Login;
+use tokio::sync::OnceCell;
+
+pub(super) use self::rewrite::rewrite;
+use super::catalog::{Catalog, Relation};
+use super::views;
+
+const PG_CATALOG: &str = "pg_catalog";
+const INFORMATION_SCHEMA: &str = "information_schema";
+
+/// The tables of `tables.sql`, by schema and name.
+static DEFINITIONS: LazyLock<HashMap<(&str, &str), Definition>> = LazyLock::new(|| {
+    let statements = include_str!("tables.sql").split("\nCREATE ").skip(1);
+    statements.map(|statement| Definition::parse(statement).expect("a view or a table")).collect()
+});
+
+struct Definition {
+    query: String,
+    /// Whether it can never have a row.
+    is_empty: bool,
+}
+
+impl Definition {
+    fn parse(statement: &str) -> Option<((&str, &str), Self)> {
+        let (kind, rest) = statement.split(';').next()?.split_once(' ')?;
+        let (name, body) = rest.split_once(' ')?;
+        let null = |column: &str| column.trim().split_once(' ').map(|(name, it)| format!("NULL::{it} AS {name}"));
+        let query = match kind {
+            "VIEW" => body.strip_prefix("AS")?.to_owned(),
+            _ => {
+                let columns = body.strip_prefix('(')?.strip_suffix(')')?.split(',').map(null);
+                format!("SELECT {} WHERE false", columns.collect::<Option<Vec<_>>>()?.join(", "))
+            }
+        };
+        Some((name.split_once('.').unwrap_or((PG_CATALOG, name)), Self { query, is_empty: kind != "VIEW" }))
+    }
+}
+
+/// Takes the place of DataFusion's own `information_schema`, whose types are Arrow's.
+pub(super) fn register(context: &SessionContext, tables: &Arc<Catalog>, login: &Login) -> Result<()> {
+    context.state_ref().write().config_mut().options_mut().catalog.information_schema = false;
+    let (schemas, relations) = (context.catalog("datafusion").expect("every session has it"), Arc::default());
+    for name in [PG_CATALOG, INFORMATION_SCHEMA] {
+        let (session, relations) = (context.state_weak_ref(), Arc::clone(&relations));
+        let schema = SystemSchema { name, tables: tables.clone(), login: login.clone(), session, relations };
+        schemas.register_schema(name, Arc::new(schema))?;
+    }
+    Ok(())
+}
+
+struct SystemSchema {
+    name: &'static str,
+    tables: Arc<Catalog>,
+    login: Login,
+    session: Weak<RwLock<SessionState>>,
+    /// Loaded once, and only for a query that lists them.
+    relations: Arc<OnceCell<Vec<Relation>>>,
+}
+
+impl fmt::Debug for SystemSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for SystemSchema {
+    fn table_names(&self) -> Vec<String> {
+        DEFINITIONS.keys().filter(|(schema, _)| *schema == self.name).map(|(_, name)| name.to_string()).collect()
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        DEFINITIONS.contains_key(&(self.name, name))
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let relations = async || {
+            let loaded = self.relations.get_or_try_init(|| self.tables.relations()).await;
+            loaded.map_err(|error| DataFusionError::External(error.into()))
+        };
+        Ok(Some(match (name, DEFINITIONS.get(&(self.name, name))) {
+            (_, Some(Definition { query, .. })) => {
+                let state = self.session.upgrade().expect("its session is planning a query").read().clone();
+                views::provider(&state, query).await?
+            }
+            ("lake_relations", _) => facts::relations(relations().await?)?,
+            ("lake_columns", _) => facts::columns(relations().await?)?,
+            ("lake_types", _) => facts::types()?,
+            ("lake_login", _) => facts::login(&self.login)?,
+            ("lake_settings", _) => facts::settings(&self.login)?,
+            _ => return Ok(None),
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroUsize;
+
+    use spillway_domain::install::Install;
+    use spillway_domain::services::sql::Query;
+    use spillway_domain::settings::Settings;
+
+    use super::*;
+    use crate::Lake;
+    use crate::sql::query::PlannedQuery;
+    use crate::sql::{QueryResources, QueryThreads};
+
+    #[tokio::test]
+    async fn every_table_and_function_can_be_planned() {
+        let folder = tempfile::tempdir().unwrap();
+        let settings = Settings { data_dir: folder.path().into(), ..Settings::default() };
+        let lake = Lake::new(&settings, &Install::random()).unwrap();
+        let resources = QueryResources::new(settings.sql, NonZeroUsize::MIN);
+        let tables = DEFINITIONS.keys().map(|(schema, name)| format!("SELECT * FROM {schema}.{name}"));
+        let queries: Vec<_> = tables.chain(functions::examples()).collect();
+        let plan_all = async move {
+            for sql in queries {
+                let query = Query { sql, login: Some(Login::default()), ..Query::default() };
+                let planned = PlannedQuery::new(&lake, &query, &Default::default(), &resources).await;
+                assert_eq!(planned.err(), None, "{}", query.sql);
+            }
+        };
+        QueryThreads::new(NonZeroUsize::MIN).unwrap().spawn(plan_all).await.unwrap();
+    }
+}
