@@ -23,7 +23,9 @@ install_test_tools() {
   need dpkg-shlibdeps dpkg-dev
   need systemd-analyze systemd
   need_daemon haproxy haproxy
+  need openssl openssl
   install_postgres
+  install_jdbc
   install_promtool
   install_syslog_ng
   install_browser
@@ -56,6 +58,14 @@ install_postgres() {
   fi
   for programs in /usr/lib/postgresql/*/bin; do PATH=$PATH:$programs; done
   have initdb || die "PostgreSQL's initdb is missing; install PostgreSQL 14 or later, and put it on PATH"
+}
+
+# The test's client is a source file, which only a JDK can run.
+install_jdbc() {
+  need javac openjdk-17-jdk-headless
+  install_jvm_service jdbc
+  SPILLWAY_TEST_JDBC=$(jar_folder jdbc)
+  export SPILLWAY_TEST_JDBC
 }
 
 # Installing the package would also set up a Prometheus server.

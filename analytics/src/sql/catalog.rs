@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::common::internal_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::TableType;
@@ -84,7 +85,7 @@ impl Catalog {
                 Entry::Table(table) => self.stored_schema(table).await?,
                 Entry::UniqueEvents => self.stored_schema(&TableName::built_in(EVENTS)).await?,
                 Entry::View(query) => {
-                    Some(views::columns(&self.state(), query).await.unwrap_or(Schema::empty().into()))
+                    Some(views::columns(&self.state()?, query).await.unwrap_or(Schema::empty().into()))
                 }
             };
             let is_view = !matches!(entry, Entry::Table(_));
@@ -119,8 +120,13 @@ impl Catalog {
         })
     }
 
-    fn state(&self) -> SessionState {
-        self.session.upgrade().expect("tables are loaded only while their session plans a query").read().clone()
+    pub fn state(&self) -> Result<SessionState> {
+        Ok(self
+            .session
+            .upgrade()
+            .ok_or_else(|| internal_datafusion_err!("the query's session has ended"))?
+            .read()
+            .clone())
     }
 
     async fn load(&self, name: &TableName) -> LakeResult<Option<DeltaTable>> {
@@ -194,7 +200,7 @@ impl SchemaProvider for Catalog {
             Some(Entry::UniqueEvents) => {
                 self.rows_of(&TableName::built_in(EVENTS)).await?.map(|rows| Arc::new(UniqueEvents(rows)) as _)
             }
-            Some(Entry::View(query)) => Some(views::provider(&self.state(), query).await?),
+            Some(Entry::View(query)) => Some(views::provider(&self.state()?, query).await?),
             None => None,
         })
     }

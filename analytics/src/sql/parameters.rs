@@ -1,26 +1,28 @@
 //! Binds a query's `$1` and `$name`. Each value becomes a literal in the syntax tree, so none is ever read as SQL.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
+use std::ops::ControlFlow;
 
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{Array, Expr, Value, ValueWithSpan};
+use datafusion::sql::sqlparser::ast::{Array, Expr, LimitClause, Query, Value, ValueWithSpan, VisitMut, VisitorMut};
 use serde_json::value::RawValue;
 use spillway_domain::services::sql::Parameter;
 
 use super::postgres::{self, template, try_each_expr};
 use super::wire::{BoundValue, PgType, Scalar, decode_parameter};
 
+/// By the name after the `$`.
+type Types = HashMap<String, PgType>;
+
 /// Returns the type of each parameter of PostgreSQL's protocol, in order.
-pub(super) async fn bind(
+pub(super) fn bind(
     statement: &mut Statement,
     parameters: &BTreeMap<String, Parameter>,
-    state: &SessionState,
+    inferred: &Types,
 ) -> Result<Vec<PgType>> {
-    let is_untyped = |it: &Parameter| matches!(it, Parameter::Wire { type_oid, .. } if PgType::is_unknown(*type_oid));
-    let inferred =
-        if parameters.values().any(is_untyped) { infer_types(statement, state).await } else { HashMap::new() };
     let (mut literals, mut types) = (HashMap::new(), BTreeMap::new());
     for (name, parameter) in parameters {
         let literal = match parameter {
@@ -45,6 +47,10 @@ pub(super) async fn bind(
     Ok(types.into_values().collect())
 }
 
+fn is_untyped(parameter: &Parameter) -> bool {
+    matches!(parameter, Parameter::Wire { type_oid, .. } if PgType::is_unknown(*type_oid))
+}
+
 fn each_expr(statement: &mut Statement, visit: impl FnMut(&mut Expr) -> Result<()>) -> Result<()> {
     match statement {
         Statement::Explain(explain) => each_expr(&mut explain.statement, visit),
@@ -58,29 +64,64 @@ fn placeholder(expr: &Expr) -> Option<&str> {
     Some(name.trim_start_matches('$'))
 }
 
-/// What each parameter is compared with or cast to, where DataFusion can tell. Planning it again reports any fault.
-async fn infer_types(statement: &Statement, state: &SessionState) -> HashMap<String, PgType> {
-    let (mut statement, mut arrays) = (statement.clone(), HashSet::new());
-    let as_one_element = |expr: &mut Expr| {
-        if let Expr::AnyOp { left, compare_op, right, .. } | Expr::AllOp { left, compare_op, right } = expr
-            && let Some(name) = placeholder(right)
-        {
-            arrays.insert(name.to_owned());
-            *expr = Expr::BinaryOp { left: left.clone(), op: compare_op.clone(), right: right.clone() };
-        }
-        Ok(())
-    };
+/// What each parameter is compared with or cast to, where DataFusion can tell. `prepare` makes the statement one that
+/// can be planned. A fault is left for the real planning to report.
+pub(super) async fn infer_types(
+    statement: &Statement,
+    parameters: &BTreeMap<String, Parameter>,
+    prepare: impl FnOnce(&mut Statement) -> Result<()>,
+    state: &SessionState,
+) -> Types {
+    if !parameters.values().any(is_untyped) {
+        return Types::new();
+    }
+    let (mut statement, mut places) = (statement.clone(), Places::default());
+    if let Statement::Statement(statement) = &mut statement {
+        let ControlFlow::Continue(()) = VisitMut::visit(&mut **statement, &mut places);
+    }
     let planned = async {
-        each_expr(&mut statement, as_one_element)?;
+        prepare(&mut statement)?;
         postgres::uncorrected_plan(state, statement).await?.get_parameter_types()
     };
     let found = planned.await.unwrap_or_default().into_iter();
-    let mut types: HashMap<_, _> =
+    let mut types: Types =
         found.filter_map(|(name, it)| Some((name.trim_start_matches('$').to_owned(), PgType::of(&it?)))).collect();
-    for name in arrays {
+    types.extend(places.counts.into_iter().map(|name| (name, Scalar::Int8.into())));
+    for name in places.arrays {
         types.entry(name).or_insert(Scalar::Text.into()).is_array = true;
     }
     types
+}
+
+/// Finds the parameters whose place gives them a type that DataFusion does not infer.
+#[derive(Default)]
+struct Places {
+    /// Those of `LIMIT` and `OFFSET`.
+    counts: Vec<String>,
+    /// Those of `ANY` and `ALL`. Each is left as one of its elements, for that type to be inferred.
+    arrays: Vec<String>,
+}
+
+impl VisitorMut for Places {
+    type Break = Infallible;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        if let Some(LimitClause::LimitOffset { limit, offset, .. }) = &query.limit_clause {
+            let counts = limit.iter().chain(offset.iter().map(|offset| &offset.value));
+            self.counts.extend(counts.filter_map(placeholder).map(str::to_owned));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        if let Expr::AnyOp { left, compare_op, right, .. } | Expr::AllOp { left, compare_op, right } = expr
+            && let Some(name) = placeholder(right)
+        {
+            self.arrays.push(name.to_owned());
+            *expr = Expr::BinaryOp { left: left.clone(), op: compare_op.clone(), right: right.clone() };
+        }
+        ControlFlow::Continue(())
+    }
 }
 
 /// Text is left without a cast, so that it takes its neighbour's type as a quoted literal does.

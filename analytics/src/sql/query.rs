@@ -86,11 +86,14 @@ impl PlannedQuery {
         let tables = Catalog::register(lake, query, views, &context).await.map_err(failure::of_lake)?;
         let mut statement = statement::read(&context, &query.sql)?;
         let planning = async {
-            if let Some(login) = &query.login {
-                pg_catalog::register(&context, &tables, login)?;
-                pg_catalog::rewrite(&mut statement, &context.state(), &tables, login)?;
-            }
-            let parameter_types = parameters::bind(&mut statement, &query.parameters, &context.state()).await?;
+            let rewrite = |statement: &mut _| match &query.login {
+                Some(login) => pg_catalog::rewrite(statement, &context.state(), &tables, login),
+                None => Ok(()),
+            };
+            query.login.iter().try_for_each(|login| pg_catalog::register(&context, &tables, login))?;
+            let inferred = parameters::infer_types(&statement, &query.parameters, rewrite, &context.state()).await;
+            let parameter_types = parameters::bind(&mut statement, &query.parameters, &inferred)?;
+            rewrite(&mut statement)?;
             let plan = postgres::plan(&context.state(), statement).await.map_err(|error| tables.explain(error))?;
             // Otherwise `CREATE EXTERNAL TABLE` would read any file, and `COPY` write one.
             let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);

@@ -22,7 +22,8 @@ use crate::Lake;
 /// Refuses a query that cannot be a view. It is to run on [`super::QueryThreads`].
 pub async fn check_view(lake: &Lake, sql: &str, views: &Views, resources: &QueryResources) -> Result<View, QueryError> {
     let query = Query { sql: sql.into(), ..Query::default() };
-    let state = PlannedQuery::new(lake, &query, views, resources).await?.context.state();
+    let planned = PlannedQuery::new(lake, &query, views, resources).await?;
+    let state = planned.context.state();
     let reads = async {
         columns(&state, sql).await?;
         let named = state.resolve_table_references(&as_subquery(&state, sql)?)?;

@@ -24,11 +24,11 @@ const BACKLOG: u64 = 5_000_000;
 const BATCH: usize = 8192;
 
 #[derive(Deserialize)]
-struct Drain {
-    rows: u64,
-    seconds: f64,
-    cpu_seconds: f64,
-    peak_mib: f64,
+pub struct Drain {
+    pub rows: u64,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_mib: f64,
 }
 
 struct Round {
@@ -92,8 +92,12 @@ async fn drain(deployment: &Deployment, events: &[Bytes]) -> Drain {
 async fn spark(deployment: &Deployment) -> Drain {
     let Settings { kafka, .. } = deployment.settings();
     let (topic, schema) = (format!("{}events", kafka.prefix), repository().join("schemas/avro/event.v2.avsc"));
-    peers::python(deployment, "stream_with_spark.py", &[&kafka.brokers.join(","), &topic, schema.to_str().unwrap()])
-        .await
+    peers::python(
+        deployment,
+        "stream_with_spark.py",
+        &[&kafka.brokers.join(","), &topic, "avro", schema.to_str().unwrap()],
+    )
+    .await
 }
 
 /// From memory into memory, unpartitioned, on one thread. Returns its CPU seconds.

@@ -13,7 +13,7 @@ use crate::wrk::Wrk;
 
 /// 500 GB a day.
 const DESIGN_MB_PER_SECOND: f64 = 5.8;
-const LINES_PER_BATCH: u64 = 2000;
+pub const LINES_PER_BATCH: u64 = 2000;
 /// They hold more lines than a row group does, so Parquet meets no line twice.
 const BATCHES: u64 = 70;
 const CONNECTIONS: u64 = 4;

@@ -11,6 +11,7 @@ mod idle;
 mod lake;
 mod logs;
 mod memory;
+mod otlp;
 mod overload;
 mod pages;
 mod pastes;
@@ -21,6 +22,7 @@ mod reads;
 mod report;
 mod scale;
 mod shedding;
+mod sources;
 mod spike;
 mod synthetic;
 mod uploads;
@@ -48,7 +50,8 @@ macro_rules! benchmarks {
 
 /// `uploads` is ahead of `reads`, which fills wastebin's database.
 const BENCHMARKS: &[(&str, Benchmark)] = benchmarks![
-    uploads, reads, puts, events, logs, queries, spike, overload, shedding, scale, idle, pages, lake, memory
+    uploads, reads, puts, events, sources, logs, otlp, queries, spike, overload, shedding, scale, idle, pages, lake,
+    memory
 ];
 /// Those that compare Spillway with a peer, or with the design load.
 const QUICK: [&str; 6] = ["uploads", "reads", "puts", "events", "queries", "idle"];

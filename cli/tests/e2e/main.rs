@@ -7,6 +7,7 @@ mod accounts;
 mod analyst;
 mod clients;
 mod connections;
+mod doors;
 mod faults;
 mod fleet;
 mod flows;

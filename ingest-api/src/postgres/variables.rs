@@ -26,7 +26,7 @@ enum Rule {
 }
 
 /// Each setting, its default and its rule.
-const SETTINGS: [(&str, &str, Rule); 27] = [
+const SETTINGS: [(&str, &str, Rule); 28] = [
     ("application_name", "", Rule::Free),
     ("client_encoding", "UTF8", Rule::Only(&["utf-8", "unicode", "sql_ascii"])),
     ("DateStyle", "ISO, MDY", Rule::Only(&["iso"])),
@@ -41,6 +41,7 @@ const SETTINGS: [(&str, &str, Rule); 27] = [
     ("TimeZone", "UTC", Rule::Only(&["etc/utc", "gmt", "etc/gmt", "z", "0", "+00", "+00:00", "local"])),
     ("bytea_output", "hex", Rule::Only(&[])),
     ("client_min_messages", "notice", Rule::Free),
+    ("default_table_access_method", "heap", Rule::Only(&[])),
     ("default_transaction_isolation", "read committed", Rule::Isolation),
     ("extra_float_digits", "1", Rule::Ignored),
     ("idle_in_transaction_session_timeout", "0", Rule::Ignored),

@@ -20,6 +20,16 @@ async fn every_postable_kind_lands_with_an_id_of_its_own() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn any_event_is_a_track_with_a_name_and_an_unknown_kind_is_shown_that_form() {
+    let order = json!({"kind": "track", "name": "Order Completed", "anonymous_id": 7});
+    let events = json!([order, {"kind": "purchase", "total": 1}, {"kind": "track"}]);
+    let outcome = Producer::of(Topic::Events).await.post(events.to_string()).await;
+    assert_eq!([&outcome.rows[0]["name"], &outcome.rows[0]["anonymous_id"]], ["Order Completed", "7"]);
+    assert!(outcome.rejected[0].1.contains(r#"{"kind": "track", "name": "Order Completed"}"#));
+    assert!(outcome.rejected[1].1.contains("needs a `name`"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn no_digit_of_an_id_or_a_property_is_lost() {
     let producer = Producer::of(Topic::Events).await;
     let properties = r#"{"big": 123456789012345678901234567890, "exact": 0.10, "huge": 1e999}"#;

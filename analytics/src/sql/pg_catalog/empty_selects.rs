@@ -76,6 +76,10 @@ impl EmptySelects<'_> {
             TableFactor::Table { name, args: None, .. } => {
                 system_table(name, &self.local_names).is_some_and(|definition| definition.is_empty)
             }
+            // psql unnests a table's storage options, and there are none.
+            TableFactor::Table { args: Some(call), .. } => {
+                matches!(&call.args[..], [only] if only.to_string().ends_with(".reloptions"))
+            }
             TableFactor::Derived { subquery, .. } => self.has_no_rows(&subquery.body),
             TableFactor::NestedJoin { table_with_joins, .. } => self.joins_to_nothing(table_with_joins),
             _ => false,

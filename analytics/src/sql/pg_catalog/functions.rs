@@ -94,7 +94,7 @@ impl Functions<'_> {
             "regclass" => self.relation_names().collect(),
             "regtype" => type_names().into_iter().chain(short_type_names()).collect(),
             "regnamespace" => NAMESPACES.map(|(oid, name)| (oid, name.into())).into(),
-            "regproc" => return Some(value.clone()),
+            "regproc" => return Some(template("replace($1, 'pg_catalog.', '')", [value])),
             _ => return None,
         };
         Some(match text_of(value).map(str::parse) {

@@ -12,14 +12,12 @@ mod rewrite;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
-use parking_lot::RwLock;
 use spillway_domain::services::sql_wire::Login;
 use tokio::sync::OnceCell;
 
@@ -63,8 +61,8 @@ pub(super) fn register(context: &SessionContext, tables: &Arc<Catalog>, login: &
     context.state_ref().write().config_mut().options_mut().catalog.information_schema = false;
     let (schemas, relations) = (context.catalog("datafusion").expect("every session has it"), Arc::default());
     for name in [PG_CATALOG, INFORMATION_SCHEMA] {
-        let (session, relations) = (context.state_weak_ref(), Arc::clone(&relations));
-        let schema = SystemSchema { name, tables: tables.clone(), login: login.clone(), session, relations };
+        let schema =
+            SystemSchema { name, tables: tables.clone(), login: login.clone(), relations: Arc::clone(&relations) };
         schemas.register_schema(name, Arc::new(schema))?;
     }
     Ok(())
@@ -74,7 +72,6 @@ struct SystemSchema {
     name: &'static str,
     tables: Arc<Catalog>,
     login: Login,
-    session: Weak<RwLock<SessionState>>,
     /// Loaded once, and only for a query that lists them.
     relations: Arc<OnceCell<Vec<Relation>>>,
 }
@@ -101,10 +98,7 @@ impl SchemaProvider for SystemSchema {
             loaded.map_err(|error| DataFusionError::External(error.into()))
         };
         Ok(Some(match (name, DEFINITIONS.get(&(self.name, name))) {
-            (_, Some(Definition { query, .. })) => {
-                let state = self.session.upgrade().expect("its session is planning a query").read().clone();
-                views::provider(&state, query).await?
-            }
+            (_, Some(Definition { query, .. })) => views::provider(&self.tables.state()?, query).await?,
             ("lake_relations", _) => facts::relations(relations().await?)?,
             ("lake_columns", _) => facts::columns(relations().await?)?,
             ("lake_types", _) => facts::types()?,
@@ -133,6 +127,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let settings = Settings { data_dir: folder.path().into(), ..Settings::default() };
         let lake = Lake::new(&settings, &Install::random()).unwrap();
+        lake.stamp().await.unwrap();
         let resources = QueryResources::new(settings.sql, NonZeroUsize::MIN);
         let tables = DEFINITIONS.keys().map(|(schema, name)| format!("SELECT * FROM {schema}.{name}"));
         let queries: Vec<_> = tables.chain(functions::examples()).collect();

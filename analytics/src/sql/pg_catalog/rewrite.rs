@@ -23,6 +23,19 @@ use crate::sql::wire::split_array;
 
 /// Text is ordered by its bytes, as in each of these.
 const COLLATIONS: [&str; 4] = ["default", "C", "POSIX", "ucs_basic"];
+/// What `OPERATOR(pg_catalog.name)` may name, and how each is usually written.
+const OPERATORS: [(&str, &str); 10] = [
+    ("=", "="),
+    ("<>", "<>"),
+    ("||", "||"),
+    ("~", "~"),
+    ("~*", "~*"),
+    ("!~", "!~"),
+    ("!~*", "!~*"),
+    ("~~", "LIKE"),
+    ("~~*", "ILIKE"),
+    ("!~~", "NOT LIKE"),
+];
 
 pub fn rewrite(statement: &mut Statement, state: &SessionState, tables: &Catalog, login: &Login) -> Result<()> {
     match statement {
@@ -49,7 +62,9 @@ pub(super) fn system_table(name: &ObjectName, local_names: &HashSet<String>) -> 
 pub(super) fn text_of(expr: &Expr) -> Option<&str> {
     match expr {
         Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(text), .. }) => Some(text),
-        Expr::Nested(inner) => text_of(inner),
+        Expr::Nested(inner) | Expr::Cast { expr: inner, data_type: DataType::Text | DataType::Varchar(None), .. } => {
+            text_of(inner)
+        }
         _ => None,
     }
 }
@@ -166,8 +181,8 @@ impl Rewriter<'_> {
                 name => return plan_err!("there is no collation `{name}`: text is ordered by its bytes"),
             },
             Expr::BinaryOp { left, op: BinaryOperator::PGCustomBinaryOperator(parts), right }
-                if let Some(operator) =
-                    parts.last().filter(|it| ["~", "~*", "!~", "!~*", "=", "<>"].contains(&&***it)) =>
+                if let Some((_, operator)) =
+                    OPERATORS.iter().find(|(name, _)| parts.last().is_some_and(|it| it == name)) =>
             {
                 return Ok(Some(template(&format!("$1 {operator} $2"), [left, right])));
             }

@@ -1,7 +1,7 @@
-"""Runs Spark Structured Streaming over a topic of events, into Parquet like that of the lake.
+"""Runs Spark Structured Streaming over a topic, into Parquet like that of the lake.
 
 The first pass warms the JVM up. It prints the figures of the second as JSON.
-Usage: stream_with_spark.py BROKERS TOPIC SCHEMA_FILE
+Usage: stream_with_spark.py BROKERS TOPIC avro|json SCHEMA_FILE
 """
 
 import json
@@ -35,7 +35,13 @@ def start_spark() -> SparkSession:
     )
 
 
-def drain(spark: SparkSession, brokers: str, topic: str, schema: str, folder: str) -> None:
+def drain(spark: SparkSession, folder: str) -> None:
+    brokers, topic, encoding, schema_file = sys.argv[1:]
+    schema = Path(schema_file).read_text()
+    if encoding == "avro":
+        value = from_avro(f.substr("value", f.lit(HEADER_BYTES + 1)), schema)
+    else:
+        value = f.from_json(f.col("value").cast("string"), schema)
     records = (
         spark.readStream.format("kafka")
         .option("kafka.bootstrap.servers", brokers)
@@ -44,14 +50,14 @@ def drain(spark: SparkSession, brokers: str, topic: str, schema: str, folder: st
         .load()
     )
     events = records.select(
-        from_avro(f.substr("value", f.lit(HEADER_BYTES + 1)), schema).alias("event"),
+        value.alias("event"),
         f.col("timestamp").alias("received_at"),
         f.to_date("timestamp").alias("date"),
         f.col("partition").alias("log_partition"),
         f.col("offset").alias("log_offset"),
     ).select("event.*", "received_at", "date", "log_partition", "log_offset")
     (
-        events.writeStream.partitionBy("date", "kind")
+        events.writeStream.partitionBy(["date", "kind"] if encoding == "avro" else ["date"])
         .option("checkpointLocation", f"{folder}-checkpoint")
         .trigger(availableNow=True)
         .start(folder, "parquet")
@@ -69,15 +75,14 @@ def peak_mib(process: Path) -> float:
 
 
 def main() -> None:
-    brokers, topic, schema = sys.argv[1], sys.argv[2], Path(sys.argv[3]).read_text()
     spark = start_spark()
     jvm = (
         Path("/proc") / spark.sql("SELECT reflect('java.lang.ProcessHandle', 'current')").head()[0]
     )
-    drain(spark, brokers, topic, schema, "warm-up")
+    drain(spark, "warm-up")
 
     began, cpu_before = time.perf_counter(), cpu_seconds(jvm)
-    drain(spark, brokers, topic, schema, "measured")
+    drain(spark, "measured")
     figures = {
         "seconds": time.perf_counter() - began,
         "cpu_seconds": cpu_seconds(jvm) - cpu_before,

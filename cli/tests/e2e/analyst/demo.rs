@@ -82,3 +82,14 @@ async fn a_line_that_waits_for_a_paused_flow_keeps_a_demo_out() {
 
     assert!(deployment.refuses(["demo", "--pastes", "1"]).await.contains("`logs` is paused"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_says_what_a_paused_flow_keeps_out_of_the_lake() {
+    let deployment = Deployment::empty().await;
+    deployment.run(["flow", "pause", "logs"]).await;
+    let printed = deployment.run(["demo", "--pastes", "1"]).await;
+    assert!(
+        printed.contains("waits in the log") && printed.contains("`logs`") && !printed.contains("all in the lake"),
+        "{printed}"
+    );
+}

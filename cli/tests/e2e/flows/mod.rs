@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::support::{Deployment, repository};
 
 /// Each row as an array of its values.
-async fn rows(deployment: &Deployment, query: &str) -> Value {
+pub async fn rows(deployment: &Deployment, query: &str) -> Value {
     let Value::Array(objects) = deployment.sql(query).await else { panic!("`sql` prints an array") };
     objects.iter().map(|row| row.as_object().unwrap().values().cloned().collect::<Value>()).collect()
 }
@@ -21,7 +21,7 @@ fn example(name: &str) -> String {
 }
 
 /// The first block of code in this language on a page of the docs.
-fn documented(page: &str, language: &str) -> String {
+pub fn documented(page: &str, language: &str) -> String {
     let text = std::fs::read_to_string(repository().join("docs").join(page)).unwrap();
     let (_, from_block) = text.split_once(&format!("```{language}\n")).unwrap();
     from_block.split_once("```").unwrap().0.to_owned()

@@ -31,9 +31,22 @@ async fn an_admin_logs_in_runs_a_query_and_steers_a_flow_while_the_page_keeps_up
     deployment.drained().await;
 
     let seen = deployment.python("browser.py", &["admin", &node.url, &api_key]).await;
-    assert_eq!(seen["csv"], "kind,n\nlike,2\nshare,1\n");
+    assert_eq!(seen["csv"], "kind,n\nlike,2\nshare,1\n", "the file has the grid's rows, and not the later like");
     let flow = deployment.consumer("logs").await;
     assert_eq!([&flow["state"], &flow["tuning"]["concurrency"]], ["paused", "3"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Chromium"]
+async fn an_analysts_query_outlives_back_a_refusal_and_a_login_and_its_chart_and_file_match_its_grid() {
+    let deployment = Deployment::embedded().with("sql.max_rows", 600).with("sql.threads", 2);
+    for piece in 0..4 {
+        let ids: String = (0..60).map(|row| format!("{}\n", piece * 60 + row)).collect();
+        let import = ["import", &deployment.write("piece.csv", format!("id\n{ids}")), "--table", "pieces"];
+        deployment.run(import.into_iter().chain((piece > 0).then_some("--append"))).await;
+    }
+    let node = deployment.start(["api"]).await;
+    deployment.python("browser.py", &["analyst", &node.url, &deployment.add_user("ada", "analyst").await]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

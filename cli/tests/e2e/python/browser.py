@@ -78,10 +78,27 @@ def delete(page: Page, key: str) -> str:
 
 def log_in(page: Page, api_key: str, route: str) -> None:
     page.goto(route)
+    log_in_here(page, api_key)
+    arrive_at(page, route)
+
+
+def log_in_here(page: Page, api_key: str) -> None:
     page.get_by_text("Use an API key instead").click()
     page.get_by_label("API key").fill(api_key)
     press(page, "Log in with the key")
-    arrive_at(page, route)
+
+
+def post(page: Page, api_key: str, route: str, body: object) -> dict:
+    headers = {"Authorization": f"Bearer {api_key}"}
+    reply = page.request.post(f"/api/v1/{route}", data=json.dumps(body), headers=headers)
+    assert reply.ok, reply.text()
+    return reply.json()
+
+
+def await_rows(page: Page, api_key: str, rows: str, count: int) -> None:
+    deadline, query = time.monotonic() + PATIENCE_MS / 1000, {"query": f"SELECT 1 FROM {rows}"}
+    while len(post(page, api_key, "sql", query)["rows"]) < count:
+        assert time.monotonic() < deadline
 
 
 def visitor(page: Page) -> dict[str, str]:
@@ -117,28 +134,84 @@ def admin(page: Page, api_key: str) -> dict[str, str]:
     press(page, "Run")
     expect(page.locator("tbody td")).to_have_text(["like", "2", "share", "1"])
     expect(page.locator(".chart .bar")).to_have_count(2)
+    post(page, api_key, "events", [{"kind": "like"}])
+    await_rows(page, api_key, "events WHERE kind = 'like'", 3)
     with page.expect_download() as download:
         press(page, "CSV")
 
     follow(page, "Pipeline")
     expect(page.get_by_role("region", name="Recent rejects")).to_contain_text("not Avro")
     flow = page.locator("#consumer-logs")
+    flow.scroll_into_view_if_needed()
+    scrolled = page.evaluate("scrollY")
     press(page, "Pause logs")
     expect(flow.locator(".badge")).to_have_text("paused")
+    assert page.evaluate("scrollY") == scrolled > 0
+
+    press(page, "Retune logs")
+    flow.get_by_label("file_size").fill("9 GiB")
+    press(page, "Cancel")
 
     # The figures change under a half-filled form, and leave it as it is.
     press(page, "Retune logs")
     flow.get_by_label("concurrency").fill("3")
-    lines = [{"message": "hello"}] * 5
-    posted = page.request.post(
-        "/api/v1/logs", data=json.dumps(lines), headers={"Authorization": f"Bearer {api_key}"}
-    )
-    assert posted.status == 202, posted.text()
+    expect(flow.get_by_label("file_size")).to_have_value("")
+    post(page, api_key, "logs", [{"message": "hello"}] * 5)
     expect(flow.locator(".queue")).to_contain_text("5 waiting")
     expect(flow.get_by_label("concurrency")).to_be_focused()
+    flow.get_by_label("max_rejects").fill("many")
     press(page, "Apply")
-    expect(flow.get_by_label("concurrency")).to_have_attribute("placeholder", "3")
+    again = page.locator(".retune:visible")
+    expect(again).to_contain_text("it must be a whole number from 0 up")
+    expect(again.get_by_label("concurrency")).to_have_value("3")
+    again.get_by_label("max_rejects").fill("")
+    press(page, "Apply")
+    expect(flow.get_by_role("status")).to_have_text("Now concurrency is 3.")
+    expect(flow).to_be_in_viewport()
     return {"csv": Path(download.value.path()).read_text()}
+
+
+def analyst(page: Page, api_key: str) -> dict[str, str]:
+    """The node takes results of 600 rows at most."""
+    log_in(page, api_key, "/sql")
+    editor = page.get_by_label("Query")
+
+    def run(query: str) -> None:
+        editor.fill(query)
+        with page.expect_navigation():
+            press(page, "Run")
+
+    hours = """SELECT TIMESTAMP '2031-05-17' + n * INTERVAL '1 hour' AS hour, nullif(n, 3) AS n
+        FROM generate_series(1, {}) t (n) ORDER BY 1"""
+    run(hours.format(14))
+    expect(page.locator(".x-axis text")).to_have_text(["01:00", "08:00", "14:00"])
+    label = page.locator(".x-axis text").nth(1).bounding_box()
+    bar = page.locator(".chart .bar", has_text="T08:00").bounding_box()
+    assert abs(label["x"] + label["width"] / 2 - bar["x"] - bar["width"] / 2) < 2
+    expect(page.locator(".chart .blank")).to_have_text("2031-05-17T03:00:00: no value")
+
+    long = hours.format(700) + "".join(f"\n-- line {number} of a comment" for number in range(900))
+    run(long)
+    expect(page.locator(".notes")).to_contain_text("Only the first 500 rows are drawn")
+    press(page, "CSV")
+    expect(page.get_by_role("alert")).to_contain_text("sql.max_rows")
+    expect(editor).to_have_value(long)
+    page.go_back()
+    page.go_back()
+    expect(editor).to_have_value(hours.format(14))
+    expect(page.locator("tbody tr")).to_have_count(14)
+
+    page.context.clear_cookies()
+    run(long)
+    log_in_here(page, api_key)
+    expect(editor).to_have_value(long)
+
+    run("SELECT id, now() AS now FROM pieces LIMIT 100")
+    shown = page.locator("tbody td").all_inner_texts()
+    with page.expect_download() as download:
+        press(page, "CSV")
+    assert re.split("[,\n]", Path(download.value.path()).read_text().strip())[2:] == shown
+    return {}
 
 
 def without_scripts(page: Page, api_key: str) -> dict[str, str]:
@@ -218,6 +291,7 @@ def main(name: str, url: str, *arguments: str) -> None:
     scenario = {
         "visitor": visitor,
         "admin": admin,
+        "analyst": analyst,
         "without_scripts": without_scripts,
         "impatient": impatient,
         "impatient_without_scripts": impatient,
@@ -241,8 +315,9 @@ def main(name: str, url: str, *arguments: str) -> None:
         page.on("console", lambda said: errors.append(said.text) if said.type == "error" else None)
         page.on("pageerror", lambda error: errors.append(str(error)))
         seen = scenario(page, *arguments)
-        if scenario is impatient:  # It goes back to a paste that is burnt.
-            errors = [error for error in errors if "404" not in error]
+        # A paste that is burnt, a value that is wrong, and a result that is too long.
+        refusal = {impatient: "404", admin: "400", analyst: "422"}.get(scenario)
+        errors = [error for error in errors if f"status of {refusal}" not in error]
         assert not errors, errors
         browser.close()
     print(json.dumps(seen))

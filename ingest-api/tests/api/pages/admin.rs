@@ -50,12 +50,16 @@ impl QueryService for Results {
 async fn a_result_stays_text_and_its_chart_takes_any_number() {
     let results = Results(&[Some("-2.5"), Some("7"), None, Some("NaN"), Some("inf")]);
     let app = TestApp::builder().sql(Arc::new(results)).start().await;
-    let page = Browser::logged_in(&app, Role::Analyst).await.submit("/sql", &[("query", MARKUP)]).await.is(200).text();
+    let browser = Browser::logged_in(&app, Role::Analyst).await;
+    let address = browser.submit("/sql", &[("query", MARKUP)]).await.is(303).header("location").to_owned();
+    let page = browser.page(&address).await;
     assert_markup_is_text(&page);
     assert_has(&page, "The first 5 rows");
     assert_has(&page, "<span>9</span><span>6</span><span>3</span><span>0</span><span>-3</span>");
-    let heights: Vec<&str> = page.split("<rect").skip(1).map(|bar| between(bar, "height=\"", "\"")).collect();
-    assert_eq!(heights, ["208.3", "583.3", "0", "0", "0"]);
+    let heights: Vec<&str> =
+        page.split("<rect class=\"bar").skip(1).map(|bar| between(bar, "height=\"", "\"")).collect();
+    assert_eq!(heights, ["208.3", "583.3"]);
+    assert_has(&page, "3 values left blank");
 }
 
 #[tokio::test(flavor = "multi_thread")]
