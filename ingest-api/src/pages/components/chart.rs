@@ -35,7 +35,7 @@ pub fn bars(what: &str, bars: &[Bar]) -> Markup {
     let marks = html! {
         @for (position, Bar { name, value, .. }) in bars.iter().enumerate() {
             @let (top, bottom) = value.map_or((0.0, SIDE), |it| (scale.y(it.max(0.0)), scale.y(it.min(0.0))));
-            rect.bar[value.is_some()].series0.blank[value.is_none()] x=(tenths(SIDE * centre(position) - width / 2.0))
+            rect class=(if value.is_some() { "bar series0" } else { "blank" }) x=(tenths(SIDE * centre(position) - width / 2.0))
                 y=(tenths(top)) width=(tenths(width)) height=(tenths(bottom - top)) {
                 title { (name) ": " @if let Some(value) = value { (value) } @else { "no value" } }
             }

@@ -44,7 +44,9 @@ pub async fn open(runner: Data<SqlRunner>, budget: Data<MemoryBudget>, page: Pag
 /// Leads to the form's address, so that Back, a bookmark and a new login all come to the same query.
 pub async fn submit(runner: Data<SqlRunner>, budget: Data<MemoryBudget>, page: Page, body: RequestBody) -> HttpResult {
     let mut request = Request::of_form(&Form::receive(body, BodyLimit::FORM).await?);
-    if page.viewer.is_none() {
+    if page.viewer.is_some() {
+        page.require(Role::Analyst)?;
+    } else {
         // The login page could not lead on to a download.
         request.download = None;
     }

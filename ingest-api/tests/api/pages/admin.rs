@@ -66,12 +66,13 @@ async fn a_result_stays_text_and_its_chart_takes_any_number() {
 async fn a_query_downloads_as_a_file_and_a_bad_one_comes_back_with_its_cause() {
     let app = TestApp::start().await;
     let analyst = Browser::logged_in(&app, Role::Analyst).await;
-    let file = analyst.submit("/sql", &[("query", "SELECT 1"), ("download", "csv")]).await.is(200);
+    let follow = async |form| analyst.get(analyst.submit("/sql", form).await.is(303).header("location")).await;
+    let file = follow(&[("query", "SELECT 1"), ("download", "csv")]).await.is(200);
     assert_eq!(file.header("content-disposition"), "attachment; filename=result.csv");
     assert_eq!(file.json()[0]["format"], "text/csv");
 
     *app.lake.query_error.lock() = Some(QueryError::Invalid(MARKUP.into()));
-    let page = analyst.submit("/sql", &[("query", "SELEKT")]).await.is(400).text();
+    let page = follow(&[("query", "SELEKT")]).await.is(400).text();
     assert_has(&page, "SELEKT</textarea>");
     assert_markup_is_text(&page);
 }
@@ -97,7 +98,7 @@ async fn an_admin_sees_a_report_and_dismisses_it_or_deletes_the_paste() {
     }
 }
 
-/// Since this moment, a thousand events a second have met a flow that is stuck.
+/// Since this moment, a thousand events a second have met a flow that stores none of them.
 struct Spike(Instant);
 
 #[async_trait]
@@ -112,9 +113,10 @@ impl PipelineControl for Spike {
             lag: Some(12_345),
             unread_fill: None,
             lag_seconds: Some(8.2),
-            stored: Some(0),
-            landed: None,
-            is_flooded: false,
+            // Every record is read and none makes a row.
+            stored: appended,
+            landed: Some(0),
+            is_flooded: true,
             workers: 2,
             queue_bytes: 1,
             queue_records: 1,
@@ -160,11 +162,21 @@ async fn the_pipeline_page_shows_a_spikes_rate_backlog_rejects_problems_and_hot_
     let app = TestApp::builder().pipeline(Arc::new(Spike(Instant::now()))).start().await;
     let admin = Browser::logged_in(&app, Role::Admin).await;
     let page = admin.page("/pipeline").await;
-    for figure in ["12,345", "8 s behind", "Full: holding back", "3 pauses", ">77<", r#"class="rate">–"#] {
+    for figure in [
+        "12,345",
+        "Stopped by a flood of rejects",
+        "8 s behind",
+        "Full: holding back",
+        "3 pauses",
+        ">77<",
+        r#"class="rate">–"#,
+    ] {
         assert_has(&page, figure);
     }
     assert_has(&page, "No worker runs <code>logs</code>");
     assert_has(between(&page, "Hottest pastes", "</table>"), ">4711<");
     assert_markup_is_text(&page);
     eventually("the page shows the rate", async || admin.page("/pipeline").await.contains(r#"class="rate">1k<"#)).await;
+    let page = admin.page("/pipeline").await;
+    assert_eq!((page.matches(r#"class="rate">1k<"#).count(), page.matches(r#"class="rate">0<"#).count()), (1, 1));
 }
