@@ -71,6 +71,14 @@ function sendOnce(form) {
   });
 }
 
+/**
+ * Back then shows a page's rows under their own query, and not under the one that was run next.
+ * @param {HTMLFormElement} form
+ */
+function resetOnceSent(form) {
+  form.addEventListener("submit", () => addEventListener("pagehide", () => form.reset(), { once: true }));
+}
+
 /** Leaves nothing to see if the browser shows this page again, and has it fetched anew. */
 function clearPage() {
   document.querySelector("main")?.replaceChildren();
@@ -214,6 +222,8 @@ for (const form of document.forms) if (form.querySelector("[name=once], [data-un
 if (document.querySelector("[data-burnt]")) addEventListener("pagehide", clearPage);
 const composer = find(".composer", HTMLFormElement);
 if (composer) compose(composer);
+const editor = find(".editor", HTMLFormElement);
+if (editor) resetOnceSent(editor);
 const code = find(".code", HTMLElement);
 if (code) linkLines(code);
 const live = find("#live", HTMLElement);

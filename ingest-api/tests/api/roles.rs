@@ -69,7 +69,6 @@ async fn valid_request(app: &TestApp, route: &str, caller: &TestUser, owner: &Te
         "POST /api/v1/pastes/{key}/reports" => request.json(&json!({"reason": "spam"})),
         "POST /api/v1/events" => request.json(&json!({"kind": "like"})),
         "POST /api/v1/logs" => request.json(&json!({"message": "text"})),
-        "POST /v1/batch" => request.json(&json!({"batch": []})),
         "POST /v1/logs" => request.json(&json!({"resourceLogs": []})),
         "POST /api/v1/sql" => request.json(&json!({"query": "SELECT 1"})),
         "POST /api/v1/users" => request.json(&json!({"name": format!("{}-2", caller.name), "password": PASSWORD})),

@@ -196,8 +196,9 @@ def analyst(page: Page, api_key: str) -> dict[str, str]:
     press(page, "CSV")
     expect(page.get_by_role("alert")).to_contain_text("sql.max_rows")
     expect(editor).to_have_value(long)
-    page.go_back()
-    page.go_back()
+    page.go_back(wait_until="commit")
+    expect(page.get_by_role("alert")).to_have_count(0)
+    page.go_back(wait_until="commit")
     expect(editor).to_have_value(hours.format(14))
     expect(page.locator("tbody tr")).to_have_count(14)
 
