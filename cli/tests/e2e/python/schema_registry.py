@@ -26,7 +26,10 @@ class Registry(BaseHTTPRequestHandler):
                 sent = json.loads(body) | {"subject": subject}
                 same = [it for it in known if it | sent == it]
                 version = 1 + sum(it["subject"] == subject for it in known)
-                status, reply = 200, (same or [sent | {"id": len(known) + 1, "version": version}])[0]
+                status, reply = (
+                    200,
+                    (same or [sent | {"id": len(known) + 1, "version": version}])[0],
+                )
                 STORE.write_text(json.dumps(known if same else [*known, reply]))
             case "GET", ["schemas", "ids", number]:
                 status, reply = found([it for it in known if str(it["id"]) == number], 40403)
