@@ -87,6 +87,7 @@ pub(super) async fn infer_types(
     let mut types: Types =
         found.filter_map(|(name, it)| Some((name.trim_start_matches('$').to_owned(), PgType::of(&it?)))).collect();
     types.extend(places.counts.into_iter().map(|name| (name, Scalar::Int8.into())));
+    types.extend(places.casts);
     for name in places.arrays {
         types.entry(name).or_insert(Scalar::Text.into()).is_array = true;
     }
@@ -98,6 +99,7 @@ pub(super) async fn infer_types(
 struct Places {
     /// Those of `LIMIT` and `OFFSET`.
     counts: Vec<String>,
+    casts: Types,
     /// Those of `ANY` and `ALL`. Each is left as one of its elements, for that type to be inferred.
     arrays: Vec<String>,
 }
@@ -114,6 +116,9 @@ impl VisitorMut for Places {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        if let Expr::Cast { expr, data_type, .. } = expr {
+            self.casts.extend(placeholder(expr).map(str::to_owned).zip(PgType::written(data_type)));
+        }
         if let Expr::AnyOp { left, compare_op, right, .. } | Expr::AllOp { left, compare_op, right } = expr
             && let Some(name) = placeholder(right)
         {

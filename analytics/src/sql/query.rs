@@ -26,7 +26,7 @@ use super::catalog::Catalog;
 use super::joins::{JoinMethod, start_if_it_fits};
 use super::result_columns::with_portable_columns;
 use super::session::{QueryResources, bounded_session, unbounded_session};
-use super::wire::PgType;
+use super::wire::{ColumnNames, PgType};
 use super::{failure, parameters, pg_catalog, postgres, sql_type, statement};
 use crate::lake::{CheckDepth, check_table};
 use crate::{Lake, LakeError, LakeResult};
@@ -70,6 +70,8 @@ pub(super) struct PlannedQuery {
     plan: LogicalPlan,
     /// The types of the parameters that came by PostgreSQL's protocol.
     pub parameter_types: Vec<PgType>,
+    /// The result's names by that protocol.
+    pub wire_names: ColumnNames,
     /// What the query reads.
     pub pin: Pin,
     resources: QueryResources,
@@ -85,6 +87,7 @@ impl PlannedQuery {
         let context = bounded_session(lake, resources).await.map_err(failure::of_lake)?;
         let tables = Catalog::register(lake, query, views, &context).await.map_err(failure::of_lake)?;
         let mut statement = statement::read(&context, &query.sql)?;
+        let wire_names = ColumnNames::of(&statement);
         let planning = async {
             let rewrite = |statement: &mut _| match &query.login {
                 Some(login) => pg_catalog::rewrite(statement, &context.state(), &tables, login),
@@ -111,7 +114,7 @@ impl PlannedQuery {
         if query.pin.is_some() && plan.exists(|step| Ok(matches!(step, LogicalPlan::Limit(_)))).unwrap_or(true) {
             resources.threads = NonZeroUsize::MIN;
         }
-        Ok(Self { context, plan, parameter_types, pin, resources })
+        Ok(Self { context, plan, parameter_types, wire_names, pin, resources })
     }
 
     /// Types are settled only in the physical plan.

@@ -81,7 +81,7 @@ impl QueryRequest {
             }
             ReplyKind::Wire { binary } => {
                 let mut results = whole().await?;
-                let columns = wire::columns_of(&results.schema());
+                let columns = wire::columns_of(&results.schema(), &planned.wire_names);
                 writeln!(out, "{}", to_json(&WireResult { columns, pin: planned.pin, ..WireResult::default() }))?;
                 while let Some(rows) = results.try_next().await.map_err(failure::of_query)? {
                     out.write_all(&wire::encode_rows(&rows, binary).map_err(failure::of_query)?)?;
@@ -89,7 +89,7 @@ impl QueryRequest {
             }
             ReplyKind::Description => {
                 let parameter_oids = planned.parameter_types.iter().map(|it| it.oid()).collect();
-                let columns = wire::columns_of(&*planned.result_schema().await?);
+                let columns = wire::columns_of(&*planned.result_schema().await?, &planned.wire_names);
                 writeln!(out, "{}", to_json(&WireDescription { parameter_oids, columns }))?;
             }
         }

@@ -40,7 +40,9 @@ use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement;
 
 pub(crate) use self::cast::{double_text, numeric_text, real_text};
-pub(crate) use self::syntax::{function_name, normalized, template, template_of, try_each_expr, unrepeatable_function};
+pub(crate) use self::syntax::{
+    column_name, function_name, normalized, template, template_of, try_each_expr, unrepeatable_function,
+};
 pub(crate) use self::values::decimal::QUOTIENT_SCALE;
 
 /// Turns off what gives wrong answers. Sessions that plan no user's SQL need this too.

@@ -2,11 +2,13 @@
 //!
 //! arrow-pg is not used, since its `numeric` holds 28 digits of our 38.
 
+mod names;
 mod numeric;
 mod parameter;
 mod rows;
 mod types;
 
+pub(super) use self::names::ColumnNames;
 pub(super) use self::parameter::{BoundValue, decode_parameter, split_array};
 pub(super) use self::rows::{columns_of, encode_rows};
 pub(super) use self::types::{PgType, Scalar, type_modifier};

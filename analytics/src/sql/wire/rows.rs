@@ -12,7 +12,7 @@ use bytes::BufMut;
 use datafusion::common::Result;
 use spillway_domain::services::sql_wire::{WireColumn, is_binary};
 
-use super::{EPOCH_DAYS, EPOCH_MICROS, PgType, Scalar, numeric, type_modifier};
+use super::{ColumnNames, EPOCH_DAYS, EPOCH_MICROS, PgType, Scalar, numeric, type_modifier};
 use crate::delta::STRICTLY;
 use crate::sql::postgres::values::calendar::{DAY, clock_text};
 use crate::sql::postgres::values::decimal::scale_of;
@@ -23,9 +23,10 @@ use crate::sql::result_columns::as_text;
 
 const NULL_LENGTH: i32 = -1;
 
-pub fn columns_of(schema: &Schema) -> Vec<WireColumn> {
-    let column = |field: &Arc<Field>| {
-        let (name, r#type) = (field.name().replace('\0', "\u{fffd}"), PgType::of(field.data_type()));
+pub fn columns_of(schema: &Schema, names: &ColumnNames) -> Vec<WireColumn> {
+    let column = |(place, field): (usize, &Arc<Field>)| {
+        let name = names.get(place, schema.fields().len()).unwrap_or(field.name()).replace('\0', "\u{fffd}");
+        let r#type = PgType::of(field.data_type());
         WireColumn {
             name,
             type_oid: r#type.oid(),
@@ -33,7 +34,7 @@ pub fn columns_of(schema: &Schema) -> Vec<WireColumn> {
             type_modifier: type_modifier(field.data_type()),
         }
     };
-    schema.fields().iter().map(column).collect()
+    schema.fields().iter().enumerate().map(column).collect()
 }
 
 pub fn encode_rows(rows: &RecordBatch, binary: &[bool]) -> Result<Vec<u8>> {

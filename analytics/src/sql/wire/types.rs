@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_err};
+use datafusion::sql::sqlparser::ast;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scalar {
@@ -114,6 +115,20 @@ impl PgType {
             }
             other => Scalar::of(other).into(),
         }
+    }
+
+    /// The type that a cast names, whatever its length or precision.
+    pub fn written(data_type: &ast::DataType) -> Option<Self> {
+        let text = data_type.to_string().to_lowercase();
+        let bare = text.replace(|sign: char| sign.is_ascii_digit() && text.contains('(') || "(),[]".contains(sign), "");
+        let scalar = match bare.trim() {
+            "int" => Scalar::Int4,
+            "float" | "double" => Scalar::Float8,
+            "decimal" => Scalar::Numeric,
+            "varchar" | "character varying" => Scalar::Text,
+            name => Scalar::ALL.into_iter().find(|it| [it.facts().name, it.sql_name()].contains(&name))?,
+        };
+        Some(Self { scalar, is_array: matches!(data_type, ast::DataType::Array(_)) })
     }
 
     /// Whether a client has left a parameter's type to the query.

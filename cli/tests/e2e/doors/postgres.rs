@@ -97,6 +97,7 @@ async fn psql_logs_in_over_tls_and_lists_and_reads_only_what_its_user_may() {
 async fn psycopg_binds_every_type_and_meets_rights_limits_transactions_and_cancelling() {
     let door = Door::open(Deployment::embedded()).await;
     door.python("values", &[]).await;
+    door.python("described", &[]).await;
     door.python("sessions", &[]).await;
     door.deployment.write("more.csv", "id\n4\n");
     door.python("repeatable", &["import", "more.csv", "--table", "orders", "--append"]).await;

@@ -1,5 +1,6 @@
 """Queries with PostgreSQL's clients for Python: query_by_wire.py SCENARIO URL."""
 
+import asyncio
 import subprocess
 import sys
 import threading
@@ -42,6 +43,27 @@ def values(url: str) -> None:
         query = "SELECT id FROM orders WHERE city = ANY(%s) AND day >= %s ORDER BY id LIMIT %s"
         found = connection.execute(query, [["Oslo", "a,b"], "2031-05-18", "5"], prepare=True)
         assert found.fetchall() == [(2,)]
+
+
+def described(url: str) -> None:
+    """asyncpg encodes each value by the type that the server describes for it."""
+    import asyncpg
+
+    async def ask() -> None:
+        connection = await asyncpg.connect(url)
+        types = "bool int bigint float8 numeric(35,3) varchar(20) bytea date time timestamp(6)"
+        casts = [*types.split(), "timestamp with time zone", "interval", "text[]", "text"]
+        query = "SELECT " + ", ".join(f"${place}::{it}" for place, it in enumerate(casts, 1))
+        given = [*VALUES[:-2], ["a", None], None]
+        assert list(await connection.fetchrow(query, *given)) == given
+        query = """SELECT count(*), max(a.id)::text, 1, '1'::int, a.city, b.city, $1::date
+            FROM orders a, orders b WHERE a.total > $2 GROUP BY 5, 6"""
+        names = [column.name for column in (await connection.prepare(query)).get_attributes()]
+        assert names == ["count", "max", "?column?", "int4", "city", "city", "date"], names
+        row = await connection.fetchrow("SELECT -id, *, upper(city) FROM orders")
+        assert list(row.keys()) == ["?column?", "id", "city", "total", "day", "upper"], row
+
+    asyncio.run(ask())
 
 
 def sessions(url: str) -> None:
@@ -114,6 +136,6 @@ def revoked(url: str, *disable: str) -> None:
                 connection.execute("SELECT 1")
 
 
-SCENARIOS = {it.__name__: it for it in [values, sessions, repeatable, frames, revoked]}
+SCENARIOS = {it.__name__: it for it in [values, described, sessions, repeatable, frames, revoked]}
 SCENARIOS[sys.argv[1]](*sys.argv[2:])
 print("null")

@@ -21,7 +21,7 @@ use datafusion::sql::sqlparser::ast::{Expr, Query, Select, TableFactor, VisitMut
 
 pub(super) use self::aliases::{InputFirst, SET_ASIDE};
 pub(super) use self::names::NAMED_CAST;
-pub(crate) use self::nodes::{function_name, normalized, template, template_of};
+pub(crate) use self::nodes::{column_name, function_name, normalized, template, template_of};
 pub(crate) use self::walk::try_each_expr;
 
 pub(super) fn rewrite(statement: &mut Statement, state: &SessionState) -> Result<()> {

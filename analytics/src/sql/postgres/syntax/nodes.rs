@@ -32,7 +32,7 @@ pub(crate) fn function_name(call: &ast::Function) -> String {
     call.name.0.last().and_then(|part| part.as_ident()).map(normalized).unwrap_or_default()
 }
 
-pub(super) fn column_name(expr: &Expr) -> Option<String> {
+pub(crate) fn column_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Identifier(name) => Some(normalized(name)),
         Expr::CompoundIdentifier(names) => names.last().map(normalized),
