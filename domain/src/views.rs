@@ -82,6 +82,14 @@ impl Views {
         Err(Invalid(format!("the view `{reader}` reads `{name}`: first remove it, with `spillway view rm {reader}`")))
     }
 
+    /// The views that read `name`, themselves or through others.
+    pub fn readers_of(&self, name: &str) -> Vec<(&String, &View)> {
+        let mut others = self.clone();
+        others.saved.remove(name);
+        let apart = others.readable(|table| table != name);
+        self.saved.iter().filter(|(view, _)| *view != name && !apart.contains(view.as_str())).collect()
+    }
+
     /// The views that come down to nothing but tables which `may_read` allows.
     pub fn readable(&self, may_read: impl Fn(&str) -> bool) -> BTreeSet<&str> {
         let mut readable = BTreeSet::new();

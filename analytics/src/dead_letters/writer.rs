@@ -22,7 +22,7 @@ use crate::delta::{
 };
 use crate::forget::{Mask, TableKind};
 use crate::lake::NewTable;
-use crate::sink::{OffsetRanges, StagedRows, swap};
+use crate::sink::{OffsetRanges, ReplayedRecords, StagedRows, swap};
 use crate::sql::session;
 use crate::transform::{INCARNATION, OFFSET, PARTITION, Reject, epoch_day};
 use crate::{Lake, LakeError, LakeResult, TableName};
@@ -115,9 +115,9 @@ impl ReplayRejects {
         self.rows.flush().await
     }
 
-    pub async fn swap(mut self, span: &OffsetRanges, memory: ByteSize) -> LakeResult<()> {
+    pub async fn swap(mut self, span: &OffsetRanges, read: &ReplayedRecords, memory: ByteSize) -> LakeResult<()> {
         let of_this_flow = col(FLOW).eq(lit(self.writer.flow.as_str()));
-        swap(&self.writer.lake, &mut self.table, span, of_this_flow, self.rows, memory).await
+        swap(&self.writer.lake, &mut self.table, span, of_this_flow.and(read.filter()), self.rows, memory).await
     }
 }
 

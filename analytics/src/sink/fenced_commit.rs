@@ -3,7 +3,6 @@
 
 use arrow::datatypes::SchemaRef;
 use bytesize::ByteSize;
-use datafusion::prelude::lit;
 use deltalake::DeltaTable;
 use deltalake::kernel::{Add, Transaction};
 use futures::future::BoxFuture;
@@ -11,6 +10,7 @@ use spillway_domain::StoreResult;
 use spillway_domain::runtime::failpoint::{self, Failpoint};
 use spillway_domain::stores::log::{Checkpoints, Log, Offsets, Partition, Topic, TopicState, offsets_of};
 
+use super::ReplayedRecords;
 use super::offset_key::LineageId;
 use super::offsets::{OffsetRanges, StoredOffsets, advancing};
 use super::replay_commit::swap;
@@ -131,10 +131,11 @@ impl FlowTable {
         &mut self,
         lake: &Lake,
         span: &OffsetRanges,
+        read: &ReplayedRecords,
         rows: StagedRows,
         memory: ByteSize,
     ) -> LakeResult<()> {
-        swap(lake, &mut self.loaded, span, lit(true), rows, memory).await
+        swap(lake, &mut self.loaded, span, read.filter(), rows, memory).await
     }
 
     /// Starts a new lineage, in which the partitions of `rewind` go back, and the rest of `partitions` go on. No row

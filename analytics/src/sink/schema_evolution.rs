@@ -5,6 +5,7 @@ use deltalake::DeltaTable;
 use spillway_domain::stores::log::Topic;
 
 use crate::delta::{CommitRetry, DATE, LoadedTable, of_table, single_attempt, to_delta, topic_of};
+use crate::sql::sql_type;
 use crate::transform::FlowQuery;
 use crate::{Lake, LakeError, LakeResult, TableName};
 
@@ -14,13 +15,15 @@ pub async fn check_schema_change(lake: &Lake, name: &TableName, query: &FlowQuer
     check_topic(&table, name, query.topic())?;
     let stored = of_table(&table)?;
     let refuse = |change: String| {
-        Err(LakeError::invalid(format!("{change}; a changed query may only add columns, so use a new flow's name")))
+        Err(LakeError::invalid(format!(
+            "{change}; a changed query may only add columns, so use a new flow's name, after `spillway flow rm {name}` if its source has changed"
+        )))
     };
     for old in stored.fields() {
         match query.schema().field_with_name(old.name()) {
             Err(_) => return refuse(format!("its table has the column `{}`, which the query drops", old.name())),
             Ok(new) if new.data_type() != old.data_type() => {
-                let (column, from, to) = (old.name(), old.data_type(), new.data_type());
+                let (column, from, to) = (old.name(), sql_type(old.data_type()), sql_type(new.data_type()));
                 return refuse(format!("the column `{column}` would change from {from} to {to}"));
             }
             Ok(_) => {}

@@ -71,7 +71,7 @@ impl Source {
     /// Sets the type of a field, which may also be called by its column's name. An unknown one gets a column.
     pub fn declare(&mut self, Field { name, r#type }: Field) {
         let place = self.columns.iter().position(|column| column.field.name == name);
-        match place.or_else(|| self.columns.iter().position(|column| column.name == name)) {
+        match place.or_else(|| self.columns.iter().position(|column| column.name == name.to_lowercase())) {
             Some(place) => self.columns[place].field.r#type = r#type,
             None => self.add_columns([Field { name, r#type }]),
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBuilder, Date32Builder, Decimal128Builder, Float64Builder, Int64Builder};
 use arrow::array::{StringBuilder, TimestampMicrosecondBuilder};
+use spillway_domain::epoch::{PLAUSIBLE_MICROS, from_epoch};
 use spillway_schemas::READABLE_MICROS;
 
 use super::ColumnType;
@@ -32,7 +33,9 @@ impl<'a> Value<'a> {
             [b'"', ..] => json[1..json.len() - 1].into(),
             _ => json.into(),
         };
-        let time = || parse_instant(&text).ok().filter(|time| json.starts_with('"') && READABLE_MICROS.contains(time));
+        let written =
+            || parse_instant(&text).ok().filter(|time| json.starts_with('"') && READABLE_MICROS.contains(time));
+        let time = || written().or_else(|| from_epoch(&text).filter(|time| PLAUSIBLE_MICROS.contains(time)));
         Some(match r#type {
             ColumnType::Text => Self::Text(text),
             ColumnType::Bigint => Self::Integer(integer(&text)?),
@@ -150,6 +153,7 @@ mod tests {
             (r#""NaN""#, "DOUBLE", "NaN"),
             ("19.900", "DECIMAL(6, 2)", "19.90"),
             (r#""2031-05-17T09:30:00+02:00""#, "TIMESTAMP", "2031-05-17T07:30:00Z"),
+            ("1798761600125", "TIMESTAMP", "2027-01-01T00:00:00.125Z"),
             (r#""1969-05-17""#, "DATE", "1969-05-17"),
         ] {
             assert_eq!(stored(json, r#type).as_deref(), Some(expected), "{json}");

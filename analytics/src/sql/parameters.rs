@@ -39,7 +39,7 @@ pub(super) fn bind(
     }
     each_expr(statement, |expr| {
         if let Some(name) = placeholder(expr) {
-            let Some(literal) = literals.get(name) else { return plan_err!("the parameter ${name} has no value") };
+            let Some(literal) = literals.get(name) else { return plan_err!("the parameter {expr} has no value") };
             *expr = literal.clone();
         }
         Ok(())

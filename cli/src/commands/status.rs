@@ -6,7 +6,7 @@ use anyhow::ensure;
 use bytesize::ByteSize;
 use spillway_analytics::LakeError;
 use spillway_domain::StoreError;
-use spillway_domain::services::pipeline::{self, ConsumerState, ConsumerStatus, HotPaste, StoreStatus};
+use spillway_domain::services::pipeline::{self, ConsumerState, ConsumerStatus, HotPaste, StoreState, StoreStatus};
 use spillway_domain::settings::Settings;
 use spillway_stream_workers::control::status::StatusMonitor;
 
@@ -39,8 +39,9 @@ fn print(status: &pipeline::Status) -> io::Result<()> {
         let header = ["HOT PASTE", "KEY", "READS/S", "SIZE", "CREATED", "OWNER"];
         print_columns(header, status.hottest.iter().map(paste_row).collect())?;
     }
-    // The causes of the other consumers' states are among the problems.
-    let waiting = status.consumers.iter().filter(|it| it.state == ConsumerState::Waiting && status.problems.is_empty());
+    // The causes of the other consumers' states, and a store's outage, are among the problems.
+    let stores_are_up = status.stores.iter().all(|store| store.state == StoreState::Up);
+    let waiting = status.consumers.iter().filter(|it| it.state == ConsumerState::Waiting && stores_are_up);
     let to_forget = status.users_to_forget.filter(|&it| it > 0);
     let notes = (waiting.filter_map(|it| Some(format!("{}: {}", it.name, it.cause.as_ref()?))))
         .chain(status.disagreements.iter().map(|line| format!("Retention: {line}")))

@@ -109,7 +109,7 @@ async fn access(lake: &Lake, tables: &[TableName]) -> TableAccess {
     }
     if let Ok(known) = lake.table_names().await {
         for table in tables.iter().filter(|table| !table.is_built_in() && !known.contains(table)) {
-            tracing::warn!("the lake has no table `{table}` yet");
+            tracing::warn!("the lake has no table `{table}` yet; for a view, name the tables that it reads");
         }
     }
     TableAccess::Only(tables.iter().map(TableName::to_string).collect())

@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::num::NonZeroUsize;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::json;
 use spillway_analytics::TableName;
 use spillway_analytics::sql::{QueryResources, QueryThreads, check_view};
@@ -52,8 +52,18 @@ async fn create(pipeline: &Pipeline, name: &TableName, query: String, replace: b
     let (before, resources) =
         (Views::load(index).await?, QueryResources::new(pipeline.settings.sql.clone(), NonZeroUsize::MIN));
     ensure!(replace || !before.saved.contains_key(name.as_str()), "there is such a view: give --replace to change it");
-    let (threads, known) = (QueryThreads::new(NonZeroUsize::MIN)?, before.clone());
-    let view = threads.spawn(async move { check_view(&lake, &query, &known, &resources).await }).await??;
+    let (threads, known, own_name) = (QueryThreads::new(NonZeroUsize::MIN)?, before.clone(), name.to_string());
+    let checking = async move {
+        let (view, mut after) = (check_view(&lake, &query, &known, &resources).await?, known.clone());
+        after.save(&own_name, view.clone())?;
+        for (reader, saved) in known.readers_of(&own_name) {
+            if let Err(cause) = check_view(&lake, &saved.query, &after, &resources).await {
+                bail!("the view `{reader}` reads it, and would fail: {cause}");
+            }
+        }
+        Ok(view)
+    };
+    let view = threads.spawn(checking).await??;
     let save = |views: &mut Views| match views.saved == before.saved {
         true => views.save(name.as_str(), view.clone()),
         false => Err(Invalid("someone else changed the views meanwhile: try again".into())),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use spillway_analytics::dead_letters::{DeadLetterWriter, ReplayRejects};
 use spillway_analytics::lake::MissingRecords;
-use spillway_analytics::sink::{FlowTable, OffsetRanges, StagedRows};
+use spillway_analytics::sink::{FlowTable, OffsetRanges, ReplayedRecords, StagedRows};
 use spillway_analytics::source::MAX_COLUMNS;
 use spillway_analytics::transform::{FlowQuery, Reject, RejectLimit};
 use spillway_analytics::{LakeError, LakeResult};
@@ -64,8 +64,9 @@ struct Replay<'a> {
 
 /// New rows that no reader sees yet.
 struct Step {
-    /// The records that the new rows were made from.
     span: OffsetRanges,
+    /// The records of `span` that the log still has, which the new rows were made from.
+    read: ReplayedRecords,
     lineage: Lineage,
     rows: StagedRows,
     rejected_rows: ReplayRejects,
@@ -120,7 +121,8 @@ impl Replay<'_> {
         let (rows, dead_letters) =
             (self.table.new_rows()?, DeadLetterWriter::new(lake, stores, &self.flow.name, &left.lineage));
         let rejected_rows = ReplayRejects::new(dead_letters).await?;
-        let mut step = Step { span: left.clone(), lineage, rows, rejected_rows, rejects: Vec::new(), reject_bytes: 0 };
+        let (span, read) = (left.clone(), ReplayedRecords::default());
+        let mut step = Step { span, read, lineage, rows, rejected_rows, rejects: Vec::new(), reject_bytes: 0 };
         step.span.ranges.values_mut().for_each(|range| range.end = range.start);
         let mut deduplicator = self.seek(left).await?;
         let (begun, mut progressed) = (Instant::now(), Instant::now());
@@ -133,6 +135,7 @@ impl Replay<'_> {
                     batch.records.retain(|Record { position, .. }| {
                         left.ranges.get(&position.partition).is_some_and(|range| range.contains(&position.offset))
                     });
+                    batch.records.iter().for_each(|record| step.read.add(record.position));
                     let repeats = deduplicator.repeats(&batch.records).await?;
                     self.transform(&batch.records, &repeats, &mut step).await?;
                     for (partition, reached) in batch.reached {
@@ -201,8 +204,8 @@ impl Replay<'_> {
         if step.span.ranges.iter().any(|(partition, range)| stored[partition] < range.end) {
             return Err(self.stopped("the log lost its newest records"));
         }
-        self.table.swap(lake, &step.span, step.rows, settings.lake.upkeep_memory).await?;
-        step.rejected_rows.swap(&step.span, settings.lake.upkeep_memory).await
+        self.table.swap(lake, &step.span, &step.read, step.rows, settings.lake.upkeep_memory).await?;
+        step.rejected_rows.swap(&step.span, &step.read, settings.lake.upkeep_memory).await
     }
 
     fn stopped(&self, cause: &str) -> LakeError {

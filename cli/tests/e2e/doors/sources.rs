@@ -12,9 +12,9 @@ struct ForeignTopic<'a> {
 }
 
 impl<'a> ForeignTopic<'a> {
-    async fn create(deployment: &'a Deployment) -> Self {
+    async fn create(deployment: &'a Deployment, configs: Value) -> Self {
         let topic = Self { deployment, name: format!("team.{:012x}", rand::random::<u64>() >> 16) };
-        topic.owner("create", &[]).await;
+        topic.owner("create", &[&configs.to_string()]).await;
         topic
     }
 
@@ -54,7 +54,7 @@ query = "SELECT orderId FROM orders"
 #[ignore = "needs compose/stack"]
 async fn a_json_topic_lands_once_through_a_crash_a_new_field_and_a_replay_and_is_left_as_it_was() {
     let deployment = Deployment::cluster().await.with("log.retention", "1s").with("kafka.session_timeout", "6s");
-    let topic = ForeignTopic::create(&deployment).await;
+    let topic = ForeignTopic::create(&deployment, json!({})).await;
     topic.owner("orders", &["0", "100", "{}"]).await;
     let untouched = topic.owner("describe", &[]).await;
     let applied = deployment.run(["flow", "apply", &topic.flows_file(ORDERS)]).await;
@@ -104,6 +104,32 @@ async fn a_json_topic_lands_once_through_a_crash_a_new_field_and_a_replay_and_is
     assert!(deployment.refuses(["flow", "apply", &missing]).await.contains("has no topic no.such.topic"));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_replay_keeps_the_rows_and_rejects_whose_records_compaction_took() {
+    let deployment = beside_kafka();
+    let configs = json!({"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"});
+    let topic = ForeignTopic::create(&deployment, configs).await;
+    let flows = |factor: u8| {
+        let source = "sources.prices = { topic = 'TOPIC', format = 'json', columns.n = 'BIGINT' }";
+        let query = format!("SELECT n * {factor} AS n FROM prices");
+        topic.flows_file(&format!("{source}\nflows.prices = {{ from = 'earliest', query = '{query}' }}"))
+    };
+    topic.owner("raw", &[&json!([r#"{"n": 1}"#, "not JSON", r#"{"n": 2}"#]).to_string()]).await;
+    deployment.run(["flow", "apply", &flows(1)]).await;
+    let _worker = deployment.start(["worker"]).await;
+    has_rows(&deployment, "prices", 2).await;
+    // This closes the first segment, of whose one key compaction then keeps the last record.
+    topic.owner("raw", &[&json!([r#"{"n": 3}"#]).to_string()]).await;
+    has_rows(&deployment, "prices", 3).await;
+    until("the topic is compacted", async || topic.owner("oldest", &[]).await == r#"{"n": 2}"#).await;
+
+    deployment.run(["flow", "apply", &flows(10)]).await;
+    deployment.run(["flow", "replay", "prices"]).await;
+    assert_eq!(rows(&deployment, "SELECT n FROM prices ORDER BY n").await, json!([[1], [20], [30]]));
+    assert_eq!(deployment.count("rejected").await, 1);
+}
+
 async fn start_registry(deployment: &Deployment, port: u16) -> Process {
     let script = repository().join("cli/tests/e2e/python/schema_registry.py");
     let registry = deployment.program("python3").args([script]).args([&port.to_string(), "schemas.json"]).spawn();
@@ -116,7 +142,7 @@ async fn start_registry(deployment: &Deployment, port: u16) -> Process {
 async fn an_avro_topic_keeps_its_types_gains_a_column_with_a_new_schema_and_waits_for_its_registry() {
     let (anonymous, address) = (beside_kafka(), free_address());
     let deployment = anonymous.with("kafka.registry_username", "ada").with("kafka.registry_password", "secret");
-    let (topic, url) = (ForeignTopic::create(&deployment).await, format!("http://{address}"));
+    let (topic, url) = (ForeignTopic::create(&deployment, json!({})).await, format!("http://{address}"));
     let registry = start_registry(&deployment, address.port()).await;
     topic.owner("payment", &[&url, "1"]).await;
     let flows = |url: &str| {

@@ -20,6 +20,8 @@ async fn a_view_reads_like_a_table_and_gives_no_right_that_its_reader_lacks() {
     deployment.run(["view", "create", "best", "SELECT city FROM by_city ORDER BY mean DESC LIMIT 1"]).await;
     let shadowing = "WITH orders AS (SELECT 0 AS total) SELECT mean FROM by_city JOIN best USING (city)";
     assert_eq!(rows(&deployment, shadowing).await, json!([[4.5]]));
+    let both = "SELECT (SELECT count(*) FROM by_city), (SELECT count(*) FROM best), EXISTS (SELECT 1 FROM best)";
+    assert_eq!(rows(&deployment, both).await, json!([[2, 1, true]]));
     assert!(deployment.run(["view", "list"]).await.contains(by_city));
 
     let (node, key) = (deployment.start(["api"]).await, deployment.add_user("ada", "analyst").await);
@@ -40,6 +42,7 @@ async fn a_view_reads_like_a_table_and_gives_no_right_that_its_reader_lacks() {
         (&["view", "create", "v", "SELECT nothing FROM orders"], "nothing"),
         (&["view", "create", "v", "SHOW TABLES"], "one SELECT"),
         (&["view", "create", "by_city", "SELECT * FROM best", "--replace"], "would read itself"),
+        (&["view", "create", "by_city", "SELECT 1 AS n", "--replace"], "`best` reads it, and would fail"),
         (&["view", "rm", "by_city"], "`best` reads `by_city`"),
         (&["tables", "drop", "orders"], "`by_city` reads `orders`"),
         (&["import", "orders.csv", "--table", "best"], "`best` is a view"),

@@ -35,9 +35,9 @@ PAYMENT = {
 }
 
 
-def create() -> None:
+def create(configs: str) -> None:
     admin = AdminClient(KAFKA)
-    topic = NewTopic(TOPIC, PARTITIONS, 1, config={"retention.ms": "-1"})
+    topic = NewTopic(TOPIC, PARTITIONS, 1, config={"retention.ms": "-1"} | json.loads(configs))
     admin.create_topics([topic])[TOPIC].result()
 
 
@@ -75,6 +75,13 @@ def raw(values: str) -> None:
     assert producer.flush(60) == 0
 
 
+def oldest() -> object:
+    """The value of the first record that the topic still has."""
+    consumer = Consumer(KAFKA | {"group.id": TOPIC})
+    consumer.assign([TopicPartition(TOPIC, number, 0) for number in range(PARTITIONS)])
+    return consumer.poll(60).value().decode()
+
+
 def payment(registry_url: str, number: str, *new_fields: str) -> None:
     from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
     from confluent_kafka.schema_registry.avro import AvroSerializer
@@ -101,5 +108,5 @@ def payment(registry_url: str, number: str, *new_fields: str) -> None:
     assert producer.flush(60) == 0
 
 
-STEPS = {step.__name__: step for step in [create, describe, orders, raw, payment]}
+STEPS = {step.__name__: step for step in [create, describe, orders, raw, oldest, payment]}
 print(json.dumps(STEPS[STEP](*ARGUMENTS)))

@@ -65,11 +65,19 @@ impl Decoder for Json {
             severity_text: record.severity_text.0,
             body: record.body.0.into(),
             attributes: attributes_of(record.attributes.0),
-            trace_id: record.trace_id.0.to_ascii_lowercase(),
-            span_id: record.span_id.0.to_ascii_lowercase(),
+            trace_id: hexadecimal("traceId", &record.trace_id.0)?,
+            span_id: hexadecimal("spanId", &record.span_id.0)?,
             event_name: record.event_name.0,
         })
     }
+}
+
+/// Protobuf's own JSON would have an id in base64, which OTLP does not allow.
+fn hexadecimal(name: &str, id: &str) -> HttpResult<String> {
+    let is_valid = id.bytes().all(|digit| digit.is_ascii_hexdigit());
+    is_valid
+        .then(|| id.to_ascii_lowercase())
+        .ok_or_else(|| Problem::invalid(format!("`{name}` must be in hexadecimal")))
 }
 
 /// serde_json refuses JSON that is nested over 128 deep, which bounds the recursion of values.

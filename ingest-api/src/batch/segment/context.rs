@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::net::{IpAddr, SocketAddr};
 
 use spillway_domain::to_json;
 
@@ -9,8 +10,10 @@ use crate::batch::items;
 use crate::http::{HttpResult, Object};
 
 /// The names of members that hold an address, in lower case and without signs. Segment's own is `ip`.
-const ADDRESS_NAMES: [&str; 8] =
-    ["ip", "ipv4", "ipv6", "ipaddress", "clientip", "remoteaddr", "remoteaddress", "xforwardedfor"];
+const ADDRESS_NAMES: [&str; 9] =
+    ["ip", "ipv4", "ipv6", "ipaddress", "clientip", "remoteaddr", "remoteaddress", "xforwardedfor", "forwarded"];
+/// Under a name with one of these, `1.2.3.4` is no address.
+const VERSION_WORDS: [&str; 2] = ["version", "build"];
 
 type Member<'a> = (Cow<'a, str>, &'a str);
 
@@ -31,7 +34,7 @@ pub fn merge<'a>(
 
 fn object_of<'a>(members: impl Iterator<Item = Member<'a>>) -> HttpResult<String> {
     let write = |(name, json): Member| Ok(format!("{}:{}", to_json(&name), without_addresses(json)?));
-    let members = members.filter(|(name, _)| !names_an_address(name)).map(write);
+    let members = members.filter(|(name, json)| !is_address(name, json)).map(write);
     Ok(format!("{{{}}}", members.collect::<HttpResult<Vec<_>>>()?.join(",")))
 }
 
@@ -47,9 +50,13 @@ fn without_addresses(json: &str) -> HttpResult<Cow<'_, str>> {
     })
 }
 
-fn names_an_address(name: &str) -> bool {
-    let letters = || name.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
-    ADDRESS_NAMES.iter().any(|known| letters().eq(known.bytes()))
+/// By its name, or by a value that is an address or starts a list of them, as in any proxy's header.
+fn is_address(name: &str, json: &str) -> bool {
+    let name: String = name.chars().filter(char::is_ascii_alphanumeric).map(|it| it.to_ascii_lowercase()).collect();
+    let value = json.trim_start_matches(['[', ' ', '\t', '\r', '\n']).strip_prefix('"');
+    let first = value.and_then(|text| text.split(['"', ',']).next()).unwrap_or_default().trim();
+    let parses = first.parse::<IpAddr>().is_ok() || first.parse::<SocketAddr>().is_ok();
+    ADDRESS_NAMES.contains(&name.as_str()) || (parses && !VERSION_WORDS.iter().any(|word| name.contains(word)))
 }
 
 #[cfg(test)]
@@ -62,5 +69,12 @@ mod tests {
             r#"{"\u0069p": "192.0.2.1", "app": {"version": "1.2.3.4", "hops": [{"Client_IP": "::1", "n": 1.10}]}}"#;
         let merged = merge([Some(own), Some(r#"{"app": 1, "ip": "192.0.2.2", "locale": "de"}"#)], [].into_iter());
         assert_eq!(merged.unwrap().unwrap(), r#"{"app":{"version":"1.2.3.4","hops":[{"n":1.10}]},"locale":"de"}"#);
+    }
+
+    #[test]
+    fn an_address_goes_under_any_name() {
+        let headers = r#"{"x-real-ip": "192.0.2.1", "forwarded": "for=192.0.2.1", "via": "192.0.2.1, 10.0.0.1",
+            "peer": "[2001:db8::1]:443", "ips": ["::ffff:192.0.2.1"], "agent": "Chrome/120.0.0.0"}"#;
+        assert_eq!(merge([Some(headers), None], [].into_iter()).unwrap().unwrap(), r#"{"agent":"Chrome/120.0.0.0"}"#);
     }
 }

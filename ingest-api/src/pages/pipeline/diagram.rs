@@ -36,7 +36,7 @@ fn source(topic: &TopicStatus, arriving: Option<f64>) -> Markup {
         div class={ "node topic " (if topic.name.is_foreign() { "foreign" } else { topic.name.name() }) } {
             h3 { (topic.name.to_string()) (rate(arriving)) }
             p {
-                (topic.partitions.map_or("The log is down".into(), |partitions| humanize::count(partitions, "partition")))
+                (topic.partitions.map_or("It cannot be read".into(), |partitions| humanize::count(partitions, "partition")))
             }
         }
     }

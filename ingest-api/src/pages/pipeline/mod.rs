@@ -128,16 +128,28 @@ fn hottest(page: &Page, pastes: &[HotPaste]) -> Markup {
 fn plots(history: &History) -> Markup {
     let window = WINDOWS.into_iter().find(|window| *window >= history.span()).unwrap_or(HISTORY_SPAN);
     let start = format!("{} ago", humanize::duration(window));
-    let topics = || history.status().topics.iter().map(|topic| topic.name).take(MAX_SERIES);
     let plot = |what: &str, value: &dyn Fn(&Sample, Topic) -> Option<f64>| {
         let series = |topic: Topic| Series {
             name: topic.to_string(),
             points: history.plot(window, |sample| value(sample, topic)),
         };
+        let topics = &history.status().topics;
+        let mut all = Vec::from_iter(topics.iter().map(|topic| series(topic.name)));
+        let left_out = all.len().saturating_sub(MAX_SERIES);
+        if left_out > 0 {
+            // Our own topics come first, and keep the colours of their boxes.
+            let peak = |series: &Series| series.points.iter().filter_map(|(_, value)| *value).fold(0.0, f64::max);
+            let own = topics.iter().take_while(|topic| !topic.name.is_foreign()).count();
+            all[own..].sort_by(|a, b| peak(b).total_cmp(&peak(a)));
+            all.truncate(MAX_SERIES);
+        }
         html! {
             section.card.panel {
-                header { h2 { (what) } }
-                (chart::lines(what, &Vec::from_iter(topics().map(series)), &[start.as_str(), "now"]))
+                header {
+                    h2 { (what) }
+                    @if left_out > 0 { span.quiet { (humanize::count(left_out, "quieter source")) " left out" } }
+                }
+                (chart::lines(what, &all, &[start.as_str(), "now"]))
             }
         }
     };

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use spillway_analytics::sink::{FlowTable, LineageId, OffsetAdvance, OffsetRanges, StagedRows};
+use spillway_analytics::sink::{FlowTable, LineageId, OffsetAdvance, OffsetRanges, ReplayedRecords, StagedRows};
 use spillway_analytics::transform::FlowQuery;
 use spillway_domain::stores::log::{Partition, Position, Record, Topic};
 use spillway_domain::time;
@@ -73,10 +73,12 @@ impl BackdatedEvents {
     /// Makes the rows for some of a partition's offsets anew.
     pub async fn replay(&mut self, fixture: &Fixture, partition: Partition, offsets: Range<usize>) {
         let ranges = [(partition, offsets.start as i64..offsets.end as i64)].into();
+        let mut read = ReplayedRecords::default();
+        offsets.clone().for_each(|offset| read.add(Position { partition, offset: offset as i64 }));
         let (span, rows) =
             (OffsetRanges { lineage: LineageId::nth(INCARNATION, 0), ranges }, self.rows(partition, offsets).await);
         self.table
-            .swap(&fixture.pipeline.lake, &span, rows, fixture.pipeline.settings.lake.upkeep_memory)
+            .swap(&fixture.pipeline.lake, &span, &read, rows, fixture.pipeline.settings.lake.upkeep_memory)
             .await
             .unwrap();
     }

@@ -32,7 +32,8 @@ pub(super) fn name_columns(select: &mut Select) {
             SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(_)) => (expr.clone(), expr.to_string(), false),
             SelectItem::UnnamedExpr(expr) => match implied_name(expr) {
                 Some(name) => (expr.clone(), name, column_name(expr).is_none()),
-                None => (expr.clone(), without_casts(expr).to_string(), false),
+                // DataFusion gives every subquery the same name.
+                None => (expr.clone(), without_casts(expr).to_string(), has_subquery(expr)),
             },
             SelectItem::ExprWithAlias { expr, alias } => (expr.clone(), normalized(alias), false),
             _ => continue,
@@ -54,6 +55,11 @@ pub(super) fn number_columns(select: &mut Select) {
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(format!("__column_{index}")) };
         }
     }
+}
+
+fn has_subquery(expr: &Expr) -> bool {
+    let is_subquery = |node: &Expr| matches!(node, Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. });
+    find_in_exprs(expr, |node| is_subquery(node).then_some(())).is_some()
 }
 
 fn implied_name(expr: &Expr) -> Option<String> {
