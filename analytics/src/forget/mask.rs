@@ -1,6 +1,6 @@
 //! Puts each forgotten user's pseudonym in place of their name.
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, RecordBatch};
 use arrow::error::ArrowError;
 use spillway_domain::privacy::forgetting::{ForgetRequest, Forgotten};
 use spillway_domain::stores::log::Topic;
@@ -9,9 +9,11 @@ use spillway_domain::{StoreResult, Stores};
 use super::editable_rows::{CellChanges, EditableRows, TIME_COLUMNS};
 use super::legacy_visitors::{self, VisitorUnlinker};
 use super::table_kind::{NameContent, TableKind};
-use super::{ANONYMOUS_ID, OWNER, USER_ID, embedded_names, rejects};
+use super::{ANONYMOUS_ID, OWNER, TARGET, USER_ID, embedded_names, is_named, rejects};
 use crate::LakeResult;
+use crate::source::RECORD_KEY;
 
+const CONTEXT: &str = "context";
 /// What the server's own visits have as their `target`.
 const KINDS_OF_PAGE: [&str; 2] = ["detail", "screen"];
 /// The other columns of `pastes` that an erased owner chose, or that lead to their text.
@@ -74,7 +76,10 @@ impl Mask {
         if self.forgotten.is_empty() {
             return Ok(rows.if_changed());
         }
-        for column in rows.column_names() {
+        let (columns, is_of_records) = (rows.column_names(), matches!(kind, TableKind::Records(_)));
+        // Beside a user's column, a key of `7` may be an order's and not that user's.
+        let names_its_user = columns.iter().any(|column| is_named(column, USER_ID));
+        for column in columns.into_iter().filter(|column| column != RECORD_KEY || !names_its_user) {
             let Some(content) = kind.content_of(&column) else { continue };
             if content.embedded {
                 let pseudonym = |row, name: &str| self.pseudonym(name, content, || rows.earliest_micros(row));
@@ -84,14 +89,17 @@ impl Mask {
                 continue;
             }
             let pseudonyms = self.pseudonyms(&rows, &column, content, kind);
+            if is_of_records {
+                mask_within_keys(&mut rows, &column, &pseudonyms)?;
+            }
             match kind {
                 TableKind::Lookup => rows.remove(&pseudonyms)?,
                 _ => rows.change(&column, &pseudonyms)?,
             }
             if column == OWNER {
                 OF_AN_OWNER.into_iter().try_for_each(|other| rows.clear(other, &pseudonyms))?;
-            } else if matches!(kind, TableKind::Records(_)) && [USER_ID, ANONYMOUS_ID].contains(&column.as_str()) {
-                clear_traits(&mut rows, pseudonyms)?;
+            } else if is_of_records && [USER_ID, ANONYMOUS_ID, TARGET].contains(&column.as_str()) {
+                clear_traits(&mut rows, &column, &pseudonyms)?;
             }
         }
         if matches!(kind, TableKind::Rejected) {
@@ -141,12 +149,32 @@ impl Mask {
     }
 }
 
-/// Clears where Segment's messages describe a person: every `context`, and the `properties` of an `identify`.
-fn clear_traits(rows: &mut EditableRows, mut forgotten: CellChanges) -> Result<(), ArrowError> {
-    rows.clear("context", &forgotten)?;
-    let kinds = rows.texts("kind");
-    forgotten.retain(|&row, _| kinds.as_ref().is_some_and(|kinds| kinds.value(row) == "identify"));
-    rows.clear("properties", &forgotten)
+/// A foreign record's key may hold its user's name, as `ann` or `cart:ann` does.
+fn mask_within_keys(rows: &mut EditableRows, column: &str, pseudonyms: &CellChanges) -> Result<(), ArrowError> {
+    let Some((keys, names)) = rows.texts(RECORD_KEY).zip(rows.texts(column)) else { return Ok(()) };
+    let masked = |(&row, pseudonym): (&usize, &Option<String>)| {
+        let key = keys.is_valid(row).then(|| keys.value(row))?;
+        Some((row, Some(rejects::replace_word(key, names.value(row), pseudonym.as_ref()?))))
+    };
+    rows.change(RECORD_KEY, &pseudonyms.iter().filter_map(masked).collect())
+}
+
+/// Clears where Segment's messages describe a person, and the other ids that would lead to more such messages.
+fn clear_traits(rows: &mut EditableRows, column: &str, forgotten: &CellChanges) -> Result<(), ArrowError> {
+    let kinds = rows.texts("kind").filter(|_| !forgotten.is_empty());
+    let of_kind = |kind: &str| {
+        let is_so = |(row, _): &(usize, _)| kinds.as_ref().is_some_and(|kinds| kinds.value(*row) == kind);
+        forgotten.clone().into_iter().filter(is_so).collect::<CellChanges>()
+    };
+    if column == TARGET {
+        return rows.clear(CONTEXT, &of_kind("alias"));
+    }
+    if column == USER_ID {
+        rows.clear(ANONYMOUS_ID, forgotten)?;
+        rows.clear(TARGET, &of_kind("alias"))?;
+    }
+    rows.clear(CONTEXT, forgotten)?;
+    rows.clear("properties", &of_kind("identify"))
 }
 
 /// Forgetting a producer's user spares the pastes of an account with the same name. Events cannot tell the two apart.

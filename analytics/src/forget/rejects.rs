@@ -17,7 +17,7 @@ const CAUSE: &str = "cause";
 
 /// Matches a JSON member, even in a truncated payload. Captures the text before the value, the name, and the value.
 static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"("((?i:user_?id|anonymous_?id|previousId|groupId)|target|producer)"\s*:[\s\[]*)("(?:[^"\\]|\\.)*"|-?[0-9]+)"#).expect("a valid pattern")
+    Regex::new(r#"("((?i:user_?id|anonymous_?id|previousId|groupId)|target|producer|record_key)"\s*:[\s\[]*)("(?:[^"\\]|\\.)*"|-?[0-9]+)"#).expect("a valid pattern")
 });
 
 /// `pseudonym` is given a name, what its member may hold, and the earliest time that its row may date from.
@@ -66,7 +66,7 @@ pub(super) fn clear_bytes(rows: &mut EditableRows) -> Result<(), ArrowError> {
 }
 
 /// Replaces whole words only, since a name may be as short as `1`.
-fn replace_word(text: &str, old: &str, new: &str) -> String {
+pub(super) fn replace_word(text: &str, old: &str, new: &str) -> String {
     let (mut replaced, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(old) {
         let end = start + old.len();

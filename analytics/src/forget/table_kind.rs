@@ -6,6 +6,7 @@ use spillway_domain::stores::log::Topic;
 use super::aliases::{Aliases, EMBEDDED, FOLDED};
 use super::{ANONYMOUS_ID, OWNER, PRODUCER, TARGET, USER_ID, is_named};
 use crate::delta::topic_of;
+use crate::source::RECORD_KEY;
 use crate::{LakeResult, TableName};
 
 #[derive(Debug, Clone)]
@@ -49,7 +50,9 @@ impl TableKind {
         let has_origin = |origin| matches!(self, Self::Records(aliases) if aliases.has(column, origin));
         let copies = |origin| is_named(column, origin) || has_origin(origin);
         let has_targets = matches!(self, Self::Records(_)) && copies(TARGET);
-        let has_users = has_targets || copies(USER_ID) || (matches!(self, Self::Records(_)) && copies(ANONYMOUS_ID));
+        let has_users = has_targets
+            || copies(USER_ID)
+            || (matches!(self, Self::Records(_)) && (copies(ANONYMOUS_ID) || column == RECORD_KEY));
         let has_accounts = match self {
             Self::Records(_) | Self::Rejected => copies(PRODUCER),
             Self::Pastes => column == OWNER,

@@ -20,6 +20,8 @@ use super::{ColumnType, Field, Format, MAX_COLUMNS, RECORD_KEY, Source};
 use crate::{LakeError, LakeResult};
 
 const MAX_FIELD_NAME_BYTES: usize = 256;
+/// A few bytes of Avro can stand for megabytes of JSON, so a batch ends once it has made this much.
+const MAX_BATCH_JSON_BYTES: usize = 32 << 20;
 const MAX_CACHED_SCHEMAS: usize = 1000;
 /// How much of a value a cause quotes.
 const QUOTED_CHARS: usize = 48;
@@ -62,7 +64,8 @@ impl SourceDecoder {
         Ok(found.0)
     }
 
-    /// Fails with [`LakeError::NewFields`] rather than leave out a field that the query would select.
+    /// Fails with [`LakeError::NewFields`] rather than leave out a field that the query would select. It may read only
+    /// the first of the records.
     pub(crate) async fn decode(&self, records: &[Record]) -> LakeResult<Decoded> {
         let mut found = NewFields::default();
         let decoded = self.read(records, &self.schemas_of(records).await?, &mut found);
@@ -72,7 +75,7 @@ impl SourceDecoder {
     /// What `rejected` shows of a record: its text, or its key if it has no value. Bytes cannot be redacted.
     pub(crate) fn show(&self, record: &Record) -> Option<String> {
         if record.payload.is_empty() {
-            return record.key.as_deref().map(|key| key_text(key).into_owned());
+            return record.key.as_deref().map(|key| serde_json::json!({ RECORD_KEY: key_text(key) }).to_string());
         }
         let schema = split_schema_id(&record.payload)
             .and_then(|(id, _)| Some((id, Ok(self.known_schemas.lock().get(&id)?.clone()))));
@@ -106,9 +109,13 @@ impl SourceDecoder {
         ids.into_iter().flat_map(|id| &schemas[id]).for_each(|schema| self.note_fields_of(schema, found));
 
         let mut columns: Vec<_> = self.source.columns.iter().map(|column| Builder::new(column.field.r#type)).collect();
-        let (mut keys, mut unusable) = (StringBuilder::new(), Vec::new());
+        let (mut keys, mut unusable, mut json_bytes) = (StringBuilder::new(), Vec::new(), 0);
         for (index, record) in records.iter().enumerate() {
+            if json_bytes > MAX_BATCH_JSON_BYTES {
+                break;
+            }
             let added = self.json_of(&record.payload, schemas).and_then(|json| {
+                json_bytes += json.len();
                 let values = self.values_of(&json, found).map_err(DecodeError::Foreign)?;
                 columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
                 keys.append_option(record.key.as_deref().map(key_text));

@@ -21,11 +21,15 @@ use crate::{LakeError, LakeResult};
 const WITHHELD: [&str; 4] = ["body", "title", "checksum", "long_key"];
 /// These serve deduplication alone.
 const INTERNAL: [&str; 3] = ["delivery", "batch_id", "batch_index"];
+/// Release `ac89db0` had none of these. In a query that it stored, they could clash with a lookup's columns.
+const LATER_EVENT_COLUMNS: [&str; 3] = ["name", "anonymous_id", "context"];
 
 /// What a flow's query reads.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Input {
     Own(Topic),
+    /// `events` without [`LATER_EVENT_COLUMNS`].
+    EarlierEvents,
     Source(Box<Source>),
 }
 
@@ -47,8 +51,12 @@ pub(crate) struct DecodedRecords<'a> {
 
 impl TopicInput {
     pub fn new(topic: Topic) -> LakeResult<Self> {
+        Self::without(topic, &[])
+    }
+
+    fn without(topic: Topic, hidden: &[&str]) -> LakeResult<Self> {
         let decoded = schemas_of(topic)?.arrow_schema();
-        let is_hidden = |name: &str| WITHHELD.contains(&name) || INTERNAL.contains(&name);
+        let is_hidden = |name: &str| [&WITHHELD, &INTERNAL[..], hidden].iter().any(|names| names.contains(&name));
         let shown = decoded.fields().iter().filter(|field| !is_hidden(field.name()));
         let fields = shown.map(|field| storable(field)).collect::<LakeResult<Vec<_>>>()?;
         Ok(Self::with_payload(topic, topic.name(), Arc::new(Schema::new(fields))))
@@ -57,6 +65,7 @@ impl TopicInput {
     pub fn of(input: &Input) -> LakeResult<Self> {
         match input {
             Input::Own(topic) => Self::new(*topic),
+            Input::EarlierEvents => Self::without(Topic::Events, &LATER_EVENT_COLUMNS),
             Input::Source(source) => Ok(Self::with_payload(source.topic, source.name.as_str(), source.schema())),
         }
     }

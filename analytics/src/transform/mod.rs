@@ -17,7 +17,7 @@ pub(crate) use self::input::{TopicInput, epoch_day};
 pub use self::query::{FlowQuery, TransformOutput};
 pub use self::reject::Reject;
 pub use self::reject_limit::RejectLimit;
-pub use self::statement::Parameters;
+pub use self::statement::{Parameters, tables_of};
 pub use self::users_flow::UsersFlow;
 
 /// The bytes of rows that one record may make. A slice of records that makes more is run again in halves.

@@ -170,12 +170,17 @@ impl FlowQuery {
             Engine::InProcess(_) => None,
             Engine::InPool(plan) => Some(plan.reserve().await),
         };
+        let mut output = TransformOutput::default();
         let mut read = match &self.decoder {
-            Some(decoder) => self.input.with_places(incarnation, records, decoder.decode(records).await?)?,
+            Some(decoder) => {
+                let decoded = decoder.decode(records).await?;
+                let count = decoded.rows.num_rows() + decoded.unusable.len();
+                output.stopped_at = (count < records.len()).then_some(count);
+                self.input.with_places(incarnation, &records[..count], decoded)?
+            }
             None => self.input.read(incarnation, records)?,
         };
         read.rows = self.mask.apply_to_input(read.rows, self.topic())?;
-        let mut output = TransformOutput::default();
         for (record, cause) in read.unusable {
             output.rejects.extend(self.reject_undecodable(record, &cause)?);
         }

@@ -42,7 +42,7 @@ pub(super) fn parse(context: &SessionContext, sql: &str, parameters: &Parameters
 }
 
 /// The tables that a user's query names.
-pub(super) fn tables_of(sql: &str, parameters: &Parameters) -> LakeResult<Vec<TableName>> {
+pub fn tables_of(sql: &str, parameters: &Parameters) -> LakeResult<Vec<TableName>> {
     let context = session::for_flow()?;
     let (statement, state) = (parse(&context, sql, parameters)?, context.state());
     let references = state.resolve_table_references(&statement)?;

@@ -28,6 +28,8 @@ pub struct Batch {
     pub records: Vec<Bytes>,
     pub report: BatchReport,
     pub reservation: Reservation,
+    /// The size of what the next items share. Each costs that much to read, however little of it is stored.
+    pub shared_bytes: usize,
     block: BytesMut,
     stored_bytes: usize,
 }
@@ -61,8 +63,8 @@ impl BatchReport {
 
 impl Batch {
     pub fn new(source: BatchSource, reservation: Reservation) -> Self {
-        let (records, report, block, stored_bytes) = Default::default();
-        Self { source, records, report, reservation, block, stored_bytes }
+        let (records, report, shared_bytes, block, stored_bytes) = Default::default();
+        Self { source, records, report, reservation, shared_bytes, block, stored_bytes }
     }
 
     pub fn next_index(&self) -> usize {
@@ -101,7 +103,7 @@ impl Batch {
             }
             Err(problem) => return Err(problem),
         };
-        self.stored_bytes += record.len();
+        self.stored_bytes += record.len().max(self.shared_bytes);
         if self.stored_bytes > MAX_STORED_BYTES {
             return too_large(format!("a batch is at most {} MiB as it is stored", MAX_STORED_BYTES >> 20));
         }

@@ -41,7 +41,11 @@ impl Statement {
 
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
-        let text = if let Command::Query(text, _) = &*self.command { text.len() } else { 0 };
+        let text = match &*self.command {
+            Command::Query(text, _) | Command::Show(text) | Command::Deallocate(Some(text)) => text.len(),
+            Command::Set { name, value, .. } => name.len() + value.as_ref().map_or(0, String::len),
+            _ => 0,
+        };
         text + self.parameter_oids.len() * size_of::<Parameter>()
     }
 }

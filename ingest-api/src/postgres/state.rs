@@ -31,6 +31,8 @@ struct Transaction {
     has_failed: bool,
     /// With repeatable reads, each table as the transaction first read it.
     pin: Option<Pin>,
+    /// What a rollback goes back to.
+    variables: Variables,
 }
 
 impl State {
@@ -42,7 +44,9 @@ impl State {
             options.filter_map(|option| option.trim_start_matches("--").trim_start_matches("-c").split_once('='));
         let named = parameters.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let set = |(name, value): (&str, &str)| self.variables.set(&name.to_lowercase(), Some(value), false).err();
-        named.chain(options).filter_map(set).filter(|refusal| refusal.code != NO_SETTING).collect()
+        let refusals = named.chain(options).filter_map(set).filter(|refusal| refusal.code != NO_SETTING).collect();
+        self.variables.end_login();
+        refusals
     }
 
     pub fn status(&self) -> TransactionStatus {
@@ -128,12 +132,15 @@ impl State {
             Command::Begin(is_repeatable) => {
                 let is_repeatable =
                     is_repeatable.unwrap_or(self.setting("transaction_isolation")? == isolation_name(true));
-                self.transaction
-                    .get_or_insert(Transaction { has_failed: false, pin: is_repeatable.then(Pin::default) });
+                let (pin, variables) = (is_repeatable.then(Pin::default), self.variables.clone());
+                self.transaction.get_or_insert(Transaction { has_failed: false, pin, variables });
                 "BEGIN"
             }
             Command::Commit | Command::Rollback => {
                 let has_committed = *command == Command::Commit && self.status() != TransactionStatus::Error;
+                if let Some(undone) = self.transaction.take().filter(|_| !has_committed) {
+                    self.variables = undone.variables;
+                }
                 self.end_transaction();
                 if has_committed { "COMMIT" } else { "ROLLBACK" }
             }
@@ -152,7 +159,7 @@ impl State {
                 self.variables.set(name, value.as_deref(), *is_local).map(|()| "SET")?
             }
             Command::ResetAll => {
-                self.variables = Variables::default();
+                self.variables.reset();
                 "RESET"
             }
             Command::Deallocate(Some(name)) => {
@@ -165,7 +172,8 @@ impl State {
                 "DEALLOCATE ALL"
             }
             Command::DiscardAll => {
-                *self = Self::default();
+                self.variables.reset();
+                *self = Self { variables: self.variables.clone(), ..Self::default() };
                 "DISCARD ALL"
             }
             Command::Nothing(tag) => tag,

@@ -60,8 +60,10 @@ const SETTINGS: [(&str, &str, Rule); 28] = [
 const REPORTED: usize = 12;
 
 /// The values that differ from their defaults, by name in lower case.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Variables {
+    /// What `RESET` goes back to.
+    at_login: BTreeMap<String, String>,
     of_session: BTreeMap<String, String>,
     /// These last until the end of the transaction.
     local: BTreeMap<String, String>,
@@ -76,7 +78,8 @@ impl Variables {
     /// `None` stands for the default.
     pub fn set(&mut self, name: &str, value: Option<&str>, is_local: bool) -> SqlResult {
         let (default, rule) = setting(name)?;
-        let given = value.unwrap_or(default);
+        let at_login = self.at_login.get(name).cloned();
+        let given = value.or(at_login.as_deref()).unwrap_or(default);
         let first = given.split(',').next().unwrap_or_default().trim().trim_matches('\'').to_lowercase();
         let kept = match rule {
             Rule::Free if given.len() <= MAX_VALUE_BYTES => Ok(given),
@@ -94,13 +97,23 @@ impl Variables {
                 parse_timeout(given).map(|_| given).ok_or_else(|| "write milliseconds, or such as '5s'".into())
             }
             Rule::Isolation if ["repeatable read", "serializable"].contains(&first.as_str()) => Ok("repeatable read"),
-            Rule::Isolation => Ok(default),
+            Rule::Isolation if ["read committed", "read uncommitted"].contains(&first.as_str()) => Ok(default),
+            Rule::Isolation => Err("there is no such level".into()),
         };
         let kept = kept
             .map_err(|rule| SqlError::new(INVALID_VALUE, format!("cannot set {name} to {}: {rule}", quote(given))))?;
         self.local.remove(name);
         if is_local { &mut self.local } else { &mut self.of_session }.insert(name.into(), kept.into());
         Ok(())
+    }
+
+    pub fn end_login(&mut self) {
+        self.at_login.clone_from(&self.of_session);
+    }
+
+    pub fn reset(&mut self) {
+        self.of_session.clone_from(&self.at_login);
+        self.local.clear();
     }
 
     pub fn end_transaction(&mut self) {

@@ -73,3 +73,24 @@ async fn a_refusal_has_the_status_and_the_members_that_the_libraries_act_on() {
         assert!(reply["code"].is_string() && reply["message"].as_str().unwrap().contains(cause), "{reply}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_idempotency_key_at_two_routes_makes_two_events() {
+    let app = TestApp::start().await;
+    let key = app.user("app", Role::Producer).await;
+    for route in ["/v1/page", "/v1/screen", "/v1/page"] {
+        let request = app.post(route).bearer_auth(&key).header("idempotency-key", "once");
+        request.json(&json!({"userId": 7, "messageId": ""})).reply().await.is(200);
+    }
+    let rows = app.rows(Topic::Events).await;
+    assert!(rows[0]["event_id"] == rows[2]["event_id"] && rows[0]["event_id"] != rows[1]["event_id"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_batchs_context_counts_for_each_message_though_none_of_it_is_stored() {
+    let app = TestApp::start().await;
+    let key = app.user("app", Role::Producer).await;
+    let messages = vec![json!({"type": "page", "userId": 7}); 5000];
+    let batch = json!({"context": {"ip": "1".repeat(60_000)}, "batch": messages});
+    app.post("/v1/batch").bearer_auth(&key).json(&batch).reply().await.is(413);
+}

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use spillway_analytics::forget::Mask;
 use spillway_analytics::sink::{FlowTable, check_schema_change};
 use spillway_analytics::source::Source;
-use spillway_analytics::transform::{FlowQuery, Parameters, Reject, UsersFlow};
+use spillway_analytics::transform::{FlowQuery, Parameters, Reject, UsersFlow, tables_of};
 use spillway_analytics::{LakeError, LakeResult, TableName};
 use spillway_domain::Cause;
 use spillway_domain::stores::log::{Position, Record};
@@ -143,11 +143,14 @@ impl FlowApplier {
 
         let mut flows = Vec::new();
         for (name, sql, context, start) in declared.chain(reached).collect::<Vec<_>>() {
-            let (query, definition) =
-                self.plan_flow(name, sql, context, &contexts, &sources).await.map_err(|error| match error {
-                    LakeError::Invalid(cause) => LakeError::invalid(Cause::within(format!("flow `{name}`"), cause)),
-                    other => other,
-                })?;
+            let sees_new_columns = file.flows.contains_key(name) || catalog.definitions[name].sees_new_columns;
+            let (query, definition) = self
+                .plan_flow(name, sql, context, sees_new_columns, &contexts, &sources)
+                .await
+                .map_err(|error| match error {
+                LakeError::Invalid(cause) => LakeError::invalid(Cause::within(format!("flow `{name}`"), cause)),
+                other => other,
+            })?;
             let change = match catalog.definitions.get(name) {
                 None => Change::Created,
                 Some(stored) if *stored == definition && !stored.source.as_ref().is_some_and(is_changed) => {
@@ -166,17 +169,20 @@ impl FlowApplier {
         name: &TableName,
         sql: &str,
         context: &Option<String>,
+        sees_new_columns: bool,
         contexts: &Contexts,
         sources: &Sources,
     ) -> LakeResult<(FlowQuery, Definition)> {
         Views::load(&*self.0.stores.index).await?.check_free(name.as_str())?;
         let parameters = parameters_of(contexts, context)?;
-        let named = UsersFlow::tables_of(sql, &parameters)?;
+        let named = tables_of(sql, &parameters)?;
         let mut read = sources.values().filter(|source| named.contains(&source.name)).map(Arc::as_ref);
         let (source, None) = (read.next(), read.next()) else {
             return Err(LakeError::invalid("a flow reads exactly one topic, and this one reads two sources"));
         };
-        let query = self.0.plan_query(sql, &parameters, source).await.map_err(|error| match (error, source) {
+        let flow =
+            UsersFlow { sql, parameters: &parameters, source: source.map(|it| self.0.decoder(it)), sees_new_columns };
+        let query = self.0.plan_query(flow).await.map_err(|error| match (error, source) {
             (LakeError::Invalid(cause), Some(Source { name, .. })) if cause.to_string().contains("No field named") => {
                 let advice =
                     format!("If no record of `{name}` has that field yet, give it a type in the source's `columns`");
@@ -186,7 +192,8 @@ impl FlowApplier {
         })?;
         check_schema_change(&self.0.lake, name, &query).await?;
         let (topic, source) = (query.topic(), source.map(|source| source.name.clone()));
-        let definition = Definition { topic, source, query: sql.into(), context: context.clone(), parameters };
+        let definition =
+            Definition { topic, source, query: sql.into(), context: context.clone(), parameters, sees_new_columns };
         Ok((query.masked_by(Mask::load(&self.0.stores).await?), definition))
     }
 }

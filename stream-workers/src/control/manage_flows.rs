@@ -1,7 +1,7 @@
 //! Pausing, resuming, retuning and removing one flow, and dropping a table that no flow needs.
 
 use spillway_analytics::lake::drop_table;
-use spillway_analytics::transform::UsersFlow;
+use spillway_analytics::transform::tables_of;
 use spillway_analytics::{Lake, LakeError, LakeResult, TableName};
 use spillway_domain::Stores;
 use spillway_domain::views::Views;
@@ -46,7 +46,7 @@ impl FlowManager<'_> {
     /// Drops an imported table, or the table of a removed flow.
     pub async fn drop_table(&self, lake: &Lake, name: &TableName) -> LakeResult<()> {
         for flow in Catalog::load(self.0).await?.flows().filter(|flow| !flow.name.is_built_in()) {
-            let names_it = UsersFlow::tables_of(&flow.query, &flow.parameters).is_ok_and(|it| it.contains(name));
+            let names_it = tables_of(&flow.query, &flow.parameters).is_ok_and(|it| it.contains(name));
             let joins_it = names_it && !name.is_built_in() && flow.source.is_none_or(|source| source.name != *name);
             if flow.name == *name || joins_it {
                 let (user, verb) = (&flow.name, if joins_it { "joins" } else { "writes" });

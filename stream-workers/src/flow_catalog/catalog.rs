@@ -49,6 +49,9 @@ pub struct Definition {
     pub context: Option<String>,
     /// The values of the flow's context, with inheritance worked out.
     pub parameters: Parameters,
+    /// False if release `ac89db0` stored it, and it has not been applied since.
+    #[serde(default)]
+    pub sees_new_columns: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -92,6 +95,7 @@ pub struct Flow {
     pub query: String,
     pub context: Option<String>,
     pub parameters: Parameters,
+    pub(crate) sees_new_columns: bool,
     pub state: FlowState,
     pub(crate) overrides: Overrides,
     pub(crate) revision: u64,
@@ -139,16 +143,29 @@ impl Catalog {
     pub fn flows(&self) -> impl Iterator<Item = Flow> {
         let built_in = BUILT_IN.into_iter().map(|(topic, query)| {
             let (source, context, parameters) = Default::default();
-            let definition = Definition { topic, source, query: query.into(), context, parameters };
+            let definition =
+                Definition { topic, source, query: query.into(), context, parameters, sees_new_columns: true };
             (TableName::built_in(topic.name()), definition)
         });
         built_in.chain(self.definitions.clone()).map(
-            |(name, Definition { topic, source, query, context, parameters })| {
+            |(name, Definition { topic, source, query, context, parameters, sees_new_columns })| {
                 let (source, sharers) =
                     (source.and_then(|name| self.sources.get(&name).cloned()), self.definitions.len());
                 let FlowStatus { revision, state, overrides, .. } =
                     self.controls.get(&name).cloned().unwrap_or_default();
-                Flow { name, topic, source, query, context, parameters, state, overrides, revision, sharers }
+                Flow {
+                    name,
+                    topic,
+                    source,
+                    query,
+                    context,
+                    parameters,
+                    sees_new_columns,
+                    state,
+                    overrides,
+                    revision,
+                    sharers,
+                }
             },
         )
     }

@@ -5,7 +5,7 @@ use spillway_analytics::forget::Mask;
 use spillway_analytics::sink::FlowTable;
 use spillway_analytics::source::{RegistryClient, Source, SourceDecoder};
 use spillway_analytics::transform::process_pool::TransformPool;
-use spillway_analytics::transform::{FlowQuery, Parameters, UsersFlow};
+use spillway_analytics::transform::{FlowQuery, UsersFlow};
 use spillway_analytics::{Lake, LakeError, LakeResult};
 use spillway_domain::Stores;
 use spillway_domain::stores::log::Topic;
@@ -32,19 +32,14 @@ impl FlowPlanner {
     }
 
     pub(crate) async fn plan(&self, flow: &Flow) -> LakeResult<FlowQuery> {
-        match flow.name.is_built_in() {
-            true => FlowQuery::plan_built_in(flow.topic, &flow.query).await,
-            false => self.plan_query(&flow.query, &flow.parameters, flow.source.as_deref()).await,
+        if flow.name.is_built_in() {
+            return FlowQuery::plan_built_in(flow.topic, &flow.query).await;
         }
+        let (source, sees_new_columns) = (flow.source.as_ref().map(|it| self.decoder(it)), flow.sees_new_columns);
+        self.plan_query(UsersFlow { sql: &flow.query, parameters: &flow.parameters, source, sees_new_columns }).await
     }
 
-    pub(crate) async fn plan_query(
-        &self,
-        sql: &str,
-        parameters: &Parameters,
-        source: Option<&Source>,
-    ) -> LakeResult<FlowQuery> {
-        let flow = UsersFlow { sql, parameters, source: source.map(|source| self.decoder(source)) };
+    pub(crate) async fn plan_query(&self, flow: UsersFlow<'_>) -> LakeResult<FlowQuery> {
         match &self.pool {
             Some(pool) => FlowQuery::plan(&self.lake, flow, pool).await,
             None => FlowQuery::plan_trusted(&self.lake, flow, self.lookup_bytes).await,

@@ -124,6 +124,7 @@ mod tests {
         settings.flows.total_bytes = ByteSize::mib(total_mib);
         settings.flows.concurrency = NonZeroUsize::new(concurrency).unwrap();
         let flow = Flow {
+            sees_new_columns: true,
             name: "mine".parse().unwrap(),
             topic: Topic::Logs,
             source: None,

@@ -210,6 +210,34 @@ async fn a_named_read_that_the_last_release_logged_lands_unlinked_from_its_brows
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn nothing_leads_from_a_forgotten_user_to_their_traits_or_their_other_ids() {
+    let fixture = Fixture::new().await;
+    let event = |(id, kind, user_id, target)| {
+        let (anonymous_id, context) = (Some("cookie"), Some(r#"{"traits": 1}"#));
+        let blank = EventRecord::new(id, kind, time::now().as_microsecond());
+        EventRecord { user_id: Some(user_id), target, anonymous_id, context, ..blank }.encode()
+    };
+    let events = [
+        ("1", EventKind::Track, "ann", None),
+        ("2", EventKind::Alias, "ann", Some("cookie")),
+        ("3", EventKind::Alias, "bo", Some("ann")),
+        ("4", EventKind::Follow, "bo", Some("ann")),
+    ];
+    fixture.post(events.map(event)).await;
+    fixture.pipeline.maintain().await.unwrap();
+    fixture.forget("ann").await;
+
+    let left = "SELECT anonymous_id, left(target, 9), context IS NOT NULL FROM events ORDER BY event_id";
+    let expected = json!([
+        [null, null, false],
+        [null, null, false],
+        ["cookie", "forgotten", false],
+        ["cookie", "forgotten", true]
+    ]);
+    assert_eq!(fixture.sql(left).await, expected);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_lake_that_is_put_back_is_rewritten_again() {
     let fixture = Fixture::new().await;
     fixture.post([by("zz-ada")]).await;

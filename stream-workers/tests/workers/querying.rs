@@ -1,5 +1,6 @@
 use serde_json::json;
 use spillway_analytics::transform::{FlowQuery, Parameters, UsersFlow};
+use spillway_domain::stores::index::Collection;
 use spillway_domain::stores::log::{Position, Record};
 use spillway_domain::time;
 
@@ -71,10 +72,13 @@ async fn a_batch_with_large_results_is_run_a_part_at_a_time_and_lands_whole() {
     let payloads = [events(0..70), vec!["junk".into()], events(70..130)].concat();
 
     let (lake, budget) = (&fixture.pipeline.lake, fixture.pipeline.settings.flows.lookup_bytes);
-    let query =
-        FlowQuery::plan_trusted(lake, UsersFlow { sql: WIDENED, parameters: &Parameters::new(), source: None }, budget)
-            .await
-            .unwrap();
+    let query = FlowQuery::plan_trusted(
+        lake,
+        UsersFlow { sql: WIDENED, parameters: &Parameters::new(), source: None, sees_new_columns: true },
+        budget,
+    )
+    .await
+    .unwrap();
     let record = |(payload, offset)| Record {
         position: Position { partition: 0, offset },
         appended_at: time::now(),
@@ -90,4 +94,20 @@ async fn a_batch_with_large_results_is_run_a_part_at_a_time_and_lands_whole() {
     fixture.pipeline.maintain().await.unwrap();
     assert_eq!(fixture.sql("SELECT count(*), count(DISTINCT event_id) FROM wide").await, json!([[130, 130]]));
     assert_eq!(fixture.sql("SELECT log_offset FROM rejected WHERE flow = 'wide'").await, json!([[70]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flow_that_the_last_release_stored_does_not_see_the_columns_added_since() {
+    let fixture = Fixture::new().await;
+    fixture.apply(&flow("kept", "SELECT event_id FROM events")).await;
+    let index = &fixture.pipeline.stores.index;
+    let (_, stored) = index.all(Collection::System).await.unwrap().into_iter().find(|it| it.0 == "flows").unwrap();
+    let mut older: serde_json::Value = serde_json::from_str(&stored).unwrap();
+    let query = "SELECT event_id, name FROM events NATURAL JOIN (VALUES ('1', 'Ann')) people (event_id, name)";
+    older["definitions"]["kept"] = json!({"topic": "events", "query": query, "context": null, "parameters": {}});
+    assert!(index.swap(Collection::System, "flows", Some(&stored), &older.to_string(), None).await.unwrap());
+
+    fixture.post(events(0..3)).await;
+    fixture.pipeline.maintain().await.unwrap();
+    assert_eq!(fixture.sql("SELECT event_id, name FROM kept").await, json!([["1", "Ann"]]));
 }

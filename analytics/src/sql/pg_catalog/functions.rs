@@ -78,6 +78,9 @@ impl Functions<'_> {
                 "(SELECT max(lake_view.query) FROM pg_catalog.lake_relations lake_view WHERE lake_view.oid = $1)",
                 [oid],
             ),
+            ("has_table_privilege", [.., table, privilege]) if text_of(table).is_some() => {
+                template("$1 ~* 'select' AND $2 IS NOT NULL", [privilege, &oid_of(table, self.relation_names())])
+            }
             (_, [.., privilege]) if PRIVILEGE_TESTS.contains(&name) => {
                 template("$1 ~* 'select|usage|connect'", [privilege])
             }

@@ -79,6 +79,10 @@ fn drop_first_part(name: &mut ObjectName, part: &str, of_parts: usize) {
     }
 }
 
+fn cut(value: &Expr, chars: u32) -> Expr {
+    template(&format!("left(CAST($1 AS TEXT), {chars})"), [value])
+}
+
 struct Rewriter<'a> {
     empty: EmptySelects<'a>,
     functions: Functions<'a>,
@@ -121,6 +125,13 @@ impl VisitorMut for Rewriter<'_> {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
         let empty = &self.empty;
         match expr {
+            // The inner cast gives an OID, and a second such cast that OID's name.
+            Expr::Cast { expr: inner, data_type: to @ DataType::Text, .. }
+                if let Expr::Cast { expr: name, data_type: DataType::Regclass, .. } = &**inner
+                    && text_of(name).is_some() =>
+            {
+                *to = DataType::Regclass;
+            }
             Expr::Subquery(query) if empty.is_null(query) => *expr = Expr::value(Value::Null),
             Expr::Exists { subquery, negated } | Expr::InSubquery { subquery, negated, .. }
                 if empty.has_no_rows(&subquery.body) =>
@@ -201,7 +212,11 @@ impl Rewriter<'_> {
     fn cast(&self, value: &Expr, to: &DataType) -> Option<Expr> {
         let name = match to {
             DataType::Regclass => "regclass".to_owned(),
-            DataType::Custom(name, _) => parts_of(name).pop()?,
+            DataType::Custom(name, sizes) => match (parts_of(name).pop()?, &sizes[..]) {
+                (name, []) => name,
+                (name, [size]) if name == "varchar" => return Some(cut(value, size.parse().ok()?)),
+                _ => return None,
+            },
             _ => return None,
         };
         let plain = match name.as_str() {
@@ -209,7 +224,8 @@ impl Rewriter<'_> {
             "int2" => "SMALLINT",
             "int8" => "BIGINT",
             "bool" => "BOOLEAN",
-            "text" | "varchar" | "name" | "char" | "bpchar" => "TEXT",
+            "text" | "varchar" | "name" | "bpchar" => "TEXT",
+            "char" => return Some(cut(value, 1)),
             other => return self.functions.cast(value, other),
         };
         Some(template(&format!("CAST($1 AS {plain})"), [value]))

@@ -99,6 +99,7 @@ async fn psycopg_binds_every_type_and_meets_rights_limits_transactions_and_cance
     door.python("values", &[]).await;
     door.python("described", &[]).await;
     door.python("sessions", &[]).await;
+    door.python("settings", &[]).await;
     door.deployment.write("more.csv", "id\n4\n");
     door.python("repeatable", &["import", "more.csv", "--table", "orders", "--append"]).await;
     door.python("revoked", &["user", "disable", "ada"]).await;

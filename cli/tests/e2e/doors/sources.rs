@@ -71,13 +71,13 @@ async fn a_json_topic_lands_once_through_a_crash_a_new_field_and_a_replay_and_is
     deployment.drained().await;
 
     let summary = "SELECT count(*) AS n, count(DISTINCT orderid) AS ids, sum(total) AS total, count(coupon) AS coupons,
-        max(coupon->>'code') AS code, count(*) FILTER (WHERE record_key = 'k' || orderid) AS keys FROM orders";
+        max(coupon->>'code') AS code, count(*) FILTER (WHERE record_key = userid || ':' || orderid) AS keys FROM orders";
     let rejects = "SELECT flow, left(cause, 18) AS cause, payload FROM rejected ORDER BY 1, 2";
     let expected_rejects = json!([
-        ["order_ids", "it is a tombstone:", "raw"],
+        ["order_ids", "it is a tombstone:", r#"{"record_key":"raw"}"#],
         ["order_ids", "not valid JSON: ex", "not JSON"],
         ["orders", r#"`total` is "lots","#, odd[2]],
-        ["orders", "it is a tombstone:", "raw"],
+        ["orders", "it is a tombstone:", r#"{"record_key":"raw"}"#],
         ["orders", "not valid JSON: ex", "not JSON"],
     ]);
     for replay in [false, true] {
@@ -91,11 +91,18 @@ async fn a_json_topic_lands_once_through_a_crash_a_new_field_and_a_replay_and_is
     assert_eq!(deployment.consumer("orders").await["topic"], format!("kafka:{}", topic.name));
 
     worker.stop().await;
-    deployment.run(["forget", "--user-id", "u3", "--yes"]).await;
+    deployment.run(["forget", "--user-id", "u3", "--user-id", "raw", "--yes"]).await;
     for command in ["init", "maintain"] {
         deployment.run([command]).await;
     }
-    assert_eq!(deployment.count("orders WHERE userid LIKE 'forgotten-%'").await, 24);
+    for replay in [false, true] {
+        if replay {
+            deployment.run(["flow", "replay", "orders"]).await;
+        }
+        let masked = "orders WHERE userid LIKE 'forgotten-%' AND record_key = userid || ':' || orderid";
+        assert_eq!(deployment.count(masked).await, 24);
+        assert_eq!(deployment.count("rejected WHERE payload LIKE '%raw%'").await, 0);
+    }
     assert_eq!(topic.owner("describe", &[]).await, untouched);
 
     let own = ORDERS.replace("TOPIC", &format!("{}pastes", deployment.settings().kafka.prefix));

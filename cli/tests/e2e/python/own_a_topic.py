@@ -58,7 +58,8 @@ def orders(first: str, end: str, extra: str) -> None:
             order = {"orderId": number, "total": number / 2 if number % 2 else number}
             order |= {"userId": f"u{number % 5}", "date": "soon"} | json.loads(extra)
             when = 1_700_000_000_000 + number * 7 % 40 * DAY_MS
-            producer.produce(TOPIC, json.dumps(order), f"k{number}", timestamp=when)
+            key = f"{order['userId']}:{number}"
+            producer.produce(TOPIC, json.dumps(order), key, timestamp=when)
         assert producer.flush(60) == 0
     producer = Producer(KAFKA | {"transactional.id": TOPIC})
     producer.init_transactions()

@@ -97,6 +97,20 @@ def sessions(url: str) -> None:
         assert connection.execute("SELECT current_user").fetchone() == ("ada",)
 
 
+def settings(url: str) -> None:
+    with psycopg.connect(url, autocommit=True, options="-c statement_timeout=50000") as connection:
+        for statements in [
+            "BEGIN; SET statement_timeout = 1; ROLLBACK",
+            "SET statement_timeout = 1; RESET statement_timeout",
+            "SET statement_timeout = 1; DISCARD ALL",
+        ]:
+            connection.execute(statements)
+            assert connection.execute("SHOW statement_timeout").fetchone() == ("50000",), statements
+        query = """SELECT has_table_privilege('orders', 'select'), has_table_privilege('logs', 'select'),
+            'orders'::regclass::text, 'abcdef'::pg_catalog.varchar(3), 'abc'::"char" """
+        assert connection.execute(query).fetchone() == (True, False, "orders", "abc", "a")
+
+
 def repeatable(url: str, *add_a_row: str) -> None:
     with psycopg.connect(url) as pinned, psycopg.connect(url) as usual:
         pinned.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
@@ -136,6 +150,6 @@ def revoked(url: str, *disable: str) -> None:
                 connection.execute("SELECT 1")
 
 
-SCENARIOS = {it.__name__: it for it in [values, described, sessions, repeatable, frames, revoked]}
+SCENARIOS = {it.__name__: it for it in [values, described, sessions, settings, repeatable, frames, revoked]}
 SCENARIOS[sys.argv[1]](*sys.argv[2:])
 print("null")

@@ -20,7 +20,7 @@ use super::{BatchReport, BatchSource, BatchWriter};
 use crate::body::RequestBody;
 use crate::http::{HttpResult, Problem};
 
-/// Exporters send no `Idempotency-Key`. But a retry has the same bytes, and no other request has the same nanoseconds.
+/// Exporters send no `Idempotency-Key`. But a retry has the same bytes, and another request has other times.
 const IMPLIED_KEY: &[u8] = b"OTLP";
 
 /// The messages that hold the records: a request has resources, and a resource has scopes.
@@ -93,9 +93,11 @@ fn read<D: Decoder>(body: &[u8], has_own_key: bool, batch: &mut Batch) -> HttpRe
         (!has_own_key).then(|| BatchSource { producer: batch.source.producer.clone(), batch_id: None });
     for resource_logs in open(Level::Request, body)?.1 {
         let (resource, scopes) = open(Level::Resource, resource_logs)?;
+        let resource_bytes = resource.map_or(0, <[u8]>::len);
         let resource = shared_attributes::<D>(Level::Resource, resource);
         for scope_logs in scopes {
             let (scope, records) = open(Level::Scope, scope_logs)?;
+            batch.shared_bytes = resource_bytes + scope.map_or(0, <[u8]>::len);
             let scope = shared_attributes::<D>(Level::Scope, scope);
             let origin = resource.as_ref().and_then(|resource| Ok(Origin { resource, scope: scope.as_ref()? }));
             for record in records {

@@ -29,7 +29,7 @@ impl ItemEncoder for MessageEncoder<'_> {
         let mut message = Object::parse(json)?;
         let declared = message.take("type");
         let kind = self.kind.map_or_else(|| parse_type(declared), Ok)?;
-        let (event_id, delivery) = source.event_id(message.take("messageId"), index)?;
+        let (event_id, delivery) = source.event_id(message.take("messageId").filter(|it| it.json != "\"\""), index)?;
         let (user_id, anonymous_id) = (label(&mut message, "userId")?, label(&mut message, "anonymousId")?);
         if user_id.is_none() && anonymous_id.is_none() {
             return Err(Problem::invalid("a message needs a `userId` or an `anonymousId`"));

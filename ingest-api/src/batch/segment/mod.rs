@@ -38,7 +38,7 @@ struct Reply<'a> {
 pub async fn accept(writer: &BatchWriter, call: Call, body: RequestBody) -> HttpResult<Bytes> {
     let (request, limit) = (body.request.clone(), body_limit(Topic::Events));
     let admit = async |key: &str| writer.admit_from(Some(writer.callers.by_key(key).await?), Topic::Events, &request);
-    let (admitted, key, body) = match key_in_header(&request)? {
+    let (mut admitted, key, body) = match key_in_header(&request)? {
         Some(key) => (admit(&key).await?, key, body.receive(limit).await?),
         None => {
             // This much is read before anyone is known to have sent it. Segment itself takes half as much.
@@ -49,6 +49,10 @@ pub async fn accept(writer: &BatchWriter, call: Call, body: RequestBody) -> Http
             (admit(&key).await?, key, body)
         }
     };
+    // The same body is another message at another route.
+    if let Some((idempotency_key, Call::One(kind))) = admitted.idempotency_key.as_mut().zip(Some(call)) {
+        idempotency_key.extend(format!("\n{kind:?}").bytes());
+    }
     let accepted = writer.append(admitted, body, move |body, batch| read(body, &key, call, batch)).await?;
     Ok(accepted.into_reply(|report| to_json(&Reply { success: true, report })))
 }
@@ -80,19 +84,20 @@ fn envelope(body: &[u8]) -> HttpResult<Object<'_>> {
 
 fn read(body: &[u8], write_key: &str, call: Call, batch: &mut Batch) -> HttpResult<()> {
     items::check_not_compressed(body)?;
-    batch.reservation.grow(body.len())?;
     // An app may have put its key anywhere, and JavaScript cuts strings in the middle of an emoji.
     let text = String::from_utf8_lossy(body).replace(write_key, REDACTED);
+    batch.reservation.grow(text.len())?;
     let text = replace_lone_surrogates(&text);
     let mut envelope = envelope(text.as_bytes())?;
     match call {
         Call::One(kind) => batch.add_json(text.as_bytes(), &mut MessageEncoder { kind: Some(kind), shared: None }),
         Call::Batch => {
             let messages = envelope.take("batch").ok_or(Problem::invalid("the body needs a `batch` of messages"))?;
-            let shared = envelope.take("context").map(Member::object).transpose()?;
+            let shared = envelope.take("context").filter(|it| it.json != "[]").map(Member::object).transpose()?;
             if shared.is_some_and(|json| json.len() > MAX_SHARED_BYTES || !Item::of(json.as_bytes()).is_object()) {
                 return Err(Problem::invalid("a batch's own `context` is at most 64 KiB, and 64 deep"));
             }
+            batch.shared_bytes = shared.map_or(0, str::len);
             batch.add_json(messages.array()?.as_bytes(), &mut MessageEncoder { kind: None, shared })
         }
     }

@@ -117,7 +117,8 @@ impl UserForgetter {
     }
 
     async fn discard_spent_requests(&self, pending: &PendingRewrite) -> LakeResult<()> {
-        if pending.listed.is_empty() {
+        // Nothing says when a foreign topic has dropped a record, and a new flow may read it from its start.
+        if pending.listed.is_empty() || !Catalog::load(&self.stores).await?.sources.is_empty() {
             return Ok(());
         }
         let spent_before = LATE_EVENTS.before(self.oldest_in_log().await?);
@@ -128,12 +129,10 @@ impl UserForgetter {
     /// When the log's oldest record was appended; or now, if the log is empty.
     async fn oldest_in_log(&self) -> StoreResult<Timestamp> {
         let (log, mut oldest) = (&*self.stores.log, time::now());
-        for topic in Catalog::load(&self.stores).await?.topics() {
+        for topic in Catalog::default().topics() {
             let state = log.describe(topic).await?;
             for (partition, held) in state.held.into_iter().filter(|(_, held)| !held.is_empty()) {
-                // Compaction may have taken a foreign topic's first records, and their times are in no sure order.
-                let first = held.start..if topic.is_foreign() { held.end } else { held.start + 1 };
-                let records = log.read(topic, partition, first).await?.unwrap_or_default();
+                let records = log.read(topic, partition, held.start..held.start + 1).await?.unwrap_or_default();
                 oldest = records.iter().map(|record| record.appended_at).fold(oldest, Timestamp::min);
             }
         }
