@@ -150,6 +150,8 @@ def revoked(url: str, *disable: str) -> None:
                 connection.execute("SELECT 1")
 
 
-SCENARIOS = {it.__name__: it for it in [values, described, sessions, settings, repeatable, frames, revoked]}
+SCENARIOS = {
+    it.__name__: it for it in [values, described, sessions, settings, repeatable, frames, revoked]
+}
 SCENARIOS[sys.argv[1]](*sys.argv[2:])
 print("null")
