@@ -1,4 +1,4 @@
-//! Avro's binary encoding of the few types that an event has.
+//! Avro's binary encoding of the few types that an event or a log line has.
 
 pub(crate) struct DatumWriter(pub Vec<u8>);
 
@@ -14,8 +14,12 @@ impl DatumWriter {
     }
 
     pub fn text(&mut self, text: &str) {
-        self.long(text.len() as i64);
-        self.0.extend_from_slice(text.as_bytes());
+        self.bytes(text.as_bytes());
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.long(bytes.len() as i64);
+        self.0.extend_from_slice(bytes);
     }
 
     /// A union of null and one other type.
@@ -34,7 +38,7 @@ mod tests {
 
     use crate::EventKind::*;
     use crate::versions::Encoder;
-    use crate::{Delivery, EVENTS, EventRecord};
+    use crate::{Delivery, EVENTS, EventRecord, LOGS, LogRecord};
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
@@ -52,6 +56,13 @@ mod tests {
                 name, anonymous_id, context, delivery,
             };
             prop_assert_eq!(event.encode(), Encoder::new(&EVENTS).encode(&event, 0));
+        }
+
+        #[test]
+        fn so_has_a_log_line(texts: [Option<String>; 5], occurred_at: Option<i64>, id: Option<Vec<u8>>, batch_index: i64) {
+            let ([message, service, level, fields, producer], id) = (texts.each_ref().map(Option::as_deref), id.map(Into::into));
+            let line = LogRecord { message, service, level, fields, occurred_at, producer, batch_id: id.as_ref(), batch_index };
+            prop_assert_eq!(line.encode(), Encoder::new(&LOGS).encode(&line, 0));
         }
     }
 }

@@ -167,9 +167,18 @@ pub struct LogRecord<'a> {
 }
 
 impl LogRecord<'_> {
+    /// Written directly, as an event is.
     pub fn encode(&self) -> Bytes {
-        static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::new(&LOGS));
-        ENCODER.encode(self, SHORT_FIELDS_BYTES + self.message.map_or(0, str::len) + self.fields.map_or(0, str::len))
+        let long_fields: usize = [self.message, self.fields].into_iter().flatten().map(str::len).sum();
+        let mut out = DatumWriter(LOGS.start_record(SHORT_FIELDS_BYTES + long_fields));
+        for text in [self.message, self.service, self.level, self.fields] {
+            out.optional(text, DatumWriter::text);
+        }
+        out.optional(self.occurred_at, DatumWriter::long);
+        out.optional(self.producer, DatumWriter::text);
+        out.optional(self.batch_id.map(AsRef::as_ref), DatumWriter::bytes);
+        out.long(self.batch_index);
+        out.0.into()
     }
 }
 
