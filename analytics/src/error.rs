@@ -8,7 +8,7 @@ use deltalake::DeltaTableError;
 use parquet::errors::ParquetError;
 use spillway_domain::{Cause, Invalid, StoreError};
 
-use crate::source::Field;
+use crate::source_field::Field;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum LakeError {

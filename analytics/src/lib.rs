@@ -17,6 +17,7 @@ pub mod rollup;
 pub mod sink;
 pub mod snapshot;
 pub mod source;
+mod source_field;
 pub mod sql;
 mod storage;
 pub mod transform;

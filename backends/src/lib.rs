@@ -42,7 +42,8 @@ pub fn open(settings: &Settings) -> BoxFuture<'_, StoreResult<Stores>> {
 mod cluster {
     pub use open as init;
 
-    use super::{Settings, StoreResult, Stores};
+    use spillway_domain::settings::Settings;
+    use spillway_domain::{StoreResult, Stores};
 
     pub async fn open(_: &Settings) -> StoreResult<Stores> {
         Err(spillway_domain::StoreError::refused("this build lacks the feature `cluster`"))

@@ -11,7 +11,7 @@ use super::legacy_visitors::{self, VisitorUnlinker};
 use super::table_kind::{NameContent, TableKind};
 use super::{ANONYMOUS_ID, OWNER, TARGET, USER_ID, embedded_names, is_named, rejects};
 use crate::LakeResult;
-use crate::source::RECORD_KEY;
+use crate::source_field::RECORD_KEY;
 
 const CONTEXT: &str = "context";
 /// What the server's own visits have as their `target`.

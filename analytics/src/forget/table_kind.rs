@@ -6,7 +6,7 @@ use spillway_domain::stores::log::Topic;
 use super::aliases::{Aliases, EMBEDDED, FOLDED};
 use super::{ANONYMOUS_ID, OWNER, PRODUCER, TARGET, USER_ID, is_named};
 use crate::delta::topic_of;
-use crate::source::RECORD_KEY;
+use crate::source_field::RECORD_KEY;
 use crate::{LakeResult, TableName};
 
 #[derive(Debug, Clone)]

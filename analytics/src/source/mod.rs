@@ -3,7 +3,6 @@
 //! `avro` turns a record into JSON with a schema from `registry`, so that `decoder` reads both formats alike.
 
 mod avro;
-mod column_type;
 mod decoder;
 mod members;
 mod registry;
@@ -13,16 +12,16 @@ use serde::{Deserialize, Serialize};
 use spillway_domain::stores::log::Topic;
 use url::Url;
 
-pub use self::column_type::ColumnType;
 pub use self::decoder::SourceDecoder;
 pub use self::registry::RegistryClient;
 use crate::TableName;
 use crate::import::column_name;
+use crate::source_field::RECORD_KEY;
+pub use crate::source_field::{ColumnType, Field};
 
 /// A record with a field past this many is rejected, so that a producer cannot widen a table without end.
 pub const MAX_COLUMNS: usize = 500;
 const MAX_NAME_BYTES: usize = 60;
-pub(crate) const RECORD_KEY: &str = "record_key";
 /// What a flow's query sees beside the fields.
 const TAKEN_NAMES: [&str; 6] = [RECORD_KEY, "received_at", "date", "log_incarnation", "log_partition", "log_offset"];
 
@@ -49,13 +48,6 @@ pub enum Format {
 pub struct Column {
     pub name: String,
     pub field: Field,
-}
-
-/// A member of a topic's records, as its producers spell it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Field {
-    pub name: String,
-    pub r#type: ColumnType,
 }
 
 impl Source {

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBuilder, Date32Builder, Decimal128Builder, Float64Builder, Int64Builder};
 use arrow::array::{StringBuilder, TimestampMicrosecondBuilder};
+use arrow::datatypes::DataType;
 use spillway_domain::epoch::{PLAUSIBLE_MICROS, from_epoch};
 use spillway_schemas::READABLE_MICROS;
 
 use super::ColumnType;
 use super::members::Text;
+use crate::delta::utc_timestamp;
 use crate::sql::postgres::values::calendar::{DAY, day_of};
 use crate::sql::postgres::values::decimal::{Decimal, Rounding};
 use crate::sql::postgres::values::time_text::parse_instant;
@@ -70,6 +72,20 @@ fn decimal(text: &str, digits: u8, scale: u8) -> Option<i128> {
     let [down, up] =
         [Rounding::Down, Rounding::Up].map(|way| number.rounded(scale.into(), way).ok().map(|it| it.units));
     number.fit(digits, scale.cast_signed()).ok().filter(|_| down == up)
+}
+
+impl ColumnType {
+    pub(crate) fn data_type(self) -> DataType {
+        match self {
+            Self::Text => DataType::Utf8,
+            Self::Bigint => DataType::Int64,
+            Self::Double => DataType::Float64,
+            Self::Boolean => DataType::Boolean,
+            Self::Timestamp => utc_timestamp(),
+            Self::Date => DataType::Date32,
+            Self::Decimal(digits, scale) => DataType::Decimal128(digits, scale.cast_signed()),
+        }
+    }
 }
 
 pub enum Builder {

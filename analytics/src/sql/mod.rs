@@ -22,6 +22,7 @@ mod threads;
 mod types;
 mod unique_events;
 mod upkeep_session;
+mod view_check;
 mod views;
 mod wire;
 
@@ -33,4 +34,4 @@ pub use self::statement::{is_blank, take_statement};
 pub use self::threads::QueryThreads;
 pub(crate) use self::types::{describe, sql_type};
 pub(crate) use self::upkeep_session::UpkeepSession;
-pub use self::views::check_view;
+pub use self::view_check::check_view;

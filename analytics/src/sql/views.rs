@@ -1,41 +1,19 @@
-//! Plans a view's query: to check it before it is saved, to list its columns, and as a table for other queries.
+//! Plans a view's query: to list its columns, and as a table for other queries.
 
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
-use datafusion::common::{TableReference, plan_err};
+use datafusion::common::plan_err;
 use datafusion::datasource::ViewTable;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, SetExpr, TableFactor};
-use spillway_domain::services::sql::{Query, QueryError};
-use spillway_domain::views::{View, Views};
 
-use super::query::PlannedQuery;
+use super::postgres;
 use super::result_columns::with_portable_columns;
-use super::{QueryResources, failure, postgres};
-use crate::Lake;
-
-/// Refuses a query that cannot be a view. It is to run on [`super::QueryThreads`].
-pub async fn check_view(lake: &Lake, sql: &str, views: &Views, resources: &QueryResources) -> Result<View, QueryError> {
-    let query = Query { sql: sql.into(), ..Query::default() };
-    let planned = PlannedQuery::new(lake, &query, views, resources).await?;
-    let state = planned.context.state();
-    let reads = async {
-        columns(&state, sql).await?;
-        let named = state.resolve_table_references(&as_subquery(&state, sql)?)?;
-        let tables = named.iter().filter(|name| !state.table_functions().contains_key(name.table()));
-        let name_of = |name: &TableReference| match name.schema() {
-            None | Some("public") => Ok(name.table().to_owned()),
-            Some(schema) => plan_err!("a view reads the lake's tables and views, and not `{schema}`"),
-        };
-        tables.map(name_of).collect::<Result<_>>()
-    };
-    Ok(View { query: sql.into(), reads: reads.await.map_err(failure::of_query)? })
-}
 
 /// The plan goes into its reader's, and is corrected with that.
 pub(super) async fn provider(state: &SessionState, sql: &str) -> Result<Arc<dyn TableProvider>> {
@@ -48,7 +26,7 @@ pub(super) async fn columns(state: &SessionState, sql: &str) -> Result<SchemaRef
 }
 
 /// An outermost query is planned a little differently, and may give two columns one name.
-fn as_subquery(state: &SessionState, sql: &str) -> Result<Statement> {
+pub(super) fn as_subquery(state: &SessionState, sql: &str) -> Result<Statement> {
     let parse = |sql| match &state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)? {
         Statement::Statement(statement) if let ast::Statement::Query(query) = &**statement => Ok(query.clone()),
         _ => plan_err!("a view is one SELECT"),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::sql_wire::{Login, WireDescription, WireResult};
+use super::sql_wire::{Login, WireColumn, WireDescription};
 use crate::accounts::TableAccess;
 
 pub const MAX_QUERY_BYTES: usize = 256 << 10;
@@ -63,6 +63,16 @@ pub struct Pin {
     pub now: Option<Timestamp>,
     /// Each table's id, which a table that is made again does not keep, and its version.
     pub versions: BTreeMap<String, (String, u64)>,
+}
+
+/// A result in PostgreSQL's protocol.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WireResult {
+    pub columns: Vec<WireColumn>,
+    pub pin: Pin,
+    /// `DataRow` messages, one after another.
+    #[serde(skip)]
+    pub rows: Bytes,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-
-use super::sql::Pin;
 
 /// The one database.
 pub const DATABASE: &str = "spillway";
@@ -34,15 +31,6 @@ pub struct WireColumn {
 pub struct WireDescription {
     pub parameter_oids: Vec<u32>,
     pub columns: Vec<WireColumn>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WireResult {
-    pub columns: Vec<WireColumn>,
-    pub pin: Pin,
-    /// `DataRow` messages, one after another.
-    #[serde(skip)]
-    pub rows: Bytes,
 }
 
 /// The entry for item `index` in a list that has none for "all the default", one for all, or one for each.

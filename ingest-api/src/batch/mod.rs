@@ -12,22 +12,11 @@ pub mod segment;
 mod timestamp;
 mod writer;
 
-use bytes::Bytes;
-
 use self::batch_id::BatchSource;
 pub use self::event::{PasteIds, accept_events};
 use self::items::Item;
 pub use self::log_line::accept_log_lines;
 pub use self::records::BatchReport;
+use self::records::ItemEncoder;
 use self::writer::Accepted;
 pub use self::writer::BatchWriter;
-use crate::http::HttpResult;
-
-/// Makes records of JSON items. It runs off the request threads.
-trait ItemEncoder {
-    /// A 400 rejects this item, and any other problem refuses the batch.
-    fn encode(&mut self, json: &[u8], source: &BatchSource, index: usize) -> HttpResult<Bytes>;
-
-    /// What `rejected` may show of an item.
-    fn show(item: &Item) -> Option<String>;
-}

@@ -8,7 +8,7 @@ use spillway_schemas::RejectRecord;
 use utoipa::ToSchema;
 
 use super::batch_id::BatchSource;
-use super::{ItemEncoder, items};
+use super::items::{self, Item};
 use crate::backpressure::Reservation;
 use crate::http::{HttpResult, Problem};
 
@@ -21,6 +21,15 @@ pub const MAX_SHARED_BYTES: usize = 64 << 10;
 const MAX_LISTED_REJECTS: usize = 10_000;
 /// Records are packed into blocks, since a small record in its own allocation would take several times its size.
 const BLOCK_BYTES: usize = 64 << 10;
+
+/// Makes records of JSON items. It runs off the request threads.
+pub(super) trait ItemEncoder {
+    /// A 400 rejects this item, and any other problem refuses the batch.
+    fn encode(&mut self, json: &[u8], source: &BatchSource, index: usize) -> HttpResult<Bytes>;
+
+    /// What `rejected` may show of an item.
+    fn show(item: &Item) -> Option<String>;
+}
 
 pub struct Batch {
     pub source: BatchSource,

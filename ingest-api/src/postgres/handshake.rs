@@ -18,11 +18,11 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::PostgresServer;
 use super::connection::{Connection, Phase};
 use super::error::{
     NO_DATABASE, NO_LOGIN, PROTOCOL_VIOLATION, SqlError, SqlResult, TOO_MANY_CONNECTIONS, WRONG_PASSWORD,
 };
+use super::server::PostgresServer;
 use crate::auth::{Caller, require_role};
 use crate::limits::ClientId;
 

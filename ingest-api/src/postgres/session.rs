@@ -18,7 +18,6 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::PostgresServer;
 use super::cancel::CancelKey;
 use super::command::{self, Command};
 use super::connection::{Connection, Phase, READ_ROWS_WITHIN};
@@ -28,6 +27,7 @@ use super::error::{
 };
 use super::handshake::Credentials;
 use super::portal::{Portal, Rows, Statement, row_description, setting_columns};
+use super::server::PostgresServer;
 use super::state::State;
 use crate::backpressure::{Class, with_guard};
 use crate::http::quote;

@@ -7,8 +7,8 @@ use spillway_domain::StoreResult;
 use spillway_domain::accounts::TableAccess;
 use spillway_domain::paste::PasteId;
 use spillway_domain::services::pipeline::{ControlError, PipelineControl, Rejected, Status};
-use spillway_domain::services::sql::{Format, Preview, Query, QueryError, QueryService, Table};
-use spillway_domain::services::sql_wire::{WireDescription, WireResult};
+use spillway_domain::services::sql::{Format, Preview, Query, QueryError, QueryService, Table, WireResult};
+use spillway_domain::services::sql_wire::WireDescription;
 use spillway_domain::services::statistics::{PasteStats, Statistics, Trend};
 
 #[derive(Default)]

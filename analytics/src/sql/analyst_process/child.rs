@@ -7,8 +7,8 @@ use arrow::array::RecordBatch;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, future};
 use serde::{Deserialize, Serialize};
-use spillway_domain::services::sql::{Format, Preview, Query, QueryError};
-use spillway_domain::services::sql_wire::{WireDescription, WireResult};
+use spillway_domain::services::sql::{Format, Preview, Query, QueryError, WireResult};
+use spillway_domain::services::sql_wire::WireDescription;
 use spillway_domain::to_json;
 use spillway_domain::views::Views;
 

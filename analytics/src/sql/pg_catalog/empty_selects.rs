@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     TableWithJoins, Value,
 };
 
-use super::rewrite::system_table;
+use super::definitions::system_table;
 use crate::sql::postgres::{function_name, try_each_expr};
 
 pub struct EmptySelects<'a> {

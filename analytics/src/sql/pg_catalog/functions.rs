@@ -1,11 +1,11 @@
 //! PostgreSQL's functions about itself and its casts to `regclass` and the like, as expressions that DataFusion has.
 
 use datafusion::common::{Result, plan_err};
-use datafusion::sql::sqlparser::ast::{Expr, Value};
+use datafusion::sql::sqlparser::ast::{DataType, Expr, Value, ValueWithSpan};
 use spillway_domain::services::sql_wire::{DATABASE, Login};
 
+use super::definitions::{INFORMATION_SCHEMA, PG_CATALOG};
 use super::facts::relation_oid;
-use super::{PG_CATALOG, rewrite::text_of};
 use crate::sql::postgres::{template, template_of};
 use crate::sql::wire::{PgType, Scalar};
 
@@ -45,7 +45,7 @@ const PRIVILEGE_TESTS: [&str; 5] = [
     "has_column_privilege",
     "has_any_column_privilege",
 ];
-const NAMESPACES: [(i64, &str); 3] = [(11, PG_CATALOG), (2200, "public"), (13000, super::INFORMATION_SCHEMA)];
+const NAMESPACES: [(i64, &str); 3] = [(11, PG_CATALOG), (2200, "public"), (13000, INFORMATION_SCHEMA)];
 
 pub struct Functions<'a> {
     pub login: &'a Login,
@@ -129,6 +129,16 @@ fn name_of(oid: &Expr, names: impl IntoIterator<Item = (i64, String)>) -> Expr {
 fn oid_of(name: &Expr, names: impl IntoIterator<Item = (i64, String)>) -> Expr {
     let cases: String = names.into_iter().map(|(oid, name)| format!("WHEN '{name}' THEN {oid} ")).collect();
     template(&format!(r#"CASE regexp_replace(replace($1, '"', ''), '^(public|pg_catalog)\.', '') {cases} END"#), [name])
+}
+
+pub(super) fn text_of(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(text), .. }) => Some(text),
+        Expr::Nested(inner) | Expr::Cast { expr: inner, data_type: DataType::Text | DataType::Varchar(None), .. } => {
+            text_of(inner)
+        }
+        _ => None,
+    }
 }
 
 fn text(text: &str) -> Expr {

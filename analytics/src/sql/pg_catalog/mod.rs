@@ -5,14 +5,14 @@
 //!
 //! datafusion-pg-catalog is not used: it numbers tables anew in each process, and we have a process for each query.
 
+mod definitions;
 mod empty_selects;
 mod facts;
 mod functions;
 mod rewrite;
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
@@ -21,40 +21,10 @@ use datafusion::prelude::SessionContext;
 use spillway_domain::services::sql_wire::Login;
 use tokio::sync::OnceCell;
 
+use self::definitions::{DEFINITIONS, Definition, INFORMATION_SCHEMA, PG_CATALOG};
 pub(super) use self::rewrite::rewrite;
 use super::catalog::{Catalog, Relation};
 use super::views;
-
-const PG_CATALOG: &str = "pg_catalog";
-const INFORMATION_SCHEMA: &str = "information_schema";
-
-/// The tables of `tables.sql`, by schema and name.
-static DEFINITIONS: LazyLock<HashMap<(&str, &str), Definition>> = LazyLock::new(|| {
-    let statements = include_str!("tables.sql").split("\nCREATE ").skip(1);
-    statements.map(|statement| Definition::parse(statement).expect("a view or a table")).collect()
-});
-
-struct Definition {
-    query: String,
-    /// Whether it can never have a row.
-    is_empty: bool,
-}
-
-impl Definition {
-    fn parse(statement: &str) -> Option<((&str, &str), Self)> {
-        let (kind, rest) = statement.split(';').next()?.split_once(' ')?;
-        let (name, body) = rest.split_once(' ')?;
-        let null = |column: &str| column.trim().split_once(' ').map(|(name, it)| format!("NULL::{it} AS {name}"));
-        let query = match kind {
-            "VIEW" => body.strip_prefix("AS")?.to_owned(),
-            _ => {
-                let columns = body.strip_prefix('(')?.strip_suffix(')')?.split(',').map(null);
-                format!("SELECT {} WHERE false", columns.collect::<Option<Vec<_>>>()?.join(", "))
-            }
-        };
-        Some((name.split_once('.').unwrap_or((PG_CATALOG, name)), Self { query, is_empty: kind != "VIEW" }))
-    }
-}
 
 /// Takes the place of DataFusion's own `information_schema`, whose types are Arrow's.
 pub(super) fn register(context: &SessionContext, tables: &Arc<Catalog>, login: &Login) -> Result<()> {

@@ -9,13 +9,13 @@ use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName,
-    ObjectNamePart, Query, Select, SelectItem, TableFactor, Value, ValueWithSpan, VisitMut, VisitorMut,
+    ObjectNamePart, Query, Select, SelectItem, TableFactor, Value, VisitMut, VisitorMut,
 };
 use spillway_domain::services::sql_wire::{DATABASE, Login};
 
+use super::definitions::{PG_CATALOG, parts_of, system_table};
 use super::empty_selects::EmptySelects;
-use super::functions::Functions;
-use super::{DEFINITIONS, Definition, PG_CATALOG};
+use super::functions::{Functions, text_of};
 use crate::sql::catalog::Catalog;
 use crate::sql::parameters::array_of;
 use crate::sql::postgres::{function_name, normalized, template};
@@ -47,30 +47,6 @@ pub fn rewrite(statement: &mut Statement, state: &SessionState, tables: &Catalog
         }
         _ => Ok(()),
     }
-}
-
-/// `pg_catalog` needs no naming, as it is first on every search path.
-pub(super) fn system_table(name: &ObjectName, local_names: &HashSet<String>) -> Option<&'static Definition> {
-    let (schema, table) = match &parts_of(name)[..] {
-        [table] if !local_names.contains(table) => (PG_CATALOG.to_owned(), table.clone()),
-        [.., schema, table] => (schema.clone(), table.clone()),
-        _ => return None,
-    };
-    DEFINITIONS.iter().find(|(name, _)| **name == (&*schema, &*table)).map(|(_, definition)| definition)
-}
-
-pub(super) fn text_of(expr: &Expr) -> Option<&str> {
-    match expr {
-        Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(text), .. }) => Some(text),
-        Expr::Nested(inner) | Expr::Cast { expr: inner, data_type: DataType::Text | DataType::Varchar(None), .. } => {
-            text_of(inner)
-        }
-        _ => None,
-    }
-}
-
-fn parts_of(name: &ObjectName) -> Vec<String> {
-    name.0.iter().filter_map(ObjectNamePart::as_ident).map(normalized).collect()
 }
 
 fn drop_first_part(name: &mut ObjectName, part: &str, of_parts: usize) {

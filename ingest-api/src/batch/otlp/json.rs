@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::encoding::{Children, Decoder, Encoding, Level};
 use super::line::{Attributes, Line, scope_attributes};
-use super::{Children, Decoder, Encoding, Level};
 use crate::batch::items;
 use crate::batch::writer::to_json;
 use crate::http::{BYTE_ORDER_MARK, HttpResult, Member, Object, Problem, replace_lone_surrogates};

@@ -1,6 +1,7 @@
 //! OpenTelemetry's logs, by OTLP over HTTP. A request is walked one record at a time, so that a bad record spoils no
 //! other, and a body of empty records cannot swell in memory.
 
+mod encoding;
 mod json;
 mod line;
 mod protobuf;
@@ -10,6 +11,7 @@ use actix_web::{HttpMessage, HttpRequest};
 use bytes::Bytes;
 use spillway_domain::stores::log::Topic;
 
+use self::encoding::{Decoder, Encoding, Level};
 use self::json::Json;
 use self::line::{Attributes, Line, Origin};
 use self::protobuf::Protobuf;
@@ -22,37 +24,6 @@ use crate::http::{HttpResult, Problem};
 
 /// Exporters send no `Idempotency-Key`. But a retry has the same bytes, and another request has other times.
 const IMPLIED_KEY: &[u8] = b"OTLP";
-
-/// The messages that hold the records: a request has resources, and a resource has scopes.
-#[derive(Clone, Copy)]
-enum Level {
-    Request,
-    Resource,
-    Scope,
-}
-
-type Children<'a> = Box<dyn Iterator<Item = &'a [u8]> + 'a>;
-
-/// One of OTLP's two encodings.
-pub trait Encoding: Sync {
-    fn media_type(&self) -> &'static str;
-
-    /// An `ExportLogsServiceResponse`, with the number of rejected records and a message if there are any.
-    fn response(&self, partial_success: Option<(usize, String)>) -> Vec<u8>;
-
-    /// The `Status` of a refusal.
-    fn status(&self, message: &str) -> Vec<u8>;
-}
-
-trait Decoder {
-    /// A message's resource or scope, and the messages within it. None of them is decoded yet.
-    fn open(level: Level, message: &[u8]) -> HttpResult<(Option<&[u8]>, Children<'_>)>;
-
-    /// The attributes of a resource or a scope, with a scope's name and version.
-    fn attributes(level: Level, header: &[u8]) -> HttpResult<Attributes>;
-
-    fn line(record: &[u8]) -> HttpResult<Line>;
-}
 
 /// The encoding of a request, and so of its reply.
 pub fn encoding_of(request: &HttpRequest) -> &'static dyn Encoding {

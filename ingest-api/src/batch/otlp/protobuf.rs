@@ -12,8 +12,8 @@ use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_f
 use prost::{DecodeError, Message};
 use serde_json::Value;
 
+use super::encoding::{Children, Decoder, Encoding, Level};
 use super::line::{Attributes, Line, scope_attributes};
-use super::{Children, Decoder, Encoding, Level};
 use crate::http::{HttpResult, Problem};
 
 pub struct Protobuf;

@@ -7,8 +7,8 @@ use spillway_domain::accounts::{Role, TableAccess};
 use spillway_domain::services::pipeline::{
     ConsumerState, ConsumerStatus, ControlError, HotPaste, PipelineControl, Rejected, Status, TopicStatus,
 };
-use spillway_domain::services::sql::{Column, Format, Preview, Query, QueryError, QueryService, Table};
-use spillway_domain::services::sql_wire::{WireDescription, WireResult};
+use spillway_domain::services::sql::{Column, Format, Preview, Query, QueryError, QueryService, Table, WireResult};
+use spillway_domain::services::sql_wire::WireDescription;
 use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 

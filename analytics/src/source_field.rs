@@ -1,13 +1,22 @@
-//! The types of a source's columns, as a flows file spells them, and the type that a JSON value suggests.
+//! A field of a foreign topic's records: its type as a flows file spells it, and the type that a JSON value suggests.
 
 use std::str::FromStr;
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
+use arrow::datatypes::DECIMAL128_MAX_PRECISION;
 use derive_more::Display;
+use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 use spillway_domain::Invalid;
 
-use crate::delta::utc_timestamp;
+/// The column of a record's key.
+pub(crate) const RECORD_KEY: &str = "record_key";
+
+/// A member of a topic's records, as its producers spell it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub r#type: ColumnType,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr)]
 #[display(rename_all = "UPPERCASE")]
@@ -24,13 +33,13 @@ pub enum ColumnType {
 }
 
 impl ColumnType {
-    pub(super) fn decimal(digits: usize, scale: usize) -> Option<Self> {
+    pub(crate) fn decimal(digits: usize, scale: usize) -> Option<Self> {
         let fits = (1..=DECIMAL128_MAX_PRECISION.into()).contains(&digits) && scale <= digits;
         fits.then_some(Self::Decimal(digits as u8, scale as u8))
     }
 
     /// The narrowest type that holds a JSON value as it is. `None` for null.
-    pub(super) fn of_json(json: &str) -> Option<Self> {
+    pub(crate) fn of_json(json: &str) -> Option<Self> {
         Some(match json.as_bytes().first()? {
             b'n' => return None,
             b't' | b'f' => Self::Boolean,
@@ -42,23 +51,11 @@ impl ColumnType {
     }
 
     /// A type that holds the values of both.
-    pub(super) fn widened(self, other: Self) -> Self {
+    pub(crate) fn widened(self, other: Self) -> Self {
         match (self, other) {
             _ if self == other => self,
             (Self::Bigint | Self::Double, Self::Bigint | Self::Double) => Self::Double,
             _ => Self::Text,
-        }
-    }
-
-    pub(crate) fn data_type(self) -> DataType {
-        match self {
-            Self::Text => DataType::Utf8,
-            Self::Bigint => DataType::Int64,
-            Self::Double => DataType::Float64,
-            Self::Boolean => DataType::Boolean,
-            Self::Timestamp => utc_timestamp(),
-            Self::Date => DataType::Date32,
-            Self::Decimal(digits, scale) => DataType::Decimal128(digits, scale.cast_signed()),
         }
     }
 }
