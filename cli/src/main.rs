@@ -24,6 +24,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
 fn main() {
+    // Our dependencies turn on two providers, and rustls will not choose between them.
+    rustls::crypto::aws_lc_rs::default_provider().install_default().expect("nothing has chosen yet");
     let matches = settings::with_set_flags(Arguments::command()).get_matches();
     let (log_format, outcome) = match read(&matches) {
         Ok((command, loaded)) => (loaded.settings.ops.log_format, run(command, loaded)),

@@ -14,7 +14,7 @@ use spillway_domain::settings;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -61,8 +61,9 @@ pub fn tls_acceptor(settings: &settings::Sql) -> Result<Option<TlsAcceptor>, Str
         chain.map_err(|error| format!("cannot read {}, `sql.tls_certificate`: {error}", certificate.display()))?;
     let key = PrivateKeyDer::from_pem_file(key)
         .map_err(|error| format!("cannot read {}, `sql.tls_key`: {error}", key.display()))?;
-    // Our dependencies turn on two providers, and rustls will not choose between them.
-    let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
+    // The binary chooses it, so that this crate's quick build needs none.
+    let provider = CryptoProvider::get_default().ok_or("this program has no provider of cryptography")?;
+    let config = ServerConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map_err(|error| format!("`sql.tls_certificate` and `sql.tls_key` cannot be used: {error}"))?;
