@@ -106,8 +106,9 @@ def settings(url: str) -> None:
         ]:
             connection.execute(statements)
             assert connection.execute("SHOW statement_timeout").fetchone() == ("50000",), statements
-        query = """SELECT has_table_privilege('orders', 'select'), has_table_privilege('logs', 'select'),
-            'orders'::regclass::text, 'abcdef'::pg_catalog.varchar(3), 'abc'::"char" """
+        query = """SELECT has_table_privilege('orders', 'select'),
+            has_table_privilege('logs', 'select'), 'orders'::regclass::text,
+            'abcdef'::pg_catalog.varchar(3), 'abc'::"char" """
         assert connection.execute(query).fetchone() == (True, False, "orders", "abc", "a")
 
 
