@@ -43,9 +43,13 @@ s3_request() {
     --request "$1" "http://127.0.0.1:$S3_PORT/$2" "${@:3}"
 }
 
-# The gateway listens before the master knows of any volume, so only a stored object is proof.
+# The gateway listens before the master knows of any volume, so only a stored object is proof. And for its first 15 s
+# the master makes a volume for one new bucket only, while a write to any other hangs.
 s3_answers() {
-  # This fails once the bucket exists.
-  s3_request PUT stack-probe || true
-  s3_request PUT stack-probe/object --data probe && s3_request GET stack-probe/object
+  local bucket
+  for bucket in stack-probe stack-probe-2; do
+    # This fails once the bucket exists.
+    s3_request PUT "$bucket" || true
+    s3_request PUT "$bucket/object" --data probe && s3_request GET "$bucket/object" || return
+  done
 }
