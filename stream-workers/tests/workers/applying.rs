@@ -79,7 +79,7 @@ async fn a_changed_query_may_add_columns_and_change_the_shape_in_no_other_way() 
     assert_eq!(fixture.try_apply(&first).await.unwrap(), [("shaped".into(), Change::Unchanged)]);
     for (query, cause) in [
         ("SELECT event_id FROM events", "`paste_id`, which the query drops"),
-        ("SELECT event_id, kind AS paste_id FROM events", "from Int64 to Utf8"),
+        ("SELECT event_id, kind AS paste_id FROM events", "from BIGINT to TEXT"),
         ("SELECT event_id, paste_id, date FROM events", "would partition"),
         ("SELECT message AS event_id, 1 AS paste_id FROM logs", "fed by `events`"),
     ] {

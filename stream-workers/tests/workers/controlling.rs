@@ -181,9 +181,9 @@ async fn a_bad_tuning_is_refused_by_name() {
     for (key, value, cause) in [
         ("queue_size", "1", "a flow has queue_bytes"),
         ("queue_bytes", "lots", "cannot set `queue_bytes`"),
-        ("queue_records", "0", "zero"),
+        ("queue_records", "0", "a whole number from 1 up"),
         ("concurrency", "65", "1 to 64"),
-        ("commit_every", "10", "not a duration"),
+        ("commit_every", "10", "such as 10s"),
         ("commit_every", "2h", "to 30m"),
     ] {
         let refusal = FlowManager(&fixture.pipeline.stores)
