@@ -4,13 +4,13 @@ use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{DataType, Expr, Value, ValueWithSpan};
 use spillway_domain::services::sql_wire::{DATABASE, Login};
 
-use super::definitions::{INFORMATION_SCHEMA, PG_CATALOG};
+use super::definitions::{DEFINITIONS, INFORMATION_SCHEMA, PG_CATALOG};
 use super::facts::relation_oid;
 use crate::sql::postgres::{template, template_of};
 use crate::sql::wire::{PgType, Scalar};
 
 /// Each function, how many arguments its expression needs, and that expression.
-const EXPRESSIONS: [(&str, usize, &str); 23] = [
+const EXPRESSIONS: [(&str, usize, &str); 21] = [
     ("current_schema", 0, "'public'"),
     ("current_schemas", 1, "CASE WHEN $1 THEN ARRAY['pg_catalog', 'public'] ELSE ARRAY['public'] END"),
     ("pg_get_userbyid", 0, "'spillway'"),
@@ -23,7 +23,6 @@ const EXPRESSIONS: [(&str, usize, &str); 23] = [
     ("pg_collation_is_visible", 0, "true"),
     ("array_upper", 2, "array_length($1, $2)"),
     ("array_lower", 2, "CASE WHEN array_length($1, $2) > 0 THEN 1 END"),
-    ("quote_ident", 1, r#"CASE WHEN $1 ~ '^[a-z_][a-z0-9_]*$' THEN $1 ELSE '"' || replace($1, '"', '""') || '"' END"#),
     // The lake has no comments, defaults, constraints or partitions, and its sizes are not in pages.
     ("obj_description", 0, NO_TEXT),
     ("col_description", 0, NO_TEXT),
@@ -32,7 +31,6 @@ const EXPRESSIONS: [(&str, usize, &str); 23] = [
     ("pg_get_constraintdef", 0, NO_TEXT),
     ("pg_get_indexdef", 0, NO_TEXT),
     ("pg_get_partkeydef", 0, NO_TEXT),
-    ("pg_size_pretty", 1, "$1 || ' bytes'"),
     ("pg_table_size", 0, "NULL::BIGINT"),
     ("pg_total_relation_size", 0, "NULL::BIGINT"),
 ];
@@ -45,6 +43,19 @@ const PRIVILEGE_TESTS: [&str; 5] = [
     "has_column_privilege",
     "has_any_column_privilege",
 ];
+/// The words that PostgreSQL 15 quotes in a name.
+const KEYWORDS: &str = "\
+    all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean both case \
+    cast char character check coalesce collate collation column concurrently constraint create cross current_catalog \
+    current_date current_role current_schema current_time current_timestamp current_user dec decimal default \
+    deferrable desc distinct do else end except exists extract false fetch float for foreign freeze from full grant \
+    greatest group grouping having ilike in initially inner inout int integer intersect interval into is isnull join \
+    lateral leading least left like limit localtime localtimestamp national natural nchar none normalize not notnull \
+    null nullif numeric offset on only or order out outer overlaps overlay placing position precision primary real \
+    references returning right row select session_user setof similar smallint some substring symmetric table \
+    tablesample then time timestamp to trailing treat trim true union unique user using values varchar variadic \
+    verbose when where window with xmlattributes xmlconcat xmlelement xmlexists xmlforest xmlnamespaces xmlparse \
+    xmlpi xmlroot xmlserialize xmltable";
 const NAMESPACES: [(i64, &str); 3] = [(11, PG_CATALOG), (2200, "public"), (13000, INFORMATION_SCHEMA)];
 
 pub struct Functions<'a> {
@@ -72,6 +83,8 @@ impl Functions<'_> {
                 "$1 || CASE WHEN $2 > 0 THEN '(' || $2 / 65536 || ',' || ($2 % 65536 - 4) || ')' ELSE '' END",
                 [&name_of(oid, type_names()), modifier],
             ),
+            ("quote_ident", [name]) => quote_ident(name),
+            ("pg_size_pretty", [bytes]) => pretty_size(bytes),
             ("to_regtype", [name]) => oid_of(name, type_names().into_iter().chain(short_type_names())),
             ("to_regclass", [name]) => oid_of(name, self.relation_names()),
             ("pg_get_viewdef", [oid, ..]) => template(
@@ -92,24 +105,39 @@ impl Functions<'_> {
     }
 
     /// A cast to one of the types that name an object. A literal gives the object's OID, and an OID its name.
-    pub fn cast(&self, value: &Expr, to: &str) -> Option<Expr> {
+    pub fn cast(&self, value: &Expr, to: &str) -> Result<Option<Expr>> {
         let names: Vec<_> = match to {
             "regclass" => self.relation_names().collect(),
             "regtype" => type_names().into_iter().chain(short_type_names()).collect(),
             "regnamespace" => NAMESPACES.map(|(oid, name)| (oid, name.into())).into(),
-            "regproc" => return Some(template("replace($1, 'pg_catalog.', '')", [value])),
-            _ => return None,
+            "regproc" => return Ok(Some(template("replace($1, 'pg_catalog.', '')", [value]))),
+            _ => return Ok(None),
         };
-        Some(match text_of(value).map(str::parse) {
-            Some(Ok(oid)) => number(oid),
-            Some(Err(_)) => oid_of(value, names),
-            None => name_of(value, names),
-        })
+        let Some(literal) = text_of(value) else { return Ok(Some(name_of(value, names))) };
+        let found = || names.iter().find(|(_, name)| *name == bare_name(literal)).map(|(oid, _)| *oid);
+        match literal.parse().ok().or_else(found) {
+            Some(oid) => Ok(Some(number(oid))),
+            None => plan_err!("there is no {to} `{literal}`"),
+        }
     }
 
     fn relation_names(&self) -> impl Iterator<Item = (i64, String)> {
-        self.table_names.iter().map(|name| (relation_oid(name).into(), name.clone()))
+        let system = DEFINITIONS.keys().filter(|(schema, _)| *schema == PG_CATALOG).map(|(_, name)| *name);
+        self.table_names.iter().map(String::as_str).chain(system).map(|name| (relation_oid(name).into(), name.into()))
     }
+}
+
+fn quote_ident(name: &Expr) -> Expr {
+    let is_plain = format!("$1 ~ '^[a-z_][a-z0-9_]*$' AND $1 !~ '^({})$'", KEYWORDS.replace(' ', "|"));
+    template(&format!(r#"CASE WHEN {is_plain} THEN $1 ELSE '"' || replace($1, '"', '""') || '"' END"#), [name])
+}
+
+/// In the first unit of which there are fewer than 10,240, once rounded.
+fn pretty_size(bytes: &Expr) -> Expr {
+    let count = |power: u32| format!("CAST(round(CAST($1 AS NUMERIC(30, 0)) / {}) AS BIGINT)", 1024_u64.pow(power));
+    let case = |(unit, power)| format!("WHEN abs({0}) < 10240 THEN {0} || ' {unit}' ", count(power));
+    let cases: String = ["kB", "MB", "GB", "TB"].into_iter().zip(1..).map(case).collect();
+    template(&format!("CASE WHEN abs($1) < 10240 THEN $1 || ' bytes' {cases} ELSE {} || ' PB' END", count(5)), [bytes])
 }
 
 fn type_names() -> Vec<(i64, String)> {
@@ -125,10 +153,17 @@ fn name_of(oid: &Expr, names: impl IntoIterator<Item = (i64, String)>) -> Expr {
     template(&format!("CASE CAST($1 AS BIGINT) {cases} END"), [oid])
 }
 
-/// The name may have its schema, and quotes.
+/// A name without its schema and its quotes. One that had no quotes is in lower case.
+fn bare_name(name: &str) -> String {
+    let name = if name.contains('"') { name.replace('"', "") } else { name.to_lowercase() };
+    name.strip_prefix("public.").or(name.strip_prefix("pg_catalog.")).unwrap_or(&name).into()
+}
+
+/// Null for an unknown name. The query reads the name as [`bare_name`] does.
 fn oid_of(name: &Expr, names: impl IntoIterator<Item = (i64, String)>) -> Expr {
+    const UNQUOTED: &str = r#"CASE WHEN $1 LIKE '%"%' THEN replace($1, '"', '') ELSE lower($1) END"#;
     let cases: String = names.into_iter().map(|(oid, name)| format!("WHEN '{name}' THEN {oid} ")).collect();
-    template(&format!(r#"CASE regexp_replace(replace($1, '"', ''), '^(public|pg_catalog)\.', '') {cases} END"#), [name])
+    template(&format!(r"CASE regexp_replace({UNQUOTED}, '^(public|pg_catalog)\.', '') {cases} END"), [name])
 }
 
 pub(super) fn text_of(expr: &Expr) -> Option<&str> {

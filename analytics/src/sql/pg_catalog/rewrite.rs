@@ -179,21 +179,21 @@ impl Rewriter<'_> {
                 let literal = |text: Option<String>| Expr::value(text.map_or(Value::Null, Value::SingleQuotedString));
                 **right = array_of(elements.into_iter().map(literal).collect());
             }
-            Expr::Cast { expr: value, data_type, .. } => return Ok(self.cast(value, data_type)),
+            Expr::Cast { expr: value, data_type, .. } => return self.cast(value, data_type),
             _ => {}
         }
         Ok(None)
     }
 
-    fn cast(&self, value: &Expr, to: &DataType) -> Option<Expr> {
+    fn cast(&self, value: &Expr, to: &DataType) -> Result<Option<Expr>> {
         let name = match to {
             DataType::Regclass => "regclass".to_owned(),
-            DataType::Custom(name, sizes) => match (parts_of(name).pop()?, &sizes[..]) {
+            DataType::Custom(name, sizes) => match (parts_of(name).pop().unwrap_or_default(), &sizes[..]) {
                 (name, []) => name,
-                (name, [size]) if name == "varchar" => return Some(cut(value, size.parse().ok()?)),
-                _ => return None,
+                (name, [size]) if name == "varchar" => return Ok(size.parse().ok().map(|chars| cut(value, chars))),
+                _ => return Ok(None),
             },
-            _ => return None,
+            _ => return Ok(None),
         };
         let plain = match name.as_str() {
             "oid" | "int4" => "INTEGER",
@@ -201,9 +201,9 @@ impl Rewriter<'_> {
             "int8" => "BIGINT",
             "bool" => "BOOLEAN",
             "text" | "varchar" | "name" | "bpchar" => "TEXT",
-            "char" => return Some(cut(value, 1)),
+            "char" => return Ok(Some(cut(value, 1))),
             other => return self.functions.cast(value, other),
         };
-        Some(template(&format!("CAST($1 AS {plain})"), [value]))
+        Ok(Some(template(&format!("CAST($1 AS {plain})"), [value])))
     }
 }

@@ -94,6 +94,27 @@ async fn psql_logs_in_over_tls_and_lists_and_reads_only_what_its_user_may() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the clients that compose/stack test installs"]
+async fn functions_of_names_and_sizes_answer_as_postgresql_15_does() {
+    let door = Door::open(Deployment::embedded()).await;
+    let sizes = "0, 10239, 10240, -10752, 10485247, 10485248, 123456789, 9223372036854775807";
+    let sizes = sizes.split(", ").map(|size| format!("pg_size_pretty({size})")).collect::<Vec<_>>().join(", ");
+    for (selected, expected) in [
+        ("quote_ident('user'), quote_ident('name'), quote_ident('A b')", r#""user"|name|"A b""#),
+        (&sizes, "0 bytes|10239 bytes|10 kB|-11 kB|10239 kB|10 MB|118 MB|8192 PB"),
+        ("'Orders'::regclass = 'public.\"orders\"'::regclass, 'pg_class'::regclass::text", "t|pg_class"),
+        ("to_regclass('nosuch') IS NULL, to_regclass('\"Orders\"') IS NULL", "t|t"),
+    ] {
+        let printed = door.psql(&door.url(), &[&format!("SELECT {selected}")]).succeeds().await;
+        assert_eq!(printed.lines().nth(1), Some(expected));
+    }
+    for r#type in ["regclass", "regtype", "regnamespace"] {
+        let refusal = door.psql(&door.url(), &[&format!("SELECT 'nosuch'::{type}")]).fails().await;
+        assert!(refusal.contains("`nosuch`"), "{refusal}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the clients that compose/stack test installs"]
 async fn psycopg_binds_every_type_and_meets_rights_limits_transactions_and_cancelling() {
     let door = Door::open(Deployment::embedded()).await;
     door.python("values", &[]).await;
