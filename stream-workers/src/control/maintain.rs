@@ -57,9 +57,17 @@ impl Maintenance {
     /// Waits until every record now in the log is stored. `maintain` runs its own consumers, which wait for partitions
     /// behind the consumers of any running worker.
     async fn drain(&self) -> LakeResult<Vec<Reader>> {
-        let (FlowRunner { stores, lake, .. }, mut goals) = (&self.0.flows, Vec::new());
-        for reader in Reader::all(&Catalog::load(stores).await?) {
-            let topic = stores.log.describe(reader.topic).await?;
+        let (FlowRunner { stores, lake, .. }, mut goals, mut unreadable) = (&self.0.flows, Vec::new(), Vec::new());
+        for mut reader in Reader::all(&Catalog::load(stores).await?) {
+            let topic = match stores.log.describe(reader.topic).await {
+                // Its owner may have deleted it, which must not hold up erasing or forgetting.
+                Err(error) if reader.topic.is_foreign() => {
+                    reader.state = FlowState::Failed { cause: error.to_string() };
+                    unreadable.push(reader);
+                    continue;
+                }
+                topic => topic?,
+            };
             match reader.stored(stores, lake, &topic).await {
                 Ok(stored) if lag(&topic, &stored) > 0 => goals.push((reader, topic)),
                 // A damaged table is reported by the sweep or the upkeep that follows.
@@ -68,7 +76,7 @@ impl Maintenance {
             }
         }
         if goals.is_empty() {
-            return Ok(Vec::new());
+            return Ok(unreadable);
         }
         let names: Vec<String> = goals.iter().map(|(reader, _)| reader.name().to_owned()).collect();
         let stop = CancellationToken::new();
@@ -78,7 +86,7 @@ impl Maintenance {
         };
         request_early_commits(stores.index.as_ref()).await?;
         let (worked, left_behind) = tokio::join!(self.0.work(&names, None, stop.clone()), watch);
-        worked.and(left_behind)
+        Ok([unreadable, worked.and(left_behind)?].concat())
     }
 
     async fn await_goals(&self, mut goals: Vec<(Reader, TopicState)>) -> LakeResult<Vec<Reader>> {

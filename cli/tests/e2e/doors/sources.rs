@@ -137,6 +137,25 @@ async fn a_replay_keeps_the_rows_and_rejects_whose_records_compaction_took() {
     assert_eq!(deployment.count("rejected").await, 1);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn a_topic_that_its_owner_deletes_holds_up_no_other_flow_and_no_forgetting() {
+    let deployment = beside_kafka();
+    let topic = ForeignTopic::create(&deployment, json!({})).await;
+    topic.owner("orders", &["0", "10", "{}"]).await;
+    deployment.run(["flow", "apply", &topic.flows_file(ORDERS)]).await;
+    deployment.run(["maintain"]).await;
+    topic.owner("delete", &[]).await;
+
+    let node = deployment.start(["api"]).await;
+    reqwest::Client::new().post(&node.url).body("text").send().await.unwrap().error_for_status().unwrap();
+    deployment.run(["forget", "--user-id", "u3", "--yes"]).await;
+    let maintained = deployment.command(["maintain"]).finish().await;
+    assert!(maintained.status.success() && maintained.stderr.contains(&topic.name), "{}", maintained.stderr);
+    assert_eq!(deployment.count("pastes").await, 1);
+    assert_eq!(deployment.count("orders WHERE userid LIKE 'forgotten-%'").await, 2);
+}
+
 async fn start_registry(deployment: &Deployment, port: u16) -> Process {
     let script = repository().join("cli/tests/e2e/python/schema_registry.py");
     let registry = deployment.program("python3").args([script]).args([&port.to_string(), "schemas.json"]).spawn();
@@ -181,4 +200,19 @@ async fn an_avro_topic_keeps_its_types_gains_a_column_with_a_new_schema_and_wait
     let expected =
         ["its schema, with the id 99, is not in the registry", "not Avro in Confluent's wire format: it does not s"];
     assert_eq!(causes, json!(expected.map(|cause| [cause])));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn avro_that_swells_past_one_batch_of_json_lands_whole() {
+    let (deployment, address) = (beside_kafka(), free_address());
+    let deployment = deployment.with("kafka.registry_username", "ada").with("kafka.registry_password", "secret");
+    let (topic, url) = (ForeignTopic::create(&deployment, json!({})).await, format!("http://{address}"));
+    let _registry = start_registry(&deployment, address.port()).await;
+    topic.owner("swelling", &[&url, "80"]).await;
+    let source = format!("sources.big = {{ topic = 'TOPIC', format = 'avro', registry = '{url}' }}");
+    let flow = "flows.ids = { from = 'earliest', query = 'SELECT id FROM big' }";
+    deployment.run(["flow", "apply", &topic.flows_file(&format!("{source}\n{flow}"))]).await;
+    deployment.run(["maintain"]).await;
+    assert_eq!(rows(&deployment, "SELECT count(*), count(DISTINCT id) FROM ids").await, json!([[80, 80]]));
 }

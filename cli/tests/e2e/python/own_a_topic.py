@@ -41,6 +41,11 @@ def create(configs: str) -> None:
     admin.create_topics([topic])[TOPIC].result()
 
 
+def delete() -> None:
+    admin = AdminClient(KAFKA)
+    admin.delete_topics([TOPIC])[TOPIC].result()
+
+
 def describe() -> object:
     """What only the owner may change."""
     admin, consumer = AdminClient(KAFKA), Consumer(KAFKA | {"group.id": TOPIC})
@@ -109,5 +114,22 @@ def payment(registry_url: str, number: str, *new_fields: str) -> None:
     assert producer.flush(60) == 0
 
 
-STEPS = {step.__name__: step for step in [create, describe, orders, raw, oldest, payment]}
-print(json.dumps(STEPS[STEP](*ARGUMENTS)))
+def swelling(registry_url: str, count: str) -> None:
+    """Each record is 500 bytes of Avro, and 500 kB as JSON."""
+    from confluent_kafka.schema_registry import SchemaRegistryClient
+    from confluent_kafka.schema_registry.avro import AvroSerializer
+
+    registry = SchemaRegistryClient({"url": registry_url, "basic.auth.user.info": "ada:secret"})
+    symbol = "S" * 1000
+    states = {"type": "array", "items": {"type": "enum", "name": "Long", "symbols": [symbol]}}
+    fields = [{"name": "id", "type": "long"}, {"name": "states", "type": states}]
+    text = json.dumps({"type": "record", "name": "Big", "fields": fields})
+    serialize = AvroSerializer(registry, text, conf={"subject.name.strategy.type": "TOPIC"})
+    producer, context = Producer(KAFKA), SerializationContext(TOPIC, MessageField.VALUE)
+    for number in range(int(count)):
+        producer.produce(TOPIC, serialize({"id": number, "states": [symbol] * 500}, context), "big")
+    assert producer.flush(60) == 0
+
+
+STEPS = [create, delete, describe, orders, raw, oldest, payment, swelling]
+print(json.dumps({step.__name__: step for step in STEPS}[STEP](*ARGUMENTS)))

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use spillway_analytics::forget::{self, Mask, mask_tables, record_rewrites};
 use spillway_analytics::{Lake, LakeError, LakeResult};
 use spillway_domain::privacy::forgetting::{self, Forgotten};
+use spillway_domain::stores::log::Topic;
 use spillway_domain::time::{self, Period};
 use spillway_domain::{StoreError, StoreResult, Stores};
 use tokio_util::task::AbortOnDropHandle;
@@ -129,7 +130,7 @@ impl UserForgetter {
     /// When the log's oldest record was appended; or now, if the log is empty.
     async fn oldest_in_log(&self) -> StoreResult<Timestamp> {
         let (log, mut oldest) = (&*self.stores.log, time::now());
-        for topic in Catalog::default().topics() {
+        for topic in Topic::OWN {
             let state = log.describe(topic).await?;
             for (partition, held) in state.held.into_iter().filter(|(_, held)| !held.is_empty()) {
                 let records = log.read(topic, partition, held.start..held.start + 1).await?.unwrap_or_default();
