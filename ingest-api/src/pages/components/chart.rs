@@ -13,6 +13,8 @@ const MAX_NAMED_BARS: usize = 12;
 pub const MAX_SERIES: usize = 5;
 /// Three labels of this length fit side by side on a phone.
 const MAX_LABEL_CHARS: usize = 16;
+/// A middle label that lies further off would run into that of an end.
+const MAX_OFF_CENTRE: f64 = SIDE / 5.0;
 
 pub struct Series {
     pub name: String,
@@ -45,13 +47,13 @@ pub fn bars(what: &str, bars: &[Bar]) -> Markup {
         ..=MAX_NAMED_BARS => {
             html! { div.x-axis.each { @for bar in bars { span dir="auto" title=(bar.name) { (bar.label) } } } }
         }
-        _ => ends_and_middle(&Vec::from_iter(bars.iter().map(|bar| &bar.label)), centre),
+        _ => ends_and_middle(&Vec::from_iter(bars.iter().enumerate().map(|(at, bar)| (centre(at), &*bar.label)))),
     };
     figure(what, &scale, marks, axis)
 }
 
-/// `labels` are spread evenly from left to right.
-pub fn lines(what: &str, series: &[Series], labels: &[impl AsRef<str>]) -> Markup {
+/// Each label has its x, as a point has.
+pub fn lines(what: &str, series: &[Series], labels: &[(f64, &str)]) -> Markup {
     let scale = Scale::around(series.iter().flat_map(|series| &series.points).filter_map(|(_, value)| *value));
     let corner = |position: f64, value: f64| format!("{},{} ", tenths(position * SIDE), tenths(scale.y(value)));
     let marks = html! {
@@ -67,7 +69,7 @@ pub fn lines(what: &str, series: &[Series], labels: &[impl AsRef<str>]) -> Marku
         }
     };
     html! {
-        (figure(what, &scale, marks, ends_and_middle(labels, |position| position as f64 / (labels.len() - 1).max(1) as f64)))
+        (figure(what, &scale, marks, ends_and_middle(labels)))
         ul.legend {
             @for (colour, series) in series.iter().enumerate() { li class={ "series" (colour) } { (series.name) } }
         }
@@ -88,18 +90,20 @@ fn figure(what: &str, scale: &Scale, marks: Markup, x_axis: Markup) -> Markup {
     }
 }
 
-/// Each label has a tick under its own point, at the `x` of its position. They are SVG, which can be placed with no
-/// inline style.
-fn ends_and_middle(labels: &[impl AsRef<str>], x: impl Fn(usize) -> f64) -> Markup {
-    let mut named = vec![(0, "start"), (labels.len() / 2, "middle"), (labels.len().saturating_sub(1), "end")];
-    named.retain(|&(position, anchor)| position < labels.len() && (anchor != "middle" || labels.len() > 2));
+/// Each label has a tick under its own point. They are SVG, which can be placed with no inline style.
+fn ends_and_middle(labels: &[(f64, &str)]) -> Markup {
+    let off_centre = |(x, _): &(f64, &str)| tenths((x - 0.5).abs() * SIDE);
+    let middle = labels.iter().rev().min_by(|a, b| off_centre(a).total_cmp(&off_centre(b)));
+    let middle = middle.filter(|label| off_centre(label) <= MAX_OFF_CENTRE);
     html! {
         svg.x-axis {
-            @for (position, anchor) in named {
-                @let (x, label) = (format!("{}%", tenths(x(position) * 100.0)), labels[position].as_ref());
-                @let cut = label.char_indices().nth(MAX_LABEL_CHARS).map(|(end, _)| end);
-                line.tick x1=(x) x2=(x) y1="-6" y2="-1" {}
-                text x=(x) y="1em" text-anchor=(anchor) { (label[..cut.unwrap_or(label.len())]) @if cut.is_some() { "…" } }
+            @for (label, anchor) in [(labels.first(), "start"), (middle, "middle"), (labels.last(), "end")] {
+                @if let Some((x, label)) = label {
+                    @let x = format!("{}%", tenths(x * 100.0));
+                    @let cut = label.char_indices().nth(MAX_LABEL_CHARS).map(|(end, _)| end);
+                    line.tick x1=(x) x2=(x) y1="-6" y2="-1" {}
+                    text x=(x) y="1em" text-anchor=(anchor) { (label[..cut.unwrap_or(label.len())]) @if cut.is_some() { "…" } }
+                }
             }
         }
     }

@@ -149,7 +149,7 @@ fn plots(history: &History) -> Markup {
                     h2 { (what) }
                     @if left_out > 0 { span.quiet { (humanize::count(left_out, "quieter source")) " left out" } }
                 }
-                (chart::lines(what, &all, &[start.as_str(), "now"]))
+                (chart::lines(what, &all, &[(0.0, start.as_str()), (1.0, "now")]))
             }
         }
     };

@@ -98,8 +98,9 @@ async fn an_admin_sees_a_report_and_dismisses_it_or_deletes_the_paste() {
     }
 }
 
-/// Since this moment, a thousand events a second have met a flow that stores none of them.
-struct Spike(Instant);
+/// Since this moment, a thousand events a second have met a flow that stores none of them. Each of these sources
+/// is busier than the one before.
+struct Spike(Instant, &'static [&'static str]);
 
 #[async_trait]
 impl PipelineControl for Spike {
@@ -127,7 +128,13 @@ impl PipelineControl for Spike {
             cause: Some(MARKUP.into()),
             tuning: None,
         };
-        let topics = vec![TopicStatus { name: Topic::Events, partitions: Some(1), appended }];
+        let source = |(place, name)| TopicStatus {
+            name: Topic::foreign(name).unwrap(),
+            partitions: Some(1),
+            appended: appended.map(|count| count * place),
+        };
+        let mut topics = vec![TopicStatus { name: Topic::Events, partitions: Some(1), appended }];
+        topics.extend((0..).zip(self.1.iter().copied()).map(source));
         let hot = HotPaste {
             paste_id: 4711,
             key: None,
@@ -159,7 +166,7 @@ impl PipelineControl for Spike {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_pipeline_page_shows_a_spikes_rate_backlog_rejects_problems_and_hot_paste() {
-    let app = TestApp::builder().pipeline(Arc::new(Spike(Instant::now()))).start().await;
+    let app = TestApp::builder().pipeline(Arc::new(Spike(Instant::now(), &[]))).start().await;
     let admin = Browser::logged_in(&app, Role::Admin).await;
     let page = admin.page("/pipeline").await;
     for figure in [
@@ -179,4 +186,15 @@ async fn the_pipeline_page_shows_a_spikes_rate_backlog_rejects_problems_and_hot_
     eventually("the page shows the rate", async || admin.page("/pipeline").await.contains(r#"class="rate">1k<"#)).await;
     let page = admin.page("/pipeline").await;
     assert_eq!((page.matches(r#"class="rate">1k<"#).count(), page.matches(r#"class="rate">0<"#).count()), (1, 1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_pipelines_plots_show_the_busiest_sources_and_count_the_others() {
+    let spike = Spike(Instant::now(), &["idle", "b", "c", "d", "busiest"]);
+    let app = TestApp::builder().pipeline(Arc::new(spike)).start().await;
+    let admin = Browser::logged_in(&app, Role::Admin).await;
+    let legend = async || between(&admin.page("/pipeline").await, r#"<ul class="legend">"#, "</ul>").to_owned();
+    eventually("the busiest source is plotted", async || legend().await.contains("kafka:busiest")).await;
+    assert!(legend().await.contains(">events<") && !legend().await.contains("kafka:idle"));
+    assert_has(&admin.page("/pipeline").await, "1 quieter source left out");
 }
