@@ -52,11 +52,12 @@ fn without_addresses(json: &str) -> HttpResult<Cow<'_, str>> {
 
 /// By its name, or by a value that is an address or starts a list of them, as in any proxy's header.
 fn is_address(name: &str, json: &str) -> bool {
-    let name: String = name.chars().filter(char::is_ascii_alphanumeric).map(|it| it.to_ascii_lowercase()).collect();
+    let letters = || name.chars().filter(char::is_ascii_alphanumeric).map(|it| it.to_ascii_lowercase());
+    let is_version = || VERSION_WORDS.iter().any(|word| letters().collect::<String>().contains(word));
     let value = json.trim_start_matches(['[', ' ', '\t', '\r', '\n']).strip_prefix('"');
     let first = value.and_then(|text| text.split(['"', ',']).next()).unwrap_or_default().trim();
     let parses = first.parse::<IpAddr>().is_ok() || first.parse::<SocketAddr>().is_ok();
-    ADDRESS_NAMES.contains(&name.as_str()) || (parses && !VERSION_WORDS.iter().any(|word| name.contains(word)))
+    ADDRESS_NAMES.iter().any(|known| letters().eq(known.chars())) || (parses && !is_version())
 }
 
 #[cfg(test)]

@@ -50,7 +50,7 @@ pub async fn accept(writer: &BatchWriter, call: Call, body: RequestBody) -> Http
         }
     };
     // The same body is another message at another route.
-    if let Some((idempotency_key, Call::One(kind))) = admitted.idempotency_key.as_mut().zip(Some(call)) {
+    if let (Some(idempotency_key), Call::One(kind)) = (&mut admitted.idempotency_key, call) {
         idempotency_key.extend(format!("\n{kind:?}").bytes());
     }
     let accepted = writer.append(admitted, body, move |body, batch| read(body, &key, call, batch)).await?;
