@@ -25,7 +25,7 @@ pub struct Unstored {
 /// Shares pastes out among as few packs as can hold them.
 ///
 /// Pastes that expire or burn are kept apart, so that erasing them rewrites no other paste. In a pack the pastes that
-/// will go first come last, so that erasing them shortens it.
+/// will go first come last, so that erasing them shortens it. The rest go by age, whichever partition was read first.
 pub fn into_packs(pastes: Vec<Unstored>) -> Vec<Vec<Unstored>> {
     let (mut packs, mut open) = (Vec::new(), BTreeMap::<_, (Vec<Unstored>, usize)>::new());
     for unstored in pastes {
@@ -41,7 +41,9 @@ pub fn into_packs(pastes: Vec<Unstored>) -> Vec<Vec<Unstored>> {
     }
     packs.extend(open.into_values().map(|(pack, _)| pack));
     for pack in &mut packs {
-        pack.sort_by_key(|it| (it.row.paste.burn, Reverse(it.row.paste.expires_at.unwrap_or(Timestamp::MAX))));
+        pack.sort_by_key(|Unstored { row: PasteRow { paste, .. }, .. }| {
+            (paste.burn, Reverse(paste.expires_at.unwrap_or(Timestamp::MAX)), paste.created_at)
+        });
     }
     packs
 }

@@ -65,6 +65,8 @@ async fn a_pack_keeps_to_one_hour_and_its_limits_and_has_what_goes_first_at_its_
         paste(6, 1, &|_| {}),
     ];
     assert_eq!(ids(mixed), [vec![3, 6], vec![5, 2, 1], vec![4]]);
+    let made_at = |id, time: &str| paste(id, 1, &|row| row.paste.created_at = time.parse().unwrap());
+    assert_eq!(ids(vec![made_at(2, "2031-05-17T09:00:02Z"), made_at(1, "2031-05-17T09:00:01Z")]), [[1, 2]]);
     for (bytes, fit) in [(1, MAX_ENTRIES), (MAX_PASTE_BYTES, MAX_BODY_BYTES / MAX_PASTE_BYTES)] {
         let sizes = ids((0..=fit).map(|_| paste(1, bytes, &|_| {})).collect()).iter().map(Vec::len).collect::<Vec<_>>();
         assert_eq!(sizes, [fit, 1]);
