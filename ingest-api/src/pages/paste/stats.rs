@@ -18,13 +18,13 @@ const HOUR: i64 = 60 * 60;
 /// A name, and the count that it stands for.
 type Measure = (&'static str, fn(&Counts) -> i64);
 
-static MEASURES: [Measure; 5] = [
+static MEASURES: [Measure; 3] = [
     ("reads", |counts| counts.reads),
     ("visitors", |counts| counts.visitors),
     ("impressions", |counts| counts.impressions),
-    ("likes", |counts| counts.likes),
-    ("shares", |counts| counts.shares),
 ];
+/// Only a producer's events make these, so they are shown only for a paste that has some.
+static POSTED_MEASURES: [Measure; 2] = [("likes", |counts| counts.likes), ("shares", |counts| counts.shares)];
 
 struct Window {
     name: &'static str,
@@ -45,8 +45,10 @@ pub async fn show(reader: Data<Reader>, stats: Data<StatsReader>, page: Page) ->
     let paste = &row.paste;
     let (counts, warning) = stats.of_paste(paste.id).await?;
 
+    let posted = POSTED_MEASURES.into_iter().filter(|(_, count)| count(&counts.total) > 0);
+    let measures = Vec::from_iter(MEASURES.into_iter().chain(posted));
     let (asked_of, asked_window) = (page.query("of"), page.query("over"));
-    let (measure, count) = MEASURES.into_iter().find(|it| asked_of.as_deref() == Some(it.0)).unwrap_or(MEASURES[0]);
+    let (measure, count) = *measures.iter().find(|it| asked_of.as_deref() == Some(it.0)).unwrap_or(&MEASURES[0]);
     let window = WINDOWS.iter().find(|it| asked_window.as_deref() == Some(it.name)).unwrap_or(&WINDOWS[0]);
     let link = |of: &str, over: &str| page.url(format_args!("/{}/stats?of={of}&over={over}", paste.link));
     let plotted = format!("{} by {}, UTC", measure, window.bar_name);
@@ -64,7 +66,7 @@ pub async fn show(reader: Data<Reader>, stats: Data<StatsReader>, page: Page) ->
         }
         @if let Some(warning) = warning { p.notice.warn { (Icon::WARNING) span { (humanize::sentence(warning)) } } }
         nav.tiles aria-label="Totals" {
-            @for (name, of) in &MEASURES {
+            @for (name, of) in &measures {
                 a.card.tile href=(link(name, window.name)) aria-current=[(*name == measure).then_some("true")] {
                     span.label { (name) } strong { (humanize::number(of(&counts.total))) }
                 }

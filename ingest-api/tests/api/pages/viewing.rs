@@ -81,6 +81,7 @@ async fn statistics_plot_the_chosen_measure_with_a_bar_for_each_quiet_hour_too()
     {
         let page = browser.page(&format!("{}/stats?{query}", paste.link())).await;
         assert_has(&page, "<strong>5,070</strong>");
+        assert!(page.contains("of=likes") && !page.contains("shares"), "only a producer makes these");
         let bars: Vec<&str> = page.split("<rect").skip(1).map(|bar| between(bar, ": ", "</title>")).collect();
         assert_eq!(bars.len(), slots);
         assert_eq!(bars.into_iter().filter(|value| *value != "0").collect::<Vec<_>>(), filled);
