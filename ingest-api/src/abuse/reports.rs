@@ -94,10 +94,16 @@ impl AbuseReports {
         Ok(reported)
     }
 
+    pub async fn find(&self, request: &HttpRequest, id: PasteId) -> HttpResult<Reported> {
+        self.callers.require(request, Role::Admin).await?;
+        let report = REPORTS.named(id).get(&*self.index).await?.ok_or_else(no_report)?;
+        self.unless_gone(report).await?.ok_or_else(Problem::no_paste)
+    }
+
     /// Discards a paste's reports, and leaves the paste.
     pub async fn dismiss(&self, request: &HttpRequest, id: PasteId) -> HttpResult<()> {
         self.callers.require(request, Role::Admin).await?;
-        if self.discard(id).await? { Ok(()) } else { Err(Problem::new(StatusCode::NOT_FOUND, "no such report")) }
+        if self.discard(id).await? { Ok(()) } else { Err(no_report()) }
     }
 
     pub(super) async fn discard(&self, id: PasteId) -> HttpResult<bool> {
@@ -110,4 +116,8 @@ impl AbuseReports {
             None => self.discard(report.paste_id).await.map(|_| None),
         }
     }
+}
+
+fn no_report() -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, "no such report")
 }

@@ -4,7 +4,7 @@ use actix_web::HttpResponse;
 use actix_web::web::Data;
 use maud::{Markup, html};
 use spillway_domain::accounts::Role;
-use spillway_domain::paste::LinkKey;
+use spillway_domain::paste::{LinkKey, PasteId};
 
 use super::paste::{badges, facts, title};
 use super::{Page, error_notice, humanize, token_field};
@@ -64,38 +64,68 @@ pub async fn list(reports: Data<AbuseReports>, page: Page) -> HttpResult {
     page.render_large(Class::EventsAndLists, "Reports", content)
 }
 
-pub async fn resolve(takedowns: Data<Takedowns>, page: Page, form: Form) -> HttpResult {
+pub async fn dismiss(reports: Data<AbuseReports>, page: Page, form: Form) -> HttpResult {
     page.require(Role::Admin)?;
-    match (form.text("dismiss").parse(), form.text("remove").parse()) {
-        (Ok(paste_id), Err(_)) => takedowns.reports.dismiss(&page.request, paste_id).await?,
-        (Err(_), Ok(paste_id)) => takedowns.remove_paste(&page.request, paste_id).await?,
-        _ => return Err(Problem::invalid("give a paste's id as either `dismiss` or `remove`")),
-    }
+    let paste_id = form.text("dismiss").parse().map_err(|_| Problem::invalid("give a paste's id as `dismiss`"))?;
+    reports.dismiss(&page.request, paste_id).await?;
     Ok(page.redirect("/reports").finish())
 }
 
-fn entry(page: &Page, Reported { row, report }: &Reported) -> Markup {
+pub async fn confirm_delete(reports: Data<AbuseReports>, page: Page) -> HttpResult {
+    let reported = reports.find(&page.request, paste_id(&page)?).await?;
+    let content = html! {
+        form.card.sheet method="post" {
+            (token_field())
+            h1 { "Delete this paste?" }
+            ul.card.entries { li { (summary(&page, &reported)) } }
+            p.quiet { "It will be gone for everyone, and cannot be brought back." }
+            div.actions {
+                button.danger { "Delete" }
+                a.button href=(page.url("/reports")) { "Keep it" }
+            }
+        }
+    };
+    Ok(page.render("Delete this paste?", content))
+}
+
+pub async fn delete(takedowns: Data<Takedowns>, page: Page, _: Form) -> HttpResult {
+    takedowns.remove_paste(&page.request, paste_id(&page)?).await?;
+    Ok(page.redirect("/reports").finish())
+}
+
+fn paste_id(page: &Page) -> HttpResult<PasteId> {
+    page.request.match_info().query("paste_id").parse().map_err(|_| Problem::no_paste())
+}
+
+fn entry(page: &Page, reported: &Reported) -> Markup {
+    let id = reported.row.paste.id;
+    html! {
+        li {
+            (summary(page, reported))
+            form.aside method="post" {
+                (token_field())
+                button name="dismiss" value=(id) { "Dismiss" }
+                a.button href=(page.url(format_args!("/reports/{id}/delete"))) { "Delete the paste…" }
+            }
+        }
+    }
+}
+
+fn summary(page: &Page, Reported { row, report }: &Reported) -> Markup {
     let paste = &row.paste;
     let may_read = paste.is_readable_by(page.viewer.as_ref().map(|viewer| &viewer.name)) && !paste.burn;
     html! {
-        li {
-            div {
-                a.name href=(page.url(format_args!("/{}", paste.link))) {
-                    bdi { (if may_read { title(paste) } else { paste.link.as_str() }) }
-                }
-                (badges(paste))
-                ul.facts {
-                    li { (humanize::count(report.count, "report")) }
-                    @if let Some(owner) = &paste.owner { li { "by " (owner.as_str()) } }
-                    (facts(paste))
-                }
-                @for reason in &report.reasons { blockquote dir="auto" { (reason) } }
+        div {
+            a.name href=(page.url(format_args!("/{}", paste.link))) {
+                bdi { (if may_read { title(paste) } else { paste.link.as_str() }) }
             }
-            form.aside method="post" {
-                (token_field())
-                button name="dismiss" value=(paste.id) { "Dismiss" }
-                button.danger name="remove" value=(paste.id) { "Delete the paste" }
+            (badges(paste))
+            span.badge.bad { (humanize::count(report.count, "report")) }
+            ul.facts {
+                li { @if let Some(owner) = &paste.owner { "Pasted by " (owner.as_str()) } @else { "Pasted anonymously" } }
+                (facts(paste))
             }
+            @for reason in &report.reasons { blockquote dir="auto" { (reason) } }
         }
     }
 }

@@ -85,17 +85,35 @@ async fn the_pipeline_page_says_why_an_order_was_refused() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_admin_sees_a_report_and_dismisses_it_or_deletes_the_paste() {
+async fn an_admin_sees_a_report_and_dismisses_it_or_is_asked_and_deletes_the_paste() {
     let app = TestApp::start().await;
-    let (paste, admin) = (app.paste("", "x").await, Browser::logged_in(&app, Role::Admin).await);
+    let paste = app.paste_as(&app.user("ada", Role::User).await, "title=Notes", "x").await;
+    let (admin, user) = (Browser::logged_in(&app, Role::Admin).await, Browser::logged_in(&app, Role::User).await);
     let (report, id) = (paste.link() + "/report", app.row(&paste).await.paste.id.to_string());
-    for (verdict, status) in [("dismiss", 200), ("remove", 404)] {
-        Browser::of(&app).submit(&report, &[("reason", MARKUP)]).await.is(200);
-        assert_markup_is_text(&admin.page("/reports").await);
-        admin.submit("/reports", &[(verdict, &id)]).await.is(303);
-        assert_has(&admin.page("/reports").await, "Nothing is waiting");
-        app.read(&paste).await.is(status);
+    let delete = format!("/reports/{id}/delete");
+
+    Browser::of(&app).submit(&report, &[("reason", MARKUP)]).await.is(200);
+    admin.submit("/reports", &[("dismiss", &id)]).await.is(303);
+    assert_has(&admin.page("/reports").await, "Nothing is waiting");
+    admin.get(&delete).await.is(404);
+
+    Browser::of(&app).submit(&report, &[("reason", MARKUP)]).await.is(200);
+    let (list, question) = (admin.page("/reports").await, admin.page(&delete).await);
+    assert_has(&list, &format!("href=\"{delete}\""));
+    assert_has(&question, "Delete this paste?");
+    for page in [list, question] {
+        assert_markup_is_text(&page);
+        assert_has(&page, "Notes");
+        assert_has(&page, "Pasted by ada");
     }
+    admin.submit("/reports", &[("remove", &id)]).await.is(400);
+    user.get(&delete).await.is(403);
+    user.submit(&delete, &[]).await.is(403);
+    app.read(&paste).await.is(200);
+
+    admin.submit(&delete, &[]).await.is(303);
+    assert_has(&admin.page("/reports").await, "Nothing is waiting");
+    app.read(&paste).await.is(404);
 }
 
 /// Since this moment, a thousand events a second have met a flow that stores none of them. Each of these sources
