@@ -22,7 +22,7 @@ const NOT_SETTINGS: [&str; 3] = ["SPILLWAY_URL", "SPILLWAY_API_KEY", failpoint::
 const TEST_PREFIX: &str = "SPILLWAY_TEST_";
 const CLUSTER_SECTIONS: [&str; 4] = ["kafka", "s3", "cassandra", "memcached"];
 /// The name suffixes of secret settings, whose values no error may repeat.
-const SECRETS: [&str; 2] = ["password", "secret_access_key"];
+const SECRETS: [&str; 3] = ["password", "secret_access_key", "client_secret"];
 const MAX_TEXT_FILE_BYTES: u64 = 1 << 20;
 
 pub const HIDDEN: &str = "(secret)";
@@ -239,6 +239,14 @@ fn check(settings: &Settings) -> anyhow::Result<()> {
         let is_valid = (Period::seconds(1)..=Period::seconds(60)).contains(&period) && period.0.subsec_nanos() == 0;
         ensure!(is_valid, "setting `api.proxy_cache`: {period} is not a whole number of seconds from 1 to 60");
     }
+    settings.oidc.check()?;
+    if settings.auth.require_login {
+        ensure!(!settings.auth.sign_up, "setting `auth.sign_up` would let anyone past `auth.require_login`");
+        ensure!(
+            settings.api.proxy_cache.is_none(),
+            "setting `api.proxy_cache` would let anyone past `auth.require_login`"
+        );
+    }
     let s3 = &settings.s3;
     let is_paired = s3.access_key_id.is_some() == s3.secret_access_key.is_some();
     ensure!(is_paired, "settings `s3.access_key_id` and `s3.secret_access_key` go together");
@@ -281,8 +289,21 @@ mod tests {
     }
 
     #[test]
+    fn a_required_login_goes_with_neither_open_sign_up_nor_a_proxys_cache() {
+        let refusal = |other| load("auth.require_login = true", &["--set", other]).err().map(|error| error.to_string());
+        assert_eq!(refusal("auth.sign_up=false"), None);
+        assert!(refusal("auth.sign_up=true").unwrap().contains("`auth.sign_up`"));
+        assert!(refusal("api.proxy_cache=5s").unwrap().contains("`api.proxy_cache`"));
+        assert!(refusal("oidc.client_id=spillway").unwrap().contains("`oidc.issuer`"));
+    }
+
+    #[test]
     fn an_error_never_repeats_a_secret() {
-        for file in ["s3.secret_access_key = hunter2", "s3.secret_access_key = ['hunter2']"] {
+        for file in [
+            "s3.secret_access_key = hunter2",
+            "s3.secret_access_key = ['hunter2']",
+            "oidc.client_secret.hunter = 'hunter2'",
+        ] {
             assert!(!format!("{:#}", load(file, &[]).err().unwrap()).contains("hunter2"));
         }
     }

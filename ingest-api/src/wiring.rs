@@ -12,7 +12,7 @@ use spillway_domain::services::Services;
 use spillway_domain::settings::Settings;
 
 use crate::abuse::{AbuseReports, Takedowns};
-use crate::accounts::{Accounts, PasswordHasher};
+use crate::accounts::{Accounts, PasswordHasher, SignOn};
 use crate::auth::Callers;
 use crate::backpressure::{Backlogs, MemoryBudget, Offloads};
 use crate::batch::{BatchWriter, PasteIds};
@@ -72,7 +72,7 @@ pub fn build(
     let (index, install) = (|| stores.index.clone(), || stores.install.clone());
     let (budget, offloads) = (MemoryBudget::new(settings.api.inflight_bytes), Arc::new(Offloads::new()?));
     let links = app.add(Links::new(settings.public_url.as_deref(), address)?);
-    let callers = app.add(Callers::new(stores, &links));
+    let callers = app.add(Callers::new(stores, &links, settings.auth.require_login));
     let (limits, untrusted_proxy) = (Arc::new(RateLimits::new(&settings.limits)), app.add(UntrustedProxy::default()));
     let background = Background {
         readiness: app.add(Readiness { role, stores: stores.clone(), is_draining: false.into() }),
@@ -91,7 +91,8 @@ pub fn build(
     app.add(TrustedProxies(settings.trusted_proxies.clone()));
     app.add(BodyReceiver { budget: budget(), offloads: offloads(), settings: settings.api.clone() });
 
-    let rules = UploadRules { pastes: settings.pastes.clone(), allows_anonymous: settings.auth.anonymous_pastes };
+    let allows_anonymous = settings.auth.anonymous_pastes && !settings.auth.require_login;
+    let rules = UploadRules { pastes: settings.pastes.clone(), allows_anonymous };
     let rules = app.add(rules);
     app.add(Uploader {
         stores: stores.clone(),
@@ -103,7 +104,7 @@ pub fn build(
         keys: KeyService::new(stores),
         link_cipher: LinkCipher::new(&stores.install),
     });
-    let cache_control = CacheControl { in_proxies: settings.api.proxy_cache };
+    let cache_control = CacheControl { in_proxies: settings.api.proxy_cache.filter(|_| !settings.auth.require_login) };
     let reader =
         app.add(Reader { callers: callers(), pastes: pastes(), events: events(), links: links.clone(), cache_control });
     app.add(BurnTickets::new(&stores.install));
@@ -118,7 +119,8 @@ pub fn build(
     });
 
     let (hasher, auth) = (PasswordHasher::on_this_runtime(), settings.auth.clone());
-    app.add(Accounts { index: index(), callers: callers(), limits: limits(), hasher, settings: auth });
+    let sign_on = SignOn::new(&settings.oidc, stores, links.clone())?;
+    app.add(Accounts { index: index(), callers: callers(), limits: limits(), hasher, sign_on, settings: auth });
     let reports = app.add(AbuseReports { index: index(), callers: callers(), limits: limits(), pastes: pastes() });
     app.add(Takedowns { index: index(), callers: callers(), pastes: pastes(), remover, reports });
 

@@ -77,6 +77,7 @@ impl User {
             }
             Self::Passwd { name } => {
                 let user = accounts::find_user(index, &name).await?.ok_or(AccountError::NoUser(name))?;
+                user.refuse_sign_on()?;
                 let hash = tokio::task::spawn_blocking(|| read_password().map(|password| password.hash())).await??;
                 accounts::set_password(index, &user.name, hash).await?;
             }
@@ -120,14 +121,19 @@ fn cells(user: &accounts::User) -> [String; 8] {
         user.name.to_string(),
         user.role.name().into(),
         if user.disabled { "disabled" } else { "enabled" }.into(),
-        if user.has_password() { "set" } else { "none" }.into(),
+        match user.has_password() {
+            _ if user.has_sign_on() => "sign-on",
+            true => "set",
+            false => "none",
+        }
+        .into(),
         user.keys.len().to_string(),
         format!("{:.0}", user.created_at),
         user.id.clone(),
-        match &user.tables {
+        match user.readable_tables() {
             _ if !user.role.includes(Role::Analyst) => "-".into(),
             TableAccess::All => "all".into(),
-            TableAccess::Only(tables) => Vec::from_iter(tables.iter().cloned()).join(","),
+            TableAccess::Only(tables) => Vec::from_iter(tables).join(","),
         },
     ]
 }

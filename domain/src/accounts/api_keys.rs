@@ -56,10 +56,13 @@ pub async fn revoke_key(index: &dyn Index, owner: &UserName, id: &str) -> Result
     Ok(())
 }
 
-pub async fn authenticate(index: &dyn Index, api_key: &str) -> StoreResult<Option<User>> {
+pub async fn authenticate(index: &dyn Index, api_key: &str) -> Result<Option<User>, AccountError> {
     let digest = digest(api_key);
     let Some(owner) = OWNERS.named(&digest).get(index).await? else { return Ok(None) };
-    Ok(find_user(index, &owner).await?.filter(|user| !user.disabled && user.has_key(&digest)))
+    match find_user(index, &owner).await?.filter(|user| !user.disabled && user.has_key(&digest)) {
+        Some(user) if user.keys_until().is_some_and(|until| until <= time::now()) => Err(AccountError::SignOnLapsed),
+        user => Ok(user),
+    }
 }
 
 /// Deletes the documents of all of a user's API keys, even those that a crash left unlisted.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::api_keys::{self, NewKey};
 use super::password::PasswordHash;
 use super::rights::{Role, TableAccess};
-use super::sessions;
 use super::user::{AccountError, User, change, create};
+use super::{identities, sessions};
 use crate::stores::index::Index;
 use crate::{Invalid, StoreResult, UserName};
 
@@ -34,6 +34,7 @@ pub async fn sign_up(index: &dyn Index, name: UserName, password: PasswordHash) 
 /// Ends the user's sessions, and leaves their API keys.
 pub async fn set_password(index: &dyn Index, name: &UserName, password: PasswordHash) -> Result<User, AccountError> {
     change(index, name, |user| {
+        user.refuse_sign_on()?;
         user.password = Some(password.clone());
         user.generation += 1;
         Ok(user.clone())
@@ -60,10 +61,11 @@ pub async fn set_tables(index: &dyn Index, name: &UserName, tables: TableAccess)
     .await
 }
 
-/// Deletes a disabled user's keys, sessions and document. The document goes last, so that this can be repeated.
+/// Deletes a disabled user's keys, sessions, identity and document. The document goes last, so this can be repeated.
 pub async fn erase_user(index: &dyn Index, name: &UserName) -> StoreResult<()> {
     api_keys::discard_all_of(index, name).await?;
     sessions::discard_all_of(index, name).await?;
+    identities::discard_all_of(index, name).await?;
     index.erase_user(name).await
 }
 

@@ -25,8 +25,17 @@ pub struct User {
     pub keys: Vec<ApiKey>,
     #[serde(default)]
     pub tables: TableAccess,
+    /// Set for a user of single sign-on, who has no password and whose role is the provider's to give.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) sign_on: Option<SignOn>,
     /// A session is valid only while this number is unchanged since the login, so one change ends all sessions.
     pub(super) generation: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct SignOn {
+    /// The provider never says that someone has left, so their API keys stop at this time unless they log in again.
+    pub keys_until: Option<Timestamp>,
 }
 
 impl User {
@@ -40,12 +49,32 @@ impl User {
             password: None,
             keys: Vec::new(),
             tables: TableAccess::All,
+            sign_on: None,
             generation: 0,
         }
     }
 
     pub fn has_password(&self) -> bool {
         self.password.is_some()
+    }
+
+    pub fn has_sign_on(&self) -> bool {
+        self.sign_on.is_some()
+    }
+
+    /// When a user of single sign-on must have logged in again, for their API keys to be taken.
+    pub fn keys_until(&self) -> Option<Timestamp> {
+        self.sign_on?.keys_until
+    }
+
+    /// `tables` holds only an analyst. It is kept while the provider gives them another role.
+    pub fn readable_tables(&self) -> TableAccess {
+        if self.role == Role::Analyst { self.tables.clone() } else { TableAccess::All }
+    }
+
+    /// For a way to log in that would go around the provider.
+    pub fn refuse_sign_on(&self) -> Result<(), AccountError> {
+        if self.has_sign_on() { Err(AccountError::SignOnOnly(self.name.clone())) } else { Ok(()) }
     }
 
     pub(super) fn has_key(&self, digest: &str) -> bool {
@@ -72,6 +101,12 @@ pub enum AccountError {
     NoKey,
     #[error("a user has at most {MAX_KEYS} API keys: revoke one first")]
     TooManyKeys,
+    #[error("this account is disabled: ask the server's operator")]
+    Disabled,
+    #[error("the user `{0}` logs in only by single sign-on")]
+    SignOnOnly(UserName),
+    #[error("this API key works again once its user has logged in by single sign-on")]
+    SignOnLapsed,
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error(transparent)]

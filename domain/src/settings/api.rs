@@ -45,6 +45,8 @@ sections! {
     Auth {
         /// Whether someone with no API key and no login may paste.
         anonymous_pastes: bool = true,
+        /// Whether reading, listing and pasting all need an API key or a login.
+        require_login: bool = false,
         /// Whether anyone may make themselves an account, with the role `user`.
         sign_up: bool = false,
         /// How long a browser stays logged in.
@@ -66,6 +68,8 @@ sections! {
         password_tries: Rate = Rate::new(30, MINUTE),
         /// Tries to sign up, for each address.
         sign_ups: Rate = Rate::new(10, HOUR),
+        /// Requests to begin or finish a login by single sign-on, for each address.
+        sign_ons: Rate = Rate::new(120, MINUTE),
         /// Batches of events and of log lines together, for each user.
         batches: Rate = Rate::new(30_000, MINUTE),
         /// SQL queries, for each user.

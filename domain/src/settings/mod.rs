@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 pub use self::api::*;
 pub use self::cluster::*;
 pub use self::lake::*;
+pub use self::oidc::*;
 pub use self::ops::*;
 pub use self::sql::*;
 pub use self::workers::*;
@@ -41,6 +42,7 @@ macro_rules! sections {
 mod api;
 mod cluster;
 mod lake;
+mod oidc;
 mod ops;
 mod sql;
 mod workers;
@@ -60,6 +62,7 @@ sections! {
         drain_within: Period = Period::seconds(10),
         api: Api = Api::default(),
         auth: Auth = Auth::default(),
+        oidc: Oidc = Oidc::default(),
         limits: Limits = Limits::default(),
         pastes: Pastes = Pastes::default(),
         writer: Writer = Writer::default(),

@@ -155,6 +155,8 @@ pub enum Collection {
     ApiKeys,
     /// Browsers that are logged in.
     Sessions,
+    /// Users of single sign-on, under a keyed hash of their issuer and subject.
+    Identities,
     /// Pastes that someone has reported, until an admin deals with them.
     Reports,
     /// Idempotency keys, and forms that have been sent.
@@ -177,6 +179,7 @@ impl Collection {
             Self::Users => "users",
             Self::ApiKeys => "api_keys",
             Self::Sessions => "logins",
+            Self::Identities => "identities",
             Self::Reports => "reports",
             Self::Claims => "claims",
             Self::Salts => "salts",

@@ -10,14 +10,14 @@ use spillway_domain::accounts::{self, Role};
 use spillway_domain::stores::index::Index;
 use spillway_domain::{Stores, UserName};
 
-use super::session_cookie::SessionCookie;
 use super::session_lookup::Sessions;
-use super::{Caller, csrf};
+use super::{Caller, HostCookie, csrf};
 use crate::http::{HttpResult, Links, Problem};
 
 /// How long a valid API key or session stays in the process cache, and how many of them it holds.
 const CACHE_TTL: Duration = Duration::from_secs(1);
 const MAX_CACHED: u64 = 10_000;
+const SESSION_COOKIE: &str = "spillway_login";
 
 #[derive(PartialEq, Eq, Hash)]
 enum Credential {
@@ -26,7 +26,9 @@ enum Credential {
 }
 
 pub struct Callers {
-    pub cookie: SessionCookie,
+    pub cookie: HostCookie,
+    /// `auth.require_login`.
+    requires_login: bool,
     index: Arc<dyn Index>,
     sessions: Sessions,
     origin: String,
@@ -34,9 +36,10 @@ pub struct Callers {
 }
 
 impl Callers {
-    pub fn new(stores: &Stores, links: &Links) -> Self {
+    pub fn new(stores: &Stores, links: &Links, requires_login: bool) -> Self {
         Self {
-            cookie: SessionCookie::new(links),
+            cookie: HostCookie::new(links, SESSION_COOKIE),
+            requires_login,
             index: stores.index.clone(),
             sessions: Sessions::new(stores),
             origin: links.origin.clone(),
@@ -44,9 +47,19 @@ impl Callers {
         }
     }
 
+    /// Everything that shows, lists or changes a paste asks this, so here `auth.require_login` refuses the anonymous.
+    pub async fn identify(&self, request: &HttpRequest) -> HttpResult<Option<Caller>> {
+        match self.identify_for_login(request).await? {
+            None if self.requires_login => Err(no_login()),
+            caller => Ok(caller),
+        }
+    }
+
+    /// Only for logging in and out, which the anonymous may always do.
+    ///
     /// A wrong API key is refused, and never treated as anonymous. An ended session is treated as anonymous, since a
     /// browser goes on sending its cookie.
-    pub async fn identify(&self, request: &HttpRequest) -> HttpResult<Option<Caller>> {
+    pub async fn identify_for_login(&self, request: &HttpRequest) -> HttpResult<Option<Caller>> {
         // Boxed, so that an anonymous read does not carry the state of a look-up.
         if let Some(header) = request.headers().get(AUTHORIZATION) {
             let api_key = bearer_token(header).ok_or(Problem::unauthorized("send `Authorization: Bearer API_KEY`"))?;
@@ -104,8 +117,12 @@ pub fn require_role(caller: Option<Caller>, role: Role) -> HttpResult<Caller> {
     match caller {
         Some(caller) if caller.role.includes(role) => Ok(caller),
         Some(_) => Err(Problem::forbidden(format!("this needs the role `{}`", role.name()))),
-        None => Err(Problem::unauthorized("this needs a login or an API key: `Authorization: Bearer API_KEY`")),
+        None => Err(no_login()),
     }
+}
+
+fn no_login() -> Problem {
+    Problem::unauthorized("this needs a login or an API key: `Authorization: Bearer API_KEY`")
 }
 
 pub fn wrong_key() -> Problem {

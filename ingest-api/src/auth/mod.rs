@@ -2,7 +2,7 @@
 
 mod callers;
 mod csrf;
-mod session_cookie;
+mod host_cookie;
 mod session_lookup;
 
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use spillway_domain::UserName;
 use spillway_domain::accounts::{Role, TableAccess, User};
 
 pub use self::callers::{Callers, require_role, wrong_key};
+pub use self::host_cookie::HostCookie;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Caller {
@@ -24,6 +25,6 @@ pub struct Caller {
 
 impl From<User> for Caller {
     fn from(user: User) -> Self {
-        Self { id: user.id.into(), name: user.name, role: user.role, tables: user.tables }
+        Self { tables: user.readable_tables(), id: user.id.into(), name: user.name, role: user.role }
     }
 }

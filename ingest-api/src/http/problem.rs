@@ -158,6 +158,8 @@ impl From<AccountError> for Problem {
         match error {
             AccountError::Taken(_) | AccountError::TooManyKeys => Self::new(StatusCode::CONFLICT, error.to_string()),
             AccountError::NoUser(_) | AccountError::NoKey => Self::new(StatusCode::NOT_FOUND, error.to_string()),
+            AccountError::Disabled | AccountError::SignOnOnly(_) => Self::forbidden(error.to_string()),
+            AccountError::SignOnLapsed => Self::new(StatusCode::UNAUTHORIZED, error.to_string()),
             AccountError::Invalid(error) => error.into(),
             AccountError::Store(error) => error.into(),
         }

@@ -19,6 +19,7 @@ pub enum Action {
     /// Counted against the user whose password is tried, not against the caller.
     PasswordTry,
     SignUp,
+    SignOn,
     Report,
     Form,
 }
@@ -44,6 +45,7 @@ impl RateLimits {
             (Action::Login, limiter("logins", settings.logins)),
             (Action::PasswordTry, limiter("password_tries", settings.password_tries)),
             (Action::SignUp, limiter("sign_ups", settings.sign_ups)),
+            (Action::SignOn, limiter("sign_ons", settings.sign_ons)),
             (Action::Report, limiter("reports", settings.reports)),
             (Action::Form, limiter("forms", settings.forms)),
         ];

@@ -14,12 +14,15 @@ const STYLES: &str = concat!(
     include_str!("../../assets/data.css"),
 );
 
+/// `login.js` goes first, since it restores the fragment that the rest reads.
+const SCRIPT: &str = concat!(include_str!("../../assets/login.js"), include_str!("../../assets/spillway.js"));
+
 const ICON: &str = include_str!("../../assets/icon.svg");
 
 /// Name, media type and content.
 const ASSETS: [(&str, &str, &str); 3] = [
     ("spillway.css", "text/css; charset=utf-8", STYLES),
-    ("spillway.js", "text/javascript; charset=utf-8", include_str!("../../assets/spillway.js")),
+    ("spillway.js", "text/javascript; charset=utf-8", SCRIPT),
     ("icon.svg", "image/svg+xml", ICON),
 ];
 

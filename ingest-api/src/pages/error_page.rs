@@ -6,7 +6,8 @@ use actix_web::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use actix_web::http::{Method, StatusCode};
 use maud::html;
 
-use super::{Icon, Page, humanize, login};
+use super::destination::Destination;
+use super::{Icon, Page, humanize};
 use crate::http::{Problem, is_browser};
 
 /// Rewrites an error reply as a page, if its client is a browser.
@@ -26,7 +27,7 @@ fn render(page: &Page, problem: &Problem) -> HttpResponse {
     let request = &page.request;
     let needs_login = problem.status == StatusCode::UNAUTHORIZED && !request.headers().contains_key(AUTHORIZATION);
     if needs_login && request.method() == Method::GET {
-        return page.redirect(login::route_back_to(request)).finish();
+        return page.redirect(Destination::of(request).by_way_of("/login")).finish();
     }
     let title = match problem.status {
         StatusCode::NOT_FOUND => "Nothing here",
@@ -45,7 +46,7 @@ fn render(page: &Page, problem: &Problem) -> HttpResponse {
                 p.quiet { "It may have expired, been deleted or been burnt. A private paste opens only for its owner." }
             }
             @if needs_login {
-                a.button href=(page.url("/login")) { "Log in" }
+                a.button href=(page.login_url()) data-login { "Log in" }
             } @else {
                 a.button href=(page.url("/")) { "New paste" }
             }

@@ -14,6 +14,7 @@ use maud::{DOCTYPE, Markup, html};
 use spillway_domain::accounts::Role;
 use spillway_domain::paste::PasteId;
 
+use super::destination::{Destination, is_login_route};
 use super::{Icon, assets};
 use crate::auth::{Caller, Callers, require_role};
 use crate::backpressure::{Class, MemoryBudget};
@@ -61,7 +62,13 @@ impl FromRequest for Page {
 
 impl Page {
     pub async fn open(request: &HttpRequest) -> HttpResult<Self> {
-        if let Some(viewer) = app_data::<Layout>(request).callers.identify(request).await? {
+        let callers = &app_data::<Layout>(request).callers;
+        let viewer = if is_login_route(request.path()) {
+            callers.identify_for_login(request).await?
+        } else {
+            callers.identify(request).await?
+        };
+        if let Some(viewer) = viewer {
             request.extensions_mut().insert(viewer);
         }
         Ok(Self::reopen(request))
@@ -84,6 +91,11 @@ impl Page {
     /// A link to one of our routes. It has no host, so it works under whichever host name the browser used.
     pub fn url(&self, route: impl Display) -> String {
         format!("{}{route}", self.layout.links.path)
+    }
+
+    /// A link to the login page, which then leads back here. With `data-login`, it also keeps the fragment.
+    pub fn login_url(&self) -> String {
+        self.url(Destination::of(&self.request).by_way_of("/login"))
     }
 
     pub fn urls(&self) -> Urls {
@@ -170,7 +182,7 @@ impl Page {
                 }
                 @match &self.viewer {
                     Some(viewer) => a.viewer href=(self.url("/account")) { (Icon::PERSON) span { (viewer.name) } },
-                    None => a.viewer href=(self.url("/login")) { "Log in" },
+                    None => a.viewer href=(self.login_url()) data-login { "Log in" },
                 }
             }
         }

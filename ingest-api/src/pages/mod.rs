@@ -4,6 +4,7 @@
 mod account;
 mod assets;
 mod components;
+mod destination;
 mod error_page;
 mod idempotent_form;
 mod layout;
@@ -12,6 +13,7 @@ mod login;
 mod paste;
 mod pipeline;
 mod reports;
+mod sign_on;
 mod sql;
 
 use actix_web::web::ServiceConfig;
@@ -24,6 +26,7 @@ pub use self::layout::{Layout, Page};
 pub use self::paste::new::blank as home;
 pub use self::paste::view::{PasteViewer, show as paste};
 use self::paste::{confirm_burn, delete, download, new, stats};
+use crate::accounts::{CALLBACK_ROUTE, START_ROUTE};
 use crate::http::{Endpoint, NodeRole};
 
 /// No path here can hide a paste: a key is never all lower-case letters.
@@ -38,6 +41,8 @@ pub fn register(app: &mut ServiceConfig, role: NodeRole) {
         .service(at("/trending").get(lists::trending))
         .service(at("/mine").get(lists::own))
         .service(at("/login").get(login::show_form).post(session_form.serve(login::log_in)))
+        .service(at(START_ROUTE).get(sign_on::start))
+        .service(at(CALLBACK_ROUTE).get(sign_on::callback))
         .service(at("/signup").get(login::sign_up_form).post(session_form.serve(login::sign_up)))
         .service(at("/logout").post(login::log_out))
         .service(at("/account").get(account::show))

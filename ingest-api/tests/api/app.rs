@@ -332,6 +332,10 @@ impl Reply {
         self.headers[name].to_str().unwrap()
     }
 
+    pub fn headers_named(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.headers.get_all(name).into_iter().map(|value| value.to_str().unwrap())
+    }
+
     pub fn has(&self, header: &str) -> bool {
         self.headers.contains_key(header)
     }

@@ -24,5 +24,6 @@ mod secrets;
 mod segment;
 mod served_events;
 mod sessions;
+mod sign_on;
 mod statistics_and_sql;
 mod uploading;

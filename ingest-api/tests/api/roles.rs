@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use reqwest::RequestBuilder;
 use serde_json::json;
 use spillway_domain::accounts::{Password, Role, find_user, set_password};
+use spillway_domain::settings::Settings;
+use spillway_domain::time::Period;
 use spillway_ingest_api::NodeRole;
 
 use crate::app::{SendExt, TestApp};
@@ -52,7 +54,8 @@ async fn valid_request(app: &TestApp, route: &str, caller: &TestUser, owner: &Te
     if path.contains("{key}") || path.contains("{paste_id}") {
         let paste = app.paste_as(&owner.api_key, "", "text").await;
         if path.contains("reports/") {
-            app.post(&format!("{}/reports", paste.api())).json(&json!({"reason": "spam"})).reply().await.is(204);
+            let report = app.post(&format!("{}/reports", paste.api())).bearer_auth(&owner.api_key);
+            report.json(&json!({"reason": "spam"})).reply().await.is(204);
         }
         path = path.replace("{key}", &paste.key).replace("{paste_id}", &app.row(&paste).await.paste.id.to_string());
     }
@@ -80,7 +83,11 @@ async fn valid_request(app: &TestApp, route: &str, caller: &TestUser, owner: &Te
 }
 
 async fn install() -> (TestApp, TestUser) {
-    let app = TestApp::with(|settings| settings.auth.sign_up = true).await;
+    install_with(|settings| settings.auth.sign_up = true).await
+}
+
+async fn install_with(configure: impl FnOnce(&mut Settings)) -> (TestApp, TestUser) {
+    let app = TestApp::with(configure).await;
     app.user("ada", Role::User).await;
     let hash = PASSWORD.parse::<Password>().unwrap().hash();
     set_password(&*app.stores.index, &"ada".parse().unwrap(), hash).await.unwrap();
@@ -120,6 +127,54 @@ async fn each_role_may_use_the_routes_that_the_manual_says_by_key_and_by_session
             }
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_required_login_closes_every_route_to_the_anonymous_but_those_that_show_no_paste() {
+    let open = ["GET /", "POST /api/v1/login", "POST /api/v1/logout", "GET /api/v1/openapi.json"];
+    let open = Vec::from_iter(open.into_iter().chain(["GET /healthz", "GET /readyz"]));
+    let (app, stranger) = install_with(|settings| settings.auth.require_login = true).await;
+    for Row { route, anyone, .. } in table() {
+        let (cell, refusal) = match route {
+            "POST /api/v1/users" => ("no", 403),
+            "POST /api/api_post.php" => ("no", 422),
+            _ => (if open.contains(&route) { "yes" } else { "no" }, 401),
+        };
+        let user = TestUser::new(&app, Role::User).await;
+        expect(valid_request(&app, route, &user, &stranger).await, cell, refusal, format!("{route} by anyone")).await;
+        if anyone == "yes" && route != "POST /api/v1/users" {
+            let request = valid_request(&app, route, &user, &stranger).await.bearer_auth(&user.api_key);
+            expect(request, "yes", 0, format!("{route} by a user")).await;
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_required_login_sends_a_browser_to_log_in_burns_nothing_and_lets_no_proxy_keep_a_paste() {
+    let (app, owner) = install_with(|settings| {
+        (settings.auth.require_login, settings.api.proxy_cache) = (true, Some(Period::seconds(5)));
+    })
+    .await;
+    let public = app.paste_as(&owner.api_key, "visibility=public", "text").await;
+    let read = app.get(&public.raw()).bearer_auth(&owner.api_key).reply().await.is(200);
+    assert_eq!(read.header("cache-control"), "private, no-cache");
+    app.get(&public.raw()).header("if-none-match", read.header("etag")).reply().await.is(401);
+    app.request(reqwest::Method::HEAD, &public.raw()).reply().await.is(401);
+    app.get(&public.raw()).header("cookie", "spillway_login=ended").reply().await.is(401);
+    app.get("/raw/AAAAAAA").reply().await.refuses(401, "needs a login");
+
+    let burning = app.paste_as(&owner.api_key, "burn=true", "text").await;
+    let pages = ["", "/burn", "/fork", "/download", "/stats", "/report", "/delete"].map(|it| burning.link() + it);
+    for route in pages.into_iter().chain([burning.raw(), "/public".into(), "/trending".into(), "/".into()]) {
+        let reply = app.get(&route).header("accept", "text/html").reply().await.is(303);
+        assert!(reply.header("location").starts_with("/login"), "{route}");
+    }
+    app.post(&(burning.link() + "/burn")).form(&[("", "")]).reply().await.is(401);
+    app.get(&burning.raw()).bearer_auth(&owner.api_key).reply().await.is(200);
+
+    app.get("/login").header("accept", "text/html").reply().await.is(200);
+    app.get("/assets/spillway.css").reply().await.is(200);
+    app.post("/login").form(&[("name", "ada"), ("password", PASSWORD)]).reply().await.is(303);
 }
 
 #[tokio::test(flavor = "multi_thread")]

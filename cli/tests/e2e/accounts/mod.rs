@@ -4,6 +4,7 @@ mod commands;
 mod description;
 mod logging;
 mod nodes;
+mod sign_on;
 
 use reqwest::Method;
 use serde_json::json;

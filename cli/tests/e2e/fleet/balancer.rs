@@ -20,6 +20,7 @@ pub struct Balancer {
 }
 
 impl Fleet {
+    /// The balancer listens at `public_url`, if that is set.
     pub async fn start(deployment: &Deployment) -> Self {
         let deployment = deployment.with("api.drain_notice", "3s").with("trusted_proxies", "127.0.0.1");
         let writer = Node::api(&deployment, "write").await;
@@ -38,7 +39,8 @@ impl Balancer {
         }
         assert!(!nodes.contains(":808"), "processes.cfg names a node that the test did not start:\n{nodes}");
 
-        let (public, stats) = (free_address(), free_address());
+        let named = deployment.settings().public_url.map(|url| url.trim_start_matches("http://").parse().unwrap());
+        let (public, stats) = (named.unwrap_or_else(free_address), free_address());
         let process = (deployment.program("haproxy"))
             .args(["-f", folder.join("haproxy.cfg").to_str().unwrap(), "-f", &deployment.write("nodes.cfg", nodes)])
             .env("LB_LISTEN", public.to_string())

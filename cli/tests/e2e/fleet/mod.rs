@@ -8,3 +8,5 @@ mod metrics;
 mod node;
 mod shared_cache;
 mod visitor;
+
+pub use self::balancer::Fleet;

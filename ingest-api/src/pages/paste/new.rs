@@ -119,7 +119,7 @@ fn form(rules: &UploadRules, page: &Page, draft: &Draft, refusal: Option<&Proble
     html! {
         h1.unseen { "New paste" }
         @if needs_login {
-            p.notice { (Icon::PERSON) span { a href=(page.url("/login")) { "Log in" } " to paste on this server." } }
+            p.notice { (Icon::PERSON) span { a href=(page.login_url()) { "Log in" } " to paste on this server." } }
         } @else {
             (error_notice(refusal))
         }

@@ -40,12 +40,21 @@ struct Account<'a> {
     #[schema(value_type = String, format = DateTime)]
     created_at: Timestamp,
     has_password: bool,
+    /// Whether the user logs in by single sign-on.
+    has_sign_on: bool,
 }
 
 impl<'a> From<&'a User> for Account<'a> {
     fn from(user: &'a User) -> Self {
         let User { id, name, role, created_at, .. } = user;
-        Self { id, name: name.as_str(), role: role.name(), created_at: *created_at, has_password: user.has_password() }
+        Self {
+            id,
+            name: name.as_str(),
+            role: role.name(),
+            created_at: *created_at,
+            has_password: user.has_password(),
+            has_sign_on: user.has_sign_on(),
+        }
     }
 }
 
@@ -91,7 +100,7 @@ pub async fn show_account(accounts: Data<Accounts>, request: HttpRequest) -> Htt
     request_body = PasswordChange,
     responses(
         (status = 200, description = "The account. The reply sets a new login's cookie", body = Account),
-        (status = 403, description = "The current password is wrong"),
+        (status = 403, description = "The current password is wrong, or the user logs in by single sign-on"),
     ))]
 pub async fn change_password(accounts: Data<Accounts>, request: HttpRequest, body: RequestBody) -> HttpResult {
     let PasswordChange { current, new } = body.json(BodyLimit::SMALL).await?;

@@ -28,6 +28,7 @@ async fn a_user_signs_up_changes_their_password_and_logs_in_with_it() {
         r#"value="ana""#,
     );
     browser.follow(browser.submit("/signup", &[("name", "ana"), ("password", "the first one")]).await);
+    assert!(!browser.page("/account?password").await.contains("Your password is set"));
     let changed =
         browser.submit("/account/password", &[("current", "the first one"), ("password", "the second")]).await;
     let account = browser.follow(changed);
@@ -37,7 +38,7 @@ async fn a_user_signs_up_changes_their_password_and_logs_in_with_it() {
     browser.get("/mine").await.is(303);
     browser.submit("/login", &[("name", "ana"), ("password", "the first one")]).await.is(401);
     browser.follow(browser.submit("/login", &[("name", "ana"), ("password", "the second")]).await);
-    browser.page("/mine").await;
+    assert!(!browser.page(&account).await.contains("Your password is set"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -68,4 +69,24 @@ async fn a_user_with_no_password_cannot_revoke_their_last_key() {
     let refusal = browser.submit("/account/revoke", &[("id", between(&page, r#"name="id" value=""#, "\""))]).await;
     assert_has(&refusal.is(400).text(), "only way in");
     app.get("/api/v1/pastes").bearer_auth(api_key).reply().await.is(200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn revoking_the_key_that_one_logged_in_with_asks_first() {
+    let app = TestApp::start().await;
+    let (api_key, mut browser) = (app.user("ana", Role::User).await, Browser::of(&app));
+    browser.follow(browser.submit("/login", &[("key", &api_key)]).await);
+    for label in ["second", "third"] {
+        browser.submit("/account/keys", &[("label", label)]).await.is(200);
+    }
+    let keys = browser.get("/api/v1/keys").await.json();
+    let [own, other] = [0, 1].map(|place| keys["items"][place]["id"].as_str().unwrap());
+    assert_eq!(browser.submit("/account/revoke", &[("id", other)]).await.is(303).header("location"), "/account");
+
+    assert_has(&browser.submit("/account/revoke", &[("id", own)]).await.is(200).text(), "revoking it logs you out");
+    assert_has(&browser.page("/account").await, own);
+    let revoked = browser.submit("/account/revoke", &[("id", own), ("confirmed", "true")]).await;
+    assert_eq!(browser.follow(revoked), "/login?next=%2Faccount");
+    assert_eq!(browser.cookie, "spillway_login=");
+    app.get("/api/v1/pastes").bearer_auth(api_key).reply().await.is(401);
 }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod admin;
+mod destinations;
 mod highlighting;
 mod idempotent_forms;
 mod layout;

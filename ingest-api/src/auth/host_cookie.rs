@@ -1,4 +1,4 @@
-//! The cookie in which a browser keeps its session's token.
+//! A cookie that only this install sets and reads, such as the one in which a browser keeps its session's token.
 
 use std::time::Duration;
 
@@ -8,24 +8,22 @@ use actix_web::http::header::COOKIE;
 
 use crate::http::Links;
 
-const NAME: &str = "spillway_login";
-
-pub struct SessionCookie {
+pub struct HostCookie {
     pub name: String,
     path: String,
     is_secure: bool,
 }
 
-impl SessionCookie {
+impl HostCookie {
     /// Over HTTPS the cookie's name has the prefix `__Host-`, so no sibling subdomain can set it. That prefix requires
     /// the path `/`, so installs under one host are kept apart by the cookie's name.
-    pub fn new(links: &Links) -> Self {
+    pub fn new(links: &Links, name: &str) -> Self {
         let is_secure = links.origin.starts_with("https:");
         let (name, path) = match (is_secure, links.path.as_str()) {
-            (false, "") => (NAME.to_owned(), "/"),
-            (false, path) => (NAME.to_owned(), path),
-            (true, "") => (format!("__Host-{NAME}"), "/"),
-            (true, path) => (format!("__Host-{NAME}_{:.8}", blake3::hash(path.as_bytes()).to_hex().as_str()), "/"),
+            (false, "") => (name.to_owned(), "/"),
+            (false, path) => (name.to_owned(), path),
+            (true, "") => (format!("__Host-{name}"), "/"),
+            (true, path) => (format!("__Host-{name}_{:.8}", blake3::hash(path.as_bytes()).to_hex().as_str()), "/"),
         };
         Self { name, path: path.to_owned(), is_secure }
     }
@@ -39,7 +37,7 @@ impl SessionCookie {
         })
     }
 
-    /// `Lax`, so that a link to one's own private paste opens from anywhere. A zero `ttl` removes the cookie.
+    /// `Lax`, so that it comes with a link or a redirect from another site. A zero `ttl` removes the cookie.
     pub fn build(&self, token: String, ttl: Duration) -> Cookie<'static> {
         Cookie::build(self.name.clone(), token)
             .path(self.path.clone())
@@ -48,5 +46,9 @@ impl SessionCookie {
             .secure(self.is_secure)
             .max_age(ttl.try_into().unwrap_or(time::Duration::MAX))
             .finish()
+    }
+
+    pub fn removal(&self) -> Cookie<'static> {
+        self.build(String::new(), Duration::ZERO)
     }
 }
