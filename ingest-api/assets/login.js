@@ -1,5 +1,5 @@
 // @ts-check
-// Carries an address's fragment through a login. It may be a paste's key, so it stays in this tab and is sent to nobody.
+// Carries an address's fragment through a login. It may be a paste's key, so it stays in this tab.
 
 {
   const KEPT = "spillway-fragment";

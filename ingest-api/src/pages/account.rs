@@ -98,7 +98,10 @@ async fn render(accounts: &Accounts, page: &Page, notice: HttpResult<Markup>) ->
             header.heading.split {
                 div {
                     h1 { (user.name.as_str()) span.badge { (user.role.name()) } }
-                    p.quiet { "Joined " (humanize::relative(user.created_at)) @if user.has_sign_on() { ", by single sign-on" } }
+                    p.quiet {
+                        "Joined " (humanize::relative(user.created_at))
+                        @if user.has_sign_on() { ", by single sign-on" }
+                    }
                 }
                 form method="post" action=(page.url("/logout")) { button { "Log out" } }
             }

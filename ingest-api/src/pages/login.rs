@@ -100,7 +100,9 @@ fn login_page(
             }
         }
         @if accounts.settings.sign_up {
-            p.hint { "No account yet? " a href=(page.url(destination.by_way_of("/signup"))) data-login { "Sign up" } "." }
+            p.hint {
+                "No account yet? " a href=(page.url(destination.by_way_of("/signup"))) data-login { "Sign up" } "."
+            }
         } @else if accounts.sign_on.is_none() {
             p.hint { "The operator makes accounts, with " code { "spillway user add NAME" } "." }
         }

@@ -122,7 +122,7 @@ fn summary(page: &Page, Reported { row, report }: &Reported) -> Markup {
             (badges(paste))
             span.badge.bad { (humanize::count(report.count, "report")) }
             ul.facts {
-                li { @if let Some(owner) = &paste.owner { "Pasted by " (owner.as_str()) } @else { "Pasted anonymously" } }
+                li { "Pasted " @if let Some(owner) = &paste.owner { "by " (owner.as_str()) } @else { "anonymously" } }
                 (facts(paste))
             }
             @for reason in &report.reasons { blockquote dir="auto" { (reason) } }

@@ -23,6 +23,8 @@ def log_in_at_the_provider(page: Page, subject: str) -> None:
 def first_login(page: Page, key: str) -> dict[str, str]:
     """Follows a link to a paste, on a server that requires a login."""
     page.goto(f"/{key}{FRAGMENT}")
+    follow(page, "Log in")
+    arrive_at(page, f"/login?next=%2F{key}{FRAGMENT}")
     follow(page, "Log in with Example")
     press(page, "Cancel")
     expect(page.get_by_role("alert")).to_contain_text("access_denied")

@@ -16,6 +16,9 @@ use url::{Url, form_urlencoded};
 pub const CLIENT_ID: &str = "spillway";
 pub const CLIENT_SECRET: &str = "a secret: 100%";
 pub const DISCOVERY: &str = "/.well-known/openid-configuration";
+/// In place of a status.
+pub const HANGS_UP: u16 = 0;
+pub const STAYS_SILENT: u16 = 1;
 /// What comes before an Ed25519 key's 32 bytes in PKCS #8.
 const KEY_PREFIX: &str = "302e020100300506032b657004220420";
 
@@ -31,7 +34,7 @@ pub struct State {
     pub metadata: Value,
     pub published_key: Arc<CoreEdDsaPrivateSigningKey>,
     pub signer: Signer,
-    /// In place of a path's own status and body. Status 0 hangs up.
+    /// In place of a path's own status and body.
     pub replies: HashMap<&'static str, (u16, String)>,
     /// How the client proved itself at the last exchange of a code.
     pub client_proof: &'static str,
@@ -111,7 +114,9 @@ impl FakeProvider {
         connection.read_exact(&mut body).await.unwrap();
         let (path, form) = (head.split(' ').nth(1).unwrap(), form_urlencoded::parse(&body).into_owned().collect());
         let (status, body) = self.state.lock().answer(path, header("authorization"), &form);
-        if status != 0 {
+        if status == STAYS_SILENT {
+            std::future::pending::<()>().await;
+        } else if status != HANGS_UP {
             let length = body.len();
             let reply = format!("HTTP/1.1 {status} \r\nlocation: /moved\r\ncontent-length: {length}\r\n\r\n{body}");
             // Spillway hangs up on a reply that is too large.

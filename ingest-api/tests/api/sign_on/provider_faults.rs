@@ -1,15 +1,17 @@
 //! A provider that is down, or answers what it should not.
 
+use futures::future::join_all;
 use openidconnect::PrivateSigningKey;
 use serde_json::json;
 
-use super::fake_provider::DISCOVERY;
+use super::fake_provider::{DISCOVERY, HANGS_UP, STAYS_SILENT};
 use super::{Browser, Site, ada, says};
+use crate::app::eventually;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn while_the_provider_is_down_only_new_logins_fail() {
     let site = Site::start().await;
-    site.provider.state.lock().replies.insert(DISCOVERY, (0, String::new()));
+    site.provider.state.lock().replies.insert(DISCOVERY, (HANGS_UP, String::new()));
     let paste = site.app.paste("", "text").await;
     site.app.read(&paste).await.is(200);
     Browser::default().send(site.app.get("/login")).await.is(200);
@@ -18,9 +20,24 @@ async fn while_the_provider_is_down_only_new_logins_fail() {
 
     site.provider.state.lock().replies.clear();
     let mut browser = site.log_in(&ada(json!({}))).await;
-    site.provider.state.lock().replies.insert("/token", (0, String::new()));
+    site.provider.state.lock().replies.insert("/token", (HANGS_UP, String::new()));
     site.refuses(&ada(json!({})), 503, "does not answer").await;
     browser.send(site.app.get("/mine")).await.is(200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_so_many_logins_wait_for_a_silent_provider_and_only_so_long() {
+    const MAX_WAITING: usize = 64;
+    let site = Site::start().await;
+    site.provider.state.lock().replies.insert(DISCOVERY, (STAYS_SILENT, String::new()));
+    let begin = async || Browser::default().send(site.app.get("/login/oidc")).await;
+    let one_more = async {
+        eventually("all of them wait", async || site.provider.state.lock().paths_asked.len() == MAX_WAITING).await;
+        says(begin().await, 503, "Too many logins");
+    };
+    for reply in tokio::join!(join_all((0..MAX_WAITING).map(|_| begin())), one_more).0 {
+        says(reply, 503, "does not answer");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
