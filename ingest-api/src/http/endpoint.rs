@@ -46,8 +46,13 @@ impl Endpoint {
         Self { resource: self.resource.guard(guard), ..self }
     }
 
+    /// Answers HEAD too, with the same handler, which must then change nothing and count nothing.
+    pub fn get<A: FromRequest + 'static>(self, handler: impl Handler<A, Output: Responder + 'static>) -> Self {
+        self.on(Method::GET, web::to(handler.clone()), false).on(Method::HEAD, web::to(handler), false)
+    }
+
     // Read nodes also take a POST that changes no more than a read does.
-    methods!(get => GET, head => HEAD, post_that_reads => POST; is_write: false);
+    methods!(post_that_reads => POST; is_write: false);
     methods!(post => POST, put => PUT, delete => DELETE; is_write: true);
 
     fn on(mut self, method: Method, route: Route, is_write: bool) -> Self {

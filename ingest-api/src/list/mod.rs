@@ -5,6 +5,7 @@ mod cursor;
 use std::sync::Arc;
 
 use actix_web::HttpRequest;
+use actix_web::http::Method;
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_domain::Stores;
 use spillway_domain::accounts::Role;
@@ -26,6 +27,15 @@ const MAX_ROUNDS: usize = 4;
 const ENTRIES_A_ROUND: usize = MAX_ITEMS + 1;
 /// The memory that building a list reserves in the budget.
 const LIST_BYTES: usize = 128 << 10;
+
+/// What becomes of a query parameter that lists do not take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum UnknownOptions {
+    /// For programs, whose mistakes should show.
+    Refuse,
+    /// For pages, to whose links other sites add parameters.
+    Ignore,
+}
 
 pub struct ListPage {
     pub rows: Vec<Arc<PasteRow>>,
@@ -49,17 +59,17 @@ pub struct Lister {
 
 impl Lister {
     /// A page of the public pastes, each of which makes an impression.
-    pub async fn public(&self, request: &HttpRequest) -> HttpResult<ListPage> {
+    pub async fn public(&self, request: &HttpRequest, unknown: UnknownOptions) -> HttpResult<ListPage> {
         let visit = Visit::new(request, self.callers.identify(request).await?.as_ref());
-        let page = self.page(request, &Listing::Public).await?;
-        self.record_impressions(page.rows.iter(), &visit);
+        let page = self.page(request, &Listing::Public, unknown).await?;
+        self.record_impressions(request, page.rows.iter(), &visit);
         Ok(page)
     }
 
     /// A page of the caller's own pastes.
-    pub async fn own(&self, request: &HttpRequest) -> HttpResult<ListPage> {
+    pub async fn own(&self, request: &HttpRequest, unknown: UnknownOptions) -> HttpResult<ListPage> {
         let owner = self.callers.require(request, Role::User).await?.name;
-        self.page(request, &Listing::OwnedBy(owner)).await
+        self.page(request, &Listing::OwnedBy(owner), unknown).await
     }
 
     /// The most read of the pastes that are listed and alive. Each makes an impression.
@@ -75,18 +85,26 @@ impl Lister {
             .try_filter_map(async |trending| Ok(trending))
             .take(limit);
         let shown: Vec<Trending> = shown.try_collect().await?;
-        self.record_impressions(shown.iter().map(|trending| &trending.row), &visit);
+        self.record_impressions(request, shown.iter().map(|trending| &trending.row), &visit);
         Ok(shown)
     }
 
-    fn record_impressions<'a>(&self, rows: impl Iterator<Item = &'a Arc<PasteRow>>, visit: &Visit) {
-        rows.for_each(|row| self.events.record(EventKind::Impression, row.paste.id, visit.clone()));
+    /// HEAD shows no paste, so it makes none.
+    fn record_impressions<'a>(
+        &self,
+        request: &HttpRequest,
+        rows: impl Iterator<Item = &'a Arc<PasteRow>>,
+        visit: &Visit,
+    ) {
+        if request.method() != Method::HEAD {
+            rows.for_each(|row| self.events.record(EventKind::Impression, row.paste.id, visit.clone()));
+        }
     }
 
     /// The page that a request's `limit` and `cursor` ask for.
-    async fn page(&self, request: &HttpRequest, listing: &Listing) -> HttpResult<ListPage> {
+    async fn page(&self, request: &HttpRequest, listing: &Listing, unknown: UnknownOptions) -> HttpResult<ListPage> {
         let cursors = Cursors::new(&self.stores.install, listing);
-        let (limit, mut after) = parse_query(request.query_string(), &cursors)?;
+        let (limit, mut after) = parse_query(request.query_string(), &cursors, unknown)?;
         let _reservation = self.budget.reserve(Class::EventsAndLists, request, LIST_BYTES)?;
         let mut rows = Vec::new();
         for _ in 0..MAX_ROUNDS {
@@ -110,12 +128,13 @@ impl Lister {
     }
 }
 
-fn parse_query(query: &str, cursors: &Cursors) -> HttpResult<(usize, Option<ListEntry>)> {
+fn parse_query(query: &str, cursors: &Cursors, unknown: UnknownOptions) -> HttpResult<(usize, Option<ListEntry>)> {
     let (mut limit, mut after) = (None, None);
     for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
         let repeated = match &*name {
             "limit" => limit.replace(parse_limit(&value)?).is_some(),
             "cursor" => after.replace(cursors.open(&value)?).is_some(),
+            _ if unknown == UnknownOptions::Ignore => false,
             _ => {
                 return Err(Problem::invalid(format!("unknown option {}: lists take `limit`, `cursor`", quote(&name))));
             }

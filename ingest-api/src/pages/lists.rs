@@ -8,12 +8,12 @@ use spillway_domain::paste::Paste;
 use super::paste::{badges, facts, title};
 use super::{Icon, Page, humanize};
 use crate::http::HttpResult;
-use crate::list::Lister;
+use crate::list::{Lister, UnknownOptions};
 
 const TRENDING_SHOWN: usize = 25;
 
 pub async fn public(lister: Data<Lister>, page: Page) -> HttpResult {
-    let found = lister.public(&page.request).await?;
+    let found = lister.public(&page.request, UnknownOptions::Ignore).await?;
     let entries = found.rows.iter().map(|row| entry(&page, &row.paste, html! {})).collect();
     Ok(render(&page, "Public pastes", "What people have chosen to list, newest first.", entries, found.next))
 }
@@ -26,7 +26,7 @@ pub async fn trending(lister: Data<Lister>, page: Page) -> HttpResult {
 }
 
 pub async fn own(lister: Data<Lister>, page: Page) -> HttpResult {
-    let found = lister.own(&page.request).await?;
+    let found = lister.own(&page.request, UnknownOptions::Ignore).await?;
     let controls = |paste: &Paste| {
         let route = |name: &str| page.url(format_args!("/{}/{name}", paste.link));
         html! {

@@ -17,16 +17,16 @@ use crate::pages;
 /// Paths are tried in order: the hottest goes first, and `/{key}`, which matches any word, last.
 pub fn register(app: &mut ServiceConfig, role: NodeRole) {
     let at = |path| Endpoint::new(path, role);
-    app.service(at("/raw/{key}").get(read::raw).head(read::raw)).service(api::scope(role));
+    app.service(at("/raw/{key}").get(read::raw)).service(api::scope(role));
     if role != NodeRole::Read {
         // Ahead of the other routes, since `curl -T sql` uploads a file that is named like one.
         app.service(at("/{key}").guard(guard::Put()).put(upload::create));
     }
     app.configure(|app| pages::register(app, role))
         .configure(|app| compat::register(app, role))
-        .service(at("/").get(usage::get).head(usage::get).post(upload::create).put(upload::create))
-        .service(at("/healthz").get(health::live).head(health::live))
-        .service(at("/readyz").get(health::ready).head(health::ready))
-        .service(at("/{key}").get(read::link).head(read::link).put(upload::create).post(compat::zero_x_zero::delete))
+        .service(at("/").get(usage::get).post(upload::create).put(upload::create))
+        .service(at("/healthz").get(health::live))
+        .service(at("/readyz").get(health::ready))
+        .service(at("/{key}").get(read::link).put(upload::create).post(compat::zero_x_zero::delete))
         .default_service(web::to(no_route));
 }

@@ -5,6 +5,7 @@
 
 use actix_web::cookie::time::Duration;
 use actix_web::cookie::{Cookie, SameSite};
+use actix_web::http::Method;
 use actix_web::http::header::REFRESH;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
@@ -43,7 +44,9 @@ pub async fn confirm(viewer: Data<PasteViewer>, tickets: Data<BurnTickets>, body
 /// Burns and shows the paste. Without a ticket from [`confirm`], redirects to the confirmation page.
 pub async fn redeem(viewer: Data<PasteViewer>, tickets: Data<BurnTickets>, page: Page) -> HttpResult {
     let key = key_in_path(&page.request)?;
-    if !page.query("ticket").is_some_and(|ticket| tickets.is_valid(&ticket, key)) || is_prefetch(&page.request) {
+    // HEAD burns nothing, so it must not learn the page's length, which depends on the text.
+    let is_unseen = is_prefetch(&page.request) || page.request.method() == Method::HEAD;
+    if !page.query("ticket").is_some_and(|ticket| tickets.is_valid(&ticket, key)) || is_unseen {
         return Ok(page.redirect(format_args!("/{key}")).finish());
     }
     viewer.render(&page, viewer.reader.open(&page.request).await?.confirmed(), None).await

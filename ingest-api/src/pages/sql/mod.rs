@@ -5,9 +5,10 @@ mod plot;
 
 use std::time::{Duration, Instant};
 
-use actix_web::HttpResponse;
+use actix_web::http::Method;
 use actix_web::http::header::CONTENT_DISPOSITION;
 use actix_web::web::Data;
+use actix_web::{HttpResponse, body};
 use maud::{Markup, html};
 use spillway_domain::accounts::Role;
 use spillway_domain::services::sql::{Format, Pin, Preview, Query, QueryService, Table};
@@ -38,7 +39,12 @@ const EXAMPLES: [(&str, &str); 3] = [
 /// Does what the address asks for.
 pub async fn open(runner: Data<SqlRunner>, budget: Data<MemoryBudget>, page: Page) -> HttpResult {
     page.require(Role::Analyst)?;
-    answer(&runner, &budget, &page, Request::of_address(&page)?).await
+    let request = Request::of_address(&page)?;
+    if page.request.method() == Method::HEAD {
+        // HEAD runs no query, so the length of the reply is not known.
+        return Ok(page.render("SQL", html! {}).set_body(body::None::new()).map_into_boxed_body());
+    }
+    answer(&runner, &budget, &page, request).await
 }
 
 /// Leads to the form's address, so that Back, a bookmark and a new login all come to the same query.

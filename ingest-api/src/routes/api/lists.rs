@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::pastes::Summary;
 use crate::http::{HttpResult, Problem, Urls};
-use crate::list::{ListPage, Lister};
+use crate::list::{ListPage, Lister, UnknownOptions};
 
 #[derive(Serialize, ToSchema)]
 struct PastePage<'a> {
@@ -42,14 +42,14 @@ struct PageOptions {
     params(PageOptions),
     responses((status = 200, description = "A page", body = PastePage), (status = 400, description = "A bad option")))]
 pub async fn list_own(lister: Data<Lister>, urls: Urls, request: HttpRequest) -> HttpResult {
-    Ok(HttpResponse::Ok().json(PastePage::new(&lister.own(&request).await?, &urls)))
+    Ok(HttpResponse::Ok().json(PastePage::new(&lister.own(&request, UnknownOptions::Refuse).await?, &urls)))
 }
 
 /// List the public pastes, newest first
 #[utoipa::path(get, path = "/api/v1/public", tag = "pastes", params(PageOptions),
     responses((status = 200, description = "A page", body = PastePage), (status = 400, description = "A bad option")))]
 pub async fn list_public(lister: Data<Lister>, urls: Urls, request: HttpRequest) -> HttpResult {
-    Ok(HttpResponse::Ok().json(PastePage::new(&lister.public(&request).await?, &urls)))
+    Ok(HttpResponse::Ok().json(PastePage::new(&lister.public(&request, UnknownOptions::Refuse).await?, &urls)))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -19,11 +19,11 @@ pub fn register(app: &mut ServiceConfig, role: NodeRole) {
     let at = |path| Endpoint::new(path, role);
     let documents = web::scope("/documents")
         .service(at("").post(hastebin::create))
-        .service(at("/{key}").get(hastebin::show).head(hastebin::show))
+        .service(at("/{key}").get(hastebin::show))
         .wrap_fn(|request, routes| routes.call(request).map_ok(hastebin::rewrite_error));
     let api_post = web::scope("/api/api_post.php")
         .service(at("").post(pastebin_com::create))
         .wrap_fn(|request, routes| routes.call(request).map_ok(pastebin_com::rewrite_error));
-    app.service(documents).service(api_post).service(at("/share/{key}").get(read::link).head(read::link));
+    app.service(documents).service(api_post).service(at("/share/{key}").get(read::link));
     app.service(otlp::scope(role)).service(segment::scope(role));
 }

@@ -38,6 +38,18 @@ async fn every_page_has_a_strict_policy_and_links_only_within_the_public_urls_pa
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn every_page_ignores_parameters_that_it_does_not_know() {
+    let app = TestApp::with(|settings| settings.auth.sign_up = true).await;
+    let (paste, admin) = (app.paste("", "x").await, Browser::logged_in(&app, Role::Admin).await);
+    let of_the_paste = ["", "/stats", "/fork", "/report", "/delete", "/download", "/qr"].map(|it| paste.link() + it);
+    for route in ROUTES.into_iter().chain(of_the_paste.iter().map(String::as_str)) {
+        admin.page(&format!("{route}?utm_source=x&utm_source=y&fbclid")).await;
+    }
+    admin.get("/public?utm_source=x&cursor=!").await.is(400);
+    admin.get("/api/v1/pastes?utm_source=x").await.refuses(400, "`utm_source`");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_asset_is_kept_for_long_only_under_its_own_version() {
     let app = TestApp::start().await;
     let home = Browser::of(&app).page("/").await;

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod admin;
+mod head;
 mod highlighting;
 mod idempotent_forms;
 mod layout;
@@ -65,7 +66,7 @@ fn between<'a>(page: &'a str, start: &str, end: &str) -> &'a str {
 fn shown_text(page: &str) -> String {
     let pieces = between(page, r#" id="text""#, "</pre>").split('<');
     let text: String = pieces.map(|piece| piece.split_once('>').unwrap().1).collect();
-    text.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"").replace("&amp;", "&")
+    text.replace("&#13;", "\r").replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"").replace("&amp;", "&")
 }
 
 #[track_caller]
