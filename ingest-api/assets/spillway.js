@@ -30,14 +30,16 @@ async function copy(text) {
   if (!document.execCommand("copy")) throw new Error("the browser refused to copy");
 }
 
-/** @param {Element} button Its `data-copy` is the selector of the element to copy. */
-function copyOnClick(button) {
-  const source = document.querySelector(button.getAttribute("data-copy") ?? "");
+/**
+ * @param {Element} button
+ * @param {() => string} read Gives the text to copy.
+ */
+function copyOnClick(button, read) {
   const label = button.querySelector("span");
-  if (!source || !label) return;
+  if (!label) return;
   label.ariaLive = "polite";
   button.addEventListener("click", async () => {
-    const copying = copy(source instanceof HTMLInputElement ? source.value : (source.textContent ?? ""));
+    const copying = copy(read());
     label.textContent = await copying.then(() => "Copied", () => "Could not copy");
     button.classList.add("pressed");
     setTimeout(() => {
@@ -45,6 +47,16 @@ function copyOnClick(button) {
       button.classList.remove("pressed");
     }, COPIED_SHOWN_MS);
   });
+}
+
+/**
+ * A paste's text as it came. Where the page shows something else, `data-original` has it in Base64.
+ * @param {HTMLElement} code
+ */
+function originalText(code) {
+  if (code.dataset.original === undefined) return code.textContent ?? "";
+  const bytes = Uint8Array.from(atob(code.dataset.original), (byte) => byte.charCodeAt(0));
+  return new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes);
 }
 
 /** @param {HTMLTextAreaElement} box */
@@ -128,35 +140,75 @@ function compose(form) {
 }
 
 /**
- * `#L3-L9` marks a range, and a click on a number with Shift held makes one.
+ * The lines that a fragment such as `#L3`, `#L3-L9` or `#f2-L3-L9` names. The prefix says which text they are in.
+ * @param {string} fragment
+ */
+function parseLines(fragment) {
+  const [, prefix = "", one, other = one] = /^#([A-Za-z\d]+-)??L(\d+)(?:-L?(\d+))?$/.exec(fragment) ?? [];
+  if (!one) return undefined;
+  const ends = [Number(one), Number(other)];
+  return { prefix, first: Math.min(...ends), last: Math.max(...ends) };
+}
+
+/** Marks the lines that the address names, adds them to what Share shows, and returns the first. */
+function markLines() {
+  const lines = parseLines(location.hash);
+  const first = lines && document.getElementById(`${lines.prefix}L${Math.max(lines.first, 1)}`);
+  document.querySelectorAll(".code .chosen").forEach((line) => line.classList.remove("chosen"));
+  const marked = lines && first ? [...(first.parentElement?.children ?? [])].slice(Math.max(lines.first - 1, 0), lines.last) : [];
+  marked.forEach((line) => line.classList.add("chosen"));
+  shareLines(first ? location.hash.slice(1) : "");
+  return first;
+}
+
+/** @param {string} lines A fragment without its `#`, or nothing for the whole paste. */
+function shareLines(lines) {
+  const [link, qr] = [find("#share input", HTMLInputElement), find("#share .qr", HTMLImageElement)];
+  if (link) link.value = link.defaultValue + (lines && `#${lines}`);
+  if (qr) qr.src = qr.src.replace(/\?.*/, "") + (lines && `?lines=${lines}`);
+}
+
+/** Shows what the address names: lines in a text's source, or a heading or a footnote in its document. */
+function revealTarget() {
+  const line = markLines();
+  const target = line ?? document.querySelector(".document :target");
+  const source = target?.closest(".paste")?.querySelector(".toolbar .source input");
+  if (source instanceof HTMLInputElement) source.checked = Boolean(line);
+  target?.scrollIntoView();
+}
+
+/**
+ * A click on a number selects its line, and one with Shift held a range. A finger has no Shift: its second tap makes
+ * the range, or clears the selection if it is on the same number.
  * @param {HTMLElement} code
  */
-function linkLines(code) {
-  const lines = code.children[0]?.children ?? [];
-  const chosen = () => /^#L(\d+)(?:-L?(\d+))?$/.exec(location.hash)?.slice(1).filter(Boolean).map(Number) ?? [];
-  const mark = () => {
-    const ends = chosen();
-    const marked = ends.length ? [...lines].slice(Math.max(Math.min(...ends) - 1, 0), Math.max(...ends)) : [];
-    code.querySelectorAll(".chosen").forEach((line) => line.classList.remove("chosen"));
-    marked.forEach((line) => line.classList.add("chosen"));
-    return marked[0];
-  };
-  const reveal = () => {
-    const [first, source] = [mark(), find("#source", HTMLInputElement)];
-    if (first && source) source.checked = true;
-    first?.scrollIntoView();
-  };
+function selectLines(code) {
+  const tip = Object.assign(document.createElement("p"), { className: "tip" });
+  tip.setAttribute("role", "status");
+  code.after(tip);
   code.classList.add("ranged");
+  let isTouch = false;
+  code.addEventListener("pointerdown", (event) => (isTouch = event.pointerType !== "mouse"));
   code.addEventListener("click", (event) => {
-    if (!(event.target instanceof HTMLAnchorElement)) return;
+    const clicked = event.target instanceof HTMLAnchorElement && parseLines(event.target.hash);
+    if (!clicked) return;
     event.preventDefault();
-    const [anchor, clicked] = [chosen()[0], Number(event.target.hash.slice(2))];
-    const range = anchor && event.shiftKey && `#L${Math.min(anchor, clicked)}-L${Math.max(anchor, clicked)}`;
-    history.replaceState(null, "", range || `#L${clicked}`);
-    mark();
+    const [{ prefix, first: line }, before] = [clicked, parseLines(location.hash)];
+    const isExtended = before?.prefix === prefix && (event.shiftKey || (isTouch && before.first === before.last));
+    const start = isExtended ? before.first : line;
+    const range = `#${prefix}L${Math.min(start, line)}` + (start === line ? "" : `-L${Math.max(start, line)}`);
+    history.replaceState(null, "", isTouch && isExtended && start === line ? location.pathname + location.search : range);
+    tip.textContent = isTouch && !isExtended ? "Tap another number to select a range" : "";
+    markLines();
   });
-  addEventListener("hashchange", reveal);
-  reveal();
+}
+
+/** @param {Element} card An `article.paste`, of which a page may have several. */
+function enhanceText(card) {
+  const [code, button] = [card.querySelector(".code"), card.querySelector(".toolbar .copy")];
+  if (!(code instanceof HTMLElement)) return;
+  if (button) copyOnClick(button, () => originalText(code));
+  selectLines(code);
 }
 
 /**
@@ -216,7 +268,9 @@ function keepCurrent(live) {
   live.addEventListener("toggle", /** @type {EventListener} */ (forgetCancelled), true);
 }
 
-document.querySelectorAll("[data-copy]").forEach(copyOnClick);
+for (const button of document.querySelectorAll("[data-copy]")) {
+  copyOnClick(button, () => find(button.getAttribute("data-copy") ?? "", HTMLInputElement)?.value ?? "");
+}
 document.querySelectorAll("textarea").forEach(submitOnControlEnter);
 for (const form of document.forms) if (form.querySelector("[name=once], [data-unscripted]")) sendOnce(form);
 if (document.querySelector("[data-burnt]")) addEventListener("pagehide", clearPage);
@@ -224,7 +278,8 @@ const composer = find(".composer", HTMLFormElement);
 if (composer) compose(composer);
 const editor = find(".editor", HTMLFormElement);
 if (editor) resetOnceSent(editor);
-const code = find(".code", HTMLElement);
-if (code) linkLines(code);
+document.querySelectorAll("article.paste").forEach(enhanceText);
+addEventListener("hashchange", revealTarget);
+revealTarget();
 const live = find("#live", HTMLElement);
 if (live) keepCurrent(live);

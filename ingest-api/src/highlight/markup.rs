@@ -11,12 +11,14 @@ use super::style::{Style, StyleRun};
 pub const MAX_NUMBERED_LINES: usize = 20_000;
 
 /// Each line is an element that a link can name. The style sheet adds the numbers, so that they are never copied.
-pub(super) fn numbered(text: &str, runs: &[StyleRun]) -> Markup {
+pub(super) fn numbered(text: &str, runs: &[StyleRun], id_prefix: &str) -> Markup {
+    let prefix = id_prefix.render().0;
     let mut writer = Writer::new(text, runs);
     let mut start = 0;
     for (line, number) in text.split_inclusive('\n').zip(1..=MAX_NUMBERED_LINES) {
-        writer
-            .tag(format_args!(r##"<span id="L{number}"><a href="#L{number}" tabindex="-1" aria-hidden="true"></a>"##));
+        writer.tag(format_args!(
+            r##"<span id="{prefix}L{number}"><a href="#{prefix}L{number}" tabindex="-1" aria-hidden="true"></a>"##
+        ));
         writer.text(start..start + line.len());
         writer.html.push_str("</span>");
         start += line.len();
@@ -26,13 +28,13 @@ pub(super) fn numbered(text: &str, runs: &[StyleRun]) -> Markup {
         writer.text(start..text.len());
         writer.html.push_str("</span>");
     }
-    PreEscaped(writer.html)
+    writer.finish()
 }
 
 pub(super) fn unnumbered(text: &str, runs: &[StyleRun]) -> Markup {
     let mut writer = Writer::new(text, runs);
     writer.text(0..text.len());
-    PreEscaped(writer.html)
+    writer.finish()
 }
 
 struct Writer<'a> {
@@ -46,6 +48,16 @@ struct Writer<'a> {
 impl<'a> Writer<'a> {
     fn new(text: &'a str, runs: &'a [StyleRun]) -> Self {
         Self { text, runs, style: Style::Plain, html: String::with_capacity(text.len() * 2) }
+    }
+
+    /// A browser's parser turns a carriage return into a line feed unless it is escaped, and drops a NUL in any form.
+    fn finish(mut self) -> Markup {
+        for (character, escaped) in [('\r', "&#13;"), ('\0', "␀")] {
+            if self.html.contains(character) {
+                self.html = self.html.replace(character, escaped);
+            }
+        }
+        PreEscaped(self.html)
     }
 
     fn tag(&mut self, tag: std::fmt::Arguments<'_>) {

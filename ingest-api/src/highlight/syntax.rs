@@ -8,6 +8,7 @@ use moka::sync::Cache;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
 use super::style::{MAX_RUNS, Style, StyleRun, Token, set_style};
+use super::text::without_byte_order_mark;
 
 /// The time that a grammar takes can grow with a power of a line's length, so a longer line stays plain.
 const MAX_LINE_BYTES: usize = 2000;
@@ -84,7 +85,8 @@ impl Tokenizer {
     pub fn tokenize(&self, text: &str, hint: &str, deadline: Instant) -> Arc<Tokens> {
         self.cached.get_with(digest(text.as_bytes(), hint), || {
             let grammar = find_grammar(hint).or_else(|| {
-                let first_line = text.lines().next().filter(|line| line.len() <= MAX_LINE_BYTES)?;
+                let first_line =
+                    without_byte_order_mark(text).lines().next().filter(|line| line.len() <= MAX_LINE_BYTES)?;
                 GRAMMARS.find_syntax_by_first_line(first_line)
             });
             let grammar = grammar.filter(|grammar| grammar.name != GRAMMARS.find_syntax_plain_text().name);
@@ -107,6 +109,7 @@ fn digest(text: &[u8], hint: &str) -> blake3::Hash {
 
 /// Whether a text's first line may say which language it is in.
 pub fn has_language_line(text: &[u8]) -> bool {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     ["#!", "<?", "<!", "diff "].iter().any(|opening| text.starts_with(opening.as_bytes()))
 }
 
@@ -128,13 +131,16 @@ fn find_grammar(hint: &str) -> Option<&'static SyntaxReference> {
         let alias = ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name));
         GRAMMARS.find_syntax_by_token(alias.map_or(name, |(_, token)| token)).filter(|_| !name.is_empty())
     };
-    by_name(hint).or_else(|| by_name(hint.rsplit_once('.')?.1))
+    // A number after a dot is a version, as in `pytest-8.1`, far more often than a section of the manual.
+    let ending = hint.rsplit_once('.').map(|(_, ending)| ending).filter(|ending| ending.contains(char::is_alphabetic));
+    by_name(hint).or_else(|| by_name(ending?))
 }
 
 fn parse(text: &str, grammar: &'static SyntaxReference, deadline: Instant) -> Tokens {
     let (mut state, mut scopes) = (ParseState::new(grammar), ScopeStack::new());
-    let (mut runs, mut start, mut is_unfinished) = (Vec::new(), 0, false);
-    for line in text.split_inclusive('\n') {
+    let code = without_byte_order_mark(text);
+    let (mut runs, mut start, mut is_unfinished) = (Vec::new(), text.len() - code.len(), false);
+    for line in code.split_inclusive('\n') {
         let is_spent = Instant::now() >= deadline || runs.len() >= MAX_RUNS;
         let is_skipped = is_spent || line.len() > MAX_LINE_BYTES;
         if !is_skipped && let Some(styles) = parse_line(line, &mut state, &mut scopes) {

@@ -23,7 +23,7 @@ use self::idempotent_form::{IdempotentForm, token_field};
 pub use self::layout::{Layout, Page};
 pub use self::paste::new::blank as home;
 pub use self::paste::view::{PasteViewer, show as paste};
-use self::paste::{confirm_burn, delete, download, new, stats};
+use self::paste::{confirm_burn, delete, download, new, share, stats};
 use crate::http::{Endpoint, NodeRole};
 
 /// No path here can hide a paste: a key is never all lower-case letters.
@@ -52,7 +52,7 @@ pub fn register(app: &mut ServiceConfig, role: NodeRole) {
         .service(at("/{key}/burnt").get(confirm_burn::shown))
         .service(at("/{key}/fork").get(new::fork))
         .service(at("/{key}/download").get(download::download))
-        .service(at("/{key}/qr").get(download::qr_code))
+        .service(at("/{key}/qr").get(share::qr_code))
         .service(at("/{key}/stats").get(stats::show))
         .service(at("/{key}/report").get(reports::show_form).post(form.serve(reports::send)))
         .service(at("/{key}/delete").get(delete::confirm).post(form.serve(delete::delete)));

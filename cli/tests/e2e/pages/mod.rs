@@ -22,6 +22,22 @@ async fn a_visitor_makes_views_shares_burns_and_deletes_pastes() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Chromium"]
+async fn copy_gives_the_raw_text_whatever_its_line_ends_also_once_it_is_burnt() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    deployment.python("browser.py", &["copier", &node.url]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Chromium"]
+async fn a_phone_follows_a_documents_links_selects_a_range_and_shares_it() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    deployment.python("browser.py", &["on_a_phone", &node.url]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Chromium"]
 async fn an_admin_logs_in_runs_a_query_and_steers_a_flow_while_the_page_keeps_up() {
     let deployment = Deployment::embedded();
     let node = deployment.start(["up"]).await;

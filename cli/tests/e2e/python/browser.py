@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import texts
 from playwright.sync_api import Page, expect, sync_playwright
 
 PATIENCE_MS = 90_000
@@ -113,9 +114,7 @@ def visitor(page: Page) -> dict[str, str]:
     expect(page).to_have_url(f"/{key}#L2-L4")
     page.reload()
     expect(page.locator(".chosen")).to_have_count(3)
-    press(page, "Share")
-    expect(page.get_by_alt_text("QR code")).not_to_have_js_property("naturalWidth", 0)
-    page.keyboard.press("Escape")
+    texts.expect_shared(page, key, "L2-L4")
     follow(page, "New from this")
     expect(page.get_by_label("Text", exact=True)).to_have_value(CODE)
 
@@ -296,6 +295,8 @@ def main(name: str, url: str, *arguments: str) -> None:
         "without_scripts": without_scripts,
         "impatient": impatient,
         "impatient_without_scripts": impatient,
+        "copier": texts.copier,
+        "on_a_phone": texts.on_a_phone,
     }[name]
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
@@ -310,6 +311,7 @@ def main(name: str, url: str, *arguments: str) -> None:
             java_script_enabled=not name.endswith("without_scripts"),
             permissions=["clipboard-read", "clipboard-write"],
             reduced_motion="reduce",
+            **(texts.PHONE if name == "on_a_phone" else {}),
         )
         page.set_default_timeout(PATIENCE_MS)
         errors: list[str] = []

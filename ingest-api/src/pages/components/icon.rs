@@ -8,6 +8,7 @@ pub struct Icon(&'static str);
 impl Icon {
     pub const BIN: Self = Self("M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13M10 11v5M14 11v5");
     pub const CHART: Self = Self("M5 20v-7M12 20V4M19 20V9");
+    pub const CODE: Self = Self("M8 7l-5 5 5 5M16 7l5 5-5 5");
     pub const COPY: Self = Self("M9 9h11v11H9zM5 15H4V4h11v1");
     pub const DOWNLOAD: Self = Self("M12 4v11M7 11l5 5 5-5M5 20h14");
     pub const FILE: Self = Self("M6 3h8l5 5v13H6zM14 3v5h5M9.5 13h6M9.5 17h4");

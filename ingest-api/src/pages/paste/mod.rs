@@ -4,7 +4,9 @@ pub mod confirm_burn;
 pub mod delete;
 pub mod download;
 pub mod new;
+pub mod share;
 pub mod stats;
+mod text;
 pub mod view;
 
 use bytesize::ByteSize;

@@ -11,11 +11,11 @@ use spillway_domain::paste::Paste;
 use spillway_domain::time::{self, Period};
 
 use super::download::download_name;
-use super::{badges, delete, facts, file_name, title};
+use super::{badges, delete, facts, file_name, share, text, title};
 use crate::backpressure::Class;
-use crate::highlight::{Highlighted, Highlighter, MAX_NUMBERED_LINES};
+use crate::highlight::{Encoding, Highlighted, Highlighter, Text};
 use crate::http::{HttpResult, Problem, app_data};
-use crate::pages::{Icon, Page, copyable, humanize};
+use crate::pages::{Icon, Page, copyable};
 use crate::read::{Reader, Reading};
 
 /// For this long, the author is shown the link to pass on.
@@ -44,9 +44,11 @@ impl PasteViewer {
     pub(super) async fn render(&self, page: &Page, reading: Reading<'_>, extension: Option<&str>) -> HttpResult {
         let (request, paste) = (&page.request, &reading.row.paste);
         let (paste_id, body) = (paste.id, reading.body().await?);
-        let is_binary = body.contains(&0) && str::from_utf8(&body).is_err();
         let hint = extension.or(paste.syntax.as_deref()).or(file_name(paste));
-        let text = if is_binary { None } else { Some(self.highlighter.run(request, body.clone(), hint).await?) };
+        let text = match Text::decode(&body) {
+            Some(text) => Some(self.highlighter.run(request, &text, hint, "").await?),
+            None => None,
+        };
         let content = content(&self.install, page, paste, &body, text.as_ref());
         let reply = page.render_large(Class::Reads, title(paste), content)?;
 
@@ -99,25 +101,22 @@ fn content(install: &Install, page: &Page, paste: &Paste, body: &[u8], text: Opt
         header.heading {
             h1 { bdi { (title(paste)) } (badges(paste)) }
             ul.facts {
-                @if let Some(text) = text {
-                    li { (text.language.unwrap_or("Plain text")) }
-                    li { (humanize::count(text.line_count, "line")) }
-                }
+                @if let Some(text) = text { (text::facts(text)) }
                 (facts(paste))
             }
         }
-        article.card.paste {
-            (toolbar(page, paste, body, text))
-            @if let Some(text) = text {
-                @if let Some(document) = &text.document { div.document { (document) } }
-                pre #text.code tabindex="0" { code { (text.lines) } }
-            } @else {
+        @let actions = actions(page, paste, body, text);
+        @if let Some(text) = text {
+            (text::card(text, html! {}, actions))
+        } @else {
+            article.card.paste {
+                div.toolbar { span.spacer {} (actions) }
                 p.empty { "This paste is not text. Download it to open it." }
             }
         }
-        footer.afterword {
-            @if let Some(text) = text { p { (caveats(body, text)) } }
-            @if !paste.burn {
+        @if !paste.burn {
+            (share::popover(page, paste.link))
+            footer.afterword {
                 a href=(route("stats")) { (Icon::CHART) "Statistics" }
                 a href=(route("report")) { (Icon::FLAG) "Report" }
                 a href=(route("delete")) { (Icon::BIN) "Delete" }
@@ -126,8 +125,8 @@ fn content(install: &Install, page: &Page, paste: &Paste, body: &[u8], text: Opt
     }
 }
 
-/// The switches are check boxes that the style sheet reads, so they need no script and no second request.
-fn toolbar(page: &Page, paste: &Paste, body: &[u8], text: Option<&Highlighted>) -> Markup {
+/// The toolbar's buttons that follow Copy.
+fn actions(page: &Page, paste: &Paste, body: &[u8], text: Option<&Highlighted>) -> Markup {
     let key = paste.link;
     let route = |name: &str| page.url(format_args!("/{key}/{name}"));
     // The server no longer has a burnt paste, so its link carries the bytes.
@@ -136,43 +135,13 @@ fn toolbar(page: &Page, paste: &Paste, body: &[u8], text: Option<&Highlighted>) 
         false => route("download"),
     };
     html! {
-        div.toolbar {
-            @if let Some(text) = text {
-                @if text.document.is_some() {
-                    label.switch { input #source type="checkbox"; (Icon::FILE) "Source" }
-                }
-                @let is_prose = text.language.is_none() && !text.is_unfinished;
-                label.switch.wrap { input #wrap type="checkbox" checked[is_prose]; (Icon::WRAP) "Wrap" }
-            }
-            span.spacer {}
-            @if text.is_some() { button.scripted type="button" data-copy="#text" { (Icon::COPY) span { "Copy" } } }
-            @if !paste.burn { a.button href=(page.url(format_args!("/raw/{key}"))) { (Icon::FILE) span { "Raw" } } }
-            a.button href=(download) download=(download_name(paste)) { (Icon::DOWNLOAD) span { "Download" } }
-            @if !paste.burn {
-                @if str::from_utf8(body).is_ok() {
-                    a.button href=(route("fork")) rel="nofollow" { (Icon::FORK) span { "New from this" } }
-                }
-                button type="button" popovertarget="share" { (Icon::SHARE) span { "Share" } }
-            }
-        }
+        @if !paste.burn { a.button href=(page.url(format_args!("/raw/{key}"))) { (Icon::FILE) span { "Raw" } } }
+        a.button href=(download) download=(download_name(paste)) { (Icon::DOWNLOAD) span { "Download" } }
         @if !paste.burn {
-            div #share.card popover {
-                img.qr src=(route("qr")) loading="lazy" alt="The link as a QR code";
-                (copyable("link", "Link", &page.urls().paste(key)))
+            @if text.is_some_and(|text| text.encoding == Encoding::Utf8) {
+                a.button href=(route("fork")) rel="nofollow" { (Icon::FORK) span { "New from this" } }
             }
-        }
-    }
-}
-
-fn caveats(body: &[u8], text: &Highlighted) -> Markup {
-    html! {
-        @if text.is_unfinished { "Some of this text is too long or too slow to highlight, and is shown plain. " }
-        @if text.is_terminal { "Escape sequences are left out; the raw text has them. " }
-        @if text.line_count > MAX_NUMBERED_LINES {
-            "Only the first " (humanize::count(MAX_NUMBERED_LINES, "line")) " are numbered. "
-        }
-        @if str::from_utf8(body).is_err() {
-            "Bytes that are not UTF-8 are shown as �; the download has them as they came."
+            (share::button())
         }
     }
 }

@@ -98,9 +98,95 @@ async fn markdown_is_rendered_but_can_run_nothing_and_load_nothing() {
     assert_markup_is_text(&page);
     assert_eq!(shown_text(&page), source);
     let document = between(&page, r#"<div class="document">"#, "</div>");
-    assert_has(document, "<h1>Title</h1>");
+    assert_has(document, r#"<h1 id="h-title">Title<"#);
     assert_has(document, r#"<td class="align-right">1</td>"#);
     assert!(!document.contains("<img"));
-    let links: Vec<&str> = document.split(" href=").skip(1).map(|link| between(link, "\"", "\"")).collect();
-    assert_eq!(links, ["https://example.org/?a=%22b", "mailto:me@example.org"]);
+    assert_eq!(values(document, "href"), ["#h-title", "https://example.org/?a=%22b", "mailto:me@example.org"]);
+}
+
+fn values<'a>(html: &'a str, attribute: &str) -> Vec<&'a str> {
+    html.split(&format!(" {attribute}=\"")).skip(1).map(|rest| rest.split_once('"').unwrap().0).collect()
+}
+
+async fn document(source: &str) -> String {
+    let start = r#"<div class="document">"#;
+    between(&highlighted(&TestApp::start().await, "syntax=md", "", source, start).await, start, "</div>").to_owned()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn headings_have_distinct_ids_that_are_none_of_the_pages_own() {
+    let source = format!(
+        "\u{feff}# Share\r[a](#share-1) [b](#Caf%C3%A9-au-lait) [c](#content)\r\
+         # Share\n# Share 1\n# L1\n## Café *au* `lait`!\n# x {{#text}}\n# {MARKUP}"
+    );
+    let document = document(&source).await;
+    let ids = ["h-share", "h-share-1", "h-share-1-1", "h-l1", "h-café-au-lait", "h-x-text"];
+    assert_eq!(values(&document, "id")[..6], ids);
+    assert_has(&document, r##"<a href="#h-share-1">a</a> <a href="#h-café-au-lait">b</a> <a>c</a>"##);
+    assert_markup_is_text(&document);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn bare_addresses_become_links_but_not_in_code_or_in_a_link() {
+    let source = "1 < 2 (https://example.org/a_b_?c=1&d=2), www.example.org. & me@example.org <\n\n\
+                  main.rs javascript://example.org/%0Aalert(1) `https://example.org/code` \
+                  [https://example.org/text](https://example.org/target)\n\n    https://example.org/block";
+    let document = document(source).await;
+    let links = [
+        "https://example.org/a_b_?c=1&amp;d=2",
+        "https://www.example.org/",
+        "mailto:me@example.org",
+        "https://example.org/target",
+    ];
+    assert_eq!(values(&document, "href"), links);
+    assert_eq!(values(&document, "rel"), ["nofollow ugc noreferrer"; 4]);
+    for text in ["<p>1 &lt; 2 (<a", "</a>. &amp; <a", "</a> &lt;</p>"] {
+        assert_has(&document, text);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn footnotes_are_numbered_as_they_are_cited_and_listed_last() {
+    let source =
+        format!("[^text]: second\n\n[^unused]: third\n\na[^Share] b[^text] c[^share] d[^none]\n\n[^share]: {MARKUP}");
+    let document = document(&source).await;
+    assert_eq!(values(&document, "id"), ["fnref-1", "fnref-2", "fn-1", "fn-2"]);
+    assert_eq!(values(&document, "href"), ["#fn-1", "#fn-2", "#fn-1", "#fnref-1", "#fnref-2"]);
+    let places = ["d[^none]", "alert", "second", "third"].map(|text| document.find(text).unwrap());
+    assert!(places.is_sorted(), "{document}");
+    assert_markup_is_text(&document);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_title_that_names_no_language_leaves_terminal_output_its_colours() {
+    let app = TestApp::start().await;
+    for title in ["pytest-8.1", "build.log.1", "example.invalid", "logfile", "run.LOG"] {
+        let (query, green) = (format!("title={title}"), r#"<span class="pen fg2">git"#);
+        let page = highlighted(&app, &query, "", "\x1b[32mgti\x08\x08\x08git", green).await;
+        assert_eq!(shown_text(&page), "git");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_page_holds_a_text_twice_only_if_it_shows_something_else() {
+    let app = TestApp::start().await;
+    for (text, shown, original) in [
+        ("a\r\nb\n", "a\r\nb\n", None),
+        ("a\rb", "a\nb", Some("YQ1i")),
+        ("a\0b", "a␀b", Some("YQBi")),
+        ("a\x08b", "b", Some("YQhi")),
+    ] {
+        let page = highlighted(&app, "", "", text, "</pre>").await;
+        assert!(!page.contains(['\r', '\0']));
+        assert_eq!((&*shown_text(&page), values(&page, "data-original").pop()), (shown, original));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn utf16_with_a_byte_order_mark_is_shown_as_text() {
+    let app = TestApp::start().await;
+    let paste = app.paste("", &b"\xff\xfe<\0\xe9\0\r\0\n\0"[..]).await;
+    let page = Browser::of(&app).page(&paste.link()).await;
+    assert_eq!(shown_text(&page), "<é\r\n");
+    assert_has(&page, "<li>UTF-16</li>");
 }

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use qrcode::QrCode;
+use qrcode::render::svg;
 use spillway_domain::services::statistics::{Counts, HourStats, PasteStats, Trend};
 use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
@@ -65,6 +67,20 @@ async fn a_download_has_the_exact_bytes_and_a_safely_spelt_name() {
     let file = app.get(&(paste.link() + "/download")).reply().await.is(200);
     assert_eq!(file.body, &b"\0\xff\r\n"[..]);
     assert_eq!(file.header("content-disposition"), "attachment; filename*=UTF-8''%C3%A9%22%3Bx.bin");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_qr_code_holds_the_link_with_its_lines_and_nothing_else() {
+    let app = TestApp::with(|settings| settings.public_url = Some("https://example.org".into())).await;
+    let link = app.paste("", "x").await.link();
+    for (query, fragment) in [("", ""), ("?lines=f2-L3-L9", "#f2-L3-L9")] {
+        let expected = QrCode::new(format!("https://example.org{link}{fragment}")).unwrap();
+        let shown = app.get(&format!("{link}/qr{query}")).reply().await.is(200).text();
+        assert!(shown == expected.render::<svg::Color<'_>>().build(), "{query}");
+    }
+    for lines in ["L1+https://example.org".to_owned(), "1".repeat(41)] {
+        app.get(&format!("{link}/qr?lines={lines}")).reply().await.refuses(400, "`lines`");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
