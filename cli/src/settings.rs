@@ -17,7 +17,7 @@ use spillway_domain::time::Period;
 
 const SET: &str = "set";
 const PREFIX: &str = "SPILLWAY_";
-const NOT_SETTINGS: [&str; 3] = ["SPILLWAY_URL", "SPILLWAY_API_KEY", failpoint::VARIABLE];
+const NOT_SETTINGS: [&str; 4] = ["SPILLWAY_URL", "SPILLWAY_API_KEY", "SPILLWAY_PASTE_PASSWORD", failpoint::VARIABLE];
 /// `compose/stack` sets these variables for whatever it runs.
 const TEST_PREFIX: &str = "SPILLWAY_TEST_";
 const CLUSTER_SECTIONS: [&str; 4] = ["kafka", "s3", "cassandra", "memcached"];

@@ -4,12 +4,14 @@
 pub mod accounts;
 pub mod epoch;
 mod error;
+pub mod files;
 pub mod install;
 pub mod lifecycle;
 pub mod notices;
 pub mod pack;
 pub mod paste;
 pub mod privacy;
+pub mod privatebin;
 pub mod runtime;
 pub mod services;
 pub mod settings;

@@ -1,5 +1,5 @@
 // @ts-check
-// Progressive enhancement: every page works without this script.
+// Progressive enhancement: every page works without this script. Only encryption needs one.
 
 const COPIED_SHOWN_MS = 1500;
 const RESEND_AFTER_MS = 30_000;
@@ -12,7 +12,7 @@ const REFRESH_TIMEOUT_MS = 35_000;
  * @param {new () => T} kind
  * @returns {T | undefined}
  */
-function find(selector, kind) {
+export function find(selector, kind) {
   const found = document.querySelector(selector);
   return found instanceof kind ? found : undefined;
 }
@@ -91,52 +91,25 @@ function resetOnceSent(form) {
   form.addEventListener("submit", () => addEventListener("pagehide", () => form.reset(), { once: true }));
 }
 
+/**
+ * Shows why something failed, in the page's own notice.
+ * @param {unknown} error Nothing hides the notice.
+ */
+export function showRefusal(error) {
+  const notice = find("#refusal", HTMLElement);
+  if (!notice?.lastElementChild) return;
+  // `fetch` throws this kind, in words that differ from browser to browser.
+  const cause = error instanceof TypeError ? "the server could not be reached: try again" : error instanceof Error ? error.message : "";
+  notice.hidden = !cause;
+  notice.lastElementChild.textContent = cause.trim().replace(/^./, (first) => first.toUpperCase()).replace(/[^.]$/, "$&.");
+  if (cause) notice.scrollIntoView({ block: "nearest" });
+}
+
 /** Leaves nothing to see if the browser shows this page again, and has it fetched anew. */
-function clearPage() {
+export function clearPage() {
   document.querySelector("main")?.replaceChildren();
   document.title = "Spillway";
   addEventListener("pageshow", () => location.reload());
-}
-
-/**
- * A dropped file is sent as a file, since a text box would change its line ends.
- * @param {HTMLFormElement} form
- */
-function compose(form) {
-  const box = find(".composer textarea", HTMLTextAreaElement);
-  const picker = find(".composer [type=file]", HTMLInputElement);
-  const detach = find("[data-detach]", HTMLButtonElement);
-  if (!box || !picker || !detach) return;
-  const limit = Number(form.dataset.maxBytes);
-  /** @param {number} bytes */
-  const sizeError = (bytes) => (bytes > limit ? `A paste is at most ${limit.toLocaleString("en")} bytes.` : "");
-  const check = () => {
-    const file = picker.files?.[0];
-    box.disabled = Boolean(file);
-    box.required = detach.hidden = !file;
-    box.setCustomValidity(sizeError(new Blob([box.value]).size));
-    picker.setCustomValidity(sizeError(file?.size ?? 0));
-  };
-  check();
-  form.addEventListener("input", check);
-  detach.addEventListener("click", () => {
-    picker.value = "";
-    check();
-    box.focus();
-  });
-  for (const kind of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
-    document.addEventListener(kind, (event) => {
-      if (!event.dataTransfer?.types.includes("Files")) return;
-      event.preventDefault();
-      form.classList.toggle("dropping", kind === "dragover");
-      const file = event.dataTransfer.files[0];
-      if (kind !== "drop" || !file) return;
-      const first = new DataTransfer();
-      first.items.add(file);
-      picker.files = first.files;
-      check();
-    });
-  }
 }
 
 /**
@@ -165,7 +138,11 @@ function markLines() {
 function shareLines(lines) {
   const [link, qr] = [find("#share input", HTMLInputElement), find("#share .qr", HTMLImageElement)];
   if (link) link.value = link.defaultValue + (lines && `#${lines}`);
-  if (qr) qr.src = qr.src.replace(/\?.*/, "") + (lines && `?lines=${lines}`);
+  if (!qr) return;
+  const address = new URL(qr.src);
+  if (lines) address.searchParams.set("lines", lines);
+  else address.searchParams.delete("lines");
+  qr.src = address.href;
 }
 
 /** Shows what the address names: lines in a text's source, or a heading or a footnote in its document. */
@@ -274,8 +251,6 @@ for (const button of document.querySelectorAll("[data-copy]")) {
 document.querySelectorAll("textarea").forEach(submitOnControlEnter);
 for (const form of document.forms) if (form.querySelector("[name=once], [data-unscripted]")) sendOnce(form);
 if (document.querySelector("[data-burnt]")) addEventListener("pagehide", clearPage);
-const composer = find(".composer", HTMLFormElement);
-if (composer) compose(composer);
 const editor = find(".editor", HTMLFormElement);
 if (editor) resetOnceSent(editor);
 document.querySelectorAll("article.paste").forEach(enhanceText);

@@ -8,10 +8,12 @@
 mod abuse;
 mod accounts;
 mod auth;
+mod authors;
 mod backpressure;
 mod batch;
 mod body;
 mod events;
+mod file_names;
 mod highlight;
 mod http;
 mod limits;

@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use actix_web::web::{Data, ServiceConfig};
 use spillway_domain::Stores;
-use spillway_domain::lifecycle::KeyService;
-use spillway_domain::paste::LinkCipher;
 use spillway_domain::services::Services;
 use spillway_domain::settings::Settings;
 
 use crate::abuse::{AbuseReports, Takedowns};
 use crate::accounts::{Accounts, PasswordHasher, SignOn};
 use crate::auth::Callers;
+use crate::authors::Authors;
 use crate::backpressure::{Backlogs, MemoryBudget, Offloads};
 use crate::batch::{BatchWriter, PasteIds};
 use crate::body::BodyReceiver;
@@ -25,12 +24,12 @@ use crate::list::Lister;
 use crate::pages::{FormClaims, Layout, PasteViewer};
 use crate::pipeline_status::PipelineMonitor;
 use crate::postgres::PostgresListener;
-use crate::read::{BurnTickets, CacheControl, LivePastes, Reader};
+use crate::read::{BurnTickets, CacheControl, LivePastes, Reader, SingleFlight};
 use crate::remove::Remover;
 use crate::routes::Readiness;
 use crate::sql::{QueryShares, SqlRunner};
 use crate::statistics::StatsReader;
-use crate::write::{UploadRules, Uploader};
+use crate::write::{Editor, PasteStore, UploadRules, Uploader};
 
 type Registration = dyn Fn(&mut ServiceConfig) + Send + Sync;
 
@@ -91,24 +90,34 @@ pub fn build(
     app.add(TrustedProxies(settings.trusted_proxies.clone()));
     app.add(BodyReceiver { budget: budget(), offloads: offloads(), settings: settings.api.clone() });
 
-    let allows_anonymous = settings.auth.anonymous_pastes && !settings.auth.require_login;
-    let rules = UploadRules { pastes: settings.pastes.clone(), allows_anonymous };
-    let rules = app.add(rules);
+    let (rules, store) = (app.add(UploadRules::new(settings)), Arc::new(PasteStore::new(stores, backlogs())));
+    let authors = Arc::new(Authors { install: install(), callers: callers(), limits: limits(), pastes: pastes() });
     app.add(Uploader {
-        stores: stores.clone(),
-        rules,
+        store: store.clone(),
+        rules: rules.clone(),
         callers: callers(),
         limits: limits(),
-        backlogs: backlogs(),
         pastes: pastes(),
-        keys: KeyService::new(stores),
-        link_cipher: LinkCipher::new(&stores.install),
+    });
+    app.add(Editor {
+        store,
+        rules,
+        authors: authors.clone(),
+        limits: limits(),
+        pastes: pastes(),
+        turns: SingleFlight::new(),
     });
     let cache_control = CacheControl { in_proxies: settings.api.proxy_cache.filter(|_| !settings.auth.require_login) };
-    let reader =
-        app.add(Reader { callers: callers(), pastes: pastes(), events: events(), links: links.clone(), cache_control });
+    let reader = app.add(Reader {
+        callers: callers(),
+        pastes: pastes(),
+        events: events(),
+        links: links.clone(),
+        cache_control,
+        budget: budget(),
+    });
     app.add(BurnTickets::new(&stores.install));
-    let remover = app.add(Remover { stores: stores.clone(), callers: callers(), limits: limits(), pastes: pastes() });
+    let remover = app.add(Remover { stores: stores.clone(), authors, pastes: pastes() });
     app.add(Lister {
         statistics: services.statistics.clone(),
         stores: stores.clone(),
@@ -141,6 +150,11 @@ pub fn build(
 
     app.add(Layout { links, callers: callers(), budget: budget(), events: events() });
     app.add(FormClaims { index: index(), install: install(), callers: callers(), limits: limits() });
-    app.add(PasteViewer { reader, highlighter: Highlighter::new(budget(), offloads()), install: install() });
+    app.add(PasteViewer {
+        reader,
+        highlighter: Highlighter::new(budget(), offloads()),
+        offloads: offloads(),
+        install: install(),
+    });
     Ok((app, background, postgres))
 }

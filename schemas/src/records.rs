@@ -45,6 +45,18 @@ pub struct PasteRecord {
     pub body: Bytes,
     #[serde(default)]
     pub long_key: Option<String>,
+    #[serde(default)]
+    pub encrypted: bool,
+    #[serde(default)]
+    pub files_size: Option<i64>,
+    #[serde(default)]
+    pub revision_of: Option<String>,
+    #[serde(default = "first_revision")]
+    pub revision: i64,
+}
+
+fn first_revision() -> i64 {
+    1
 }
 
 impl PasteRecord {

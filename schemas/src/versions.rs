@@ -11,7 +11,7 @@ use serde::Serialize;
 pub static PASTES: LazyLock<VersionedSchema> = LazyLock::new(|| {
     VersionedSchema::new(&[
         (0xdf5a_f656_9de1_953e, include_str!("../avro/paste.v1.avsc")),
-        (0x2dfd_ad25_5e08_9f61, include_str!("../avro/paste.v2.avsc")),
+        (0x5d83_d7fc_94eb_fe02, include_str!("../avro/paste.v2.avsc")),
     ])
 });
 pub static EVENTS: LazyLock<VersionedSchema> = LazyLock::new(|| {

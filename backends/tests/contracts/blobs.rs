@@ -5,7 +5,7 @@ use futures::future::try_join_all;
 use spillway_domain::Stores;
 use spillway_domain::lifecycle::bodies::{self, Body};
 use spillway_domain::lifecycle::store_pack;
-use spillway_domain::pack::{self, PackName, Toc};
+use spillway_domain::pack::{self, PackKind, PackName, Toc};
 use spillway_domain::paste::MAX_PASTE_BYTES;
 use spillway_domain::stores::blobs::Object;
 use spillway_domain::stores::index::PasteRow;
@@ -79,7 +79,7 @@ async fn no_late_write_undoes_an_erasure(stores: Stores) {
     let pastes = unstored(&stores, ["secret", "kept"]).await;
     let (row, blobs) = (&pastes[0].row, &stores.blobs);
     // One writer has begun, and has found the paste alive.
-    let stalled = PackName::random(row.paste.created_at, row.paste.created_at);
+    let stalled = PackName::random(PackKind::Uploads, row.paste.created_at, row.paste.created_at);
     blobs.begin(stalled).await.unwrap();
     erase(&stores, row).await.unwrap();
     assert!(!blobs.complete(stalled, pack::encode(&[(row.paste.key, Some(b"secret"))])).await.unwrap());
@@ -97,7 +97,7 @@ async fn of_completing_and_cancelling_a_draft_one_wins(stores: Stores) {
     let contents = pack::encode(&pastes.iter().map(|it| (it.row.paste.key, Some(&*it.body))).collect::<Vec<_>>());
     let (gone, created_at) = ([pastes[0].row.paste.key].into(), pastes[0].row.paste.created_at);
     for _ in 0..50 {
-        let pack = PackName::random(created_at, created_at);
+        let pack = PackName::random(PackKind::Uploads, created_at, created_at);
         stores.blobs.begin(pack).await.unwrap();
         let race = tokio::try_join!(stores.blobs.complete(pack, contents.clone()), stores.blobs.erase(pack, &gone));
         let left = String::from_utf8_lossy(&whole(&stores, pack).await).into_owned();

@@ -38,6 +38,9 @@ pub fn plain_row() -> PasteRow {
         checksum: checksum(b"text"),
         created_at: spillway_domain::time::now(),
         expires_at: None,
+        is_encrypted: false,
+        files_size: None,
+        revision_of: None,
     };
     PasteRow::new(paste, Position { partition: 1, offset: 7 })
 }
@@ -68,7 +71,7 @@ pub async fn packed<B: Into<Bytes>>(stores: &Stores, texts: impl IntoIterator<It
 /// Erases a paste as the sweeper does.
 pub async fn erase(stores: &Stores, row: &PasteRow) -> StoreResult<()> {
     let gone = Gone::mark(&*stores.index, row.paste.key, &PasteState::Unknown, None).await?;
-    Eraser::new(stores, &[gone]).erase(gone).await
+    Eraser::new(stores, std::slice::from_ref(&gone)).erase(&gone).await
 }
 
 pub async fn search(stores: &Stores, row: &PasteRow) -> Body {

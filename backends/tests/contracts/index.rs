@@ -1,7 +1,8 @@
 //! What every implementation of `Index` does with pastes.
 
 use futures::future::try_join_all;
-use spillway_domain::pack::{PackName, Place};
+use spillway_domain::pack::{PackKind, PackName, Place};
+use spillway_domain::paste::{Head, RevisionOf};
 use spillway_domain::stores::index::{Erasure, Index, ListEntry, Listing, PasteRow, PasteState};
 use spillway_domain::stores::log::Position;
 use spillway_domain::{Stores, UserName, Visibility, time};
@@ -17,6 +18,8 @@ on_both_profiles!(
     every_rows_key_comes_once_in_pages,
     one_of_racing_removals_wins,
     no_late_write_undoes_an_erasure,
+    one_of_racing_swaps_moves_a_head_and_none_does_after_the_removal,
+    no_late_write_brings_back_the_first_revisions_title,
     an_owners_list_pages_newest_first_across_hours,
     the_public_list_holds_no_unlisted_private_or_burn_paste,
     erasures_come_in_order_once_due_until_finished,
@@ -34,6 +37,8 @@ async fn a_row_reads_back_as_it_was_written(Stores { index, .. }: Stores) {
     (full.paste.title, full.paste.syntax) = (Some("'naïve'; -- 題".into()), Some("c++".into()));
     (full.paste.visibility, full.paste.burn) = (Visibility::Private, true);
     (full.paste.id, full.paste.expires_at) = (1 << 41, Some(at(SOME_DAY + 1)));
+    (full.paste.is_encrypted, full.paste.files_size) = (true, Some(u32::MAX));
+    full.paste.revision_of = Some(RevisionOf { paste: unique_key(), number: 7 });
     for row in [plain_row(), full] {
         assert_eq!(index.find(row.paste.key).await.unwrap(), PasteState::Unknown);
         index.insert(&row).await.unwrap();
@@ -46,7 +51,7 @@ async fn the_latest_place_is_kept_until_the_row_is_erased(Stores { index, .. }: 
     let uploaded = plain_row();
     let (key, created_at) = (uploaded.paste.key, uploaded.paste.created_at);
     let placed = |offset| PasteRow {
-        place: Some(Place { pack: PackName::random(created_at, created_at), offset }),
+        place: Some(Place { pack: PackName::random(PackKind::Uploads, created_at, created_at), offset }),
         ..uploaded.clone()
     };
     for row in [placed(9), placed(1)] {
@@ -59,6 +64,40 @@ async fn the_latest_place_is_kept_until_the_row_is_erased(Stores { index, .. }: 
     index.erase(key).await.unwrap();
     index.record_places(&[placed(5)]).await.unwrap();
     assert_eq!(index.created_at(key).await.unwrap(), None);
+}
+
+async fn one_of_racing_swaps_moves_a_head_and_none_does_after_the_removal(Stores { index, .. }: Stores) {
+    let row = plain_row();
+    let key = row.paste.key;
+    index.insert(&row).await.unwrap();
+    let rivals = [(); 4].map(|()| Head::unedited(key).with(2, unique_key()).unwrap());
+    // A swap that fails is tried again, as its callers do.
+    while index.head(key).await.unwrap().is_none() {
+        let won = try_join_all(rivals.iter().map(|head| index.swap_head(key, None, head))).await.unwrap();
+        assert!(won.iter().filter(|&&won| won).count() <= 1, "{won:?}");
+    }
+    let head = index.head(key).await.unwrap();
+    assert_eq!(index.find(key).await.unwrap(), PasteState::Stored(PasteRow { head: head.clone(), ..row }.into()));
+
+    let (second, third) = (head.clone().unwrap(), head.unwrap().with(3, unique_key()).unwrap());
+    assert!(rivals.contains(&second) && !index.swap_head(key, None, &third).await.unwrap());
+    assert!(index.swap_head(key, Some(&second), &third).await.unwrap());
+    assert!(index.remove(key, 1).await.unwrap() && !index.swap_head(key, Some(&third), &second).await.unwrap());
+    index.erase(key).await.unwrap();
+    assert_eq!((index.find(key).await.unwrap(), index.head(key).await.unwrap()), (PasteState::Removed, Some(third)));
+}
+
+async fn no_late_write_brings_back_the_first_revisions_title(Stores { index, .. }: Stores) {
+    let mut row = plain_row();
+    let (key, created_at) = (row.paste.key, row.paste.created_at);
+    row.paste.title = Some("a secret".into());
+    index.insert(&row).await.unwrap();
+    index.erase_first_revision(key).await.unwrap();
+    index.insert(&row).await.unwrap();
+    row.place = Some(Place { pack: PackName::random(PackKind::Uploads, created_at, created_at), offset: 1 });
+    index.record_places(std::slice::from_ref(&row)).await.unwrap();
+    (row.paste.title, row.paste.checksum) = Default::default();
+    assert_eq!(index.find(key).await.unwrap(), PasteState::Stored(row.into()));
 }
 
 async fn every_rows_key_comes_once_in_pages(Stores { index, .. }: Stores) {
@@ -147,6 +186,7 @@ async fn erasures_come_in_order_once_due_until_finished(Stores { index, .. }: St
         key: unique_key(),
         position: Position { partition: 1, offset: due },
         orphan_created_at: (due == 1).then(|| at(7)),
+        is_first_revision: due == 1,
     };
     let mut due: Vec<_> = [1, SOME_DAY - 30 * HOUR].into_iter().chain([SOME_DAY; 20]).map(entry).collect();
     due.sort();

@@ -11,7 +11,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use spillway_domain::StoreError;
 use spillway_domain::lifecycle::bodies::{self, Body};
-use spillway_domain::pack::PackName;
+use spillway_domain::pack::{PackKind, PackName};
 use spillway_domain::stores::log::Topic;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
@@ -102,7 +102,7 @@ async fn a_server_that_ignores_either_kind_of_conditional_write_is_refused() {
         let _proxy = tamper_with(&mut install, tamper).await;
         assert_says(&refusal(spillway_backends::init(&install.settings).await), header);
 
-        let (blobs, pack) = (install.open().await.blobs, PackName::random(at(1), at(1)));
+        let (blobs, pack) = (install.open().await.blobs, PackName::random(PackKind::Uploads, at(1), at(1)));
         assert_says(&refusal(blobs.begin(pack).await), "ignores conditional writes");
         assert!(!blobs.packs(pack.hour).await.unwrap().contains(&pack));
     }

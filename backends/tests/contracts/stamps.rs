@@ -5,9 +5,11 @@ use std::fs;
 #[cfg(feature = "cluster")]
 use scylla::client::session_builder::SessionBuilder;
 use spillway_backends::open;
-use spillway_domain::stores::log::Topic;
 #[cfg(feature = "cluster")]
-use spillway_domain::{pack::PackName, stores::blobs::Object};
+use spillway_domain::pack::{PackKind, PackName};
+#[cfg(feature = "cluster")]
+use spillway_domain::stores::blobs::Object;
+use spillway_domain::stores::log::Topic;
 
 use crate::assertions::{assert_says, refusal};
 #[cfg(feature = "cluster")]
@@ -74,7 +76,7 @@ async fn a_second_cluster_is_made_once_keeps_apart_and_is_refused_when_newer() {
     assert_says(&refusal(spillway_backends::init(&install.settings).await), &foreign);
     assert_says(&refusal(read_any(&stores).await), &foreign);
     assert_says(&refusal(stores.blobs.clear(Object::Single(unique_key())).await), &foreign);
-    assert_says(&refusal(stores.blobs.begin(PackName::random(at(1), at(1))).await), &foreign);
+    assert_says(&refusal(stores.blobs.begin(PackName::random(PackKind::Uploads, at(1), at(1))).await), &foreign);
 
     let cassandra = &install.settings.cassandra;
     let (username, password) = (cassandra.username.as_ref().unwrap(), &cassandra.password.as_ref().unwrap().0);

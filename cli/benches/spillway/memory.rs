@@ -126,6 +126,9 @@ async fn append_paste(stores: &Stores, id: i64) {
         checksum: paste::checksum(&body),
         created_at: time::now(),
         expires_at: None,
+        is_encrypted: false,
+        files_size: None,
+        revision_of: None,
     };
     stores.log.append(Topic::Pastes, paste.encode(Bytes::from(body))).await.unwrap();
 }

@@ -70,6 +70,10 @@ impl Synthetic {
             expires_at: None,
             body: Bytes::new(),
             long_key: None,
+            encrypted: false,
+            files_size: None,
+            revision_of: None,
+            revision: 1,
         };
         record.encode()
     }

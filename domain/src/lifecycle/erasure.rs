@@ -8,22 +8,33 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::bodies::start_of;
-use crate::pack::{Hour, PackName, Toc};
+use super::revisions::remove_edits;
+use crate::pack::{Hour, PackKind, PackName, Toc};
 use crate::paste::PasteKey;
 use crate::runtime::failpoint::Failpoint;
 use crate::stores::blobs::Object;
-use crate::stores::index::{Index, PasteState};
+use crate::stores::index::{Erasure, Index, PasteRow, PasteState};
 use crate::{StoreError, StoreResult, Stores};
 
 /// A paste whose removal the index has recorded, so that no writer which begins a pack from now on stores it.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Gone {
     key: PasteKey,
     /// `None` if the paste has no row: it is erased already, or it never came as far as a pack.
     created_at: Option<Timestamp>,
+    /// Only its first revision is gone, so most of its row stays.
+    is_first_revision: bool,
+    /// The entries that marking it has queued for its edits.
+    pub edits: Vec<Erasure>,
 }
 
 impl Gone {
+    /// The first revision of a paste, if its head has dropped that.
+    pub fn first_revision(row: &PasteRow) -> Option<Self> {
+        let (key, created_at) = (row.paste.key, Some(row.paste.created_at));
+        (!row.has_body()).then_some(Self { key, created_at, is_first_revision: true, edits: Vec::new() })
+    }
+
     /// Records the removal, unless `state` shows it. An expired paste needs one too: a writer's clock may be behind.
     pub async fn mark(
         index: &dyn Index,
@@ -35,7 +46,8 @@ impl Gone {
             index.remove(key, rand::random()).await?;
             Failpoint::EraseMarked.reach();
         }
-        Ok(Self { key, created_at: index.created_at(key).await?.or(orphan_created_at) })
+        let (created_at, edits) = tokio::try_join!(index.created_at(key), remove_edits(index, key))?;
+        Ok(Self { key, created_at: created_at.or(orphan_created_at), is_first_revision: false, edits })
     }
 }
 
@@ -54,7 +66,7 @@ impl<'a> Eraser<'a> {
     }
 
     /// Erases one of the pastes that this eraser was made with. The row goes last, since it leads to the packs.
-    pub async fn erase(&self, Gone { key, created_at }: Gone) -> StoreResult<()> {
+    pub async fn erase(&self, &Gone { key, created_at, is_first_revision, .. }: &Gone) -> StoreResult<()> {
         let Stores { blobs, index, .. } = self.stores;
         // A pack that cannot be edited keeps no other copy from being erased.
         let mut edited = Ok(());
@@ -71,19 +83,25 @@ impl<'a> Eraser<'a> {
         }
         edited.and(blobs.clear(Object::Single(key)).await)?;
         Failpoint::EraseObject.reach();
-        index.erase(key).await?;
+        if is_first_revision { index.erase_first_revision(key) } else { index.erase(key) }.await?;
         Failpoint::EraseRow.reach();
         Ok(())
     }
 
     async fn edit(&self, pack: PackName) -> StoreResult<()> {
-        let (blobs, is_ours) =
-            (&*self.stores.blobs, |toc: Toc| toc.entries.iter().any(|it| self.keys.contains(&it.key)));
+        let blobs = &*self.stores.blobs;
         let start = start_of(blobs, pack).await?;
-        if start.is_empty() || is_ours(Toc::decode_sound(pack, &start)?) {
+        if start.is_empty() {
             blobs.erase(pack, &self.keys).await?;
-            Failpoint::ErasePack.reach();
+        } else if !Toc::decode_sound(pack, &start)?.entries.iter().any(|it| self.keys.contains(&it.key)) {
+            return Ok(());
+        } else if pack.kind() == PackKind::Files {
+            // It is all one paste's, and too large to read only to drop it.
+            blobs.clear(Object::Pack(pack)).await?;
+        } else {
+            blobs.erase(pack, &self.keys).await?;
         }
+        Failpoint::ErasePack.reach();
         Ok(())
     }
 }

@@ -6,8 +6,9 @@ mod key_service;
 pub mod outbox;
 mod persist;
 mod removal;
+pub mod revisions;
 
 pub use self::erasure::{Eraser, Gone};
 pub use self::key_service::KeyService;
-pub use self::persist::{Unstored, into_packs, store_pack};
+pub use self::persist::{Unstored, into_packs, store_files, store_pack};
 pub use self::removal::remove;

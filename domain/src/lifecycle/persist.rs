@@ -1,4 +1,4 @@
-//! Storing pastes' bodies in packs, so that a late write undoes no erasure.
+//! Storing pastes' bodies and files in packs, so that a late write undoes no erasure.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,8 +7,9 @@ use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
-use crate::pack::{self, Hour, MAX_BODY_BYTES, MAX_ENTRIES, PackName, Place, Toc};
-use crate::paste::PasteKey;
+use crate::files::{File, Manifest};
+use crate::pack::{self, Hour, MAX_BODY_BYTES, MAX_ENTRIES, PackKind, PackName, Place, Toc};
+use crate::paste::{Paste, PasteKey};
 use crate::runtime::failpoint::Failpoint;
 use crate::stores::index::{Index, PasteRow, PasteState};
 use crate::{StoreError, StoreResult, Stores};
@@ -30,8 +31,9 @@ pub fn into_packs(pastes: Vec<Unstored>) -> Vec<Vec<Unstored>> {
     let (mut packs, mut open) = (Vec::new(), BTreeMap::<_, (Vec<Unstored>, usize)>::new());
     for unstored in pastes {
         let paste = &unstored.row.paste;
-        let (pack, bytes) =
-            open.entry((Hour::of(paste.created_at), paste.burn || paste.expires_at.is_some())).or_default();
+        let second_of_edit = paste.revision_of.map(|_| paste.created_at.as_second());
+        let group = (Hour::of(paste.created_at), second_of_edit, paste.burn || paste.expires_at.is_some());
+        let (pack, bytes) = open.entry(group).or_default();
         if pack.len() == MAX_ENTRIES || (*bytes > 0 && *bytes + unstored.body.len() > MAX_BODY_BYTES) {
             packs.push(std::mem::take(pack));
             *bytes = 0;
@@ -54,7 +56,7 @@ pub async fn store_pack(stores: &Stores, pastes: &[Unstored], lookups_at_once: u
     let (Stores { blobs, index, .. }, times) = (stores, pastes.iter().map(|it| it.row.paste.created_at));
     let Some((first, last)) = times.clone().min().zip(times.max()) else { return Ok(()) };
     for _ in 0..ATTEMPTS {
-        let pack = PackName::random(first, last);
+        let pack = PackName::random(kind_for(&pastes[0].row.paste), first, last);
         blobs.begin(pack).await?;
         Failpoint::PersistBegun.reach();
         let lookups: Vec<_> = pastes.iter().map(|it| is_removed(&**index, it.row.paste.key)).collect();
@@ -77,14 +79,50 @@ pub async fn store_pack(stores: &Stores, pastes: &[Unstored], lookups_at_once: u
             return Ok(());
         }
     }
-    Err(StoreError::unavailable("the blobs", "erasures keep cancelling a pack"))
+    Err(cancelled_too_often())
+}
+
+/// Stores the files of a paste, which may have no row yet. Returns their manifest, or `None` if the paste is gone.
+pub async fn store_files(
+    Stores { blobs, index, .. }: &Stores,
+    key: PasteKey,
+    created_at: Timestamp,
+    files: &[File],
+) -> StoreResult<Option<Bytes>> {
+    let contents = pack::encode(&files.iter().map(|file| (key, Some(&*file.bytes))).collect::<Vec<_>>());
+    for _ in 0..ATTEMPTS {
+        let pack = PackName::random(PackKind::Files, created_at, created_at);
+        blobs.begin(pack).await?;
+        if is_gone(&index.find(key).await?) {
+            return Ok(None);
+        }
+        if blobs.complete(pack, contents.clone()).await? {
+            return Ok(Some(Manifest::encode_packed(files, pack, &Toc::decode_sound(pack, &contents)?)));
+        }
+    }
+    Err(cancelled_too_often())
+}
+
+fn kind_for(paste: &Paste) -> PackKind {
+    if paste.revision_of.is_some() { PackKind::Edits } else { PackKind::Uploads }
+}
+
+fn cancelled_too_often() -> StoreError {
+    StoreError::unavailable("the blobs", "erasures keep cancelling a pack")
 }
 
 /// A lookup that fails is tried once more, or an index that fails now and then would let no large pack pass.
 async fn is_removed(index: &dyn Index, key: PasteKey) -> StoreResult<bool> {
     match index.find(key).or_else(|_| index.find(key)).await? {
-        PasteState::Stored(_) => Ok(false),
-        PasteState::Removed => Ok(true),
         PasteState::Unknown => Err(StoreError::unavailable("the index", "it has just lost a paste's row")),
+        state => Ok(is_gone(&state)),
+    }
+}
+
+fn is_gone(state: &PasteState) -> bool {
+    match state {
+        PasteState::Stored(row) => !row.has_body(),
+        PasteState::Removed => true,
+        PasteState::Unknown => false,
     }
 }

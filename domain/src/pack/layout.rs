@@ -9,7 +9,7 @@ use crate::paste::PasteKey;
 use crate::{StoreError, StoreResult, check_format};
 
 pub const MAX_ENTRIES: usize = 2048;
-/// The bodies of one pack together. In S3, erasing one of them writes them all again.
+/// The bodies of one pack together, unless they are files. In S3, erasing one of them writes them all again.
 pub const MAX_BODY_BYTES: usize = 4 << 20;
 /// Reading this much of a pack gets its whole table of contents.
 pub const MAX_TOC_BYTES: u32 = toc_bytes(MAX_ENTRIES) as u32;

@@ -4,4 +4,4 @@ mod layout;
 mod name;
 
 pub use self::layout::{Edit, MAX_BODY_BYTES, MAX_ENTRIES, MAX_TOC_BYTES, Toc, TocEntry, encode};
-pub use self::name::{Hour, PackName, Place};
+pub use self::name::{Hour, PackKind, PackName, Place};

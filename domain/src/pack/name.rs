@@ -3,13 +3,25 @@
 use std::fmt;
 use std::ops::Range;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::layout::MAX_BODY_BYTES;
 
 const HOUR_MICROS: i64 = 60 * 60 * 1_000_000;
 const SECOND_BITS: u32 = 12;
 const NONCE_BITS: u32 = 40;
+/// The nonce's first hexadecimal digit is the pack's kind, and this many bits follow it.
+const BITS_AFTER_KIND: u32 = NONCE_BITS - 4;
+
+/// What a pack holds. The lake lists only uploads, so a search for the other kinds goes by the packs' names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PackKind {
+    Uploads,
+    /// Revisions after the first, all of one second.
+    Edits,
+    /// The files of one upload or edit, each under its key.
+    Files,
+}
 
 /// An hour of UTC, which is a folder of packs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,6 +32,10 @@ impl Hour {
         Self(time.as_microsecond().div_euclid(HOUR_MICROS))
     }
 
+    pub fn start(self) -> Timestamp {
+        Timestamp::from_microsecond(self.0 * HOUR_MICROS).unwrap_or(Timestamp::MIN)
+    }
+
     /// The hour whose folder has this name.
     pub fn parse(folder: &str) -> Option<Self> {
         format!("{folder}:00Z").parse().ok().map(Self::of)
@@ -28,7 +44,7 @@ impl Hour {
 
 impl fmt::Display for Hour {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let start = Timestamp::from_microsecond(self.0 * HOUR_MICROS).unwrap_or(Timestamp::MIN).to_string();
+        let start = self.start().to_string();
         f.write_str(start.strip_suffix(":00:00Z").unwrap_or(&start))
     }
 }
@@ -48,10 +64,28 @@ pub struct PackName {
 
 impl PackName {
     /// A new name, for pastes that were created from `first` to `last`. Both are in one hour.
-    pub fn random(first: Timestamp, last: Timestamp) -> Self {
+    pub fn random(kind: PackKind, first: Timestamp, last: Timestamp) -> Self {
         assert!(first <= last && Hour::of(first) == Hour::of(last), "a pack's pastes are of one hour");
-        let nonce = rand::random_range(0..1 << NONCE_BITS);
+        let digit: u64 = match kind {
+            PackKind::Uploads => rand::random_range(0..0xe),
+            PackKind::Edits => 0xe,
+            PackKind::Files => 0xf,
+        };
+        let nonce = digit << BITS_AFTER_KIND | rand::random_range(0..1 << BITS_AFTER_KIND);
         Self { hour: Hour::of(first), first: second_in_hour(first), last: second_in_hour(last), nonce }
+    }
+
+    pub fn kind(self) -> PackKind {
+        match self.nonce >> BITS_AFTER_KIND {
+            0xe => PackKind::Edits,
+            0xf => PackKind::Files,
+            _ => PackKind::Uploads,
+        }
+    }
+
+    /// The second in which the pack's first paste was created.
+    pub fn start(self) -> Timestamp {
+        self.hour.start() + SignedDuration::from_secs(self.first.into())
     }
 
     /// Whether a paste that was created at this time may be in the pack.
@@ -113,7 +147,7 @@ mod tests {
     #[test]
     fn a_name_covers_the_whole_seconds_of_its_first_and_last_paste() {
         let at = |time: &str| format!("2027-01-02T{time}Z").parse().unwrap();
-        let name = PackName::random(at("17:00:07.5"), at("17:59:58.5"));
+        let name = PackName::random(PackKind::Uploads, at("17:00:07.5"), at("17:59:58.5"));
         assert!(name.to_string().starts_with("2027-01-02T17/0007-3598-"), "{name}");
         let times = ["17:00:06.999999", "17:00:07", "17:59:58.999999", "17:59:59", "18:00:08"];
         assert_eq!(times.map(|time| name.covers(at(time))), [false, true, true, false, false]);
@@ -132,9 +166,10 @@ mod tests {
         #[test]
         fn a_name_survives_as_a_path_and_as_a_number(micros in -(1_i64 << 57)..1 << 57) {
             let time = Timestamp::from_microsecond(micros).unwrap();
-            let (name, path) = { let name = PackName::random(time, time); (name, name.to_string()) };
+            let kind = [PackKind::Uploads, PackKind::Edits, PackKind::Files][micros.rem_euclid(3) as usize];
+            let (name, path) = { let name = PackName::random(kind, time, time); (name, name.to_string()) };
             let (folder, file) = path.split_once('/').unwrap();
-            prop_assert!(name.covers(time));
+            prop_assert!(name.covers(time) && name.covers(name.start()) && name.kind() == kind);
             prop_assert_eq!(PackName::parse(Hour::parse(folder).unwrap(), file), Some(name));
             prop_assert_eq!(PackName::from_number(Hour::of(time), name.number()), name);
         }

@@ -8,6 +8,7 @@ use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes256, Block};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use derive_more::Display;
+use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::key::{LENGTH, PasteKey, is_in_alphabet};
@@ -47,16 +48,33 @@ impl LinkKey {
         }
     }
 
-    /// The token that deletes the paste. It follows from the key, so no store holds it.
-    pub fn delete_token(self, install: &Install) -> String {
-        let mac = blake3::keyed_hash(&install.derive_key("spillway delete token v1"), self.as_str().as_bytes());
+    /// A token follows from the key, so no store holds it.
+    pub fn token(self, install: &Install, rights: TokenRights) -> String {
+        let purpose = match rights {
+            TokenRights::Delete => "spillway delete token v1",
+            TokenRights::EditAndDelete => "spillway paste token v2",
+        };
+        let mac = blake3::keyed_hash(&install.derive_key(purpose), self.as_str().as_bytes());
         BASE64_URL_SAFE_NO_PAD.encode(&mac.as_bytes()[..TOKEN_BYTES])
     }
 
-    pub fn has_delete_token(self, install: &Install, offered: &str) -> bool {
+    /// `None` if the token is not this paste's.
+    pub fn rights_of(self, install: &Install, offered: &str) -> Option<TokenRights> {
         // Hashes compare in constant time.
-        blake3::hash(offered.as_bytes()) == blake3::hash(self.delete_token(install).as_bytes())
+        let grants =
+            |&rights: &_| blake3::hash(offered.as_bytes()) == blake3::hash(self.token(install, rights).as_bytes());
+        [TokenRights::EditAndDelete, TokenRights::Delete].into_iter().find(grants)
     }
+}
+
+/// What the holder of a paste's token may do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TokenRights {
+    /// The tokens of release `ac89db0`, which people passed on as a way to delete and nothing more.
+    #[default]
+    Delete,
+    EditAndDelete,
 }
 
 impl FromStr for LinkKey {

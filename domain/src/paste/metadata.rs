@@ -8,6 +8,7 @@ use spillway_schemas::{DecodeError, PasteRecord};
 
 use super::key::{PasteId, PasteKey};
 use super::link_key::LinkKey;
+use super::revision::{FIRST_REVISION, RevisionOf};
 use crate::{Invalid, UserName, Visibility};
 
 pub const MAX_PASTE_BYTES: usize = 1 << 20;
@@ -32,10 +33,17 @@ pub struct Paste {
     pub syntax: Option<String>,
     pub visibility: Visibility,
     pub burn: bool,
+    /// The body's size. [`Self::content_size`] is the one that users see.
     pub size: u32,
     pub checksum: Checksum,
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,
+    /// The uploader encrypted it, and the server has no key.
+    pub is_encrypted: bool,
+    /// Set if the body is a manifest of files: their bytes in all.
+    pub files_size: Option<u32>,
+    /// Set if this is an edit. An edit is stored as a paste of its own, which no link opens.
+    pub revision_of: Option<RevisionOf>,
 }
 
 impl Paste {
@@ -51,6 +59,19 @@ impl Paste {
     /// Whether it belongs in the public list. A burn paste does not: the first crawler would burn it.
     pub fn is_listed(&self) -> bool {
         self.visibility == Visibility::Public && !self.burn
+    }
+
+    pub fn content_size(&self) -> u32 {
+        self.files_size.unwrap_or(self.size)
+    }
+
+    /// The key of the paste as a whole: for an edit, of the edited paste.
+    pub fn whole_key(&self) -> PasteKey {
+        self.revision_of.map_or(self.key, |it| it.paste)
+    }
+
+    pub fn revision(&self) -> u32 {
+        self.revision_of.map_or(FIRST_REVISION, |it| it.number)
     }
 
     pub fn matches(&self, body: &[u8]) -> bool {
@@ -72,6 +93,10 @@ impl Paste {
             expires_at: self.expires_at.map(Timestamp::as_microsecond),
             body,
             long_key: self.link.long_key(),
+            encrypted: self.is_encrypted,
+            files_size: self.files_size.map(i64::from),
+            revision_of: self.revision_of.map(|it| it.paste.to_string()),
+            revision: self.revision().into(),
         }
         .encode()
     }
@@ -82,6 +107,8 @@ impl Paste {
         let bad = |field: &str| DecodeError::Malformed(format!("its `{field}` is not valid"));
         let time = |micros| Timestamp::from_microsecond(micros).map_err(|_| bad("created_at` or `expires_at"));
         let key = record.key.parse().map_err(|_| bad("key"))?;
+        let revision_of =
+            record.revision_of.map(|paste| RevisionOf::parse(&paste, record.revision).ok_or_else(|| bad("revision")));
         let paste = Self {
             id: record.paste_id,
             key,
@@ -95,6 +122,9 @@ impl Paste {
             checksum: record.checksum[..].try_into().map_err(|_| bad("checksum"))?,
             created_at: time(record.created_at)?,
             expires_at: record.expires_at.map(time).transpose()?,
+            is_encrypted: record.encrypted,
+            files_size: record.files_size.map(u32::try_from).transpose().map_err(|_| bad("files_size"))?,
+            revision_of: revision_of.transpose()?,
         };
         if !paste.matches(&record.body) {
             return Err(bad("checksum"));

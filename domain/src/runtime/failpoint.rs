@@ -27,10 +27,17 @@ macro_rules! failpoints {
 
 failpoints! {
     WriteKeyTaken = "write.key_taken",
+    /// An upload's or an edit's files are in a pack, and nothing refers to them.
+    WriteFilesStored = "write.files_stored",
     WriteAppended = "write.appended",
     WriteIndexed = "write.indexed",
     /// An upload's `Idempotency-Key` is claimed, and the reply is not sent.
     WriteClaimed = "write.claimed",
+    /// An edit has its row, and its paste's head does not name it.
+    EditIndexed = "edit.indexed",
+    EditSettled = "edit.settled",
+    /// A revision is out of its paste's head, and the reply is not sent.
+    EditWithdrawn = "edit.withdrawn",
     RemoveQueued = "remove.queued",
     RemoveWritten = "remove.written",
     /// A `delete` event is in the log, and still in the outbox.

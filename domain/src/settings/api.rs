@@ -33,7 +33,7 @@ sections! {
         max_connections: NonZeroUsize = count(10_000),
         /// How long a client may stay idle, or take over a request's head or between two pieces of its body.
         idle_timeout: Period = Period::seconds(10),
-        /// How long a client may take over a whole body.
+        /// How long a client may take over a whole body; over a paste, this for each MiB.
         body_timeout: Period = Period::seconds(60),
         /// The bytes a second that a client must send or take, over each `idle_timeout`, once a body is past 32 KiB.
         min_rate: ByteSize = ByteSize::kib(4),
@@ -89,6 +89,9 @@ sections! {
         default_expiry: Lifetime = Lifetime(None),
         /// The longest that an uploader may ask for.
         max_expiry: Lifetime = Lifetime(None),
+        /// The most that a paste's files may hold in all.
+        #[serde(deserialize_with = "size_of_files")]
+        max_size: ByteSize = ByteSize::mib(10),
     }
 }
 
@@ -104,6 +107,11 @@ impl Pastes {
     pub fn usual_expiry(&self) -> Lifetime {
         Lifetime(self.default_expiry.0.into_iter().chain(self.max_expiry.0).min())
     }
+}
+
+fn size_of_files<'de, D: serde::Deserializer<'de>>(setting: D) -> Result<ByteSize, D::Error> {
+    let (size, most) = (serde::Deserialize::deserialize(setting)?, ByteSize(crate::files::MAX_FILES_BYTES as u64));
+    if size <= most { Ok(size) } else { Err(serde::de::Error::custom(format!("{size} is more than {most}"))) }
 }
 
 /// So many in a period, written `60/min` or `5/10s`. All of them may come at once, and then they are earned back evenly.

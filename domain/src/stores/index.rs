@@ -1,4 +1,4 @@
-//! The index: pastes' rows, removals, last accesses, the queue of erasures, and collections of small documents.
+//! The index: pastes' rows, heads, removals, last accesses, the queue of erasures, and collections of small documents.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::log::Position;
 use crate::pack::Place;
-use crate::paste::{Paste, PasteKey};
+use crate::paste::{FIRST_REVISION, Head, Paste, PasteKey};
 use crate::{StoreResult, UserName};
 
 /// Every call answers or fails within a bounded time. A write that succeeds is durable, and every node's next read
@@ -34,8 +34,18 @@ pub trait Index: Send + Sync {
     /// this `nonce`; if the write's outcome is unknown, it finds out before it answers.
     async fn remove(&self, key: PasteKey, nonce: i64) -> StoreResult<bool>;
 
+    /// `None` for a paste that nobody has edited. A removed paste's head stays, and never changes again.
+    async fn head(&self, key: PasteKey) -> StoreResult<Option<Head>>;
+
+    /// Compare-and-set: stores `new` if the head is `old` and the paste is not removed. After `false` the caller reads
+    /// the head again: a write that was in doubt may have been applied, and replaced since.
+    async fn swap_head(&self, key: PasteKey, old: Option<&Head>, new: &Head) -> StoreResult<bool>;
+
     /// Deletes a paste's row, its places in lists and its last access. Its removal stays.
     async fn erase(&self, key: PasteKey) -> StoreResult<()>;
+
+    /// Deletes the title from a paste's row for good, and leaves zeros for its checksum.
+    async fn erase_first_revision(&self, key: PasteKey) -> StoreResult<()>;
 
     /// Keeps each paste's latest access time, in whatever order they come, unless the paste is erased. Safe to repeat.
     /// The timeout grows with the number of accesses, and a call that fails may have stored some of them.
@@ -97,17 +107,24 @@ pub struct PasteRow {
     pub position: Position,
     /// Where the paste writer last stored the body. It saves a search of the packs, and nothing else rests on it.
     pub place: Option<Place>,
+    /// [`Index::find`] fills it in, and writing a row ignores it.
+    pub head: Option<Head>,
 }
 
 impl PasteRow {
     /// The row of a paste that is only in the log.
     pub fn new(paste: Paste, position: Position) -> Self {
-        Self { paste, position, place: None }
+        Self { paste, position, place: None, head: None }
+    }
+
+    /// A paste's row outlasts the removal of its first revision, and then no longer stands for a body.
+    pub fn has_body(&self) -> bool {
+        self.head.as_ref().is_none_or(|head| head.key_of(FIRST_REVISION).is_some())
     }
 
     /// The entry that has the sweeper look at this paste at `due`.
     pub fn erasure(&self, due: Timestamp) -> Erasure {
-        Erasure { due, key: self.paste.key, position: self.position, orphan_created_at: None }
+        Erasure { due, key: self.paste.key, position: self.position, orphan_created_at: None, is_first_revision: false }
     }
 }
 
@@ -141,6 +158,16 @@ pub struct Erasure {
     pub position: Position,
     /// For a paste that has no row, the time by which its packs are found.
     pub orphan_created_at: Option<Timestamp>,
+    /// The entry is for the removal of the paste's first revision, and not of the paste.
+    pub is_first_revision: bool,
+}
+
+impl Erasure {
+    /// The entry for something that may be in a pack and have no row. Nothing waits for a trim of the log.
+    pub fn of_orphan(due: Timestamp, key: PasteKey, created_at: Timestamp) -> Self {
+        let position = Position { partition: 0, offset: -1 };
+        Self { due, key, position, orphan_created_at: Some(created_at), is_first_revision: false }
+    }
 }
 
 /// How long a document stays, in whole seconds; `None` is for ever. In `System` and `Notices`, a minute at most.

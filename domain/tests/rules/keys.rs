@@ -3,7 +3,7 @@ use base64::alphabet::URL_SAFE;
 use fpe::ff1::{FF1, FlexibleNumeralString};
 use proptest::prelude::*;
 use spillway_domain::install::Install;
-use spillway_domain::paste::{KEY_SPACE, LinkCipher, LinkKey, PasteKey, Permutation};
+use spillway_domain::paste::{KEY_SPACE, LinkCipher, LinkKey, PasteKey, Permutation, TokenRights};
 
 fn install() -> Install {
     serde_json::from_value(serde_json::json!({"id": "test", "secret": vec![7; 32]})).unwrap()
@@ -22,7 +22,7 @@ fn link(text: &str) -> LinkKey {
 fn the_permutation_and_the_delete_token_never_change() {
     let permutation = Permutation::new(&install());
     assert_eq!([1, 2, KEY_SPACE - 1].map(|id| permutation.key(id).to_string()), ["1VW03Dd", "iZje56y", "gurjOYL"]);
-    assert_eq!(link("abcdefg").delete_token(&install()), "zzGePL3fbLpVgWWp1pagwIGB");
+    assert_eq!(link("abcdefg").token(&install(), TokenRights::Delete), "zzGePL3fbLpVgWWp1pagwIGB");
 }
 
 #[test]
@@ -47,9 +47,11 @@ fn a_long_key_leads_to_its_paste_and_no_near_miss_leads_anywhere() {
 fn another_install_has_other_keys_and_tokens() {
     let (ours, theirs) = (install(), Install::random());
     assert_ne!(Permutation::new(&ours).key(1), Permutation::new(&theirs).key(1));
-    assert!(link("abcdefg").has_delete_token(&ours, &link("abcdefg").delete_token(&ours)));
-    assert!(!link("abcdefg").has_delete_token(&ours, &link("abcdefg").delete_token(&theirs)));
-    assert!(!link("abcdefg").has_delete_token(&ours, &link("abcdefh").delete_token(&ours)));
+    for rights in [TokenRights::Delete, TokenRights::EditAndDelete] {
+        assert_eq!(link("abcdefg").rights_of(&ours, &link("abcdefg").token(&ours, rights)), Some(rights));
+        assert_eq!(link("abcdefg").rights_of(&ours, &link("abcdefg").token(&theirs, rights)), None);
+        assert_eq!(link("abcdefg").rights_of(&ours, &link("abcdefh").token(&ours, rights)), None);
+    }
 }
 
 #[test]

@@ -7,12 +7,14 @@ use actix_web::http::header::CONTENT_TYPE;
 use bytes::Bytes;
 use multer::Multipart;
 use percent_encoding::percent_decode;
+use spillway_domain::files::File;
 
 use super::{Body, BodyLimit, RequestBody};
 use crate::backpressure::Reservation;
 use crate::http::{HttpResult, Problem, quote};
 
-const MAX_PARTS: usize = 32;
+/// The page that edits a paste sends two for each of its files, one for each new file, and a few more.
+const MAX_PARTS: usize = 80;
 
 pub struct Form {
     pub parts: Vec<Part>,
@@ -24,6 +26,12 @@ pub struct Part {
     pub name: String,
     pub file_name: Option<String>,
     pub content: Bytes,
+}
+
+impl From<Part> for File {
+    fn from(Part { file_name, content, .. }: Part) -> Self {
+        Self { name: file_name.unwrap_or_default(), bytes: content }
+    }
 }
 
 impl Form {
@@ -45,6 +53,10 @@ impl Form {
     pub fn text(&self, name: &str) -> String {
         let part = self.parts.iter().find(|part| part.name == name);
         part.map(|part| String::from_utf8_lossy(&part.content).into_owned()).unwrap_or_default()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.parts.iter().any(|part| part.name == name)
     }
 
     /// Removes the part of that name, which must not occur twice.

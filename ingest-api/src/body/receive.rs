@@ -13,6 +13,7 @@ use bytes::Bytes;
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
+use spillway_domain::paste::MAX_PASTE_BYTES;
 use spillway_domain::settings;
 use tokio::time::{Instant, timeout_at};
 
@@ -99,10 +100,13 @@ impl RequestBody {
         let limit = BodyLimit { bytes: declared.unwrap_or(limit.bytes), ..limit };
 
         let mut buffer = Buffer { bytes: Vec::new(), reservation: budget.reserve(limit.class, request, 0)?, limit };
-        let deadline = Instant::now() + settings.body_timeout.0;
+        let began = Instant::now();
         // When the client last showed progress, and with how many bytes.
         let (mut since, mut bytes_then) = (Instant::now(), 0);
         loop {
+            // A link that is fast enough for a text is fast enough for files.
+            let texts = if limit.class == Class::Uploads { buffer.bytes.len() / MAX_PASTE_BYTES } else { 0 };
+            let deadline = began + settings.body_timeout.0 * (1 + texts as u32);
             match timeout_at(deadline.min(since + settings.idle_timeout.0), self.payload.next()).await {
                 Ok(Some(Ok(piece))) => buffer.push(&piece)?,
                 Ok(Some(Err(error))) => {

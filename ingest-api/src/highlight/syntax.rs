@@ -122,6 +122,14 @@ pub fn is_language(name: &str) -> bool {
     find_grammar(name).is_some()
 }
 
+/// What the names of a language's files usually end in.
+pub fn usual_extension(syntax: &str) -> Option<&'static str> {
+    let mut extensions = find_grammar(syntax)?.file_extensions.iter().map(String::as_str);
+    // `h` and `yml` stand for themselves. `markdown` and `c++` are names, though a few files end in them.
+    let is_short = syntax.len() <= 3 && syntax.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    extensions.clone().find(|it| is_short && it.eq_ignore_ascii_case(syntax)).or(extensions.next())
+}
+
 pub fn is_markdown(hint: &str) -> bool {
     find_grammar(hint).is_some_and(|grammar| grammar.name == MARKDOWN)
 }

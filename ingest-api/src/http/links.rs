@@ -1,5 +1,6 @@
 //! The URLs in replies.
 
+use std::fmt::Display;
 use std::future::{Ready, ready};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -7,6 +8,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use actix_web::dev::Payload;
 use actix_web::http::header::HOST;
 use actix_web::{FromRequest, HttpRequest};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use spillway_domain::paste::LinkKey;
 use url::{Host, Url};
 
@@ -62,6 +64,17 @@ impl Urls {
     pub fn raw(&self, key: LinkKey) -> String {
         format!("{}/raw/{key}", self.base)
     }
+
+    /// PrivateBin's form of a link, to which its clients add the secret.
+    pub fn encrypted(&self, key: LinkKey) -> String {
+        format!("{}/?{key}", self.base)
+    }
+}
+
+/// A file's name as it stands in a URL, or in `Content-Disposition`.
+pub fn path_segment(name: &str) -> impl Display {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+    utf8_percent_encode(name, ESCAPED)
 }
 
 impl FromRequest for Urls {

@@ -2,6 +2,7 @@
 
 mod client_address;
 mod endpoint;
+mod file_reply;
 mod headers;
 mod json;
 mod links;
@@ -15,10 +16,13 @@ use actix_web::web::Data;
 
 pub use self::client_address::{TrustedProxies, client_address};
 pub use self::endpoint::{Endpoint, NodeRole, no_route};
-pub use self::headers::{idempotency_key, is_browser, is_prefetch};
+pub use self::file_reply::{download_reply, file_reply};
+pub use self::headers::{idempotency_key, is_browser, is_prefetch, lists_tag, paste_token};
 pub use self::json::{BYTE_ORDER_MARK, Member, Object, replace_lone_surrogates};
-pub use self::links::{Links, Urls, reachable};
-pub use self::paste_path::{extension, key_and_extension, key_in_path};
+pub use self::links::{Links, Urls, path_segment, reachable};
+pub use self::paste_path::{
+    RevisionQuery, extension, key_and_extension, key_in_path, query_parameter, revision_in_query,
+};
 pub use self::problem::{DOCUMENT_TYPE, Document, HttpResult, Problem, quote};
 pub use self::route_metrics::{RouteMetrics, method_name};
 pub use self::untrusted_proxy::{ProxyDetector, UntrustedProxy};

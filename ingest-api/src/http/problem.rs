@@ -69,6 +69,10 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, "no such paste")
     }
 
+    pub fn no_revision(number: u32) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("the paste has no revision {number}"))
+    }
+
     pub fn wrong_method(cause: impl Into<Cow<'static, str>>, allow: String) -> Self {
         Self { allow: Some(allow), ..Self::new(StatusCode::METHOD_NOT_ALLOWED, cause) }
     }

@@ -22,7 +22,7 @@ use crate::events::{EventBuffer, Visit};
 use crate::http::{HttpResult, Links, Problem, Urls, app_data};
 
 /// The content security policy allows nothing inline or external, so injected markup could run and send nothing.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// The navigation's routes, each with its name and the role that it needs.

@@ -24,8 +24,9 @@ pub use self::idempotent_form::FormClaims;
 use self::idempotent_form::{IdempotentForm, token_field};
 pub use self::layout::{Layout, Page};
 pub use self::paste::new::blank as home;
+pub use self::paste::token::cookie as token_cookie;
 pub use self::paste::view::{PasteViewer, show as paste};
-use self::paste::{confirm_burn, delete, download, new, share, stats};
+use self::paste::{composer, confirm_burn, delete, download, edit, history, new, share, stats};
 use crate::accounts::{CALLBACK_ROUTE, START_ROUTE};
 use crate::http::{Endpoint, NodeRole};
 
@@ -33,10 +34,11 @@ use crate::http::{Endpoint, NodeRole};
 pub fn register(app: &mut ServiceConfig, role: NodeRole) {
     let at = |path| Endpoint::new(path, role);
     let (form, session_form) = (IdempotentForm::DEFAULT, IdempotentForm::NEW_SESSION);
+    let paste_form = IdempotentForm::up_to(composer::limit);
     app.service(at("/assets/{name}").get(assets::get))
         .service(at("/favicon.ico").get(assets::favicon))
         .service(at("/robots.txt").get(assets::robots))
-        .service(at("/new").get(new::blank).post(IdempotentForm::up_to(new::LIMIT).serve(new::create)))
+        .service(at("/new").get(new::blank).post(paste_form.serve(new::create)))
         .service(at("/public").get(lists::public))
         .service(at("/trending").get(lists::trending))
         .service(at("/mine").get(lists::own))
@@ -58,6 +60,9 @@ pub fn register(app: &mut ServiceConfig, role: NodeRole) {
         .service(at("/{key}/burnt").get(confirm_burn::shown))
         .service(at("/{key}/fork").get(new::fork))
         .service(at("/{key}/download").get(download::download))
+        .service(at("/{key}/image/{number}").get(download::image))
+        .service(at("/{key}/edit").get(edit::show_form).post(paste_form.serve(edit::save)))
+        .service(at("/{key}/history").get(history::show))
         .service(at("/{key}/qr").get(share::qr_code))
         .service(at("/{key}/stats").get(stats::show))
         .service(at("/{key}/report").get(reports::show_form).post(form.serve(reports::send)))

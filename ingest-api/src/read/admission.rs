@@ -4,7 +4,8 @@ use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::quality::RandomState;
-use spillway_domain::paste::PasteKey;
+
+use super::wanted::BodyId;
 
 /// A paste is forgotten after about this many others have missed the cache.
 const SLOTS: usize = 4096;
@@ -20,8 +21,8 @@ impl RecentMisses {
     }
 
     /// Notes a miss, and says whether the paste has had another lately.
-    pub fn is_repeat(&self, key: PasteKey) -> bool {
-        let hash = self.hasher.hash_one(key);
+    pub fn is_repeat(&self, id: BodyId) -> bool {
+        let hash = self.hasher.hash_one(id);
         self.hashes[hash as usize % SLOTS].swap(hash, Ordering::Relaxed) == hash
     }
 }

@@ -1,4 +1,4 @@
-//! The process cache of bodies. A body never changes, so this says nothing of whether its paste is alive.
+//! The process cache of bodies and small files. They never change, so this says nothing of whether their paste is alive.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -12,13 +12,13 @@ use parking_lot::Mutex;
 use spillway_domain::Stores;
 use spillway_domain::paste::{Paste, PasteKey};
 use spillway_domain::settings::Settings;
-use spillway_domain::stores::index::PasteRow;
 
 use super::admission::RecentMisses;
 use super::cache_metrics::CacheMetrics;
 use super::fetch::fetch;
 use super::shared_cache::SharedBodyCache;
 use super::single_flight::SingleFlight;
+use super::wanted::{BodyId, Wanted};
 use crate::backpressure::{Class, LARGE_BODY_BYTES, MemoryBudget, Reservation, with_guard};
 use crate::http::HttpResult;
 
@@ -29,9 +29,9 @@ const ENTRY_OVERHEAD_BYTES: usize = 320;
 pub struct BodyCache {
     stores: Stores,
     budget: MemoryBudget,
-    cache: Cache<PasteKey, Arc<Entry>, RandomState>,
+    cache: Cache<BodyId, Arc<Entry>, RandomState>,
     misses: RecentMisses,
-    fetches: SingleFlight<HttpResult<Arc<Entry>>>,
+    fetches: SingleFlight<BodyId, HttpResult<Arc<Entry>>>,
     metrics: CacheMetrics,
     shared: SharedBodyCache,
 }
@@ -57,27 +57,32 @@ impl BodyCache {
         }
     }
 
-    pub async fn get(&self, key: PasteKey, request: &HttpRequest) -> Option<HttpResult<Bytes>> {
-        Some(self.metrics.count(self.cache.get(&key).await)?.body_for_reply(&self.budget, request))
+    pub async fn get(&self, id: BodyId, request: &HttpRequest) -> Option<HttpResult<Bytes>> {
+        Some(self.metrics.count(self.cache.get(&id).await)?.body_for_reply(&self.budget, request))
     }
 
     /// After a miss. Concurrent misses share one fetch. A body is cached from its second read, and a burn paste never is.
-    pub async fn fill(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Bytes> {
-        let key = row.paste.key;
-        if row.paste.burn {
-            return self.fetch(row, request).await?.body_for_reply(&self.budget, request);
+    pub async fn fill(&self, wanted: Wanted<'_>, request: &HttpRequest) -> HttpResult<Bytes> {
+        if wanted.row.paste.burn {
+            return self.fetch(wanted, request).await?.body_for_reply(&self.budget, request);
         }
-        let (share, is_repeat) = (self.fetches.join(key), self.misses.is_repeat(key));
-        let entry = share.answer.get_or_init(|| self.fetch(row, request)).await.clone()?;
+        let id = wanted.id();
+        let (share, is_repeat) = (self.fetches.join(id), self.misses.is_repeat(id));
+        let entry = share.answer.get_or_init(|| self.fetch(wanted, request)).await.clone()?;
+        if wanted.is_too_large_to_cache() {
+            // While any reply holds the file, further readers share that copy.
+            return Ok(with_guard(entry.body_for_reply(&self.budget, request)?, share));
+        }
         if is_repeat {
             // Boxed, so that a first read does not carry its state.
-            Box::pin(self.cache.entry(key).or_insert(entry.clone())).await;
+            Box::pin(self.cache.entry(id).or_insert(entry.clone())).await;
         }
         entry.body_for_reply(&self.budget, request)
     }
 
+    /// A paste's other revisions and its packed files are left to expire: nothing asks for them any more.
     pub async fn evict(&self, key: PasteKey) {
-        self.cache.invalidate(&key).await;
+        self.cache.invalidate(&BodyId::of(key)).await;
     }
 
     /// Called by the node that removed the paste. If the shared cache misses the delete, its entry still expires.
@@ -92,19 +97,20 @@ impl BodyCache {
         self.cache.run_pending_tasks().await;
     }
 
-    async fn fetch(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Arc<Entry>> {
-        let _reservation = self.budget.reserve(Class::Reads, request, row.paste.size as usize)?;
-        let body = if row.paste.burn { fetch(&self.stores, row).await? } else { self.through_shared(row).await? };
+    async fn fetch(&self, wanted: Wanted<'_>, request: &HttpRequest) -> HttpResult<Arc<Entry>> {
+        let _reservation = self.budget.reserve(Class::Reads, request, wanted.size())?;
+        let is_shared = !wanted.row.paste.burn && !wanted.is_too_large_to_cache();
+        let body = if is_shared { self.through_shared(wanted).await? } else { fetch(&self.stores, wanted).await? };
         Ok(Arc::new(Entry { body, reservation: Mutex::default() }))
     }
 
-    async fn through_shared(&self, row: &PasteRow) -> HttpResult<Bytes> {
-        if let Some(body) = self.shared.get(&row.paste).await {
+    async fn through_shared(&self, wanted: Wanted<'_>) -> HttpResult<Bytes> {
+        if let Some(body) = self.shared.get(wanted).await {
             // It may be a slice of a larger buffer, which this cache would keep without weighing it.
             return Ok(Bytes::copy_from_slice(&body));
         }
-        let body = fetch(&self.stores, row).await?;
-        self.shared.set(&row.paste, body.clone()).await;
+        let body = fetch(&self.stores, wanted).await?;
+        self.shared.set(wanted, body.clone()).await;
         Ok(body)
     }
 }

@@ -12,6 +12,7 @@ use spillway_domain::stores::index::PasteRow;
 use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreError, StoreResult, Stores};
 
+use super::wanted::Wanted;
 use crate::http::{HttpResult, Problem};
 
 /// How long the blobs have to answer before the log is asked as well.
@@ -28,7 +29,13 @@ enum Miss {
 }
 
 /// The body of a paste that the index holds. Failing to find it is never a 404, unless it is known to be erased.
-pub async fn fetch(stores: &Stores, row: &PasteRow) -> HttpResult<Bytes> {
+pub async fn fetch(stores: &Stores, Wanted { row, file }: Wanted<'_>) -> HttpResult<Bytes> {
+    if let Some((manifest, file)) = file {
+        return match Box::pin(bodies::read_file(&*stores.blobs, &row.paste, manifest, file)).await {
+            Ok(Body::Erased) => Err(Problem::no_paste()),
+            found => sound(found).map_err(|miss| not_served(row, miss, Miss::Absent)),
+        };
+    }
     let mut blob = pin!(from_blobs(stores, row));
     match tokio::time::timeout(BLOB_HEAD_START, &mut blob).await {
         Ok(Ok(body)) => Ok(body),
@@ -62,12 +69,16 @@ async fn look_further(
             Err(miss) => miss,
         },
     };
+    Err(not_served(row, in_blobs, in_log))
+}
+
+fn not_served(row: &PasteRow, in_blobs: Miss, in_log: Miss) -> Problem {
     let details = format!("paste {}: in the blobs, {in_blobs}; in the log, {in_log}", row.paste.id);
     if !matches!(in_blobs, Miss::Store(_)) && !matches!(in_log, Miss::Store(_)) {
         let cause = "this paste's text is missing or damaged on the server: `spillway check` tells its operator more";
-        return Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause).with_details(details));
+        return Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause).with_details(details);
     }
-    Err(Problem::outage("the store that holds this paste's text is unavailable: try again", details))
+    Problem::outage("the store that holds this paste's text is unavailable: try again", details)
 }
 
 async fn from_blobs(stores: &Stores, row: &PasteRow) -> Result<Bytes, Miss> {

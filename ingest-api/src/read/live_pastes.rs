@@ -1,17 +1,23 @@
-//! Finds live pastes and their bodies through this node's caches, and evicts the pastes that are removed.
+//! Finds live pastes, their revisions and their bodies through this node's caches, and evicts the pastes that are removed.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::HttpRequest;
+use actix_web::http::StatusCode;
 use bytes::Bytes;
-use spillway_domain::paste::{KEY_SPACE, LinkCipher, LinkKey, PasteId, PasteKey, Permutation};
+use futures::{StreamExt, TryStreamExt, stream};
+use spillway_domain::files::Manifest;
+use spillway_domain::paste::{Head, KEY_SPACE, LinkCipher, LinkKey, Paste, PasteId, PasteKey, Permutation};
 use spillway_domain::settings::Settings;
 use spillway_domain::stores::index::{Index, PasteRow};
 use spillway_domain::{StoreResult, Stores, UserName, lifecycle, time};
 
 use super::body_cache::BodyCache;
 use super::liveness::Liveness;
+use super::revision::Revision;
+use super::wanted::Wanted;
 use crate::backpressure::MemoryBudget;
 use crate::http::{HttpResult, Problem};
 use crate::limits::RateLimits;
@@ -41,14 +47,65 @@ impl LivePastes {
         }
     }
 
-    /// The row of a paste that is neither removed nor expired, whoever may read it.
+    /// A paste that is neither removed nor expired, as of its newest revision, whoever may read it.
     pub async fn find(&self, key: PasteKey) -> HttpResult<Option<Arc<PasteRow>>> {
+        Ok(match self.find_stored(key).await? {
+            Some(edit) if edit.paste.revision_of.is_some() => None,
+            // Boxed, so that a plain read does not carry its state.
+            Some(row) if row.head.is_some() => Box::pin(self.revision(key, None)).await?.map(|newest| newest.row),
+            row => row,
+        })
+    }
+
+    /// One revision of a live paste; by default the newest. One that another node has just made is found too.
+    pub async fn revision(&self, key: PasteKey, number: Option<u32>) -> HttpResult<Option<Revision>> {
+        if let found @ Some(_) = self.by_cached_head(key, number).await? {
+            return Ok(found);
+        }
+        self.forget(key);
+        self.by_cached_head(key, number).await
+    }
+
+    /// The newest revision as of this call, which an edit must start from.
+    pub async fn newest_now(&self, key: PasteKey) -> HttpResult<Option<Revision>> {
+        self.forget(key);
+        self.revision(key, None).await
+    }
+
+    /// All of a paste's revisions, newest first.
+    pub async fn revisions(&self, row: &PasteRow) -> HttpResult<Vec<Revision>> {
+        let head = row.head.clone().unwrap_or_else(|| Head::unedited(row.paste.key));
+        let lookups =
+            stream::iter(head.revisions().rev()).map(|(number, _)| self.by_cached_head(row.paste.key, Some(number)));
+        lookups.buffered(LOOKUPS_AT_ONCE).try_filter_map(async |found| Ok(found)).try_collect().await
+    }
+
+    async fn by_cached_head(&self, key: PasteKey, number: Option<u32>) -> HttpResult<Option<Revision>> {
+        let Some(whole) = self.find_stored(key).await? else { return Ok(None) };
+        let head = whole.head.as_ref().map_or_else(|| Cow::Owned(Head::unedited(key)), Cow::Borrowed);
+        let Some(stored) = head.key_of(number.unwrap_or(head.newest())) else { return Ok(None) };
+        Ok(self.find_stored(stored).await?.map(|stored| Revision::of(&whole, stored)))
+    }
+
+    async fn find_stored(&self, key: PasteKey) -> HttpResult<Option<Arc<PasteRow>>> {
         let row = self.liveness.find(key).await?;
         let row = row.filter(|row| row.paste.expires_at.is_none() || !row.paste.is_expired(time::now()));
         if row.is_none() {
             Box::pin(self.bodies.evict(key)).await;
         }
         Ok(row)
+    }
+
+    /// Refuses a revision that has gone since it was found. `revision` is either of a [`Revision`]'s pastes.
+    pub async fn require_alive(&self, revision: &Paste) -> HttpResult<()> {
+        let whole = self.find_stored(revision.whole_key()).await?.ok_or_else(Problem::no_paste)?;
+        match &whole.head {
+            // No 404, since the paste itself is alive.
+            Some(head) if revision.revision() <= head.last() && head.key_of(revision.revision()).is_none() => {
+                Err(Problem::unavailable("that revision has just been deleted: try again"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The live paste that a client names, if `reader` may read it. Anything else counts as a miss.
@@ -77,19 +134,42 @@ impl LivePastes {
         if (1..KEY_SPACE).contains(&id) { self.find(self.permutation.key(id)).await } else { Ok(None) }
     }
 
-    pub(super) async fn body(&self, row: &PasteRow, request: &HttpRequest) -> HttpResult<Bytes> {
-        if let Some(cached) = self.bodies.get(row.paste.key, request).await {
+    /// The revision that a client names. One that the paste does not have costs a read of the index, and counts as a miss.
+    pub async fn find_revision(
+        &self,
+        request: &HttpRequest,
+        key: PasteKey,
+        number: Option<u32>,
+        reader: Option<&UserName>,
+    ) -> HttpResult<Revision> {
+        match (self.limits.limit_misses(request, reader, async || self.revision(key, number).await).await, number) {
+            (Err(problem), Some(number)) if problem.status == StatusCode::NOT_FOUND => {
+                Err(Problem::no_revision(number))
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// `None` if the revision is not one of files.
+    pub async fn manifest(&self, stored: &PasteRow, request: &HttpRequest) -> HttpResult<Option<Manifest>> {
+        if stored.paste.files_size.is_none() {
+            return Ok(None);
+        }
+        Ok(Manifest::decode(&stored.paste, &self.bytes(Wanted { row: stored, file: None }, request).await?)?)
+    }
+
+    pub(super) async fn bytes(&self, wanted: Wanted<'_>, request: &HttpRequest) -> HttpResult<Bytes> {
+        if let Some(cached) = self.bodies.get(wanted.id(), request).await {
             return cached;
         }
         // Boxed, so that a hit does not carry the state of a fetch.
-        let body = Box::pin(self.bodies.fill(row, request)).await;
-        if body.is_err() {
+        let (bytes, paste) = (Box::pin(self.bodies.fill(wanted, request)).await, &wanted.row.paste);
+        if bytes.is_err() {
             // The paste may have been erased within the last second, and then the right answer is 404.
-            self.liveness.forget(row.paste.key);
+            self.forget(paste.whole_key());
         }
         // A fetch may take any time, and the paste may have gone meanwhile.
-        self.find(row.paste.key).await?.ok_or_else(Problem::no_paste)?;
-        body
+        self.require_alive(paste).await.and(bytes)
     }
 
     /// Removes a paste with no event. Of concurrent calls on any nodes, one succeeds and the others get 404.
@@ -100,9 +180,18 @@ impl LivePastes {
     /// Makes this node refuse the paste at once.
     pub async fn after_removal(&self, row: &PasteRow, won: StoreResult<bool>) -> HttpResult<()> {
         // Evicts even after a failure, which may have taken effect.
-        self.liveness.forget(row.paste.key);
-        self.bodies.evict_everywhere(&row.paste).await;
+        self.forget(row.paste.key);
+        self.evict(&row.paste).await;
         if won? { Ok(()) } else { Err(Problem::no_paste()) }
+    }
+
+    /// Makes this node's next read of the paste ask the index.
+    pub fn forget(&self, key: PasteKey) {
+        self.liveness.forget(key);
+    }
+
+    pub async fn evict(&self, paste: &Paste) {
+        self.bodies.evict_everywhere(paste).await;
     }
 
     /// Frees expired cache entries. Caches do that only when used, and an idle node must not keep a paste that is gone.

@@ -1,20 +1,20 @@
-//! Deleting a paste: by its owner, an admin, or whoever holds its token.
+//! Deleting a paste, or one of its revisions.
 
 use std::sync::Arc;
 
 use actix_web::HttpRequest;
+use actix_web::http::StatusCode;
 use jiff::Timestamp;
-use spillway_domain::accounts::Role;
 use spillway_domain::lifecycle::outbox;
-use spillway_domain::paste::{LinkKey, Paste};
+use spillway_domain::lifecycle::revisions::{self, Withdrawal};
+use spillway_domain::paste::LinkKey;
 use spillway_domain::stores::index::PasteRow;
 use spillway_domain::{Stores, UserName};
 use spillway_schemas::{EventKind, EventRecord};
 
-use crate::auth::Callers;
+use crate::authors::Authors;
 use crate::events::new_event_id;
-use crate::http::{HttpResult, Problem};
-use crate::limits::RateLimits;
+use crate::http::{HttpResult, Problem, key_in_path, revision_in_query};
 use crate::read::LivePastes;
 
 /// By what right a paste is deleted.
@@ -28,36 +28,51 @@ pub enum DeletedBy<'a> {
 
 pub struct Remover {
     pub stores: Stores,
-    pub callers: Arc<Callers>,
-    pub limits: Arc<RateLimits>,
+    pub authors: Arc<Authors>,
     pub pastes: Arc<LivePastes>,
 }
 
 impl Remover {
-    pub async fn delete(&self, request: &HttpRequest, key: LinkKey, token: Option<&str>) -> HttpResult<()> {
-        let caller = self.callers.identify(request).await?;
-        if caller.is_none() && token.is_none() {
-            return Err(Problem::unauthorized("deleting needs the paste's `X-Token`, or its owner's API key"));
+    /// Deletes what a request's path and query name: a paste, or one revision.
+    pub async fn delete_named(&self, request: &HttpRequest, token: Option<&str>) -> HttpResult<()> {
+        match (key_in_path(request)?, revision_in_query(request)?) {
+            (key, Some(number)) => self.delete_revision(request, key, token, number).await,
+            (key, None) => self.delete(request, key, token).await,
         }
-        let is_admin = caller.as_ref().is_some_and(|caller| caller.role == Role::Admin);
-        let has_token = token.is_some_and(|token| key.has_delete_token(&self.stores.install, token));
-        let name = caller.map(|caller| caller.name);
-        let holds = |paste: &Paste| has_token || (name.is_some() && name == paste.owner);
-        let may_delete = |paste: &Paste| is_admin || holds(paste);
+    }
 
-        // A 403 would tell a stranger that a private paste exists.
-        let may_know = |paste: &Paste| may_delete(paste) || paste.is_readable_by(name.as_ref());
-        let known = async || Ok(self.pastes.find_by_link(key).await?.filter(|row| may_know(&row.paste)));
-        let row = self.limits.limit_misses(request, name.as_ref(), known).await?;
-        if !may_delete(&row.paste) {
-            let cause = if token.is_some() { "the `X-Token` is not this paste's" } else { "this paste is not yours" };
-            return Err(Problem::forbidden(cause));
-        }
-        let by = match &name {
-            Some(admin) if !holds(&row.paste) => DeletedBy::Admin(admin),
-            user => DeletedBy::Holder(user.as_ref()),
+    pub async fn delete(&self, request: &HttpRequest, key: LinkKey, token: Option<&str>) -> HttpResult<()> {
+        let access = self.authors.access(request, key, token).await?;
+        access.require_deleter()?;
+        let by = match access.caller.as_ref().map(|caller| &caller.name) {
+            Some(admin) if access.rights.is_none() => DeletedBy::Admin(admin),
+            user => DeletedBy::Holder(user),
         };
-        self.delete_as(&row, by).await
+        self.delete_as(&access.row, by).await
+    }
+
+    /// Removing a revision can change what the link shows, so it takes the right to edit. It makes no event.
+    async fn delete_revision(
+        &self,
+        request: &HttpRequest,
+        key: LinkKey,
+        token: Option<&str>,
+        number: u32,
+    ) -> HttpResult<()> {
+        let access = self.authors.access(request, key, token).await?;
+        access.require_editor()?;
+        let (key, index) = (access.row.paste.key, &*self.stores.index);
+        let removed = self.pastes.revision(key, Some(number)).await?.ok_or_else(|| Problem::no_revision(number))?;
+        let outcome = revisions::withdraw(index, key, number).await;
+        self.pastes.forget(key);
+        self.pastes.evict(&removed.stored.paste).await;
+        match outcome? {
+            Withdrawal::Done => Ok(()),
+            Withdrawal::NotFound => Err(Problem::no_revision(number)),
+            Withdrawal::OnlyRevision => {
+                Err(Problem::new(StatusCode::CONFLICT, "this is the paste's only revision: delete the paste instead"))
+            }
+        }
     }
 
     /// Deletes a paste, with its `delete` event, for a caller whose right to do so has been checked. The event has no

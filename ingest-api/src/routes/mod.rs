@@ -18,12 +18,14 @@ use crate::pages;
 pub fn register(app: &mut ServiceConfig, role: NodeRole) {
     let at = |path| Endpoint::new(path, role);
     app.service(at("/raw/{key}").get(read::raw)).service(api::scope(role));
+    app.service(at("/raw/{key}/{name}").get(read::file));
     if role != NodeRole::Read {
         // Ahead of the other routes, since `curl -T sql` uploads a file that is named like one.
         app.service(at("/{key}").guard(guard::Put()).put(upload::create));
     }
     app.configure(|app| pages::register(app, role))
         .configure(|app| compat::register(app, role))
+        .service(compat::privatebin::scope(role))
         .service(at("/").get(usage::get).post(upload::create).put(upload::create))
         .service(at("/healthz").get(health::live))
         .service(at("/readyz").get(health::ready))

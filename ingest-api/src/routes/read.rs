@@ -1,24 +1,24 @@
-//! `GET /raw/KEY`, the bytes as they came; and `GET /KEY`, the link that people share, whose page a browser gets.
+//! `GET /raw/KEY` and `/raw/KEY/NAME`, the bytes as they came; and `GET /KEY`, the link that people share, whose page a
+//! browser gets.
 
 use actix_web::body::BoxBody;
 use actix_web::http::StatusCode;
-use actix_web::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, HeaderValue, IF_NONE_MATCH, VARY};
+use actix_web::http::header::{CONTENT_TYPE, HeaderValue, VARY};
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use spillway_domain::paste::Paste;
+use percent_encoding::percent_decode_str;
+use spillway_domain::files::{File, image_type};
 
-use crate::http::{HttpResult, Problem, is_browser, key_and_extension};
+use crate::http::{HttpResult, Problem, RevisionQuery, file_reply, is_browser, key_and_extension, quote};
 use crate::pages;
 use crate::read::{Reader, Reading};
 
-/// How much of the checksum an ETag holds: 24 characters of Base64.
-const TAG_BYTES: usize = 18;
 const TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// Read a paste's bytes, which burns a burn paste
-#[utoipa::path(get, path = "/raw/{key}", operation_id = "read_raw", tag = "plain", responses(
-    (status = 200, description = "The bytes as they came", body = String),
+#[utoipa::path(get, path = "/raw/{key}", operation_id = "read_raw", tag = "plain", params(RevisionQuery), responses(
+    (status = 200, description = "The bytes as they came, or a zip of several files", content((String = "text/plain"), ("*/*"))),
     (status = 304, description = "`If-None-Match` holds their `ETag`"),
     (status = 409, description = "It is a burn paste, and a browser or a link preview is asked first"),
 ))]
@@ -27,53 +27,55 @@ pub async fn raw(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
     if reading.needs_confirmation() && is_browser(&request) {
         return Box::pin(pages::paste(&request, None)).await;
     }
-    reply_with_bytes(reading, &request).await
+    reading.reply_with(whole).await
 }
 
-async fn reply_with_bytes(reading: Reading<'_>, request: &HttpRequest) -> HttpResult {
-    let paste = &reading.row.paste;
-    // A burn paste has no ETag: HEAD burns nothing, so a checksum would let a client test guesses at the text.
-    let tag = (!paste.burn).then(|| entity_tag(paste));
-
-    // For a client that has the text none is fetched, and no read is counted.
-    let is_held = tag.as_ref().is_some_and(|tag| client_has(request, tag));
-    let body = if is_held { None } else { Some(reading.body().await?) };
-    let cache_control = reading.cache_control();
-    let mut reply = match body {
-        Some(body) => {
-            reading.complete().await?;
-            let mut reply = HttpResponse::with_body(StatusCode::OK, BoxBody::new(body));
-            reply.headers_mut().insert(CONTENT_TYPE, TEXT);
-            reply
+/// Read one of a paste's files
+#[utoipa::path(get, path = "/raw/{key}/{name}", operation_id = "read_file", tag = "plain",
+    params(("name" = String, Path, description = "The file's name"), RevisionQuery),
+    responses(
+        (status = 200, description = "The bytes as they came", content((String = "text/plain"), ("*/*"))),
+        (status = 304, description = "`If-None-Match` holds their `ETag`"),
+        (status = 409, description = "It is a burn paste, whose files are read together"),
+    ))]
+pub async fn file(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
+    let name = percent_decode_str(request.path().rsplit('/').next().unwrap_or_default()).decode_utf8_lossy();
+    let reading = reader.open(&request).await?;
+    let unknown = || Problem::new(StatusCode::NOT_FOUND, format!("the paste has no file {}", quote(&name)));
+    let file = match reading.manifest().await? {
+        Some(manifest) if reading.row.paste.burn && manifest.files.len() > 1 => {
+            let raw_url = reader.links.of(&request).raw(reading.row.paste.link);
+            let cause = format!("this paste can be read only once, so its files come together, at {raw_url}");
+            return Err(Problem::new(StatusCode::CONFLICT, cause));
         }
-        None => HttpResponse::new(StatusCode::NOT_MODIFIED),
+        Some(manifest) => {
+            let entry = manifest.files.iter().find(|file| file.name == name).ok_or_else(unknown)?.clone();
+            return reading.reply_with(async |it| Ok(file_reply(it.file(&manifest, &entry).await?))).await;
+        }
+        None => reading.as_one_file().await?,
     };
-    if let Some(tag) = tag {
-        reply.headers_mut().insert(ETAG, tag);
+    let is_named = |file: &File| file.name == name || reading.row.paste.title.as_deref() == Some(&name);
+    let file = Some(file).filter(is_named).ok_or_else(unknown)?;
+    reading.reply_with(async |_| Ok(file_reply(file))).await
+}
+
+async fn whole(reading: &Reading<'_>) -> HttpResult {
+    let paste = &reading.row.paste;
+    if paste.files_size.is_some() && !paste.is_encrypted {
+        // Boxed, so that a plain read does not carry its state.
+        return Box::pin(reading.as_one_file()).await.map(file_reply);
     }
-    if let Some(rule) = cache_control {
-        reply.headers_mut().insert(CACHE_CONTROL, rule);
-    }
+    let body = reading.body().await?;
+    let media_type = if paste.is_encrypted { JSON } else { image_type(&body).map_or(TEXT, HeaderValue::from_static) };
+    let mut reply = HttpResponse::with_body(StatusCode::OK, BoxBody::new(body));
+    reply.headers_mut().insert(CONTENT_TYPE, media_type);
     Ok(reply)
 }
 
-fn entity_tag(paste: &Paste) -> HeaderValue {
-    let mut quoted = [b'"'; TAG_BYTES / 3 * 4 + 2];
-    BASE64_URL_SAFE_NO_PAD.encode_slice(&paste.checksum[..TAG_BYTES], &mut quoted[1..]).expect("there is room");
-    HeaderValue::from_bytes(&quoted).expect("Base64 is fit for a header")
-}
-
-/// The comparison is the weak one, since a proxy that compresses a reply weakens its tag.
-fn client_has(request: &HttpRequest, tag: &HeaderValue) -> bool {
-    let lists = request.headers().get_all(IF_NONE_MATCH);
-    let mut held = lists.flat_map(|list| list.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii);
-    held.any(|held| held == b"*" || held.strip_prefix(b"W/").unwrap_or(held) == tag.as_bytes())
-}
-
 /// Open a paste's link, which never burns it
-#[utoipa::path(get, path = "/{key}", operation_id = "open_link", tag = "plain", responses(
+#[utoipa::path(get, path = "/{key}", operation_id = "open_link", tag = "plain", params(RevisionQuery), responses(
     (status = 200, description = "The page for a browser, and the bytes for any other client",
-        content((String = "text/plain"), (String = "text/html"))),
+        content((String = "text/plain"), (String = "text/html"), ("*/*"))),
     (status = 304, description = "`If-None-Match` holds their `ETag`"),
     (status = 409, description = "It is a burn paste, which only `/raw/KEY` serves"),
 ))]
@@ -88,7 +90,7 @@ pub async fn link(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
             let raw_url = reader.links.of(&request).raw(reading.row.paste.link);
             return Err(Problem::new(StatusCode::CONFLICT, format!("this paste can be read only once, at {raw_url}")));
         }
-        reply_with_bytes(reading, &request).await?
+        reading.reply_with(whole).await?
     };
     reply.headers_mut().append(VARY, HeaderValue::from_static("Accept"));
     Ok(reply)

@@ -21,15 +21,15 @@ use crate::write::{Receipt, Uploader};
     ),
     request_body(content = String, content_type = "text/plain"),
     responses((status = 201, description = "The URL and a newline", body = String,
-        headers(("X-Token" = String, description = "Deletes the paste")))),
+        headers(("X-Token" = String, description = "Edits and deletes the paste")))),
 )]
 pub async fn create(uploader: Data<Uploader>, urls: Urls, request: HttpRequest, body: RequestBody) -> HttpResult {
     let mut upload = uploader.begin(&request).await?;
-    let text = upload.receive(body).await?;
-    if request.path() != "/" {
-        upload.options.name_after(&percent_decode_str(request.path()).decode_utf8_lossy());
-    }
-    let receipt = upload.store(text).await?;
+    let received = match request.path() {
+        "/" => upload.receive(body).await?,
+        path => upload.receive_named(body, percent_decode_str(path).decode_utf8_lossy().into()).await?,
+    };
+    let receipt = upload.store(received).await?;
     let url = urls.paste(receipt.key);
     Ok(acknowledge(&uploader, StatusCode::CREATED, receipt)
         .insert_header(ContentType::plaintext())
@@ -37,10 +37,10 @@ pub async fn create(uploader: Data<Uploader>, urls: Urls, request: HttpRequest, 
         .body(url + "\n"))
 }
 
-/// The head of a reply whose body has no place for the delete token and the expiry. The names are 0x0's.
+/// The head of a reply whose body has no place for the token and the expiry. The names are 0x0's.
 pub fn acknowledge(uploader: &Uploader, status: StatusCode, receipt: Receipt) -> HttpResponseBuilder {
     let mut head = HttpResponse::build(status);
-    head.insert_header(("x-token", uploader.delete_token(receipt.key)));
+    head.insert_header(("x-token", uploader.token(&receipt)));
     if let Some(expiry) = receipt.expires_at {
         head.insert_header(("x-expires", expiry.as_millisecond()));
     }

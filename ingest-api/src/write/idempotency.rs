@@ -8,13 +8,14 @@ use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spillway_domain::paste::{LinkKey, PasteId};
+use spillway_domain::paste::{LinkKey, PasteId, TokenRights, checksum};
 use spillway_domain::stores::documents::Documents;
 use spillway_domain::stores::index::{Collection, PasteRow};
 use spillway_domain::time::Expiry;
 use spillway_domain::{StoreResult, Stores, UserName, to_json};
 
-use super::UploadOptions;
+use super::content::Content;
+use super::options::UploadOptions;
 use crate::http::{HttpResult, Problem, client_address, idempotency_key};
 
 const CLAIMS: Documents<StoredClaim> = Documents::new(Collection::Claims, "");
@@ -26,11 +27,14 @@ pub struct Receipt {
     pub key: LinkKey,
     pub paste_id: PasteId,
     pub expires_at: Option<Timestamp>,
+    /// A repeat gets the token that the first upload got, even from an earlier release.
+    #[serde(default)]
+    pub rights: TokenRights,
 }
 
 impl From<&PasteRow> for Receipt {
     fn from(PasteRow { paste, .. }: &PasteRow) -> Self {
-        Self { key: paste.link, paste_id: paste.id, expires_at: paste.expires_at }
+        Self { key: paste.link, paste_id: paste.id, expires_at: paste.expires_at, rights: TokenRights::EditAndDelete }
     }
 }
 
@@ -54,14 +58,22 @@ impl<'a> Claim<'a> {
         Ok(Some(Self { stores, name }))
     }
 
-    /// A hash of the options and the text, not of the raw body: a client picks a new multipart boundary for each try.
-    pub fn digest(&self, options: &UploadOptions, text: &[u8]) -> String {
+    /// A hash of the options and the content, not of the raw body: a client picks a new multipart boundary for each try.
+    pub fn digest(&self, options: &UploadOptions, content: &Content) -> String {
         let UploadOptions { expires, title, syntax, visibility, burn, .. } = options;
         let expires = expires.map(|expiry| match expiry {
             Expiry::After(lifetime) => lifetime.to_string(),
             Expiry::At(at) => at.to_string(),
         });
-        keyed_hash(self.stores, "spillway claim digest v1", &(expires, title, syntax, visibility, burn), text)
+        let options = (expires, title, syntax, visibility, burn);
+        match content {
+            Content::Text(text) => keyed_hash(self.stores, "spillway claim digest v1", &options, text),
+            Content::Encrypted(json) => keyed_hash(self.stores, "spillway encrypted digest v1", &options, json),
+            Content::Files(files) => {
+                let files: Vec<_> = files.iter().map(|file| (&file.name, checksum(&file.bytes))).collect();
+                keyed_hash(self.stores, "spillway files digest v1", &(options, files), b"")
+            }
+        }
     }
 
     pub async fn get(&self) -> StoreResult<Option<StoredClaim>> {

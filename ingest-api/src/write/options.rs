@@ -5,13 +5,11 @@ use percent_encoding::percent_decode_str;
 use spillway_domain::time::Expiry;
 use spillway_domain::{Visibility, paste};
 
+use crate::file_names::base_name;
 use crate::highlight::is_language;
 use crate::http::{HttpResult, Problem, extension, quote};
 
 pub const NAMES: [&str; 5] = ["expires", "title", "syntax", "visibility", "burn"];
-
-/// What clients call a file that has no name.
-const NO_NAMES: [&str; 5] = ["", "-", "stdin", "file", "blob"];
 
 #[derive(Default)]
 pub struct UploadOptions {
@@ -64,8 +62,8 @@ impl UploadOptions {
 
     /// A file's name is the title and its extension the syntax, unless the uploader gave those, even as empty.
     pub fn name_after(&mut self, path: &str) {
-        let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
-        if !self.is_given("title") && !NO_NAMES.contains(&name) && paste::check_title(name).is_ok() {
+        let name = base_name(path).unwrap_or_default();
+        if !self.is_given("title") && !name.is_empty() && paste::check_title(name).is_ok() {
             self.title = Some(name.to_owned());
         }
         if !self.is_given("syntax") {
@@ -74,7 +72,7 @@ impl UploadOptions {
         }
     }
 
-    fn is_given(&self, name: &str) -> bool {
+    pub fn is_given(&self, name: &str) -> bool {
         NAMES.into_iter().zip(self.given).any(|option| option == (name, true))
     }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use reqwest::header::HeaderMap;
+use reqwest::multipart::{Form, Part};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::Value;
@@ -176,6 +177,19 @@ impl TestApp {
 
     pub async fn paste_as(&self, api_key: &str, query: &str, text: &'static str) -> TestPaste {
         self.post(&format!("/?{query}")).bearer_auth(api_key).body(text).reply().await.pasted()
+    }
+
+    pub async fn paste_files(&self, query: &str, files: &[(&str, &[u8])]) -> TestPaste {
+        self.post(&format!("/?{query}")).multipart(form_of(files)).reply().await.pasted()
+    }
+
+    /// A request to edit the paste with its token.
+    pub fn put(&self, paste: &TestPaste) -> RequestBuilder {
+        self.request(Method::PUT, &paste.api()).header("x-token", &paste.token)
+    }
+
+    pub async fn edit(&self, paste: &TestPaste, text: &str) -> Value {
+        self.put(paste).json(&serde_json::json!({ "text": text })).reply().await.is(200).json()
     }
 
     pub async fn read(&self, paste: &TestPaste) -> Reply {
@@ -369,6 +383,16 @@ pub async fn until_closed(mut connection: TcpStream) -> String {
 /// A counter's value, over all the tests of this process.
 pub fn counter(name: &str) -> u64 {
     METRICS.render().lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap_or(0)
+}
+
+pub fn form_of(files: &[(&str, &[u8])]) -> Form {
+    let part = |&(name, bytes): &(&str, &[u8])| Part::bytes(bytes.to_vec()).file_name(name.to_owned());
+    files.iter().fold(Form::new(), |form, file| form.part("file", part(file)))
+}
+
+/// It starts as a PNG does, and is no text.
+pub fn png(size: usize) -> Vec<u8> {
+    b"\x89PNG\r\n\x1a\n\0".iter().copied().chain((0..).map(|at| (at % 251) as u8)).take(size).collect()
 }
 
 pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use spillway_domain::pack::{Hour, PackName};
-use spillway_domain::paste::{PasteId, PasteKey};
+use spillway_domain::paste::{Head, PasteId, PasteKey};
 use spillway_domain::stores::blobs::{Blobs, Object};
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
 use spillway_domain::stores::log::{
@@ -127,6 +127,9 @@ pass_on! {
     Index as index {
         insert(row: &PasteRow) -> ();
         record_places(rows: &[PasteRow]) -> ();
+        head(key: PasteKey) -> Option<Head>;
+        swap_head(key: PasteKey, old: Option<&Head>, new: &Head) -> bool;
+        erase_first_revision(key: PasteKey) -> ();
         find(key: PasteKey) -> PasteState;
         created_at(key: PasteKey) -> Option<Timestamp>;
         keys(after: Option<PasteKey>, limit: usize) -> Vec<PasteKey>;

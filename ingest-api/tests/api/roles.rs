@@ -52,7 +52,7 @@ async fn valid_request(app: &TestApp, route: &str, caller: &TestUser, owner: &Te
     let (method, pattern) = route.split_once(' ').unwrap();
     let mut path = pattern.replace("{name}", &owner.name);
     if path.contains("{key}") || path.contains("{paste_id}") {
-        let paste = app.paste_as(&owner.api_key, "", "text").await;
+        let paste = app.paste_as(&owner.api_key, &format!("title={}", owner.name), "text").await;
         if path.contains("reports/") {
             let report = app.post(&format!("{}/reports", paste.api())).bearer_auth(&owner.api_key);
             report.json(&json!({"reason": "spam"})).reply().await.is(204);
@@ -68,7 +68,7 @@ async fn valid_request(app: &TestApp, route: &str, caller: &TestUser, owner: &Te
         "POST /" | "PUT /{name}" | "POST /documents" => request.body("text"),
         "POST /{key}" => request.form(&[("delete", "")]),
         "POST /api/api_post.php" => request.form(&[("api_option", "paste"), ("api_paste_code", "text")]),
-        "POST /api/v1/pastes" => request.json(&json!({"text": "text"})),
+        "POST /api/v1/pastes" | "PUT /api/v1/pastes/{key}" => request.json(&json!({"text": "text"})),
         "POST /api/v1/pastes/{key}/reports" => request.json(&json!({"reason": "spam"})),
         "POST /api/v1/events" => request.json(&json!({"kind": "like"})),
         "POST /api/v1/logs" => request.json(&json!({"message": "text"})),

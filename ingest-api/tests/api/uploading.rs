@@ -103,9 +103,8 @@ async fn a_bad_option_is_named_and_nothing_is_stored() {
         (file("x").text("expirse", "1h"), "`expirse`"),
         (Form::new().text("expirse", "1h").text("text", "x"), "`expirse`"),
         (file("x").text("burn", "1"), "`burn` is given twice"),
-        (file("x").part("more", Part::text("y").file_name("y")), "several files"),
         (Form::new().text("title", "alone"), "no paste"),
-        ((0..40).fold(file("x"), |form, n| form.text(n.to_string(), "")), "at most 32 parts"),
+        ((0..90).fold(file("x"), |form, n| form.text(n.to_string(), "")), "at most 80 parts"),
     ] {
         app.post("/?burn=1").multipart(form).reply().await.refuses(400, cause);
     }

@@ -50,14 +50,21 @@ fn released_paste() -> PasteRecord {
         expires_at: Some(1_798_765_200_000_000),
         body: Bytes::from_static(b"\xff\x00\n"),
         long_key: Some("0123456789abcdefghijkA".into()),
+        encrypted: true,
+        files_size: Some(5_000_000),
+        revision_of: Some("zY8_w-0".into()),
+        revision: 4,
     }
 }
 
 #[test]
 fn every_released_version_is_readable() {
-    assert_eq!(PasteRecord::decode(PASTE_V1).unwrap(), PasteRecord { long_key: None, ..released_paste() });
+    let plain = PasteRecord { encrypted: false, files_size: None, revision_of: None, revision: 1, ..released_paste() };
+    assert_eq!(PasteRecord::decode(PASTE_V1).unwrap(), PasteRecord { long_key: None, ..plain });
     assert_eq!(PasteRecord::decode(PASTE_V2).unwrap(), released_paste());
-    assert_eq!(column(&decode_batch(&PASTES, &[PASTE_V1, PASTE_V2]).rows, "visibility"), ["private"; 2]);
+    let pastes = decode_batch(&PASTES, &[PASTE_V1, PASTE_V2]).rows;
+    assert_eq!(column(&pastes, "visibility"), ["private"; 2]);
+    assert_eq!(column(&pastes, "revision_of"), ["", "zY8_w-0"]);
     let events = decode_batch(&EVENTS, &[EVENT_V1, EVENT_V2]).rows;
     let lines = decode_batch(&LOGS, &[LOG_V1, LOG_V2]).rows;
     assert_eq!(column(&events, "kind"), ["share"; 2]);

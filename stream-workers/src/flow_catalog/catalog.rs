@@ -23,7 +23,8 @@ const DOCUMENT: Document<Catalog> = Document::new(Collection::System, "flows");
 const BUILT_IN: [(Topic, &str); 3] =
     [(Topic::Events, "SELECT * FROM events"), (Topic::Logs, "SELECT * FROM logs"), (Topic::Pastes, PASTES_QUERY)];
 const PASTES_QUERY: &str = "SELECT paste_id, CASE WHEN visibility = 'public' AND NOT burn THEN key END AS key, owner, \
-    size, syntax, visibility, burn, created_at, expires_at, date FROM pastes";
+    coalesce(files_size, size) AS size, syntax, visibility, burn, created_at, expires_at, date \
+    FROM pastes WHERE revision_of IS NULL";
 
 pub type Sources = BTreeMap<TableName, Arc<Source>>;
 

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
+use spillway_domain::files::Manifest;
 use spillway_domain::lifecycle::bodies::{self, Body};
-use spillway_domain::lifecycle::{self, Unstored, into_packs, store_pack};
+use spillway_domain::lifecycle::{self, Unstored, into_packs, revisions, store_pack};
 use spillway_domain::paste::{Paste, PasteId, Permutation};
 use spillway_domain::privacy::forgetting::has_erased_owner;
 use spillway_domain::runtime::failpoint::Failpoint;
@@ -122,7 +124,7 @@ impl PasteWriter {
             raise_mark(&self.stores, &row.paste, &mut progress.marked).await?;
         }
         let (mut wanted, at_once) = (Vec::new(), self.settings.writer.concurrency.get());
-        let prepared = stream::iter(pastes).map(|it| async { (prepare(&self.stores, &it.row).await, it) });
+        let prepared = stream::iter(pastes).map(|it| async { (prepare(&self.stores, &it).await, it) });
         let mut prepared = prepared.buffered(at_once);
         while let Some((is_wanted, unstored)) = prepared.next().await {
             match is_wanted {
@@ -155,8 +157,9 @@ async fn raise_mark(stores: &Stores, newest: &Paste, marked: &mut PasteId) -> St
     Ok(())
 }
 
-/// Makes sure that a paste has its row, and its expiry an entry. Says whether the paste is to go into a pack.
-async fn prepare(stores: &Stores, row: &PasteRow) -> StoreResult<bool> {
+/// Makes sure that a paste has its row, that its expiry has an entry, and that an edit is settled. Says whether the
+/// paste is to go into a pack.
+async fn prepare(stores: &Stores, Unstored { row, body }: &Unstored) -> StoreResult<bool> {
     let PasteRow { paste, .. } = row;
     if let Some(due) = paste.expires_at {
         // Queued even if the paste has expired already: the upload wrote a row, which must be erased.
@@ -166,15 +169,17 @@ async fn prepare(stores: &Stores, row: &PasteRow) -> StoreResult<bool> {
         return Ok(false);
     }
     let is_wanted = match stores.index.find(paste.key).await? {
-        PasteState::Removed => true,
+        PasteState::Removed => return Ok(true),
         PasteState::Unknown => {
             stores.index.insert(row).await?;
             // The upload crashed before it wrote the row, so erasing the owner may have missed this paste.
-            if has_erased_owner(stores, paste).await? {
-                lifecycle::remove(&*stores.index, row).await?;
+            // And a backup has no files that its index does not know.
+            if has_erased_owner(stores, paste).await? || lacks_files(stores, paste, body).await? {
+                return lifecycle::remove(&*stores.index, row).await.map(|_| true);
             }
             true
         }
+        PasteState::Stored(known) if !known.has_body() => known.paste.created_at == paste.created_at,
         PasteState::Stored(known) if known.paste.checksum != paste.checksum => return Err(two_pastes(paste.id)),
         // The sweeper finds packs by the row's `created_at`, so only the row's own record may go into one.
         PasteState::Stored(known) if known.paste.created_at != paste.created_at => false,
@@ -182,8 +187,18 @@ async fn prepare(stores: &Stores, row: &PasteRow) -> StoreResult<bool> {
             known.place.is_none() || !matches!(bodies::read(&*stores.blobs, &known).await?, Body::Sound(_))
         }
     };
+    if let Some(revision) = paste.revision_of {
+        revisions::settle(&*stores.index, row, revision).await?;
+    }
     Failpoint::PersistIndexed.reach();
     Ok(is_wanted)
+}
+
+async fn lacks_files(stores: &Stores, paste: &Paste, body: &Bytes) -> StoreResult<bool> {
+    // A manifest that no node wrote must not stop the writer.
+    let is_readable = Manifest::decode(paste, body).is_ok();
+    Ok(is_readable
+        && matches!(bodies::faulty_file(&*stores.blobs, paste, body).await?, Some((_, Body::Missing | Body::Erased))))
 }
 
 fn two_pastes(id: PasteId) -> StoreError {

@@ -85,6 +85,9 @@ impl Fixture {
             checksum: checksum(body),
             created_at: time::now(),
             expires_at,
+            is_encrypted: false,
+            files_size: None,
+            revision_of: None,
         };
         let record = paste.encode(Bytes::copy_from_slice(body));
         PasteRow::new(paste, self.pipeline.stores.log.append(Topic::Pastes, record).await.unwrap())

@@ -5,6 +5,7 @@ use scylla::value::MaybeUnset;
 use spillway_domain::StoreResult;
 use spillway_domain::paste::PasteKey;
 use spillway_domain::stores::index::Erasure;
+use spillway_domain::stores::log::Position;
 
 use super::hour_buckets::{self, Direction, SeriesScan, hour_of};
 use super::session::Cql;
@@ -19,20 +20,22 @@ fn shard(key: PasteKey) -> i16 {
     shard_of(key.as_str(), SHARDS).cast_signed()
 }
 
-pub async fn queue(cql: &Cql, Erasure { due, key, position, orphan_created_at }: Erasure) -> StoreResult<()> {
+pub async fn queue(cql: &Cql, erasure: Erasure) -> StoreResult<()> {
+    const INSERT: &str = "INSERT INTO erasures (
+            hour, shard, due, key, log_partition, log_offset, orphan_created_at, first_revision
+        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+    let Erasure { due, key, position: Position { partition, offset }, orphan_created_at, is_first_revision } = erasure;
     let due = due.as_microsecond();
-    let insert = "INSERT INTO erasures (hour, shard, due, key, log_partition, log_offset, orphan_created_at)
-        VALUES (?, ?, ?, ?, ?, ?, ?)";
     // A null would be a tombstone.
     let created_at = MaybeUnset::from_option(orphan_created_at.map(Timestamp::as_microsecond));
-    cql.write(insert, (hour_of(due), shard(key), due, key.as_str(), position.partition, position.offset, created_at))
+    cql.write(INSERT, (hour_of(due), shard(key), due, key.as_str(), partition, offset, created_at, is_first_revision))
         .await?;
     hour_buckets::mark(cql, SERIES, hour_of(due)).await
 }
 
 pub async fn due(cql: &Cql, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>> {
     // To sort several partitions, Cassandra first reads each up to its own limit, or else whole.
-    const SELECT: &str = "SELECT due, key, log_partition, log_offset, orphan_created_at FROM erasures
+    const SELECT: &str = "SELECT due, key, log_partition, log_offset, orphan_created_at, first_revision FROM erasures
         WHERE hour = ? AND shard IN ? AND (due, key) > (?, ?) AND (due) <= (?)
         ORDER BY due, key PER PARTITION LIMIT ? LIMIT ?";
     let (until, after) = (until.as_microsecond(), index_row::erasure_cursor(after));

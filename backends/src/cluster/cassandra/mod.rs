@@ -10,7 +10,7 @@ mod session;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use spillway_domain::paste::PasteKey;
+use spillway_domain::paste::{Head, PasteKey};
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
 use spillway_domain::{StoreError, StoreResult, UserName, settings};
 
@@ -67,6 +67,18 @@ impl Index for CassandraIndex {
 
     async fn remove(&self, key: PasteKey, nonce: i64) -> StoreResult<bool> {
         self.0.bounded(pastes::remove(&self.0, key, nonce)).await
+    }
+
+    async fn head(&self, key: PasteKey) -> StoreResult<Option<Head>> {
+        pastes::head(&self.0, key).await
+    }
+
+    async fn swap_head(&self, key: PasteKey, old: Option<&Head>, new: &Head) -> StoreResult<bool> {
+        self.0.bounded(pastes::swap_head(&self.0, key, old, new)).await
+    }
+
+    async fn erase_first_revision(&self, key: PasteKey) -> StoreResult<()> {
+        pastes::erase_first_revision(&self.0, key).await
     }
 
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {

@@ -1,12 +1,12 @@
-//! Pastes' rows, their places in lists, their removals and their last accesses.
+//! Pastes' rows, their places in lists, their heads, their removals and their last accesses.
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use scylla::statement::Consistency;
-use spillway_domain::StoreResult;
-use spillway_domain::paste::{Paste, PasteKey};
+use spillway_domain::paste::{Head, Paste, PasteKey};
 use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::stores::index::{ListEntry, Listing, PasteRow, PasteState};
+use spillway_domain::{StoreResult, to_json};
 
 use super::hour_buckets::{self, Direction, SeriesScan, hour_of};
 use super::session::Cql;
@@ -20,8 +20,8 @@ const CONCURRENT_WRITES: usize = 64;
 pub async fn insert(cql: &Cql, row: &PasteRow) -> StoreResult<()> {
     const INSERT: &str = "INSERT INTO pastes (
             key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
-            log_partition, log_offset, long_key, pack, pack_offset
-        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            log_partition, log_offset, long_key, pack, pack_offset, encrypted, files_size, revision_of, revision
+        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let (key, created_at) = (row.paste.key, row.paste.created_at.as_microsecond());
     // A place must win over the upload's own write, which has none and may come late, and over an earlier place.
     let written_at =
@@ -44,15 +44,29 @@ pub async fn record_places(cql: &Cql, rows: &[PasteRow]) -> StoreResult<()> {
 }
 
 pub async fn created_at(cql: &Cql, key: PasteKey) -> StoreResult<Option<Timestamp>> {
-    Ok(select(cql, key).await?.map(|row| row.paste.created_at))
+    select(cql, key).await?.map(|columns| index_row::parse_time(columns.created_at)).transpose()
 }
 
 pub async fn find(cql: &Cql, key: PasteKey) -> StoreResult<PasteState> {
-    Ok(match tokio::try_join!(removal_nonce(cql, Consistency::Quorum, key), select(cql, key))? {
-        (Some(_), _) => PasteState::Removed,
-        (None, Some(row)) => PasteState::Stored(row),
-        (None, None) => PasteState::Unknown,
+    Ok(match tokio::try_join!(nonce_and_head(cql, Consistency::Quorum, key), select(cql, key))? {
+        ((Some(_), _), _) => PasteState::Removed,
+        ((None, head), Some(columns)) => PasteState::Stored(columns.parse(head)?),
+        ((None, _), None) => PasteState::Unknown,
     })
+}
+
+pub async fn head(cql: &Cql, key: PasteKey) -> StoreResult<Option<Head>> {
+    index_row::parse_head(nonce_and_head(cql, Consistency::Quorum, key).await?.1)
+}
+
+pub async fn swap_head(cql: &Cql, key: PasteKey, old: Option<&Head>, new: &Head) -> StoreResult<bool> {
+    const UPDATE: &str = "UPDATE removals SET head = ? WHERE key = ? IF head = ? AND nonce = null";
+    let (old, new) = (old.map(to_json), to_json(new));
+    match cql.compare_and_set(UPDATE, (&new, key.as_str(), &old)).await {
+        // Writers that race make each other time out. A serial read settles whether the write was applied.
+        Err(_) => Ok(nonce_and_head(cql, Consistency::Serial, key).await?.1 == Some(new)),
+        outcome => outcome,
+    }
 }
 
 pub async fn keys(cql: &Cql, after: Option<PasteKey>, limit: usize) -> StoreResult<Vec<PasteKey>> {
@@ -67,10 +81,10 @@ pub async fn keys(cql: &Cql, after: Option<PasteKey>, limit: usize) -> StoreResu
 }
 
 pub async fn remove(cql: &Cql, key: PasteKey, nonce: i64) -> StoreResult<bool> {
-    const INSERT: &str = "INSERT INTO removals (key, nonce) VALUES (?, ?) IF NOT EXISTS";
+    const UPDATE: &str = "UPDATE removals SET nonce = ? WHERE key = ? IF nonce = null";
     let (mut backoff, mut failure) = (Backoff::for_races(), cql.connector.unavailable("a removal is undecided"));
     for _ in 0..REMOVE_ATTEMPTS {
-        let level = match cql.compare_and_set(INSERT, (key.as_str(), nonce)).await {
+        let level = match cql.compare_and_set(UPDATE, (nonce, key.as_str())).await {
             Ok(true) => return Ok(true),
             // The stored removal may be our own earlier attempt.
             Ok(false) => Consistency::Quorum,
@@ -79,9 +93,9 @@ pub async fn remove(cql: &Cql, key: PasteKey, nonce: i64) -> StoreResult<bool> {
                 Consistency::Serial
             }
         };
-        match removal_nonce(cql, level, key).await {
-            Ok(Some(stored)) => return Ok(stored == nonce),
-            Ok(None) => {}
+        match nonce_and_head(cql, level, key).await {
+            Ok((Some(stored), _)) => return Ok(stored == nonce),
+            Ok((None, _)) => {}
             Err(error) => failure = error,
         }
         backoff.wait().await;
@@ -90,7 +104,8 @@ pub async fn remove(cql: &Cql, key: PasteKey, nonce: i64) -> StoreResult<bool> {
 }
 
 pub async fn erase(cql: &Cql, key: PasteKey) -> StoreResult<()> {
-    if let Some(row) = select(cql, key).await? {
+    if let Some(columns) = select(cql, key).await? {
+        let row = columns.parse(None)?;
         let created_at = row.paste.created_at.as_microsecond();
         for series in lists_of(&row.paste) {
             let delete = "DELETE FROM lists WHERE series = ? AND hour = ? AND created_at = ? AND key = ?";
@@ -99,6 +114,10 @@ pub async fn erase(cql: &Cql, key: PasteKey) -> StoreResult<()> {
     }
     let delete = |statement| cql.write_at(END_OF_TIME, statement, (key.as_str(),));
     tokio::try_join!(delete("DELETE FROM pastes WHERE key = ?"), delete("DELETE FROM accesses WHERE key = ?")).map(drop)
+}
+
+pub async fn erase_first_revision(cql: &Cql, key: PasteKey) -> StoreResult<()> {
+    cql.write_at(END_OF_TIME, "DELETE title, checksum FROM pastes WHERE key = ?", (key.as_str(),)).await
 }
 
 pub async fn record_accesses(cql: &Cql, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()> {
@@ -132,14 +151,15 @@ pub async fn erase_list(cql: &Cql, listing: &Listing) -> StoreResult<()> {
     hour_buckets::erase(cql, &series_of(listing)).await
 }
 
-async fn select(cql: &Cql, key: PasteKey) -> StoreResult<Option<Box<PasteRow>>> {
+async fn select(cql: &Cql, key: PasteKey) -> StoreResult<Option<PasteColumns>> {
     const SELECT: &str = "SELECT key, id, owner, title, syntax, visibility, burn, size, checksum, created_at,
-        expires_at, log_partition, log_offset, long_key, pack, pack_offset FROM pastes WHERE key = ?";
-    cql.row(Consistency::Quorum, SELECT, (key.as_str(),)).await?.map(PasteColumns::parse).transpose()
+        expires_at, log_partition, log_offset, long_key, pack, pack_offset, encrypted, files_size, revision_of, revision
+        FROM pastes WHERE key = ?";
+    cql.row(Consistency::Quorum, SELECT, (key.as_str(),)).await
 }
 
-async fn removal_nonce(cql: &Cql, level: Consistency, key: PasteKey) -> StoreResult<Option<i64>> {
-    Ok(cql.row(level, "SELECT nonce FROM removals WHERE key = ?", (key.as_str(),)).await?.map(|(nonce,)| nonce))
+async fn nonce_and_head(cql: &Cql, level: Consistency, key: PasteKey) -> StoreResult<(Option<i64>, Option<String>)> {
+    Ok(cql.row(level, "SELECT nonce, head FROM removals WHERE key = ?", (key.as_str(),)).await?.unwrap_or_default())
 }
 
 fn lists_of(paste: &Paste) -> impl Iterator<Item = String> + use<> {

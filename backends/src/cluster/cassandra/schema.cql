@@ -10,11 +10,12 @@
 CREATE TABLE IF NOT EXISTS pastes (
     key text PRIMARY KEY, id bigint, owner text, title text, syntax text, visibility text, burn boolean, size bigint,
     checksum blob, created_at bigint, expires_at bigint, log_partition int, log_offset bigint, long_key text,
-    pack bigint, pack_offset int
+    pack bigint, pack_offset int, encrypted boolean, files_size bigint, revision_of text, revision bigint
 ) WITH speculative_retry = '100ms';
 
--- Written only by compare-and-set.
-CREATE TABLE IF NOT EXISTS removals (key text PRIMARY KEY, nonce bigint) WITH speculative_retry = '100ms';
+-- Written only by compare-and-set. A paste is removed if it has a nonce. Its head is in the same row, so that no edit
+-- can follow the removal, and a read needs no further request.
+CREATE TABLE IF NOT EXISTS removals (key text PRIMARY KEY, nonce bigint, head text) WITH speculative_retry = '100ms';
 
 -- A row's write timestamp is its `accessed_at`, so the latest wins.
 CREATE TABLE IF NOT EXISTS accesses (key text PRIMARY KEY, accessed_at bigint) WITH speculative_retry = '100ms';
@@ -26,6 +27,7 @@ CREATE TABLE IF NOT EXISTS lists (
 
 CREATE TABLE IF NOT EXISTS erasures (
     hour bigint, shard smallint, due bigint, key text, log_partition int, log_offset bigint, orphan_created_at bigint,
+    first_revision boolean,
     PRIMARY KEY ((hour, shard), due, key)
 ) WITH gc_grace_seconds = 0 AND speculative_retry = '100ms';
 

@@ -14,11 +14,17 @@ use crate::cluster::settings::replicas;
 
 pub const FORMAT: i32 = 2;
 /// The columns that format 1 lacks, each with its table and its type.
-const ADDED_COLUMNS: [(&str, &str, &str); 4] = [
+const ADDED_COLUMNS: [(&str, &str, &str); 10] = [
     ("pastes", "long_key", "text"),
     ("pastes", "pack", "bigint"),
     ("pastes", "pack_offset", "int"),
+    ("pastes", "encrypted", "boolean"),
+    ("pastes", "files_size", "bigint"),
+    ("pastes", "revision_of", "text"),
+    ("pastes", "revision", "bigint"),
+    ("removals", "head", "text"),
     ("erasures", "orphan_created_at", "bigint"),
+    ("erasures", "first_revision", "boolean"),
 ];
 /// A change of schema flushes tables, which a busy node is slow to do.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);

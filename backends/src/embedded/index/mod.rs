@@ -9,9 +9,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rusqlite::{Connection, Params, Row};
-use spillway_domain::paste::PasteKey;
+use spillway_domain::paste::{Head, PasteKey};
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
-use spillway_domain::{StoreResult, UserName};
+use spillway_domain::stores::log::Position;
+use spillway_domain::{StoreResult, UserName, to_json};
 
 use self::documents::{DELETE_DOCUMENT, UNEXPIRED, max_ttl_micros, now_micros, select_document, store_document};
 use super::files::{create_private_folder, run_blocking};
@@ -29,7 +30,13 @@ pub const SALTS: ExcludedRows = ExcludedRows { table: "documents", condition: "s
 pub const CONFIG: DatabaseConfig = DatabaseConfig {
     schema: include_str!("schema.sql"),
     migrations: &["ALTER TABLE pastes ADD COLUMN long_key TEXT;
+         ALTER TABLE pastes ADD COLUMN encrypted INTEGER;
+         ALTER TABLE pastes ADD COLUMN files_size INTEGER;
+         ALTER TABLE pastes ADD COLUMN revision_of TEXT;
+         ALTER TABLE pastes ADD COLUMN revision INTEGER;
          ALTER TABLE erasures ADD COLUMN orphan_created_at INTEGER;
+         ALTER TABLE erasures ADD COLUMN first_revision INTEGER;
+         CREATE TABLE heads (key TEXT PRIMARY KEY, head TEXT NOT NULL) STRICT;
          CREATE TABLE places (id INTEGER PRIMARY KEY, pack INTEGER NOT NULL, pack_offset INTEGER NOT NULL) STRICT;"],
     secure_delete: true,
     is_background: false,
@@ -45,7 +52,7 @@ const ACCESS_STEP: usize = 2000;
 
 pub struct SqliteIndex {
     database: Arc<Database>,
-    rows: GroupedLookup<PasteKey, (bool, Option<PasteColumns>)>,
+    rows: GroupedLookup<PasteKey, pastes::Found>,
 }
 
 impl SqliteIndex {
@@ -62,6 +69,12 @@ impl SqliteIndex {
 
     async fn execute(&self, sql: &'static str, params: impl Params + Send + 'static) -> StoreResult<()> {
         self.write(move |db| db.prepare_cached(sql)?.execute(params).map(drop)).await
+    }
+
+    /// Runs statements on one paste, in one transaction.
+    async fn execute_each(&self, steps: &'static [&str], key: PasteKey) -> StoreResult<()> {
+        self.write(move |db| steps.iter().try_for_each(|sql| db.prepare_cached(sql)?.execute([key.as_str()]).map(drop)))
+            .await
     }
 
     async fn select<R>(&self, sql: impl Into<String>, params: impl Params + Send + 'static) -> StoreResult<Vec<R>>
@@ -97,10 +110,11 @@ impl Index for SqliteIndex {
     }
 
     async fn find(&self, key: PasteKey) -> StoreResult<PasteState> {
-        Ok(match self.rows.get(key).await? {
-            (true, _) => PasteState::Removed,
-            (false, Some(columns)) => PasteState::Stored(columns.parse()?),
-            (false, None) => PasteState::Unknown,
+        let pastes::Found { is_removed, columns, head } = self.rows.get(key).await?;
+        Ok(match columns {
+            _ if is_removed => PasteState::Removed,
+            Some(columns) => PasteState::Stored(columns.parse(head)?),
+            None => PasteState::Unknown,
         })
     }
 
@@ -120,16 +134,30 @@ impl Index for SqliteIndex {
         .await
     }
 
+    async fn head(&self, key: PasteKey) -> StoreResult<Option<Head>> {
+        index_row::parse_head(self.rows.get(key).await?.head)
+    }
+
+    async fn swap_head(&self, key: PasteKey, old: Option<&Head>, new: &Head) -> StoreResult<bool> {
+        let (old, new) = (old.map(to_json), to_json(new));
+        self.write(move |db| pastes::swap_head(db, key, old.as_deref(), &new)).await
+    }
+
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {
-        const STEPS: [&str; 5] = [
+        const STEPS: &[&str] = &[
             "INSERT OR IGNORE INTO removals VALUES (?, NULL)",
             "DELETE FROM places WHERE id = (SELECT id FROM pastes WHERE key = ?)",
             "DELETE FROM pastes WHERE key = ?",
             "DELETE FROM titles WHERE key = ?",
             "DELETE FROM accesses WHERE key = ?",
         ];
-        self.write(move |db| STEPS.iter().try_for_each(|sql| db.prepare_cached(sql)?.execute([key.as_str()]).map(drop)))
-            .await
+        self.execute_each(STEPS, key).await
+    }
+
+    async fn erase_first_revision(&self, key: PasteKey) -> StoreResult<()> {
+        const STEPS: &[&str] =
+            &["DELETE FROM titles WHERE key = ?", "UPDATE pastes SET checksum = zeroblob(32) WHERE key = ?"];
+        self.execute_each(STEPS, key).await
     }
 
     async fn record_accesses(&self, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()> {
@@ -162,10 +190,12 @@ impl Index for SqliteIndex {
         found.into_iter().map(index_row::parse_listed).collect()
     }
 
-    async fn queue_erasure(&self, Erasure { due, key, position, orphan_created_at }: Erasure) -> StoreResult<()> {
+    async fn queue_erasure(&self, erasure: Erasure) -> StoreResult<()> {
+        let Erasure { due, key, position: Position { partition, offset }, orphan_created_at, is_first_revision } =
+            erasure;
         let created_at = orphan_created_at.map(Timestamp::as_microsecond);
-        let entry = (due.as_microsecond(), key.to_string(), position.partition, position.offset, created_at);
-        self.execute("INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?, ?)", entry).await
+        let entry = (due.as_microsecond(), key.to_string(), partition, offset, created_at, is_first_revision);
+        self.execute("INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?, ?, ?)", entry).await
     }
 
     async fn due_erasures(&self, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>> {

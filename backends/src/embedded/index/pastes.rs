@@ -1,7 +1,7 @@
-//! The statements on a paste's row, its place and its last access.
+//! The statements on a paste's row, its place, its head and its last access.
 
 use jiff::Timestamp;
-use rusqlite::{Connection, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 use spillway_domain::paste::PasteKey;
 
 use crate::embedded::sqlite::PADDING_BYTES;
@@ -15,25 +15,29 @@ pub fn insert(db: &Connection, paste: &PasteColumns, listed: bool) -> rusqlite::
     if is_removed(db, &paste.key)? {
         return Ok(());
     }
-    db.prepare_cached("INSERT OR IGNORE INTO pastes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
-        params![
-            paste.key,
-            paste.id,
-            paste.owner,
-            paste.syntax,
-            paste.visibility,
-            paste.burn,
-            listed,
-            paste.size,
-            paste.checksum,
-            paste.created_at,
-            paste.expires_at,
-            paste.log_partition,
-            paste.log_offset,
-            paste.long_key,
-        ],
-    )?;
-    if let Some(title) = &paste.title {
+    let insert = "INSERT OR IGNORE INTO pastes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let inserted = db.prepare_cached(insert)?.execute(params![
+        paste.key,
+        paste.id,
+        paste.owner,
+        paste.syntax,
+        paste.visibility,
+        paste.burn,
+        listed,
+        paste.size,
+        paste.checksum,
+        paste.created_at,
+        paste.expires_at,
+        paste.log_partition,
+        paste.log_offset,
+        paste.long_key,
+        paste.encrypted,
+        paste.files_size,
+        paste.revision_of,
+        paste.revision,
+    ])?;
+    // A row that was there already may have had its title erased.
+    if let Some(title) = paste.title.as_ref().filter(|_| inserted > 0) {
         let columns = (&paste.key, PADDING_BYTES, title);
         db.prepare_cached("INSERT OR IGNORE INTO titles VALUES (?, zeroblob(?), ?)")?.execute(columns)?;
     }
@@ -50,11 +54,17 @@ pub fn store_place(db: &Connection, paste: &PasteColumns, listed: bool) -> rusql
     Ok(())
 }
 
-/// Whether the paste is removed, and its row.
-pub fn select(db: &Connection, key: PasteKey) -> rusqlite::Result<(bool, Option<PasteColumns>)> {
+pub struct Found {
+    pub is_removed: bool,
+    pub columns: Option<PasteColumns>,
+    pub head: Option<String>,
+}
+
+pub fn select(db: &Connection, key: PasteKey) -> rusqlite::Result<Found> {
     let mut select = db.prepare_cached(
         "SELECT pastes.key, pastes.id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
-                log_partition, log_offset, long_key, pack, pack_offset, EXISTS (SELECT 1 FROM removals WHERE key = ?1)
+                log_partition, log_offset, long_key, pack, pack_offset, encrypted, files_size, revision_of, revision,
+                EXISTS (SELECT 1 FROM removals WHERE key = ?1), (SELECT head FROM heads WHERE key = ?1)
          FROM (SELECT 1) LEFT JOIN pastes ON pastes.key = ?1
          LEFT JOIN titles ON titles.key = ?1 LEFT JOIN places ON places.id = pastes.id",
     )?;
@@ -76,12 +86,27 @@ pub fn select(db: &Connection, key: PasteKey) -> rusqlite::Result<(bool, Option<
             long_key: row.get(13)?,
             pack: row.get(14)?,
             pack_offset: row.get(15)?,
+            encrypted: row.get(16)?,
+            files_size: row.get(17)?,
+            revision_of: row.get(18)?,
+            revision: row.get(19)?,
         })
     };
     select.query_row([key.as_str()], |row| {
         let stored: Option<String> = row.get(0)?;
-        Ok((row.get(16)?, stored.map(|key| columns(row, key)).transpose()?))
+        let columns = stored.map(|key| columns(row, key)).transpose()?;
+        Ok(Found { is_removed: row.get(20)?, columns, head: row.get(21)? })
     })
+}
+
+pub fn swap_head(db: &Connection, key: PasteKey, old: Option<&str>, new: &str) -> rusqlite::Result<bool> {
+    let mut select = db.prepare_cached("SELECT head FROM heads WHERE key = ?")?;
+    let current: Option<String> = select.query_row([key.as_str()], |row| row.get(0)).optional()?;
+    let matches = current.as_deref() == old && !is_removed(db, key.as_str())?;
+    if matches {
+        db.prepare_cached("INSERT OR REPLACE INTO heads VALUES (?, ?)")?.execute((key.as_str(), new))?;
+    }
+    Ok(matches)
 }
 
 pub fn store_access(db: &Connection, key: PasteKey, time: Timestamp) -> rusqlite::Result<()> {

@@ -14,7 +14,11 @@ CREATE TABLE pastes (
     expires_at    INTEGER,
     log_partition INTEGER NOT NULL,
     log_offset    INTEGER NOT NULL,
-    long_key      TEXT
+    long_key      TEXT,
+    encrypted     INTEGER,
+    files_size    INTEGER,
+    revision_of   TEXT,
+    revision      INTEGER
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX public_pastes ON pastes (created_at, key) WHERE listed;
 CREATE INDEX owned_pastes ON pastes (owner, created_at, key) WHERE owner IS NOT NULL;
@@ -30,6 +34,11 @@ CREATE TABLE titles (
     key     TEXT NOT NULL PRIMARY KEY,
     padding BLOB NOT NULL,
     title   TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE heads (
+    key  TEXT PRIMARY KEY,
+    head TEXT NOT NULL
 ) STRICT;
 
 -- A paste that was erased without having been removed has no nonce.
@@ -49,6 +58,7 @@ CREATE TABLE erasures (
     log_partition     INTEGER NOT NULL,
     log_offset        INTEGER NOT NULL,
     orphan_created_at INTEGER,
+    first_revision    INTEGER,
     PRIMARY KEY (due, key)
 ) STRICT, WITHOUT ROWID;
 

@@ -1,21 +1,20 @@
-//! The delete tokens of the pastes that this user made, so that `rm` needs no account.
+//! The tokens of the pastes that this user made, so that `rm` and `paste --edit` need no account.
 //!
 //! The file is only ever replaced whole, so a reader needs no lock. A file that cannot be read is never written over.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use etcetera::BaseStrategy;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spillway_domain::check_format;
 use spillway_domain::paste::LinkKey;
 
 use super::link::BaseUrl;
+use super::state;
 
 /// Format 1 is the same, but has no long keys.
 const FORMAT: u32 = 2;
@@ -48,10 +47,8 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// In `$XDG_STATE_HOME/spillway`, or `~/.local/state/spillway`.
     pub fn of_user() -> anyhow::Result<Self> {
-        let folders = etcetera::choose_base_strategy().context("cannot find a home folder for delete tokens")?;
-        Ok(Self { folder: folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("spillway") })
+        Ok(Self { folder: state::folder()? })
     }
 
     pub fn find(&self, base: &BaseUrl, key: LinkKey) -> anyhow::Result<Option<SavedToken>> {
@@ -82,17 +79,12 @@ impl Tokens {
     }
 
     fn store(&self, pastes: &[SavedToken]) -> anyhow::Result<()> {
-        let draft = self.folder.join(format!("{FILE}.new"));
-        let mut file = private_file().truncate(true).open(&draft)?;
-        file.write_all(&serde_json::to_vec_pretty(&Contents { format: FORMAT, pastes })?)?;
-        file.sync_all()?;
-        Ok(fs::rename(draft, self.folder.join(FILE))?)
+        state::replace(&self.folder.join(FILE), &serde_json::to_vec_pretty(&Contents { format: FORMAT, pastes })?)
     }
 
     /// The lock is held until the returned file is dropped, or this process dies.
     fn lock(&self) -> anyhow::Result<File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let file = private_file().open(self.folder.join(format!("{FILE}.lock")))?;
+        let file = state::open(&self.folder.join(format!("{FILE}.lock")))?;
         let deadline = Instant::now() + LOCK_WITHIN;
         loop {
             match file.try_lock() {
@@ -103,15 +95,4 @@ impl Tokens {
             }
         }
     }
-}
-
-fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.write(true).create(true).mode(0o600);
-    options
-}
-
-/// For an error with the file of tokens, which must not fail a command that can do without it.
-pub fn warn(error: anyhow::Error) {
-    eprintln!("warning: {error:#}");
 }

@@ -4,9 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::Context;
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use spillway_domain::paste::LinkKey;
-use url::Url;
+use url::{Url, form_urlencoded};
+
+use super::encryption::Secret;
 
 /// The routes under which a paste has other URLs than its link.
 const PREFIXES: [&str; 4] = ["/raw", "/share", "/documents", "/api/v1/pastes"];
@@ -31,26 +34,51 @@ impl fmt::Display for BaseUrl {
     }
 }
 
-/// A key, or a URL that ends in one. An extension, a query and a fragment are dropped.
+/// A key, or any URL of a paste. An extension is dropped, and so is a fragment that names a line or a heading.
 #[derive(Clone)]
 pub struct Link {
     pub base: Option<BaseUrl>,
     pub key: LinkKey,
+    pub file: Option<String>,
+    pub revision: Option<u32>,
+    pub secret: Option<Secret>,
 }
 
 impl FromStr for Link {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
-        let key_in = |name: &str| name.split_once('.').map_or(name, |(key, _)| key).parse::<LinkKey>();
-        if !text.contains('/') {
-            return Ok(Self { base: None, key: key_in(text.trim())? });
+        let (text, fragment) = text.trim().split_once('#').unwrap_or((text.trim(), ""));
+        let (address, query) = text.split_once('?').unwrap_or((text, ""));
+        let parameter =
+            |name| form_urlencoded::parse(query.as_bytes()).find(|(it, _)| it == name).map(|(_, value)| value);
+        let revision = parameter("revision").map(|it| it.parse()).transpose().context("its `revision` is no number")?;
+
+        // PrivateBin's form of a link, which only an encrypted paste has.
+        let in_query = parameter("pasteid").unwrap_or(query.split('&').next().unwrap_or_default().into()).parse();
+        if let (Ok(key), true) = (in_query, address.ends_with('/')) {
+            let secret = (!fragment.is_empty()).then(|| fragment.parse()).transpose()?;
+            return Ok(Self { base: Some(address.parse()?), key, file: None, revision, secret });
         }
-        let BaseUrl(url) = text.parse()?;
-        let (route, name) = url.rsplit_once('/').filter(|(route, _)| route.contains("//")).context("it has no key")?;
-        let base = PREFIXES.iter().find_map(|prefix| route.strip_suffix(prefix)).unwrap_or(route);
-        Ok(Self { base: Some(base.parse()?), key: key_in(name)? })
+        let (base, key, file) =
+            if address.contains('/') { split_url(address)? } else { (None, key_in(address)?, None) };
+        Ok(Self { base, key, file, revision, secret: fragment.parse().ok() })
     }
+}
+
+fn key_in(name: &str) -> anyhow::Result<LinkKey> {
+    Ok(name.split_once('.').map_or(name, |(key, _)| key).parse()?)
+}
+
+/// The server, the key and the file's name.
+fn split_url(address: &str) -> anyhow::Result<(Option<BaseUrl>, LinkKey, Option<String>)> {
+    let BaseUrl(url) = address.parse()?;
+    let (route, name) = url.rsplit_once('/').filter(|(route, _)| route.contains("//")).context("it has no key")?;
+    if let Some((base, Ok(key))) = route.rsplit_once("/raw/").map(|(base, key)| (base, key.parse())) {
+        return Ok((Some(base.parse()?), key, Some(percent_decode_str(name).decode_utf8()?.into())));
+    }
+    let base = PREFIXES.iter().find_map(|prefix| route.strip_suffix(prefix)).unwrap_or(route);
+    Ok((Some(base.parse()?), key_in(name)?, None))
 }
 
 #[cfg(test)]
@@ -65,6 +93,20 @@ mod tests {
                 assert_eq!(link.base.unwrap().to_string(), "https://example.org/paste");
                 assert_eq!(link.key.to_string(), "abc1234");
             }
+        }
+    }
+
+    #[test]
+    fn a_url_may_name_a_file_a_revision_or_a_secret() {
+        let link: Link = "https://example.org/raw/abc1234/my%20notes.md?revision=2#notes".parse().unwrap();
+        assert_eq!((link.file.as_deref(), link.revision, link.secret.is_some()), (Some("my notes.md"), Some(2), false));
+        let secret = "1".repeat(32);
+        for form in ["?", "?pasteid=", ""] {
+            let link: Link = format!("https://example.org/paste/{form}abc1234#{secret}").parse().unwrap();
+            assert_eq!(
+                (&*link.base.unwrap().0, link.secret.unwrap().to_string()),
+                ("https://example.org/paste", secret.clone())
+            );
         }
     }
 

@@ -1,25 +1,29 @@
 //! `paste`, `get` and `rm`. These need no settings and open no store: they only speak HTTP.
 
 mod delete_tokens;
+mod download;
+mod encryption;
 mod link;
+mod password;
 mod server;
+mod state;
+mod target;
 mod upload;
 
 use anyhow::{Context, ensure};
 
-use self::delete_tokens::{SavedToken, Tokens, warn};
+use self::delete_tokens::Tokens;
 pub use self::link::BaseUrl;
-use self::link::Link;
-use self::server::ServerFlag;
 pub use self::server::{API_KEY_VARIABLE, Server};
-use super::output::print;
+use self::state::warn;
+use self::target::{Target, choose_token};
 
 #[derive(clap::Subcommand)]
 pub enum ClientCommand {
-    /// Upload a file or standard input, and print its URL
+    /// Upload files or standard input, and print its URL
     Paste(upload::Paste),
-    /// Print a paste's exact bytes, which burns a burn-after-reading paste
-    Get(Target),
+    /// Print a paste's exact bytes, decrypted if need be, which burns a burn-after-reading paste
+    Get(download::Get),
     /// Delete a paste, with the token that `paste` remembered or with SPILLWAY_API_KEY
     Rm {
         #[command(flatten)]
@@ -27,54 +31,33 @@ pub enum ClientCommand {
         /// The delete token of a paste that was made elsewhere
         #[arg(long, allow_hyphen_values = true)]
         token: Option<String>,
+        /// Delete this revision, and keep the others
+        #[arg(long, short, value_name = "N")]
+        revision: Option<u32>,
     },
-}
-
-#[derive(clap::Args)]
-pub struct Target {
-    /// The paste's key, or its URL
-    #[arg(value_name = "KEY")]
-    link: Link,
-    #[command(flatten)]
-    home: ServerFlag,
 }
 
 impl ClientCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Paste(command) => command.run().await,
-            Self::Get(target) => get(&target).await,
-            Self::Rm { target, token } => remove(&target, token).await,
+            Self::Get(command) => command.run().await,
+            Self::Rm { target, token, revision } => remove(&target, token, revision).await,
         }
     }
 }
 
-impl Target {
-    /// The paste's server, and what this machine remembers of it. The API key goes to no server but the user's own.
-    fn locate(&self) -> anyhow::Result<(Server, Option<SavedToken>)> {
-        let (Link { base, key }, home) = (&self.link, &self.home.url);
-        let base = base.as_ref().unwrap_or(home);
-        let remembered = Tokens::of_user().and_then(|tokens| tokens.find(base, *key)).map_err(warn).unwrap_or_default();
-        // A server's links may give it another name than the one by which the user reaches it.
-        let is_home = base == home || remembered.as_ref().is_some_and(|paste| paste.server == *home);
-        let server = if is_home { Server::home(home.clone()) } else { Server::anonymous(base.clone()) };
-        Ok((server?, remembered))
-    }
-}
-
-async fn get(target: &Target) -> anyhow::Result<()> {
-    let (server, key) = (target.locate()?.0, target.link.key);
-    print(&server.read(key).await.with_context(|| format!("cannot get {key}"))?)
-}
-
-async fn remove(target: &Target, token: Option<String>) -> anyhow::Result<()> {
+async fn remove(target: &Target, token: Option<String>, revision: Option<u32>) -> anyhow::Result<()> {
     let ((server, remembered), key) = (target.locate()?, target.link.key);
-    let token = token.as_ref().or(remembered.as_ref().map(|paste| &paste.token));
-    let advice = format!("give --token, or its owner's key in SPILLWAY_API_KEY with SPILLWAY_URL={}", server.base);
-    ensure!(token.is_some() || server.knows_user(), "no delete token is remembered for {key}: {advice}");
+    let is_clear = target.link.file.is_none() && (revision.is_some() || target.link.revision.is_none());
+    ensure!(
+        is_clear,
+        "that URL names a part of {key}: give its key to delete it all, or --revision N for one revision"
+    );
+    let token = choose_token(&server, key, token, remembered.as_ref())?;
     // After a failure the token stays, even after a 404, which a proxy or a wrong `--token` may have caused.
-    server.delete(key, token.map(String::as_str)).await.with_context(|| format!("cannot delete {key}"))?;
-    if let Some(paste) = &remembered {
+    server.delete(key, revision, token.as_deref()).await.with_context(|| format!("cannot delete {key}"))?;
+    if let Some(paste) = remembered.as_ref().filter(|_| revision.is_none()) {
         Tokens::of_user().and_then(|tokens| tokens.change(|saved| saved.retain(|it| it != paste))).unwrap_or_else(warn);
     }
     Ok(())

@@ -4,11 +4,17 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
+use percent_encoding::percent_decode_str;
+use reqwest::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_DISPOSITION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, RETRY_AFTER,
+};
+use reqwest::multipart::{Form, Part};
 use reqwest::redirect::Policy;
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::{Value, json};
+use spillway_domain::files::{File, MAX_FILES_BYTES};
 use spillway_domain::paste::{LinkKey, MAX_PASTE_BYTES};
+use spillway_domain::privatebin::Envelope;
 use spillway_domain::services::sql::Format;
 use url::{Url, form_urlencoded};
 
@@ -17,6 +23,11 @@ use super::link::BaseUrl;
 pub const API_KEY_VARIABLE: &str = "SPILLWAY_API_KEY";
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const FINISH_WITHIN: Duration = Duration::from_secs(120);
+/// For a request that may carry a paste's files, either way. The server ends one that is too slow.
+const TRANSFER_WITHIN: Duration = Duration::from_secs(30 * 60);
+/// Room for the largest files that any server takes, in Base64.
+const MAX_DOWNLOAD_BYTES: usize = 2 * MAX_FILES_BYTES;
+const PRIVATEBIN: (&str, &str) = ("x-requested-with", "JSONHttpRequest");
 /// The server's own `sql` settings are the real limits.
 const QUERY_WITHIN: Duration = Duration::from_secs(60 * 60);
 const MAX_RESULT_BYTES: usize = 2 << 30;
@@ -32,6 +43,12 @@ pub struct Receipt {
     pub url: String,
     pub token: String,
     pub expires_at: Option<Timestamp>,
+}
+
+pub enum Download {
+    Text(Vec<u8>),
+    Binary(File),
+    Encrypted,
 }
 
 struct Reply {
@@ -67,31 +84,84 @@ impl Server {
         self.authorization.is_some()
     }
 
-    /// The server takes a title and a syntax from `file_name`, which may be empty.
-    pub async fn upload(&self, file_name: &str, options: &[(&str, &str)], text: Vec<u8>) -> anyhow::Result<Receipt> {
-        let mut url = Url::parse(&format!("{}/", self.base))?;
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().push(file_name);
-        // The server reads the `+` in a time as it stands, so a space must not be written as one.
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(options).finish().replace('+', "%20");
-        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+    /// The server takes a title and a syntax from a lone file's name, which may be empty.
+    pub async fn upload(&self, files: Vec<File>, options: &[(&str, &str)]) -> anyhow::Result<Receipt> {
+        let request = match <[File; 1]>::try_from(files) {
+            Ok([File { name, bytes }]) => self.http.put(self.url(&[&name], options)?).body(bytes),
+            Err(files) => self.http.post(self.url(&[""], options)?).multipart(form_of(files)),
+        };
+        let reply = self.ask(MAX_PASTE_BYTES, request.timeout(TRANSFER_WITHIN), StatusCode::CREATED).await?;
+        self.receipt(&reply, &String::from_utf8_lossy(&reply.body))
+    }
 
-        let reply = self.ask(MAX_PASTE_BYTES, self.http.put(url).body(text), StatusCode::CREATED).await?;
-        let token = reply.header("x-token").with_context(|| format!("{} is no Spillway server", self.base))?;
-        Ok(Receipt {
-            url: one_line(&String::from_utf8_lossy(&reply.body)),
-            token: token.to_owned(),
-            expires_at: reply.header("x-expires").and_then(|text| Timestamp::from_millisecond(text.parse().ok()?).ok()),
+    pub async fn upload_encrypted(&self, envelope: &Envelope, options: &[(&str, &str)]) -> anyhow::Result<Receipt> {
+        let request = self.http.post(self.url(&[""], options)?).header(PRIVATEBIN.0, PRIVATEBIN.1).json(envelope);
+        let reply = self.ask(MAX_PASTE_BYTES, request.timeout(TRANSFER_WITHIN), StatusCode::OK).await?;
+        self.receipt(&reply, &self.url_in(&reply)?)
+    }
+
+    /// Returns the paste's URL.
+    pub async fn edit(
+        &self,
+        key: LinkKey,
+        token: Option<&str>,
+        files: Vec<File>,
+        options: &[(&str, &str)],
+    ) -> anyhow::Result<String> {
+        let request =
+            self.http.put(self.url(&["api", "v1", "pastes", key.as_str()], options)?).multipart(form_of(files));
+        let request = with_token(request, token).timeout(TRANSFER_WITHIN);
+        self.url_in(&self.ask(MAX_PASTE_BYTES, request, StatusCode::OK).await?)
+    }
+
+    pub async fn read(&self, key: LinkKey, file: Option<&str>, revision: Option<u32>) -> anyhow::Result<Download> {
+        let path: Vec<_> = ["raw", key.as_str()].into_iter().chain(file).collect();
+        let request = self.http.get(self.url(&path, &[])?).query(&[("revision", revision)]).timeout(TRANSFER_WITHIN);
+        let reply = self.ask(MAX_DOWNLOAD_BYTES, request, StatusCode::OK).await?;
+        let name = reply.header(CONTENT_DISPOSITION.as_str()).and_then(|it| it.split_once("UTF-8''"));
+        let name = name.map_or(key.to_string(), |(_, name)| percent_decode_str(name).decode_utf8_lossy().into());
+        Ok(match reply.media_type() {
+            Some("text/plain") | None => Download::Text(reply.body),
+            Some("application/json") => Download::Encrypted,
+            Some(_) => Download::Binary(File { name, bytes: reply.body.into() }),
         })
     }
 
-    pub async fn read(&self, key: LinkKey) -> anyhow::Result<Vec<u8>> {
-        Ok(self.ask(MAX_PASTE_BYTES, self.http.get(format!("{}/raw/{key}", self.base)), StatusCode::OK).await?.body)
+    pub async fn read_encrypted(&self, key: LinkKey) -> anyhow::Result<Envelope> {
+        let request = self.http.get(format!("{}/?{key}", self.base)).header(PRIVATEBIN.0, PRIVATEBIN.1);
+        let reply = self.ask(MAX_DOWNLOAD_BYTES, request.timeout(TRANSFER_WITHIN), StatusCode::OK).await?;
+        serde_json::from_slice(&reply.body).with_context(|| format!("{} sent no encrypted paste", self.base))
     }
 
-    pub async fn delete(&self, key: LinkKey, token: Option<&str>) -> anyhow::Result<()> {
-        let request = self.http.delete(format!("{}/api/v1/pastes/{key}", self.base));
-        let request = token.iter().fold(request, |request, token| request.header("x-token", *token));
+    pub async fn delete(&self, key: LinkKey, revision: Option<u32>, token: Option<&str>) -> anyhow::Result<()> {
+        let url = format!("{}/api/v1/pastes/{key}", self.base);
+        if revision.is_some() {
+            // A release that has no revisions would pass over the query, and delete the paste.
+            self.ask(MAX_PASTE_BYTES, self.http.get(format!("{url}/revisions")), StatusCode::OK).await?;
+        }
+        let request = with_token(self.http.delete(url).query(&[("revision", revision)]), token);
         self.ask(MAX_PASTE_BYTES, request, StatusCode::NO_CONTENT).await.map(drop)
+    }
+
+    fn url(&self, path: &[&str], options: &[(&str, &str)]) -> anyhow::Result<Url> {
+        let mut url = Url::parse(&format!("{}/", self.base))?;
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+        // The server reads the `+` in a time as it stands, so a space must not be written as one.
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(options).finish().replace('+', "%20");
+        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+        Ok(url)
+    }
+
+    fn url_in(&self, reply: &Reply) -> anyhow::Result<String> {
+        let json = serde_json::from_slice::<Value>(&reply.body).unwrap_or_default();
+        json["url"].as_str().map(one_line).with_context(|| format!("{} is no Spillway server", self.base))
+    }
+
+    fn receipt(&self, reply: &Reply, url: &str) -> anyhow::Result<Receipt> {
+        let token = reply.header("x-token").with_context(|| format!("{} is no Spillway server", self.base))?;
+        let expires_at =
+            reply.header("x-expires").and_then(|text| Timestamp::from_millisecond(text.parse().ok()?).ok());
+        Ok(Receipt { url: one_line(url), token: token.to_owned(), expires_at })
     }
 
     /// The result, as Arrow.
@@ -139,17 +209,30 @@ impl Reply {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// Spillway says why in a line or a problem document. A proxy's page of HTML is no use on a terminal.
-    fn cause(&self) -> Option<String> {
-        match self.header(CONTENT_TYPE.as_str())?.split(';').next()? {
-            "text/plain" => Some(one_line(&String::from_utf8_lossy(&self.body))),
-            "application/problem+json" => {
-                let document: Value = serde_json::from_slice(&self.body).ok()?;
-                document["detail"].as_str().map(|detail| one_line(&detail.replace('\n', " ")))
-            }
-            _ => None,
-        }
+    fn media_type(&self) -> Option<&str> {
+        self.header(CONTENT_TYPE.as_str())?.split(';').next()
     }
+
+    /// Spillway says why in a line, a problem document or PrivateBin's JSON. A proxy's page of HTML is no use on a terminal.
+    fn cause(&self) -> Option<String> {
+        let member = match self.media_type()? {
+            "text/plain" => return Some(one_line(&String::from_utf8_lossy(&self.body))),
+            "application/problem+json" => "detail",
+            "application/json" => "message",
+            _ => return None,
+        };
+        let document: Value = serde_json::from_slice(&self.body).ok()?;
+        document[member].as_str().map(|cause| one_line(&cause.replace('\n', " ")))
+    }
+}
+
+fn form_of(files: Vec<File>) -> Form {
+    let part = |File { name, bytes }| Part::stream(bytes).file_name(if name.is_empty() { "-".into() } else { name });
+    files.into_iter().fold(Form::new(), |form, file| form.part("file", part(file)))
+}
+
+fn with_token(request: RequestBuilder, token: Option<&str>) -> RequestBuilder {
+    token.iter().fold(request, |request, token| request.header("x-token", *token))
 }
 
 /// A server's words, with nothing that could steer a terminal.
@@ -157,7 +240,7 @@ fn one_line(text: &str) -> String {
     text.chars().take_while(|c| !c.is_control()).take(MAX_CAUSE_CHARS).collect()
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ServerFlag {
     /// The server. An API key for it goes in SPILLWAY_API_KEY
     #[arg(long, env = "SPILLWAY_URL", default_value = "http://127.0.0.1:8080")]

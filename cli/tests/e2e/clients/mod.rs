@@ -1,5 +1,6 @@
 //! Our own client, and other pastebins' real ones.
 
+mod encrypted;
 mod others;
 mod ours;
 
@@ -17,7 +18,7 @@ struct ClientFixture {
     deployment: Deployment,
     api: Client,
     home: Arc<TempDir>,
-    _node: Process,
+    node: Process,
 }
 
 impl ClientFixture {
@@ -27,7 +28,7 @@ impl ClientFixture {
 
     async fn at(deployment: Deployment) -> Self {
         let node = deployment.start(["api"]).await;
-        Self { deployment, api: Client::clone(&node), home: Arc::new(TempDir::new().unwrap()), _node: node }
+        Self { deployment, api: Client::clone(&node), home: Arc::new(TempDir::new().unwrap()), node }
     }
 
     /// Keeps a command away from the files and tokens of whoever runs the tests.

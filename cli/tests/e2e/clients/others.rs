@@ -4,7 +4,7 @@ use super::{BYTES, ClientFixture, TEXT};
 use crate::support::{Command, repository};
 
 impl ClientFixture {
-    fn tool(&self, program: &str, arguments: &[&str]) -> Command {
+    pub(super) fn tool(&self, program: &str, arguments: &[&str]) -> Command {
         self.at_home(Command::new(program, self.home.clone()).args(arguments))
     }
 

@@ -9,7 +9,7 @@ use super::{BYTES, ClientFixture, TEXT};
 use crate::support::{Command, Deployment};
 
 impl ClientFixture {
-    fn spillway(&self, arguments: &[&str]) -> Command {
+    pub(super) fn spillway(&self, arguments: &[&str]) -> Command {
         self.at_home(self.deployment.bare_command(arguments)).env("SPILLWAY_URL", &self.api.url)
     }
 
@@ -48,6 +48,31 @@ async fn flags_and_the_files_name_become_the_options() {
     assert_eq!(paste(&[&file]).await, serde_json::json!(["50% off #1?.py", "py", "unlisted", false, null]));
     let flags = ["-", "-t", "a+b & c", "-s", "c++", "-v", "public", "--burn", "-e", "2999-05-17 09:30:00+02:00"];
     assert_eq!(paste(&flags).await, serde_json::json!(["a+b & c", "c++", "public", true, "2999-05-17T07:30:00Z"]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn several_files_make_one_paste_which_is_edited_and_loses_a_revision() {
+    let fixture = ClientFixture::new().await;
+    let large = BYTES.repeat((2 << 20) / BYTES.len());
+    let (text, binary) = (fixture.deployment.write("a \"b\" é.py", TEXT), fixture.deployment.write("shot.bin", &large));
+    let link = fixture.spillway(&["paste", &text, &binary]).succeeds().await;
+    let (link, key) = (link.trim_end(), fixture.key_in(&link));
+    assert_eq!(fixture.describe(&key).await["files"][0]["name"], "a \"b\" é.py");
+    assert!(fixture.spillway(&["get", link]).finish().await.stdout.starts_with(b"PK"));
+
+    assert_eq!(fixture.spillway(&["paste", "--edit", link]).stdin("second").succeeds().await.trim_end(), link);
+    assert_eq!(fixture.spillway(&["get", link]).succeeds().await, "second");
+    assert!(fixture.spillway(&["get", link, "--revision", "1", "--file", "shot.bin"]).finish().await.stdout == large);
+    let old_file = format!("{}/raw/{key}/a%20%22b%22%20%C3%A9.py?revision=1", fixture.api.url);
+    assert_eq!(fixture.spillway(&["get", &old_file]).succeeds().await, TEXT);
+
+    assert!(fixture.spillway(&["rm", &format!("{link}?revision=1")]).fails().await.contains("names a part"));
+    fixture.spillway(&["rm", link, "--revision", "1"]).succeeds().await;
+    assert!(fixture.spillway(&["get", &old_file]).fails().await.contains("no revision 1"));
+    fixture.spillway(&["rm", link]).succeeds().await;
+
+    let lone = fixture.spillway(&["paste", &binary]).succeeds().await;
+    assert!(fixture.spillway(&["get", lone.trim_end()]).finish().await.stdout == large);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::time::Duration;
 
-use spillway_domain::pack::PackName;
+use spillway_domain::pack::{PackKind, PackName};
 use spillway_domain::stores::blobs::Object;
 use spillway_domain::stores::index::PasteState;
 use spillway_domain::stores::log::Topic;
@@ -139,7 +139,7 @@ async fn a_running_backup_holds_off_trims_and_erasures_but_not_uploads() {
     let key = deployment.stored_key(&node.upload("text").await.key).await;
     let now = time::now();
     let trim_and_erase = async || {
-        let erased = stores.blobs.erase(PackName::random(now, now), &[key].into()).await;
+        let erased = stores.blobs.erase(PackName::random(PackKind::Uploads, now, now), &[key].into()).await;
         [stores.log.trim(Topic::Pastes, &[(0, 1)].into()).await, erased, stores.blobs.clear(Object::Single(key)).await]
     };
     for outcome in trim_and_erase().await {

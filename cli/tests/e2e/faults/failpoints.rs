@@ -14,6 +14,7 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(deployment: Deploy
     let node = trial.deployment.start(["api"]).await;
     for point in Failpoint::ALL.iter().map(|point| point.name()) {
         let (service, last_visit): (&[&str], _) = match point.split_once('.').unwrap() {
+            ("write", "files_stored") | ("edit", _) => (&["api"], 1),
             ("write" | "remove", _) => (&["api"], 2),
             ("persist", "indexed") => (&["worker", "--only", "paste-writer"], 3),
             ("persist", _) => (&["worker", "--only", "paste-writer"], 1),

@@ -8,3 +8,4 @@ mod erasing;
 mod failpoints;
 mod harness;
 mod operations;
+mod revisions;

@@ -94,3 +94,22 @@ async fn on_a_slow_link_double_clicks_reloads_and_back_do_no_harm_with_or_withou
         assert_eq!(deployment.count("pastes").await, 2, "{scenario}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Chromium"]
+async fn an_author_gathers_files_outlives_a_refusal_edits_and_takes_out_a_revision() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    let seen = deployment.python("browser.py", &["author", &node.url]).await;
+    let shown = node.get(&format!("/api/v1/pastes/{}", seen["key"].as_str().unwrap())).await.json();
+    let names: Vec<_> = shown["files"].as_array().unwrap().iter().map(|file| &file["name"]).collect();
+    assert_eq!(json!([shown["revision"], names]), json!([2, ["text.py", "notes.txt", "image.png", "page.html"]]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Chromium"]
+async fn an_encrypted_burn_paste_outlives_a_cut_link_and_a_wrong_password() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    deployment.python("browser.py", &["secret_burner", &node.url]).await;
+}

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import authoring
 import texts
 from playwright.sync_api import Page, expect, sync_playwright
 
@@ -295,6 +296,9 @@ def main(name: str, url: str, *arguments: str) -> None:
         "without_scripts": without_scripts,
         "impatient": impatient,
         "impatient_without_scripts": impatient,
+        "author": authoring.author,
+        "exchanger": authoring.exchanger,
+        "secret_burner": authoring.secret_burner,
         "copier": texts.copier,
         "on_a_phone": texts.on_a_phone,
     }[name]
@@ -320,6 +324,7 @@ def main(name: str, url: str, *arguments: str) -> None:
         seen = scenario(page, *arguments)
         # A paste that is burnt, a value that is wrong, and a result that is too long.
         refusal = {impatient: "404", admin: "400", analyst: "422"}.get(scenario)
+        refusal = {authoring.author: "400", authoring.secret_burner: "404"}.get(scenario, refusal)
         errors = [error for error in errors if f"status of {refusal}" not in error]
         assert not errors, errors
         browser.close()

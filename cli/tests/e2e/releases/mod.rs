@@ -80,6 +80,11 @@ async fn assert_whole(deployment: &Deployment, facts: &toml::Table) {
         .await
         .unwrap()
         .expect(200);
+    let edit = |name| {
+        node.request(Method::PUT, &format!("/api/v1/pastes/{}", fact(name, "key"))).json(&json!({ "text": "new" }))
+    };
+    Reply::to(edit("expiring").header("x-token", fact("expiring", "token"))).await.unwrap().expect(403);
+    Reply::to(edit("private").bearer_auth(fact("owner", "api_key"))).await.unwrap().expect(200);
     node.delete(&Uploaded { key: fact("expiring", "key"), delete_token: fact("expiring", "token") }).await.expect(204);
     node.signed_in(&fact("producer", "api_key")).post_events([json!({ "kind": "visit" })]).await;
     let new = node.upload("new").await;
@@ -127,6 +132,11 @@ async fn assert_whole(deployment: &Deployment, facts: &toml::Table) {
     assert_eq!(node.read(&fact("logged", "key")).await, "the logged paste");
     assert_eq!(node.read(&new.key).await, "new");
     assert_eq!(node.read(&fact("public", "key")).await, "the public paste");
+    let (owner, private) = (node.signed_in(&fact("owner", "api_key")), fact("private", "key"));
+    assert_eq!(
+        [owner.read(&format!("{private}?revision=1")).await, owner.read(&private).await],
+        ["the private paste", "new"]
+    );
     for (name, copies) in [("public", 1), ("removed", 0), ("burn", 0), ("expiring", 0)] {
         let places = contents.holding(&format!("the {name} paste"));
         assert_eq!(places.iter().filter(|it| it.starts_with("blobs/")).count(), copies, "{name}: {places:?}");

@@ -14,8 +14,11 @@ impl Icon {
     pub const FILE: Self = Self("M6 3h8l5 5v13H6zM14 3v5h5M9.5 13h6M9.5 17h4");
     pub const FLAG: Self = Self("M5 21V4h14l-3 4.5 3 4.5H5");
     pub const FLAME: Self = Self("M12 3c1 4 6 6 6 12a6 6 0 0 1-12 0c0-2 1-4 2-5 0 2 1 3 2 3 1-3 0-7 2-10z");
-    pub const FORK: Self = Self("M4 20l1-5L16 4l4 4L9 19zM14 6l4 4");
+    pub const FORK: Self = Self("M6 3h8l5 5v13H6zM14 3v5h5M12.5 11.5v6M9.5 14.5h6");
+    pub const HISTORY: Self = Self("M4 12a8 8 0 1 0 2.5-5.8L4 9M4 4v5h5M12 8v4l3 2");
+    pub const LOCK: Self = Self("M6 11h12v9H6zM8.5 11V8a3.5 3.5 0 0 1 7 0v3");
     pub const PAUSE: Self = Self("M9 5v14M15 5v14");
+    pub const PENCIL: Self = Self("M4 20l1-5L16 4l4 4L9 19zM14 6l4 4");
     pub const PERSON: Self = Self("M12 4a4 4 0 1 0 0 8 4 4 0 0 0 0-8zM5 20c1-3 3-4.5 7-4.5s6 1.5 7 4.5");
     pub const PLAY: Self = Self("M7 5l12 7-12 7z");
     pub const SHARE: Self = Self("M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h2v2M20 14v2M14 20h2M20 20v0");

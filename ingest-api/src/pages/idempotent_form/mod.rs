@@ -47,7 +47,7 @@ pub struct FormClaims {
 
 #[derive(Clone, Copy)]
 pub struct IdempotentForm {
-    limit: BodyLimit,
+    limit: fn(&HttpRequest) -> BodyLimit,
     /// Whether a repeat must come with the same session, so that a reply is not shown again after a logout.
     same_session: bool,
     reply_ttl: Duration,
@@ -62,12 +62,12 @@ enum Claim {
 }
 
 impl IdempotentForm {
-    pub const DEFAULT: Self = Self { limit: BodyLimit::FORM, same_session: true, reply_ttl: REPLY_TTL };
+    pub const DEFAULT: Self = Self { limit: |_| BodyLimit::FORM, same_session: true, reply_ttl: REPLY_TTL };
     /// For a form that replaces the session cookie; its fields hold a secret of their own. The reply is kept only
     /// briefly: it is a redirect, so no reload repeats it, and its cookie's session may end later.
     pub const NEW_SESSION: Self = Self { same_session: false, reply_ttl: Duration::from_secs(20), ..Self::DEFAULT };
 
-    pub const fn up_to(limit: BodyLimit) -> Self {
+    pub const fn up_to(limit: fn(&HttpRequest) -> BodyLimit) -> Self {
         Self { limit, ..Self::DEFAULT }
     }
 
@@ -93,7 +93,7 @@ impl IdempotentForm {
     ) -> HttpResult {
         let request = body.request.clone();
         claims.callers.refuse_cross_site(&request)?;
-        let mut form = Form::receive(body, self.limit).await?;
+        let mut form = Form::receive(body, (self.limit)(&request)).await?;
         let Some(token) = form.take(FIELD)? else { return act(request, form).await };
         claims.limits.admit(Action::Form, &request, None)?;
 

@@ -1,34 +1,45 @@
-//! A paste as a file to save.
+//! A paste as a file to save, and the images in its page.
 
-use actix_web::http::header::CONTENT_DISPOSITION;
+use actix_web::HttpRequest;
+use actix_web::http::StatusCode;
+use actix_web::http::header::{CROSS_ORIGIN_RESOURCE_POLICY, HeaderValue};
 use actix_web::web::Data;
-use actix_web::{HttpRequest, HttpResponse};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use spillway_domain::paste::Paste;
+use spillway_domain::files::image_type;
 
-use super::file_name;
-use crate::http::HttpResult;
+use crate::http::{HttpResult, Problem, download_reply, file_reply};
 use crate::pages::Page;
 use crate::read::Reader;
-
-const ESCAPED_IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
-
-pub fn download_name(paste: &Paste) -> String {
-    file_name(paste).map_or_else(|| format!("{}.txt", paste.link), str::to_owned)
-}
 
 pub async fn download(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
     let reading = reader.open(&request).await?;
     let paste = &reading.row.paste;
-    if paste.burn {
+    if paste.burn || paste.is_encrypted {
         return Ok(Page::reopen(&request).redirect(format_args!("/{}", paste.link)).finish());
     }
-    let disposition =
-        format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(&download_name(paste), ESCAPED_IN_A_NAME));
-    let body = reading.body().await?;
+    let file = reading.as_one_file().await?;
     reading.complete().await?;
-    Ok(HttpResponse::Ok()
-        .content_type("application/octet-stream")
-        .insert_header((CONTENT_DISPOSITION, disposition))
-        .body(body))
+    Ok(download_reply(file))
+}
+
+/// The page was counted as the read, so this counts none. For the same reason no other site may embed it.
+pub async fn image(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
+    let no_image = || Problem::new(StatusCode::NOT_FOUND, "the paste has no such image");
+    let index = request.match_info().query("number").parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+    let reading = reader.open(&request).await?.uncounted();
+    let index = index.filter(|_| !reading.row.paste.burn).ok_or_else(no_image)?;
+    let reply = reading.reply_with(async |reading| {
+        let file = match reading.manifest().await? {
+            Some(manifest) => {
+                reading
+                    .file(&manifest, manifest.files.get(index).filter(|it| it.is_image).ok_or_else(no_image)?)
+                    .await?
+            }
+            None => reading.as_one_file().await?,
+        };
+        image_type(&file.bytes).ok_or_else(no_image)?;
+        Ok(file_reply(file))
+    });
+    let mut reply = reply.await?;
+    reply.headers_mut().insert(CROSS_ORIGIN_RESOURCE_POLICY, HeaderValue::from_static("same-origin"));
+    Ok(reply)
 }

@@ -2,30 +2,24 @@
 
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use bytes::Bytes;
 use maud::{Markup, html};
-use spillway_domain::paste::{MAX_PASTE_BYTES, MAX_TITLE_CHARS, visibility_name};
+use spillway_domain::files::File;
+use spillway_domain::paste::{Paste, visibility_name};
 use spillway_domain::settings::Pastes;
 use spillway_domain::time::{Lifetime, Period};
 
-use super::{confirm_burn, delete};
+use super::composer::{Composer, Sender, choice, syntax_choice, take_files, text_box, typed_text};
+use super::{confirm_burn, files, token};
 use crate::backpressure::Class;
-use crate::body::{Body, BodyLimit, Form};
+use crate::body::Form;
+use crate::file_names::text_name;
 use crate::http::{HttpResult, Problem};
-use crate::pages::{Icon, Page, error_notice, humanize, token_field};
+use crate::pages::{Icon, Page, humanize};
 use crate::read::Reader;
-use crate::write::{ENVELOPE_BYTES, PASTE_LIMIT, Receipt, UploadRules, Uploader};
-
-/// A browser sends each line end of a text box as two bytes.
-pub const LIMIT: BodyLimit = BodyLimit { bytes: 2 * PASTE_LIMIT.bytes + ENVELOPE_BYTES, ..PASTE_LIMIT };
+use crate::write::{Content, PASTE_LIMIT, Receipt, Received, UploadRules, Uploader};
 
 const DAY: u64 = 24 * 60 * 60;
 const LIFETIME_SECONDS: [u64; 6] = [600, 3600, DAY, 7 * DAY, 30 * DAY, 365 * DAY];
-
-/// The usual syntaxes, as `VALUE=NAME` or a name that is its own value. The API takes any that the grammars know.
-const SYNTAXES: &str = "text=Plain text,Markdown,Bash,C,csharp=C#,cpp=C++,Clojure,CSS,CSV,Dart,Diff,Dockerfile,Elixir,\
-    Erlang,Go,GraphQL,Haskell,HTML,INI,Java,JavaScript,JSON,Julia,Kotlin,LaTeX,Log,Lua,Makefile,nginx,Nix,OCaml,Perl,\
-    PHP,Protobuf,Python,R,Ruby,Rust,Scala,SQL,Swift,Terraform,TOML,TypeScript,XML,YAML,Zig";
 
 /// What the form shows. An empty choice is the default.
 #[derive(Default)]
@@ -46,54 +40,68 @@ pub async fn blank(rules: Data<UploadRules>, page: Page) -> HttpResponse {
 pub async fn fork(reader: Data<Reader>, rules: Data<UploadRules>, page: Page) -> HttpResult {
     let reading = reader.open(&page.request).await?;
     let paste = &reading.row.paste;
-    if paste.burn {
-        return Ok(page.redirect(format_args!("/{}", paste.link)).finish());
+    let back = || Ok(page.redirect(format_args!("/{}", paste.link)).finish());
+    if paste.burn || paste.is_encrypted {
+        return back();
     }
+    let [files::PageFile { text: Some(text), .. }] = &files::load(&reading).await?[..] else { return back() };
     let draft = Draft {
-        text: String::from_utf8_lossy(&reading.body().await?).into_owned(),
+        text: text.as_str().to_owned(),
+        expires: lifetime_of(paste, &rules.pastes).map(|it| it.to_string()).unwrap_or_default(),
         title: paste.title.clone().unwrap_or_default(),
         syntax: paste.syntax.clone().unwrap_or_default(),
         // A copy of a private paste stays private; a copy of a public one is not listed unasked.
         visibility: if paste.is_listed() { String::new() } else { visibility_name(paste.visibility).into() },
-        ..Draft::default()
+        burn: false,
     };
     let reply = page.render_large(Class::Reads, "New paste", form(&rules, &page, &draft, None))?;
     reading.complete().await?;
     Ok(reply)
 }
 
-pub async fn create(uploader: Data<Uploader>, page: Page, sent: Form) -> HttpResult {
-    let draft = Draft::from(&sent);
-    Ok(match store(&uploader, &page.request, sent, &draft).await {
+/// How long a paste was meant to last, to the minute if that is more than one.
+fn lifetime_of(paste: &Paste, rules: &Pastes) -> Option<Period> {
+    let seconds = paste.expires_at?.duration_since(paste.created_at).as_secs().unsigned_abs().max(1);
+    let period = Period::seconds(if seconds > 60 { seconds - seconds % 60 } else { seconds });
+    Some(rules.max_expiry.0.map_or(period, |longest| period.min(longest)))
+}
+
+pub async fn create(uploader: Data<Uploader>, page: Page, mut sent: Form) -> HttpResult {
+    let (sender, draft) = (Sender::take(&mut sent)?, Draft::from(&sent));
+    match store(&uploader, &page.request, sent).await {
         Ok(receipt) => {
-            let mut reply = page.redirect(format_args!("/{}", receipt.key));
-            reply.cookie(delete::token_cookie(&page, &receipt, uploader.delete_token(receipt.key)));
+            let mut reply = sender.go_to(&page, format!("/{}", receipt.key));
+            reply.cookie(token::cookie(&page, &receipt, uploader.token(&receipt)));
             if draft.burn {
                 reply.cookie(confirm_burn::back_cache_cookie(&page));
             }
-            reply.finish()
+            Ok(reply.finish())
         }
-        Err(problem) => {
-            page.render_form("New paste", form(&uploader.rules, &page, &draft, Some(&problem)), Some(&problem))
-        }
-    })
+        Err(problem) => sender.refuse(problem, |problem| {
+            page.render_form("New paste", form(&uploader.rules, &page, &draft, Some(problem)), Some(problem))
+        }),
+    }
 }
 
-async fn store(uploader: &Uploader, request: &HttpRequest, sent: Form, draft: &Draft) -> HttpResult<Receipt> {
-    let mut upload = uploader.begin(request).await?;
-    let (files, fields): (Vec<_>, Vec<_>) = sent.parts.into_iter().partition(|part| part.file_name.is_some());
-    for field in fields.iter().filter(|field| field.name != "text" && !field.content.is_empty()) {
+async fn store(uploader: &Uploader, request: &HttpRequest, mut sent: Form) -> HttpResult<Receipt> {
+    if sent.take("encrypt")?.is_some() {
+        return Err(Problem::invalid("nothing was stored, since the page's script did not encrypt the text"));
+    }
+    let (mut upload, mut files) = (uploader.begin(request).await?, take_files(&mut sent));
+    for field in sent.parts.iter().filter(|field| field.name != "text" && !field.content.is_empty()) {
         upload.options.set(&field.name, &field.content)?;
     }
-    let bytes = match &files[..] {
-        [] => Bytes::copy_from_slice(draft.text.as_bytes()),
-        [file] if draft.text.trim().is_empty() => {
-            upload.options.name_after(file.file_name.as_deref().unwrap_or_default());
-            file.content.clone()
+    let text = typed_text(&sent, "text");
+    PASTE_LIMIT.check(text.len())?;
+    let content = if files.is_empty() {
+        Content::Text(text)
+    } else {
+        if !text.trim_ascii().is_empty() {
+            files.insert(0, File { name: text_name(upload.options.syntax.as_deref()), bytes: text });
         }
-        _ => return Err(Problem::invalid("a paste is either the text or one file: leave one of them out")),
+        Content::of_files(files, &mut upload.options)?
     };
-    upload.store(Body { bytes, reservation: sent.reservation }).await
+    upload.store(Received { content, reservation: sent.reservation }).await
 }
 
 impl From<&Form> for Draft {
@@ -116,63 +124,35 @@ fn form(rules: &UploadRules, page: &Page, draft: &Draft, refusal: Option<&Proble
     let visibilities = visibilities.into_iter().map(|(value, name)| (value.to_owned(), name.to_owned()));
     let usual_expiry = rules.pastes.usual_expiry().to_string();
     let expires = if draft.expires.is_empty() { &usual_expiry } else { &draft.expires };
+    let options = html! {
+        (syntax_choice(&draft.syntax))
+        (choice("Expires", "expires", lifetimes(&rules.pastes, expires.parse().ok()), expires))
+        (choice("Visibility", "visibility", visibilities, &draft.visibility))
+        label.check { input type="checkbox" name="burn" value="true" checked[draft.burn]; "Burn after reading" }
+        // The script enables it, so it is never ticked on a page that cannot encrypt.
+        label.check.scripted title="In this browser, before it is sent. It needs HTTPS." {
+            input type="checkbox" name="encrypt" value="true" disabled data-api=(page.url("/")); "Encrypt"
+        }
+        // With no name, the password is never sent.
+        label.field hidden { "Password (optional)" input #password type="password" autocomplete="new-password"; }
+        button.primary disabled[needs_login] title="Ctrl+Enter" { "Create paste" }
+    };
+    let refusal = refusal.filter(|_| !needs_login);
+    let composer = Composer { page, rules, action: "/new".into(), title: &draft.title, refusal };
     html! {
         h1.unseen { "New paste" }
         @if needs_login {
             p.notice { (Icon::PERSON) span { a href=(page.login_url()) { "Log in" } " to paste on this server." } }
-        } @else {
-            (error_notice(refusal))
         }
-        // With `autocomplete`, a browser would keep the text in its history, and Back would show it.
-        form.card.composer method="post" action=(page.url("/new")) enctype="multipart/form-data"
-            autocomplete="off" data-max-bytes=(MAX_PASTE_BYTES) {
-            (token_field())
-            input.title name="title" value=(draft.title) maxlength=(MAX_TITLE_CHARS) dir="auto"
-                placeholder="Title (optional)" aria-label="Title";
-            // A browser drops a line end that comes straight after the tag.
-            textarea name="text" dir="auto" spellcheck="false" autocapitalize="off" autofocus aria-label="Text"
-                placeholder="Paste or type here, or drop a file" { "\n" (draft.text) }
-            div.attachment {
-                input type="file" name="file" aria-label="Or a file";
-                button.plain type="button" data-detach hidden { "Remove the file" }
-            }
-            div.options {
-                (choice("Syntax", "syntax", syntaxes(), &draft.syntax))
-                (choice("Expires", "expires", lifetimes(&rules.pastes), expires))
-                (choice("Visibility", "visibility", visibilities, &draft.visibility))
-                label.check { input type="checkbox" name="burn" value="true" checked[draft.burn]; "Burn after reading" }
-                button.primary disabled[needs_login] title="Ctrl+Enter" { "Create paste" }
-            }
-        }
+        (composer.render(text_box("text", "Text", &draft.text, true), options))
         p.hint { "From a terminal: " code { "curl --data-binary @FILE " (page.urls().base) "/" } }
     }
 }
 
-/// `chosen` is offered too, if it is not among the `options`.
-fn choice(label: &str, name: &str, options: impl Iterator<Item = (String, String)>, chosen: &str) -> Markup {
-    let mut options: Vec<_> = options.collect();
-    if !chosen.is_empty() && options.iter().all(|(value, _)| value != chosen) {
-        options.push((chosen.to_owned(), chosen.to_owned()));
-    }
-    html! {
-        div.field {
-            label for=(name) { (label) }
-            select id=(name) name=(name) {
-                @for (value, text) in options { option value=(value) selected[value == chosen] { (text) } }
-            }
-        }
-    }
-}
-
-fn syntaxes() -> impl Iterator<Item = (String, String)> {
-    let named = SYNTAXES.split(',').map(|entry| entry.split_once('=').unwrap_or((entry, entry)));
-    [("", "Automatic")].into_iter().chain(named).map(|(value, name)| (value.to_lowercase(), name.to_owned()))
-}
-
 /// The expiries that this server allows, shortest first.
-fn lifetimes(rules: &Pastes) -> impl Iterator<Item = (String, String)> {
+fn lifetimes(rules: &Pastes, chosen: Option<Period>) -> impl Iterator<Item = (String, String)> {
     let mut periods = LIFETIME_SECONDS.map(Period::seconds).to_vec();
-    periods.extend(rules.usual_expiry().0.into_iter().chain(rules.max_expiry.0));
+    periods.extend(rules.usual_expiry().0.into_iter().chain(rules.max_expiry.0).chain(chosen));
     periods.retain(|period| rules.max_expiry.0.is_none_or(|longest| *period <= longest));
     periods.sort();
     periods.dedup();

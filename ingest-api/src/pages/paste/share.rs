@@ -6,7 +6,7 @@ use qrcode::QrCode;
 use qrcode::render::svg;
 use spillway_domain::paste::LinkKey;
 
-use crate::http::{HttpResult, Problem, key_in_path};
+use crate::http::{HttpResult, Problem, key_in_path, revision_in_query};
 use crate::pages::{Icon, Page, copyable};
 
 const MAX_LINES_BYTES: usize = 40;
@@ -16,12 +16,12 @@ pub fn button() -> Markup {
     html! { button type="button" popovertarget="share" { (Icon::SHARE) span { "Share" } } }
 }
 
-/// A page has one.
-pub fn popover(page: &Page, key: LinkKey) -> Markup {
+/// A page has one. `query` names a revision, or is empty.
+pub fn popover(page: &Page, key: LinkKey, query: &str) -> Markup {
     html! {
         div #share.card popover {
-            img.qr src=(page.url(format_args!("/{key}/qr"))) loading="lazy" alt="The link as a QR code";
-            (copyable("link", "Link", &page.urls().paste(key)))
+            img.qr src=(page.url(format_args!("/{key}/qr{query}"))) loading="lazy" alt="The link as a QR code";
+            (copyable("link", "Link", &(page.urls().paste(key) + query)))
         }
     }
 }
@@ -31,6 +31,7 @@ pub fn popover(page: &Page, key: LinkKey) -> Markup {
 pub async fn qr_code(request: HttpRequest) -> HttpResult {
     let page = Page::reopen(&request);
     let mut link = page.urls().paste(key_in_path(&request)?);
+    link.extend(revision_in_query(&request)?.map(|number| format!("?revision={number}")));
     if let Some(lines) = page.query("lines") {
         if lines.len() > MAX_LINES_BYTES || !lines.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
             return Err(Problem::invalid("`lines` is a line or a range, such as `L3` or `L3-L9`"));

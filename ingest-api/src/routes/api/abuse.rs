@@ -8,7 +8,7 @@ use spillway_domain::UserName;
 use spillway_domain::paste::{PasteId, visibility_name};
 use utoipa::ToSchema;
 
-use super::pastes::Summary;
+use super::reading::Summary;
 use crate::abuse::{AbuseReports, PasteReports, Purge, Reported, Takedowns};
 use crate::body::{BodyLimit, RequestBody};
 use crate::http::{HttpResult, Problem, Urls, key_in_path};
@@ -108,7 +108,7 @@ pub async fn describe_paste(takedowns: Data<Takedowns>, request: HttpRequest) ->
     Ok(HttpResponse::Ok().json(PasteFacts {
         paste_id: paste.id,
         key: paste.is_listed().then(|| paste.link.as_str()),
-        size: paste.size,
+        size: paste.content_size(),
         visibility: visibility_name(paste.visibility),
         burn: paste.burn,
         owner: paste.owner.as_ref().map(UserName::as_str),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use spillway_domain::services::statistics::MAX_TRENDS;
 use utoipa::{IntoParams, ToSchema};
 
-use super::pastes::Summary;
+use super::reading::Summary;
 use crate::http::{HttpResult, Problem, Urls};
 use crate::list::{ListPage, Lister, UnknownOptions};
 

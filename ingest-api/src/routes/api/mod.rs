@@ -7,6 +7,7 @@ mod batches;
 mod lists;
 mod openapi;
 mod pastes;
+mod reading;
 mod sql;
 mod stats;
 
@@ -22,7 +23,8 @@ pub fn scope(role: NodeRole) -> impl HttpServiceFactory {
         .service(at("/pastes").get(lists::list_own).post(pastes::create_paste))
         .service(at("/events").post(batches::post_events))
         .service(at("/logs").post(batches::post_logs))
-        .service(at("/pastes/{key}").get(pastes::show_paste).delete(pastes::delete_paste))
+        .service(at("/pastes/{key}").get(reading::show_paste).put(pastes::edit_paste).delete(pastes::delete_paste))
+        .service(at("/pastes/{key}/revisions").get(reading::list_revisions))
         .service(at("/pastes/{key}/stats").get(stats::paste_stats))
         .service(at("/pastes/{key}/reports").post(abuse::report_paste))
         .service(at("/public").get(lists::list_public))

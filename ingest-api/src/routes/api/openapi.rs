@@ -8,7 +8,7 @@ use actix_web::web::Data;
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
-use super::{abuse, account, batches, lists, pastes, sql, stats};
+use super::{abuse, account, batches, lists, pastes, reading, sql, stats};
 use crate::auth::Callers;
 use crate::http::{DOCUMENT_TYPE, Document, Urls};
 use crate::routes::{health, read, upload};
@@ -19,10 +19,13 @@ use crate::routes::{health, read, upload};
     paths(
         upload::create,
         read::raw,
+        read::file,
         read::link,
         pastes::create_paste,
         lists::list_own,
-        pastes::show_paste,
+        reading::show_paste,
+        reading::list_revisions,
+        pastes::edit_paste,
         pastes::delete_paste,
         stats::paste_stats,
         abuse::report_paste,
@@ -87,6 +90,7 @@ fn add_shared_answers(path: &str, method: &str, operation: &mut Value) {
     let shared = [
         ("400", has_body, "The body or an option is not valid"),
         ("400", path.contains("{paste_id}"), "That is no number"),
+        ("400", path.contains("{key}"), "`revision` is no number from 1"),
         ("401", true, "The API key is wrong, or one is needed"),
         ("403", needs_role, "The user lacks the role"),
         ("403", is_write, "Another site made a browser send this"),

@@ -4,6 +4,7 @@
 mod hastebin;
 mod otlp;
 mod pastebin_com;
+pub mod privatebin;
 mod segment;
 pub mod zero_x_zero;
 

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use crate::body::{Body, Form, RequestBody};
 use crate::http::{HttpResult, Problem, Urls};
 use crate::routes::upload::acknowledge;
-use crate::write::{UploadOptions, Uploader, paste_form_limit};
+use crate::write::{UploadOptions, Uploader};
 
 /// Each of a field's values, and the value of our option that it stands for.
 type Translations = [(&'static str, &'static str)];
@@ -33,7 +33,7 @@ const IGNORED: [&str; 2] = ["api_user_key", "api_folder_key"];
 
 pub async fn create(uploader: Data<Uploader>, urls: Urls, body: RequestBody) -> HttpResult {
     let request = body.request.clone();
-    let mut form = Form::receive(body, paste_form_limit(&request)).await?;
+    let mut form = Form::receive(body, uploader.rules.form_limit(&request)).await?;
     // Clients send their unused fields with empty values.
     form.parts.retain(|part| !part.content.is_empty() && !IGNORED.contains(&part.name.as_str()));
     if form.take("api_option")?.is_none_or(|option| option != "paste") {

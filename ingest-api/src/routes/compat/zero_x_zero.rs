@@ -4,7 +4,7 @@ use actix_web::HttpRequest;
 use actix_web::web::Data;
 
 use crate::body::{BodyLimit, Form, RequestBody};
-use crate::http::{HttpResult, Problem, key_in_path};
+use crate::http::{HttpResult, Problem};
 use crate::remove::Remover;
 
 const LIMIT: BodyLimit = BodyLimit {
@@ -16,12 +16,12 @@ const LIMIT: BodyLimit = BodyLimit {
 pub async fn delete(remover: Data<Remover>, request: HttpRequest, body: RequestBody) -> HttpResult<&'static str> {
     let mut form = Form::receive(body, LIMIT).await?;
     if form.take("delete")?.is_none() {
-        let cause = "a paste never changes: post `token` and `delete` here to remove it, or upload a new one to `/`";
+        let cause = "post `token` and `delete` here to remove the paste, or edit it with `PUT /api/v1/pastes/KEY`";
         return Err(Problem::invalid(cause));
     }
     let token = form.take("token")?;
     form.refuse_the_rest()?;
     let token = token.as_deref().map(String::from_utf8_lossy);
-    remover.delete(&request, key_in_path(&request)?, token.as_deref()).await?;
+    remover.delete_named(&request, token.as_deref()).await?;
     Ok("deleted\n")
 }

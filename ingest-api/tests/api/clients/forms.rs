@@ -68,7 +68,7 @@ async fn posting_its_token_to_a_link_deletes_the_paste() {
     let post = |fields: &[(&str, &str)]| app.post(&first.link()).form(fields).reply();
     post(&[("token", &second.token), ("delete", "")]).await.refuses(403, "Token");
     post(&[("delete", "")]).await.is(401);
-    post(&[("token", &first.token), ("expires", "1")]).await.refuses(400, "never changes");
+    post(&[("token", &first.token), ("expires", "1")]).await.refuses(400, "post `token` and `delete`");
     post(&[("token", &first.token), ("delete", ""), ("later", "1")]).await.refuses(400, "`later`");
     app.sibling(NodeRole::Read).post(&first.link()).reply().await.refuses(405, "reads only");
     app.read(&first).await.is(200);

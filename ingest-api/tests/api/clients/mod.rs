@@ -3,6 +3,7 @@
 mod forms;
 mod hastebin;
 mod pastebin_com;
+mod privatebin;
 mod revalidating;
 mod shared_cache;
 

@@ -79,7 +79,7 @@ async fn a_bad_request_gets_422_with_its_cause_and_an_outage_503() {
         (post(&app, "api_paste_code=x&api_paste_private=3"), "api_paste_private"),
         (post(&app, "api_paste_code=x&api_paste_expire_date=3M"), "api_paste_expire_date"),
         (post(&app, "api_paste_code=x&api_paste_expiry=1H"), "`api_paste_expiry`"),
-        (post(&app, &"a=b&".repeat(40)), "at most 32"),
+        (post(&app, &"a=b&".repeat(90)), "at most 80"),
         (post(&app, &code(&vec![b'a'; MIB + 1])), "1,048,576"),
     ] {
         assert!(request.reply().await.refuses(422, cause).text().starts_with("Bad API request, "));

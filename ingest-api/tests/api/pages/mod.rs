@@ -3,6 +3,8 @@
 mod accounts;
 mod admin;
 mod destinations;
+mod editing;
+mod files;
 mod head;
 mod highlighting;
 mod idempotent_forms;

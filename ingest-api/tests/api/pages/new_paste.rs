@@ -19,19 +19,13 @@ async fn the_text_boxs_line_ends_are_stored_as_lf_and_only_then_counted() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_file_is_stored_as_it_came_and_names_the_paste() {
     let app = TestApp::start().await;
-    let form = |text: &'static str| {
-        let file = Part::bytes(&b"a\r\n\xff"[..]).file_name("notes.py");
-        Form::new().text("title", "").text("text", text).part("file", file).text("syntax", "")
-    };
+    let file = Part::bytes(&b"a\r\n\xff"[..]).file_name("notes.py");
+    let form = Form::new().text("title", "").text("text", "").part("file", file).text("syntax", "");
     let browser = Browser::of(&app);
-    let link = browser.send(app.post("/new").multipart(form(""))).await.is(303).header("location").to_owned();
+    let link = browser.send(app.post("/new").multipart(form)).await.is(303).header("location").to_owned();
     assert_eq!(app.get(&link).reply().await.body, &b"a\r\n\xff"[..]);
     let described = app.get(&format!("/api/v1/pastes{link}")).reply().await.json();
     assert_eq!([&described["title"], &described["syntax"]], ["notes.py", "py"]);
-    assert_has(
-        &browser.send(app.post("/new").multipart(form("too"))).await.is(400).text(),
-        "either the text or one file",
-    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -76,8 +70,8 @@ async fn the_browser_that_made_a_paste_can_delete_it_and_any_other_needs_the_tok
     let (mut author, stranger) = (Browser::of(&app), Browser::of(&app));
     let link = author.follow(author.submit("/new", &[("text", "x")]).await);
     let delete = format!("{link}/delete");
-    assert!(!author.page(&delete).await.contains("Delete token"));
-    assert_has(&stranger.page(&delete).await, "Delete token");
+    assert!(!author.page(&delete).await.contains(r#"name="token""#));
+    assert_has(&stranger.page(&delete).await, r#"name="token""#);
     stranger.submit(&delete, &[]).await.is(403);
     stranger.submit(&delete, &[("token", "wrong")]).await.is(403);
     author.submit(&delete, &[]).await.is(200);

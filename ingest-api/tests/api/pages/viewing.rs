@@ -66,7 +66,7 @@ async fn a_download_has_the_exact_bytes_and_a_safely_spelt_name() {
     assert_has(&Browser::of(&app).page(&paste.link()).await, "This paste is not text");
     let file = app.get(&(paste.link() + "/download")).reply().await.is(200);
     assert_eq!(file.body, &b"\0\xff\r\n"[..]);
-    assert_eq!(file.header("content-disposition"), "attachment; filename*=UTF-8''%C3%A9%22%3Bx.bin");
+    assert_eq!(file.header("content-disposition"), "attachment; filename*=UTF-8''%C3%A9-%3Bx.bin");
 }
 
 #[tokio::test(flavor = "multi_thread")]

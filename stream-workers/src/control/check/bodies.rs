@@ -1,11 +1,13 @@
-//! Checks that each live paste has its body, and restores a missing or damaged body if the log still holds it.
+//! Checks that each live paste has its body and its files, and restores a missing or damaged body if the log still holds it.
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use spillway_domain::files::Manifest;
 use spillway_domain::lifecycle::bodies::{self, Body};
+use spillway_domain::lifecycle::revisions::{self, Withdrawal};
 use spillway_domain::lifecycle::{self, Unstored, store_pack};
 use spillway_domain::pack::Hour;
-use spillway_domain::paste::{Paste, PasteKey};
+use spillway_domain::paste::{Paste, PasteKey, Permutation};
 use spillway_domain::stores::blobs::Object;
 use spillway_domain::stores::index::{PasteRow, PasteState};
 use spillway_domain::stores::log::{Offsets, Topic, offsets_of};
@@ -17,6 +19,8 @@ use crate::workers::paste_writer::resume_points;
 pub(super) const PAGE: usize = 1000;
 pub(super) const BODIES_AT_ONCE: usize = 16;
 const LOST: &str = "the paste is lost, and now removed";
+const REVISION_LOST: &str = "the revision is lost, and now removed";
+const ONLY_IN_BLOBS: &str = "put the pack back from a backup and check again, or remove the paste with `--accept-loss`";
 const NOT_IN_LOG: &str =
     "the log no longer holds it: put it back from a backup and check again, or remove the paste with `--accept-loss`";
 
@@ -41,7 +45,7 @@ pub async fn check(stores: &Stores, options: &CheckOptions, findings: &mut Findi
 
 pub(super) async fn live_row(stores: &Stores, key: PasteKey) -> StoreResult<Option<PasteRow>> {
     Ok(match stores.index.find(key).await? {
-        PasteState::Stored(row) if !row.paste.is_expired(time::now()) => Some(*row),
+        PasteState::Stored(row) if row.has_body() && !row.paste.is_expired(time::now()) => Some(*row),
         _ => None,
     })
 }
@@ -64,17 +68,20 @@ impl BodyChecker<'_> {
         let Some(row) = live_row(self.stores, key).await? else { return Ok(Verdict::Gone) };
         let (stores, options, blobs) = (self.stores, self.options, &*self.stores.blobs);
         let at_place = bodies::read(blobs, &row).await?;
-        if matches!(at_place, Body::Sound(_)) {
-            return Ok(Verdict::Sound);
+        if let Body::Sound(body) = &at_place {
+            return self.check_files(&row, body).await;
         }
         let logged = self.in_log(&row).await?;
         let is_due = self.written.get(&row.position.partition).is_some_and(|&next| row.position.offset < next);
-        if logged.is_some() && !is_due {
-            return Ok(Verdict::Sound);
+        if let Some(body) = logged.as_ref().filter(|_| !is_due) {
+            return self.check_files(&row, body).await;
         }
         // The search comes after the log, since the paste may have been stored and trimmed, or erased, in between.
         let fault = match (bodies::search(blobs, &row.paste).await?, at_place) {
-            (Body::Sound(_), _) => return self.correct_place(row).await.map(|()| Verdict::Sound),
+            (Body::Sound(body), _) => {
+                self.correct_place(row.clone()).await?;
+                return self.check_files(&row, &body).await;
+            }
             (Body::Erased, _) => return Ok(Verdict::Gone),
             (Body::Damaged, _) | (_, Body::Damaged) => "does not match its checksum",
             (Body::Missing, _) => "is missing",
@@ -82,14 +89,58 @@ impl BodyChecker<'_> {
         if live_row(stores, row.paste.key).await?.is_none() {
             return Ok(Verdict::Gone);
         }
-        let fault = format!("the body of paste {} {fault} ({})", row.paste.id, self.location(&row));
+        let fault = format!("the body of {} {fault} ({})", self.name(&row.paste), self.location(&row));
         let (is_repaired, note) = match logged {
             _ if !options.repair => (false, None),
             Some(body) => store_pack(stores, &[Unstored { row, body }], 1).await.map(|()| (true, None))?,
-            None if options.accept_loss => lifecycle::remove(&*stores.index, &row).await.map(|_| (true, Some(LOST)))?,
+            None if options.accept_loss => self.accept_loss(&row).await.map(|note| (true, Some(note)))?,
             None => (false, Some(NOT_IN_LOG)),
         };
         Ok(Verdict::Faulty(Finding { fault, is_repaired, note: note.map(Into::into) }))
+    }
+
+    /// Only the blobs ever held a packed file, so nothing can restore one.
+    async fn check_files(&self, row: &PasteRow, body: &Bytes) -> StoreResult<Verdict> {
+        let (paste, blobs) = (&row.paste, &*self.stores.blobs);
+        let (number, fault) = match bodies::faulty_file(blobs, paste, body).await? {
+            None => return Ok(Verdict::Sound),
+            Some((_, Body::Erased)) => return Ok(Verdict::Gone),
+            Some((number, Body::Damaged)) => (number, "does not match its checksum"),
+            Some((number, _)) => (number, "is missing"),
+        };
+        if live_row(self.stores, paste.key).await?.is_none() {
+            return Ok(Verdict::Gone);
+        }
+        let pack = Manifest::decode(paste, body)?.and_then(|manifest| manifest.pack);
+        let location = pack.map_or_else(|| self.location(row), |pack| blobs.location(Object::Pack(pack)));
+        let is_repaired = self.options.repair && self.options.accept_loss;
+        let note = match is_repaired {
+            true => Some(self.accept_loss(row).await?),
+            false => self.options.repair.then_some(ONLY_IN_BLOBS),
+        };
+        let fault = format!("file {number} of {} {fault} ({location})", self.name(paste));
+        Ok(Verdict::Faulty(Finding { fault, is_repaired, note: note.map(Into::into) }))
+    }
+
+    /// Removes the lost revision, or the paste if it has no other. Returns the note for the finding.
+    async fn accept_loss(&self, row: &PasteRow) -> StoreResult<&'static str> {
+        let (index, paste) = (&*self.stores.index, row.paste.whole_key());
+        if !revisions::is_dropped(index, row).await?
+            && revisions::withdraw(index, paste, row.paste.revision()).await? == Withdrawal::OnlyRevision
+            && let PasteState::Stored(whole) = index.find(paste).await?
+        {
+            return lifecycle::remove(index, &whole).await.map(|_| LOST);
+        }
+        if row.paste.revision_of.is_some() {
+            lifecycle::remove(index, row).await?;
+        }
+        Ok(REVISION_LOST)
+    }
+
+    fn name(&self, paste: &Paste) -> String {
+        let id_of = |key| Permutation::new(&self.stores.install).id(key);
+        let edit = paste.revision_of.map(|it| format!("revision {} of paste {}", it.number, id_of(it.paste)));
+        edit.unwrap_or_else(|| format!("paste {}", paste.id))
     }
 
     /// A restored index may lack a body's place. That is no fault, but each cold read then has to search.

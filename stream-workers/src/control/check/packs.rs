@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use spillway_domain::files::{File, Manifest};
 use spillway_domain::lifecycle::bodies::{self, Body};
-use spillway_domain::lifecycle::{Unstored, into_packs, store_pack};
-use spillway_domain::pack::{MAX_BODY_BYTES, PackName, Toc};
-use spillway_domain::paste::PasteKey;
+use spillway_domain::lifecycle::{Unstored, into_packs, store_files, store_pack};
+use spillway_domain::pack::{MAX_BODY_BYTES, PackKind, PackName, Toc};
+use spillway_domain::paste::{Checksum, PasteKey};
 use spillway_domain::stores::blobs::Object;
-use spillway_domain::stores::index::PasteState;
+use spillway_domain::stores::index::{PasteRow, PasteState};
 use spillway_domain::{StoreResult, Stores};
 
 use super::bodies::{BODIES_AT_ONCE, PAGE, live_row};
@@ -63,8 +64,11 @@ async fn check_erasures(
     findings: &mut Findings,
 ) -> StoreResult<()> {
     let if_erased = async |key| {
-        let is_erased =
-            stores.index.find(key).await? == PasteState::Removed && stores.index.created_at(key).await?.is_none();
+        let is_erased = match stores.index.find(key).await? {
+            PasteState::Removed => stores.index.created_at(key).await?.is_none(),
+            PasteState::Stored(row) => !row.has_body() && row.paste.checksum == Checksum::default(),
+            PasteState::Unknown => false,
+        };
         StoreResult::Ok(is_erased.then_some(key))
     };
     let erased: Vec<_> = stream::iter(keys).map(if_erased).buffered(BODIES_AT_ONCE).try_collect().await?;
@@ -88,13 +92,16 @@ async fn check_erasures(
     Ok(())
 }
 
-/// Stores anew each live body that is read from one of these packs.
+/// Stores anew each live body or file that is read from one of these packs.
 async fn move_bodies_out(stores: &Stores, damaged: &BTreeSet<PackName>) -> StoreResult<()> {
     let (mut moving, mut after) = (Vec::new(), None);
     loop {
         let keys = stores.index.keys(after, PAGE).await?;
         let rows = stream::iter(keys.clone()).map(|key| live_row(stores, key)).buffered(BODIES_AT_ONCE);
         for row in rows.try_collect::<Vec<_>>().await?.into_iter().flatten() {
+            if damaged.iter().any(|pack| pack.kind() == PackKind::Files && pack.covers(row.paste.created_at)) {
+                move_files_out(stores, &row).await?;
+            }
             if row.place.is_some_and(|place| damaged.contains(&place.pack))
                 && let Body::Sound(body) = bodies::read(&*stores.blobs, &row).await?
             {
@@ -109,6 +116,20 @@ async fn move_bodies_out(stores: &Stores, damaged: &BTreeSet<PackName>) -> Store
         }
         after = keys.last().copied();
     }
+}
+
+/// The manifest stays as it is: a file that is not where it says is searched for.
+async fn move_files_out(stores: &Stores, row: &PasteRow) -> StoreResult<()> {
+    let (paste, blobs) = (&row.paste, &*stores.blobs);
+    let Body::Sound(body) = bodies::search(blobs, paste).await? else { return Ok(()) };
+    let Some(manifest) = Manifest::decode(paste, &body)?.filter(|it| it.pack.is_some()) else { return Ok(()) };
+    let mut files = Vec::new();
+    for file in &manifest.files {
+        if let Body::Sound(bytes) = bodies::read_file(blobs, paste, &manifest, file).await? {
+            files.push(File { name: file.name.clone(), bytes });
+        }
+    }
+    store_files(stores, paste.key, paste.created_at, &files).await.map(drop)
 }
 
 async fn store(stores: &Stores, pastes: Vec<Unstored>) -> StoreResult<()> {

@@ -25,7 +25,7 @@ pub async fn among(stores: &Stores, nodes: &[Traffic]) -> StoreResult<Vec<HotPas
             paste_id,
             key: row.paste.is_listed().then(|| row.paste.link.to_string()),
             reads_per_second,
-            size: row.paste.size,
+            size: row.paste.content_size(),
             created_at: row.paste.created_at,
             owner: row.paste.owner.as_ref().map(ToString::to_string),
         }),

@@ -1,4 +1,4 @@
-//! Works through the queue of erasures: the body and the row of each paste that is removed or expired.
+//! Works through the queue of erasures: the body and the row of each paste or revision that is gone.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use spillway_domain::lifecycle::outbox::PendingEvent;
-use spillway_domain::lifecycle::{Eraser, Gone};
+use spillway_domain::lifecycle::{Eraser, Gone, revisions};
 use spillway_domain::paste::Paste;
 use spillway_domain::stores::index::{Erasure, PasteState};
 use spillway_domain::stores::log::{Topic, TopicState};
@@ -86,7 +86,6 @@ struct Outcome {
 }
 
 impl Pass<'_> {
-    /// All of a page's pastes are judged before any is erased, so that those which share a pack share its edit.
     async fn sweep(&self, mut after: Option<Erasure>, last: Option<Erasure>, tally: &mut Tally) -> StoreResult<()> {
         loop {
             let mut page = self.stores.index.due_erasures(self.now, after, PAGE).await?;
@@ -96,20 +95,28 @@ impl Pass<'_> {
                 page.into_iter().partition(|it| self.known.contains(it) && self.may_be_in_log(*it));
             waiting.into_iter().for_each(|entry| tally.add(self.remember(entry)));
 
-            let steps = new.into_iter().map(|entry| (entry, self.mark_if_gone(entry).boxed())).collect();
-            let (verdicts, judged) = self.run_steps(steps, tally).await;
-            let (entries, gone): (Vec<_>, Vec<_>) =
-                verdicts.into_iter().filter_map(|(entry, gone)| Some((entry, gone?))).unzip();
-
-            let eraser = Eraser::new(self.stores, &gone);
-            let erase = |(entry, paste)| (entry, eraser.erase(paste).and_then(move |()| self.finish(entry)).boxed());
-            let (outcomes, erased) = self.run_steps(entries.into_iter().zip(gone).map(erase).collect(), tally).await;
-            outcomes.into_iter().for_each(|(_, outcome)| tally.add(outcome));
-            judged.and(erased)?;
+            let edits = self.erase_together(new, tally).await?;
+            self.erase_together(edits, tally).await?;
             if after.is_none() {
                 return Ok(());
             }
         }
+    }
+
+    /// All of the pastes are judged before any is erased, so that those which share a pack share its rewrite. Returns
+    /// the entries that were queued for their edits.
+    async fn erase_together(&self, entries: Vec<Erasure>, tally: &mut Tally) -> StoreResult<Vec<Erasure>> {
+        let steps = entries.into_iter().map(|entry| (entry, self.mark_if_gone(entry).boxed())).collect();
+        let (verdicts, judged) = self.run_steps(steps, tally).await;
+        let (entries, gone): (Vec<_>, Vec<_>) =
+            verdicts.into_iter().filter_map(|(entry, gone)| Some((entry, gone?))).unzip();
+
+        let eraser = Eraser::new(self.stores, &gone);
+        let erase = |(entry, paste)| (entry, eraser.erase(paste).and_then(move |()| self.finish(entry)).boxed());
+        let (outcomes, erased) = self.run_steps(entries.into_iter().zip(&gone).map(erase).collect(), tally).await;
+        outcomes.into_iter().for_each(|(_, outcome)| tally.add(outcome));
+        judged.and(erased)?;
+        Ok(gone.iter().flat_map(|paste| &paste.edits).copied().collect())
     }
 
     /// Returns the results of the steps that succeeded, and an error if the pass is to end.
@@ -139,8 +146,16 @@ impl Pass<'_> {
     async fn mark_if_gone(&self, entry: Erasure) -> StoreResult<Option<Gone>> {
         let index = &*self.stores.index;
         let state = index.find(entry.key).await?;
-        if !matches!(&state, PasteState::Stored(row) if !row.paste.is_expired(self.now)) {
-            return Gone::mark(index, entry.key, &state, entry.orphan_created_at).await.map(Some);
+        let row = match &state {
+            PasteState::Stored(row)
+                if !row.paste.is_expired(self.now) && !revisions::is_dropped(index, row).await? =>
+            {
+                row
+            }
+            _ => return Gone::mark(index, entry.key, &state, entry.orphan_created_at).await.map(Some),
+        };
+        if let gone @ Some(_) = Gone::first_revision(row).filter(|_| entry.is_first_revision) {
+            return Ok(gone);
         }
         // An erasure is queued before its paste is removed, so the removal may be about to follow.
         if entry.due < self.abandoned_before {

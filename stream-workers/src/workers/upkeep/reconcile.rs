@@ -1,5 +1,7 @@
-//! Searches the lake for gone pastes that the queue of erasures misses: an index restored from a backup lacks its
+//! Searches the lake and the packs for gone pastes that the queue of erasures misses: an index restored from a backup lacks its
 //! newest entries, and a clock that was ahead has dated some entries in the future.
+
+use std::collections::HashSet;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
@@ -11,10 +13,11 @@ use spillway_analytics::sql::query_within;
 use spillway_analytics::{Lake, LakeResult};
 use spillway_domain::lifecycle::bodies::{self, Body, copies};
 use spillway_domain::lifecycle::{Eraser, Gone};
+use spillway_domain::pack::{Hour, PackKind, PackName, Toc};
 use spillway_domain::paste::{KEY_SPACE, PasteId, PasteKey, Permutation};
 use spillway_domain::stores::documents::{Documents, Revision};
-use spillway_domain::stores::index::{Collection, Erasure, PasteState};
-use spillway_domain::stores::log::{Position, Topic};
+use spillway_domain::stores::index::{Collection, Erasure, PasteRow, PasteState};
+use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreResult, Stores, check_format, lifecycle, time};
 
 use crate::workers::lag::stored_until;
@@ -27,8 +30,6 @@ const ORPHANS_STAY: SignedDuration = SignedDuration::from_hours(7 * 24);
 const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
 const PAGE: usize = 10_000;
 const LOOKUPS_AT_ONCE: usize = 16;
-/// A placeholder position for an orphan's erasure. A stored paste blocks no trim, so its real offset is not needed.
-const NOT_IN_LOG: Position = Position { partition: 0, offset: -1 };
 
 /// How far a table has been reconciled. The watermark is kept in the index, so restoring the index rewinds it.
 #[derive(Serialize, Deserialize)]
@@ -64,6 +65,8 @@ impl Reconciler<'_> {
             );
         }
 
+        self.check_packs().await?;
+
         // A burn has no event of its own: the lake shows only the read.
         let removed = |since| {
             format!(
@@ -73,6 +76,22 @@ impl Reconciler<'_> {
             )
         };
         self.check_new(Topic::Events, removed, |key, it| finish_removal(self.stores, key, it)).await.map(drop)
+    }
+
+    /// The lake lists no edits, nor the files of an upload that crashed. Their packs are known by name.
+    async fn check_packs(&self) -> StoreResult<()> {
+        let (Stores { index, blobs, .. }, watermark) = (self.stores, WATERMARKS.named("packs"));
+        let saved = watermark.revision(&**index).await?;
+        let (since, until) = (start_of_pass(saved.as_ref().map(|saved| &saved.value))?, time::now());
+        let mut hours = blobs.hours().await?;
+        hours.retain(|&hour| hour >= Hour::of(since));
+        for hour in hours {
+            let mut packs = blobs.packs(hour).await?;
+            packs.retain(|pack| pack.kind() != PackKind::Uploads && pack.start() >= since);
+            let checks = stream::iter(packs).map(|pack| queue_orphans_in(self.stores, pack));
+            checks.buffer_unordered(LOOKUPS_AT_ONCE).try_collect::<()>().await?;
+        }
+        watermark.swap(&**index, saved.as_ref(), &Watermark { format: FORMAT, until }, None).await.map(drop)
     }
 
     /// Checks each candidate that `select` finds past the table's watermark, and counts those that were amiss. A pass
@@ -142,11 +161,23 @@ async fn queue_if_orphan(stores: &Stores, key: PasteKey, candidate: Candidate) -
     let (now, orphan_created_at) = (time::now(), Some(created_at));
     let due = expires_at.unwrap_or(Timestamp::MAX).min(now + ORPHANS_STAY);
     // Queued even if it is due: once its removal is recorded, only this entry leads to the body.
-    stores.index.queue_erasure(Erasure { due, key, position: NOT_IN_LOG, orphan_created_at }).await?;
+    stores.index.queue_erasure(Erasure::of_orphan(due, key, created_at)).await?;
     if due <= now {
         erase(stores, Gone::mark(&*stores.index, key, &state, orphan_created_at).await?).await?;
     }
     Ok(true)
+}
+
+/// An upload that is still on its way gets an entry too, which the sweeper drops when it finds the paste alive.
+async fn queue_orphans_in(stores: &Stores, pack: PackName) -> StoreResult<()> {
+    let entries =
+        Toc::decode(pack, &bodies::start_of(&*stores.blobs, pack).await?)?.map_or(Vec::new(), |it| it.entries);
+    for key in HashSet::<_>::from_iter(entries.into_iter().filter(|it| !it.is_erased).map(|it| it.key)) {
+        if stores.index.find(key).await? == PasteState::Unknown {
+            stores.index.queue_erasure(Erasure::of_orphan(time::now() + ORPHANS_STAY, key, pack.start())).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn finish_removal(stores: &Stores, key: PasteKey, candidate: Candidate) -> StoreResult<bool> {
@@ -154,7 +185,7 @@ async fn finish_removal(stores: &Stores, key: PasteKey, candidate: Candidate) ->
         PasteState::Removed
             if candidate.gone_at > Some(time::now()) && stores.index.created_at(key).await?.is_some() => {}
         // A client that produces straight to the topic can forge an event, so an event alone erases no text.
-        PasteState::Stored(row) if bodies::search(&*stores.blobs, &row.paste).await? == Body::Erased => {
+        PasteState::Stored(row) if is_newest_erased(stores, &row).await? => {
             _ = lifecycle::remove(&*stores.index, &row).await?
         }
         _ => return Ok(false),
@@ -162,6 +193,12 @@ async fn finish_removal(stores: &Stores, key: PasteKey, candidate: Candidate) ->
     erase(stores, Gone::mark(&*stores.index, key, &PasteState::Removed, None).await?).await.map(|()| true)
 }
 
+async fn is_newest_erased(stores: &Stores, row: &PasteRow) -> StoreResult<bool> {
+    let key = row.head.as_ref().and_then(|head| head.key_of(head.newest())).unwrap_or(row.paste.key);
+    let PasteState::Stored(newest) = stores.index.find(key).await? else { return Ok(false) };
+    Ok(bodies::search(&*stores.blobs, &newest.paste).await? == Body::Erased)
+}
+
 async fn erase(stores: &Stores, paste: Gone) -> StoreResult<()> {
-    Eraser::new(stores, &[paste]).erase(paste).await
+    Eraser::new(stores, std::slice::from_ref(&paste)).erase(&paste).await
 }

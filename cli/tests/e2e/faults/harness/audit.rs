@@ -6,6 +6,9 @@ use std::iter;
 use arrow::array::AsArray;
 use futures::{StreamExt, stream};
 use spillway_domain::Stores;
+use spillway_domain::lifecycle::revisions::is_dropped;
+use spillway_domain::paste::PasteKey;
+use spillway_domain::stores::index::PasteState;
 use spillway_domain::stores::log::{Position, Topic};
 use spillway_schemas::{EVENTS, decode_batch};
 
@@ -49,9 +52,9 @@ pub async fn run(deployment: &Deployment, stores: &Stores, history: &History) ->
         );
         findings.extend(once_each(deployment, &landed, iter::empty()).await);
         // A log that lost its tail has given some offsets twice, and a table then has them in two lineages.
-        findings.extend(
-            once_each(deployment, &format!("SELECT DISTINCT log_partition, log_offset FROM ({landed})"), places).await,
-        );
+        let missing =
+            once_each(deployment, &format!("SELECT DISTINCT log_partition, log_offset FROM ({landed})"), places).await;
+        findings.extend(missing.into_iter().skip(if topic == Topic::Pastes { history.edits } else { 0 }));
     }
 
     // The log is trimmed and this node has no cache, so each text comes from its pack.
@@ -60,6 +63,11 @@ pub async fn run(deployment: &Deployment, stores: &Stores, history: &History) ->
     let reads = stream::iter(&history.pastes)
         .map(|(key, paste)| read_back(&node, key, paste, packed.contains(&stored_key(stores, key))));
     findings.extend(reads.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
+    for key in packed {
+        findings.extend(
+            is_gone(stores, key).await.then(|| Finding::NotGone(format!("the body under {key} is not erased"))),
+        );
+    }
 
     // A delete that got no reply has its event too, if it took effect.
     let mut deleted = Vec::new();
@@ -110,15 +118,41 @@ async fn repeated_events(stores: &Stores) -> HashSet<Position> {
     repeats
 }
 
+/// Whether the index says that nothing may read what is stored under this key, be it an upload or an edit.
+async fn is_gone(stores: &Stores, key: PasteKey) -> bool {
+    let state = stores.index.find(key).await.unwrap();
+    let PasteState::Stored(row) = &state else { return state == PasteState::Removed };
+    let whole = stores.index.find(row.paste.whole_key()).await.unwrap();
+    !row.has_body() || whole == PasteState::Removed || is_dropped(&*stores.index, row).await.unwrap()
+}
+
 async fn read_back(node: &Client, key: &str, paste: &Paste, is_packed: bool) -> Option<Finding> {
-    let reply = node.get(&format!("/raw/{key}")).await;
-    match (paste.fate, reply.status) {
-        (Fate::Kept | Fate::InDoubt | Fate::RolledBack, 200) if reply.body == paste.text => None,
-        (Fate::RolledBack, 404) => None,
+    let newest = node.get(&format!("/api/v1/pastes/{key}/revisions")).await;
+    match (paste.fate, newest.status) {
+        (Fate::Kept | Fate::InDoubt | Fate::RolledBack, 200) => {}
+        (Fate::RolledBack, 404) => return None,
         (Fate::Removed | Fate::InDoubt, 404) => {
-            is_packed.then(|| Finding::NotGone(format!("the body of {key} is not erased")))
+            return is_packed.then(|| Finding::NotGone(format!("the body of {key} is not erased")));
         }
-        (Fate::Removed, _) => Some(Finding::NotGone(format!("{key} gets {reply:?}"))),
-        _ => Some(Finding::Lost(format!("{key} gets {reply:?}"))),
+        (Fate::Removed, _) => return Some(Finding::NotGone(format!("{key} gets {newest:?}"))),
+        _ => return Some(Finding::Lost(format!("{key} gets {newest:?}"))),
     }
+    let newest = newest.json()["revisions"][0]["revision"].as_u64().unwrap() as usize;
+    let Some(shown) = paste.revisions.get(newest - 1) else {
+        return Some(Finding::Duplicated(format!("{key} has a revision {newest}")));
+    };
+    let numbered = (1..).zip(&paste.revisions).map(|(number, it)| (format!("?revision={number}"), it));
+    for (query, revision) in numbered.filter(|_| paste.revisions.len() > 1).chain([(String::new(), shown)]) {
+        let fate = if paste.fate == Fate::RolledBack { Fate::InDoubt } else { revision.fate };
+        for (path, text) in revision.reads(key, &query) {
+            let reply = node.get(&path).await;
+            match (fate, reply.status) {
+                (Fate::Kept | Fate::InDoubt, 200) if reply.body == text => {}
+                (Fate::Removed | Fate::InDoubt, 404) => {}
+                (Fate::Removed, status) => return Some(Finding::NotGone(format!("{path} gets {status}"))),
+                (_, status) => return Some(Finding::Lost(format!("{path} gets {status}: {:.200}", reply.text()))),
+            }
+        }
+    }
+    None
 }

@@ -1,14 +1,16 @@
-//! One seeded client. It uploads small pastes, and now and then reads, deletes or burns one, or posts a batch.
+//! One seeded client. It uploads small pastes, and now and then reads, edits, deletes or burns one, uploads files, or
+//! posts a batch.
 
 use std::time::Duration;
 
 use rand::prelude::*;
+use reqwest::multipart::{Form, Part};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use spillway_domain::stores::log::Topic;
 
 use super::Board;
-use super::history::{Fate, Finding, History, Paste};
+use super::history::{Fate, Finding, History, Paste, Revision, Shape};
 use crate::support::{Client, Reply};
 
 const ITEMS_A_BATCH: usize = 20;
@@ -32,7 +34,7 @@ struct Batch {
 
 struct Made {
     key: String,
-    text: String,
+    first: Revision,
     delete_token: String,
 }
 
@@ -53,15 +55,19 @@ impl Visitor {
             self.board.send_modify(|state| state.busy += 1);
             let name = format!("client-{}-step-{step}", self.number);
             let text = format!("{name} é\r\n").repeat(self.rng.random_range(1..=8));
+            let plain = Revision::new(text.clone(), Shape::Text);
             match self.rng.random_range(0..100) {
-                0..3 => self.delete(text).await,
-                3..6 => self.burn(text).await,
-                6..11 => self.upload_until_acknowledged(&name, text).await,
+                0..3 => self.delete(plain).await,
+                3..6 => self.burn(plain).await,
+                6..11 => self.upload_until_acknowledged(&name, plain).await,
                 11..16 => self.post(Topic::Events, &name, false).await,
                 16..20 => self.post(Topic::Events, &name, true).await,
                 20..23 => self.post(Topic::Logs, &name, true).await,
-                23..28 => self.read_back(text).await,
-                _ => self.upload(text, false).await.map(drop),
+                23..28 => self.read_back(plain).await,
+                28..31 => self.read_back(Revision::new(text, Shape::Files)).await,
+                31..33 => self.read_back(Revision::new(text, Shape::LargeFiles)).await,
+                33..38 => self.edit(plain).await,
+                _ => self.upload(plain, false).await.map(drop),
             };
             self.board.send_modify(|state| state.busy -= 1);
         }
@@ -69,37 +75,65 @@ impl Visitor {
 
     // Each of these gives `None` where the deployment did not acknowledge a step.
 
-    async fn upload(&self, text: String, burn: bool) -> Option<Made> {
-        let request = |node: &Client| upload_request(node, &text, burn);
+    async fn upload(&self, first: Revision, burn: bool) -> Option<Made> {
+        let request = |node: &Client| upload_request(node, &first, burn);
         let reply = self.send(201, request).await?;
-        Some(self.note_upload(&reply, text, burn))
+        Some(self.note_upload(&reply, first, burn))
     }
 
-    async fn upload_until_acknowledged(&self, idempotency_key: &str, text: String) -> Option<()> {
-        let request = |node: &Client| upload_request(node, &text, false).header("idempotency-key", idempotency_key);
-        let first = loop {
+    async fn upload_until_acknowledged(&self, idempotency_key: &str, first: Revision) -> Option<()> {
+        let request = |node: &Client| upload_request(node, &first, false).header("idempotency-key", idempotency_key);
+        let reply = loop {
             if let Some(reply) = self.send(201, request).await {
                 break reply;
             }
         };
-        let made = self.note_upload(&first, text.clone(), false);
+        let made = self.note_upload(&reply, first.clone(), false);
         let repeated = self.send(201, request).await?.json();
         self.require(repeated["key"] == made.key, || Finding::Duplicated(format!("{} as {repeated}", made.key)))
     }
 
-    async fn read_back(&self, text: String) -> Option<()> {
-        self.read(&self.upload(text, false).await?).await
+    async fn read_back(&self, first: Revision) -> Option<()> {
+        let made = self.upload(first, false).await?;
+        self.read(&made.first, &made.key, "").await
     }
 
-    async fn burn(&self, text: String) -> Option<()> {
-        let made = self.upload(text, true).await?;
+    async fn burn(&self, first: Revision) -> Option<()> {
+        let made = self.upload(first, true).await?;
         self.note_fate(&made, Fate::InDoubt);
-        self.read(&made).await?;
+        self.read(&made.first, &made.key, "").await?;
         self.confirm_gone(&made).await
     }
 
-    async fn delete(&self, text: String) -> Option<()> {
-        let made = self.upload(text, false).await?;
+    async fn delete(&self, first: Revision) -> Option<()> {
+        self.delete_made(self.upload(first, false).await?).await
+    }
+
+    /// Edits a paste twice, and then removes one of its revisions, or all of it.
+    async fn edit(&mut self, first: Revision) -> Option<()> {
+        let made = self.upload(first, false).await?;
+        let path = format!("/api/v1/pastes/{}", made.key);
+        for number in [2, 3] {
+            let shape =
+                *[Shape::Text, Shape::Text, Shape::Text, Shape::Files, Shape::LargeFiles].choose(&mut self.rng)?;
+            let revision = Revision::new(format!("{number} {}", made.first.text), shape);
+            self.note(|history| history.edits += 1);
+            self.note_revisions(&made, |all| all.push(Revision { fate: Fate::InDoubt, ..revision.clone() }));
+            let request = |node: &Client| with_content(node.request(Method::PUT, &path), &revision);
+            let reply = self.send(200, |node| request(node).header("x-token", &made.delete_token)).await?.json();
+            self.require(reply["revision"] == number, || Finding::WrongAnswer(reply.to_string()))?;
+            self.note_revisions(&made, |all| all[number - 1].fate = Fate::Kept);
+            self.read(&revision, &made.key, &format!("?revision={number}")).await?;
+        }
+        let number @ 1.. = self.rng.random_range(0..=3) else { return self.delete_made(made).await };
+        self.note_revisions(&made, |all| all[number - 1].fate = Fate::InDoubt);
+        let path = format!("{path}?revision={number}");
+        self.send(204, |node| node.request(Method::DELETE, &path).header("x-token", &made.delete_token)).await?;
+        self.note_revisions(&made, |all| all[number - 1].fate = Fate::Removed);
+        Some(())
+    }
+
+    async fn delete_made(&self, made: Made) -> Option<()> {
         self.note_fate(&made, Fate::InDoubt);
         let path = format!("/api/v1/pastes/{}", made.key);
         self.send(204, |node| node.request(Method::DELETE, &path).header("x-token", &made.delete_token)).await?;
@@ -136,9 +170,12 @@ impl Visitor {
         self.send(202, request).await
     }
 
-    async fn read(&self, Made { key, text, .. }: &Made) -> Option<()> {
-        let reply = self.send(200, |node| node.request(Method::GET, &format!("/raw/{key}"))).await?;
-        self.require(reply.body == text, || Finding::WrongAnswer(format!("{key} reads {:?}", reply.text())))
+    async fn read(&self, revision: &Revision, key: &str, query: &str) -> Option<()> {
+        for (path, text) in revision.reads(key, query) {
+            let reply = self.send(200, |node| node.request(Method::GET, &path)).await?;
+            self.require(reply.body == text, || Finding::WrongAnswer(format!("{path} reads {:.200}", reply.text())))?;
+        }
+        Some(())
     }
 
     async fn confirm_gone(&self, made: &Made) -> Option<()> {
@@ -168,20 +205,25 @@ impl Visitor {
         None
     }
 
-    fn note_upload(&self, reply: &Reply, text: String, burns: bool) -> Made {
+    fn note_upload(&self, reply: &Reply, first: Revision, burns: bool) -> Made {
         let reply = reply.json();
         let key = reply["key"].as_str().unwrap().to_owned();
-        let paste = Paste { id: reply["paste_id"].as_i64().unwrap(), text: text.clone(), burns, fate: Fate::Kept };
+        let paste =
+            Paste { id: reply["paste_id"].as_i64().unwrap(), revisions: vec![first.clone()], burns, fate: Fate::Kept };
         self.note(|history| {
             if history.pastes.insert(key.clone(), paste).is_some() {
                 history.findings.push(Finding::Duplicated(format!("the key {key} was given out twice")));
             }
         });
-        Made { key, text, delete_token: reply["delete_token"].as_str().unwrap().to_owned() }
+        Made { key, first, delete_token: reply["delete_token"].as_str().unwrap().to_owned() }
     }
 
     fn note_fate(&self, made: &Made, fate: Fate) {
         self.note(|history| history.pastes.get_mut(&made.key).unwrap().fate = fate);
+    }
+
+    fn note_revisions(&self, made: &Made, change: impl FnOnce(&mut Vec<Revision>)) {
+        self.note(|history| change(&mut history.pastes.get_mut(&made.key).unwrap().revisions));
     }
 
     fn require(&self, holds: bool, finding: impl FnOnce() -> Finding) -> Option<()> {
@@ -196,6 +238,14 @@ impl Visitor {
     }
 }
 
-fn upload_request(node: &Client, text: &str, burn: bool) -> RequestBuilder {
-    node.request(Method::POST, "/api/v1/pastes").json(&json!({ "text": text, "burn": burn }))
+fn upload_request(node: &Client, first: &Revision, burn: bool) -> RequestBuilder {
+    with_content(node.request(Method::POST, &format!("/api/v1/pastes?burn={burn}")), first)
+}
+
+fn with_content(request: RequestBuilder, revision: &Revision) -> RequestBuilder {
+    if revision.shape == Shape::Text {
+        return request.json(&json!({ "text": revision.text }));
+    }
+    let add = |form: Form, (name, text)| form.part("file", Part::text(text).file_name(name));
+    request.multipart(revision.files().into_iter().fold(Form::new(), add))
 }

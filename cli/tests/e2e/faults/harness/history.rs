@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use spillway_domain::files::MAX_INLINE_BYTES;
+
 #[derive(Default)]
 pub struct History {
     /// By key.
@@ -10,6 +12,8 @@ pub struct History {
     /// The `target` of each, and the `message` of each log line. All are sent twice or more.
     pub events: Vec<String>,
     pub lines: Vec<String>,
+    /// Edits that were sent, acknowledged or not. Each may be a record of `pastes` that is no row of the table.
+    pub edits: usize,
     /// Requests that got 503, and those that got no reply.
     pub refusals: usize,
     pub silences: usize,
@@ -20,9 +24,49 @@ pub struct History {
 
 pub struct Paste {
     pub id: i64,
-    pub text: String,
+    /// Every one that was sent, by its number less one.
+    pub revisions: Vec<Revision>,
     pub burns: bool,
     pub fate: Fate,
+}
+
+#[derive(Clone)]
+pub struct Revision {
+    pub text: String,
+    pub shape: Shape,
+    /// `InDoubt` also if the edit that made it was not acknowledged.
+    pub fate: Fate,
+}
+
+/// How a revision carries its text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Text,
+    /// As two files, which go through the log.
+    Files,
+    /// As two files, which are stored first.
+    LargeFiles,
+}
+
+impl Revision {
+    pub fn new(text: String, shape: Shape) -> Self {
+        Self { text, shape, fate: Fate::Kept }
+    }
+
+    /// Each name, and its bytes. A text has no name.
+    pub fn files(&self) -> Vec<(&'static str, String)> {
+        let copies = if self.shape == Shape::LargeFiles { MAX_INLINE_BYTES / self.text.len() } else { 2 };
+        match self.shape {
+            Shape::Text => vec![("", self.text.clone())],
+            _ => vec![("one.txt", self.text.clone()), ("many.txt", self.text.repeat(copies))],
+        }
+    }
+
+    /// Where each of its files is read, and what is there.
+    pub fn reads(&self, key: &str, query: &str) -> Vec<(String, String)> {
+        let path = |name| format!("/raw/{key}/{name}").trim_end_matches('/').to_owned() + query;
+        self.files().into_iter().map(|(name, text)| (path(name), text)).collect()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,9 +91,14 @@ pub enum Finding {
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { pastes, events, lines, refusals, silences, looks, findings } = self;
+        let Self { pastes, events, lines, edits, refusals, silences, looks, findings } = self;
         let removed = pastes.values().filter(|paste| paste.fate == Fate::Removed).count();
-        write!(f, "acknowledged {} pastes, {removed} removals, ", pastes.len())?;
+        let of_files = pastes.values().filter(|paste| paste.revisions[0].shape != Shape::Text).count();
+        write!(
+            f,
+            "sent {edits} edits; acknowledged {} pastes ({of_files} of files), {removed} removals, ",
+            pastes.len()
+        )?;
         write!(f, "{} events and {} log lines; ", events.len(), lines.len())?;
         write!(f, "{refusals} requests refused, {silences} unanswered; {looks} SQL reads; {} findings", findings.len())
     }

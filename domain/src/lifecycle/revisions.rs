@@ -1,0 +1,91 @@
+//! Adding and removing revisions. A paste's head decides: of the edits that race for one number, at most one wins.
+//!
+//! An edit is appended to the log and gets its row as an upload does, and then it is settled: by its node, and again
+//! by the paste writer, in case that node crashed.
+
+use super::removal::{Removal, remove};
+use crate::paste::{FIRST_REVISION, Head, PasteKey, RevisionOf};
+use crate::runtime::backoff::Backoff;
+use crate::runtime::failpoint::Failpoint;
+use crate::stores::index::{Erasure, Index, PasteRow, PasteState};
+use crate::{StoreError, StoreResult};
+
+/// How often a change to a head loses a race before it gives up.
+const SWAP_ATTEMPTS: usize = 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Withdrawal {
+    Done,
+    /// The paste is gone, or has no such revision.
+    NotFound,
+    /// A paste keeps at least one revision.
+    OnlyRevision,
+}
+
+/// Adds an edit to its paste's head, or else removes the edit. Says whether it was added. Safe to repeat.
+pub async fn settle(index: &dyn Index, edit: &PasteRow, RevisionOf { paste, number }: RevisionOf) -> StoreResult<bool> {
+    let mut backoff = Backoff::for_races();
+    for _ in 0..SWAP_ATTEMPTS {
+        // In this order, since a head that is read after the removal is final.
+        let (is_removed, old) = (index.find(paste).await? == PasteState::Removed, index.head(paste).await?);
+        let head = old.clone().unwrap_or_else(|| Head::unedited(paste));
+        if head.key_of(number) == Some(edit.paste.key) {
+            return Ok(true);
+        }
+        let Some(new) = head.with(number, edit.paste.key).filter(|_| !is_removed) else {
+            return remove(index, edit).await.map(|_| false);
+        };
+        if index.swap_head(paste, old.as_ref(), &new).await? {
+            Failpoint::EditSettled.reach();
+            return Ok(true);
+        }
+        backoff.wait().await;
+    }
+    Err(contended())
+}
+
+/// Removes one revision of a paste.
+pub async fn withdraw(index: &dyn Index, paste: PasteKey, number: u32) -> StoreResult<Withdrawal> {
+    let mut backoff = Backoff::for_races();
+    for _ in 0..SWAP_ATTEMPTS {
+        let PasteState::Stored(row) = index.find(paste).await? else { return Ok(Withdrawal::NotFound) };
+        let head = row.head.clone().unwrap_or_else(|| Head::unedited(paste));
+        let Some(key) = head.key_of(number) else { return Ok(Withdrawal::NotFound) };
+        let Some(new) = head.without(number) else { return Ok(Withdrawal::OnlyRevision) };
+        let PasteState::Stored(revision) = index.find(key).await? else { return Ok(Withdrawal::NotFound) };
+
+        // As in any removal the erasure is queued first. The sweeper goes by the head, so no step need follow the swap.
+        let erasure = Erasure { is_first_revision: number == FIRST_REVISION, ..Removal::of(&revision).erasure };
+        index.queue_erasure(erasure).await?;
+        if index.swap_head(paste, Some(&head), &new).await? {
+            Failpoint::EditWithdrawn.reach();
+            return Ok(Withdrawal::Done);
+        }
+        backoff.wait().await;
+    }
+    Err(contended())
+}
+
+/// Whether this is the row of an edit that its paste's head has dropped.
+pub async fn is_dropped(index: &dyn Index, row: &PasteRow) -> StoreResult<bool> {
+    let Some(RevisionOf { paste, number }) = row.paste.revision_of else { return Ok(false) };
+    Ok(index.head(paste).await?.is_some_and(|head| head.has_dropped(number, row.paste.key)))
+}
+
+/// Removes the edits of a paste that is removed, and returns their entries in the queue of erasures.
+pub(super) async fn remove_edits(index: &dyn Index, paste: PasteKey) -> StoreResult<Vec<Erasure>> {
+    let Some(head) = index.head(paste).await? else { return Ok(Vec::new()) };
+    let mut queued = Vec::new();
+    for (_, key) in head.revisions().filter(|&(_, key)| key != paste).collect::<Vec<_>>() {
+        if let PasteState::Stored(edit) = index.find(key).await? {
+            let removal = Removal::of(&edit);
+            removal.carry_out(index).await?;
+            queued.push(removal.erasure);
+        }
+    }
+    Ok(queued)
+}
+
+fn contended() -> StoreError {
+    StoreError::unavailable("the index", "too many writers are changing a paste's head")
+}
