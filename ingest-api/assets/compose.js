@@ -1,7 +1,7 @@
 // @ts-check
 // The forms that create and edit a paste: gathering files, sending them without leaving the page, and encrypting.
 
-import { call, encrypt, toBase64, writeSecret } from "./privatebin.js";
+import { LOGGED_OUT, call, encrypt, toBase64, writeSecret } from "./privatebin.js";
 import { clearPage, find, showRefusal } from "./spillway.js";
 
 /**
@@ -51,6 +51,9 @@ function gatherFiles(form, picker) {
   keep(files);
 }
 
+/** @param {number} bytes */
+const inMebibytes = (bytes) => `${(bytes / 2 ** 20).toLocaleString("en")} MiB`;
+
 /**
  * Says what the server would refuse, before it is sent.
  * @param {HTMLFormElement} form
@@ -61,13 +64,13 @@ function checkLimits(form, picker) {
   const files = [...(picker.files ?? [])];
   for (const box of form.querySelectorAll("textarea")) {
     box.required = box.name === "text" && !files.length;
-    box.setCustomValidity(new Blob([box.value]).size > maxBytes ? `A text is at most ${maxBytes.toLocaleString("en")} bytes.` : "");
+    box.setCustomValidity(new Blob([box.value]).size > maxBytes ? `A text is at most ${inMebibytes(maxBytes)}.` : "");
   }
   const isTooLarge = files.reduce((sum, file) => sum + file.size, 0) > maxSize;
   picker.setCustomValidity(
     (encrypting?.checked && files.length > 1 && "An encrypted paste has one attachment at most.") ||
       (files.length > maxFiles && `A paste has at most ${maxFiles} files.`) ||
-      (isTooLarge ? `A paste's files are at most ${maxSize.toLocaleString("en")} bytes in all.` : ""),
+      (isTooLarge ? `A paste's files are at most ${inMebibytes(maxSize)} in all.` : ""),
   );
 }
 
@@ -111,12 +114,13 @@ async function sendPlain(form) {
   const reply = await fetch(form.action, { method: "POST", body });
   const link = reply.headers.get("Location");
   if (reply.ok && link) return link;
+  if (reply.status === 401) throw new Error(LOGGED_OUT);
   const isOurs = reply.headers.get("Content-Type")?.startsWith("text/plain");
   throw new Error(isOurs ? await reply.text() : `the server answered ${reply.status}`);
 }
 
 /**
- * A page that the server hands back cannot hold files, so a form that has any is sent from here. So is an edit.
+ * Whatever goes wrong, the page stays as it is. One that the server handed back could hold no files.
  * @param {HTMLFormElement} form
  * @param {HTMLInputElement} picker
  * @param {HTMLButtonElement} button
@@ -124,7 +128,6 @@ async function sendPlain(form) {
 function sendInPlace(form, picker, button) {
   /** @param {SubmitEvent} event */
   const send = async (event) => {
-    if (!encrypting?.checked && !picker.files?.length && !("edits" in button.dataset)) return;
     event.preventDefault();
     event.stopImmediatePropagation();
     if (button.disabled) return;

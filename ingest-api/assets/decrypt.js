@@ -6,11 +6,24 @@ import { clearPage, find, showRefusal } from "./spillway.js";
 
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
+/**
+ * This tab keeps the key, for the way back from the paste's other pages.
+ * @param {string} [fragment] Replaces what it has kept.
+ */
+function remembered(fragment) {
+  try {
+    if (fragment) sessionStorage.setItem(source, fragment);
+    return sessionStorage.getItem(source) ?? "";
+  } catch {
+    return "";
+  }
+}
+
 /** @param {string} id */
 const part = (id) => find(`#${id}`, HTMLElement) ?? document.createElement("div");
 
 const { source = "", burns } = part("encrypted").dataset;
-let fragment = location.hash;
+let fragment = location.hash || remembered();
 /** @type {import("./privatebin.js").Envelope | undefined} */
 let envelope;
 
@@ -45,6 +58,8 @@ function attachmentCard(dataUri, name) {
 
 /** @param {import("./privatebin.js").Message} message */
 function show({ paste = "", title, attachment = [], attachment_name = [] }) {
+  const names = [attachment_name].flat();
+  const cards = [attachment].flat().map((uri, place) => attachmentCard(uri, names[place] || "attachment"));
   // The tab keeps its title, which the browser's history would store.
   if (title) part("title").textContent = title;
   part("text").firstElementChild?.replaceChildren(paste);
@@ -52,8 +67,7 @@ function show({ paste = "", title, attachment = [], attachment_name = [] }) {
   part("message").hidden = !paste;
   part("locked").hidden = true;
   part("opened").hidden = false;
-  const names = [attachment_name].flat();
-  part("opened").append(...[attachment].flat().map((uri, place) => attachmentCard(uri, names[place] || "attachment")));
+  part("opened").append(...cards);
   removeEventListener("beforeunload", warnOfLoss);
 }
 
@@ -96,11 +110,13 @@ function start() {
   if (readSecret(location.hash)) fragment = location.hash;
   // PrivateBin's clients take only this form of the link.
   history.replaceState(null, "", source + fragment);
-  const link = find("#link", HTMLInputElement);
-  if (link) link.value = link.defaultValue + fragment;
+  for (const link of document.querySelectorAll(".copyable input")) {
+    if (link instanceof HTMLInputElement) link.value = link.defaultValue + fragment;
+  }
   if (!isSecureContext) return showRefusal(new Error("a browser decrypts only over HTTPS: use `spillway get`"));
-  if (!readSecret(fragment)) return showRefusal(new Error("this link lacks its key, or a part of it: ask for the whole link, with what follows the #"));
+  if (!readSecret(fragment)) return showRefusal(new Error("this link lacks its key, or a part of it: open the whole link again, with what follows the #"));
   showRefusal(undefined);
+  if (burns === undefined) remembered(fragment);
   if (burns === undefined || envelope) attempt("");
   else part("question").hidden = false;
 }

@@ -7,6 +7,7 @@ const ITERATIONS = 100_000;
 const MAX_INFLATED_BYTES = 128 << 20;
 const BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
 const PIECE_BYTES = 0x8000;
+export const LOGGED_OUT = "you are not logged in. Log in in another tab, and then try again here";
 
 /**
  * @typedef {Uint8Array<ArrayBuffer>} Bytes
@@ -114,6 +115,7 @@ export async function decrypt({ adata, ct }, secret, password) {
 export async function call(url, body) {
   const headers = { "X-Requested-With": "JSONHttpRequest" };
   const reply = await fetch(url, body ? { headers, method: "POST", body: JSON.stringify(body) } : { headers });
+  if (reply.status === 401) throw new Error(LOGGED_OUT);
   const answer = await reply.json().catch(() => ({ message: `the server answered ${reply.status}` }));
   if (answer.status !== 0) throw new Error(answer.message);
   return answer;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use actix_web::HttpRequest;
-use spillway_domain::accounts::Role;
-use spillway_domain::install::Install;
+use spillway_domain::Stores;
+use spillway_domain::accounts::{self, Role};
 use spillway_domain::paste::{LinkKey, TokenRights};
 use spillway_domain::stores::index::PasteRow;
 
@@ -14,7 +14,9 @@ use crate::limits::RateLimits;
 use crate::read::LivePastes;
 
 pub struct Authors {
-    pub install: Install,
+    pub stores: Stores,
+    /// Whether someone with no account may publish.
+    pub allows_anonymous: bool,
     pub callers: Arc<Callers>,
     pub limits: Arc<RateLimits>,
     pub pastes: Arc<LivePastes>,
@@ -36,7 +38,7 @@ impl Authors {
             return Err(Problem::unauthorized("this needs the paste's `X-Token`, or its owner's API key"));
         }
         let (name, by_token) =
-            (caller.as_ref().map(|it| &it.name), token.and_then(|it| key.rights_of(&self.install, it)));
+            (caller.as_ref().map(|it| &it.name), token.and_then(|it| key.rights_of(&self.stores.install, it)));
         let access = |row: Arc<PasteRow>| {
             let is_owner = name.is_some() && name == row.paste.owner.as_ref();
             let rights = is_owner.then_some(TokenRights::EditAndDelete).or(by_token);
@@ -47,22 +49,33 @@ impl Authors {
         let known = async || Ok(self.pastes.find_by_link(key).await?.map(access).filter(may_know));
         self.limits.limit_misses(request, name, known).await
     }
+
+    /// For a request that changes what a link shows. A token is no way round an operator who has shut its holder out.
+    pub async fn access_to_edit(&self, request: &HttpRequest, key: LinkKey, token: Option<&str>) -> HttpResult<Access> {
+        let access = self.access(request, key, token).await?;
+        match access.rights {
+            Some(TokenRights::EditAndDelete) => {}
+            Some(TokenRights::Delete) => {
+                return Err(Problem::forbidden("this token is from before edits, and only deletes the whole paste"));
+            }
+            None => return Err(access.refusal()),
+        }
+        match (&access.row.paste.owner, &access.caller) {
+            (None, None) if !self.allows_anonymous => {
+                Err(Problem::unauthorized("this server takes no anonymous edits: send an API key"))
+            }
+            (Some(owner), _) if accounts::find_user(&*self.stores.index, owner).await?.is_none_or(|it| it.disabled) => {
+                Err(Problem::forbidden("the account of this paste's owner is closed"))
+            }
+            _ => Ok(access),
+        }
+    }
 }
 
 impl Access {
     pub fn require_deleter(&self) -> HttpResult<()> {
         let is_admin = self.caller.as_ref().is_some_and(|caller| caller.role == Role::Admin);
         if is_admin || self.rights.is_some() { Ok(()) } else { Err(self.refusal()) }
-    }
-
-    pub fn require_editor(&self) -> HttpResult<()> {
-        match self.rights {
-            Some(TokenRights::EditAndDelete) => Ok(()),
-            Some(TokenRights::Delete) => {
-                Err(Problem::forbidden("this token is from before edits, and only deletes the whole paste"))
-            }
-            None => Err(self.refusal()),
-        }
     }
 
     fn refusal(&self) -> Problem {

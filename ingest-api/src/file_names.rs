@@ -11,6 +11,7 @@ use crate::http::{HttpResult, Problem, extension, quote};
 
 /// What clients call a file that has no name.
 const NO_NAMES: [&str; 7] = ["", "-", ".", "..", "stdin", "file", "blob"];
+const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 /// Characters that some file system refuses.
 const RESERVED: [char; 9] = ['/', '\\', ':', '*', '?', '"', '<', '>', '|'];
 
@@ -38,7 +39,10 @@ pub fn make_distinct(files: &mut [File]) -> HttpResult<()> {
 /// Whether a title reads as the name of a file. In a phrase, a dot is more often punctuation.
 pub fn is_file_name(title: &str, bytes: &Bytes) -> bool {
     let is_word = !title.contains(' ');
-    let fits = |ending| is_word || Text::decode(bytes).is_none() || is_language(ending);
+    let fits = |ending: &str| match image_type(bytes) {
+        Some(_) => IMAGE_EXTENSIONS.contains(&&*ending.to_ascii_lowercase()),
+        None => is_word || Text::decode(bytes).is_none() || is_language(ending),
+    };
     extension(title).is_some_and(fits) || is_word && title.ends_with("file")
 }
 

@@ -69,7 +69,7 @@ pub fn build(
 ) -> io::Result<(AppData, Background, Option<PostgresListener>)> {
     let mut app = AppData::default();
     let (index, install) = (|| stores.index.clone(), || stores.install.clone());
-    let (budget, offloads) = (MemoryBudget::new(settings.api.inflight_bytes), Arc::new(Offloads::new()?));
+    let (budget, offloads) = (MemoryBudget::new(settings.api.inflight_bytes), app.add(Offloads::new()?));
     let links = app.add(Links::new(settings.public_url.as_deref(), address)?);
     let callers = app.add(Callers::new(stores, &links, settings.auth.require_login));
     let (limits, untrusted_proxy) = (Arc::new(RateLimits::new(&settings.limits)), app.add(UntrustedProxy::default()));
@@ -91,7 +91,13 @@ pub fn build(
     app.add(BodyReceiver { budget: budget(), offloads: offloads(), settings: settings.api.clone() });
 
     let (rules, store) = (app.add(UploadRules::new(settings)), Arc::new(PasteStore::new(stores, backlogs())));
-    let authors = Arc::new(Authors { install: install(), callers: callers(), limits: limits(), pastes: pastes() });
+    let authors = Arc::new(Authors {
+        stores: stores.clone(),
+        allows_anonymous: rules.allows_anonymous,
+        callers: callers(),
+        limits: limits(),
+        pastes: pastes(),
+    });
     app.add(Uploader {
         store: store.clone(),
         rules: rules.clone(),
@@ -115,6 +121,7 @@ pub fn build(
         links: links.clone(),
         cache_control,
         budget: budget(),
+        offloads: offloads(),
     });
     app.add(BurnTickets::new(&stores.install));
     let remover = app.add(Remover { stores: stores.clone(), authors, pastes: pastes() });
@@ -150,11 +157,6 @@ pub fn build(
 
     app.add(Layout { links, callers: callers(), budget: budget(), events: events() });
     app.add(FormClaims { index: index(), install: install(), callers: callers(), limits: limits() });
-    app.add(PasteViewer {
-        reader,
-        highlighter: Highlighter::new(budget(), offloads()),
-        offloads: offloads(),
-        install: install(),
-    });
+    app.add(PasteViewer { reader, highlighter: Highlighter::new(budget(), offloads()), install: install() });
     Ok((app, background, postgres))
 }

@@ -91,15 +91,14 @@ impl<'a> Eraser<'a> {
     async fn edit(&self, pack: PackName) -> StoreResult<()> {
         let blobs = &*self.stores.blobs;
         let start = start_of(blobs, pack).await?;
-        if start.is_empty() {
-            blobs.erase(pack, &self.keys).await?;
-        } else if !Toc::decode_sound(pack, &start)?.entries.iter().any(|it| self.keys.contains(&it.key)) {
-            return Ok(());
-        } else if pack.kind() == PackKind::Files {
-            // It is all one paste's, and too large to read only to drop it.
-            blobs.clear(Object::Pack(pack)).await?;
-        } else {
-            blobs.erase(pack, &self.keys).await?;
+        let entries = if start.is_empty() { Vec::new() } else { Toc::decode_sound(pack, &start)?.entries };
+        match entries.iter().filter(|it| self.keys.contains(&it.key)).count() {
+            0 if !start.is_empty() => return Ok(()),
+            // Files are too large to read only to drop them, and their manifest's entry stays to say that they are gone.
+            gone @ 1.. if gone == entries.len() && pack.kind() == PackKind::Files => {
+                blobs.clear(Object::Pack(pack)).await?
+            }
+            _ => blobs.erase(pack, &self.keys).await?,
         }
         Failpoint::ErasePack.reach();
         Ok(())

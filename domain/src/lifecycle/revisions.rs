@@ -49,14 +49,14 @@ pub async fn withdraw(index: &dyn Index, paste: PasteKey, number: u32) -> StoreR
     let mut backoff = Backoff::for_races();
     for _ in 0..SWAP_ATTEMPTS {
         let PasteState::Stored(row) = index.find(paste).await? else { return Ok(Withdrawal::NotFound) };
-        let head = row.head.clone().unwrap_or_else(|| Head::unedited(paste));
+        let head = row.history();
         let Some(key) = head.key_of(number) else { return Ok(Withdrawal::NotFound) };
         let Some(new) = head.without(number) else { return Ok(Withdrawal::OnlyRevision) };
-        let PasteState::Stored(revision) = index.find(key).await? else { return Ok(Withdrawal::NotFound) };
-
         // As in any removal the erasure is queued first. The sweeper goes by the head, so no step need follow the swap.
-        let erasure = Erasure { is_first_revision: number == FIRST_REVISION, ..Removal::of(&revision).erasure };
-        index.queue_erasure(erasure).await?;
+        if let PasteState::Stored(revision) = index.find(key).await? {
+            let erasure = Erasure { is_first_revision: number == FIRST_REVISION, ..Removal::of(&revision).erasure };
+            index.queue_erasure(erasure).await?;
+        }
         if index.swap_head(paste, Some(&head), &new).await? {
             Failpoint::EditWithdrawn.reach();
             return Ok(Withdrawal::Done);

@@ -1,5 +1,6 @@
 //! The index: pastes' rows, heads, removals, last accesses, the queue of erasures, and collections of small documents.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -115,6 +116,11 @@ impl PasteRow {
     /// The row of a paste that is only in the log.
     pub fn new(paste: Paste, position: Position) -> Self {
         Self { paste, position, place: None, head: None }
+    }
+
+    /// Its head, also if nobody has edited it.
+    pub fn history(&self) -> Cow<'_, Head> {
+        self.head.as_ref().map_or_else(|| Cow::Owned(Head::unedited(self.paste.key)), Cow::Borrowed)
     }
 
     /// A paste's row outlasts the removal of its first revision, and then no longer stands for a body.

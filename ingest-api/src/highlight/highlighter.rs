@@ -41,6 +41,14 @@ pub struct Highlighted {
     pub is_terminal: bool,
 }
 
+impl Highlighted {
+    /// How much it adds to a page.
+    pub fn size(&self) -> usize {
+        let markup = [Some(&self.lines), self.document.as_ref()].into_iter().flatten().map(|it| &it.0);
+        markup.chain(&self.original).map(String::len).sum()
+    }
+}
+
 pub struct Highlighter {
     /// Half the cores, so that the rest keep serving however hard the texts are.
     threads: Arc<Semaphore>,

@@ -139,8 +139,18 @@ impl Page {
 
     /// For a page of users' data, whose bytes count toward the node's budget until they are sent.
     pub fn render_large(&self, class: Class, title: &str, content: Markup) -> HttpResult {
+        self.render_large_form(class, title, content, None)
+    }
+
+    pub fn render_large_form(
+        &self,
+        class: Class,
+        title: &str,
+        content: Markup,
+        refusal: Option<&Problem>,
+    ) -> HttpResult {
         let document = self.layout.budget.hold_reply(class, &self.request, self.document(title, content).0.into())?;
-        Ok(as_page(HttpResponse::Ok().finish(), document))
+        Ok(as_page(refusal.map_or_else(|| HttpResponse::Ok().finish(), Problem::error_response), document))
     }
 
     fn document(&self, title: &str, content: Markup) -> Markup {

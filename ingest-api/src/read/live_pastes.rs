@@ -1,6 +1,5 @@
 //! Finds live pastes, their revisions and their bodies through this node's caches, and evicts the pastes that are removed.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use actix_web::http::StatusCode;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_domain::files::Manifest;
-use spillway_domain::paste::{Head, KEY_SPACE, LinkCipher, LinkKey, Paste, PasteId, PasteKey, Permutation};
+use spillway_domain::paste::{KEY_SPACE, LinkCipher, LinkKey, Paste, PasteId, PasteKey, Permutation};
 use spillway_domain::settings::Settings;
 use spillway_domain::stores::index::{Index, PasteRow};
 use spillway_domain::{StoreResult, Stores, UserName, lifecycle, time};
@@ -74,7 +73,7 @@ impl LivePastes {
 
     /// All of a paste's revisions, newest first.
     pub async fn revisions(&self, row: &PasteRow) -> HttpResult<Vec<Revision>> {
-        let head = row.head.clone().unwrap_or_else(|| Head::unedited(row.paste.key));
+        let head = row.history();
         let lookups =
             stream::iter(head.revisions().rev()).map(|(number, _)| self.by_cached_head(row.paste.key, Some(number)));
         lookups.buffered(LOOKUPS_AT_ONCE).try_filter_map(async |found| Ok(found)).try_collect().await
@@ -82,9 +81,14 @@ impl LivePastes {
 
     async fn by_cached_head(&self, key: PasteKey, number: Option<u32>) -> HttpResult<Option<Revision>> {
         let Some(whole) = self.find_stored(key).await? else { return Ok(None) };
-        let head = whole.head.as_ref().map_or_else(|| Cow::Owned(Head::unedited(key)), Cow::Borrowed);
-        let Some(stored) = head.key_of(number.unwrap_or(head.newest())) else { return Ok(None) };
-        Ok(self.find_stored(stored).await?.map(|stored| Revision::of(&whole, stored)))
+        // An edit that was never acknowledged can be erased as the paste writer settles it. It then counts for nothing.
+        let head = whole.history();
+        for (_, key) in head.revisions().rev().filter(|&(it, _)| number.is_none_or(|wanted| it == wanted)) {
+            if let Some(stored) = self.find_stored(key).await? {
+                return Ok(Some(Revision::of(&whole, stored)));
+            }
+        }
+        Ok(None)
     }
 
     async fn find_stored(&self, key: PasteKey) -> HttpResult<Option<Arc<PasteRow>>> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use actix_web::http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH};
+use actix_web::http::header::{CACHE_CONTROL, CONTENT_DISPOSITION, ETAG, IF_NONE_MATCH};
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
@@ -15,7 +15,7 @@ use spillway_schemas::EventKind;
 use super::wanted::Wanted;
 use super::{CacheControl, LivePastes, Revision, burn, entity_tag, zip};
 use crate::auth::{Caller, Callers};
-use crate::backpressure::{Class, MemoryBudget};
+use crate::backpressure::{Class, MemoryBudget, Offloads};
 use crate::events::{EventBuffer, Visit};
 use crate::file_names::{download_name, zip_name};
 use crate::http::{HttpResult, Links, Problem, key_in_path, lists_tag, revision_in_query};
@@ -27,6 +27,7 @@ pub struct Reader {
     pub links: Arc<Links>,
     pub cache_control: CacheControl,
     pub budget: MemoryBudget,
+    pub offloads: Arc<Offloads>,
 }
 
 impl Reader {
@@ -104,9 +105,13 @@ impl Reading<'_> {
             return Ok(files.remove(0));
         }
         let reservation = self.reader.budget.reserve(Class::Reads, self.request, zip::most_bytes(&files))?;
-        let zip = zip::encode(&files, self.stored().paste.created_at);
-        let zip = zip.map_err(|error| Problem::outage("the zip could not be made", error))?;
-        Ok(File { name: zip_name(paste), bytes: reservation.into_reply(zip) })
+        let modified = self.stored().paste.created_at;
+        let encode = move || {
+            let zip =
+                zip::encode(&files, modified).map_err(|error| Problem::outage("the zip could not be made", error))?;
+            Ok(reservation.into_reply(zip))
+        };
+        Ok(File { name: zip_name(paste), bytes: self.reader.offloads.of(Class::Reads).run(encode).await? })
     }
 
     /// Every file. A paste of one text is one file, which has the name under which it is saved.
@@ -165,7 +170,11 @@ impl Reading<'_> {
         let mut reply = if tag.as_ref().is_some_and(|tag| lists_tag(self.request, IF_NONE_MATCH, tag)) {
             HttpResponse::new(StatusCode::NOT_MODIFIED)
         } else {
-            let reply = fetch(&self).await?;
+            let mut reply = fetch(&self).await?;
+            // Nor may it learn a name.
+            if paste.burn && self.request.method() == Method::HEAD {
+                reply.headers_mut().remove(CONTENT_DISPOSITION);
+            }
             self.complete().await?;
             reply
         };

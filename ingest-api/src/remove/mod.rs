@@ -59,8 +59,7 @@ impl Remover {
         token: Option<&str>,
         number: u32,
     ) -> HttpResult<()> {
-        let access = self.authors.access(request, key, token).await?;
-        access.require_editor()?;
+        let access = self.authors.access_to_edit(request, key, token).await?;
         let (key, index) = (access.row.paste.key, &*self.stores.index);
         let removed = self.pastes.revision(key, Some(number)).await?.ok_or_else(|| Problem::no_revision(number))?;
         let outcome = revisions::withdraw(index, key, number).await;

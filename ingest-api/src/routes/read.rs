@@ -41,13 +41,13 @@ pub async fn raw(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
 pub async fn file(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
     let name = percent_decode_str(request.path().rsplit('/').next().unwrap_or_default()).decode_utf8_lossy();
     let reading = reader.open(&request).await?;
+    if reading.row.paste.burn {
+        let raw_url = reader.links.of(&request).raw(reading.row.paste.link);
+        let cause = format!("this paste can be read only once, so its files come together, at {raw_url}");
+        return Err(Problem::new(StatusCode::CONFLICT, cause));
+    }
     let unknown = || Problem::new(StatusCode::NOT_FOUND, format!("the paste has no file {}", quote(&name)));
     let file = match reading.manifest().await? {
-        Some(manifest) if reading.row.paste.burn && manifest.files.len() > 1 => {
-            let raw_url = reader.links.of(&request).raw(reading.row.paste.link);
-            let cause = format!("this paste can be read only once, so its files come together, at {raw_url}");
-            return Err(Problem::new(StatusCode::CONFLICT, cause));
-        }
         Some(manifest) => {
             let entry = manifest.files.iter().find(|file| file.name == name).ok_or_else(unknown)?.clone();
             return reading.reply_with(async |it| Ok(file_reply(it.file(&manifest, &entry).await?))).await;

@@ -17,11 +17,12 @@ use super::options::UploadOptions;
 use super::rules::{PASTE_LIMIT, UploadRules};
 use super::store::{Description, PasteStore};
 use crate::auth::Callers;
-use crate::body::{Body, RequestBody, is_multipart};
+use crate::body::{Body, BodyLimit, RequestBody, is_multipart};
 use crate::http::{HttpResult, Problem};
 use crate::limits::{Action, RateLimits};
 use crate::read::LivePastes;
 
+const UNNAMED_RULE: &str = "a paste is at most 1,048,576 bytes: send a larger file in a form, or by `PUT /NAME`";
 const OWNER_CHECK_TTL: Duration = Duration::from_secs(1);
 
 pub struct Uploader {
@@ -68,7 +69,7 @@ impl Upload<'_> {
         if is_multipart(&body.request) {
             return receive_form(body, &self.uploader.rules, &mut self.options).await;
         }
-        body.receive(PASTE_LIMIT).await.map(Received::from)
+        body.receive(BodyLimit { rule: UNNAMED_RULE, ..PASTE_LIMIT }).await.map(Received::from)
     }
 
     /// As [`Self::receive`], for a request whose path names the file that its body is.

@@ -120,8 +120,20 @@ impl TestApp {
 
     /// Another node of the same install.
     pub fn sibling(&self, role: NodeRole) -> Self {
-        let (settings, lake, services) = (self.settings.clone(), self.lake.clone(), self.services.clone());
-        Builder { settings, cache: None, lake, services }.node(role, self.stores.clone(), self.folder.clone())
+        self.alike().node(role, self.stores.clone(), self.folder.clone())
+    }
+
+    pub fn sibling_with(&self, configure: impl FnOnce(&mut Settings)) -> Self {
+        self.alike().settings(configure).node(NodeRole::All, self.stores.clone(), self.folder.clone())
+    }
+
+    fn alike(&self) -> Builder {
+        Builder {
+            settings: self.settings.clone(),
+            cache: None,
+            lake: self.lake.clone(),
+            services: self.services.clone(),
+        }
     }
 
     /// What SIGTERM does.

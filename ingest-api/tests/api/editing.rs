@@ -100,7 +100,7 @@ async fn of_edits_that_race_on_two_nodes_one_passes_if_match_and_without_it_each
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_tag_changes_with_every_edit_and_a_repeated_edit_makes_no_revision() {
+async fn the_tag_changes_with_every_edit_and_a_guarded_retry_makes_no_revision() {
     let app = TestApp::start().await;
     let paste = app.paste("", "one").await;
     let mut tags = vec![app.read(&paste).await.header("etag").to_owned()];
@@ -108,8 +108,8 @@ async fn the_tag_changes_with_every_edit_and_a_repeated_edit_makes_no_revision()
         let reply = app.put(&paste).header("if-match", tags.last().unwrap()).json(&edit).reply().await.is(200);
         assert!(!tags.iter().any(|tag| tag == reply.header("etag")));
         app.get(&paste.raw()).header("if-none-match", tags.join(", ")).reply().await.is(200);
+        app.put(&paste).header("if-match", tags.last().unwrap()).json(&edit).reply().await.is(412);
         tags.push(reply.header("etag").to_owned());
-        assert_eq!(app.put(&paste).json(&edit).reply().await.json()["revision"], tags.len());
     }
     app.get(&paste.raw()).header("if-none-match", &tags[3]).reply().await.is(304);
 }
@@ -118,12 +118,13 @@ async fn the_tag_changes_with_every_edit_and_a_repeated_edit_makes_no_revision()
 async fn an_edit_may_turn_a_text_into_files_and_back() {
     let (app, image) = (TestApp::start().await, png(2 * MIB));
     let paste = app.paste_files("", &[("a.py", b"a")]).await;
-    for _ in 0..2 {
-        let made = app.put(&paste).multipart(form_of(&[("a.py", b"b"), ("shot.png", &image)])).reply().await.is(200);
-        assert_eq!(made.json()["revision"], 2);
-    }
+    let made = app.put(&paste).multipart(form_of(&[("a.py", b"b"), ("shot.png", &image)])).reply().await.is(200).json();
+    assert!(made["title"].is_null() && made["syntax"].is_null(), "{made}");
     let made = app.put(&paste).multipart(form_of(&[("c.rs", b"c")])).reply().await.is(200).json();
     assert_eq!([&made["title"], &made["syntax"]], ["c.rs", "rs"]);
+    let titled = app.paste_files("title=Mine", &[("a.py", b"a")]).await;
+    let made = app.put(&titled).multipart(form_of(&[("README.md", b"a")])).reply().await.json();
+    assert_eq!([&made["title"], &made["syntax"]], ["Mine", "md"]);
     assert!(app.get(&format!("{}/shot.png?revision=2", paste.raw())).reply().await.body == image);
     app.get(&format!("{}/shot.png", paste.raw())).reply().await.is(404);
 }
@@ -150,6 +151,7 @@ async fn a_refused_edit_names_its_cause_and_changes_nothing() {
     }
     set_disabled(&*app.stores.index, &"ada".parse().unwrap(), true).await.unwrap();
     app.put(&paste).json(&text).reply().await.refuses(403, "closed");
+    app.delete_revision(&paste, "1").await.refuses(403, "closed");
     assert_eq!((app.records(Topic::Pastes).await.len(), app.read(&burn).await.text()), (2, "one".into()));
 
     app.delete_revision(&old, "1").await.refuses(403, "only deletes");
@@ -202,6 +204,31 @@ async fn a_read_that_the_removal_of_its_revision_overtakes_gets_neither_that_tex
     });
     read.refuses(503, "just been deleted");
     assert_eq!(app.read(&paste).await.text(), "one");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_edit_that_is_erased_under_its_head_counts_for_nothing() {
+    let app = TestApp::start().await;
+    let paste = app.paste("", "one").await;
+    app.edit(&paste, "two").await;
+    app.stores.index.remove(app.row(&paste).await.history().key_of(2).unwrap(), 1).await.unwrap();
+    let other = app.sibling(NodeRole::All);
+    assert_eq!((other.read(&paste).await.text(), other.numbers(&paste).await), ("one".into(), json!([1])));
+    other.delete(&paste).header("x-token", &paste.token).reply().await.is(204);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_takes_no_anonymous_pastes_takes_no_anonymous_edits() {
+    let app = TestApp::start().await;
+    let (closed, ada) =
+        (app.sibling_with(|settings| settings.auth.anonymous_pastes = false), app.user("ada", Role::User).await);
+    closed
+        .put(&app.paste("", "one").await)
+        .json(&json!({"text": "two"}))
+        .reply()
+        .await
+        .refuses(401, "no anonymous edits");
+    closed.edit(&app.paste_as(&ada, "", "one").await, "two").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -114,6 +114,9 @@ async fn a_burn_pastes_files_are_served_together_and_once() {
     let paste = app.paste_files("burn=1", &[("a.txt", b"a"), ("b.png", &image)]).await;
     app.get(&format!("{}/a.txt", paste.raw())).reply().await.refuses(409, "come together");
     app.get(&format!("{}/image/2", paste.link())).reply().await.is(404);
+    assert!(!app.request(Method::HEAD, &paste.raw()).reply().await.is(200).has("content-disposition"));
+    let titled = app.paste("burn=1&title=a.txt", "a").await;
+    app.request(Method::HEAD, &format!("{}/a.txt", titled.raw())).reply().await.is(409);
     let replies = join_all((0..4).map(|_| app.read(&paste))).await;
     let served: Vec<_> = replies.iter().filter(|reply| reply.status != 404).collect();
     assert!(served.len() == 1 && unzip(&served[0].body)[1].1 == image);

@@ -1,11 +1,12 @@
 //! Moves each paste from the log to a pack, such as in S3, and writes its row if the upload crashed first.
 //! Every step is safe to repeat, so the offsets are simply committed afterwards.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use futures::{FutureExt, StreamExt, stream};
 use spillway_domain::files::Manifest;
 use spillway_domain::lifecycle::bodies::{self, Body};
@@ -18,7 +19,7 @@ use spillway_domain::stores::index::{PasteRow, PasteState};
 use spillway_domain::stores::log::{Batch, Checkpoints, PASTE_WRITER_GROUP, Position, Record, Topic, TopicState};
 use spillway_domain::{StoreError, StoreResult, Stores, time};
 use spillway_schemas::DecodeError;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use super::flow::Instructions;
 use crate::consumer::{Assignment, AttemptError, AttemptResult, Handler, HandlerInput, Queue, Size};
@@ -124,7 +125,14 @@ impl PasteWriter {
             raise_mark(&self.stores, &row.paste, &mut progress.marked).await?;
         }
         let (mut wanted, at_once) = (Vec::new(), self.settings.writer.concurrency.get());
-        let prepared = stream::iter(pastes).map(|it| async { (prepare(&self.stores, &it).await, it) });
+        // A paste's edits take turns, oldest first: after a restore the head takes no number below its highest.
+        pastes.sort_by_key(|it| it.row.paste.revision());
+        let turns: HashMap<_, _> =
+            pastes.iter().filter_map(|it| Some((it.row.paste.revision_of?.paste, Mutex::new(())))).collect();
+        let prepared = stream::iter(pastes).map(|it| async {
+            let _turn = OptionFuture::from(turns.get(&it.row.paste.whole_key()).map(Mutex::lock)).await;
+            (prepare(&self.stores, &it).await, it)
+        });
         let mut prepared = prepared.buffered(at_once);
         while let Some((is_wanted, unstored)) = prepared.next().await {
             match is_wanted {

@@ -6,13 +6,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use spillway_domain::files::File;
+use spillway_domain::files::{File, image_type};
 use spillway_domain::paste::LinkKey;
 use spillway_domain::privatebin::Envelope;
 use spillway_domain::to_json;
 
 use super::encryption::{Message, Secret, decrypt};
-use super::server::{Download, Server};
+use super::server::Server;
 use super::target::Target;
 use super::{password, state};
 use crate::commands::output::print;
@@ -42,14 +42,22 @@ impl Get {
             return get_encrypted(&server, link.key, secret).await.with_context(context);
         }
         let file = self.file.as_deref().or(link.file.as_deref());
-        match server.read(link.key, file, self.revision.or(link.revision)).await.with_context(context)? {
-            Download::Encrypted => bail!("{} is encrypted: give its whole link, with the key after the `#`", link.key),
-            // On a terminal it would be junk, and a burn paste would be lost.
-            Download::Binary(file) if stdout().is_terminal() => save(&file),
-            Download::Binary(File { bytes, .. }) => print(&bytes),
-            Download::Text(text) => print(&text),
+        let revision = self.revision.or(link.revision);
+        let mut file = server.read(link.key, file, revision).await.with_context(context)?;
+        if !stdout().is_terminal() || is_text(&file.bytes) {
+            return print(&file.bytes);
         }
+        // On a terminal it would be junk, and a burn paste would be lost.
+        if file.name.is_empty() {
+            let extension = image_type(&file.bytes).map_or("bin", |it| it.trim_start_matches("image/"));
+            file.name = server.download_name(link.key, revision).await.unwrap_or(format!("{}.{extension}", link.key));
+        }
+        save(&file)
     }
+}
+
+pub fn is_text(bytes: &[u8]) -> bool {
+    !bytes.contains(&0) || str::from_utf8(bytes).is_ok()
 }
 
 /// A burn paste's ciphertext waits in a file until it has been opened, so that no wrong password loses it.

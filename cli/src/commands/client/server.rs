@@ -45,12 +45,6 @@ pub struct Receipt {
     pub expires_at: Option<Timestamp>,
 }
 
-pub enum Download {
-    Text(Vec<u8>),
-    Binary(File),
-    Encrypted,
-}
-
 struct Reply {
     status: StatusCode,
     headers: HeaderMap,
@@ -87,7 +81,10 @@ impl Server {
     /// The server takes a title and a syntax from a lone file's name, which may be empty.
     pub async fn upload(&self, files: Vec<File>, options: &[(&str, &str)]) -> anyhow::Result<Receipt> {
         let request = match <[File; 1]>::try_from(files) {
-            Ok([File { name, bytes }]) => self.http.put(self.url(&[&name], options)?).body(bytes),
+            // Only a body that has a path may be larger than a text, and `-` is a path that names no file.
+            Ok([File { name, bytes }]) => {
+                self.http.put(self.url(&[if name.is_empty() { "-" } else { &name }], options)?).body(bytes)
+            }
             Err(files) => self.http.post(self.url(&[""], options)?).multipart(form_of(files)),
         };
         let reply = self.ask(MAX_PASTE_BYTES, request.timeout(TRANSFER_WITHIN), StatusCode::CREATED).await?;
@@ -114,17 +111,20 @@ impl Server {
         self.url_in(&self.ask(MAX_PASTE_BYTES, request, StatusCode::OK).await?)
     }
 
-    pub async fn read(&self, key: LinkKey, file: Option<&str>, revision: Option<u32>) -> anyhow::Result<Download> {
+    /// The name is empty for a paste of one text or one small file.
+    pub async fn read(&self, key: LinkKey, file: Option<&str>, revision: Option<u32>) -> anyhow::Result<File> {
         let path: Vec<_> = ["raw", key.as_str()].into_iter().chain(file).collect();
         let request = self.http.get(self.url(&path, &[])?).query(&[("revision", revision)]).timeout(TRANSFER_WITHIN);
         let reply = self.ask(MAX_DOWNLOAD_BYTES, request, StatusCode::OK).await?;
-        let name = reply.header(CONTENT_DISPOSITION.as_str()).and_then(|it| it.split_once("UTF-8''"));
-        let name = name.map_or(key.to_string(), |(_, name)| percent_decode_str(name).decode_utf8_lossy().into());
-        Ok(match reply.media_type() {
-            Some("text/plain") | None => Download::Text(reply.body),
-            Some("application/json") => Download::Encrypted,
-            Some(_) => Download::Binary(File { name, bytes: reply.body.into() }),
-        })
+        let is_envelope = reply.media_type() == Some("application/json");
+        ensure!(!is_envelope, "it is encrypted: give its whole link, with the key after the `#`");
+        Ok(File { name: reply.file_name(), bytes: reply.body.into() })
+    }
+
+    /// The name under which a browser would save the paste; none for a burn paste.
+    pub async fn download_name(&self, key: LinkKey, revision: Option<u32>) -> Option<String> {
+        let request = self.http.head(format!("{}/{key}/download", self.base)).query(&[("revision", revision)]);
+        Some(self.ask(0, request, StatusCode::OK).await.ok()?.file_name())
     }
 
     pub async fn read_encrypted(&self, key: LinkKey) -> anyhow::Result<Envelope> {
@@ -207,6 +207,11 @@ impl Server {
 impl Reply {
     fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    fn file_name(&self) -> String {
+        let name = self.header(CONTENT_DISPOSITION.as_str()).and_then(|it| it.split_once("UTF-8''"));
+        name.map(|(_, name)| percent_decode_str(name).decode_utf8_lossy().into()).unwrap_or_default()
     }
 
     fn media_type(&self) -> Option<&str> {

@@ -9,6 +9,7 @@ use spillway_domain::files::{File, MAX_FILES, MAX_FILES_BYTES};
 use spillway_domain::paste::MAX_PASTE_BYTES;
 
 use super::delete_tokens::{SavedToken, Tokens};
+use super::download::is_text;
 use super::encryption::{Message, encrypt};
 use super::link::Link;
 use super::password;
@@ -67,8 +68,7 @@ impl Paste {
         let (server, mut options) = (Server::home(self.home.url.clone())?, self.options());
         let (receipt, fragment) = if self.encrypt {
             let message = message_of(files, self.title.clone())?;
-            let password =
-                if self.password { password::choose()? } else { password::in_environment().unwrap_or_default() };
+            let password = if self.password { password::choose()? } else { String::new() };
             let (envelope, secret) = encrypt(&message, &password, self.burn)?;
             options.retain(|(name, _)| ["expires", "visibility"].contains(name));
             (server.upload_encrypted(&envelope, &options).await?, format!("#{secret}"))
@@ -116,9 +116,8 @@ fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<File>> {
         let shown = file.map_or("standard input".into(), Path::to_string_lossy);
         let bytes = read(file, room + 1).with_context(|| format!("cannot read {shown}"))?;
         if paths.len() == 1 {
-            let is_text = !bytes.contains(&0) || str::from_utf8(&bytes).is_ok();
             ensure!(
-                !is_text || bytes.len() <= MAX_PASTE_BYTES,
+                !is_text(&bytes) || bytes.len() <= MAX_PASTE_BYTES,
                 "{shown} is too large: a paste is at most 1 MiB (1,048,576 bytes) of text"
             );
             ensure!(!bytes.is_empty(), "{shown} is empty, so there is nothing to paste");
@@ -146,8 +145,8 @@ fn read(file: Option<&Path>, most_bytes: usize) -> std::io::Result<Vec<u8>> {
 
 /// The first file that is fit for it is the text, and the other is the attachment.
 fn message_of(mut files: Vec<File>, title: Option<String>) -> anyhow::Result<Message> {
-    let is_text = |file: &File| file.bytes.len() <= MAX_PASTE_BYTES && str::from_utf8(&file.bytes).is_ok();
-    let File { name, bytes } = files.iter().position(is_text).map(|place| files.remove(place)).unwrap_or_default();
+    let fits = |file: &File| file.bytes.len() <= MAX_PASTE_BYTES && str::from_utf8(&file.bytes).is_ok();
+    let File { name, bytes } = files.iter().position(fits).map(|place| files.remove(place)).unwrap_or_default();
     ensure!(files.len() <= 1, "an encrypted paste is one text and one attachment at most");
     let title = title.or(Some(name)).filter(|title| !title.is_empty());
     Ok(Message::new(String::from_utf8(bytes.into())?, title, files.pop()))

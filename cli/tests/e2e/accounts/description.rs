@@ -46,6 +46,6 @@ async fn schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_descrip
     let report = String::from_utf8_lossy(&outcome.stdout);
     println!("{report}");
     assert!(outcome.status.success(), "{}", outcome.stderr);
-    assert_eq!(node.signed_in(&admin).read(&paste.key).await, "text");
+    assert_eq!(node.signed_in(&admin).read(&format!("{}?revision=1", paste.key)).await, "text");
     node.stop().await;
 }

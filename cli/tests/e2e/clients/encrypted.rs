@@ -100,7 +100,8 @@ async fn exchange(deployment: Deployment) {
 #[tokio::test(flavor = "multi_thread")]
 async fn neither_a_wrong_password_nor_a_link_without_its_key_loses_a_burn_paste() {
     let fixture = ClientFixture::new().await;
-    let paste = fixture.spillway(&["paste", "--encrypt", "--burn"]).env("SPILLWAY_PASTE_PASSWORD", PASSWORD);
+    let paste =
+        fixture.spillway(&["paste", "--encrypt", "--burn", "--password"]).env("SPILLWAY_PASTE_PASSWORD", PASSWORD);
     let link = paste.stdin(MARK).succeeds().await.trim_end().to_owned();
     let (keyless, _) = link.split_once('#').unwrap();
     assert!(fixture.spillway(&["get", keyless]).fails().await.contains("whole link"));

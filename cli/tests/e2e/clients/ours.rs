@@ -71,8 +71,21 @@ async fn several_files_make_one_paste_which_is_edited_and_loses_a_revision() {
     assert!(fixture.spillway(&["get", &old_file]).fails().await.contains("no revision 1"));
     fixture.spillway(&["rm", link]).succeeds().await;
 
-    let lone = fixture.spillway(&["paste", &binary]).succeeds().await;
-    assert!(fixture.spillway(&["get", lone.trim_end()]).finish().await.stdout == large);
+    // `script` gives it a terminal.
+    let small = fixture.spillway(&["paste", &fixture.deployment.write("small.dat", BYTES)]).succeeds().await;
+    std::fs::remove_file(fixture.deployment.path("small.dat")).unwrap();
+    let get = format!("{} get {}", env!("CARGO_BIN_EXE_spillway"), small.trim_end());
+    fixture
+        .at_home(fixture.deployment.program("script"))
+        .args(["--quiet", "--return", "--command", &get, "/dev/null"])
+        .succeeds()
+        .await;
+    assert_eq!(std::fs::read(fixture.deployment.path("small.dat")).unwrap(), BYTES);
+
+    for source in [&*binary, "-"] {
+        let lone = fixture.spillway(&["paste", source]).stdin(large.clone()).succeeds().await;
+        assert!(fixture.spillway(&["get", lone.trim_end()]).finish().await.stdout == large);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

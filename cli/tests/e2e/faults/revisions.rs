@@ -76,10 +76,10 @@ async fn the_paste_writer_settles_an_edit_whose_node_crashed_unless_another_came
         let doomed = deployment.command(["api"]).env(failpoint::VARIABLE, plan).start().await;
         edit(&doomed, paste, text(sent)).await.unwrap_err();
     }
-    assert_eq!(edit(&node, &overtaken, text("acknowledged")).await.unwrap().json()["revision"], 2);
+    assert_eq!(edit(&node, &overtaken, text("one")).await.unwrap().json()["revision"], 2);
     deployment.run(["maintain"]).await;
     assert_eq!(node.read(&format!("{}?revision=2", alone.key)).await, "in doubt");
-    assert_eq!(node.read(&overtaken.key).await, "acknowledged");
+    assert_eq!(node.read(&overtaken.key).await, "one");
     assert_eq!(Contents::of(&deployment).await.holding("gone-"), [""; 0]);
 }
 
@@ -104,6 +104,36 @@ async fn edits_that_a_restored_index_lacks_and_the_files_of_a_crashed_upload_are
         let found = ["gone-edit-", "gone-crashed-", "kept-"].map(|name| !contents.holding(name).is_empty());
         assert_eq!(found, [is_held, is_held, true], "{clock}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restored_index_regains_the_edits_in_the_log_and_a_repair_drops_a_deleted_revision_again() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    let (redacted, busy) = (node.upload("one").await, node.upload("one").await);
+    edit(&node, &redacted, text("secret").text("title", "gone-title")).await.unwrap().expect(200);
+    deployment.run(["maintain"]).await;
+    let saved = SavedIndex::of(&deployment).await;
+    delete_revision(&node, &redacted, 2).await;
+    deployment.run(["maintain"]).await;
+    for _ in 0..10 {
+        edit(&node, &busy, text("more")).await.unwrap().expect(200);
+    }
+    // Its record comes back too, and its files do not.
+    let bare = upload(&node, "", "lost-files-").await;
+    node.stop().await;
+    let contents = Contents::of(&deployment).await;
+    std::fs::remove_file(deployment.path("data").join(contents.holding(&"lost-files-".repeat(1000))[0])).unwrap();
+
+    saved.put_back(&deployment).await;
+    deployment.run(["maintain"]).await;
+    assert!(deployment.run(["check", "--repair"]).await.contains("whose text was deleted"));
+    deployment.run(["maintain"]).await;
+    let node = deployment.start(["api"]).await;
+    let listed = node.get(&format!("/api/v1/pastes/{}/revisions", busy.key)).await.json();
+    assert_eq!((listed["revisions"].as_array().unwrap().len(), node.read(&redacted.key).await), (11, "one".into()));
+    node.get(&format!("/raw/{}", bare.key)).await.expect(404);
+    assert_eq!(Contents::of(&deployment).await.holding("gone-"), [""; 0]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

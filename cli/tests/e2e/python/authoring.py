@@ -43,6 +43,9 @@ def author(page: Page) -> dict[str, str]:
     page.goto("/")
     page.get_by_label("Text", exact=True).fill("token = 'hunter2'\nprint(token)\n")
     page.get_by_label("Syntax").select_option(label="Python")
+    page.route("**/new", lambda route: route.fulfill(status=400), times=1)
+    press(page, "Create paste")
+    expect(page.get_by_role("alert")).to_contain_text("answered 400")
     give(page, "drop", "notes.txt", b"one\r\ntwo\r\n")
     give(page, "paste", "image.png", screenshot(page))
     choose(page, "mistake.txt", b"x", "text/plain")
@@ -109,8 +112,11 @@ def exchanger(page: Page, to_read: str, text: str, password: str) -> dict[str, s
     unlock(page, password)
     expect(page.get_by_role("heading", level=1)).to_contain_text("confidential title")
     expect_an_image(page)
-    assert page.get_by_label("Link").input_value() == page.url
-    return {"link": page.url}
+    link = page.get_by_label("Link", exact=True).input_value()
+    page.get_by_role("link", name="Delete").click()
+    page.get_by_role("link", name="Keep it").click()
+    expect(page).to_have_url(link)
+    return {"link": link}
 
 
 def secret_burner(page: Page) -> dict[str, str]:

@@ -8,6 +8,7 @@ use spillway_domain::files::{File, MAX_FILES};
 use spillway_domain::paste::{MAX_PASTE_BYTES, MAX_TITLE_CHARS};
 
 use super::files::MAX_SHOWN_BYTES;
+use crate::backpressure::Class;
 use crate::body::{BodyLimit, Form};
 use crate::http::{HttpResult, Problem, app_data};
 use crate::pages::{Icon, Page, assets, error_notice, token_field};
@@ -32,12 +33,16 @@ pub fn limit(request: &HttpRequest) -> BodyLimit {
 pub struct Sender {
     is_script: bool,
     has_files: bool,
+    is_too_long_to_return: bool,
 }
 
 impl Sender {
     pub fn take(form: &mut Form) -> HttpResult<Self> {
         let has_files = form.parts.iter().any(|part| part.file_name.is_some());
-        Ok(Self { is_script: form.take(SCRIPTED)?.is_some(), has_files })
+        let typed_bytes: usize =
+            form.parts.iter().filter(|part| part.file_name.is_none()).map(|it| it.content.len()).sum();
+        let is_too_long_to_return = typed_bytes > 2 * MAX_SHOWN_BYTES;
+        Ok(Self { is_script: form.take(SCRIPTED)?.is_some(), has_files, is_too_long_to_return })
     }
 
     /// A script would follow a redirect itself, and that would count as a read.
@@ -51,14 +56,20 @@ impl Sender {
     }
 
     /// `form` renders the form again, with what was sent. A browser lets no page choose files for its user.
-    pub fn refuse(self, mut problem: Problem, form: impl FnOnce(&Problem) -> HttpResponse) -> HttpResult {
-        if self.is_script {
+    pub fn refuse(
+        self,
+        page: &Page,
+        title: &str,
+        mut problem: Problem,
+        form: impl FnOnce(&Problem) -> Markup,
+    ) -> HttpResult {
+        if self.is_script || self.is_too_long_to_return {
             return Err(problem);
         }
         if self.has_files {
             problem.cause = format!("{}. Choose the files again", problem.cause).into();
         }
-        Ok(form(&problem))
+        page.render_large_form(Class::Uploads, title, form(&problem), Some(&problem))
     }
 }
 

@@ -58,7 +58,7 @@ fn render(install: &Install, page: &Page, paste: &Paste, refusal: Option<&Proble
             p.quiet {
                 @if is_for_revision(page) { "This revision of " }
                 code { (paste.link.as_str()) } " will be gone for everyone, and cannot be brought back."
-                @if is_for_revision(page) { " The others stay." }
+                @if is_for_revision(page) { " The others stay." } @else if paste.revision_of.is_some() { " So will all of its revisions." }
             }
             (error_notice(refusal))
             @if !has_right {

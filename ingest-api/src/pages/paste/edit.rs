@@ -2,7 +2,6 @@
 
 use actix_web::http::StatusCode;
 use actix_web::web::Data;
-use bytes::Bytes;
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use spillway_domain::files::File;
@@ -10,7 +9,7 @@ use spillway_domain::paste::Paste;
 
 use super::composer::{Composer, Sender, syntax_choice, take_files, text_box, typed_text};
 use super::files::{self, PageFile};
-use super::{revision_query, title, token};
+use super::{line_ends, revision_query, title, token};
 use crate::backpressure::{Class, MemoryBudget};
 use crate::body::Form;
 use crate::file_names::{base_name, make_distinct};
@@ -41,15 +40,13 @@ pub async fn save((reader, editor): (Data<Reader>, Data<Editor>), page: Page, mu
     };
     if problem.status == StatusCode::PRECONDITION_FAILED {
         problem.cause =
-            format!("nothing was saved, since {}. Copy your changes, and edit that one", problem.cause).into();
+            format!("{}, so nothing was saved. Copy your changes, and open Edit again", problem.cause).into();
     }
     if paste.burn || paste.is_encrypted {
         return Err(problem);
     }
     let files = files::load(&base).await?;
-    sender.refuse(problem, |problem| {
-        page.render_form("Edit", form(&editor, &page, paste, &files, Some(&sent), Some(problem)), Some(problem))
-    })
+    sender.refuse(&page, "Edit", problem, |it| form(&editor, &page, paste, &files, Some(&sent), Some(it)))
 }
 
 async fn store(
@@ -72,7 +69,7 @@ async fn store(
         if !sent.has(&format!("remove{number}")) && !is_replaced(&old) {
             let typed = sent.has(&box_name(number)).then(|| typed_text(sent, &box_name(number)));
             files.push(File {
-                bytes: typed.map_or_else(|| old.bytes.clone(), |it| with_line_ends_of(&old.bytes, &it)),
+                bytes: typed.map_or_else(|| old.bytes.clone(), |it| line_ends::restore(&old.bytes, &it)),
                 ..old
             });
         }
@@ -88,22 +85,10 @@ async fn store(
     edit.store(Received { content, reservation }, |newest| newest.number() == paste.revision()).await.map(drop)
 }
 
-/// A text box has only line feeds. A text that was left alone keeps its bytes, and an edited one its kind of line end.
-fn with_line_ends_of(old: &Bytes, typed: &Bytes) -> Bytes {
-    let (old_text, typed_text) = (String::from_utf8_lossy(old), String::from_utf8_lossy(typed));
-    if old_text.replace("\r\n", "\n") == typed_text {
-        old.clone()
-    } else if old_text.matches("\r\n").count() * 2 > old_text.matches('\n').count() {
-        typed_text.replace('\n', "\r\n").into()
-    } else {
-        typed.clone()
-    }
-}
-
 /// A text box would damage any other text. That can be replaced by a file.
 fn fit_for_box(file: &PageFile) -> Option<&str> {
     let text = file.text.as_ref().filter(|text| text.encoding == Encoding::Utf8)?.as_str();
-    (!text.contains('\0') && text.matches('\r').count() == text.matches("\r\n").count()).then_some(text)
+    (!text.contains('\0')).then_some(text)
 }
 
 fn box_name(number: usize) -> String {
@@ -133,13 +118,15 @@ fn form(
             @if text.is_some() {
                 @let label = if paste.files_size.is_some() { &file.name } else { "Text" };
                 (text_box(&box_name(number), label, &value(&box_name(number), text), number == 1))
+            } @else {
+                p.quiet { "Only UTF-8 text of up to 1 MiB can be edited here. To replace this, add a file of the same name." }
             }
         }
     };
     let options = html! {
         @if paste.files_size.is_none() { (syntax_choice(&value("syntax", paste.syntax.as_deref()))) }
         @if !token::may_edit(&editor.store.stores.install, page, paste) { (token::field(page, &value("token", None))) }
-        button.primary title="Ctrl+Enter" data-edits { "Save" }
+        button.primary title="Ctrl+Enter" { "Save" }
         a.button href=(page.url(format_args!("/{}", paste.link))) { "Cancel" }
     };
     let (action, title) =
@@ -147,6 +134,9 @@ fn form(
     html! {
         h1.unseen { "Edit" }
         (Composer { page, rules: &editor.rules, action, title: &title, refusal }.render(texts, options))
+        @if !token::may_edit(&editor.store.stores.install, page, paste) {
+            p.hint { "Saving needs the token that came with the upload, as " code { "X-Token" } ". The paste's owner can log in instead." }
+        }
         p.hint { "Earlier revisions stay readable under History. To take out a secret, delete them there." }
     }
 }

@@ -19,6 +19,10 @@ pub fn render(install: &Install, page: &Page, paste: &Paste) -> HttpResponse {
                 noscript { p { "Only a script can decrypt it. Turn scripts on, or use " code { "spillway get" } "." } }
                 p #refusal.notice.bad role="alert" hidden { (Icon::WARNING) span {} }
                 @if paste.burn { (burn_question(page, paste, &link, token::rights(install, page, paste).is_some())) }
+                @if !paste.burn && token::is_fresh(install, page, paste) {
+                    p.scripted { "Pasted. Pass this link on, and any password by another way." }
+                    (copyable("fresh", "Link to pass on", &link))
+                }
                 form #unlock.row hidden {
                     label.field { "Password" input type="password" required autocomplete="off"; }
                     button.primary { "Decrypt" }

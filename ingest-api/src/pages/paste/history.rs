@@ -18,8 +18,9 @@ use crate::read::Revision;
 
 /// For all of a page's diffs together.
 const COMPARE_FOR: Duration = Duration::from_millis(500);
-/// The memory that comparing takes for each byte of text, at a guess of ten bytes to a line.
-const MEMORY_A_BYTE: usize = 8;
+/// The memory that comparing takes for each byte and each line.
+const MEMORY_A_BYTE: usize = 4;
+const MEMORY_A_LINE: usize = 48;
 
 pub async fn show(viewer: Data<PasteViewer>, page: Page) -> HttpResult {
     let (reader, reading) = (&viewer.reader, viewer.reader.open(&page.request).await?);
@@ -32,12 +33,11 @@ pub async fn show(viewer: Data<PasteViewer>, page: Page) -> HttpResult {
     let changes = match earlier {
         Some(earlier) => {
             let (old, new) = (files::load(&reading.at(earlier)).await?, files::load(&reading).await?);
-            let bytes: usize =
-                old.iter().chain(&new).filter_map(|file| Some(file.text.as_ref()?.as_bytes().len())).sum();
-            let reservation = reader.budget.reserve(Class::Reads, &page.request, bytes * MEMORY_A_BYTE)?;
+            let reservation =
+                reader.budget.reserve(Class::Reads, &page.request, old.iter().chain(&new).map(memory_for).sum())?;
             let is_one_text = paste.files_size.or(earlier.row.paste.files_size).is_none();
             let compare = move || Ok((compare(&old, &new, is_one_text), reservation).0);
-            let files = viewer.offloads.of(Class::Reads).run(compare).await?;
+            let files = reader.offloads.of(Class::Reads).run(compare).await?;
             reader.pastes.require_alive(&earlier.row.paste).await?;
             html! { (heading(&earlier.row.paste, paste)) (files) }
         }
@@ -62,6 +62,11 @@ pub async fn show(viewer: Data<PasteViewer>, page: Page) -> HttpResult {
         reading.complete().await?;
     }
     Ok(reply)
+}
+
+fn memory_for(file: &PageFile) -> usize {
+    let text = file.text.as_ref().map_or(&[][..], Text::as_bytes);
+    text.len() * MEMORY_A_BYTE + text.iter().filter(|&&byte| byte == b'\n' || byte == b'\r').count() * MEMORY_A_LINE
 }
 
 fn entry(page: &Page, revision: &Revision, chosen: &Paste, may_delete: bool) -> Markup {

@@ -8,6 +8,7 @@ pub mod edit;
 mod encrypted;
 mod files;
 pub mod history;
+mod line_ends;
 pub mod new;
 pub mod share;
 pub mod stats;
@@ -23,7 +24,12 @@ use spillway_domain::paste::{Paste, visibility_name};
 use super::{Icon, Page, humanize};
 
 pub fn title(paste: &Paste) -> &str {
-    paste.title.as_deref().unwrap_or(if paste.is_encrypted { "Encrypted paste" } else { "Untitled" })
+    match &paste.title {
+        Some(title) => title,
+        None if paste.is_encrypted => "Encrypted paste",
+        None if paste.files_size.is_some() => "Untitled files",
+        None => "Untitled",
+    }
 }
 
 /// The items of a `ul.facts`.

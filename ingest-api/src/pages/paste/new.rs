@@ -12,7 +12,8 @@ use super::composer::{Composer, Sender, choice, syntax_choice, take_files, text_
 use super::{confirm_burn, files, token};
 use crate::backpressure::Class;
 use crate::body::Form;
-use crate::file_names::text_name;
+use crate::file_names::{make_distinct, text_name};
+use crate::highlight::Text;
 use crate::http::{HttpResult, Problem};
 use crate::pages::{Icon, Page, humanize};
 use crate::read::Reader;
@@ -77,9 +78,7 @@ pub async fn create(uploader: Data<Uploader>, page: Page, mut sent: Form) -> Htt
             }
             Ok(reply.finish())
         }
-        Err(problem) => sender.refuse(problem, |problem| {
-            page.render_form("New paste", form(&uploader.rules, &page, &draft, Some(problem)), Some(problem))
-        }),
+        Err(problem) => sender.refuse(&page, "New paste", problem, |it| form(&uploader.rules, &page, &draft, Some(it))),
     }
 }
 
@@ -99,7 +98,12 @@ async fn store(uploader: &Uploader, request: &HttpRequest, mut sent: Form) -> Ht
         if !text.trim_ascii().is_empty() {
             files.insert(0, File { name: text_name(upload.options.syntax.as_deref()), bytes: text });
         }
-        Content::of_files(files, &mut upload.options)?
+        // The title would take the place of the file's name, which is all that says what a document or an archive is.
+        if upload.options.title.is_some() && files.iter().all(|file| Text::decode(&file.bytes).is_none()) {
+            make_distinct(&mut files).map(|()| Content::Files(files))?
+        } else {
+            Content::of_files(files, &mut upload.options)?
+        }
     };
     upload.store(Received { content, reservation: sent.reservation }).await
 }

@@ -13,8 +13,7 @@ use spillway_domain::paste::Paste;
 
 use super::files::{self, PageFile};
 use super::{afterword, badges, encrypted, facts, revision_query, share, text, title, token};
-use crate::backpressure::{Class, Offloads};
-use crate::file_names::is_file_name;
+use crate::backpressure::Class;
 use crate::highlight::{Encoding, Highlighted, Highlighter, Text};
 use crate::http::{HttpResult, app_data, path_segment};
 use crate::pages::{Icon, Page, copyable, humanize};
@@ -23,13 +22,15 @@ use crate::read::{Reader, Reading};
 /// After this long, the rest of a paste's files are shown plain.
 const HIGHLIGHT_FOR: Duration = Duration::from_millis(1500);
 
+/// Short lines make 90 times their size in markup. Once a page has this much, its further texts are only linked.
+const MAX_MARKUP_BYTES: usize = 4 << 20;
+
 /// The field by which a burn's confirmation says that the browser runs no script.
 pub const WITHOUT_SCRIPTS: &str = "without_scripts";
 
 pub struct PasteViewer {
     pub reader: Arc<Reader>,
     pub highlighter: Highlighter,
-    pub offloads: Arc<Offloads>,
     pub install: Install,
 }
 
@@ -51,26 +52,32 @@ impl PasteViewer {
         }
         let (paste_id, mut shown, until) = (paste.id, Vec::new(), Instant::now() + HIGHLIGHT_FOR);
         let files = files::load(&reading).await?;
+        // A burnt page has each file in Base64, an image twice, and the page is then copied into its layout.
+        let embedded = if paste.burn { 6 * paste.content_size() as usize } else { 0 };
+        let (mut reservation, mut markup_bytes) =
+            (self.reader.budget.reserve(Class::Reads, &page.request, embedded)?, 0);
         for (number, file) in (1..).zip(&files) {
             let hint = match paste.files_size {
                 Some(_) => Some(if Instant::now() < until { &*file.name } else { "text" }),
+                // A phrase such as `pytest tests/a.py` is about a file, and is not one.
                 None => {
-                    let name = paste
-                        .title
-                        .as_deref()
-                        .filter(|title| file.bytes.as_ref().is_some_and(|it| is_file_name(title, it)));
-                    extension.or(paste.syntax.as_deref()).or(name)
+                    extension.or(paste.syntax.as_deref()).or(paste.title.as_deref().filter(|it| reads_as_file_name(it)))
                 }
             };
             let id_prefix = if number == 1 { String::new() } else { format!("f{number}-") };
-            let text = match &file.text {
+            let text = match file.text.as_ref().filter(|_| markup_bytes < MAX_MARKUP_BYTES) {
                 Some(text) => Some(self.highlighter.run(&page.request, text, hint, &id_prefix).await?),
                 None => None,
             };
+            let size = text.as_ref().map_or(0, Highlighted::size);
+            markup_bytes += size;
+            reservation.grow(size)?;
             shown.push(Shown { number, file, text });
         }
         let view = View { install: &self.install, page, reading: &reading, paste, files: shown };
-        let reply = page.render_large(Class::Reads, title(paste), view.content())?;
+        let content = view.content();
+        drop((view, reservation));
+        let reply = page.render_large(Class::Reads, title(paste), content)?;
 
         // Highlighting takes time, in which the paste may have gone.
         self.reader.pastes.require_alive(paste).await?;
@@ -78,6 +85,10 @@ impl PasteViewer {
         page.count_visit("detail", Some(paste_id));
         Ok(reply)
     }
+}
+
+fn reads_as_file_name(title: &str) -> bool {
+    !title.contains([' ', '/', '\\']) && (title.contains('.') || title.ends_with("file"))
 }
 
 /// Shows nothing that the author wrote, not even the title.
@@ -132,6 +143,7 @@ impl View<'_> {
                 p.notice.warn {
                     (Icon::HISTORY)
                     span { "This is an older revision. " a href=(page.url(format_args!("/{}", paste.link))) { "See the newest" } "." }
+                    @if token::may_edit(install, page, paste) { a.button href=(self.route("delete")) { "Delete this revision" } }
                 }
             } @else if !is_edited && token::is_fresh(install, page, paste) {
                 div.notice.good {
@@ -172,7 +184,7 @@ impl View<'_> {
     }
 
     fn is_newest(&self) -> bool {
-        self.reading.row.head.as_ref().is_none_or(|head| head.newest() == self.paste.revision())
+        self.page.query("revision").is_none() || self.reading.row.history().newest() == self.paste.revision()
     }
 
     /// The newest revision's links go on leading to whichever is newest.

@@ -6,9 +6,9 @@ use actix_web::{HttpRequest, HttpResponse};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde::Serialize;
-use spillway_domain::Visibility;
 use spillway_domain::files::File;
 use spillway_domain::paste::{LinkKey, Paste, PasteId};
+use spillway_domain::{Visibility, to_json};
 use utoipa::ToSchema;
 
 use crate::backpressure::Class;
@@ -85,7 +85,7 @@ struct FileWithText<'a> {
 
 #[derive(Default, Serialize, ToSchema)]
 struct Text<'a> {
-    /// Null if the bytes are not UTF-8, and then `text_base64` holds them.
+    /// Null if the bytes are not UTF-8, or are a file that has a NUL. Then `text_base64` holds them.
     #[schema(required)]
     text: Option<&'a str>,
     #[schema(required)]
@@ -94,8 +94,12 @@ struct Text<'a> {
 
 impl<'a> Text<'a> {
     fn of(bytes: &'a [u8]) -> Self {
-        let text = str::from_utf8(bytes).ok();
-        Self { text, text_base64: text.is_none().then(|| BASE64_STANDARD.encode(bytes)) }
+        str::from_utf8(bytes)
+            .map_or_else(|_| Self::in_base64(bytes), |text| Self { text: Some(text), text_base64: None })
+    }
+
+    fn in_base64(bytes: &[u8]) -> Self {
+        Self { text: None, text_base64: Some(BASE64_STANDARD.encode(bytes)) }
     }
 }
 
@@ -108,26 +112,47 @@ impl<'a> Text<'a> {
 pub async fn show_paste(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
     let reading = reader.open(&request).await?;
     let (paste, urls) = (&reading.row.paste, reader.links.of(&request));
-    let has_files = paste.files_size.is_some() && !paste.is_encrypted;
-    let json = {
-        let (files, body) =
-            if has_files { (reading.files().await?, None) } else { (Vec::new(), Some(reading.body().await?)) };
-        let files = files.iter().map(|File { name, bytes }| FileWithText {
-            name,
-            size: bytes.len(),
-            raw_url: format!("{}/{}?revision={}", urls.raw(paste.link), path_segment(name), paste.revision()),
-            text: Text::of(bytes),
-        });
-        let (summary, text) = (Summary::new(paste, &urls), body.as_deref().map(Text::of).unwrap_or_default());
-        serde_json::to_vec(&PasteWithText { summary, text, files: files.collect() }).expect("a paste is plain data")
+    let json = if paste.files_size.is_some() {
+        let files = reading.files().await?;
+        let reservation =
+            reader.budget.reserve(Class::Reads, &request, files.iter().map(|it| bytes_as_json(&it.bytes)).sum())?;
+        let row = reading.row.clone();
+        let encode = move || Ok(reservation.into_reply(with_files(&row.paste, &urls, &files)));
+        reader.offloads.of(Class::Reads).run(encode).await?
+    } else {
+        reader.budget.hold_reply(Class::Reads, &request, with_text(paste, &urls, &reading.body().await?))?
     };
-    let json = reader.budget.hold_reply(Class::Reads, &request, json)?;
     let mut reply = HttpResponse::Ok();
     if !paste.burn {
         reply.insert_header((ETAG, entity_tag(paste)));
     }
     reading.complete().await?;
     Ok(reply.insert_header(ContentType::json()).body(json))
+}
+
+fn with_text(paste: &Paste, urls: &Urls, body: &[u8]) -> Vec<u8> {
+    to_json(&PasteWithText { summary: Summary::new(paste, urls), text: Text::of(body), files: Vec::new() }).into()
+}
+
+fn with_files(paste: &Paste, urls: &Urls, files: &[File]) -> Vec<u8> {
+    // A large envelope is stored as a file, and is the paste's text all the same.
+    if paste.is_encrypted {
+        return with_text(paste, urls, &files[0].bytes);
+    }
+    let files = files.iter().map(|File { name, bytes }| FileWithText {
+        name,
+        size: bytes.len(),
+        raw_url: format!("{}/{}?revision={}", urls.raw(paste.link), path_segment(name), paste.revision()),
+        text: if bytes.contains(&0) { Text::in_base64(bytes) } else { Text::of(bytes) },
+    });
+    to_json(&PasteWithText { summary: Summary::new(paste, urls), text: Text::default(), files: files.collect() }).into()
+}
+
+/// At most. JSON spells a control character as six bytes.
+fn bytes_as_json(file: &[u8]) -> usize {
+    let controls =
+        if file.contains(&0) { 0 } else { file.iter().filter(|&&byte| byte < b' ' && byte != b'\n').count() };
+    2 * file.len() + 4 * controls
 }
 
 #[derive(Serialize, ToSchema)]

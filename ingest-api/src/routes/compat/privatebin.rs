@@ -13,7 +13,7 @@ use spillway_domain::paste::LinkKey;
 use spillway_domain::privatebin::Envelope;
 use spillway_domain::{Visibility, time, to_json};
 
-use crate::backpressure::Class;
+use crate::backpressure::{Class, Offloads};
 use crate::body::{Body, RequestBody};
 use crate::http::{Endpoint, HttpResult, Links, NodeRole, Object, Problem, path_segment, query_parameter};
 use crate::pages::{self, Page};
@@ -22,6 +22,8 @@ use crate::remove::Remover;
 use crate::routes::upload::acknowledge;
 use crate::write::{Content, Received, UploadOptions, Uploader};
 
+/// A larger body is a paste, and is parsed off the request threads.
+const MAX_DELETE_BYTES: usize = 4 << 10;
 const NO_DISCUSSIONS: &str = "this server has no discussions";
 
 /// Requests to `/` that have PrivateBin's header. Any other JSON that is sent there is a text like any other.
@@ -47,7 +49,8 @@ pub fn follow_link(links: &Links, request: &HttpRequest) -> Option<HttpResponse>
     let token = query_parameter(request, "deletetoken").map(|token| format!("/delete?token={}", path_segment(&token)));
     // A browser carries the secret, after the `#`, over to the new address.
     let page = format!("{}/{key}{}", links.path, token.unwrap_or_default());
-    Some(HttpResponse::SeeOther().insert_header((LOCATION, page)).finish())
+    let hint = "this paste is encrypted: open its whole link in a browser, or give it to `spillway get`\n";
+    Some(HttpResponse::SeeOther().insert_header((LOCATION, page)).insert_header(ContentType::plaintext()).body(hint))
 }
 
 async fn read(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
@@ -76,10 +79,15 @@ async fn read(reader: Data<Reader>, request: HttpRequest) -> HttpResult {
     Ok(HttpResponse::Ok().insert_header(ContentType::json()).body(json))
 }
 
-async fn write(uploader: Data<Uploader>, remover: Data<Remover>, body: RequestBody) -> HttpResult {
+async fn write(
+    uploader: Data<Uploader>,
+    remover: Data<Remover>,
+    offloads: Data<Offloads>,
+    body: RequestBody,
+) -> HttpResult {
     let request = body.request.clone();
     let Body { bytes, mut reservation } = body.receive(uploader.rules.encrypted_limit()).await?;
-    let mut sent = Object::parse(&bytes)?;
+    let mut sent = Object::parse(if bytes.len() <= MAX_DELETE_BYTES { &bytes } else { b"{}" })?;
     if let Some(token) = sent.take("deletetoken") {
         let key = sent.take("pasteid").ok_or(Problem::invalid("a `deletetoken` needs its `pasteid`"))?.text()?;
         let key = key.parse().map_err(|_| Problem::no_paste())?;
@@ -92,9 +100,14 @@ async fn write(uploader: Data<Uploader>, remover: Data<Remover>, body: RequestBo
     let mut upload = uploader.begin(&request).await?;
     // For the parsed envelope, and for the JSON that is stored.
     reservation.grow(2 * bytes.len())?;
-    let envelope = decode(&bytes, &mut upload.options)?;
-    let receipt =
-        upload.store(Received { content: Content::Encrypted(to_json(&envelope).into()), reservation }).await?;
+    let mut options = std::mem::take(&mut upload.options);
+    let decode = move || {
+        let content = Content::Encrypted(to_json(&decode(&bytes, &mut options)?).into());
+        Ok((Received { content, reservation }, options))
+    };
+    let received;
+    (received, upload.options) = offloads.of(Class::Uploads).run(decode).await?;
+    let receipt = upload.store(received).await?;
 
     let (page, token) = (Page::reopen(&request), uploader.token(&receipt));
     let made =

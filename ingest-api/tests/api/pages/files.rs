@@ -47,9 +47,10 @@ async fn a_burnt_page_carries_every_file() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_download_has_the_name_that_its_owner_would_expect() {
     let (app, image) = (TestApp::start().await, png(50));
-    let cases: [(&str, &[u8], &str); 10] = [
+    let cases: [(&str, &[u8], &str); 11] = [
         ("title=Screen Shot 1.png", &image, "Screen Shot 1.png"),
         ("title=My cat", &image, "My cat.png"),
+        ("title=shot v1.final", &image, "shot v1.final.png"),
         ("", &image, "KEY.png"),
         ("", b"\0\xff", "KEY.bin"),
         ("title=my script.py", b"x", "my script.py"),
@@ -88,6 +89,9 @@ async fn the_form_keeps_a_text_beside_its_files_and_a_refusal_says_what_it_could
     for (name, text) in [("text.py", "a\n"), ("b.txt", "b")] {
         assert_eq!(app.get(&format!("/raw{link}/{name}")).reply().await.text(), text);
     }
+    let titled = form_of(&[("r.docx", b"PK\0\xff")]).text("title", "Report");
+    let link = browser.follow(browser.send(app.post("/new").multipart(titled)).await);
+    assert_has(&browser.page(&link).await, r#"download="r.docx""#);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -97,4 +101,24 @@ async fn new_from_this_lasts_as_long_as_the_original_was_meant_to() {
         let page = Browser::of(&app).page(&format!("{}/fork", app.paste(query, "x").await.link())).await;
         assert_eq!(between(between(&page, r#"name="expires""#, "</select>"), " selected>", "<"), chosen);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_reply_is_many_times_the_largest_paste() {
+    let app = TestApp::start().await;
+    let (browser, lines, nuls) = (Browser::of(&app), vec![b'\n'; 20_000], vec![0; 4 * MIB]);
+    let page = browser.page(&app.paste_files("", &[("a", &lines[..]); 20]).await.link()).await;
+    assert!(page.len() < 8 * MIB && page.contains("too large to show"), "{}", page.len());
+
+    let json = app.get(&app.paste_files("", &[("a", &nuls[..]); 2]).await.api()).reply().await.is(200);
+    assert!(json.body.len() < 12 * MIB);
+    let quotes = form_of(&[]).text("text", "\"".repeat(9 * MIB));
+    assert!(browser.send(app.post("/new").multipart(quotes)).await.is(413).body.len() < MIB);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_command_line_as_the_title_leaves_terminal_output_its_colours() {
+    let app = TestApp::start().await;
+    let paste = app.paste("title=pytest tests/test_a.py", "\x1b[31mF\x1b[0m\n").await;
+    assert_has(&Browser::of(&app).page(&paste.link()).await, "Terminal output");
 }

@@ -82,7 +82,7 @@ impl BodyChecker<'_> {
                 self.correct_place(row.clone()).await?;
                 return self.check_files(&row, &body).await;
             }
-            (Body::Erased, _) => return Ok(Verdict::Gone),
+            (Body::Erased, _) => return self.check_erased(row.paste.key).await,
             (Body::Damaged, _) | (_, Body::Damaged) => "does not match its checksum",
             (Body::Missing, _) => "is missing",
         };
@@ -93,10 +93,21 @@ impl BodyChecker<'_> {
         let (is_repaired, note) = match logged {
             _ if !options.repair => (false, None),
             Some(body) => store_pack(stores, &[Unstored { row, body }], 1).await.map(|()| (true, None))?,
-            None if options.accept_loss => self.accept_loss(&row).await.map(|note| (true, Some(note)))?,
+            None if options.accept_loss => self.remove_revision(&row).await.map(|note| (true, Some(note)))?,
             None => (false, Some(NOT_IN_LOG)),
         };
         Ok(Verdict::Faulty(Finding { fault, is_repaired, note: note.map(Into::into) }))
+    }
+
+    /// An index that was restored may keep a revision that was deleted since, and then the paste's link leads nowhere.
+    async fn check_erased(&self, key: PasteKey) -> StoreResult<Verdict> {
+        let is_edited = |row: &PasteRow| row.head.is_some() || row.paste.revision_of.is_some();
+        let Some(row) = live_row(self.stores, key).await?.filter(is_edited) else { return Ok(Verdict::Gone) };
+        if self.options.repair {
+            self.remove_revision(&row).await?;
+        }
+        let fault = format!("the index has {}, whose text was deleted", self.name(&row.paste));
+        Ok(Verdict::Faulty(Finding { fault, is_repaired: self.options.repair, note: None }))
     }
 
     /// Only the blobs ever held a packed file, so nothing can restore one.
@@ -115,15 +126,15 @@ impl BodyChecker<'_> {
         let location = pack.map_or_else(|| self.location(row), |pack| blobs.location(Object::Pack(pack)));
         let is_repaired = self.options.repair && self.options.accept_loss;
         let note = match is_repaired {
-            true => Some(self.accept_loss(row).await?),
+            true => Some(self.remove_revision(row).await?),
             false => self.options.repair.then_some(ONLY_IN_BLOBS),
         };
         let fault = format!("file {number} of {} {fault} ({location})", self.name(paste));
         Ok(Verdict::Faulty(Finding { fault, is_repaired, note: note.map(Into::into) }))
     }
 
-    /// Removes the lost revision, or the paste if it has no other. Returns the note for the finding.
-    async fn accept_loss(&self, row: &PasteRow) -> StoreResult<&'static str> {
+    /// Removes a revision, or the paste if it has no other. Returns the note for the finding.
+    async fn remove_revision(&self, row: &PasteRow) -> StoreResult<&'static str> {
         let (index, paste) = (&*self.stores.index, row.paste.whole_key());
         if !revisions::is_dropped(index, row).await?
             && revisions::withdraw(index, paste, row.paste.revision()).await? == Withdrawal::OnlyRevision

@@ -60,14 +60,15 @@ pub async fn run(deployment: &Deployment, stores: &Stores, history: &History) ->
     // The log is trimmed and this node has no cache, so each text comes from its pack.
     let node = deployment.with("memcached.nodes", "").start(["api"]).await;
     let packed = Contents::packed_keys(deployment).await;
-    let reads = stream::iter(&history.pastes)
-        .map(|(key, paste)| read_back(&node, key, paste, packed.contains(&stored_key(stores, key))));
-    findings.extend(reads.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
-    for key in packed {
+    // Before the reads, which burn what is left to burn.
+    for &key in &packed {
         findings.extend(
             is_gone(stores, key).await.then(|| Finding::NotGone(format!("the body under {key} is not erased"))),
         );
     }
+    let reads = stream::iter(&history.pastes)
+        .map(|(key, paste)| read_back(&node, key, paste, packed.contains(&stored_key(stores, key))));
+    findings.extend(reads.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
 
     // A delete that got no reply has its event too, if it took effect.
     let mut deleted = Vec::new();
