@@ -1,16 +1,19 @@
 //! Pastes of several files, and large files.
 
 use std::io::{Cursor, Read};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use futures::future::join_all;
 use reqwest::Method;
 use serde_json::json;
+use spillway_domain::settings::Pastes;
 use spillway_domain::stores::log::Topic;
-use spillway_domain::time;
+use spillway_domain::time::{self, Period};
 use spillway_ingest_api::NodeRole;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::app::{MIB, SendExt, TestApp, form_of, png};
+use crate::app::{DEADLINE, MIB, SendExt, TestApp, form_of, png, until_closed};
 use crate::faults::Fault;
 
 fn unzip(bytes: &[u8]) -> Vec<(String, Vec<u8>)> {
@@ -69,6 +72,37 @@ async fn a_large_file_is_in_no_record_and_no_cache() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn readers_share_the_copy_of_a_large_file_that_a_slow_one_holds() {
+    let app = TestApp::with(|settings| {
+        settings.pastes.max_size = ByteSize::mib(32);
+        settings.api.idle_timeout = Period(DEADLINE);
+    })
+    .await;
+    // Far more than a socket's buffers take.
+    let paste = app.paste_files("", &[("shot.png", &png(24 * MIB))]).await;
+    let mut slow = app.connect(&format!("GET {} HTTP/1.1\r\nHost: a\r\n\r\n", paste.raw())).await;
+    slow.read_u8().await.unwrap();
+    assert_eq!(app.get(&format!("{}/shot.png", paste.raw())).reply().await.is(200).body.len(), 24 * MIB);
+    // By now the manifest is cached.
+    let reads = app.faults.calls("blobs.read");
+    app.read(&paste).await.is(200);
+    assert_eq!(app.faults.calls("blobs.read"), reads);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_large_upload_has_the_time_of_a_text_for_each_mebibyte() {
+    let (app, image) = (TestApp::with(|settings| settings.api.body_timeout = Period::seconds(2)).await, png(10 * MIB));
+    let head =
+        format!("PUT /a.png HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", image.len());
+    let mut connection = app.connect(&head).await;
+    connection.write_all(&image[..9 * MIB]).await.unwrap();
+    // The limit itself is a time, so this wait is by the clock.
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    connection.write_all(&image[9 * MIB..]).await.unwrap();
+    assert!(until_closed(connection).await.starts_with("HTTP/1.1 201"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn only_an_image_by_its_bytes_gets_a_type_that_a_browser_renders() {
     let app = TestApp::start().await;
     let script = b"<svg xmlns='http://www.w3.org/2000/svg' onload='alert(1)'/>";
@@ -94,6 +128,7 @@ async fn only_an_image_by_its_bytes_gets_a_type_that_a_browser_renders() {
 #[tokio::test(flavor = "multi_thread")]
 async fn each_limit_is_met_exactly_and_a_refusal_names_it() {
     let app = TestApp::with(|settings| settings.pastes.max_size = ByteSize::mib(2)).await;
+    assert!(serde_json::from_value::<Pastes>(json!({"max_size": "65MiB"})).unwrap_err().to_string().contains("64"));
     let send = async |files: &[(&str, &[u8])]| app.post("/").multipart(form_of(files)).reply().await;
     let (text, one): (_, (&str, &[u8])) = (vec![b'x'; MIB + 1], ("a", b"x"));
     send(&[one; 21]).await.refuses(400, "at most 20 files");

@@ -2,6 +2,7 @@
 
 pub mod composer;
 pub mod confirm_burn;
+mod content;
 pub mod delete;
 pub mod download;
 pub mod edit;
