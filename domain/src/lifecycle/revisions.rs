@@ -3,15 +3,34 @@
 //! An edit is appended to the log and gets its row as an upload does, and then it is settled: by its node, and again
 //! by the paste writer, in case that node crashed.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
 use super::removal::{Removal, remove};
 use crate::paste::{FIRST_REVISION, Head, PasteKey, RevisionOf};
 use crate::runtime::backoff::Backoff;
 use crate::runtime::failpoint::Failpoint;
-use crate::stores::index::{Erasure, Index, PasteRow, PasteState};
-use crate::{StoreError, StoreResult};
+use crate::stores::documents::Documents;
+use crate::stores::index::{Collection, Erasure, Index, PasteRow, PasteState};
+use crate::{StoreError, StoreResult, check_format};
 
 /// How often a change to a head loses a race before it gives up.
 const SWAP_ATTEMPTS: usize = 20;
+
+const WITHDRAWN: Documents<Withdrawn> = Documents::new(Collection::Withdrawals, "");
+const FORMAT: u32 = 1;
+/// Reconciling runs many times within this.
+const NOTE_TTL: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+/// A note of a revision's removal, which makes no event. It shows one whose erasure a wrong clock has put off.
+#[derive(Serialize, Deserialize)]
+struct Withdrawn {
+    format: u32,
+    key: PasteKey,
+    at: Timestamp,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Withdrawal {
@@ -55,7 +74,8 @@ pub async fn withdraw(index: &dyn Index, paste: PasteKey, number: u32) -> StoreR
         // As in any removal the erasure is queued first. The sweeper goes by the head, so no step need follow the swap.
         if let PasteState::Stored(revision) = index.find(key).await? {
             let erasure = Erasure { is_first_revision: number == FIRST_REVISION, ..Removal::of(&revision).erasure };
-            index.queue_erasure(erasure).await?;
+            let (note, name) = (Withdrawn { format: FORMAT, key, at: erasure.due }, WITHDRAWN.named(key));
+            tokio::try_join!(index.queue_erasure(erasure), name.put(index, Some(&note), NOTE_TTL))?;
         }
         if index.swap_head(paste, Some(&head), &new).await? {
             Failpoint::EditWithdrawn.reach();
@@ -64,6 +84,13 @@ pub async fn withdraw(index: &dyn Index, paste: PasteKey, number: u32) -> StoreR
         backoff.wait().await;
     }
     Err(contended())
+}
+
+/// The keys of the revisions whose removal is dated after `now`.
+pub async fn withdrawn_after(index: &dyn Index, now: Timestamp) -> StoreResult<Vec<PasteKey>> {
+    let notes = WITHDRAWN.all(index).await?.into_iter().map(|(_, note)| note.value);
+    let key = |it: Withdrawn| check_format("a note of a deleted revision", it.format, FORMAT).map(|()| it.key);
+    notes.filter(|it| it.at > now).map(key).collect()
 }
 
 /// Whether this is the row of an edit that its paste's head has dropped.

@@ -107,6 +107,29 @@ async fn edits_that_a_restored_index_lacks_and_the_files_of_a_crashed_upload_are
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs faketime"]
+async fn revisions_that_a_node_deletes_while_its_clock_is_ahead_are_erased_on_time() {
+    let deployment = Deployment::embedded();
+    let node = deployment.start(["api"]).await;
+    let (kept, deleted) = (upload(&node, "", "gone-first-").await, node.upload("one").await);
+    for (paste, name) in [(&kept, "gone-second-"), (&kept, "kept-third-"), (&deleted, "gone-edit-")] {
+        edit(&node, paste, files(name)).await.unwrap().expect(200);
+    }
+    deployment.run(["maintain"]).await;
+    let ahead = deployment.command(["api"]).with_clock("+3d").start().await;
+    tokio::join!(delete_revision(&ahead, &kept, 1), delete_revision(&ahead, &kept, 2));
+    ahead.delete(&deleted).await.expect(204);
+    deployment.run(["maintain"]).await;
+    let contents = Contents::of(&deployment).await;
+    assert!(
+        !contents.holding("gone-").iter().any(|place| place.starts_with("blobs/")),
+        "{:?}",
+        contents.holding("gone-")
+    );
+    assert!(!contents.holding("kept-third-").is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_restored_index_regains_the_edits_in_the_log_and_a_repair_drops_a_deleted_revision_again() {
     let deployment = Deployment::embedded();
     let node = deployment.start(["api"]).await;

@@ -6,13 +6,14 @@ use std::collections::HashSet;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use bytesize::ByteSize;
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use spillway_analytics::sql::query_within;
 use spillway_analytics::{Lake, LakeResult};
 use spillway_domain::lifecycle::bodies::{self, Body, copies};
-use spillway_domain::lifecycle::{Eraser, Gone};
+use spillway_domain::lifecycle::{Eraser, Gone, revisions};
 use spillway_domain::pack::{Hour, PackKind, PackName, Toc};
 use spillway_domain::paste::{KEY_SPACE, PasteId, PasteKey, Permutation};
 use spillway_domain::stores::documents::{Documents, Revision};
@@ -66,6 +67,9 @@ impl Reconciler<'_> {
         }
 
         self.check_packs().await?;
+        for key in revisions::withdrawn_after(&*self.stores.index, time::now()).await? {
+            finish_withdrawal(self.stores, key).await?;
+        }
 
         // A burn has no event of its own: the lake shows only the read.
         let removed = |since| {
@@ -199,6 +203,26 @@ async fn is_newest_erased(stores: &Stores, row: &PasteRow) -> StoreResult<bool> 
     Ok(bodies::search(&*stores.blobs, &newest.paste).await? == Body::Erased)
 }
 
+async fn finish_withdrawal(stores: &Stores, key: PasteKey) -> StoreResult<()> {
+    let (index, state) = (&*stores.index, stores.index.find(key).await?);
+    let gone = match &state {
+        PasteState::Stored(row) if !revisions::is_dropped(index, row).await? => Gone::first_revision(row),
+        PasteState::Stored(_) | PasteState::Removed => Some(Gone::mark(index, key, &state, None).await?),
+        PasteState::Unknown => None,
+    };
+    OptionFuture::from(gone.map(|it| erase(stores, it))).await.transpose().map(drop)
+}
+
+/// Erases a paste and its edits.
 async fn erase(stores: &Stores, paste: Gone) -> StoreResult<()> {
-    Eraser::new(stores, std::slice::from_ref(&paste)).erase(&paste).await
+    let mut all = Vec::new();
+    for edit in &paste.edits {
+        all.push(Gone::mark(&*stores.index, edit.key, &PasteState::Removed, None).await?);
+    }
+    all.push(paste);
+    let eraser = Eraser::new(stores, &all);
+    for gone in &all {
+        eraser.erase(gone).await?;
+    }
+    Ok(())
 }
