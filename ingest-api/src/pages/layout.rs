@@ -19,7 +19,7 @@ use super::{Icon, assets};
 use crate::auth::{Caller, Callers, require_role};
 use crate::backpressure::{Class, MemoryBudget};
 use crate::events::{EventBuffer, Visit};
-use crate::http::{HttpResult, Links, Problem, Urls, app_data};
+use crate::http::{HttpResult, Links, Problem, Urls, app_data, query_parameter};
 
 /// The content security policy allows nothing inline or external, so injected markup could run and send nothing.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; connect-src 'self'; \
@@ -103,8 +103,7 @@ impl Page {
     }
 
     pub fn query(&self, name: &str) -> Option<String> {
-        let mut pairs = url::form_urlencoded::parse(self.request.query_string().as_bytes());
-        pairs.find(|(found, _)| found == name).map(|(_, value)| value.into_owned())
+        query_parameter(&self.request, name)
     }
 
     pub fn redirect(&self, route: impl Display) -> HttpResponseBuilder {
