@@ -19,21 +19,21 @@ use crate::{StoreError, StoreResult, check_format};
 /// How often a change to a head loses a race before it gives up.
 const SWAP_ATTEMPTS: usize = 20;
 
-const WITHDRAWN: Documents<Withdrawn> = Documents::new(Collection::Withdrawals, "");
+const DELETED: Documents<Deleted> = Documents::new(Collection::DeletedRevisions, "");
 const FORMAT: u32 = 1;
 /// Reconciling runs many times within this.
 const NOTE_TTL: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// A note of a revision's removal, which makes no event. It shows one whose erasure a wrong clock has put off.
 #[derive(Serialize, Deserialize)]
-struct Withdrawn {
+struct Deleted {
     format: u32,
     key: PasteKey,
     at: Timestamp,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Withdrawal {
+pub enum Deletion {
     Done,
     /// The paste is gone, or has no such revision.
     NotFound,
@@ -64,22 +64,22 @@ pub async fn settle(index: &dyn Index, edit: &PasteRow, RevisionOf { paste, numb
 }
 
 /// Removes one revision of a paste.
-pub async fn withdraw(index: &dyn Index, paste: PasteKey, number: u32) -> StoreResult<Withdrawal> {
+pub async fn delete(index: &dyn Index, paste: PasteKey, number: u32) -> StoreResult<Deletion> {
     let mut backoff = Backoff::for_races();
     for _ in 0..SWAP_ATTEMPTS {
-        let PasteState::Stored(row) = index.find(paste).await? else { return Ok(Withdrawal::NotFound) };
+        let PasteState::Stored(row) = index.find(paste).await? else { return Ok(Deletion::NotFound) };
         let head = row.history();
-        let Some(key) = head.key_of(number) else { return Ok(Withdrawal::NotFound) };
-        let Some(new) = head.without(number) else { return Ok(Withdrawal::OnlyRevision) };
+        let Some(key) = head.key_of(number) else { return Ok(Deletion::NotFound) };
+        let Some(new) = head.without(number) else { return Ok(Deletion::OnlyRevision) };
         // As in any removal the erasure is queued first. The sweeper goes by the head, so no step need follow the swap.
         if let PasteState::Stored(revision) = index.find(key).await? {
             let erasure = Erasure { is_first_revision: number == FIRST_REVISION, ..Removal::of(&revision).erasure };
-            let (note, name) = (Withdrawn { format: FORMAT, key, at: erasure.due }, WITHDRAWN.named(key));
+            let (note, name) = (Deleted { format: FORMAT, key, at: erasure.due }, DELETED.named(key));
             tokio::try_join!(index.queue_erasure(erasure), name.put(index, Some(&note), NOTE_TTL))?;
         }
         if index.swap_head(paste, Some(&head), &new).await? {
-            Failpoint::EditWithdrawn.reach();
-            return Ok(Withdrawal::Done);
+            Failpoint::EditDeleted.reach();
+            return Ok(Deletion::Done);
         }
         backoff.wait().await;
     }
@@ -87,9 +87,9 @@ pub async fn withdraw(index: &dyn Index, paste: PasteKey, number: u32) -> StoreR
 }
 
 /// The keys of the revisions whose removal is dated after `now`.
-pub async fn withdrawn_after(index: &dyn Index, now: Timestamp) -> StoreResult<Vec<PasteKey>> {
-    let notes = WITHDRAWN.all(index).await?.into_iter().map(|(_, note)| note.value);
-    let key = |it: Withdrawn| check_format("a note of a deleted revision", it.format, FORMAT).map(|()| it.key);
+pub async fn deleted_after(index: &dyn Index, now: Timestamp) -> StoreResult<Vec<PasteKey>> {
+    let notes = DELETED.all(index).await?.into_iter().map(|(_, note)| note.value);
+    let key = |it: Deleted| check_format("a note of a deleted revision", it.format, FORMAT).map(|()| it.key);
     notes.filter(|it| it.at > now).map(key).collect()
 }
 

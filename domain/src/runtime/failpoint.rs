@@ -37,7 +37,7 @@ failpoints! {
     EditIndexed = "edit.indexed",
     EditSettled = "edit.settled",
     /// A revision is out of its paste's head, and the reply is not sent.
-    EditWithdrawn = "edit.withdrawn",
+    EditDeleted = "edit.deleted",
     RemoveQueued = "remove.queued",
     RemoveWritten = "remove.written",
     /// A `delete` event is in the log, and still in the outbox.

@@ -87,7 +87,7 @@ pub trait Index: Send + Sync {
     /// Compare-and-set: deletes the document if it is `old`, and says whether this call did.
     async fn delete(&self, collection: Collection, name: &str, old: &str) -> StoreResult<bool>;
 
-    /// Overwrites a document. Only for `Notices`, `Outbox` and `Withdrawals`: Cassandra cannot order this against a `swap`.
+    /// Overwrites a document. Only for `Notices`, `Outbox` and `DeletedRevisions`: Cassandra cannot order this against a `swap`.
     async fn put(&self, collection: Collection, name: &str, new: &str, ttl: Ttl) -> StoreResult<()>;
 
     /// Deletes a user's document, and every entry that is keyed by their name, for good.
@@ -201,7 +201,7 @@ pub enum Collection {
     /// The events of deletes, until they are in the log.
     Outbox,
     /// Revisions that were deleted lately.
-    Withdrawals,
+    DeletedRevisions,
     /// Requests to forget a user, under a keyed hash of the name.
     Forgotten,
 }
@@ -220,7 +220,7 @@ impl Collection {
             Self::Salts => "salts",
             Self::Notices => "notices",
             Self::Outbox => "outbox",
-            Self::Withdrawals => "withdrawals",
+            Self::DeletedRevisions => "deleted_revisions",
             Self::Forgotten => "forgotten",
         }
     }

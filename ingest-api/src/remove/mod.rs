@@ -6,7 +6,7 @@ use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
 use jiff::Timestamp;
 use spillway_domain::lifecycle::outbox;
-use spillway_domain::lifecycle::revisions::{self, Withdrawal};
+use spillway_domain::lifecycle::revisions::{self, Deletion};
 use spillway_domain::paste::LinkKey;
 use spillway_domain::stores::index::PasteRow;
 use spillway_domain::{Stores, UserName};
@@ -62,13 +62,13 @@ impl Remover {
         let access = self.authors.access_to_edit(request, key, token).await?;
         let (key, index) = (access.row.paste.key, &*self.stores.index);
         let removed = self.pastes.revision(key, Some(number)).await?.ok_or_else(|| Problem::no_revision(number))?;
-        let outcome = revisions::withdraw(index, key, number).await;
+        let outcome = revisions::delete(index, key, number).await;
         self.pastes.forget(key);
         self.pastes.evict(&removed.stored.paste).await;
         match outcome? {
-            Withdrawal::Done => Ok(()),
-            Withdrawal::NotFound => Err(Problem::no_revision(number)),
-            Withdrawal::OnlyRevision => {
+            Deletion::Done => Ok(()),
+            Deletion::NotFound => Err(Problem::no_revision(number)),
+            Deletion::OnlyRevision => {
                 Err(Problem::new(StatusCode::CONFLICT, "this is the paste's only revision: delete the paste instead"))
             }
         }

@@ -36,7 +36,7 @@ pub enum DocumentChange<'a> {
 fn shards(collection: Collection) -> u16 {
     match collection {
         Collection::System | Collection::Notices | Collection::Salts => 1,
-        Collection::Reports | Collection::Forgotten | Collection::Withdrawals => 16,
+        Collection::Reports | Collection::Forgotten | Collection::DeletedRevisions => 16,
         Collection::Users | Collection::ApiKeys | Collection::Identities => 256,
         Collection::Sessions | Collection::Claims | Collection::Outbox => 4096,
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use spillway_domain::files::Manifest;
 use spillway_domain::lifecycle::bodies::{self, Body};
-use spillway_domain::lifecycle::revisions::{self, Withdrawal};
+use spillway_domain::lifecycle::revisions::{self, Deletion};
 use spillway_domain::lifecycle::{self, Unstored, store_pack};
 use spillway_domain::pack::Hour;
 use spillway_domain::paste::{Paste, PasteKey, Permutation};
@@ -137,7 +137,7 @@ impl BodyChecker<'_> {
     async fn remove_revision(&self, row: &PasteRow) -> StoreResult<&'static str> {
         let (index, paste) = (&*self.stores.index, row.paste.whole_key());
         if !revisions::is_dropped(index, row).await?
-            && revisions::withdraw(index, paste, row.paste.revision()).await? == Withdrawal::OnlyRevision
+            && revisions::delete(index, paste, row.paste.revision()).await? == Deletion::OnlyRevision
             && let PasteState::Stored(whole) = index.find(paste).await?
         {
             return lifecycle::remove(index, &whole).await.map(|_| LOST);

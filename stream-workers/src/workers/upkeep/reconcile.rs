@@ -67,8 +67,8 @@ impl Reconciler<'_> {
         }
 
         self.check_packs().await?;
-        for key in revisions::withdrawn_after(&*self.stores.index, time::now()).await? {
-            finish_withdrawal(self.stores, key).await?;
+        for key in revisions::deleted_after(&*self.stores.index, time::now()).await? {
+            finish_deletion(self.stores, key).await?;
         }
 
         // A burn has no event of its own: the lake shows only the read.
@@ -203,7 +203,7 @@ async fn is_newest_erased(stores: &Stores, row: &PasteRow) -> StoreResult<bool> 
     Ok(bodies::search(&*stores.blobs, &newest.paste).await? == Body::Erased)
 }
 
-async fn finish_withdrawal(stores: &Stores, key: PasteKey) -> StoreResult<()> {
+async fn finish_deletion(stores: &Stores, key: PasteKey) -> StoreResult<()> {
     let (index, state) = (&*stores.index, stores.index.find(key).await?);
     let gone = match &state {
         PasteState::Stored(row) if !revisions::is_dropped(index, row).await? => Gone::first_revision(row),
