@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use spillway_domain::pack::{Hour, PackName, Place};
 use spillway_domain::paste::{Head, LinkKey, Paste, PasteKey, RevisionOf, parse_visibility, visibility_name};
 use spillway_domain::runtime::incidents;
-use spillway_domain::stores::index::{Erasure, ListEntry, PasteRow};
+use spillway_domain::stores::entries::Entry;
+use spillway_domain::stores::index::{Collection, Erasure, ListEntry, PasteRow};
 use spillway_domain::stores::log::Position;
 use spillway_domain::{Cause, StoreError, StoreResult};
 
@@ -94,6 +95,24 @@ pub fn parse_head(json: Option<String>) -> StoreResult<Option<Head>> {
 
 pub fn parse_key(key: &str) -> StoreResult<PasteKey> {
     key.parse().map_err(unreadable)
+}
+
+pub fn parse_collection(name: &str) -> StoreResult<Collection> {
+    let unknown = || StoreError::refused(format!("the index has the unknown collection `{name}`: upgrade Spillway"));
+    Collection::named(name).ok_or_else(unknown)
+}
+
+pub fn removal_entry((key, nonce): (String, i64)) -> StoreResult<Entry> {
+    Ok(Entry::Removal { key: parse_key(&key)?, nonce })
+}
+
+pub fn head_entry((key, head): (String, Option<String>)) -> StoreResult<Option<Entry>> {
+    let key = parse_key(&key)?;
+    Ok(parse_head(head)?.map(|head| Entry::Head { key, head }))
+}
+
+pub fn access_entry((key, at): (String, i64)) -> StoreResult<Entry> {
+    Ok(Entry::Access { key: parse_key(&key)?, at: parse_time(at)? })
 }
 
 pub fn parse_listed((created_at, key): (i64, String)) -> StoreResult<ListEntry> {

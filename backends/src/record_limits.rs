@@ -5,9 +5,11 @@ use std::ops::Range;
 use bytes::Bytes;
 use spillway_domain::stores::log::{MAX_RECORD_BYTES, Offset, POLL_BYTES, POLL_RECORDS, READ_BYTES, READ_RECORDS};
 use spillway_domain::{StoreError, StoreResult};
+use spillway_schemas::without_envelope;
 
 pub fn check_size(payload: &Bytes) -> StoreResult<()> {
-    match payload.len() {
+    // A carried record was within the limit before it had its envelope.
+    match without_envelope(payload).len() {
         ..=MAX_RECORD_BYTES => Ok(()),
         size => Err(StoreError::refused(format!("a record of {size} bytes is past the limit of {MAX_RECORD_BYTES}"))),
     }

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use spillway_analytics::sql::analyst_process::AnalystProcessPool;
 use spillway_analytics::{LakeError, LakeResult};
+use spillway_backends::take_into_use;
+use spillway_domain::StoreError;
+use spillway_domain::pause::Mode;
 use spillway_domain::services::Services;
 use spillway_domain::settings::{Profile, Settings};
 use spillway_stream_workers::Pipeline;
@@ -18,12 +21,12 @@ const START_WITHIN: Duration = Duration::from_secs(4);
 
 /// Creates whatever is missing.
 pub async fn init(settings: &Settings) -> LakeResult<Pipeline> {
-    let pipeline = Pipeline::new(spillway_backends::init(settings).await?, settings.clone())?.isolating_flows();
+    let pipeline = create_stores(settings).await?;
     pipeline.init_lake().await.and(pipeline.recover_serials().await)?;
     Ok(pipeline)
 }
 
-/// For a command that only reads or tidies. There must be an install; of a cluster, only the index needs to be up.
+/// For a command that only reads. There must be an install; of a cluster, only the index needs to be up.
 pub async fn open(settings: &Settings) -> LakeResult<Pipeline> {
     let pipeline = Pipeline::new(spillway_backends::open(settings).await?, settings.clone())?.isolating_flows();
     if settings.profile == Profile::Embedded {
@@ -33,21 +36,29 @@ pub async fn open(settings: &Settings) -> LakeResult<Pipeline> {
     Ok(pipeline)
 }
 
+/// For a command that changes what is there.
+pub async fn open_to_change(settings: &Settings) -> LakeResult<Pipeline> {
+    let pipeline = refusing(open(settings).await?, |mode| mode != Mode::Open).await?;
+    take_into_use(&pipeline.stores, settings).await?;
+    Ok(pipeline)
+}
+
 /// For a command that stores something. A cluster must have been through `init`; the embedded profile sets itself up.
 pub async fn open_or_create(settings: &Settings) -> LakeResult<Pipeline> {
     if settings.profile == Profile::Cluster {
-        return open(settings).await;
+        return open_to_change(settings).await;
     }
-    if !settings.data_dir.exists() {
-        tracing::info!("making a new, empty data folder: {}", settings.data_dir.display());
-    }
-    init_despite_lake(settings).await
+    refusing(create_folder(settings).await?, |mode| mode != Mode::Open).await
 }
 
 /// A service starts while Kafka or S3 is down, or the lake is damaged, but not if a store refuses its requests.
 pub async fn start(role: Role, settings: &Settings) -> LakeResult<Pipeline> {
+    refusing(open_for_service(role, settings).await?, |mode| mode == Mode::Fenced).await
+}
+
+async fn open_for_service(role: Role, settings: &Settings) -> LakeResult<Pipeline> {
     let pipeline = match (role, settings.profile) {
-        (_, Profile::Embedded) => return open_or_create(settings).await,
+        (_, Profile::Embedded) => return create_folder(settings).await,
         // `up` sets a cluster up.
         (Role::Up, _) => match init_despite_lake(settings).await {
             Err(outage) if outage.is_outage() => open(settings).await.map_err(|_| outage)?,
@@ -55,6 +66,7 @@ pub async fn start(role: Role, settings: &Settings) -> LakeResult<Pipeline> {
         },
         _ => open(settings).await?,
     };
+    take_into_use(&pipeline.stores, settings).await?;
     // The service may be starting after a restore, with no `init` in between.
     let recovering =
         async { role == Role::Worker || matches!(timeout(START_WITHIN, pipeline.recover_serials()).await, Ok(Ok(()))) };
@@ -67,8 +79,26 @@ pub async fn start(role: Role, settings: &Settings) -> LakeResult<Pipeline> {
     Ok(pipeline)
 }
 
+pub async fn refusing(pipeline: Pipeline, is_refused: fn(Mode) -> bool) -> LakeResult<Pipeline> {
+    let refusal = Some(Mode::load(&*pipeline.stores.index).await?).filter(|&mode| is_refused(mode));
+    refusal.and_then(Mode::refusal).map_or(Ok(pipeline), |cause| Err(StoreError::refused(cause).into()))
+}
+
+async fn create_folder(settings: &Settings) -> LakeResult<Pipeline> {
+    if !settings.data_dir.exists() {
+        tracing::info!("making a new, empty data folder: {}", settings.data_dir.display());
+    }
+    init_despite_lake(settings).await
+}
+
+async fn create_stores(settings: &Settings) -> LakeResult<Pipeline> {
+    let stores = spillway_backends::init(settings).await?;
+    take_into_use(&stores, settings).await?;
+    Ok(Pipeline::new(stores, settings.clone())?.isolating_flows())
+}
+
 async fn init_despite_lake(settings: &Settings) -> LakeResult<Pipeline> {
-    let pipeline = Pipeline::new(spillway_backends::init(settings).await?, settings.clone())?.isolating_flows();
+    let pipeline = create_stores(settings).await?;
     let made = unless_refused(pipeline.init_lake().await)?;
     let recovered = unless_refused(pipeline.recover_serials().await)?;
     if let Some(fault) = made.or(recovered) {

@@ -14,6 +14,9 @@ pub struct Install {
 }
 
 impl Install {
+    /// Of its document.
+    pub const NAME: &str = "install";
+
     pub fn random() -> Self {
         Self { id: format!("{:032x}", rand::random::<u128>()), secret: rand::random() }
     }

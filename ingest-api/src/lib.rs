@@ -35,7 +35,7 @@ use std::net::TcpListener;
 use std::sync::atomic::Ordering;
 
 use actix_web::web::ServiceConfig;
-use futures::future::{BoxFuture, FutureExt, OptionFuture, join, join3};
+use futures::future::{BoxFuture, FutureExt, OptionFuture, join, join4};
 use spillway_domain::Stores;
 use spillway_domain::services::Services;
 use spillway_domain::settings::Settings;
@@ -61,7 +61,7 @@ pub fn serve(
     Box::pin(async move {
         let (app_data, background, postgres) =
             wiring::build(role, &stores, services, settings, listener.local_addr()?)?;
-        let Background { readiness, untrusted_proxy, events, pastes, backlogs } = background;
+        let Background { readiness, untrusted_proxy, events, pastes, backlogs, mode } = background;
         let (closing, served) = (CancellationToken::new(), CancellationToken::new());
         let app = move |app: &mut ServiceConfig| routes::register(app_data.register(app), role);
         let server = server::start(listener, app, readiness.clone(), settings, closing.clone())?;
@@ -82,8 +82,9 @@ pub fn serve(
         let measuring = OptionFuture::from((role != NodeRole::Read).then(|| backlogs.keep_measuring(&*stores.log)));
         let index = &*stores.index;
         let publishing = join(untrusted_proxy.keep_publishing(index), events.traffic.keep_publishing(index));
-        let upkeep =
-            served.run_until_cancelled(join3(pastes.keep_evicting(), measuring, publishing)).map(|_| events.close());
+        let upkeep = served
+            .run_until_cancelled(join4(pastes.keep_evicting(), measuring, publishing, mode.run()))
+            .map(|_| events.close());
         let querying = OptionFuture::from(postgres.map(|postgres| postgres.serve(closing.clone())));
         tokio::join!(serving, giving_notice, sending, upkeep, querying).0
     })

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use actix_web::web::{Data, ServiceConfig};
 use spillway_domain::Stores;
+use spillway_domain::pause::ModeWatch;
 use spillway_domain::services::Services;
 use spillway_domain::settings::Settings;
 
@@ -58,6 +59,7 @@ pub struct Background {
     pub events: Arc<EventBuffer>,
     pub pastes: Arc<LivePastes>,
     pub backlogs: Arc<Backlogs>,
+    pub mode: Arc<ModeWatch>,
 }
 
 pub fn build(
@@ -79,6 +81,7 @@ pub fn build(
         events: Arc::new(EventBuffer::new(settings.api.event_buffer_bytes)),
         pastes: Arc::new(LivePastes::new(stores, settings, budget.clone(), limits.clone())),
         backlogs: Arc::new(Backlogs::new(settings.log.max_unread)),
+        mode: app.add(ModeWatch::new(index())),
     };
     // Each closure clones a handle to the same shared value.
     let (callers, limits, budget) = (|| callers.clone(), || limits.clone(), || budget.clone());
@@ -115,6 +118,7 @@ pub fn build(
     });
     let cache_control = CacheControl { in_proxies: settings.api.proxy_cache.filter(|_| !settings.auth.require_login) };
     let reader = app.add(Reader {
+        mode: background.mode.clone(),
         callers: callers(),
         pastes: pastes(),
         events: events(),

@@ -6,7 +6,7 @@
 use bytes::Bytes;
 
 use crate::datum_reader::Datum;
-use crate::{Delivery, EVENTS, EventKind, LOGS, REJECTS};
+use crate::{Delivery, EVENTS, EventKind, LOGS, REJECTS, without_envelope};
 
 /// This much of a random id spreads records as well as all of it would.
 const RANDOM_KEY_BYTES: usize = 4;
@@ -68,6 +68,7 @@ pub fn mark_resent(record: Bytes) -> Bytes {
 
 /// The same for all copies of a record. `None` if any partition will do.
 pub fn partition_key(record: &[u8]) -> Option<&[u8]> {
+    let record = without_envelope(record);
     let Some(datum) = EVENTS.datum_of(2, record) else { return BatchItem::read(record).map(|item| item.batch_id) };
     let id = Datum(datum).bytes()?;
     Some(if is_delivered(datum, Delivery::AtLeastOnce) { id } else { &id[id.len().saturating_sub(RANDOM_KEY_BYTES)..] })

@@ -3,6 +3,7 @@
 
 #[cfg(feature = "arrow")]
 mod batch;
+mod carried;
 mod datum_reader;
 mod datum_writer;
 mod identity;
@@ -11,9 +12,10 @@ mod versions;
 
 #[cfg(feature = "arrow")]
 pub use batch::{Decoded, decode_batch};
+pub use carried::{Carried, Origin, Origins, without_envelope};
 pub use datum_reader::Datum;
 pub use identity::{Identity, ServerEvent, mark_resent, partition_key};
 pub use records::{
     Delivery, EventKind, EventRecord, LogRecord, PasteRecord, READABLE_MICROS, RejectRecord, Visibility,
 };
-pub use versions::{DecodeError, EVENTS, LOGS, PASTES, REJECTS, VersionedSchema};
+pub use versions::{CARRIED, DecodeError, EVENTS, LOGS, PASTES, REJECTS, VersionedSchema};

@@ -16,7 +16,7 @@ pub const READABLE_MICROS: RangeInclusive<i64> = -62_135_596_800_000_000..=253_4
 /// Room for a record's header and its short fields, so that encoding seldom allocates twice.
 const SHORT_FIELDS_BYTES: usize = 192;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Visibility {
     /// Listed for everyone.

@@ -28,6 +28,8 @@ pub static LOGS: LazyLock<VersionedSchema> = LazyLock::new(|| {
 });
 pub static REJECTS: LazyLock<VersionedSchema> =
     LazyLock::new(|| VersionedSchema::new(&[(0x8df8_1665_e448_ffa2, include_str!("../avro/reject.v1.avsc"))]));
+pub static CARRIED: LazyLock<VersionedSchema> =
+    LazyLock::new(|| VersionedSchema::new(&[(0x8da0_30f0_7f2d_3d41, include_str!("../avro/carried.v1.avsc"))]));
 
 const MAGIC: [u8; 2] = [0xC3, 0x01];
 

@@ -113,8 +113,7 @@ impl Upgrade {
     /// The reject's place and time are not used: the row keeps its own.
     fn reject(&self, flow: &str, cause: &str, bytes: &[u8]) -> LakeResult<Reject> {
         let position = Position { partition: 0, offset: 0 };
-        let records =
-            [Record { position, appended_at: Default::default(), key: None, payload: Bytes::copy_from_slice(bytes) }];
+        let records = [Record::new(position, Default::default(), Bytes::copy_from_slice(bytes))];
         let reject = match self.inputs.get(flow) {
             Some(input) => match input.read("", &records)? {
                 read if read.unusable.is_empty() => input.reject(&records[0], &read.rows, cause)?,

@@ -108,6 +108,6 @@ pub(crate) async fn stored_files(table: &DeltaTable) -> LakeResult<Vec<ObjectMet
 }
 
 /// Whether a local file is still being written, or was left so by a crash.
-pub(crate) fn is_draft(path: &Path) -> bool {
+pub fn is_draft(path: &Path) -> bool {
     path.filename().is_some_and(|name| name.starts_with(DRAFT_PREFIX))
 }

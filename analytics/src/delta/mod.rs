@@ -15,7 +15,8 @@ pub(crate) use self::columns::{
     STRICTLY, check_years, fit, of_table, storable, storable_schema, storable_type, to_delta, utc_timestamp,
 };
 pub(crate) use self::commit_retry::{CommitRetry, append, commit, commit_unless_conflict, single_attempt};
-pub(crate) use self::data_files::{DATE, DataFile, are_stale, has_days, is_draft, rows_by_day, stored_files};
+pub use self::data_files::is_draft;
+pub(crate) use self::data_files::{DATE, DataFile, are_stale, has_days, rows_by_day, stored_files};
 pub use self::data_files::{MAX_ROWS_AGE, day_of};
 pub(crate) use self::fence::{Fence, discard, history_start, move_fence, update_table};
 pub(crate) use self::log::{LogFiles, commits, last_checkpoint, written_at};

@@ -9,7 +9,7 @@ use spillway_domain::{check_format, to_json};
 
 use crate::{Lake, LakeError, LakeResult, TableName, storage};
 
-const FILE: &str = "_rewrites.json";
+pub const REWRITES_FILE: &str = "_rewrites.json";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -22,16 +22,18 @@ pub struct Rewrites {
 
 /// `None` for a lake that release `ac89db0` made, until its first rewrite.
 pub async fn rewrites(lake: &Lake) -> LakeResult<Option<Rewrites>> {
-    let Some(text) = storage::read(&lake.storage().await?.files(), &FILE.into()).await? else { return Ok(None) };
-    let damaged = |error| LakeError::damaged(format!("the lake's {FILE} is damaged ({error}): delete it"));
+    let Some(text) = storage::read(&lake.storage().await?.files(), &REWRITES_FILE.into()).await? else {
+        return Ok(None);
+    };
+    let damaged = |error| LakeError::damaged(format!("the lake's {REWRITES_FILE} is damaged ({error}): delete it"));
     let rewrites: Rewrites = serde_json::from_slice(&text).map_err(damaged)?;
-    check_format(format_args!("the lake's {FILE}"), rewrites.format, FORMAT)?;
+    check_format(format_args!("the lake's {REWRITES_FILE}"), rewrites.format, FORMAT)?;
     Ok(Some(rewrites))
 }
 
 pub async fn record_rewrites(lake: &Lake, done: BTreeSet<String>) -> LakeResult<()> {
     let text = to_json(&Rewrites { format: FORMAT, done });
-    Ok(lake.storage_to_write().await?.files().put(&FILE.into(), text.into()).await.map(drop)?)
+    Ok(lake.storage_to_write().await?.files().put(&REWRITES_FILE.into(), text.into()).await.map(drop)?)
 }
 
 /// A lake that has no tables yet needs no first rewrite.
@@ -40,7 +42,13 @@ pub(crate) async fn start_record_of_rewrites(lake: &Lake) -> LakeResult<()> {
         return Ok(());
     }
     let text = to_json(&Rewrites { format: FORMAT, done: BTreeSet::new() });
-    match lake.storage_to_write().await?.files().put_opts(&FILE.into(), text.into(), PutMode::Create.into()).await {
+    match lake
+        .storage_to_write()
+        .await?
+        .files()
+        .put_opts(&REWRITES_FILE.into(), text.into(), PutMode::Create.into())
+        .await
+    {
         Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
         Err(error) => Err(error.into()),
     }

@@ -15,7 +15,7 @@ mod table_kind;
 
 pub use self::aliases::Aliases;
 pub(crate) use self::completed_requests::start_record_of_rewrites;
-pub use self::completed_requests::{Rewrites, record_rewrites, rewrites};
+pub use self::completed_requests::{REWRITES_FILE, Rewrites, record_rewrites, rewrites};
 pub use self::mask::Mask;
 pub(crate) use self::parquet_file::ParquetFile;
 pub use self::rewrite_tables::mask_tables;

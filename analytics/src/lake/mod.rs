@@ -27,8 +27,10 @@ pub use self::drop::drop_table;
 use self::table_cache::{LogSegment, TableCache};
 pub(crate) use self::table_name::SNAPSHOTS_FOLDER;
 pub use self::table_name::TableName;
+pub use crate::delta::is_draft;
 use crate::delta::{history_properties, single_attempt, stored_files, to_delta};
-use crate::storage::{LOG_FOLDER, Storage};
+use crate::storage::Storage;
+pub use crate::storage::{LAST_CHECKPOINT, LOG_FOLDER};
 use crate::{LakeError, LakeResult};
 
 /// A reader replays the commits since the last checkpoint, and so does a writer that checks its offsets.
@@ -68,7 +70,7 @@ impl Lake {
     }
 
     /// Stamps the lake with its format and install, unless it has a stamp.
-    pub(crate) async fn stamp(&self) -> LakeResult<()> {
+    pub async fn stamp(&self) -> LakeResult<()> {
         self.0.storage.stamp().await
     }
 
@@ -84,6 +86,16 @@ impl Lake {
         names.sort();
         self.0.tables.keep_only(&names);
         Ok(names)
+    }
+
+    /// Every file, by its path from the top of the lake.
+    pub async fn files(&self) -> LakeResult<Arc<dyn ObjectStore>> {
+        Ok(Arc::new(self.storage().await?.files()))
+    }
+
+    /// The same, once the store is known to be fit for commits.
+    pub async fn files_to_write(&self) -> LakeResult<Arc<dyn ObjectStore>> {
+        Ok(Arc::new(self.storage_to_write().await?.files()))
     }
 
     pub(crate) async fn storage(&self) -> LakeResult<&Storage> {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use deltalake::kernel::Transaction;
 use jiff::Timestamp;
-use spillway_domain::stores::log::{Checkpoint, Checkpoints, Offset, Offsets, Partition, Record, TopicState};
+use spillway_domain::stores::log::{Checkpoint, Checkpoints, Offset, Offsets, Partition, Position, Record, TopicState};
+use spillway_schemas::Origin;
 
 use super::offset_key::{LineageId, OffsetKey, Stored};
 
@@ -22,14 +24,35 @@ pub struct OffsetRanges {
     pub ranges: BTreeMap<Partition, Range<Offset>>,
 }
 
-/// How far earlier lineages had read. If a later copy of the log is restored, their records are delivered again.
+/// What a table has read under other offsets: in earlier lineages, whose records are delivered again if a later copy of
+/// the log is restored, and in the logs that records were carried from.
 #[derive(Clone, Default)]
-pub struct EarlierReads(Vec<Checkpoints>);
+pub struct EarlierReads {
+    lineages: Vec<Checkpoints>,
+    /// By incarnation.
+    other_logs: Arc<BTreeMap<String, OtherLog>>,
+}
+
+struct OtherLog {
+    ended_lineages: Vec<Checkpoints>,
+    reached: Offsets,
+}
 
 impl EarlierReads {
     pub fn contains(&self, record: &Record) -> bool {
-        self.0.iter().any(|lineage| lineage.get(&record.position.partition).is_some_and(|it| it.has_passed(record)))
+        let was_read_at = |Origin { incarnation, partition, offset }| {
+            self.other_logs.get(incarnation).is_some_and(|log| {
+                log.reached.get(&partition).is_some_and(|&reached| offset < reached)
+                    || any_passed(&log.ended_lineages, Position { partition, offset }, record.appended_at)
+            })
+        };
+        any_passed(&self.lineages, record.position, record.appended_at) || record.origins.iter().any(was_read_at)
     }
+}
+
+fn any_passed(lineages: &[Checkpoints], position: Position, appended_at: Timestamp) -> bool {
+    let has_passed = |it: &Checkpoint| it.has_passed(position.offset, appended_at);
+    lineages.iter().any(|lineage| lineage.get(&position.partition).is_some_and(has_passed))
 }
 
 /// The offsets in one version of a table.
@@ -48,9 +71,19 @@ impl StoredOffsets<'_> {
     }
 
     pub fn earlier_reads(self, topic: &TopicState, lineage: &LineageId) -> EarlierReads {
-        let earlier = (0..=self.forks(&topic.incarnation)).map(|number| LineageId::nth(&topic.incarnation, number));
-        let reached = |lineage| self.checkpoints(&lineage, topic.held.keys().copied());
-        EarlierReads(earlier.take_while(|it| it != lineage).map(reached).collect())
+        let all = self.all();
+        let before = |incarnation: &str, lineage: &LineageId| {
+            let earlier = (0..=self.forks(incarnation)).map(|number| LineageId::nth(incarnation, number));
+            let reached = |it| self.checkpoints(&it, all.get(&it).into_iter().flat_map(Offsets::keys).copied());
+            earlier.take_while(|it| it != lineage).map(reached).collect()
+        };
+        let other_log = |incarnation: &LineageId| {
+            let last = self.lineage(incarnation);
+            let (ended_lineages, reached) = (before(incarnation, &last), all.get(&last).cloned().unwrap_or_default());
+            (incarnation.to_string(), OtherLog { ended_lineages, reached })
+        };
+        let other_logs = Arc::new(all.keys().filter(|it| !it.starts_with(&topic.incarnation)).map(other_log).collect());
+        EarlierReads { lineages: before(&topic.incarnation, lineage), other_logs }
     }
 
     /// Ends the current lineage at these checkpoints, which name every partition, and starts the next from them.

@@ -19,7 +19,8 @@ use spillway_domain::settings::{Profile, Settings};
 use spillway_domain::{Cause, StoreError, to_json};
 use url::Url;
 
-pub(crate) use self::delta_log::{LAST_CHECKPOINT, LOG_FOLDER, checkpoint_name, commit_name, parse_last_checkpoint};
+pub use self::delta_log::{LAST_CHECKPOINT, LOG_FOLDER};
+pub(crate) use self::delta_log::{checkpoint_name, commit_name, parse_last_checkpoint};
 pub(crate) use self::durable::DRAFT_PREFIX;
 use self::durable::DurableFolder;
 pub(crate) use self::parquet_file::StoredFile;

@@ -24,7 +24,6 @@ macro_rules! on_both_profiles {
 }
 
 mod assertions;
-mod backup;
 mod blobs;
 #[cfg(feature = "cluster")]
 mod cache;

@@ -38,8 +38,7 @@ impl Feeder {
     pub async fn commit(&mut self, arrivals: impl Iterator<Item = (Timestamp, Bytes)>) {
         let (first, mut rows) = (self.next, self.table.new_rows().unwrap());
         let place = |offset| Position { partition: 0, offset };
-        let record =
-            |((appended_at, payload), offset)| Record { position: place(offset), appended_at, key: None, payload };
+        let record = |((appended_at, payload), offset)| Record::new(place(offset), appended_at, payload);
         let mut records = arrivals.zip(first..).map(record).peekable();
         while records.peek().is_some() {
             let batch: Vec<Record> = records.by_ref().take(BATCH).collect();

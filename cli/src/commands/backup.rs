@@ -1,31 +1,82 @@
-//! `backup`.
+//! `backup` and `restore`.
 
+use std::cell::RefCell;
 use std::io::Write;
 use std::path::Path;
+use std::time::Instant;
 
-use anyhow::ensure;
-use spillway_analytics::lake::CheckDepth;
-use spillway_domain::settings::{Profile, Settings};
-use spillway_stream_workers::control::check::findings::CheckOptions;
+use anyhow::bail;
+use indicatif::{HumanCount, ProgressBar};
+use spillway_backup::{Progress, Stage};
+use spillway_domain::pause::Mode;
+use spillway_domain::settings::Settings;
 
+use super::progress;
 use crate::wiring;
 
-const FAULTS_NAMED: usize = 10;
-
-pub async fn run(dir: &Path, settings: &Settings) -> anyhow::Result<()> {
-    ensure!(
-        settings.profile == Profile::Embedded,
-        "`backup` is for the embedded profile: back up a cluster with Cassandra's and S3's own tools"
-    );
-    spillway_backends::backup(&settings.data_dir, dir).await?;
+pub async fn backup(dir: &Path, settings: &Settings) -> anyhow::Result<()> {
+    let stores = wiring::open(settings).await?.stores;
+    let faults = spillway_backup::backup(stores, settings, dir, &Stages::default()).await?;
     writeln!(std::io::stdout(), "{}", dir.display())?;
-
     // The copy is kept in any case: it is as good as the original.
-    let options = CheckOptions { only: Vec::new(), depth: CheckDepth::Sizes, repair: false, accept_loss: false };
-    let findings = wiring::open(settings).await?.checker().check(&options).await?;
-    let named: Vec<&str> = findings.faults.iter().take(FAULTS_NAMED).map(|it| it.fault.as_str()).collect();
-    let (faults, named) = (findings.unrepaired, named.join("\n- "));
-    let cause = "the backup is made, but has the data folder's faults";
-    ensure!(faults == 0, "{cause}, {faults} in all, which `spillway check` lists:\n- {named}");
+    faults.describe().map_or(Ok(()), |faults| bail!("the backup is made, but has the install's faults, {faults}"))
+}
+
+pub async fn restore(dir: &Path, settings: &Settings) -> anyhow::Result<()> {
+    let faults = spillway_backup::restore(dir, settings, &Stages::default()).await?;
+    if let Some(faults) = faults.describe() {
+        bail!("the backup is restored, but has faults, {faults}");
+    }
+    if let Some(refusal) = Mode::load(&*wiring::open(settings).await?.stores.index).await?.refusal() {
+        tracing::info!("as in the backup, {refusal}");
+    }
     Ok(())
+}
+
+/// Shows the counts of the stage that is under way, and logs those of each one that has ended.
+#[derive(Default)]
+struct Stages(RefCell<Option<Counts>>);
+
+struct Counts {
+    stage: Stage,
+    seen: u64,
+    copied: u64,
+    began: Instant,
+    spinner: ProgressBar,
+}
+
+impl Progress for Stages {
+    fn begin(&self, stage: Stage) {
+        drop(self.0.take());
+        let counts = Counts { stage, seen: 0, copied: 0, began: Instant::now(), spinner: progress::spinner("") };
+        counts.spinner.set_message(counts.line());
+        self.0.replace(Some(counts));
+    }
+
+    fn advance(&self, seen: usize, copied: usize) {
+        if let Some(counts) = &mut *self.0.borrow_mut() {
+            (counts.seen, counts.copied) = (counts.seen + seen as u64, counts.copied + copied as u64);
+            counts.spinner.set_message(counts.line());
+        }
+    }
+}
+
+impl Counts {
+    fn line(&self) -> String {
+        let (seen, copied) = (HumanCount(self.seen), HumanCount(self.copied));
+        match self.stage {
+            Stage::Lake => format!("the lake: copied {copied} of {seen} files"),
+            Stage::Index => format!("the index: copied {copied} of {seen} entries"),
+            Stage::Log => format!("the log: copied {copied} records"),
+            Stage::Packs => format!("the bodies: copied {copied} of {seen} packs"),
+            Stage::Checking => format!("the checksums: checked {seen} pastes"),
+        }
+    }
+}
+
+impl Drop for Counts {
+    fn drop(&mut self) {
+        self.spinner.finish_and_clear();
+        tracing::info!("{}, in {:.1} s", self.line(), self.began.elapsed().as_secs_f64());
+    }
 }

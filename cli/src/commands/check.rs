@@ -13,7 +13,7 @@ use super::progress;
 pub struct Check {
     /// Rebuild what the log still holds
     #[arg(long)]
-    repair: bool,
+    pub repair: bool,
     /// Also give up the rows and the pastes that it no longer holds, so that the rest can be used
     #[arg(long, requires = "repair")]
     accept_loss: bool,

@@ -10,6 +10,7 @@ mod flow;
 mod forget;
 mod import;
 mod output;
+mod pause;
 mod progress;
 mod serve;
 mod snapshot;
@@ -96,11 +97,18 @@ pub enum Command {
     /// Run flows' queries for the worker that started this process
     #[command(name = process_pool::COMMAND, hide = true)]
     TransformProcess,
-    /// Copy the embedded data folder, even while it is in use; to restore, run with the copy as --data-dir
+    /// Copy the install, even while it is in use, into a data folder that `up` can serve
     Backup {
-        /// A new or empty folder
+        /// A new or empty folder, or an earlier backup to bring up to date
         dir: PathBuf,
     },
+    /// Load a backup into empty stores, in place of `init`; repeat it to bring them up to date, until they are used
+    Restore { dir: PathBuf },
+    /// Pause or resume writes, for the last pass of a move
+    #[command(subcommand)]
+    Writes(pause::Writes),
+    /// Stop every node and worker of a paused install that has moved, and keep them from starting
+    Fence(pause::Fence),
     #[command(flatten)]
     Client(client::ClientCommand),
     /// Print the completion script for a shell
@@ -120,8 +128,25 @@ impl Command {
         }
     }
 
+    /// Such a command is refused while writes are paused, and puts a backup or restored stores into use.
+    fn changes_stores(&self) -> bool {
+        match self {
+            Self::User(command) => !matches!(command, user::User::List),
+            Self::Flow(command) => !matches!(command, flow::FlowCommand::List { .. }),
+            Self::View(command) => !matches!(command, view::ViewCommand::List { .. }),
+            Self::Snapshot(command) => {
+                matches!(command, snapshot::Snapshot::Create { .. } | snapshot::Snapshot::Rm { .. })
+            }
+            Self::Tables(command) => command.change.is_some(),
+            Self::Check(command) => command.repair,
+            other => matches!(other, Self::Forget(_) | Self::Maintain),
+        }
+    }
+
     pub async fn run(self, LoadedSettings { settings, sources, .. }: LoadedSettings) -> anyhow::Result<()> {
-        let (open, create) = (|| wiring::open(&settings), || wiring::open_or_create(&settings));
+        let (is_change, create) = (self.changes_stores(), || wiring::open_or_create(&settings));
+        let open =
+            async || if is_change { wiring::open_to_change(&settings).await } else { wiring::open(&settings).await };
         match self {
             Self::Up(command) => command.run(settings).await,
             Self::Api(command) => command.run(settings).await,
@@ -144,7 +169,10 @@ impl Command {
             Self::Demo(command) => command.run(settings, sources).await,
             Self::SqlProcess => Ok(analyst_process::serve().await?),
             Self::TransformProcess => Ok(process_pool::serve().await?),
-            Self::Backup { dir } => backup::run(&dir, &settings).await,
+            Self::Backup { dir } => backup::backup(&dir, &settings).await,
+            Self::Restore { dir } => backup::restore(&dir, &settings).await,
+            Self::Writes(command) => command.run(&*open().await?.stores.index).await,
+            Self::Fence(command) => command.run(&*open().await?.stores.index).await,
             Self::Client(command) => command.run().await,
             Self::Completions { shell } => {
                 // Into memory first, since the generator panics if a pipe closes.

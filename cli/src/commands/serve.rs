@@ -1,5 +1,6 @@
-//! `up`, `api` and `worker`: the commands that run until SIGTERM or Ctrl-C, and then drain.
+//! `up`, `api` and `worker`: the commands that run until SIGTERM, Ctrl-C or a fence, and then drain.
 
+use std::convert::Infallible;
 use std::net::TcpListener;
 use std::pin::pin;
 
@@ -7,6 +8,7 @@ use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use nix::sys::resource::Resource::RLIMIT_NOFILE;
 use nix::sys::resource::{getrlimit, setrlimit};
+use spillway_domain::pause::{FENCED, Mode, ModeWatch, PAUSED};
 use spillway_domain::settings::{Profile, Settings};
 use spillway_ingest_api::NodeRole;
 use spillway_stream_workers::Pipeline;
@@ -81,11 +83,40 @@ async fn run_api(listener: TcpListener, role: NodeRole, pipeline: &Pipeline, sto
 }
 
 async fn run_workers(pipeline: &Pipeline, only: &[String], ops: &Ops, stop: CancellationToken) -> Result<()> {
-    let (supervisor, monitor) = (pipeline.supervisor(), pipeline.monitor());
+    let (supervisor, monitor, mode) =
+        (pipeline.supervisor(), pipeline.monitor(), ModeWatch::new(pipeline.stores.index.clone()));
+    let work_unless_paused = async {
+        while stop.run_until_cancelled(mode.until(|it| it == Mode::Open)).await.is_some() {
+            let rest = stop.child_token();
+            let paused = async {
+                mode.until(|it| it != Mode::Open).await;
+                tracing::info!("the workers rest, since {PAUSED}");
+                rest.cancel();
+                std::future::pending().await
+            };
+            tokio::select! {
+                outcome = supervisor.run(only, rest.clone()) => outcome?,
+                () = paused => {}
+            }
+        }
+        Ok(())
+    };
     tokio::select! {
-        outcome = supervisor.run(only, stop) => Ok(outcome?),
+        outcome = work_unless_paused => outcome,
+        never = mode.run() => match never {},
         never = ops.watch(&monitor) => match never {},
     }
+}
+
+/// A fenced install's processes stop as they do on a signal.
+async fn stop_when_fenced(pipeline: &Pipeline, stop: &CancellationToken) -> Infallible {
+    let mode = ModeWatch::new(pipeline.stores.index.clone());
+    tokio::select! {
+        () = mode.until(|it| it == Mode::Fenced) => tracing::warn!("draining, since {FENCED}"),
+        never = mode.run() => match never {},
+    }
+    stop.cancel();
+    std::future::pending().await
 }
 
 /// Runs a service, with its metrics, its agent check and its heartbeat beside it, and tells it when to stop.
@@ -120,6 +151,7 @@ async fn until_signal(
         });
         let outcome = tokio::select! {
             outcome = service(&pipeline, stop.clone(), &ops) => outcome,
+            never = stop_when_fenced(&pipeline, &stop) => match never {},
             never = heartbeat.run() => match never {},
             never = idle::unmap_code_when_idle() => match never {},
         };

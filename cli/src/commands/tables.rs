@@ -18,11 +18,11 @@ pub struct Tables {
     #[arg(long)]
     json: bool,
     #[command(subcommand)]
-    change: Option<Change>,
+    pub change: Option<Change>,
 }
 
 #[derive(clap::Subcommand)]
-enum Change {
+pub enum Change {
     /// Remove an import, or the table of a removed flow, with its history
     Drop {
         name: TableName,

@@ -124,7 +124,7 @@ impl fmt::Display for PackName {
 }
 
 /// Where a body starts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Place {
     pub pack: PackName,
     pub offset: u32,

@@ -19,7 +19,7 @@ use crate::install::Install;
 pub(crate) const LONG_LENGTH: usize = 22;
 const TOKEN_BYTES: usize = 18;
 
-#[derive(Clone, Copy, PartialEq, Eq, SerializeDisplay, DeserializeFromStr, Display)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr, Display)]
 #[display("{}", self.as_str())]
 pub enum LinkKey {
     /// The link of a public paste, or of any paste that release `ac89db0` made.
@@ -27,7 +27,7 @@ pub enum LinkKey {
     Long(LongKey),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct LongKey([u8; LONG_LENGTH]);
 
 impl LinkKey {

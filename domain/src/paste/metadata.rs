@@ -22,7 +22,7 @@ pub fn checksum(body: &[u8]) -> Checksum {
 }
 
 /// A paste's metadata: everything but the body. It never changes.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Paste {
     pub id: PasteId,
     /// The key that the stores use. Unless it is also the `link`, no user sees it, and it opens nothing.

@@ -11,7 +11,7 @@ pub const FIRST_REVISION: u32 = 1;
 pub const MAX_REVISIONS: usize = 100;
 
 /// Which revision of which paste an edit is meant to be. It is that only once the paste's [`Head`] says so.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RevisionOf {
     pub paste: PasteKey,
     pub number: u32,
@@ -25,7 +25,7 @@ impl RevisionOf {
 }
 
 /// The revisions that a paste has. It is the one part of a paste that changes, and only by compare-and-set.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Head {
     /// The highest number so far. A removed revision's number is not used again.
     last: u32,

@@ -70,6 +70,13 @@ failpoints! {
     ErasePack = "erase.pack",
     EraseObject = "erase.object",
     EraseRow = "erase.row",
+    /// A backup or a restore has written one more file of the lake, page of the index, run of records, or pack.
+    BackupFileCopied = "backup.file_copied",
+    BackupEntriesCopied = "backup.entries_copied",
+    BackupRecordsCarried = "backup.records_carried",
+    BackupPackCopied = "backup.pack_copied",
+    /// A pass is whole, and one part of the earlier backup is deleted.
+    BackupReplacing = "backup.replacing",
     RollupFilesWritten = "rollup.files_written",
     CompactFilesWritten = "compact.files_written",
     /// All of a snapshot's files are copied, and it has no manifest.

@@ -52,6 +52,12 @@ pub trait Blobs: Send + Sync {
     /// Every pack of this hour that was begun before the call, drafts included.
     async fn packs(&self, hour: Hour) -> StoreResult<Vec<PackName>>;
 
+    /// This hour's packs that have contents, each with a tag that changes whenever they do.
+    async fn tags(&self, hour: Hour) -> StoreResult<Vec<(PackName, String)>>;
+
+    /// Writes an object whatever is there, and leaves no older version of it. Only for blobs that are not in use.
+    async fn import(&self, object: Object, contents: Bytes) -> StoreResult<()>;
+
     /// Erases these pastes' bodies in a pack and in its older versions, or cancels a draft. Safe to repeat and to race.
     async fn erase(&self, pack: PackName, keys: &HashSet<PasteKey>) -> StoreResult<()>;
 

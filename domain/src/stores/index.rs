@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
+use super::entries::{Cursor, Entry, Page, Table};
 use super::log::Position;
 use crate::pack::Place;
 use crate::paste::{FIRST_REVISION, Head, Paste, PasteKey};
@@ -93,6 +94,15 @@ pub trait Index: Send + Sync {
     /// Deletes a user's document, and every entry that is keyed by their name, for good.
     async fn erase_user(&self, name: &UserName) -> StoreResult<()>;
 
+    /// A page of a table, in an order of the index's own. An entry that is there throughout comes exactly once.
+    async fn export(&self, table: Table, after: Option<Cursor>) -> StoreResult<Page>;
+
+    /// Overwrites these entries, with none of the rules of the calls above. Only for an index that is not in use.
+    async fn import(&self, entries: &[Entry]) -> StoreResult<()>;
+
+    /// Deletes these entries, so that they can be imported again. Only for an index that is not in use.
+    async fn discard(&self, entries: &[Entry]) -> StoreResult<()>;
+
     /// Wipes and frees the space of erased rows and expired documents, unless the database does so itself.
     async fn reclaim(&self) -> StoreResult<()>;
 
@@ -101,7 +111,7 @@ pub trait Index: Send + Sync {
 }
 
 /// A paste as the index holds it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct PasteRow {
     pub paste: Paste,
     /// The paste's record in the `pastes` topic, which serves reads until the paste writer has stored the body.
@@ -171,7 +181,7 @@ pub struct Erasure {
 impl Erasure {
     /// The entry for something that may be in a pack and have no row. Nothing waits for a trim of the log.
     pub fn of_orphan(due: Timestamp, key: PasteKey, created_at: Timestamp) -> Self {
-        let position = Position { partition: 0, offset: -1 };
+        let position = Position::NOWHERE;
         Self { due, key, position, orphan_created_at: Some(created_at), is_first_revision: false }
     }
 }
@@ -180,7 +190,7 @@ impl Erasure {
 pub type Ttl = Option<Duration>;
 
 /// A namespace of JSON documents.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Collection {
     /// The install, the next serial number, the flows.
     System,
@@ -207,6 +217,13 @@ pub enum Collection {
 }
 
 impl Collection {
+    pub fn named(name: &str) -> Option<Self> {
+        use Collection::*;
+        let accounts = [Users, ApiKeys, Sessions, Identities, Forgotten];
+        let rest = [System, Reports, Claims, Salts, Notices, Outbox, DeletedRevisions];
+        accounts.into_iter().chain(rest).find(|collection| collection.name() == name)
+    }
+
     /// Part of the stored format.
     pub fn name(self) -> &'static str {
         match self {

@@ -3,6 +3,7 @@
 pub mod blobs;
 pub mod cache;
 pub mod documents;
+pub mod entries;
 pub mod index;
 pub mod log;
 
@@ -16,7 +17,7 @@ use self::log::Log;
 use crate::install::Install;
 
 /// Which install the index belongs to.
-pub const INSTALL: Document<Install> = Document::new(Collection::System, "install");
+pub const INSTALL: Document<Install> = Document::new(Collection::System, Install::NAME);
 
 #[derive(Clone)]
 pub struct Stores {

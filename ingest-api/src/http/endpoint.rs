@@ -5,9 +5,10 @@ use std::future::ready;
 use actix_web::dev::{AppService, HttpServiceFactory};
 use actix_web::guard::Guard;
 use actix_web::http::{Method, StatusCode};
+use actix_web::middleware::from_fn;
 use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Resource, Responder, Route, web};
 
-use super::{HttpResult, Problem, RouteMetrics};
+use super::{HttpResult, Problem, RouteMetrics, write_gate};
 
 /// Which requests a node takes, and what it needs in order to be ready.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,6 +60,7 @@ impl Endpoint {
         if is_write && self.role == NodeRole::Read {
             self.left_to_write_nodes.push(method);
         } else {
+            let route = if is_write { route.wrap(from_fn(write_gate::gate)) } else { route };
             self.resource = self.resource.route(route.method(method.clone()));
             self.allowed.push(method);
         }

@@ -10,6 +10,7 @@ mod paste_path;
 mod problem;
 mod route_metrics;
 mod untrusted_proxy;
+mod write_gate;
 
 use actix_web::HttpRequest;
 use actix_web::web::Data;
@@ -26,6 +27,7 @@ pub use self::paste_path::{
 pub use self::problem::{DOCUMENT_TYPE, Document, HttpResult, Problem, quote};
 pub use self::route_metrics::{RouteMetrics, method_name};
 pub use self::untrusted_proxy::{ProxyDetector, UntrustedProxy};
+pub use self::write_gate::unless_paused;
 
 /// Looks up a value that `wiring` registered: for extractors, and for branches that a cached read must not pay for.
 pub fn app_data<T: 'static>(request: &HttpRequest) -> &Data<T> {

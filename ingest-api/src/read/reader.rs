@@ -9,6 +9,7 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use spillway_domain::files::{File, FileEntry, Manifest};
 use spillway_domain::paste::LinkKey;
+use spillway_domain::pause::ModeWatch;
 use spillway_domain::stores::index::PasteRow;
 use spillway_schemas::EventKind;
 
@@ -18,9 +19,10 @@ use crate::auth::{Caller, Callers};
 use crate::backpressure::{Class, MemoryBudget, Offloads};
 use crate::events::{EventBuffer, Visit};
 use crate::file_names::{download_name, zip_name};
-use crate::http::{HttpResult, Links, Problem, key_in_path, lists_tag, revision_in_query};
+use crate::http::{HttpResult, Links, Problem, key_in_path, lists_tag, revision_in_query, unless_paused};
 
 pub struct Reader {
+    pub mode: Arc<ModeWatch>,
     pub callers: Arc<Callers>,
     pub pastes: Arc<LivePastes>,
     pub events: Arc<EventBuffer>,
@@ -193,7 +195,7 @@ impl Reading<'_> {
             return Ok(());
         }
         if self.row.paste.burn {
-            Box::pin(burn::burn(&self.reader.pastes, &self.row)).await?;
+            Box::pin(unless_paused(&self.reader.mode, burn::burn(&self.reader.pastes, &self.row))).await??;
         }
         if self.is_counted {
             self.reader.events.record(

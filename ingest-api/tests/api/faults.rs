@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use spillway_domain::pack::{Hour, PackName};
 use spillway_domain::paste::{Head, PasteId, PasteKey};
 use spillway_domain::stores::blobs::{Blobs, Object};
+use spillway_domain::stores::entries::{Cursor, Entry, Page, Table};
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
 use spillway_domain::stores::log::{
     AppendError, Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, SerialMark, Topic,
@@ -111,6 +112,8 @@ pass_on! {
         read(object: Object, range: Range<u32>) -> Option<Bytes>;
         hours() -> Vec<Hour>;
         packs(hour: Hour) -> Vec<PackName>;
+        tags(hour: Hour) -> Vec<(PackName, String)>;
+        import(object: Object, contents: Bytes) -> ();
         erase(pack: PackName, keys: &HashSet<PasteKey>) -> ();
         clear(object: Object) -> ();
         serial_mark() -> PasteId;
@@ -147,6 +150,9 @@ pass_on! {
         delete(collection: Collection, name: &str, old: &str) -> bool;
         put(collection: Collection, name: &str, new: &str, ttl: Ttl) -> ();
         erase_user(name: &UserName) -> ();
+        export(table: Table, after: Option<Cursor>) -> Page;
+        import(entries: &[Entry]) -> ();
+        discard(entries: &[Entry]) -> ();
         scrub() -> ();
         reclaim() -> ();
     }

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use spillway_schemas::{
-    DecodeError, Delivery, EVENTS, EventKind, EventRecord, Identity, LOGS, LogRecord, PASTES, PasteRecord, REJECTS,
-    RejectRecord, VersionedSchema, Visibility, decode_batch,
+    CARRIED, Carried, DecodeError, Delivery, EVENTS, EventKind, EventRecord, Identity, LOGS, LogRecord, Origin, PASTES,
+    PasteRecord, REJECTS, RejectRecord, VersionedSchema, Visibility, decode_batch, partition_key,
 };
 
 const PASTE_V1: &[u8] = include_bytes!("released/paste.v1.bin");
@@ -97,7 +97,7 @@ fn every_published_schema_has_a_released_record() {
 
 #[test]
 fn each_version_has_the_fingerprint_of_its_text() {
-    for version in [&PASTES, &EVENTS, &LOGS, &REJECTS].into_iter().flat_map(|schema| &schema.versions) {
+    for version in [&PASTES, &EVENTS, &LOGS, &REJECTS, &CARRIED].into_iter().flat_map(|schema| &schema.versions) {
         let expected = fingerprint_of(&version.text);
         assert_eq!(version.fingerprint, expected, "{expected:#x} is the fingerprint of {}", version.text);
     }
@@ -226,4 +226,19 @@ proptest! {
         prop_assert_eq!(PasteRecord::decode(&encoded), Ok(paste));
         prop_assert!(PasteRecord::decode(&encoded[..encoded.len() - cut]).is_err());
     }
+}
+
+#[test]
+fn a_record_that_is_carried_twice_keeps_its_time_its_places_and_its_partition() {
+    let origins = [("first", 3, 70), ("second", 0, 9)];
+    let origins = origins.map(|(incarnation, partition, offset)| Origin { incarnation, partition, offset });
+    let plain = Carried { received_at: Some(WHEN), origins: Default::default(), record: EVENT_V2.into() };
+    let twice = Carried::decode(&plain.encode(origins[0])).unwrap().encode(origins[1]);
+    assert_eq!(twice, &include_bytes!("released/carried.v1.bin")[..]);
+
+    let read = Carried::decode(&twice).unwrap();
+    assert_eq!((read.received_at, &read.record[..]), (Some(WHEN), EVENT_V2));
+    assert!(read.origins.iter().eq(origins));
+    assert_eq!(partition_key(&twice).unwrap(), partition_key(EVENT_V2).unwrap());
+    assert!((0..twice.len()).all(|length| Carried::decode(&twice.slice(..length)).is_none()));
 }

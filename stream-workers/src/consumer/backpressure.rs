@@ -121,12 +121,8 @@ mod tests {
     use super::*;
 
     fn batch(offsets: std::ops::Range<i64>) -> Batch {
-        let record = |offset| Record {
-            position: Position { partition: 0, offset },
-            appended_at: jiff::Timestamp::UNIX_EPOCH,
-            key: None,
-            payload: vec![0; 1000].into(),
-        };
+        let record =
+            |offset| Record::new(Position { partition: 0, offset }, jiff::Timestamp::UNIX_EPOCH, vec![0; 1000].into());
         Batch { records: offsets.map(record).collect(), ..Batch::default() }
     }
 

@@ -72,7 +72,7 @@ impl FlowApplier {
                 let topic = self.0.stores.log.describe(flow.query.topic()).await?;
                 let starts = match flow.start {
                     Start::Earliest => earliest_starts(&self.0.stores, flow.query.topic(), &topic).await?,
-                    Start::Latest => topic.held.iter().map(|(&partition, held)| (partition, held.end)).collect(),
+                    Start::Latest => topic.ends(),
                 };
                 let start = self.0.stores.log.checkpoints_at(flow.query.topic(), &starts).await?;
                 let start = Some((topic.incarnation.as_str(), &start));

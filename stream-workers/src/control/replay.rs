@@ -10,7 +10,7 @@ use spillway_analytics::sink::{FlowTable, OffsetRanges, ReplayedRecords, StagedR
 use spillway_analytics::source::MAX_COLUMNS;
 use spillway_analytics::transform::{FlowQuery, Reject, RejectLimit};
 use spillway_analytics::{LakeError, LakeResult};
-use spillway_domain::stores::log::{Consumer, Offsets, Polled, Record, TopicState};
+use spillway_domain::stores::log::{Consumer, Polled, Record, TopicState};
 use tokio::time::Instant;
 
 use crate::flow_catalog::{Catalog, Flow, Tuning};
@@ -157,7 +157,7 @@ impl Replay<'_> {
     }
 
     async fn seek(&mut self, left: &OffsetRanges) -> LakeResult<Deduplicator> {
-        let mut offsets: Offsets = self.topic.held.iter().map(|(&partition, held)| (partition, held.end)).collect();
+        let mut offsets = self.topic.ends();
         offsets.extend(left.ranges.iter().map(|(&partition, range)| (partition, range.start)));
         self.consumer.start(&offsets).await?;
         let start = offsets.into_iter().map(|(partition, offset)| (partition, offset.into())).collect();

@@ -9,7 +9,7 @@ use spillway_domain::{StoreError, StoreResult};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 /// Each lease's document holds a random name for its holder.
-const LEASES: Documents<String> = Documents::new(Collection::System, "");
+const LEASES: Documents<String> = Documents::new(Collection::System, Lease::PREFIX);
 const RENEWALS_PER_TERM: u32 = 4;
 const ASK_EVERY: Duration = Duration::from_millis(100);
 /// A lease that cannot be given back in this time is left to lapse.
@@ -25,11 +25,18 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// Of its document's name.
+    pub const PREFIX: &str = "lease/";
+
+    pub async fn is_held(index: &dyn Index, task: &str) -> StoreResult<bool> {
+        Ok(LEASES.named(task).get(index).await?.is_some())
+    }
+
     /// `None` if another process holds the lease.
     pub async fn take(index: &Arc<dyn Index>, task: &str, term: Duration) -> StoreResult<Option<Self>> {
-        let (name, holder) = (format!("lease/{task}"), Revision::of(format!("{:016x}", rand::random::<u64>())));
+        let (name, holder) = (task.to_owned(), Revision::of(format!("{:016x}", rand::random::<u64>())));
         let taken_at = Instant::now();
-        let is_ours = LEASES.named(&name).get(&**index).await?.is_none()
+        let is_ours = !Self::is_held(&**index, task).await?
             && LEASES.named(&name).swap(&**index, None, &holder.value, Some(term)).await?;
         Ok(is_ours.then(|| Self { index: index.clone(), name, holder, term, taken_at }))
     }
@@ -52,13 +59,17 @@ impl Lease {
             // The lease is checked first: a process that wakes from a stall must not do more work before that check.
             biased;
             () = self.renew() => {
-                return Err(StoreError::unavailable("the index", format!("`{}` lapsed before it was renewed", self.name)));
+                return Err(StoreError::unavailable("the index", format!("the lease `{}` lapsed before it was renewed", self.name)));
             }
             outcome = work => outcome,
         };
         let document = LEASES.named(&self.name);
         if !matches!(timeout(RELEASE_WITHIN, document.delete(&*self.index, &self.holder)).await, Ok(Ok(_))) {
-            tracing::warn!("the index is unavailable, so `{}` stays taken for up to {:?}", self.name, self.term);
+            tracing::warn!(
+                "the index is unavailable, so the lease `{}` stays taken for up to {:?}",
+                self.name,
+                self.term
+            );
         }
         Ok(outcome)
     }
@@ -78,7 +89,7 @@ impl Lease {
             let (sent_at, document) = (Instant::now(), LEASES.named(&self.name));
             match document.swap(&*self.index, Some(&self.holder), &self.holder.value, Some(self.term)).await {
                 Ok(is_ours) => return is_ours.then_some(sent_at),
-                Err(error) => tracing::warn!("cannot renew `{}`: {error}", self.name),
+                Err(error) => tracing::warn!("cannot renew the lease `{}`: {error}", self.name),
             }
         }
     }

@@ -1,5 +1,6 @@
 //! What processes tell each other through the index.
 
+mod backup_lease;
 mod heartbeat;
 mod lease;
 mod notices;
@@ -7,6 +8,7 @@ mod retention;
 mod store_probe;
 mod task_failures;
 
+pub use self::backup_lease::{check_no_backup, with_backup_lease};
 pub use self::heartbeat::{Heartbeat, Members, Process, Role};
 pub use self::lease::Lease;
 pub use self::notices::{COMMIT_EARLY, Notices, Reporter, WorkerReport, request_early_commits};

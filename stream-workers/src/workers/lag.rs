@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use spillway_analytics::sink::FlowTable;
 use spillway_analytics::{Lake, LakeResult, TableName};
 use spillway_domain::services::pipeline::Store;
-use spillway_domain::stores::log::{Log, Offsets, Partition, Position, Topic, TopicState, offsets_of};
+use spillway_domain::stores::log::{CarriedTopic, Log, Offsets, Partition, Position, Topic, TopicState, offsets_of};
 use spillway_domain::{StoreResult, Stores, time};
 
 use super::paste_writer;
@@ -63,11 +63,29 @@ impl Reader {
         let Some(flow) = &self.flow else {
             return Ok(offsets_of(&paste_writer::resume_points(stores, topic).await?));
         };
-        match FlowTable::open(lake, flow).await? {
-            Some(table) => Ok(table.stored(&*stores.log, self.topic, topic).await?),
-            None => Ok(topic.held.keys().map(|&partition| (partition, 0)).collect()),
+        let Some(table) = FlowTable::open(lake, flow).await? else {
+            return Ok(topic.held.keys().map(|&partition| (partition, 0)).collect());
+        };
+        match carried_start(stores, flow.as_str(), &table, topic).await? {
+            Some(start) => Ok(start),
+            None => Ok(table.stored(&*stores.log, self.topic, topic).await?),
         }
     }
+}
+
+/// Where a flow goes on, if its topic's records were carried from another log and it has yet to read in this one.
+pub async fn carried_start(
+    stores: &Stores,
+    flow: &str,
+    table: &FlowTable,
+    topic: &TopicState,
+) -> StoreResult<Option<Offsets>> {
+    if !table.offsets().last_read_another(&table.offsets().lineage(&topic.incarnation)) {
+        return Ok(None);
+    }
+    let Some(mut carried) = CarriedTopic::load(&*stores.index, &topic.incarnation).await? else { return Ok(None) };
+    let start = carried.starts.remove(flow).unwrap_or_else(|| topic.starts());
+    Ok(Some(topic.held.keys().map(|partition| (*partition, start.get(partition).copied().unwrap_or(0))).collect()))
 }
 
 /// The number of offsets from `stored` to the topic's end, including trimmed offsets whose loss is not yet noted.

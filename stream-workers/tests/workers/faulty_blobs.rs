@@ -52,6 +52,14 @@ impl<S: Fn() -> F + Send + Sync, F: Future<Output = StoreResult<()>> + Send> Blo
         self.real.packs(hour).await
     }
 
+    async fn tags(&self, hour: Hour) -> StoreResult<Vec<(PackName, String)>> {
+        self.real.tags(hour).await
+    }
+
+    async fn import(&self, object: Object, contents: Bytes) -> StoreResult<()> {
+        self.real.import(object, contents).await
+    }
+
     async fn erase(&self, pack: PackName, keys: &HashSet<PasteKey>) -> StoreResult<()> {
         (self.before_write)().await?;
         self.real.erase(pack, keys).await

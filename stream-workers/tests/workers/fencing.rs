@@ -22,12 +22,7 @@ impl Writer {
     }
 
     async fn commit(&mut self, incarnation: &str, partition: i32, offset: i64) -> Result<(), LakeError> {
-        let record = Record {
-            position: Position { partition, offset },
-            appended_at: time::now(),
-            key: None,
-            payload: event("e", "{}"),
-        };
+        let record = Record::new(Position { partition, offset }, time::now(), event("e", "{}"));
         let mut rows = self.table.new_rows()?;
         rows.write(&self.query.run(incarnation, &[record], 0).await?.rows[0]).await?;
         let (from, to) = (Offsets::from([(partition, offset)]), [(partition, (offset + 1).into())].into());

@@ -79,12 +79,7 @@ async fn a_batch_with_large_results_is_run_a_part_at_a_time_and_lands_whole() {
     )
     .await
     .unwrap();
-    let record = |(payload, offset)| Record {
-        position: Position { partition: 0, offset },
-        appended_at: time::now(),
-        key: None,
-        payload,
-    };
+    let record = |(payload, offset)| Record::new(Position { partition: 0, offset }, time::now(), payload);
     let records: Vec<Record> = payloads.iter().cloned().zip(0..).map(record).collect();
     let part = query.run("log", &records, 10).await.unwrap();
     assert!(matches!((part.stopped_at, part.rejects.len()), (Some(32..64), 0)), "{:?}", part.stopped_at);

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use scylla::serialize::row::SerializeRow;
 use scylla::statement::Consistency;
 use spillway_domain::StoreResult;
 use spillway_domain::runtime::backoff::Backoff;
+use spillway_domain::stores::entries::Entry;
 use spillway_domain::stores::index::{Collection, Ttl};
 use tokio::time::timeout;
 
 use super::session::Cql;
+use crate::index_row;
 use crate::shard::shard_of;
 
 const ONE_ROW: &str = "shelf = ? AND shard = ? AND name = ?";
@@ -90,10 +93,27 @@ pub async fn all(cql: &Cql, collection: Collection) -> StoreResult<Vec<(String, 
     Ok(documents)
 }
 
+/// From the collection, the name, the document and the seconds that it has left.
+pub fn entry((shelf, name, json, left): (String, String, Option<String>, Option<i32>)) -> StoreResult<Option<Entry>> {
+    let collection = index_row::parse_collection(&shelf)?;
+    let ttl = left.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into()));
+    Ok(json.filter(|json| json != DELETED).map(|json| Entry::Document { collection, name, json, ttl }))
+}
+
 pub async fn put(cql: &Cql, collection: Collection, name: &str, new: &str, ttl: Ttl) -> StoreResult<()> {
-    let update = format!("UPDATE {} USING TTL ? SET document = ?, writers = ? WHERE {ONE_ROW}", table(collection));
-    let writers = vec![rand::random::<i64>()];
-    cql.write(&update, (ttl_seconds(ttl), new, writers, collection.name(), shard(collection, name), name)).await
+    cql.write(&overwrite(collection), overwrite_values(collection, name, new, ttl)).await
+}
+
+pub async fn put_at(cql: &Cql, collection: Collection, name: &str, new: &str, ttl: Ttl, at: i64) -> StoreResult<()> {
+    cql.write_at(at, &overwrite(collection), overwrite_values(collection, name, new, ttl)).await
+}
+
+fn overwrite(collection: Collection) -> String {
+    format!("UPDATE {} USING TTL ? SET document = ?, writers = ? WHERE {ONE_ROW}", table(collection))
+}
+
+fn overwrite_values(collection: Collection, name: &str, new: &str, ttl: Ttl) -> impl SerializeRow {
+    (ttl_seconds(ttl), new, vec![rand::random::<i64>()], collection.name(), shard(collection, name), name)
 }
 
 pub async fn swap(
@@ -144,12 +164,27 @@ pub async fn swap(
     Err(in_doubt.map_or_else(|| cql.connector.unavailable("a document has too many writers"), |(_, error)| error))
 }
 
-/// Deletes the row itself, whose key is the name. A replica that missed this would bring it back, so all must be up.
+/// Deletes the row itself, whose key is the name.
 pub async fn erase(cql: &Cql, collection: Collection, name: &str) -> StoreResult<()> {
-    let row = (collection.name(), shard(collection, name), name);
-    cql.row::<(String,)>(Consistency::All, &format!("SELECT name FROM {} WHERE {ONE_ROW}", table(collection)), row)
-        .await?;
+    let row = require_every_replica(cql, collection, name).await?;
     cql.compare_and_set(&format!("DELETE FROM {} WHERE {ONE_ROW} IF EXISTS", table(collection)), row).await.map(drop)
+}
+
+/// The same for a row that [`put_at`] wrote.
+pub async fn erase_at(cql: &Cql, collection: Collection, name: &str, at: i64) -> StoreResult<()> {
+    let row = require_every_replica(cql, collection, name).await?;
+    cql.write_at(at, &format!("DELETE FROM {} WHERE {ONE_ROW}", table(collection)), row).await
+}
+
+/// A replica that missed a row's deletion would bring it back. Returns the row's key.
+async fn require_every_replica<'a>(
+    cql: &Cql,
+    collection: Collection,
+    name: &'a str,
+) -> StoreResult<(&'static str, i16, &'a str)> {
+    let row = (collection.name(), shard(collection, name), name);
+    let select = format!("SELECT name FROM {} WHERE {ONE_ROW}", table(collection));
+    cql.row::<(String,)>(Consistency::All, &select, row).await.map(|_| row)
 }
 
 /// Whether so many swaps came since `followed` that our nonce, if our swap was applied, has dropped out of `writers`.

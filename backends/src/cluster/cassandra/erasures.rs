@@ -12,6 +12,8 @@ use super::session::Cql;
 use crate::index_row;
 use crate::shard::shard_of;
 
+/// In the order of [`index_row::ErasureColumns`].
+pub const COLUMNS: &str = "due, key, log_partition, log_offset, orphan_created_at, first_revision";
 const SERIES: &str = "erasures";
 /// An hour is split further, since every paste that expires on a date is due at the same midnight.
 const SHARDS: u16 = 8;
@@ -30,19 +32,24 @@ pub async fn queue(cql: &Cql, erasure: Erasure) -> StoreResult<()> {
     let created_at = MaybeUnset::from_option(orphan_created_at.map(Timestamp::as_microsecond));
     cql.write(INSERT, (hour_of(due), shard(key), due, key.as_str(), partition, offset, created_at, is_first_revision))
         .await?;
-    hour_buckets::mark(cql, SERIES, hour_of(due)).await
+    mark_hour(cql, erasure).await
+}
+
+pub async fn mark_hour(cql: &Cql, erasure: Erasure) -> StoreResult<()> {
+    hour_buckets::mark(cql, SERIES, hour_of(erasure.due.as_microsecond())).await
 }
 
 pub async fn due(cql: &Cql, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>> {
     // To sort several partitions, Cassandra first reads each up to its own limit, or else whole.
-    const SELECT: &str = "SELECT due, key, log_partition, log_offset, orphan_created_at, first_revision FROM erasures
-        WHERE hour = ? AND shard IN ? AND (due, key) > (?, ?) AND (due) <= (?)
-        ORDER BY due, key PER PARTITION LIMIT ? LIMIT ?";
+    let select = format!(
+        "SELECT {COLUMNS} FROM erasures WHERE hour = ? AND shard IN ? AND (due, key) > (?, ?) AND (due) <= (?)
+         ORDER BY due, key PER PARTITION LIMIT ? LIMIT ?"
+    );
     let (until, after) = (until.as_microsecond(), index_row::erasure_cursor(after));
     let shards: Vec<i16> = (0..SHARDS.cast_signed()).collect();
     let scan = SeriesScan { series: SERIES, after: &after, direction: Direction::Forward { until }, limit };
     let found = scan
-        .collect(cql, |hour, at_most| cql.rows(SELECT, (hour, &shards, after.0, &after.1, until, at_most, at_most)));
+        .collect(cql, |hour, at_most| cql.rows(&select, (hour, &shards, after.0, &after.1, until, at_most, at_most)));
     found.await.map(index_row::parse_erasures)
 }
 

@@ -2,6 +2,7 @@
 
 mod connector;
 mod documents;
+mod entries;
 mod erasures;
 mod hour_buckets;
 mod pastes;
@@ -11,6 +12,7 @@ mod session;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use spillway_domain::paste::{Head, PasteKey};
+use spillway_domain::stores::entries::{Cursor, Entry, Page, Table};
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
 use spillway_domain::{StoreError, StoreResult, UserName, settings};
 
@@ -139,6 +141,18 @@ impl Index for CassandraIndex {
     async fn erase_user(&self, name: &UserName) -> StoreResult<()> {
         pastes::erase_list(&self.0, &Listing::OwnedBy(name.clone())).await?;
         self.0.bounded(documents::erase(&self.0, Collection::Users, name.folded().as_str())).await
+    }
+
+    async fn export(&self, table: Table, after: Option<Cursor>) -> StoreResult<Page> {
+        entries::export(&self.0, table, after).await
+    }
+
+    async fn import(&self, entries: &[Entry]) -> StoreResult<()> {
+        entries::import(&self.0, entries).await
+    }
+
+    async fn discard(&self, entries: &[Entry]) -> StoreResult<()> {
+        entries::discard(&self.0, entries).await
     }
 
     async fn scrub(&self) -> StoreResult<()> {

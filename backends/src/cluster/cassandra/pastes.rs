@@ -17,23 +17,39 @@ const END_OF_TIME: i64 = i64::MAX - 1;
 const REMOVE_ATTEMPTS: usize = 6;
 const CONCURRENT_WRITES: usize = 64;
 
+pub const COLUMNS: &str = "key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
+    log_partition, log_offset, long_key, pack, pack_offset, encrypted, files_size, revision_of, revision";
+
 pub async fn insert(cql: &Cql, row: &PasteRow) -> StoreResult<()> {
-    const INSERT: &str = "INSERT INTO pastes (
-            key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
-            log_partition, log_offset, long_key, pack, pack_offset, encrypted, files_size, revision_of, revision
-        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-    let (key, created_at) = (row.paste.key, row.paste.created_at.as_microsecond());
+    let created_at = row.paste.created_at.as_microsecond();
     // A place must win over the upload's own write, which has none and may come late, and over an earlier place.
     let written_at =
         if row.place.is_some() { Timestamp::now().as_microsecond().max(created_at + 1) } else { created_at };
     // The row goes first, since `erase` finds the entries in lists through it.
-    cql.write_at(written_at, INSERT, PasteColumns::new(row)).await?;
-    let listed = lists_of(&row.paste).map(|series| async move {
-        let insert = "INSERT INTO lists (series, hour, created_at, key) VALUES (?, ?, ?, ?)";
-        cql.write_at(created_at, insert, (&series, hour_of(created_at), created_at, key.as_str())).await?;
-        hour_buckets::mark(cql, &series, hour_of(created_at)).await
-    });
-    try_join_all(listed).await.map(drop)
+    insert_row(cql, row, written_at).await?;
+    insert_in_lists(cql, &row.paste, created_at).await?;
+    let mark = |(series, hour): (String, _)| async move { hour_buckets::mark(cql, &series, hour).await };
+    try_join_all(hours_in_lists(&row.paste).map(mark)).await.map(drop)
+}
+
+pub async fn insert_row(cql: &Cql, row: &PasteRow, at: i64) -> StoreResult<()> {
+    let insert =
+        format!("INSERT INTO pastes ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+    cql.write_at(at, &insert, PasteColumns::new(row)).await
+}
+
+pub async fn insert_in_lists(cql: &Cql, paste: &Paste, at: i64) -> StoreResult<()> {
+    write_lists(cql, "INSERT INTO lists (series, hour, created_at, key) VALUES (?, ?, ?, ?)", paste, at).await
+}
+
+pub async fn delete_from_lists(cql: &Cql, paste: &Paste, at: i64) -> StoreResult<()> {
+    write_lists(cql, "DELETE FROM lists WHERE series = ? AND hour = ? AND created_at = ? AND key = ?", paste, at).await
+}
+
+async fn write_lists(cql: &Cql, statement: &str, paste: &Paste, at: i64) -> StoreResult<()> {
+    let (created_at, key) = (paste.created_at.as_microsecond(), paste.key.as_str());
+    let write = |(series, hour)| cql.write_at(at, statement, (series, hour, created_at, key));
+    try_join_all(hours_in_lists(paste).map(write)).await.map(drop)
 }
 
 pub async fn record_places(cql: &Cql, rows: &[PasteRow]) -> StoreResult<()> {
@@ -105,12 +121,7 @@ pub async fn remove(cql: &Cql, key: PasteKey, nonce: i64) -> StoreResult<bool> {
 
 pub async fn erase(cql: &Cql, key: PasteKey) -> StoreResult<()> {
     if let Some(columns) = select(cql, key).await? {
-        let row = columns.parse(None)?;
-        let created_at = row.paste.created_at.as_microsecond();
-        for series in lists_of(&row.paste) {
-            let delete = "DELETE FROM lists WHERE series = ? AND hour = ? AND created_at = ? AND key = ?";
-            cql.write_at(END_OF_TIME, delete, (series, hour_of(created_at), created_at, key.as_str())).await?;
-        }
+        delete_from_lists(cql, &columns.parse(None)?.paste, END_OF_TIME).await?;
     }
     let delete = |statement| cql.write_at(END_OF_TIME, statement, (key.as_str(),));
     tokio::try_join!(delete("DELETE FROM pastes WHERE key = ?"), delete("DELETE FROM accesses WHERE key = ?")).map(drop)
@@ -152,19 +163,18 @@ pub async fn erase_list(cql: &Cql, listing: &Listing) -> StoreResult<()> {
 }
 
 async fn select(cql: &Cql, key: PasteKey) -> StoreResult<Option<PasteColumns>> {
-    const SELECT: &str = "SELECT key, id, owner, title, syntax, visibility, burn, size, checksum, created_at,
-        expires_at, log_partition, log_offset, long_key, pack, pack_offset, encrypted, files_size, revision_of, revision
-        FROM pastes WHERE key = ?";
-    cql.row(Consistency::Quorum, SELECT, (key.as_str(),)).await
+    cql.row(Consistency::Quorum, &format!("SELECT {COLUMNS} FROM pastes WHERE key = ?"), (key.as_str(),)).await
 }
 
 async fn nonce_and_head(cql: &Cql, level: Consistency, key: PasteKey) -> StoreResult<(Option<i64>, Option<String>)> {
     Ok(cql.row(level, "SELECT nonce, head FROM removals WHERE key = ?", (key.as_str(),)).await?.unwrap_or_default())
 }
 
-fn lists_of(paste: &Paste) -> impl Iterator<Item = String> + use<> {
+/// The series and the hour of each list that has the paste.
+pub fn hours_in_lists(paste: &Paste) -> impl Iterator<Item = (String, i64)> + use<> {
     let listings = [paste.is_listed().then_some(Listing::Public), paste.owner.clone().map(Listing::OwnedBy)];
-    listings.map(|listing| listing.as_ref().map(series_of)).into_iter().flatten()
+    let hour = hour_of(paste.created_at.as_microsecond());
+    listings.map(|listing| listing.as_ref().map(|listing| (series_of(listing), hour))).into_iter().flatten()
 }
 
 fn series_of(listing: &Listing) -> String {

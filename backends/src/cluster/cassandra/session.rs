@@ -7,12 +7,14 @@ use futures::{TryFutureExt, TryStreamExt};
 use parking_lot::RwLock;
 use scylla::client::caching_session::CachingSession;
 use scylla::client::session::Session;
+use scylla::response::PagingState;
 use scylla::response::query_result::QueryResult;
 use scylla::serialize::row::SerializeRow;
 use scylla::statement::{Consistency, Statement};
 use scylla::value::{CqlValue, Row};
 use spillway_domain::StoreResult;
 use spillway_domain::runtime::restart::supervise;
+use spillway_domain::stores::entries::{Cursor, PAGE_ENTRIES};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connector::{Connector, OwnedRow};
@@ -21,7 +23,7 @@ use super::connector::{Connector, OwnedRow};
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const RECONNECT_EVERY: Duration = Duration::from_secs(1);
 /// The size of the prepared statement cache, which has room for all of our statements.
-const PREPARED_STATEMENTS: usize = 64;
+const PREPARED_STATEMENTS: usize = 96;
 
 pub struct Cql {
     pub connector: Connector,
@@ -88,6 +90,16 @@ impl Cql {
         let rows = pager.map_err(|error| self.connector.failed(error))?.rows_stream();
         let rows = rows.map_err(|error| self.connector.failed(error))?;
         rows.try_collect().await.map_err(|error| self.connector.failed(error))
+    }
+
+    /// One page of a scan, and where the next one starts.
+    pub async fn page<R: OwnedRow>(&self, cql: &str, after: Option<Cursor>) -> StoreResult<(Vec<R>, Option<Cursor>)> {
+        let (session, statement) = (self.current(), idempotent(cql).with_page_size(PAGE_ENTRIES as i32));
+        let start = after.map_or_else(PagingState::start, PagingState::new_from_raw_bytes);
+        let page = session.execute_single_page(statement, (), start).map_err(|error| self.connector.failed(error));
+        let (rows, next) = self.bounded(page).await?;
+        let next = next.into_paging_control_flow().continue_value();
+        Ok((self.connector.rows(rows)?, next.and_then(|it| Some(it.as_bytes_slice()?.to_vec()))))
     }
 
     async fn execute(&self, statement: Statement, values: impl SerializeRow) -> StoreResult<QueryResult> {

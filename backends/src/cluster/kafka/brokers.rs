@@ -262,5 +262,5 @@ pub fn to_record(
     let appended_at = appended_millis.and_then(|millis| Timestamp::from_millisecond(millis).ok());
     // Only a topic without `LogAppendTime` can hold a record without a valid time.
     let appended_at = appended_at.filter(|time| *time > Timestamp::UNIX_EPOCH).unwrap_or(Timestamp::UNIX_EPOCH);
-    Record { position, appended_at, key: key.map(&mut copy), payload: copy(payload) }
+    Record { key: key.map(&mut copy), ..Record::new(position, appended_at, copy(payload)) }
 }

@@ -46,6 +46,13 @@ impl Found {
     }
 }
 
+pub struct Listed {
+    /// Without the prefix. A folder's ends with `/`.
+    pub name: String,
+    /// `None` for a folder, and for an empty object.
+    pub e_tag: Option<String>,
+}
+
 #[derive(Clone, Copy)]
 pub enum Condition<'a> {
     Always,
@@ -152,8 +159,8 @@ impl Bucket {
         WRITE_RETRIES.run(&self.server, attempt).await
     }
 
-    /// The names of the objects and folders directly under `prefix`, without it. A folder's ends with `/`.
-    pub async fn list(&self, prefix: &str) -> StoreResult<Vec<String>> {
+    /// The objects and folders directly under `prefix`.
+    pub async fn list(&self, prefix: &str) -> StoreResult<Vec<Listed>> {
         let (mut names, mut token) = (Vec::new(), None);
         loop {
             let attempt = || async {
@@ -161,9 +168,11 @@ impl Bucket {
                 list.set_continuation_token(token.clone()).send().await.map_err(|error| self.classify(error))
             };
             let page = READ_RETRIES.run(&self.server, attempt).await?;
-            let folders = page.common_prefixes().iter().filter_map(|it| it.prefix());
-            let found = page.contents().iter().filter_map(|it| it.key()).chain(folders);
-            names.extend(found.filter_map(|name| name.strip_prefix(prefix)).map(str::to_owned));
+            let folders = page.common_prefixes().iter().map(|it| (it.prefix(), None));
+            let objects = page.contents().iter().map(|it| (it.key(), it.e_tag().filter(|_| it.size() != Some(0))));
+            names.extend(objects.chain(folders).filter_map(|(name, e_tag)| {
+                Some(Listed { name: name?.strip_prefix(prefix)?.to_owned(), e_tag: e_tag.map(str::to_owned) })
+            }));
             token = page.next_continuation_token;
             if page.is_truncated != Some(true) {
                 return Ok(names);

@@ -181,13 +181,25 @@ impl Blobs for S3Blobs {
 
     async fn hours(&self) -> StoreResult<Vec<Hour>> {
         self.check_before_reading().await?;
-        Ok(self.bucket.list("packs/").await?.iter().filter_map(|name| Hour::parse(name.strip_suffix('/')?)).collect())
+        Ok(self.bucket.list("packs/").await?.iter().filter_map(|it| Hour::parse(it.name.strip_suffix('/')?)).collect())
     }
 
     async fn packs(&self, hour: Hour) -> StoreResult<Vec<PackName>> {
         self.check_before_reading().await?;
-        let names = self.bucket.list(&format!("packs/{hour}/")).await?;
-        Ok(names.iter().filter_map(|name| PackName::parse(hour, name)).collect())
+        let listed = self.bucket.list(&format!("packs/{hour}/")).await?;
+        Ok(listed.iter().filter_map(|it| PackName::parse(hour, &it.name)).collect())
+    }
+
+    async fn tags(&self, hour: Hour) -> StoreResult<Vec<(PackName, String)>> {
+        self.check_before_reading().await?;
+        let listed = self.bucket.list(&format!("packs/{hour}/")).await?;
+        Ok(listed.into_iter().filter_map(|it| PackName::parse(hour, &it.name).zip(it.e_tag)).collect())
+    }
+
+    async fn import(&self, object: Object, contents: Bytes) -> StoreResult<()> {
+        self.check_before_writing().await?;
+        self.bucket.put(&name_of(object), contents, Condition::Always).await?;
+        self.delete_old_versions(object).await
     }
 
     async fn erase(&self, pack: PackName, keys: &HashSet<PasteKey>) -> StoreResult<()> {

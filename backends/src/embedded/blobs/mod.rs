@@ -1,7 +1,7 @@
 //! Pastes' bodies as files in a folder.
 
 mod cached_reads;
-pub mod pack_file;
+mod pack_file;
 mod paths;
 
 use std::collections::HashSet;
@@ -16,8 +16,7 @@ use spillway_domain::paste::{PasteId, PasteKey};
 use spillway_domain::stores::blobs::{Blobs, Object};
 
 use self::cached_reads::OpenPacks;
-pub use self::paths::BlobPaths;
-use super::backup_lock::BackupLock;
+use self::paths::BlobPaths;
 use super::files::{create_private_folder, read_if_present, read_range, run_blocking};
 use super::staging::Staging;
 use crate::serial_mark;
@@ -26,13 +25,12 @@ pub struct FolderBlobs {
     paths: BlobPaths,
     open_packs: OpenPacks,
     staging: Staging,
-    backup_lock: BackupLock,
 }
 
 impl FolderBlobs {
-    pub async fn open(folder: &Path, staging: Staging, backup_lock: BackupLock) -> StoreResult<Self> {
+    pub async fn open(folder: &Path, staging: Staging) -> StoreResult<Self> {
         run_blocking(folder, create_private_folder).await?;
-        Ok(Self { paths: BlobPaths(folder.to_owned()), open_packs: OpenPacks::new(), staging, backup_lock })
+        Ok(Self { paths: BlobPaths(folder.to_owned()), open_packs: OpenPacks::new(), staging })
     }
 }
 
@@ -74,8 +72,24 @@ impl Blobs for FolderBlobs {
         run_blocking(&self.paths.0, move |_| paths.packs_and_drafts(hour)).await
     }
 
+    async fn tags(&self, hour: Hour) -> StoreResult<Vec<(PackName, String)>> {
+        let paths = self.paths.clone();
+        let list = move |_: &Path| {
+            let tagged = |pack| Ok((pack, pack_file::tag(&paths.object(Object::Pack(pack)))?));
+            paths.packs(hour)?.into_iter().map(tagged).collect::<std::io::Result<_>>()
+        };
+        run_blocking(&self.paths.0, list).await
+    }
+
+    async fn import(&self, object: Object, contents: Bytes) -> StoreResult<()> {
+        let staging = self.staging.clone();
+        let import = move |file: &Path| pack_file::create_parent(file).and_then(|()| staging.replace(file, &contents));
+        run_blocking(&self.paths.object(object), import).await?;
+        self.open_packs.close_all();
+        Ok(())
+    }
+
     async fn erase(&self, pack: PackName, keys: &HashSet<PasteKey>) -> StoreResult<()> {
-        self.backup_lock.check_unlocked().await?;
         run_blocking(&self.paths.draft(pack), pack_file::cancel).await?;
         let Some(bytes) = self.read(Object::Pack(pack), 0..u32::MAX).await?.filter(|it| !it.is_empty()) else {
             return Ok(());
@@ -85,7 +99,6 @@ impl Blobs for FolderBlobs {
     }
 
     async fn clear(&self, object: Object) -> StoreResult<()> {
-        self.backup_lock.check_unlocked().await?;
         let staging = self.staging.clone();
         let clear =
             move |file: &Path| if file.try_exists()? { staging.replace(file, &object.cleared()) } else { Ok(()) };

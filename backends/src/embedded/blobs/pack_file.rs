@@ -5,7 +5,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -46,6 +46,12 @@ pub fn cancel_abandoned(drafts: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// It changes when the file is edited or replaced, and not when it gains a hard link.
+pub fn tag(file: &Path) -> io::Result<String> {
+    let found = fs::metadata(file)?;
+    Ok(format!("{} {}.{} {}", found.ino(), found.mtime(), found.mtime_nsec(), found.len()))
 }
 
 pub fn edit(file: &Path, edit: &Edit) -> io::Result<()> {

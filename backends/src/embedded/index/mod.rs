@@ -1,6 +1,8 @@
 //! The index in one SQLite file.
 
 mod documents;
+mod entries;
+mod erasures;
 mod pastes;
 
 use std::path::Path;
@@ -10,24 +12,17 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rusqlite::{Connection, Params, Row};
 use spillway_domain::paste::{Head, PasteKey};
+use spillway_domain::stores::entries::{Cursor, Entry, Page, Table};
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
-use spillway_domain::stores::log::Position;
 use spillway_domain::{StoreResult, UserName, to_json};
 
 use self::documents::{DELETE_DOCUMENT, UNEXPIRED, max_ttl_micros, now_micros, select_document, store_document};
 use super::files::{create_private_folder, run_blocking};
-use super::sqlite::{Database, DatabaseConfig, ExcludedRows, GroupedLookup, Statements};
+use super::sqlite::{Database, DatabaseConfig, GroupedLookup, Statements};
 use crate::index_row::{self, PasteColumns};
 
 pub const FILE: &str = "index.db";
-/// The key of every paste that may have a body. A paste that is removed and not yet erased comes twice.
-pub const EVERY_KEY: &str = "SELECT key FROM pastes UNION ALL SELECT key FROM removals";
-/// Finds a row if the paste with this key is neither removed nor unknown.
-pub const IS_STORED: &str =
-    "SELECT 1 FROM pastes WHERE key = ?1 AND NOT EXISTS (SELECT 1 FROM removals WHERE key = ?1)";
-/// A backup leaves out the salts: with a day's salt, its visitors can be turned back into addresses.
-pub const SALTS: ExcludedRows = ExcludedRows { table: "documents", condition: "shelf = 'salts'" };
-pub const CONFIG: DatabaseConfig = DatabaseConfig {
+const CONFIG: DatabaseConfig = DatabaseConfig {
     schema: include_str!("schema.sql"),
     migrations: &["ALTER TABLE pastes ADD COLUMN long_key TEXT;
          ALTER TABLE pastes ADD COLUMN encrypted INTEGER;
@@ -146,9 +141,9 @@ impl Index for SqliteIndex {
     async fn erase(&self, key: PasteKey) -> StoreResult<()> {
         const STEPS: &[&str] = &[
             "INSERT OR IGNORE INTO removals VALUES (?, NULL)",
-            "DELETE FROM places WHERE id = (SELECT id FROM pastes WHERE key = ?)",
-            "DELETE FROM pastes WHERE key = ?",
-            "DELETE FROM titles WHERE key = ?",
+            pastes::DELETE_ROW[0],
+            pastes::DELETE_ROW[1],
+            pastes::DELETE_ROW[2],
             "DELETE FROM accesses WHERE key = ?",
         ];
         self.execute_each(STEPS, key).await
@@ -191,11 +186,7 @@ impl Index for SqliteIndex {
     }
 
     async fn queue_erasure(&self, erasure: Erasure) -> StoreResult<()> {
-        let Erasure { due, key, position: Position { partition, offset }, orphan_created_at, is_first_revision } =
-            erasure;
-        let created_at = orphan_created_at.map(Timestamp::as_microsecond);
-        let entry = (due.as_microsecond(), key.to_string(), partition, offset, created_at, is_first_revision);
-        self.execute("INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?, ?, ?)", entry).await
+        self.write(move |db| erasures::queue(db, erasure)).await
     }
 
     async fn due_erasures(&self, until: Timestamp, after: Option<Erasure>, limit: usize) -> StoreResult<Vec<Erasure>> {
@@ -204,8 +195,8 @@ impl Index for SqliteIndex {
         self.select(sql, (due, key, until.as_microsecond(), sql_limit(limit))).await.map(index_row::parse_erasures)
     }
 
-    async fn finish_erasure(&self, Erasure { due, key, .. }: Erasure) -> StoreResult<()> {
-        self.execute("DELETE FROM erasures WHERE due = ? AND key = ?", (due.as_microsecond(), key.to_string())).await
+    async fn finish_erasure(&self, erasure: Erasure) -> StoreResult<()> {
+        self.write(move |db| erasures::finish(db, erasure)).await
     }
 
     async fn get(&self, collection: Collection, name: &str) -> StoreResult<Option<String>> {
@@ -260,6 +251,20 @@ impl Index for SqliteIndex {
 
     async fn erase_user(&self, name: &UserName) -> StoreResult<()> {
         self.execute(DELETE_DOCUMENT, (Collection::Users.name(), name.folded().to_string())).await
+    }
+
+    async fn export(&self, table: Table, after: Option<Cursor>) -> StoreResult<Page> {
+        self.database.read(move |db| entries::export(db, table, after)).await?
+    }
+
+    async fn import(&self, entries: &[Entry]) -> StoreResult<()> {
+        let entries = entries.to_vec();
+        self.write(move |db| entries.iter().try_for_each(|entry| entries::import(db, entry))).await
+    }
+
+    async fn discard(&self, entries: &[Entry]) -> StoreResult<()> {
+        let entries = entries.to_vec();
+        self.write(move |db| entries.iter().try_for_each(|entry| entries::discard(db, entry))).await
     }
 
     async fn scrub(&self) -> StoreResult<()> {

@@ -1,5 +1,7 @@
 //! The statements on a paste's row, its place, its head and its last access.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use spillway_domain::paste::PasteKey;
@@ -7,14 +9,30 @@ use spillway_domain::paste::PasteKey;
 use crate::embedded::sqlite::PADDING_BYTES;
 use crate::index_row::PasteColumns;
 
+/// In the order of [`PasteColumns`].
+pub const COLUMNS: &str = "pastes.key, pastes.id, owner, title, syntax, visibility, burn, size, checksum, created_at,
+    expires_at, log_partition, log_offset, long_key, pack, pack_offset, encrypted, files_size, revision_of, revision";
+pub const DELETE_ROW: [&str; 3] = [
+    "DELETE FROM places WHERE id = (SELECT id FROM pastes WHERE key = ?)",
+    "DELETE FROM pastes WHERE key = ?",
+    "DELETE FROM titles WHERE key = ?",
+];
+
 fn is_removed(db: &Connection, key: &str) -> rusqlite::Result<bool> {
     db.prepare_cached("SELECT 1 FROM removals WHERE key = ?")?.exists([key])
 }
 
 pub fn insert(db: &Connection, paste: &PasteColumns, listed: bool) -> rusqlite::Result<()> {
-    if is_removed(db, &paste.key)? {
-        return Ok(());
-    }
+    if is_removed(db, &paste.key)? { Ok(()) } else { insert_row(db, paste, listed) }
+}
+
+/// Stores a row and its place, even if the paste is removed.
+pub fn store(db: &Connection, paste: &PasteColumns, listed: bool) -> rusqlite::Result<()> {
+    insert_row(db, paste, listed)?;
+    if paste.pack.is_some() { store_place(db, paste, listed) } else { Ok(()) }
+}
+
+fn insert_row(db: &Connection, paste: &PasteColumns, listed: bool) -> rusqlite::Result<()> {
     let insert = "INSERT OR IGNORE INTO pastes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let inserted = db.prepare_cached(insert)?.execute(params![
         paste.key,
@@ -61,41 +79,44 @@ pub struct Found {
 }
 
 pub fn select(db: &Connection, key: PasteKey) -> rusqlite::Result<Found> {
-    let mut select = db.prepare_cached(
-        "SELECT pastes.key, pastes.id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
-                log_partition, log_offset, long_key, pack, pack_offset, encrypted, files_size, revision_of, revision,
-                EXISTS (SELECT 1 FROM removals WHERE key = ?1), (SELECT head FROM heads WHERE key = ?1)
-         FROM (SELECT 1) LEFT JOIN pastes ON pastes.key = ?1
-         LEFT JOIN titles ON titles.key = ?1 LEFT JOIN places ON places.id = pastes.id",
-    )?;
-    let columns = |row: &Row, key| -> rusqlite::Result<_> {
-        Ok(PasteColumns {
-            key,
-            id: row.get(1)?,
-            owner: row.get(2)?,
-            title: row.get(3)?,
-            syntax: row.get(4)?,
-            visibility: row.get(5)?,
-            burn: row.get(6)?,
-            size: row.get(7)?,
-            checksum: row.get(8)?,
-            created_at: row.get(9)?,
-            expires_at: row.get(10)?,
-            log_partition: row.get(11)?,
-            log_offset: row.get(12)?,
-            long_key: row.get(13)?,
-            pack: row.get(14)?,
-            pack_offset: row.get(15)?,
-            encrypted: row.get(16)?,
-            files_size: row.get(17)?,
-            revision_of: row.get(18)?,
-            revision: row.get(19)?,
-        })
-    };
+    static SELECT: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "SELECT {COLUMNS}, EXISTS (SELECT 1 FROM removals WHERE key = ?1), (SELECT head FROM heads WHERE key = ?1)
+             FROM (SELECT 1) LEFT JOIN pastes ON pastes.key = ?1
+             LEFT JOIN titles ON titles.key = ?1 LEFT JOIN places ON places.id = pastes.id"
+        )
+    });
+    let mut select = db.prepare_cached(&SELECT)?;
     select.query_row([key.as_str()], |row| {
         let stored: Option<String> = row.get(0)?;
-        let columns = stored.map(|key| columns(row, key)).transpose()?;
+        let columns = stored.map(|key| columns_in(row, key)).transpose()?;
         Ok(Found { is_removed: row.get(20)?, columns, head: row.get(21)? })
+    })
+}
+
+/// Of a row that starts with [`COLUMNS`].
+pub fn columns_in(row: &Row, key: String) -> rusqlite::Result<PasteColumns> {
+    Ok(PasteColumns {
+        key,
+        id: row.get(1)?,
+        owner: row.get(2)?,
+        title: row.get(3)?,
+        syntax: row.get(4)?,
+        visibility: row.get(5)?,
+        burn: row.get(6)?,
+        size: row.get(7)?,
+        checksum: row.get(8)?,
+        created_at: row.get(9)?,
+        expires_at: row.get(10)?,
+        log_partition: row.get(11)?,
+        log_offset: row.get(12)?,
+        long_key: row.get(13)?,
+        pack: row.get(14)?,
+        pack_offset: row.get(15)?,
+        encrypted: row.get(16)?,
+        files_size: row.get(17)?,
+        revision_of: row.get(18)?,
+        revision: row.get(19)?,
     })
 }
 

@@ -73,26 +73,12 @@ pub fn read(db: &Connection, from: Offset, mut budget: BatchBudget) -> Result<Op
         let (Some(head), Some(tail)) = (wanted.first(), wanted.last()) else { return Err(damaged()) };
         // One copy, of just what is wanted: the records share it, and pin no more memory than they count for.
         let (base, copy) = (head.start, Bytes::copy_from_slice(&packed[head.start..tail.end]));
-        records.extend(wanted.iter().zip(first.max(from)..).map(|(span, offset)| Record {
-            position: Position { partition: PARTITION, offset },
-            appended_at,
-            key: None,
-            payload: copy.slice(span.start - base..span.end - base),
+        records.extend(wanted.iter().zip(first.max(from)..).map(|(span, offset)| {
+            let stored = copy.slice(span.start - base..span.end - base);
+            Record::new(Position { partition: PARTITION, offset }, appended_at, stored)
         }));
     }
     Ok(Some(records))
-}
-
-/// When the record at an offset was appended, if it is held.
-pub fn appended_at(db: &Connection, offset: Offset) -> Result<Option<Timestamp>> {
-    let chunk: Option<(Offset, i64)> = db
-        .prepare_cached(
-            "SELECT first_offset, appended_at FROM chunks WHERE last_offset >= ? ORDER BY last_offset LIMIT 1",
-        )?
-        .query_row([offset], |row| row.try_into())
-        .optional()?;
-    let micros = chunk.filter(|&(first, _)| first <= offset).map(|(_, micros)| micros);
-    micros.map(|micros| Timestamp::from_microsecond(micros).map_err(|_| damaged())).transpose()
 }
 
 /// Removes some of the records below an offset, and returns whether that was the last of them.

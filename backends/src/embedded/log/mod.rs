@@ -1,6 +1,6 @@
 //! The log as one SQLite file for each topic, with a single partition.
 
-mod chunks;
+pub mod chunks;
 mod consumer;
 mod serial_mark_file;
 pub mod topic_file;
@@ -27,7 +27,6 @@ use self::chunks::PARTITION;
 use self::consumer::SqliteConsumer;
 use self::serial_mark_file::SerialMarkFile;
 use self::topic_file::TopicFile;
-use super::backup_lock::BackupLock;
 use super::files::{create_private_folder, run_blocking};
 use super::sqlite::WriteError;
 use super::staging::Staging;
@@ -43,12 +42,13 @@ pub struct SqliteLog {
 }
 
 impl SqliteLog {
-    pub async fn open(folder: &Path, staging: Staging, backup_lock: BackupLock) -> StoreResult<Self> {
+    /// `files_in` are the folders of the topics' files, in the order of [`Topic::OWN`].
+    pub async fn open(folder: &Path, files_in: [PathBuf; 3], staging: Staging) -> StoreResult<Self> {
         let locks = folder.join("locks");
         run_blocking(folder, create_private_folder).await?;
         run_blocking(&locks, create_private_folder).await?;
-        let open = |topic| TopicFile::open(folder, topic, backup_lock.clone());
-        let (pastes, events, logs) = tokio::try_join!(open(Topic::Pastes), open(Topic::Events), open(Topic::Logs))?;
+        let open = |number: usize| TopicFile::open(&files_in[number], Topic::OWN[number]);
+        let (pastes, events, logs) = tokio::try_join!(open(0), open(1), open(2))?;
         let mark = SerialMarkFile::beside(&pastes.db.path, staging).await?;
         Ok(Self { locks, mark, files: [(Topic::Pastes, pastes), (Topic::Events, events), (Topic::Logs, logs)].into() })
     }
@@ -113,7 +113,8 @@ impl Log for SqliteLog {
         let checkpoint = self.files[&topic].db.read(|db| {
             let mut select = db.prepare_cached("SELECT next_offset FROM progress WHERE consumer_group = ?")?;
             let Some(offset) = select.query_row([group], |row| row.get(0)).optional()? else { return Ok(None) };
-            Ok(Some(Checkpoint { offset, last_record_at: chunks::appended_at(db, offset - 1)? }))
+            let last = chunks::read(db, offset - 1, BatchBudget::ONE_RECORD)?.and_then(|mut records| records.pop());
+            Ok(Some(Checkpoint { offset, last_record_at: last.map(|record| record.appended_at) }))
         });
         Ok(checkpoint.await?.map(|checkpoint| (PARTITION, checkpoint)).into_iter().collect())
     }

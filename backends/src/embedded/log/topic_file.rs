@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -10,8 +11,7 @@ use spillway_domain::{StoreError, StoreResult};
 use tokio::sync::{oneshot, watch};
 
 use super::chunks;
-use crate::embedded::backup_lock::BackupLock;
-use crate::embedded::files::unavailable;
+use crate::embedded::files::{unavailable, unless_missing};
 use crate::embedded::sqlite::{Database, DatabaseConfig, Group, OpenGroup, PADDING_BYTES, WriteError};
 use crate::record_limits::check_size;
 
@@ -27,13 +27,18 @@ pub struct TopicFile {
     pub db: Database,
     padding: i64,
     waiting: OpenGroup<Waiting>,
-    backup_lock: BackupLock,
     /// Wakes this process's consumers.
     pub appended: watch::Sender<()>,
 }
 
 pub fn file_in(folder: &Path, topic: Topic) -> PathBuf {
     folder.join(format!("{topic}.db"))
+}
+
+/// Deletes a topic's file, and before it the journal that would otherwise be applied to its successor.
+pub fn remove(file: &Path) -> io::Result<()> {
+    let remove = |extension| unless_missing(fs::remove_file(file.with_extension(extension))).map(drop);
+    ["db-wal", "db-shm", "db"].into_iter().try_for_each(remove)
 }
 
 pub fn config(topic: Topic) -> DatabaseConfig {
@@ -47,10 +52,10 @@ pub fn config(topic: Topic) -> DatabaseConfig {
 }
 
 impl TopicFile {
-    pub async fn open(folder: &Path, topic: Topic, backup_lock: BackupLock) -> StoreResult<Arc<Self>> {
+    pub async fn open(folder: &Path, topic: Topic) -> StoreResult<Arc<Self>> {
         let db = Database::open(file_in(folder, topic), config(topic)).await?;
         let padding = if config(topic).secure_delete { PADDING_BYTES } else { 0 };
-        Ok(Arc::new(Self { db, padding, waiting: OpenGroup::default(), backup_lock, appended: watch::Sender::new(()) }))
+        Ok(Arc::new(Self { db, padding, waiting: OpenGroup::default(), appended: watch::Sender::new(()) }))
     }
 
     /// Appends all or none, and returns the first record's offset.
@@ -97,7 +102,6 @@ impl TopicFile {
         let held = self.db.read(chunks::held).await?;
         let below = below.min(held.end);
         if below > held.start {
-            self.backup_lock.check_unlocked().await?;
             for step in 1_u64.. {
                 if self.db.write(0, move |db| chunks::trim_step(db, below)).await? {
                     break;

@@ -1,7 +1,6 @@
 //! One SQLite file, made fit for async callers: a writer thread that commits in groups, and a pool of readers.
 
 mod connection;
-mod copy;
 mod group;
 mod grouped_lookup;
 mod writer;
@@ -18,8 +17,7 @@ use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::runtime::priority;
 use tokio::sync::Semaphore;
 
-pub use self::connection::{DatabaseConfig, PADDING_BYTES, Statements};
-pub use self::copy::{DatabaseCopy, ExcludedRows, with_write_lock};
+pub use self::connection::{DatabaseConfig, PADDING_BYTES, Statements, open_reader, open_writer};
 pub use self::group::{Group, OpenGroup};
 pub use self::grouped_lookup::GroupedLookup;
 pub use self::writer::WriteError;

@@ -9,6 +9,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use anyhow::ensure;
 use spillway_domain::accounts::{self, Role, TableAccess};
 use spillway_domain::install::Stamp;
+use spillway_domain::pause::Mode;
 use spillway_domain::settings::{Profile, Settings};
 use spillway_domain::time::Lifetime;
 use spillway_ingest_api::NodeRole;
@@ -78,7 +79,7 @@ impl Demo {
     /// The node listens on loopback, for the demo alone. It works beside an `up` too, since they share the stores.
     async fn on_own_node(&self, traffic: &Traffic, mut settings: Settings) -> anyhow::Result<(String, LeftBehind)> {
         (settings.limits.enabled, settings.sql.listen) = (false, None);
-        let pipeline = wiring::init(&settings).await?;
+        let pipeline = wiring::refusing(wiring::init(&settings).await?, |mode| mode != Mode::Open).await?;
         if !self.mix {
             real_rows::check_none(&pipeline).await?;
         }
@@ -109,7 +110,7 @@ impl Demo {
         let may_be_ours =
             is_loopback(url) && (settings.profile == Profile::Cluster || settings.data_dir.join(Stamp::FILE).exists());
         if given_key.is_none() && may_be_ours {
-            let pipeline = wiring::open(settings).await?;
+            let pipeline = wiring::open_to_change(settings).await?;
             if !self.mix {
                 real_rows::check_none(&pipeline).await?;
             }

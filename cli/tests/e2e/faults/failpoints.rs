@@ -20,8 +20,9 @@ async fn a_crash_at_every_failpoint_loses_and_repeats_nothing(deployment: Deploy
             ("persist", _) => (&["worker", "--only", "paste-writer"], 1),
             ("commit", _) => (&["worker", "--only", "events,pastes"], 1),
             ("erase", _) => (&["worker", "--only", "sweeper"], 1),
-            // The lake's own scenarios crash these.
+            // The scenarios of the lake and of backups crash these.
             ("rollup" | "compact" | "snapshot" | "replay" | "repair" | "forget", _) => continue,
+            ("backup", _) => continue,
             _ => panic!("no service is known to reach {point}"),
         };
         let plan = format!("{point}=crash@{}", trial.rng.random_range(1..=last_visit));

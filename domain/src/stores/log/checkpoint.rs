@@ -31,10 +31,10 @@ impl Checkpoint {
         Self { offset: record.position.offset + 1, last_record_at: Some(record.appended_at) }
     }
 
-    /// Whether a consumer at this checkpoint has already read `record`, which is of the same partition.
-    pub fn has_passed(self, record: &Record) -> bool {
+    /// Whether a consumer at this checkpoint has already read a record of the same partition.
+    pub fn has_passed(self, offset: Offset, appended_at: Timestamp) -> bool {
         let last_read = self.last_record_at.filter(|&time| !is_in_future(time));
-        record.position.offset < self.offset && last_read.is_some_and(|time| record.appended_at <= time)
+        offset < self.offset && last_read.is_some_and(|time| appended_at <= time)
     }
 }
 

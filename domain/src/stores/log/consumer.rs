@@ -84,7 +84,7 @@ mod tests {
 
     fn record(partition: Partition, offset: Offset) -> Record {
         let appended_at = Timestamp::from_second(100 * i64::from(partition) + offset).unwrap();
-        Record { position: Position { partition, offset }, appended_at, key: None, payload: Default::default() }
+        Record::new(Position { partition, offset }, appended_at, Default::default())
     }
 
     #[test]
@@ -109,9 +109,10 @@ mod tests {
         let checkpoint = Checkpoint::after(&record(0, 4));
         let replacement = Record { appended_at: record(0, 9).appended_at, ..record(0, 3) };
         assert_eq!(
-            [record(0, 4), record(0, 5), replacement].map(|it| checkpoint.has_passed(&it)),
+            [record(0, 4), record(0, 5), replacement]
+                .map(|it| checkpoint.has_passed(it.position.offset, it.appended_at)),
             [true, false, false]
         );
-        assert!(!Checkpoint::from(5).has_passed(&record(0, 4)), "an offset alone proves nothing");
+        assert!(!Checkpoint::from(5).has_passed(4, record(0, 4).appended_at), "an offset alone proves nothing");
     }
 }

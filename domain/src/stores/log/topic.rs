@@ -9,7 +9,7 @@ use derive_more::Display;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
-use spillway_schemas::VersionedSchema;
+use spillway_schemas::{Carried, Origins, VersionedSchema};
 
 use crate::Invalid;
 
@@ -103,6 +103,11 @@ pub struct Position {
     pub offset: Offset,
 }
 
+impl Position {
+    /// For something that has no record in this log.
+    pub const NOWHERE: Self = Self { partition: 0, offset: -1 };
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Record {
     pub position: Position,
@@ -112,6 +117,19 @@ pub struct Record {
     pub key: Option<Bytes>,
     /// Empty if the producer sent no value.
     pub payload: Bytes,
+    /// Its places in earlier logs, if a backup or a restore carried it here.
+    pub origins: Origins,
+}
+
+impl Record {
+    /// From what the log stores. A carried record leaves its envelope, and has the time that its first log gave it.
+    pub fn new(position: Position, appended_at: Timestamp, stored: Bytes) -> Self {
+        let Some(Carried { received_at, origins, record }) = Carried::decode(&stored) else {
+            return Self { position, appended_at, key: None, payload: stored, origins: Origins::default() };
+        };
+        let received_at = received_at.and_then(|micros| Timestamp::from_microsecond(micros).ok());
+        Self { position, appended_at: received_at.unwrap_or(appended_at), key: None, payload: record, origins }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -121,4 +139,14 @@ pub struct TopicState {
     /// The offsets that each partition still holds. They start at 0, and are reused only by a log that has lost its
     /// tail, which a checkpoint detects.
     pub held: BTreeMap<Partition, Range<Offset>>,
+}
+
+impl TopicState {
+    pub fn starts(&self) -> Offsets {
+        self.held.iter().map(|(&partition, held)| (partition, held.start)).collect()
+    }
+
+    pub fn ends(&self) -> Offsets {
+        self.held.iter().map(|(&partition, held)| (partition, held.end)).collect()
+    }
 }

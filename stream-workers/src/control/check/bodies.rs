@@ -1,7 +1,10 @@
 //! Checks that each live paste has its body and its files, and restores a missing or damaged body if the log still holds it.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
+use spillway_analytics::lake::CheckDepth;
 use spillway_domain::files::Manifest;
 use spillway_domain::lifecycle::bodies::{self, Body};
 use spillway_domain::lifecycle::revisions::{self, Deletion};
@@ -25,8 +28,7 @@ const NOT_IN_LOG: &str =
     "the log no longer holds it: put it back from a backup and check again, or remove the paste with `--accept-loss`";
 
 pub async fn check(stores: &Stores, options: &CheckOptions, findings: &mut Findings) -> StoreResult<()> {
-    let written = offsets_of(&resume_points(stores, &stores.log.describe(Topic::Pastes).await?).await?);
-    let (checker, mut after) = (BodyChecker { stores, options, written }, None);
+    let (checker, mut after) = (BodyChecker::new(stores, options).await?, None);
     loop {
         let keys = stores.index.keys(after, PAGE).await?;
         let mut outcomes = stream::iter(keys.clone()).map(|key| checker.check(key)).buffered(BODIES_AT_ONCE);
@@ -41,6 +43,16 @@ pub async fn check(stores: &Stores, options: &CheckOptions, findings: &mut Findi
         }
         after = keys.last().copied();
     }
+}
+
+/// Checks these pastes alone, and repairs nothing.
+pub async fn faults_of_bodies(stores: &Stores, keys: &[PasteKey]) -> StoreResult<BTreeMap<PasteKey, String>> {
+    let options = CheckOptions { only: Vec::new(), depth: CheckDepth::Contents, repair: false, accept_loss: false };
+    let checker = &BodyChecker::new(stores, &options).await?;
+    let fault_of = async |&key: &PasteKey| {
+        Ok(if let Verdict::Faulty(finding) = checker.check(key).await? { Some((key, finding.fault)) } else { None })
+    };
+    stream::iter(keys).map(fault_of).buffered(BODIES_AT_ONCE).try_filter_map(future::ok).try_collect().await
 }
 
 pub(super) async fn live_row(stores: &Stores, key: PasteKey) -> StoreResult<Option<PasteRow>> {
@@ -63,7 +75,12 @@ enum Verdict {
     Faulty(Finding),
 }
 
-impl BodyChecker<'_> {
+impl<'a> BodyChecker<'a> {
+    async fn new(stores: &'a Stores, options: &'a CheckOptions) -> StoreResult<Self> {
+        let written = offsets_of(&resume_points(stores, &stores.log.describe(Topic::Pastes).await?).await?);
+        Ok(Self { stores, options, written })
+    }
+
     async fn check(&self, key: PasteKey) -> StoreResult<Verdict> {
         let Some(row) = live_row(self.stores, key).await? else { return Ok(Verdict::Gone) };
         let (stores, options, blobs) = (self.stores, self.options, &*self.stores.blobs);

@@ -10,6 +10,7 @@ use spillway_analytics::lake::CheckDepth;
 use spillway_analytics::snapshot::{Snapshots, verify_snapshot};
 use spillway_analytics::{LakeError, LakeResult, forget};
 
+pub use self::bodies::faults_of_bodies;
 use self::findings::{CheckOptions, Finding, Findings};
 use self::repair_table::TableRepairer;
 use crate::workers::flow::FlowRunner;

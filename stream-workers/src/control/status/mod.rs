@@ -15,6 +15,7 @@ use spillway_analytics::dead_letters::count_rejects;
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::notices::traffic::{TRAFFIC, Traffic};
 use spillway_domain::notices::untrusted_proxy::{self, UNTRUSTED_PROXY};
+use spillway_domain::pause::Mode;
 use spillway_domain::services::pipeline::{Status, Store, TopicStatus};
 use spillway_domain::settings::Settings;
 use spillway_domain::stores::log::{Topic, TopicState};
@@ -76,7 +77,9 @@ impl StatusMonitor {
                 warnings: self.warnings(&facts, &traffic).await?,
                 disagreements: policies.disagreements(),
             };
-            status.problems = problems::of(&status, &are_overdue);
+            // While the workers rest, every consumer would be a problem of its own.
+            let pause = Mode::load(&*stores.index).await?.refusal();
+            status.problems = pause.map_or_else(|| problems::of(&status, &are_overdue), |it| vec![it.into()]);
             Ok(status)
         })
     }

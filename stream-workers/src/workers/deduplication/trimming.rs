@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use spillway_domain::stores::documents::Documents;
 use spillway_domain::stores::index::Collection;
-use spillway_domain::stores::log::{Offset, Offsets, Partition, Position, Topic, TopicState};
+use spillway_domain::stores::log::{Log, Offset, Offsets, Partition, Position, Topic, TopicState};
 use spillway_domain::time::{self, Period};
 use spillway_domain::{StoreResult, Stores, check_format};
 use spillway_schemas::Identity;
@@ -42,10 +42,8 @@ pub async fn leave_windows(
 ) -> StoreResult<Offsets> {
     let (log, mut margins) = (&*stores.log, BTreeMap::new());
     for (&partition, &end) in wanted.iter().filter(|(partition, end)| **end > state.held[partition].start) {
-        let (held_from, now) = (state.held[&partition].start, time::now());
-        let next_at =
-            log.fetch(topic, Position { partition, offset: end }).await?.map_or(now, |next| next.appended_at.min(now));
-        let mut start = log.end_of_older(topic, partition, held_from..end, Slice::of(next_at).window_start()).await?;
+        let held_from = state.held[&partition].start;
+        let mut start = window_before(log, topic, partition, held_from..end).await?;
         if retention.0 < LONGEST_WINDOW {
             // So short a retention means that disk is scarce, so only records with an id stay past the retention.
             let mut scan = log.scan(topic, partition, start..end);
@@ -71,6 +69,18 @@ pub async fn leave_windows(
         MARGINS.named(topic).update(&*stores.index, record).await?;
     }
     Ok(margins.into_iter().map(|(partition, margin)| (partition, margin.start)).collect())
+}
+
+/// Where in `earlier` the window of the next record starts. That record may be yet to come.
+pub async fn window_before(
+    log: &(dyn Log + 'static),
+    topic: Topic,
+    partition: Partition,
+    earlier: Range<Offset>,
+) -> StoreResult<Offset> {
+    let (next, now) = (log.fetch(topic, Position { partition, offset: earlier.end }).await?, time::now());
+    let next_at = next.map_or(now, |next| next.appended_at.min(now));
+    log.end_of_older(topic, partition, earlier, Slice::of(next_at).window_start()).await
 }
 
 /// In each partition, the first record that still has its window. A replay or a new flow starts there.

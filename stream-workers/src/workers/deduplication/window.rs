@@ -134,7 +134,7 @@ mod tests {
 
     fn at(minute: i64, payload: Bytes) -> Record {
         let appended_at = Timestamp::from_second(minute * 60).unwrap();
-        Record { position: Position { partition: 0, offset: 0 }, appended_at, key: None, payload }
+        Record::new(Position { partition: 0, offset: 0 }, appended_at, payload)
     }
 
     fn posted(id: impl ToString) -> Bytes {

@@ -16,6 +16,7 @@ use tokio::time::Instant;
 
 use super::lineage::Lineage;
 use crate::flow_catalog::{Catalog, Flow, Tuning};
+use crate::workers::lag::carried_start;
 
 /// What a batch of Arrow takes beside its values, roughly.
 const BATCH_OVERHEAD_BYTES: usize = 4 << 10;
@@ -72,6 +73,7 @@ impl<'a> Committer<'a> {
         topic: &TopicState,
         partitions: &[Partition],
     ) -> LakeResult<Self> {
+        follow_if_carried(stores, flow, &mut table, topic).await?;
         fork_if_truncated(stores, lake, flow, &mut table, topic).await?;
         let (incarnation, lineage) = (topic.incarnation.clone(), table.offsets().lineage(&topic.incarnation));
         let checkpoints = table.offsets().checkpoints(&lineage, partitions.iter().copied());
@@ -190,6 +192,15 @@ impl<'a> Committer<'a> {
 
 fn warn_of(flow: &Flow, loss: &Reject) {
     incidents::note(format!("`{}`: {}", flow.name, loss.cause));
+}
+
+/// After a restore the topic is a new one, and nothing is lost: the table takes up its place in it.
+async fn follow_if_carried(stores: &Stores, flow: &Flow, table: &mut FlowTable, topic: &TopicState) -> LakeResult<()> {
+    let Some(start) = carried_start(stores, flow.name.as_str(), table, topic).await? else { return Ok(()) };
+    let lineage = table.offsets().lineage(&topic.incarnation);
+    let from = offsets_of(&table.offsets().checkpoints(&lineage, start.keys().copied()));
+    let to = stores.log.checkpoints_at(flow.topic, &start).await?;
+    table.commit(table.new_rows()?, OffsetAdvance { lineage, from, to }).await
 }
 
 /// A log that has lost records which the table has read gives their offsets to new ones. The table keeps its rows, and

@@ -16,7 +16,7 @@ use spillway_domain::{StoreResult, Stores};
 use self::erase_pastes::{EraseProgress, Tally, erase_due};
 use self::relay_outbox::relay;
 use self::trim_log::LogTrimmer;
-use crate::coordination::{Policies, TaskFailures};
+use crate::coordination::{Policies, TaskFailures, check_no_backup};
 
 pub const NAME: &str = "sweeper";
 
@@ -52,6 +52,7 @@ impl Sweeper {
         let Self { stores, lake, erasing, .. } = self;
         let trimmed = LogTrimmer { stores, lake, settings }.trim().await;
         Failpoint::EraseTrimmed.reach();
+        check_no_backup(stores).await?;
         let mut tally = Tally::default();
         let erased = erase_due(stores, erasing, settings.pastes.erase_within, &mut tally).await;
         let relayed = relay(stores, lake, &tally.with_events).await;

@@ -9,7 +9,7 @@ use spillway_domain::stores::log::{Backlog, Offsets, Topic, TopicState};
 use spillway_domain::time::{self, Period};
 use spillway_domain::{StoreResult, Stores};
 
-use crate::coordination::Lease;
+use crate::coordination::{Lease, check_no_backup};
 use crate::flow_catalog::{Catalog, FlowState};
 use crate::workers::deduplication::trimming::leave_windows;
 use crate::workers::flow::commit::Committer;
@@ -43,7 +43,7 @@ impl LogTrimmer<'_> {
         let (log, catalog) = (&*self.stores.log, Catalog::load(self.stores).await?);
         // Paused and failed flows count too: they lose nothing while they wait.
         let readers: Vec<Reader> = Reader::all(&catalog).into_iter().filter(|reader| reader.topic == topic).collect();
-        let mut cut: Offsets = state.held.iter().map(|(&partition, held)| (partition, held.end)).collect();
+        let mut cut: Offsets = state.ends();
         for built_in in readers.iter().filter(|reader| reader.users_flow().is_none()) {
             lower(&mut cut, &built_in.stored(self.stores, self.lake, state).await?);
         }
@@ -77,6 +77,7 @@ impl LogTrimmer<'_> {
             cut = leave_windows(self.stores, topic, state, &cut, retention).await?;
         }
         log.describe_same(topic, &state.incarnation).await?;
+        check_no_backup(self.stores).await?;
         Ok(log.trim(topic, &cut).await?)
     }
 

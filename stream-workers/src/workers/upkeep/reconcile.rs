@@ -21,6 +21,7 @@ use spillway_domain::stores::index::{Collection, Erasure, PasteRow, PasteState};
 use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreResult, Stores, check_format, lifecycle, time};
 
+use crate::coordination::check_no_backup;
 use crate::workers::lag::stored_until;
 
 const WATERMARKS: Documents<Watermark> = Documents::new(Collection::System, "reconciled/");
@@ -215,6 +216,7 @@ async fn finish_deletion(stores: &Stores, key: PasteKey) -> StoreResult<()> {
 
 /// Erases a paste and its edits.
 async fn erase(stores: &Stores, paste: Gone) -> StoreResult<()> {
+    check_no_backup(stores).await?;
     let mut all = Vec::new();
     for edit in &paste.edits {
         all.push(Gone::mark(&*stores.index, edit.key, &PasteState::Removed, None).await?);

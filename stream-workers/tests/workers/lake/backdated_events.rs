@@ -96,12 +96,7 @@ impl BackdatedEvents {
         let record = |(offset, event): (usize, &Event)| {
             let plain = EventRecord::new(&event.id, event.kind, 0);
             let payload = EventRecord { paste_id: event.paste, visitor: event.visitor.as_deref(), ..plain }.encode();
-            Record {
-                position: Position { partition, offset: offset as i64 },
-                appended_at: event.at,
-                key: None,
-                payload,
-            }
+            Record::new(Position { partition, offset: offset as i64 }, event.at, payload)
         };
         let records: Vec<Record> = log.iter().enumerate().take(offsets.end).skip(offsets.start).map(record).collect();
         let mut rows = self.table.new_rows().unwrap();

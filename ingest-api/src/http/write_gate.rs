@@ -1,0 +1,30 @@
+//! Refuses writes while the install is paused for a move.
+
+use actix_web::body::BoxBody;
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::middleware::Next;
+use actix_web::web::Data;
+use spillway_domain::pause::ModeWatch;
+
+use super::{HttpResult, Problem};
+
+/// Does a write unless writes are paused. One that a pause overtakes is not acknowledged, since a move may miss it.
+pub async fn unless_paused<T>(mode: &ModeWatch, write: impl Future<Output = T>) -> HttpResult<T> {
+    let paused = || Problem::unavailable("writes are paused while this server moves: try again");
+    if !mode.may_begin_write().await? {
+        return Err(paused());
+    }
+    let outcome = write.await;
+    if mode.may_acknowledge_write().await? { Ok(outcome) } else { Err(paused()) }
+}
+
+/// The same, around a route.
+pub(super) async fn gate(
+    mode: Data<ModeWatch>,
+    request: ServiceRequest,
+    route: Next<BoxBody>,
+) -> actix_web::Result<ServiceResponse> {
+    let head = request.request().clone();
+    let outcome = unless_paused(&mode, async { route.call(request).await }).await;
+    outcome.unwrap_or_else(|paused| Ok(ServiceResponse::from_err(paused, head)))
+}
