@@ -28,6 +28,7 @@ mod blobs;
 #[cfg(feature = "cluster")]
 mod cache;
 mod collections;
+mod entries;
 mod fixtures;
 mod index;
 mod install;

@@ -11,6 +11,7 @@ mod idle;
 mod lake;
 mod logs;
 mod memory;
+mod moving;
 mod otlp;
 mod overload;
 mod pages;
@@ -51,7 +52,7 @@ macro_rules! benchmarks {
 /// `uploads` is ahead of `reads`, which fills wastebin's database.
 const BENCHMARKS: &[(&str, Benchmark)] = benchmarks![
     uploads, reads, puts, events, sources, logs, otlp, queries, spike, overload, shedding, scale, idle, pages, lake,
-    memory
+    memory, moving
 ];
 /// Those that compare Spillway with a peer, or with the design load.
 const QUICK: [&str; 6] = ["uploads", "reads", "puts", "events", "queries", "idle"];

@@ -5,6 +5,7 @@ mod support;
 
 mod accounts;
 mod analyst;
+mod backups;
 mod clients;
 mod connections;
 mod doors;

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
-use spillway_domain::settings::Settings;
+use spillway_backends::BackupFolder;
 use spillway_domain::stores::log::Topic;
 use spillway_domain::time;
 use spillway_schemas::{Delivery, EventKind, EventRecord, LogRecord, mark_resent};
@@ -125,12 +125,13 @@ async fn an_event_that_a_node_sent_again_lands_only_if_its_first_copy_did_not() 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_window_that_a_process_kept_is_dropped_when_the_log_goes_back() {
     let mut fixture = Fixture::new().await;
-    let copy = Settings { data_dir: fixture.folder.path().join("copy"), ..Settings::default() };
-    spillway_backends::backup(&fixture.pipeline.settings.data_dir, &copy.data_dir).await.unwrap();
+    let folder = BackupFolder::create(&fixture.folder.path().join("copy"), None).await.unwrap();
+    let empty_log = folder.open_next(&fixture.pipeline.stores.install, &[]).await.unwrap().log;
+    folder.extend_topic(&fixture.pipeline.settings.data_dir, Topic::Events).await.unwrap();
     fixture.post(["a", "a", "b", "c"].map(|id| posted("shop", id))).await;
     run_flows(&fixture, &["events"]).await;
 
-    fixture.pipeline.stores.log = spillway_backends::open(&copy).await.unwrap().log;
+    fixture.pipeline.stores.log = empty_log;
     fixture.post(["x", "y", "x"].map(|id| posted("shop", id))).await;
     run_flows(&fixture, &["events"]).await;
     assert_eq!(fixture.sql("SELECT event_id FROM events ORDER BY 1").await, json!([["a"], ["b"], ["c"], ["x"], ["y"]]));

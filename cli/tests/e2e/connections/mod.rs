@@ -1,4 +1,3 @@
-//! Reaching the stores with credentials, and backing up the embedded ones.
+//! Reaching the stores with credentials.
 
-mod backup;
 mod credentials;

@@ -34,6 +34,15 @@ impl Stack {
         stack
     }
 
+    /// The options override those of the script, until a service is started again.
+    pub async fn own_with_java_options(options: &str) -> Self {
+        let stack = Self::Own(TempDir::with_prefix("spillway-e2e-stack.").unwrap());
+        let mut up = stack.script("up", &[]);
+        up.env("_JAVA_OPTIONS", options);
+        stack.run(up).await;
+        stack
+    }
+
     pub fn settings_file(&self) -> PathBuf {
         self.folder().join("spillway.toml")
     }

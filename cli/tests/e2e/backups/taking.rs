@@ -2,17 +2,16 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::time::Duration;
 
-use spillway_domain::pack::{PackKind, PackName};
-use spillway_domain::stores::blobs::Object;
+use spillway_domain::runtime::failpoint::{self, Failpoint};
 use spillway_domain::stores::index::PasteState;
 use spillway_domain::stores::log::Topic;
-use spillway_domain::time;
+use spillway_stream_workers::coordination::with_backup_lease;
 use tokio::time::sleep;
 
-use crate::support::{Client, Deployment, Uploaded, until};
+use crate::support::{Client, Contents, Deployment, Uploaded, until};
 
 /// Leaves most of a small machine to the backup.
 const PACE: Duration = Duration::from_millis(50);
@@ -54,14 +53,17 @@ async fn keep_busy(node: &Client, ledger: &RefCell<Ledger>, done: &Cell<bool>) {
 }
 
 /// `before` and `after` are the ledger as the backup began and ended, and `last` is what the original went on to.
-async fn assert_restores_whole(copy: &Deployment, before: &Ledger, after: &Ledger, last: &Ledger) {
+async fn assert_restores_whole(copy: &Deployment, is_exact: bool, before: &Ledger, after: &Ledger, last: &Ledger) {
     copy.run(["maintain"]).await;
     let log = copy.stores().await.log;
-    for topic in [Topic::Pastes, Topic::Events] {
-        let records = log.describe(topic).await.unwrap().held[&0].end;
-        let query = format!("SELECT count(*) AS n, count(DISTINCT log_offset) AS places FROM {topic}");
-        assert_eq!(copy.sql(&query).await[0], serde_json::json!({"n": records, "places": records}), "{topic}");
+    for (topic, id) in [(Topic::Pastes, "paste_id"), (Topic::Events, "event_id")] {
+        let rows = &copy.sql(&format!("SELECT count(*) AS n, count(DISTINCT {id}) AS ids FROM {topic}")).await[0];
+        assert_eq!(rows["n"], rows["ids"], "{topic}");
+        // A cluster's log is carried from its first record that is needed.
+        assert!(!is_exact || rows["n"] == log.describe(topic).await.unwrap().held[&0].end, "{topic}");
     }
+    assert!(copy.count("pastes").await >= before.len() as u64);
+    assert_eq!(copy.count("rejected").await, 0);
     let reads = "SELECT sum(reads) = (SELECT count(*) FROM events WHERE kind = 'read') AS agree FROM paste_stats";
     assert_eq!(copy.sql(reads).await[0]["agree"], true);
 
@@ -80,9 +82,9 @@ async fn assert_restores_whole(copy: &Deployment, before: &Ledger, after: &Ledge
     assert_eq!(node.read(&new.key).await, "after the restore");
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn backups_taken_under_load_and_upkeep_restore_whole() {
-    let deployment = Deployment::embedded();
+on_both_profiles!(backups_taken_under_load_and_upkeep_restore_whole);
+
+async fn backups_taken_under_load_and_upkeep_restore_whole(deployment: Deployment) {
     let hurried = ["pastes.erase_within", "log.retention", "lake.rollup_every", "lake.upkeep_every", "lake.history"];
     let hurried =
         hurried.iter().fold(deployment.with("lake.commit_every", "1s"), |deployment, key| deployment.with(key, "2s"));
@@ -98,18 +100,19 @@ async fn backups_taken_under_load_and_upkeep_restore_whole() {
         let log = deployment.stores().await.log;
         until("pastes are being deleted", async || ledger.borrow().values().any(|it| it.fate == Fate::Deleted)).await;
         until("the log is being trimmed", async || log.describe(Topic::Events).await.unwrap().held[&0].start > 0).await;
-        let first = back_up("first").await;
-        let second = back_up("second").await;
+        let (_, before, after) = back_up("second").await;
+        deployment.program("cp").args(["--archive", "second", "first"]).succeeds().await;
+        let (first, second) = (("first", before, after), back_up("second").await);
         done.set(true);
         [first, second]
     };
     let (backups, (), ()) = tokio::join!(operate, keep_busy(&node, &ledger, &done), keep_busy(&node, &ledger, &done));
     node.stop().await;
 
-    fs::remove_dir_all(deployment.settings().data_dir).unwrap();
+    fs::rename(deployment.settings().data_dir, deployment.path("lost")).ok();
     let last = ledger.into_inner();
     for (name, before, after) in backups {
-        assert_restores_whole(&deployment.with("data_dir", deployment.path(name)), &before, &after, &last).await;
+        assert_restores_whole(&deployment.at(name), !deployment.is_cluster(), &before, &after, &last).await;
     }
 }
 
@@ -132,22 +135,25 @@ async fn a_restored_folder_reissues_no_key_that_was_made_after_its_backup() {
 async fn a_running_backup_holds_off_trims_and_erasures_but_not_uploads() {
     let deployment = Deployment::embedded();
     let node = deployment.start(["api"]).await;
-    let stores = deployment.stores().await;
-    let backup = File::open(deployment.settings().data_dir.join("backup.lock")).unwrap();
-    backup.lock().unwrap();
+    let paste = node.upload("the deleted text").await;
+    let stall = format!("{}=stall", Failpoint::BackupFileCopied.name());
+    let mut backup = deployment.command(["backup", "copy"]).env(failpoint::VARIABLE, stall).spawn();
+    until("it stalls", async || backup.is_stalled()).await;
+    assert!(deployment.refuses(["backup", "copy"]).await.contains("another backup"));
+    backup.signal("CONT");
+    assert!(backup.finish().await.status.success());
 
-    let key = deployment.stored_key(&node.upload("text").await.key).await;
-    let now = time::now();
-    let trim_and_erase = async || {
-        let erased = stores.blobs.erase(PackName::random(PackKind::Uploads, now, now), &[key].into()).await;
-        [stores.log.trim(Topic::Pastes, &[(0, 1)].into()).await, erased, stores.blobs.clear(Object::Single(key)).await]
+    let stores = deployment.stores().await;
+    let while_held = async {
+        node.delete(&paste).await.expect(204);
+        node.upload("new").await;
+        assert!(deployment.refuses(["maintain"]).await.contains("while a backup runs"));
+        let contents = Contents::of(&deployment).await;
+        assert!(contents.holding("the deleted text").iter().any(|place| place.starts_with("log/")));
     };
-    for outcome in trim_and_erase().await {
-        assert!(outcome.unwrap_err().to_string().contains("while a backup runs"));
-    }
-    assert!(deployment.refuses(["backup", "second"]).await.contains("another backup"));
-    backup.unlock().unwrap();
-    assert_eq!(trim_and_erase().await, [Ok(()), Ok(()), Ok(())]);
+    with_backup_lease(&stores, while_held).await.unwrap();
+    deployment.run(["maintain"]).await;
+    assert_eq!(Contents::of(&deployment).await.holding("the deleted text"), [""; 0]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -162,9 +168,6 @@ async fn a_backup_that_cannot_be_whole_is_refused() {
         let refusal = deployment.refuses(["backup", target]).await;
         assert!(refusal.contains(cause), "{refusal}");
     }
-    assert!(
-        deployment.with("profile", "cluster").refuses(["backup", "copy"]).await.contains("for the embedded profile")
-    );
 
     deployment.write("data/unfinished-backup", "");
     assert!(deployment.refuses(["status"]).await.contains("a backup that has not finished"));
