@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use futures::future::LocalBoxFuture;
 use spillway_analytics::LakeResult;
 use spillway_backends::BackupFolder;
 use spillway_domain::pause::Pause;
@@ -19,7 +20,16 @@ use crate::side::{Side, Sides};
 
 /// Makes `dir` a data folder with all that the install had acknowledged before the call, and returns the faults that
 /// were copied with it. A copy with faults does not take the place of an earlier backup.
-pub async fn backup(stores: Stores, settings: &Settings, dir: &Path, progress: &dyn Progress) -> LakeResult<Faults> {
+pub fn backup<'a>(
+    stores: Stores,
+    settings: &'a Settings,
+    dir: &'a Path,
+    progress: &'a dyn Progress,
+) -> LocalBoxFuture<'a, LakeResult<Faults>> {
+    Box::pin(run(stores, settings, dir, progress))
+}
+
+async fn run(stores: Stores, settings: &Settings, dir: &Path, progress: &dyn Progress) -> LakeResult<Faults> {
     let data_dir = (settings.profile == Profile::Embedded).then_some(&*settings.data_dir);
     let (source, folder) = (Side::new(stores, settings)?, BackupFolder::create(dir, data_dir).await?);
     let log = data_dir.map_or(LogCopy::Carried, |source| LogCopy::Exact { source, target: &folder });

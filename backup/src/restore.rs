@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use futures::future::LocalBoxFuture;
 use spillway_analytics::LakeResult;
 use spillway_backends::BackupFolder;
 use spillway_domain::StoreError;
@@ -19,7 +20,15 @@ use crate::side::{Side, Sides};
 
 /// Makes the stores of `settings` a copy of the backup in `dir`, and returns the faults that were copied with it.
 /// Stores that an install has moved to are given only the events that its old nodes made after the last pass.
-pub async fn restore(dir: &Path, settings: &Settings, progress: &dyn Progress) -> LakeResult<Faults> {
+pub fn restore<'a>(
+    dir: &'a Path,
+    settings: &'a Settings,
+    progress: &'a dyn Progress,
+) -> LocalBoxFuture<'a, LakeResult<Faults>> {
+    Box::pin(run(dir, settings, progress))
+}
+
+async fn run(dir: &Path, settings: &Settings, progress: &dyn Progress) -> LakeResult<Faults> {
     let no_backup = || StoreError::refused(format!("there is no backup in {}", dir.display()));
     let folder = BackupFolder::lock(dir.canonicalize().map_err(|_| no_backup())?).await?;
     let source = folder.open().await?.ok_or_else(no_backup)?;

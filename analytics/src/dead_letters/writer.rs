@@ -7,13 +7,14 @@ use arrow::array::{AsArray, BooleanArray, Date32Array, Int32Array, Int64Array, R
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int32Type, Int64Type};
 use bytesize::ByteSize;
-use datafusion::prelude::{Expr, col, lit};
+use datafusion::prelude::{Expr, col, lit, starts_with};
 use deltalake::DeltaTable;
 use deltalake::writer::DeltaWriter;
 use futures::future::BoxFuture;
 use spillway_domain::Stores;
 use spillway_domain::privacy::redaction::Redactor;
 use spillway_domain::stores::log::Position;
+use spillway_schemas::Origin;
 
 use super::upgrade::upgrade_rejected;
 use super::{FLOW, PAYLOAD};
@@ -54,17 +55,20 @@ impl DeadLetterWriter {
         self.append(rejects).await.map(drop)
     }
 
-    /// The only way into the table, so nothing gets there unredacted. Returns a row for each reject, new or not.
+    /// The only way into the table, so nothing gets there unredacted. Returns a row for each reject of this
+    /// lineage, new or not.
     fn append(&self, rejects: Vec<Reject>) -> BoxFuture<'_, LakeResult<RecordBatch>> {
         Box::pin(async move {
             let redactor = Redactor::load(&self.stores).await?;
             let redact = move || rejects.into_iter().map(|reject| reject.redacted(&redactor)).collect::<Vec<_>>();
             let rejects = tokio::task::spawn_blocking(redact).await.map_err(LakeError::unavailable)?;
-            let rows = to_rows(self.flow.as_str(), &self.lineage, &rejects)?;
             let mut table = open_table(&self.lake, &self.stores).await?;
+            let rejects = self.unless_landed_in_other_logs(&table, rejects).await?;
+            let rows = to_rows(self.flow.as_str(), &self.lineage, &rejects)?;
             let mut retry = CommitRetry::new();
             loop {
-                let landed = self.landed(&table, &rejects).await?;
+                let ours = col(INCARNATION).eq(lit(&self.lineage));
+                let landed = self.landed(&table, ours, rejects.iter().map(|it| it.position).collect()).await?;
                 let is_new: BooleanArray =
                     rejects.iter().map(|new| Some(!landed.contains(&(new.position, new.records)))).collect();
                 if is_new.true_count() == 0 {
@@ -84,9 +88,33 @@ impl DeadLetterWriter {
         })
     }
 
-    async fn landed(&self, table: &DeltaTable, rejects: &[Reject]) -> LakeResult<HashSet<(Position, Option<i64>)>> {
-        let ours = col(FLOW).eq(lit(self.flow.as_str())).and(col(INCARNATION).eq(lit(&self.lineage)));
-        let found = session::scan(&self.lake, table).await?.filter(ours.and(spanned_by(rejects)))?;
+    /// A backup may fall between a record's reject and its batch, and the flow then reads it again in the next log.
+    async fn unless_landed_in_other_logs(
+        &self,
+        table: &DeltaTable,
+        mut rejects: Vec<Reject>,
+    ) -> LakeResult<Vec<Reject>> {
+        let mut logs: BTreeMap<String, Vec<Position>> = BTreeMap::new();
+        for origin in rejects.iter().flat_map(|reject| reject.origins.iter()) {
+            logs.entry(origin.incarnation.into()).or_default().push(origin.into());
+        }
+        for (log, positions) in logs {
+            let landed = self.landed(table, starts_with(col(INCARNATION), lit(&log)), positions).await?;
+            let has_landed = |origin: Origin| origin.incarnation == log && landed.contains(&(origin.into(), Some(1)));
+            rejects.retain(|reject| !reject.origins.iter().any(has_landed));
+        }
+        Ok(rejects)
+    }
+
+    /// This flow's rejects in some lineages, near these positions, each with its number of records.
+    async fn landed(
+        &self,
+        table: &DeltaTable,
+        lineages: Expr,
+        near: Vec<Position>,
+    ) -> LakeResult<HashSet<(Position, Option<i64>)>> {
+        let ours = col(FLOW).eq(lit(self.flow.as_str())).and(lineages);
+        let found = session::scan(&self.lake, table).await?.filter(ours.and(spanned_by(near)))?;
         let mut landed = HashSet::new();
         for rows in found.select_columns(&[PARTITION, OFFSET, RECORDS])?.collect().await? {
             let partitions = rows[PARTITION].as_primitive::<Int32Type>().values();
@@ -130,9 +158,9 @@ pub(crate) async fn open_table(lake: &Lake, stores: &Stores) -> LakeResult<Delta
 }
 
 /// A filter from each partition's first reject to its last. Its size does not grow with the number of rejects.
-fn spanned_by(rejects: &[Reject]) -> Expr {
+fn spanned_by(positions: Vec<Position>) -> Expr {
     let mut spans = BTreeMap::new();
-    for Position { partition, offset } in rejects.iter().map(|reject| reject.position) {
+    for Position { partition, offset } in positions {
         let (first, last) = spans.entry(partition).or_insert((offset, offset));
         (*first, *last) = (offset.min(*first), offset.max(*last));
     }

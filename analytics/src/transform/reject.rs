@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use spillway_domain::privacy::redaction::{Redactor, truncate};
 use spillway_domain::stores::log::{Offset, Partition, Position, Record, Topic};
 use spillway_domain::time;
-use spillway_schemas::{DecodeError, RejectRecord};
+use spillway_schemas::{DecodeError, Origins, RejectRecord};
 
 const MAX_CAUSE_BYTES: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reject {
     pub position: Position,
+    pub(crate) origins: Origins,
     /// How many offsets it stands for; `None` if nobody can know.
     pub(crate) records: Option<i64>,
     pub(crate) at: Timestamp,
@@ -57,6 +58,7 @@ impl Reject {
     pub(crate) fn of(record: &Record, cause: &str, payload: Option<&str>) -> Self {
         Self {
             position: record.position,
+            origins: record.origins.clone(),
             records: Some(1),
             at: record.appended_at,
             cause: truncate(cause, MAX_CAUSE_BYTES).to_owned(),
@@ -95,8 +97,8 @@ impl Reject {
     }
 
     fn note(position: Position, cause: String) -> Self {
-        let (records, payload, size, producer) = Default::default();
-        Self { position, records, at: time::now(), cause, payload, size, producer, is_exempt: false }
+        let (origins, records, payload, size, producer) = Default::default();
+        Self { position, origins, records, at: time::now(), cause, payload, size, producer, is_exempt: false }
     }
 
     pub fn bytes(&self) -> usize {

@@ -93,7 +93,8 @@ async fn a_packs_tag_changes_with_its_contents_and_a_draft_has_none(stores: Stor
     let rows = packed(&stores, ["one", "two"]).await;
     let (blobs, name) = (&stores.blobs, rows[0].place.unwrap().pack);
     blobs.begin(pack::PackName::random(name.kind(), name.start(), name.start())).await.unwrap();
-    let tag = async || <[_; 1]>::try_from(blobs.tags(name.hour).await.unwrap()).unwrap()[0].1.clone();
+    assert_eq!(blobs.tags(name.hour).await.unwrap().len(), 1);
+    let tag = async || blobs.tags(name.hour).await.unwrap().into_iter().find(|it| it.0 == name).unwrap().1;
     let first = tag().await;
     assert_eq!(tag().await, first);
     erase(&stores, &rows[1]).await.unwrap();

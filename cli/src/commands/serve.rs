@@ -39,7 +39,7 @@ pub struct Api {
 impl Up {
     pub async fn run(self, settings: Settings) -> Result<()> {
         let listener = bind(&self.listen)?;
-        until_signal(Role::Up, &settings, async |pipeline, stop, ops| {
+        until_signal(Role::Up, &settings, async |pipeline, stop, ops, mode| {
             // The workers stop after the API, so that they store its last events too.
             let api_stopped = CancellationToken::new();
             let api = async {
@@ -48,7 +48,7 @@ impl Up {
             };
             let workers = async {
                 let _then_api = stop.drop_guard_ref();
-                background::run(run_workers(pipeline, &[], ops, api_stopped.clone())).await?
+                background::run(run_workers(pipeline, &[], ops, mode, api_stopped.clone())).await?
             };
             let (served, worked) = tokio::join!(api, workers);
             served.and(worked)
@@ -60,14 +60,14 @@ impl Up {
 impl Api {
     pub async fn run(self, settings: Settings) -> Result<()> {
         let (listener, role) = (bind(&self.node.listen)?, self.role);
-        until_signal(Role::Api, &settings, async |it, stop, _| run_api(listener, role, it, stop).await).await
+        until_signal(Role::Api, &settings, async |it, stop, _, _| run_api(listener, role, it, stop).await).await
     }
 }
 
 pub async fn worker(settings: Settings, only: &[String]) -> Result<()> {
-    until_signal(Role::Worker, &settings, async |pipeline, stop, ops| {
+    until_signal(Role::Worker, &settings, async |pipeline, stop, ops, mode| {
         tracing::info!("the worker is starting");
-        run_workers(pipeline, only, ops, stop).await
+        run_workers(pipeline, only, ops, mode, stop).await
     })
     .await
 }
@@ -82,9 +82,14 @@ async fn run_api(listener: TcpListener, role: NodeRole, pipeline: &Pipeline, sto
     Ok(spillway_ingest_api::serve(listener, role, pipeline.stores.clone(), services, &pipeline.settings, stop).await?)
 }
 
-async fn run_workers(pipeline: &Pipeline, only: &[String], ops: &Ops, stop: CancellationToken) -> Result<()> {
-    let (supervisor, monitor, mode) =
-        (pipeline.supervisor(), pipeline.monitor(), ModeWatch::new(pipeline.stores.index.clone()));
+async fn run_workers(
+    pipeline: &Pipeline,
+    only: &[String],
+    ops: &Ops,
+    mode: &ModeWatch,
+    stop: CancellationToken,
+) -> Result<()> {
+    let (supervisor, monitor) = (pipeline.supervisor(), pipeline.monitor());
     let work_unless_paused = async {
         while stop.run_until_cancelled(mode.until(|it| it == Mode::Open)).await.is_some() {
             let rest = stop.child_token();
@@ -103,18 +108,14 @@ async fn run_workers(pipeline: &Pipeline, only: &[String], ops: &Ops, stop: Canc
     };
     tokio::select! {
         outcome = work_unless_paused => outcome,
-        never = mode.run() => match never {},
         never = ops.watch(&monitor) => match never {},
     }
 }
 
 /// A fenced install's processes stop as they do on a signal.
-async fn stop_when_fenced(pipeline: &Pipeline, stop: &CancellationToken) -> Infallible {
-    let mode = ModeWatch::new(pipeline.stores.index.clone());
-    tokio::select! {
-        () = mode.until(|it| it == Mode::Fenced) => tracing::warn!("draining, since {FENCED}"),
-        never = mode.run() => match never {},
-    }
+async fn stop_when_fenced(mode: &ModeWatch, stop: &CancellationToken) -> Infallible {
+    mode.until(|it| it == Mode::Fenced).await;
+    tracing::warn!("draining, since {FENCED}");
     stop.cancel();
     std::future::pending().await
 }
@@ -123,7 +124,7 @@ async fn stop_when_fenced(pipeline: &Pipeline, stop: &CancellationToken) -> Infa
 async fn until_signal(
     role: Role,
     settings: &Settings,
-    service: impl AsyncFnOnce(&Pipeline, CancellationToken, &Ops) -> Result<()>,
+    service: impl AsyncFnOnce(&Pipeline, CancellationToken, &Ops, &ModeWatch) -> Result<()>,
 ) -> Result<()> {
     let (version, stores) = (env!("CARGO_PKG_VERSION"), describe_stores(settings));
     let profile = if settings.profile == Profile::Cluster { "cluster" } else { "embedded" };
@@ -149,9 +150,11 @@ async fn until_signal(
         ops.set_readiness(move || {
             if draining.is_cancelled() { Some("this process is draining".into()) } else { unreadiness() }
         });
+        let mode = ModeWatch::new(pipeline.stores.index.clone());
         let outcome = tokio::select! {
-            outcome = service(&pipeline, stop.clone(), &ops) => outcome,
-            never = stop_when_fenced(&pipeline, &stop) => match never {},
+            outcome = service(&pipeline, stop.clone(), &ops, &mode) => outcome,
+            never = mode.run() => match never {},
+            never = stop_when_fenced(&mode, &stop) => match never {},
             never = heartbeat.run() => match never {},
             never = idle::unmap_code_when_idle() => match never {},
         };

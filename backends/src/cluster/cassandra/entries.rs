@@ -78,7 +78,7 @@ async fn import_one(cql: &Cql, entry: &Entry, at: i64) -> StoreResult<()> {
         Entry::Head { key, head } => {
             cql.write_at(at, "UPDATE removals SET head = ? WHERE key = ?", (to_json(head), key.as_str())).await
         }
-        Entry::Access { key, at } => pastes::record_accesses(cql, &[(*key, *at)]).await,
+        Entry::Access { key, at: time } => pastes::store_access(cql, *key, *time, at).await,
         Entry::Paste(row) => {
             pastes::insert_in_lists(cql, &row.paste, at).await?;
             pastes::insert_row(cql, row, at).await
@@ -106,10 +106,7 @@ async fn discard_one(cql: &Cql, entry: &Entry, at: i64) -> StoreResult<()> {
             cql.write_at(at, "DELETE nonce FROM removals WHERE key = ?", (key.as_str(),)).await
         }
         Entry::Head { key, .. } => cql.write_at(at, "DELETE head FROM removals WHERE key = ?", (key.as_str(),)).await,
-        // An access is dated by its own time.
-        Entry::Access { key, at } => {
-            cql.write_at(at.as_microsecond(), "DELETE FROM accesses WHERE key = ?", (key.as_str(),)).await
-        }
+        Entry::Access { key, .. } => cql.write_at(at, "DELETE FROM accesses WHERE key = ?", (key.as_str(),)).await,
         Entry::Paste(row) => {
             pastes::delete_from_lists(cql, &row.paste, at).await?;
             cql.write_at(at, "DELETE FROM pastes WHERE key = ?", (row.paste.key.as_str(),)).await

@@ -132,15 +132,17 @@ pub async fn erase_first_revision(cql: &Cql, key: PasteKey) -> StoreResult<()> {
 }
 
 pub async fn record_accesses(cql: &Cql, accesses: &[(PasteKey, Timestamp)]) -> StoreResult<()> {
-    const INSERT: &str = "INSERT INTO accesses (key, accessed_at) VALUES (?, ?)";
     for step in accesses.chunks(CONCURRENT_WRITES) {
-        let mut writes = Vec::with_capacity(step.len());
-        for (key, time) in step {
-            writes.push(cql.write_at(time.as_microsecond(), INSERT, (key.as_str(), time.as_microsecond())));
-        }
+        let writes: Vec<_> =
+            step.iter().map(|&(key, time)| store_access(cql, key, time, time.as_microsecond())).collect();
         try_join_all(writes).await?;
     }
     Ok(())
+}
+
+pub async fn store_access(cql: &Cql, key: PasteKey, time: Timestamp, at: i64) -> StoreResult<()> {
+    cql.write_at(at, "INSERT INTO accesses (key, accessed_at) VALUES (?, ?)", (key.as_str(), time.as_microsecond()))
+        .await
 }
 
 pub async fn last_access(cql: &Cql, key: PasteKey) -> StoreResult<Option<Timestamp>> {

@@ -10,7 +10,7 @@ use crate::support::{Client, Deployment, Uploaded};
 
 const LEASE: Document<String> = Document::new(Collection::System, "lease/backup");
 const VISITS: u64 = 20;
-const COUNTS: &str = "SELECT count(*) FILTER (kind = 'visit') AS a, (SELECT count(*) FROM pastes) AS b,
+const COUNTS: &str = "SELECT count(*) FILTER (WHERE kind = 'visit') AS a, (SELECT count(*) FROM pastes) AS b,
     (SELECT count(*) FROM rejected) AS c FROM events";
 
 on_both_profiles!(a_killed_pass_leaves_the_earlier_backup_and_the_next_one_doubles_nothing);

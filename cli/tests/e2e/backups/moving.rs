@@ -30,10 +30,11 @@ struct Belongings {
 
 impl Belongings {
     async fn make(deployment: &Deployment, node: &Client, producer: &Client) -> Self {
-        let owners_key = deployment.add_user("ada", "member").await;
+        let owners_key = deployment.add_user("ada", "user").await;
         let private = node.signed_in(&owners_key).upload_with("visibility=private", "private").await;
         let edited = node.upload_with("visibility=public&expires=1y", "first").await;
-        let files = Form::new().part("file", Part::text("x".repeat(MAX_PASTE_BYTES + 1)).file_name("large"));
+        let files = ["large", "other"].map(|name| Part::text("x".repeat(MAX_PASTE_BYTES)).file_name(name));
+        let files = files.into_iter().fold(Form::new(), |form, file| form.part("file", file));
         let edit = node.request(Method::PUT, &format!("/api/v1/pastes/{}", edited.key));
         Reply::to(edit.header("x-token", &edited.delete_token).multipart(files)).await.unwrap().expect(200);
         let [burn, burnt] = [node.upload_with("burn=1", "once").await, node.upload_with("burn=1", "once").await];
@@ -55,7 +56,7 @@ impl Belongings {
         assert_eq!(owner.read(&self.private.key).await, "private");
         assert_eq!(owner.get("/api/v1/pastes").await.json()["items"][0]["key"], self.private.key);
         assert_eq!(node.read(&format!("{}?revision=1", self.edited.key)).await, "first");
-        assert_eq!(node.read(&format!("{}/large", self.edited.key)).await.len(), MAX_PASTE_BYTES + 1);
+        assert_eq!(node.read(&format!("{}/large", self.edited.key)).await.len(), MAX_PASTE_BYTES);
         assert_eq!(node.read(&self.burn.key).await, "once");
         node.delete(&self.edited).await.expect(204);
         for gone in [&self.private, &self.burn, &self.burnt, &self.deleted, &self.edited] {
@@ -98,8 +99,8 @@ async fn an_install_moves_to_a_cluster_and_back_while_it_serves() {
     last.run(["maintain"]).await;
     last.run(["flow", "replay", "events"]).await;
     let reads = traffic.reads.get() + pastes.len() as u64 + 5;
-    let counts = "SELECT count(*) FILTER (kind = 'read') AS a, (SELECT sum(reads) FROM paste_stats) AS b,
-        count(*) FILTER (target = 'moving') AS c, (SELECT count(*) FROM pastes) AS d, (SELECT count(*) FROM rejected) AS e,
+    let counts = "SELECT count(*) FILTER (WHERE kind = 'read') AS a, (SELECT sum(reads) FROM paste_stats) AS b,
+        count(*) FILTER (WHERE target = 'moving') AS c, (SELECT count(*) FROM pastes) AS d, (SELECT count(*) FROM rejected) AS e,
         count(DISTINCT log_incarnation) AS f FROM events";
     assert_eq!(
         rows(&last, counts).await,

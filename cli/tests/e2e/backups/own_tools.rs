@@ -20,7 +20,7 @@ async fn a_cluster_is_restored_from_a_snapshot_and_copies_of_its_buckets() {
     let stack = Stack::own_with_java_options(&jmx).await;
     let (old, new) = (Deployment::on(&stack), Deployment::on(&stack));
     old.run(["init"]).await;
-    let (key, node) = (old.add_user("ada", "member").await, old.start(["api"]).await);
+    let (key, node) = (old.add_user("ada", "user").await, old.start(["api"]).await);
     let (kept, deleted) = (node.signed_in(&key).upload("kept").await, node.upload("deleted").await);
     node.read(&kept.key).await;
     node.delete(&deleted).await.expect(204);
@@ -41,7 +41,7 @@ async fn a_cluster_is_restored_from_a_snapshot_and_copies_of_its_buckets() {
     {
         let [original, copy] = [original, copy].map(|bucket| format!("s3://{bucket}"));
         aws(&old, &from.s3).args(["mb", &copy]).succeeds().await;
-        aws(&old, &from.s3).args(["sync", "--delete", "--copy-props", "none", &original, &copy]).succeeds().await;
+        aws(&old, &from.s3).args(["sync", "--delete", &original, &copy]).succeeds().await;
     }
     for (.., statement) in schema.rows::<(&str, &str, &str, &str)>().unwrap().map(Result::unwrap) {
         session.query_unpaged(statement.replace(keyspace, &to.cassandra.keyspace), ()).await.unwrap();

@@ -15,7 +15,7 @@ on_both_profiles!(later_passes_copy_what_changed_and_remove_what_is_erased_until
 
 async fn later_passes_copy_what_changed_and_remove_what_is_erased_until_the_copy_is_used(deployment: Deployment) {
     let (node, restored, backup) = (deployment.start(["api"]).await, deployment.blank(), &deployment.backup_path());
-    let key = deployment.add_user("gone-user", "member").await;
+    let key = deployment.add_user("gone-user", "user").await;
     let owned = node.signed_in(&key).upload_with("title=gone-title&visibility=public", "gone-text").await;
     let kept = node.upload_with("expires=1y", "kept").await;
     deployment.run(["import", &deployment.write("rows.csv", "name\ngone-row\n"), "--table", "imported"]).await;

@@ -9,7 +9,7 @@ use derive_more::Display;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
-use spillway_schemas::{Carried, Origins, VersionedSchema};
+use spillway_schemas::{Carried, Origin, Origins, VersionedSchema};
 
 use crate::Invalid;
 
@@ -106,6 +106,12 @@ pub struct Position {
 impl Position {
     /// For something that has no record in this log.
     pub const NOWHERE: Self = Self { partition: 0, offset: -1 };
+}
+
+impl From<Origin<'_>> for Position {
+    fn from(Origin { partition, offset, .. }: Origin) -> Self {
+        Self { partition, offset }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
