@@ -33,7 +33,8 @@ async fn run(stores: Stores, settings: &Settings, dir: &Path, progress: &dyn Pro
     let data_dir = (settings.profile == Profile::Embedded).then_some(&*settings.data_dir);
     let (source, folder) = (Side::new(stores, settings)?, BackupFolder::create(dir, data_dir).await?);
     let log = data_dir.map_or(LogCopy::Carried, |source| LogCopy::Exact { source, target: &folder });
-    let backup = Backup { source: &source, folder: &folder, dir, log, progress, faults: Faults::default() };
+    let stores_id = Standby::stores_id(&*source.stores.index).await?;
+    let backup = Backup { source: &source, stores_id, folder: &folder, dir, log, progress, faults: Faults::default() };
     backup.check_earlier().await?;
     let trims = with_backup_lease(&source.stores, backup.fill_next()).await??;
 
@@ -54,6 +55,7 @@ async fn run(stores: Stores, settings: &Settings, dir: &Path, progress: &dyn Pro
 
 struct Backup<'a> {
     source: &'a Side,
+    stores_id: String,
     folder: &'a BackupFolder,
     dir: &'a Path,
     log: LogCopy<'a>,
@@ -68,7 +70,8 @@ impl Backup<'_> {
         let cause = match Standby::load(&*index).await? {
             _ if install != self.source.stores.install => "it holds another install",
             None => "it has been in use, or an earlier release made it, so it may hold what the install does not",
-            Some(_) => return Ok(true),
+            Some(earlier) if earlier.source.as_ref() == Some(&self.stores_id) => return Ok(true),
+            Some(_) => "it is of other stores of this install, as from the other side of a move or a restore",
         };
         Err(StoreError::refused(format!("cannot back up into {}: {cause}. Name a new folder", self.dir.display())))
     }
@@ -85,7 +88,7 @@ impl Backup<'_> {
         let (target, manifest, progress) = (&target, &manifest, *progress);
         let sides = Sides { source, target, backup: target, manifest, checksums: None, progress, faults };
         let trims = pass::run(&sides, self.log, pause.as_ref()).await?;
-        this.finish_pass(&*target.stores.index).await?;
+        this.finish_pass(&*target.stores.index, Some(&self.stores_id)).await?;
         Ok(trims)
     }
 

@@ -54,6 +54,10 @@ async fn copy_pack(sides: &Sides<'_>, pack: PackName, tag: Option<String>, is_he
         manifest.add_unchecked(held.into_iter().flat_map(|toc| toc.entries).map(|entry| entry.key))?;
         bytes = object.cleared();
     }
+    let recorded = sides.checksums.map(|it| it.checksum(&name)).transpose()?.flatten();
+    if recorded.is_some_and(|recorded| recorded != blake3::hash(&bytes)) {
+        sides.faults.add(format!("the backup's {name} does not match its checksum"));
+    }
     let mut is_final = false;
     match Toc::decode(pack, &bytes)? {
         Some(toc) => (bytes, is_final) = only_known(sides, &toc, bytes).await?,

@@ -7,21 +7,18 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use roaring::RoaringTreemap;
-use spillway_analytics::sink::FlowTable;
-use spillway_analytics::{Lake, LakeError, LakeResult};
+use spillway_analytics::LakeResult;
+use spillway_domain::StoreResult;
 use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::stores::log::{
-    CarriedTopic, Mark, Offsets, Partition, Position, READ_BYTES, READ_RECORDS, Record, Topic, TopicState, offsets_of,
+    CarriedTopic, Mark, Offsets, Partition, Position, READ_BYTES, READ_RECORDS, Record, Topic, TopicState,
 };
-use spillway_domain::{StoreError, StoreResult};
 use spillway_schemas::{Carried, Origin};
-use spillway_stream_workers::flow_catalog::Catalog;
-use spillway_stream_workers::workers::deduplication::trimming::window_before;
-use spillway_stream_workers::workers::lag::carried_start;
 
 use crate::merge::MergedScan;
 use crate::report::{Progress, Stage};
 use crate::side::Side;
+use crate::unread::Unread;
 
 pub struct Carrier<'a> {
     source: &'a Side,
@@ -55,14 +52,14 @@ impl<'a> Carrier<'a> {
 
     /// Whether the target holds an earlier part of what is to be carried.
     pub async fn can_continue(&self) -> LakeResult<bool> {
-        let start = self.start(&self.flows_offsets(&self.source.lake).await?).await?;
+        let Unread { start, .. } = Unread::of(&self.source.stores, &self.source.lake, self.topic, &self.from).await?;
         Ok(self.earlier_part(&start).await?.is_some())
     }
 
     /// Call this after the lake is copied. Returns the target's offsets before which nothing is needed any more.
     pub async fn carry(&self, pause: Option<&str>) -> LakeResult<Offsets> {
-        let flows = self.flows_offsets(&self.target.lake).await?;
-        let start = self.start(&flows).await?;
+        let Unread { tables, start } =
+            Unread::of(&self.source.stores, &self.target.lake, self.topic, &self.from).await?;
         let first = Mark { source: start.clone(), target: self.to.ends() };
         let mut carried = self.earlier_part(&start).await?.unwrap_or(CarriedTopic::new(&self.from.incarnation, first));
         carried.skip_to(&start);
@@ -71,7 +68,7 @@ impl<'a> Carrier<'a> {
 
         carried.marks.drain(..carried.last_passed(&start).unwrap_or(0));
         let start_of = |read| carried.marks[carried.last_passed(read).unwrap_or(0)].target.clone();
-        let starts = flows.iter().map(|(name, read)| (name.clone(), start_of(read))).collect();
+        let starts = tables.iter().map(|(name, read)| (name.clone(), start_of(read))).collect();
         (carried.starts, carried.pause) = (starts, pause.map(Into::into));
         self.save(&carried).await?;
         Ok(carried.marks.swap_remove(0).target)
@@ -83,51 +80,6 @@ impl<'a> Carrier<'a> {
         let Some(mut carried) = carried else { return Ok(false) };
         self.progress.begin(Stage::Log);
         self.append_the_rest(&mut carried, Dating::OnArrival).await.map(|()| true)
-    }
-
-    /// For each flow of the topic, the source's offsets before which its table in `lake` has every record.
-    async fn flows_offsets(&self, lake: &Lake) -> LakeResult<BTreeMap<String, Offsets>> {
-        let (stores, mut flows) = (&self.source.stores, BTreeMap::new());
-        for flow in Catalog::load(stores).await?.flows().filter(|flow| flow.topic == self.topic) {
-            let mut read = match FlowTable::open(lake, &flow.name).await {
-                Ok(Some(table)) => self.offsets_of(flow.name.as_str(), &table).await?,
-                Ok(None) | Err(LakeError::Damaged(_)) => self.from.starts(),
-                Err(error) => return Err(error),
-            };
-            read.iter_mut().for_each(|(partition, offset)| *offset = self.from.held[partition].start.max(*offset));
-            flows.insert(flow.name.to_string(), read);
-        }
-        Ok(flows)
-    }
-
-    async fn offsets_of(&self, flow: &str, table: &FlowTable) -> StoreResult<Offsets> {
-        let (stores, incarnation) = (&self.source.stores, &self.from.incarnation);
-        if let Some(start) = carried_start(stores, flow, table, &self.from).await? {
-            return Ok(start);
-        }
-        let lineage = table.offsets().lineage(incarnation);
-        let read = table.offsets().checkpoints(&lineage, self.from.held.keys().copied());
-        // Once it is carried, the flow could no longer tell what it has lost, nor which records are new to it.
-        if table.offsets().last_read_another(&lineage)
-            || !stores.log.truncations(self.topic, incarnation, &read).await?.is_empty()
-        {
-            return Err(StoreError::refused(format!(
-                "the topic `{}` has gone back in time, and the flow `{flow}` has yet to note that: let a worker run it",
-                self.topic
-            )));
-        }
-        Ok(offsets_of(&read))
-    }
-
-    /// The source's offsets before which nothing is needed.
-    async fn start(&self, flows: &BTreeMap<String, Offsets>) -> StoreResult<Offsets> {
-        let mut starts = self.from.starts();
-        // The paste writer reads all that there is again, and the topic is short.
-        for (&partition, start) in starts.iter_mut().filter(|_| self.topic != Topic::Pastes) {
-            let unread = flows.values().map(|read| read[&partition]).fold(self.from.held[&partition].end, i64::min);
-            *start = window_before(&*self.source.stores.log, self.topic, partition, *start..unread).await?;
-        }
-        Ok(starts)
     }
 
     /// What earlier passes have carried, unless it starts after `start` or the source no longer agrees with it.

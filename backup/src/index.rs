@@ -89,7 +89,7 @@ impl IndexCopy<'_> {
         match entry {
             Entry::Document { collection: Collection::Notices, .. } => true,
             Entry::Document { collection: Collection::System, name, .. } => {
-                [Install::NAME, Standby::NAME].contains(&name.as_str())
+                [Install::NAME, Standby::NAME, Standby::STORES_ID].contains(&name.as_str())
                     || name.starts_with(Lease::PREFIX)
                     || name.starts_with(CarriedTopic::PREFIX) && !self.has_same_log
             }
@@ -102,7 +102,7 @@ impl IndexCopy<'_> {
             Entry::Paste(row) if !self.has_same_log => row.position = Position::NOWHERE,
             Entry::Erasure(erasure) if !self.has_same_log => erasure.position = Position::NOWHERE,
             // With its day's salt, a visitor can be turned back into an address. A move needs it, or they count twice.
-            Entry::Document { collection: Collection::Salts, .. } => _ = self.pause?,
+            Entry::Document { collection: Collection::Salts, .. } if self.pause.is_none() => return None,
             // The copy is paused too, so that at most one of the two takes writes, but only the source is fenced.
             Entry::Document { collection: Collection::System, name, json, .. } if name == Pause::NAME => {
                 *json = to_json(&self.pause?.unfenced());

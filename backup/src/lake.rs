@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt};
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
@@ -30,7 +31,7 @@ const PART_BYTES: usize = 8 << 20;
 const PREFIX: &str = "lake/";
 
 pub async fn copy(sides: &Sides<'_>) -> LakeResult<()> {
-    sides.target.lake.stamp().await?;
+    sides.target.lake.stamp_if_empty().await?;
     let (from, to) = (sides.source.lake.files().await?, sides.target.lake.files_to_write().await?);
     let mut names = BTreeSet::new();
     for files in [&from, &to] {
@@ -55,12 +56,17 @@ struct LakeCopy<'a> {
 impl LakeCopy<'_> {
     /// Goes on until the copy is a sound table, or the source has stood still.
     async fn copy_folder(&self, name: &str) -> LakeResult<()> {
+        let table = name.parse::<TableName>().ok();
+        if self.sides.is_backing_up()
+            && table.as_ref().is_some_and(TableName::is_built_in)
+            && last_commit(&*self.to, name).await? > last_commit(&*self.from, name).await?
+        {
+            self.sides.faults.add(format!("the table `{name}` has gone back in time since the earlier backup"));
+            return Ok(());
+        }
         for _ in 0..MAX_ROUNDS {
             let has_changed = self.round(&name.into()).await?;
-            let damage = match name.parse() {
-                Ok(table) => Some(self.damage_of(&table).await?),
-                Err(_) => None,
-            };
+            let damage = OptionFuture::from(table.as_ref().map(|table| self.damage_of(table))).await.transpose()?;
             if !has_changed || damage.as_ref().is_some_and(Vec::is_empty) {
                 damage.into_iter().flatten().for_each(|fault| self.sides.faults.add(fault));
                 return Ok(());
@@ -97,8 +103,7 @@ impl LakeCopy<'_> {
             let (size, tag) = (leftovers.borrow_mut().take(path.as_ref())?, tag_of(&file));
             let is_changed = size != Some(file.size) || self.sides.manifest.tag(name_of(path))?.as_ref() != Some(&tag);
             if is_changed {
-                has_changed.set(true);
-                self.copy_file(path, &tag, file.size == 0).await?;
+                has_changed.set(self.copy_file(path, &tag, file.size == 0).await? || has_changed.get());
             }
             self.sides.progress.advance(1, is_changed.into());
             LakeResult::Ok(())
@@ -118,19 +123,19 @@ impl LakeCopy<'_> {
 
     /// For a small file that is often replaced.
     async fn copy_by_name(&self, path: &Path) -> LakeResult<()> {
-        self.copy_file(path, "", false).await
+        self.copy_file(path, "", false).await.map(drop)
     }
 
-    async fn copy_file(&self, path: &Path, tag: &str, is_empty: bool) -> LakeResult<()> {
+    /// Says whether the target has changed.
+    async fn copy_file(&self, path: &Path, tag: &str, is_empty: bool) -> LakeResult<bool> {
         // The folder's store refuses to read an empty commit, which is damage for the check to name.
         let mut pieces = match is_empty {
             true => futures::stream::empty().boxed(),
             false => match self.from.get(path).await {
-                Err(Error::NotFound { .. }) => return self.delete(path).await,
+                Err(Error::NotFound { .. }) => return self.delete(path).await.map(|()| true),
                 found => found?.into_stream(),
             },
         };
-        self.sides.manifest.forget(name_of(path))?;
         let mut copy = BufWriter::with_capacity(self.to.clone(), path.clone(), PART_BYTES).with_max_concurrency(1);
         let mut hasher = blake3::Hasher::new();
         while let Some(piece) = pieces.try_next().await? {
@@ -145,9 +150,17 @@ impl LakeCopy<'_> {
                  restore without it"
             )));
         }
+        let earlier = self.sides.manifest.checksum(name_of(path))?;
+        if self.sides.is_backing_up() && is_data_file(path) && earlier.is_some_and(|it| it != hasher.finalize()) {
+            copy.abort().await?;
+            self.sides.faults.add(format!("{path} has changed since the earlier backup, as no data file should"));
+            return Ok(false);
+        }
+        self.sides.manifest.forget(name_of(path))?;
         copy.shutdown().await.map_err(|error| StoreError::unavailable("the lake", Cause::within(path, error)))?;
         Failpoint::BackupFileCopied.reach();
-        Ok(self.sides.manifest.record(name_of(path), tag, hasher.finalize())?)
+        self.sides.manifest.record(name_of(path), tag, hasher.finalize())?;
+        Ok(true)
     }
 
     async fn delete(&self, path: &Path) -> LakeResult<()> {
@@ -172,6 +185,20 @@ impl LakeCopy<'_> {
             after = last;
         }
     }
+}
+
+/// Its name, which sorts as its version does.
+async fn last_commit(files: &dyn ObjectStore, table: &str) -> LakeResult<Option<Path>> {
+    let commits = files.list(Some(&Path::from(table).join(LOG_FOLDER))).map_ok(|file| file.location);
+    let later =
+        async |last: Option<Path>, path: Path| Ok(last.max(Some(path).filter(|it| it.extension() == Some("json"))));
+    Ok(commits.try_fold(None, later).await?)
+}
+
+/// A snapshot's files are rewritten to forget a user, and a checkpoint by a repair.
+fn is_data_file(path: &Path) -> bool {
+    let is_in_table = path.parts().next().is_some_and(|folder| folder.as_ref().parse::<TableName>().is_ok());
+    is_in_table && path.extension() == Some("parquet") && path.parts().all(|part| part.as_ref() != LOG_FOLDER)
 }
 
 fn name_of(path: &Path) -> String {

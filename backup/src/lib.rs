@@ -13,6 +13,7 @@ mod pass;
 mod report;
 mod restore;
 mod side;
+mod unread;
 
 pub use self::backup::backup;
 pub use self::report::{Faults, Progress, Stage};

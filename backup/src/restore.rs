@@ -70,10 +70,13 @@ impl Restore<'_> {
             return self.carry_late_events(pause).await;
         };
         manifest.follow(&last.pass, &this.pass)?;
+        if checksums.is_none() {
+            tracing::warn!("the lake's files are not verified, since {} has no checksums of them", self.dir.display());
+        }
 
         let sides = Sides { source, target, backup: source, manifest, checksums: checksums.as_ref(), progress, faults };
         pass::run(&sides, LogCopy::Carried, pause.as_ref()).await?.apply(&target.stores).await?;
-        Ok(this.finish_pass(&*target.stores.index).await?)
+        Ok(this.finish_pass(&*target.stores.index, None).await?)
     }
 
     /// A data folder that has been in use can be restored too, but has none.

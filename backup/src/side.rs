@@ -31,3 +31,9 @@ pub struct Sides<'a> {
     pub progress: &'a dyn Progress,
     pub faults: &'a Faults,
 }
+
+impl Sides<'_> {
+    pub fn is_backing_up(&self) -> bool {
+        std::ptr::eq(self.backup, self.target)
+    }
+}

@@ -73,13 +73,12 @@ impl Pause {
     }
 
     pub async fn end(index: &dyn Index) -> StoreResult<()> {
-        while let Some(found) = DOCUMENT.revision(index).await? {
-            if found.value.is_fenced {
-                return Err(StoreError::refused(FENCED));
-            }
-            DOCUMENT.delete(index, &found).await?;
+        let missed = "writes are not paused. If this install is moving here, its last pass was left out: do not use it";
+        match DOCUMENT.revision(index).await?.ok_or_else(|| StoreError::refused(missed))? {
+            found if found.value.is_fenced => Err(StoreError::refused(FENCED)),
+            found if DOCUMENT.delete(index, &found).await? => Ok(()),
+            _ => Err(StoreError::refused("someone else has just paused, resumed or fenced this install")),
         }
-        Ok(())
     }
 
     pub async fn set_fenced(index: &dyn Index, is_fenced: bool) -> StoreResult<()> {

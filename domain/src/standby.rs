@@ -7,6 +7,7 @@ use crate::stores::index::{Collection, Index};
 use crate::{StoreError, StoreResult, check_format};
 
 const DOCUMENT: Document<Standby> = Document::new(Collection::System, Standby::NAME);
+const STORES_ID: Document<String> = Document::new(Collection::System, Standby::STORES_ID);
 const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,10 +16,18 @@ pub struct Standby {
     /// Random for each pass.
     pub pass: String,
     pub is_whole: bool,
+    /// For a backup, the id of the stores that it is of.
+    pub source: Option<String>,
 }
 
 impl Standby {
     pub const NAME: &str = "standby";
+    /// The document that tells one set of an install's stores from another, as after a move. No pass copies it.
+    pub const STORES_ID: &str = "stores";
+
+    pub async fn stores_id(index: &dyn Index) -> StoreResult<String> {
+        STORES_ID.get_or_create(index, random_id(), None).await
+    }
 
     pub async fn load(index: &dyn Index) -> StoreResult<Option<Self>> {
         let found = DOCUMENT.get(index).await?;
@@ -37,10 +46,10 @@ impl Standby {
         Ok(DOCUMENT.swap(index, Some(&last), &next, None).await?.then_some((last.value, next)))
     }
 
-    pub async fn finish_pass(self, index: &dyn Index) -> StoreResult<()> {
+    pub async fn finish_pass(self, index: &dyn Index, source: Option<&str>) -> StoreResult<()> {
         let finish = |stored: &mut Option<Self>| match stored {
             Some(stored) if *stored == self => {
-                stored.is_whole = true;
+                (stored.is_whole, stored.source) = (true, source.map(Into::into));
                 Ok(())
             }
             _ => Err(StoreError::refused("another backup or restore has taken over these stores")),
@@ -68,6 +77,10 @@ impl Standby {
     }
 
     fn unfinished() -> Self {
-        Self { format: FORMAT, pass: format!("{:016x}", rand::random::<u64>()), is_whole: false }
+        Self { format: FORMAT, pass: random_id(), is_whole: false, source: None }
     }
+}
+
+fn random_id() -> String {
+    format!("{:016x}", rand::random::<u64>())
 }

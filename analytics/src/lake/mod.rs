@@ -12,7 +12,8 @@ use arrow::datatypes::Schema;
 use deltalake::DeltaTable;
 use deltalake::kernel::Transaction;
 use deltalake::operations::create::CreateBuilder;
-use futures::future::BoxFuture;
+use futures::TryStreamExt;
+use futures::future::{BoxFuture, ready};
 use object_store::ObjectStore;
 use spillway_domain::StoreError;
 use spillway_domain::install::Install;
@@ -70,8 +71,21 @@ impl Lake {
     }
 
     /// Stamps the lake with its format and install, unless it has a stamp.
-    pub async fn stamp(&self) -> LakeResult<()> {
+    pub(crate) async fn stamp(&self) -> LakeResult<()> {
         self.0.storage.stamp().await
+    }
+
+    /// For a caller that will delete whatever it does not know.
+    pub async fn stamp_if_empty(&self) -> LakeResult<()> {
+        let storage = &self.0.storage;
+        if storage.read_stamp().await?.is_none()
+            && let Some(file) =
+                storage.files().list(None).try_filter(|it| ready(!is_draft(&it.location))).try_next().await?
+        {
+            let found = storage.location(&file.location);
+            return Err(StoreError::refused(format!("the lake must be empty, and has {found}")).into());
+        }
+        storage.stamp().await
     }
 
     /// Checks the store again. Other calls rely on the cached result of the first check.

@@ -16,7 +16,7 @@ use super::offsets::{OffsetRanges, StoredOffsets, advancing};
 use super::replay_commit::swap;
 use super::schema_evolution::{check_topic, widen};
 use super::staged_rows::StagedRows;
-use crate::delta::{CommitRetry, DATE, Fence, LoadedTable, TOPIC_PROPERTY, append, of_table};
+use crate::delta::{CommitRetry, DATE, Fence, LoadedTable, TOPIC_PROPERTY, append, of_table, topic_of};
 use crate::lake::NewTable;
 use crate::transform::{FlowQuery, TopicInput};
 use crate::{Lake, LakeError, LakeResult, TableName};
@@ -64,6 +64,10 @@ impl FlowTable {
     pub(crate) async fn read(table: DeltaTable) -> LakeResult<Self> {
         let loaded = LoadedTable::read(table).await?;
         Ok(Self { fence: Fence::of(&loaded.table)?, loaded })
+    }
+
+    pub fn is_made_from(&self, topic: Topic) -> bool {
+        topic_of(&self.loaded.table).is_ok_and(|found| found.is_some_and(|it| it == topic.to_string()))
     }
 
     pub fn schema(&self) -> LakeResult<SchemaRef> {

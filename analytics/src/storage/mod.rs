@@ -108,7 +108,7 @@ impl Storage {
         Ok(())
     }
 
-    async fn read_stamp(&self) -> LakeResult<Option<Bytes>> {
+    pub async fn read_stamp(&self) -> LakeResult<Option<Bytes>> {
         read(&self.files(), &Stamp::FILE.into()).await
     }
 

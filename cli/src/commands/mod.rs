@@ -20,12 +20,17 @@ mod tables;
 mod user;
 mod view;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
+use spillway_analytics::LakeResult;
 use spillway_analytics::sql::analyst_process;
 use spillway_analytics::transform::process_pool;
+use spillway_domain::settings::Settings;
+use spillway_stream_workers::Pipeline;
 
 use crate::settings::{LoadedSettings, SettingsFlags, with_set_flags};
 use crate::wiring;
@@ -118,6 +123,16 @@ pub enum Command {
     Licences,
 }
 
+/// What a command does with the stores. All but `Read` are refused while writes are paused, and put a backup or restored
+/// stores into use.
+#[derive(Clone, Copy)]
+enum Access {
+    Read,
+    Change,
+    /// A change that also makes a data folder.
+    Create,
+}
+
 impl Command {
     pub fn opens_stores(&self) -> bool {
         match self {
@@ -128,44 +143,58 @@ impl Command {
         }
     }
 
-    /// Such a command is refused while writes are paused, and puts a backup or restored stores into use.
-    fn changes_stores(&self) -> bool {
+    fn access(&self, settings: &Settings) -> Access {
+        use flow::FlowCommand as Flow;
         match self {
-            Self::User(command) => !matches!(command, user::User::List),
-            Self::Flow(command) => !matches!(command, flow::FlowCommand::List { .. }),
-            Self::View(command) => !matches!(command, view::ViewCommand::List { .. }),
-            Self::Snapshot(command) => {
-                matches!(command, snapshot::Snapshot::Create { .. } | snapshot::Snapshot::Rm { .. })
-            }
-            Self::Tables(command) => command.change.is_some(),
-            Self::Check(command) => command.repair,
-            other => matches!(other, Self::Forget(_) | Self::Maintain),
+            Self::Flow(Flow::Apply { dry_run: true, .. }) if wiring::has_install(settings) => Access::Read,
+            Self::Import(_) | Self::Flow(Flow::Apply { .. }) => Access::Create,
+            Self::User(user::User::Add { .. }) | Self::View(view::ViewCommand::Create { .. }) => Access::Create,
+            Self::User(user::User::List) | Self::Flow(Flow::List { .. }) => Access::Read,
+            Self::View(view::ViewCommand::List { .. }) => Access::Read,
+            Self::User(_) | Self::Flow(_) | Self::View(_) | Self::Forget(_) | Self::Maintain => Access::Change,
+            Self::Snapshot(snapshot::Snapshot::Create { .. } | snapshot::Snapshot::Rm { .. }) => Access::Change,
+            Self::Tables(command) if command.change.is_some() => Access::Change,
+            Self::Check(command) if command.repair => Access::Change,
+            _ => Access::Read,
         }
     }
 
-    pub async fn run(self, LoadedSettings { settings, sources, .. }: LoadedSettings) -> anyhow::Result<()> {
-        let (is_change, create) = (self.changes_stores(), || wiring::open_or_create(&settings));
-        let open =
-            async || if is_change { wiring::open_to_change(&settings).await } else { wiring::open(&settings).await };
+    pub async fn run(self, loaded: LoadedSettings) -> anyhow::Result<()> {
+        let (access, settings, changed) = (self.access(&loaded.settings), loaded.settings.clone(), OnceCell::new());
+        let open = async || {
+            let pipeline = match access {
+                Access::Read => return wiring::open(&settings).await,
+                Access::Change => wiring::open_to_change(&settings).await?,
+                Access::Create => wiring::open_or_create(&settings).await?,
+            };
+            Ok(changed.get_or_init(|| pipeline).clone())
+        };
+        self.run_with(loaded, open).await?;
+        let Some(pipeline) = changed.get() else { return Ok(()) };
+        wiring::check_not_paused(pipeline).await.context("this is done here, but a move may have missed it")
+    }
+
+    async fn run_with(
+        self,
+        LoadedSettings { settings, sources, .. }: LoadedSettings,
+        open: impl AsyncFnOnce() -> LakeResult<Pipeline>,
+    ) -> anyhow::Result<()> {
         match self {
             Self::Up(command) => command.run(settings).await,
             Self::Api(command) => command.run(settings).await,
             Self::Worker { only } => serve::worker(settings, &only).await,
             Self::Init => Ok(wiring::init(&settings).await.map(drop)?),
-            Self::User(command @ user::User::Add { .. }) => command.run(&create().await?).await,
             Self::User(command) => command.run(&open().await?).await,
             Self::Sql(command) => command.run(settings).await,
             Self::Forget(command) => command.run(&open().await?).await,
             Self::Status { json } => status::run(settings, json).await,
             Self::Config { json } => config::run(&settings, &sources, json),
             Self::Check(command) => command.run(&open().await?.checker()).await,
-            Self::Flow(command @ flow::FlowCommand::Apply { .. }) => command.run(&create().await?).await,
             Self::Flow(command) => command.run(&open().await?).await,
             Self::Snapshot(command) => command.run(&open().await?.snapshots()).await,
             Self::Tables(command) => command.run(&open().await?).await,
-            Self::View(command @ view::ViewCommand::Create { .. }) => command.run(&create().await?).await,
             Self::View(command) => command.run(&open().await?).await,
-            Self::Import(command) => command.run(&create().await?).await,
+            Self::Import(command) => command.run(&open().await?).await,
             Self::Demo(command) => command.run(settings, sources).await,
             Self::SqlProcess => Ok(analyst_process::serve().await?),
             Self::TransformProcess => Ok(process_pool::serve().await?),

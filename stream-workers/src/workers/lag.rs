@@ -83,8 +83,8 @@ pub async fn carried_start(
     if !table.offsets().last_read_another(&table.offsets().lineage(&topic.incarnation)) {
         return Ok(None);
     }
-    let Some(mut carried) = CarriedTopic::load(&*stores.index, &topic.incarnation).await? else { return Ok(None) };
-    let start = carried.starts.remove(flow).unwrap_or_else(|| topic.starts());
+    let carried = CarriedTopic::load(&*stores.index, &topic.incarnation).await?;
+    let Some(start) = carried.and_then(|mut carried| carried.starts.remove(flow)) else { return Ok(None) };
     Ok(Some(topic.held.keys().map(|partition| (*partition, start.get(partition).copied().unwrap_or(0))).collect()))
 }
 

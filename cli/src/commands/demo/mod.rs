@@ -8,9 +8,7 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use anyhow::ensure;
 use spillway_domain::accounts::{self, Role, TableAccess};
-use spillway_domain::install::Stamp;
-use spillway_domain::pause::Mode;
-use spillway_domain::settings::{Profile, Settings};
+use spillway_domain::settings::Settings;
 use spillway_domain::time::Lifetime;
 use spillway_ingest_api::NodeRole;
 use spillway_stream_workers::Pipeline;
@@ -79,7 +77,8 @@ impl Demo {
     /// The node listens on loopback, for the demo alone. It works beside an `up` too, since they share the stores.
     async fn on_own_node(&self, traffic: &Traffic, mut settings: Settings) -> anyhow::Result<(String, LeftBehind)> {
         (settings.limits.enabled, settings.sql.listen) = (false, None);
-        let pipeline = wiring::refusing(wiring::init(&settings).await?, |mode| mode != Mode::Open).await?;
+        let pipeline = wiring::init(&settings).await?;
+        wiring::check_not_paused(&pipeline).await?;
         if !self.mix {
             real_rows::check_none(&pipeline).await?;
         }
@@ -107,9 +106,7 @@ impl Demo {
     ) -> anyhow::Result<(String, Option<LeftBehind>)> {
         let given_key = std::env::var(API_KEY_VARIABLE).ok().filter(|key| !key.is_empty());
         // A server on this machine may be running on these very stores, and then we can make a key for it.
-        let may_be_ours =
-            is_loopback(url) && (settings.profile == Profile::Cluster || settings.data_dir.join(Stamp::FILE).exists());
-        if given_key.is_none() && may_be_ours {
+        if given_key.is_none() && is_loopback(url) && wiring::has_install(settings) {
             let pipeline = wiring::open_to_change(settings).await?;
             if !self.mix {
                 real_rows::check_none(&pipeline).await?;

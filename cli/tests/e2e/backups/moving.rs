@@ -6,11 +6,12 @@ use reqwest::Method;
 use reqwest::multipart::{Form, Part};
 use serde_json::json;
 use spillway_domain::paste::MAX_PASTE_BYTES;
+use spillway_domain::runtime::failpoint::{self, Failpoint};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::flows::rows;
-use crate::support::{Client, Contents, Deployment, Reply, Stack, Traffic, Uploaded};
+use crate::support::{Client, Contents, Deployment, Reply, Stack, Traffic, Uploaded, until};
 
 const FLOWS: &str = r#"
     flows.running = { from = "earliest", query = "SELECT event_id, received_at FROM events" }
@@ -122,11 +123,18 @@ async fn a_pause_refuses_every_write_and_a_fence_stops_every_process() {
     let deployment = Deployment::embedded();
     let mut node = deployment.start(["up"]).await;
     let (kept, burn) = (node.upload("kept").await, node.upload_with("burn=1", "once").await);
-    assert!(deployment.refuses(["fence"]).await.contains("not paused"));
+    for command in [&["fence"][..], &["writes", "resume"]] {
+        assert!(deployment.refuses(command).await.contains("not paused"), "{command:?}");
+    }
+    let stall = format!("{}=stall", Failpoint::SnapshotCopied.name());
+    let mut overtaken = deployment.command(["snapshot", "create", "late"]).env(failpoint::VARIABLE, stall).spawn();
+    until("it stalls", async || overtaken.is_stalled()).await;
     let mut slow = TcpStream::connect(node.url.trim_start_matches("http://")).await.unwrap();
     slow.write_all(b"POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 4\r\nConnection: close\r\n\r\nsl").await.unwrap();
 
     deployment.run(["writes", "pause"]).await;
+    overtaken.signal("CONT");
+    assert!(overtaken.finish().await.stderr.contains("a move may have missed it"));
     let mut reply = String::new();
     slow.write_all(b"ow").await.and(slow.read_to_string(&mut reply).await).unwrap();
     assert!(reply.starts_with("HTTP/1.1 503"), "a write that the pause overtook got {reply}");

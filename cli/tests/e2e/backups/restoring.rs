@@ -9,7 +9,9 @@ use spillway_domain::stores::log::Topic;
 
 use super::files_in;
 use crate::flows::rows;
-use crate::support::{Contents, Deployment};
+use crate::support::{Contents, Deployment, until};
+
+const FLOW: &str = r#"flows.mine = { from = "earliest", query = "SELECT target FROM events" }"#;
 
 on_both_profiles!(later_passes_copy_what_changed_and_remove_what_is_erased_until_the_copy_is_used);
 
@@ -77,6 +79,15 @@ async fn a_restore_refuses_what_is_no_backup_and_stores_that_are_not_empty() {
     assert!(other.refuses(["restore", backup]).await.contains("in use by install"));
     assert!(deployment.at("backup").refuses(["restore", backup]).await.contains("is a backup"));
     assert!(other.refuses(["backup", backup]).await.contains("another install"));
+    let restored = Deployment::embedded();
+    fs::create_dir_all(restored.path("data/lake/mine")).unwrap();
+    let mine = restored.write("data/lake/mine/notes.txt", "mine");
+    assert!(restored.refuses(["restore", backup]).await.contains("the lake must be empty"));
+    fs::remove_file(mine).unwrap();
+    restored.run(["restore", backup]).await;
+    restored.run(["flow", "apply", "--dry-run", &restored.write("flows.toml", FLOW)]).await;
+    restored.run(["restore", backup]).await;
+    assert!(restored.refuses(["backup", backup]).await.contains("other stores of this install"));
     deployment.at("backup").start(["api"]).await.stop().await;
     assert!(deployment.refuses(["backup", backup]).await.contains("it has been in use"));
 }
@@ -84,7 +95,10 @@ async fn a_restore_refuses_what_is_no_backup_and_stores_that_are_not_empty() {
 #[tokio::test(flavor = "multi_thread")]
 async fn damage_is_named_and_never_takes_the_place_of_a_sound_backup() {
     let deployment = Deployment::embedded();
-    let (paste, backup) = (deployment.start(["api"]).await.upload("text").await, &deployment.backup_path());
+    let (node, backup) = (deployment.start(["api"]).await, &deployment.backup_path());
+    let paste = node.upload("text").await;
+    node.read(&paste.key).await;
+    node.stop().await;
     deployment.run(["maintain"]).await;
     deployment.run(["backup", backup]).await;
     let flip_last_byte = |folder| {
@@ -96,9 +110,12 @@ async fn damage_is_named_and_never_takes_the_place_of_a_sound_backup() {
     };
 
     flip_last_byte("data/blobs/packs");
+    flip_last_byte("data/lake/pastes");
+    fs::remove_dir_all(deployment.path("data/lake/events")).unwrap();
     for _ in 0..2 {
         let refusal = deployment.refuses(["backup", backup]).await;
-        assert!(refusal.contains("is kept") && refusal.contains("does not match its checksum"), "{refusal}");
+        let faults = ["is kept", "does not match its checksum", ".parquet has changed", "`events` has gone back"];
+        assert!(faults.iter().all(|fault| refusal.contains(fault)), "{refusal}");
     }
     let restored = deployment.blank();
     restored.run(["restore", backup]).await;
@@ -162,5 +179,35 @@ async fn a_record_that_was_rejected_just_before_a_backup_is_not_rejected_again()
     for command in [&["maintain"][..], &["flow", "replay", "events"]] {
         restored.run(command).await;
         assert_eq!(rows(&restored, counts).await, json!([[1, 1]]), "{command:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs faketime"]
+async fn a_removed_flow_goes_on_after_a_restore_or_notes_what_it_has_lost() {
+    let deployment = Deployment::embedded();
+    let (key, flow) = (deployment.add_user("shop", "producer").await, deployment.write("flows.toml", FLOW));
+    let post = async |clock| {
+        let node = deployment.command(["api"]).with_clock(clock).start().await;
+        node.signed_in(&key).post_events([json!({ "kind": "visit" })]).await;
+        node.stop().await;
+        deployment.run(["maintain"]).await;
+    };
+    deployment.run(["flow", "apply", &flow]).await;
+    post("-9h").await;
+    deployment.run(["flow", "rm", "mine"]).await;
+    post("-7h").await;
+    post("-5h").await;
+    for (retention, expected) in [("7d", [3, 0]), ("1ms", [1, 1])] {
+        deployment.with("log.retention", retention).run(["maintain"]).await;
+        deployment.run(["backup", "backup"]).await;
+        let restored = deployment.blank();
+        for command in [&["restore", &deployment.backup_path()][..], &["flow", "apply", &flow], &["maintain"]] {
+            restored.run(command).await;
+        }
+        // With nothing to read, only a worker gives the flow a turn.
+        let _worker = restored.start(["worker"]).await;
+        let counts = async || [restored.count("mine").await, restored.count("rejected").await];
+        until(retention, async || counts().await == expected).await;
     }
 }

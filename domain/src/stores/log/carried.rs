@@ -38,7 +38,7 @@ pub struct CarriedTopic {
     pub marks: Vec<Mark>,
     /// When the last record that was carried from each partition was appended.
     pub last_times: BTreeMap<Partition, Timestamp>,
-    /// For each flow, offsets before which its table has every record.
+    /// For each table that has lost nothing, offsets before which it has every record.
     pub starts: BTreeMap<String, Offsets>,
     /// The id of the pause during which the last pass ran.
     pub pause: Option<String>,

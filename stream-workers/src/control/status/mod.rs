@@ -77,9 +77,10 @@ impl StatusMonitor {
                 warnings: self.warnings(&facts, &traffic).await?,
                 disagreements: policies.disagreements(),
             };
-            // While the workers rest, every consumer would be a problem of its own.
-            let pause = Mode::load(&*stores.index).await?.refusal();
-            status.problems = pause.map_or_else(|| problems::of(&status, &are_overdue), |it| vec![it.into()]);
+            status.problems = match Mode::load(&*stores.index).await?.refusal() {
+                Some(pause) => problems::during_pause(&status, pause),
+                None => problems::of(&status, &are_overdue),
+            };
             Ok(status)
         })
     }

@@ -41,6 +41,11 @@ pub fn of(status: &Status, are_overdue: &[bool]) -> Vec<String> {
     problems
 }
 
+/// The workers rest, so no consumer is a problem.
+pub fn during_pause(status: &Status, pause: &str) -> Vec<String> {
+    [pause.into()].into_iter().chain(status.stores.iter().filter_map(of_store)).collect()
+}
+
 fn of_store(store: &StoreStatus) -> Option<String> {
     let since = store.since.map(|since| format!(" (since {since:.0})")).unwrap_or_default();
     Some(format!("{}{since}", store.cause.as_ref()?))
