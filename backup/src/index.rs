@@ -103,9 +103,8 @@ impl IndexCopy<'_> {
             Entry::Erasure(erasure) if !self.has_same_log => erasure.position = Position::NOWHERE,
             // With its day's salt, a visitor can be turned back into an address. A move needs it, or they count twice.
             Entry::Document { collection: Collection::Salts, .. } if self.pause.is_none() => return None,
-            // The copy is paused too, so that at most one of the two takes writes, but only the source is fenced.
             Entry::Document { collection: Collection::System, name, json, .. } if name == Pause::NAME => {
-                *json = to_json(&self.pause?.unfenced());
+                *json = to_json(&self.pause?.for_copy());
             }
             _ => {}
         }

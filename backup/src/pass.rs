@@ -8,17 +8,20 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use rusqlite::Connection;
 use spillway_analytics::LakeResult;
 use spillway_backends::BackupFolder;
 use spillway_domain::pause::Pause;
 use spillway_domain::stores::log::{Offsets, Topic};
-use spillway_domain::{StoreResult, Stores};
+use spillway_domain::{StoreError, StoreResult, Stores};
 
 use crate::carry::Carrier;
 use crate::index::IndexCopy;
 use crate::report::Stage;
 use crate::side::Sides;
 use crate::{bodies, lake};
+
+const SQLITE_BYTES: i64 = 16 << 20;
 
 /// How the target's log is filled.
 #[derive(Clone, Copy)]
@@ -38,6 +41,7 @@ pub struct Trims(BTreeMap<Topic, Offsets>);
 pub async fn run(sides: &Sides<'_>, log: LogCopy<'_>, pause: Option<&Pause>) -> LakeResult<Trims> {
     let Sides { source, target, progress, .. } = sides;
     let has_same_log = matches!(log, LogCopy::Exact { .. });
+    limit_sqlite_caches()?;
     progress.begin(Stage::Lake);
     lake::copy(sides).await?;
     progress.begin(Stage::Index);
@@ -70,6 +74,12 @@ pub async fn run(sides: &Sides<'_>, log: LogCopy<'_>, pause: Option<&Pause>) -> 
     target.stores.index.scrub().await?;
     target.stores.blobs.reclaim().await?;
     Ok(Trims(trims))
+}
+
+/// For the whole process. A pass would fill the cache of every connection, on both sides, with pages that it reads once.
+fn limit_sqlite_caches() -> StoreResult<()> {
+    let limit = |db: Connection| db.pragma_update(None, "soft_heap_limit", SQLITE_BYTES);
+    Connection::open_in_memory().and_then(limit).map_err(StoreError::refused)
 }
 
 impl Trims {

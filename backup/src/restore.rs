@@ -29,7 +29,8 @@ pub fn restore<'a>(
 }
 
 async fn run(dir: &Path, settings: &Settings, progress: &dyn Progress) -> LakeResult<Faults> {
-    let no_backup = || StoreError::refused(format!("there is no backup in {}", dir.display()));
+    let no_backup =
+        || StoreError::refused(format!("there is no backup in {}, or its first pass has not finished", dir.display()));
     let folder = BackupFolder::lock(dir.canonicalize().map_err(|_| no_backup())?).await?;
     let source = folder.open().await?.ok_or_else(no_backup)?;
     Standby::check_whole(&*source.index).await?;
@@ -93,7 +94,8 @@ impl Restore<'_> {
         if let Some(pause) = pause {
             let carrier = Carrier::new(self.source, self.target, Topic::Events, self.progress).await?;
             if carrier.carry_late(&pause.id).await? {
-                return Ok(());
+                let early = "this backup is from before `spillway fence`, so it may lack the last reads: back up again";
+                return if pause.is_final { Ok(()) } else { Err(StoreError::refused(early).into()) };
             }
         }
         Err(StoreError::refused("these stores are in use, and a restore would undo what they hold: name empty ones")

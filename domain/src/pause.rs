@@ -42,6 +42,8 @@ pub struct Pause {
     /// Whether every write that was acknowledged is in the stores.
     is_settled: bool,
     is_fenced: bool,
+    /// In a copy: whether its source was fenced by then, and so would gain no further event.
+    pub is_final: bool,
 }
 
 impl Pause {
@@ -56,10 +58,11 @@ impl Pause {
     /// Returns once no node can acknowledge a write.
     pub async fn begin(index: &dyn Index) -> StoreResult<()> {
         let id = format!("{:016x}", rand::random::<u64>());
-        let pause = Self { format: FORMAT, id, is_settled: false, is_fenced: false };
+        let pause = Self { format: FORMAT, id, is_settled: false, is_fenced: false, is_final: false };
         DOCUMENT.get_or_create(index, pause, None).await?;
         sleep(GRACE).await;
-        let settle = |pause: &mut Option<Self>| pause.as_mut().map(|it| it.is_settled = true).ok_or_else(not_paused);
+        let resumed = || StoreError::refused("someone else has just resumed writes");
+        let settle = |pause: &mut Option<Self>| pause.as_mut().map(|it| it.is_settled = true).ok_or_else(resumed);
         DOCUMENT.update_if_any(index, settle).await
     }
 
@@ -68,27 +71,29 @@ impl Pause {
         Ok(Self::load(index).await?.filter(|it| it.is_settled))
     }
 
-    pub fn unfenced(&self) -> Self {
-        Self { is_fenced: false, ..self.clone() }
+    /// A copy is paused too, so that at most one of the two takes writes, but only the source is fenced.
+    pub fn for_copy(&self) -> Self {
+        Self { is_fenced: false, is_final: self.is_fenced, ..self.clone() }
     }
 
+    /// Returns once nodes take writes again.
     pub async fn end(index: &dyn Index) -> StoreResult<()> {
         let missed = "writes are not paused. If this install is moving here, its last pass was left out: do not use it";
         match DOCUMENT.revision(index).await?.ok_or_else(|| StoreError::refused(missed))? {
             found if found.value.is_fenced => Err(StoreError::refused(FENCED)),
-            found if DOCUMENT.delete(index, &found).await? => Ok(()),
+            found if DOCUMENT.delete(index, &found).await? => {
+                sleep(LOOK_EVERY + LOOK_EVERY / 4).await;
+                Ok(())
+            }
             _ => Err(StoreError::refused("someone else has just paused, resumed or fenced this install")),
         }
     }
 
     pub async fn set_fenced(index: &dyn Index, is_fenced: bool) -> StoreResult<()> {
+        let not_paused = || StoreError::refused("writes are not paused, and only a paused install has a fence");
         let set = |pause: &mut Option<Self>| pause.as_mut().map(|it| it.is_fenced = is_fenced).ok_or_else(not_paused);
         DOCUMENT.update_if_any(index, set).await
     }
-}
-
-fn not_paused() -> StoreError {
-    StoreError::refused("writes are not paused: run `spillway writes pause`")
 }
 
 impl Mode {

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use spillway_domain::{Cause, StoreError};
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0} does not exist: run `spillway init`")]
+#[error("{0} does not exist: run `spillway init`, or `spillway restore` if it is to hold a backup")]
 struct Missing(String);
 
 pub fn missing(what: impl Display) -> StoreError {
@@ -48,7 +48,10 @@ mod tests {
     #[test]
     fn what_is_missing_is_known_by_its_type_and_not_by_its_words() {
         let error = missing("the topic");
-        assert_eq!(error.to_string(), "the topic does not exist: run `spillway init`");
+        assert_eq!(
+            error.to_string(),
+            "the topic does not exist: run `spillway init`, or `spillway restore` if it is to hold a backup"
+        );
         assert!(is_missing(&error) && !is_missing(&StoreError::refused(error.to_string())));
     }
 

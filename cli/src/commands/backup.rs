@@ -65,10 +65,10 @@ impl Counts {
     fn line(&self) -> String {
         let (seen, copied) = (HumanCount(self.seen), HumanCount(self.copied));
         match self.stage {
-            Stage::Lake => format!("the lake: copied {copied} of {seen} files"),
-            Stage::Index => format!("the index: copied {copied} of {seen} entries"),
-            Stage::Log => format!("the log: copied {copied} records"),
-            Stage::Packs => format!("the bodies: copied {copied} of {seen} packs"),
+            Stage::Lake => format!("the lake: {seen} files, {copied} of them new or changed"),
+            Stage::Index => format!("the index: {seen} entries, {copied} of them new or changed"),
+            Stage::Log => format!("the log: {copied} new records"),
+            Stage::Packs => format!("the bodies: {seen} packs, {copied} of them new or changed"),
             Stage::Checking => format!("the checksums: checked {seen} pastes"),
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use spillway_domain::pause::Pause;
+use spillway_domain::pause::{FENCED, PAUSED, Pause};
 use spillway_domain::stores::index::Index;
 use spillway_stream_workers::coordination::{Members, Notices};
 use tokio::time::{Instant, sleep};
@@ -32,8 +32,14 @@ pub struct Fence {
 impl Writes {
     pub async fn run(self, index: &dyn Index) -> anyhow::Result<()> {
         match self {
-            Self::Pause => progress::during("Waiting for the writes in flight", Pause::begin(index)).await?,
-            Self::Resume => Pause::end(index).await?,
+            Self::Pause => {
+                progress::during("Waiting for the writes in flight", Pause::begin(index)).await?;
+                tracing::info!("{PAUSED}");
+            }
+            Self::Resume => {
+                Pause::end(index).await?;
+                tracing::info!("writes are taken again");
+            }
         }
         Ok(())
     }
@@ -53,6 +59,7 @@ impl Fence {
             }
             sleep(LOOK_EVERY).await;
         }
+        tracing::info!("{}", if self.lift { PAUSED } else { FENCED });
         Ok(())
     }
 }

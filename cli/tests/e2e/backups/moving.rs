@@ -148,8 +148,13 @@ async fn a_pause_refuses_every_write_and_a_fence_stops_every_process() {
         assert!(deployment.refuses(command).await.contains("spillway writes resume"), "{command:?}");
     }
 
+    let (new, backup) = (deployment.blank(), &deployment.backup_path());
+    deployment.run(["backup", backup]).await;
+    new.run(["restore", backup]).await;
+    new.start(["api"]).await.stop().await;
     deployment.run(["fence"]).await;
     assert!(node.finish().await.status.success());
+    assert!(new.refuses(["restore", backup]).await.contains("back up again"));
     assert_eq!(deployment.count("events").await, 0, "a worker ran during the pause");
     for command in [&["worker"][..], &["writes", "resume"]] {
         assert!(deployment.refuses(command).await.contains("fence --lift"), "{command:?}");

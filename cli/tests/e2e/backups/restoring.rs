@@ -30,14 +30,13 @@ async fn later_passes_copy_what_changed_and_remove_what_is_erased_until_the_copy
         assert!(outcomes.iter().all(|outcome| outcome.status.success()), "{outcomes:?}");
         outcomes.map(|outcome| outcome.stderr)
     };
-    assert!(pass().await.iter().all(|said| said.contains("copied 2 of 2 packs")));
+    assert!(pass().await.iter().all(|said| said.contains("2 packs, 2 of")));
 
     let inodes =
         || files_in(deployment.path("backup/blobs/packs")).iter().map(|it| it.metadata().unwrap().ino()).collect();
     let before: Vec<_> = inodes();
     for said in pass().await {
-        let copied_nothing =
-            ["the lake: copied 0 of", "the index: copied 0 of", "copied 0 records", "copied 0 of 2 packs"];
+        let copied_nothing = ["files, 0 of", "entries, 0 of", "log: 0 new", "2 packs, 0 of"];
         assert!(copied_nothing.iter().all(|line| said.contains(line)), "{said}");
     }
     assert_eq!(inodes(), before);
@@ -45,7 +44,7 @@ async fn later_passes_copy_what_changed_and_remove_what_is_erased_until_the_copy
     deployment.run(["user", "erase", "gone-user", "--yes"]).await;
     deployment.run(["tables", "drop", "imported", "--yes"]).await;
     deployment.run(["maintain"]).await;
-    assert!(pass().await.iter().all(|said| said.contains("copied 1 of 2 packs")));
+    assert!(pass().await.iter().all(|said| said.contains("2 packs, 1 of")));
     for copy in [&deployment.at("backup"), &restored] {
         let contents = Contents::of(copy).await;
         for text in ["gone-user", "gone-title", "gone-text", "gone-row"] {
@@ -85,6 +84,7 @@ async fn a_restore_refuses_what_is_no_backup_and_stores_that_are_not_empty() {
     assert!(restored.refuses(["restore", backup]).await.contains("the lake must be empty"));
     fs::remove_file(mine).unwrap();
     restored.run(["restore", backup]).await;
+    assert!(restored.refuses(["status"]).await.contains("not in use yet"));
     restored.run(["flow", "apply", "--dry-run", &restored.write("flows.toml", FLOW)]).await;
     restored.run(["restore", backup]).await;
     assert!(restored.refuses(["backup", backup]).await.contains("other stores of this install"));

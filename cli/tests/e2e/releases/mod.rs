@@ -27,6 +27,17 @@ async fn a_released_data_folder_opens_whole() {
     assert_whole(&deployment, &facts).await;
 }
 
+/// That release's backups are such folders.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_released_data_folder_is_restored_and_backed_up_whole() {
+    let released = Deployment::embedded();
+    let facts = unpack("embedded", &released.path(""), &[]);
+    let [restored, backup] = ["restored", "backup"].map(|folder| released.with("data_dir", released.path(folder)));
+    restored.run(["restore", "data"]).await;
+    restored.run(["backup", "backup"]).await;
+    assert_whole(&backup, &facts).await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs compose/stack"]
 async fn a_released_cluster_opens_whole() {

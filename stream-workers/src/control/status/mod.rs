@@ -18,6 +18,7 @@ use spillway_domain::notices::untrusted_proxy::{self, UNTRUSTED_PROXY};
 use spillway_domain::pause::Mode;
 use spillway_domain::services::pipeline::{Status, Store, TopicStatus};
 use spillway_domain::settings::Settings;
+use spillway_domain::standby::Standby;
 use spillway_domain::stores::log::{Topic, TopicState};
 use spillway_domain::{StoreResult, time};
 
@@ -28,6 +29,8 @@ use crate::flow_catalog::Catalog;
 use crate::workers::lag::Reader;
 use crate::workers::sweeper::erase_pastes::count_overdue;
 use crate::workers::upkeep::forget_users::PendingRewrite;
+
+const NOT_IN_USE: &str = "this copy is not in use yet: once a node or a worker starts, it takes no further pass";
 
 /// Works out the pipeline's status.
 pub struct StatusMonitor {
@@ -77,8 +80,9 @@ impl StatusMonitor {
                 warnings: self.warnings(&facts, &traffic).await?,
                 disagreements: policies.disagreements(),
             };
-            status.problems = match Mode::load(&*stores.index).await?.refusal() {
-                Some(pause) => problems::during_pause(&status, pause),
+            let standby = Standby::load(&*stores.index).await?.map(|_| NOT_IN_USE);
+            status.problems = match Mode::load(&*stores.index).await?.refusal().or(standby) {
+                Some(cause) => problems::while_resting(&status, cause),
                 None => problems::of(&status, &are_overdue),
             };
             Ok(status)

@@ -41,9 +41,9 @@ pub fn of(status: &Status, are_overdue: &[bool]) -> Vec<String> {
     problems
 }
 
-/// The workers rest, so no consumer is a problem.
-pub fn during_pause(status: &Status, pause: &str) -> Vec<String> {
-    [pause.into()].into_iter().chain(status.stores.iter().filter_map(of_store)).collect()
+/// For `cause`, no worker is meant to run, so no consumer is a problem.
+pub fn while_resting(status: &Status, cause: &str) -> Vec<String> {
+    [cause.into()].into_iter().chain(status.stores.iter().filter_map(of_store)).collect()
 }
 
 fn of_store(store: &StoreStatus) -> Option<String> {
