@@ -4,6 +4,7 @@ mod cassandra;
 mod error;
 mod kafka;
 mod memcached;
+mod placement;
 mod s3;
 mod security;
 mod settings;
@@ -22,9 +23,9 @@ use self::kafka::{KafkaClients, KafkaLog};
 use self::s3::{Bucket, S3Blobs};
 
 pub async fn init(settings: &Settings) -> StoreResult<Stores> {
-    let (kafka, bucket) = (KafkaClients::new(&settings.kafka)?, Bucket::new(&settings.s3).await?);
+    let (kafka, bucket) = (KafkaClients::new(settings)?, Bucket::new(&settings.s3).await?);
     // The index goes first: the topics and the buckets are stamped with its install.
-    let index = Arc::new(CassandraIndex::create(&settings.cassandra).await?);
+    let index = Arc::new(CassandraIndex::create(settings).await?);
     let is_new = INSTALL.get(&*index).await?.is_none();
     if is_new {
         // An index can also lack its install because it is the wrong one, or is not repaired. A new secret would then
@@ -43,8 +44,8 @@ pub async fn init(settings: &Settings) -> StoreResult<Stores> {
 
 /// Reaches Cassandra alone, so that a node starts while any other store is down.
 pub async fn open(settings: &Settings) -> StoreResult<Stores> {
-    let (kafka, bucket) = (KafkaClients::new(&settings.kafka)?, Bucket::new(&settings.s3).await?);
-    let index = Arc::new(CassandraIndex::open(&settings.cassandra).await?);
+    let (kafka, bucket) = (KafkaClients::new(settings)?, Bucket::new(&settings.s3).await?);
+    let index = Arc::new(CassandraIndex::open(settings).await?);
     let install = INSTALL.get(&*index).await?;
     let install =
         install.ok_or_else(|| missing(format!("the install in the keyspace {}", settings.cassandra.keyspace)))?;

@@ -60,8 +60,8 @@ sections! {
         nodes: Vec<String> = vec!["127.0.0.1:9042".into()],
         /// Holds the index.
         keyspace: String = "spillway".into(),
-        /// Copies of each row, for the keyspace that `init` creates. A read or a write needs a majority of them.
-        /// By default, one on each server, up to three.
+        /// Copies of each row in each data centre, for the keyspace that `init` creates. A read or a write needs a
+        /// majority of all copies. By default, one on each node of the smallest data centre, up to three.
         replication: Option<NonZeroU32> = None,
         /// Encrypts connections, and checks that each node's certificate names its IP address.
         tls: bool = false,

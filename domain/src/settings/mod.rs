@@ -60,6 +60,8 @@ sections! {
         trusted_proxies: Vec<IpNet> = Vec::new(),
         /// How long SIGTERM may take to drain each of the API and the workers.
         drain_within: Period = Period::seconds(10),
+        /// Where this process runs: a `broker.rack` of Kafka, and a data centre or a rack of Cassandra.
+        site: Option<String> = None,
         api: Api = Api::default(),
         auth: Auth = Auth::default(),
         oidc: Oidc = Oidc::default(),

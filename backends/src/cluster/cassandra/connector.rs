@@ -13,11 +13,14 @@ use scylla::errors::{
     ConnectionError, ConnectionPoolError, ConnectionSetupRequestErrorKind as Setup, DbError, MetadataError,
     NewSessionError,
 };
+use scylla::policies::load_balancing::DefaultPolicy;
 use scylla::policies::speculative_execution::SimpleSpeculativeExecutionPolicy;
 use scylla::response::query_result::QueryResult;
 use scylla::statement::{Consistency, SerialConsistency};
-use spillway_domain::{Cause, StoreError, StoreResult, settings};
+use spillway_domain::settings::Settings;
+use spillway_domain::{Cause, StoreError, StoreResult};
 
+use super::topology::{Location, Topology};
 use crate::cluster::error::with_sources;
 use crate::cluster::security::{self, Credentials};
 use crate::cluster::settings::check_addresses;
@@ -40,12 +43,13 @@ pub struct Connector {
     nodes: Vec<String>,
     /// The keyspace's name, validated so that it is safe to write into a statement.
     pub keyspace: String,
+    pub site: Option<String>,
     credentials: Option<Credentials>,
     tls: Option<Arc<ClientConfig>>,
 }
 
 impl Connector {
-    pub fn new(settings: &settings::Cassandra) -> StoreResult<Self> {
+    pub fn new(Settings { cassandra: settings, site, .. }: &Settings) -> StoreResult<Self> {
         let keyspace = settings.keyspace.clone();
         let fits = |c: char| c.is_ascii_alphanumeric() || c == '_';
         if !(1..=MAX_KEYSPACE_CHARS).contains(&keyspace.len()) || !keyspace.chars().all(fits) {
@@ -59,7 +63,13 @@ impl Connector {
             Some(file) => Some(security::authorities_in("cassandra", file)?),
             None => settings.tls.then(security::system_authorities).transpose()?,
         };
-        Ok(Self { nodes: settings.nodes.clone(), keyspace, credentials, tls: tls.map(security::tls_config) })
+        Ok(Self {
+            nodes: settings.nodes.clone(),
+            keyspace,
+            site: site.clone(),
+            credentials,
+            tls: tls.map(security::tls_config),
+        })
     }
 
     pub async fn connect(&self) -> StoreResult<Session> {
@@ -80,8 +90,12 @@ impl Connector {
         if let Some(Credentials { username, password }) = &self.credentials {
             builder = builder.user(username, &password.0);
         }
-        self.within(CONNECT_TIMEOUT, async { builder.build().await.map_err(|error| self.connection_failed(error)) })
-            .await
+        let connecting = async { builder.build().await.map_err(|error| self.connection_failed(error)) };
+        let session = self.within(CONNECT_TIMEOUT, connecting).await?;
+        if let Some(site) = &self.site {
+            prefer_site(&session, site);
+        }
+        Ok(session)
     }
 
     /// Finds the cause among the driver's nested errors, and tells a wrong setting from an outage.
@@ -127,4 +141,19 @@ impl Connector {
     pub async fn within<T>(&self, limit: Duration, call: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
         tokio::time::timeout(limit, call).await.map_err(|_| self.unavailable("it did not answer in time"))?
     }
+}
+
+/// Sends requests to the site's own nodes while any of them is up. Only the nodes can say what the name stands for.
+fn prefer_site(session: &Session, site: &str) {
+    let (cluster, policy) = (session.get_cluster_state(), DefaultPolicy::builder().permit_dc_failover(true));
+    let policy = match Topology::of(&cluster).locate(site) {
+        Some(Location::DataCentre(centre)) => policy.prefer_datacenter(centre.into()),
+        Some(Location::Rack { centre, rack }) => policy.prefer_datacenter_and_rack(centre.into(), rack.into()),
+        None => {
+            tracing::warn!("`site` is {site:?}, but Cassandra has no such data centre or rack, so no node is near");
+            return;
+        }
+    };
+    let mut profile = session.get_default_execution_profile_handle().clone();
+    profile.map_to_another_profile(profile.pointee_to_builder().load_balancing_policy(policy.build()).build());
 }

@@ -7,12 +7,14 @@ mod hour_buckets;
 mod pastes;
 mod schema;
 mod session;
+mod topology;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use spillway_domain::paste::{Head, PasteKey};
+use spillway_domain::settings::Settings;
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
-use spillway_domain::{StoreError, StoreResult, UserName, settings};
+use spillway_domain::{StoreError, StoreResult, UserName};
 
 use self::connector::Connector;
 use self::documents::DocumentChange;
@@ -22,16 +24,17 @@ use super::error::missing;
 pub struct CassandraIndex(Cql);
 
 impl CassandraIndex {
-    pub async fn create(settings: &settings::Cassandra) -> StoreResult<Self> {
+    pub async fn create(settings: &Settings) -> StoreResult<Self> {
         let connector = Connector::new(settings)?;
         let session = connector.connect().await?;
         if schema::stamped_format(&session, &connector).await? != Some(schema::FORMAT) {
-            schema::create_or_migrate(&session, &connector, settings.replication).await?;
+            schema::create_or_migrate(&session, &connector, settings.cassandra.replication).await?;
         }
+        schema::check_placement(&session, &connector).await?;
         Cql::new(connector, session).await.map(Self)
     }
 
-    pub async fn open(settings: &settings::Cassandra) -> StoreResult<Self> {
+    pub async fn open(settings: &Settings) -> StoreResult<Self> {
         let connector = Connector::new(settings)?;
         let session = connector.connect().await?;
         let keyspace = format!("the Cassandra keyspace {}", connector.keyspace);

@@ -1,5 +1,6 @@
 //! Creates or migrates the keyspace and its tables, and reads the format that they are in.
 
+use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -7,10 +8,10 @@ use scylla::client::session::Session;
 use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
 use scylla::serialize::row::SerializeRow;
 use scylla::statement::Statement;
-use spillway_domain::{StoreError, StoreResult, check_format};
+use spillway_domain::{StoreResult, check_format};
 
 use super::connector::{Connector, OwnedRow};
-use crate::cluster::settings::replicas;
+use super::topology::{Replication, Topology};
 
 pub const FORMAT: i32 = 2;
 /// The columns that format 1 lacks, each with its table and its type.
@@ -52,14 +53,7 @@ pub async fn create_or_migrate(
     let nodes = cluster.get_nodes_info();
     let first = nodes.iter().filter(|node| node.is_connected()).map(|node| node.host_id).min();
     let first = first.ok_or_else(|| connector.unavailable("no node is connected"))?;
-    // The replication factor applies to each data centre separately.
-    let size_of = |centre| nodes.iter().filter(|node| node.datacenter.as_ref() == centre).count();
-    let smallest = nodes.iter().map(|node| size_of(node.datacenter.as_ref())).min().unwrap_or(0);
-    let replication = replicas(replication, smallest);
-    if nodes.len() < replication {
-        let cause = format!("`cassandra.replication` is {replication}, but there are only {} nodes", nodes.len());
-        return Err(StoreError::refused(cause));
-    }
+    let replication = Topology::of(&cluster).replication_factor(replication)?;
     let run = async |cql: &str| {
         let mut statement = Statement::new(cql);
         let only_first = SingleTargetLoadBalancingPolicy::new(NodeIdentifier::HostId(first), None);
@@ -93,6 +87,31 @@ pub async fn create_or_migrate(
     move_salts(session, connector).await?;
     // The version is also the write's timestamp, so an older release that races with us cannot lower it.
     run(&format!("INSERT INTO format (name, version) VALUES ('index', {FORMAT}) USING TIMESTAMP {FORMAT}")).await
+}
+
+/// Warns if the keyspace, as it now is, would not survive the loss of a site.
+pub async fn check_placement(session: &Session, connector: &Connector) -> StoreResult<()> {
+    let (cluster, keyspace) = (session.get_cluster_state(), &connector.keyspace);
+    let topology = Topology::of(&cluster);
+    if connector.site.is_none() && !topology.has_several_sites() {
+        return Ok(());
+    }
+    let select = "SELECT replication FROM system_schema.keyspaces WHERE keyspace_name = ?";
+    let (options,) =
+        query::<(HashMap<String, String>,)>(session, connector, select, (keyspace,)).await?.pop().unwrap_or_default();
+    if !options.get("class").is_some_and(|class| class.ends_with("NetworkTopologyStrategy")) {
+        tracing::warn!("the Cassandra keyspace {keyspace} is not placed by site: give it `NetworkTopologyStrategy`");
+        return Ok(());
+    }
+    let replication: Replication =
+        options.into_iter().filter_map(|(centre, copies)| Some((centre, copies.parse().ok()?))).collect();
+    if let Some(site) = topology.critical_site(&replication) {
+        tracing::warn!(
+            "the Cassandra keyspace {keyspace} would not survive the loss of a site: {site}. Spread it over three data \
+             centres or racks, and repair it"
+        );
+    }
+    Ok(())
 }
 
 async fn has_column(session: &Session, connector: &Connector, table: &str, column: &str) -> StoreResult<bool> {

@@ -39,6 +39,8 @@ pub struct Brokers {
     /// Whether the topics are someone else's.
     pub are_foreign: bool,
     pub session_timeout: Duration,
+    /// The `broker.rack` of the brokers that are near.
+    pub site: Option<String>,
     pub config: ClientConfig,
     /// A request fails with a bare "timed out". The reason, such as a refused connection, arrives apart from it.
     last_error: Mutex<Option<(Instant, String)>>,
@@ -46,7 +48,7 @@ pub struct Brokers {
 }
 
 impl Brokers {
-    pub fn new(settings: &settings::Kafka) -> StoreResult<Self> {
+    pub fn new(settings: &settings::Kafka, site: Option<String>) -> StoreResult<Self> {
         let fits = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
         if settings.prefix.len() > MAX_PREFIX_CHARS || !settings.prefix.chars().all(fits) {
             return Err(StoreError::refused(format!(
@@ -60,6 +62,7 @@ impl Brokers {
             group_prefix: settings.prefix.clone(),
             are_foreign: false,
             session_timeout: settings.session_timeout.0,
+            site,
             config: base_config(settings)?,
             last_error: Mutex::new(None),
             last_refusal: Mutex::new(None),

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use spillway_domain::stores::log::Topic;
-use spillway_domain::{StoreResult, settings};
+use spillway_domain::StoreResult;
+use spillway_domain::settings::Settings;
+use spillway_domain::stores::log::{Checkpoints, Topic};
 
 use super::brokers::Brokers;
 use super::client_pool::ClientPool;
+use super::group_offsets::GroupOffsets;
 use super::producer::Appender;
+use super::racks::best_partitions;
 use super::reader::{Prefetch, Reader};
 use super::topics::STAMP_TOPIC;
 use crate::cluster::error::in_use;
@@ -26,12 +29,13 @@ pub struct KafkaClients {
     pub metadata: ClientPool<Reader>,
     pub probes: ClientPool<Reader>,
     pub scans: ClientPool<Reader>,
+    groups: ClientPool<GroupOffsets>,
 }
 
 impl KafkaClients {
     /// Connects to nothing: each client is made when it is first needed.
-    pub fn new(settings: &settings::Kafka) -> StoreResult<Self> {
-        Self::of(Brokers::new(settings)?)
+    pub fn new(settings: &Settings) -> StoreResult<Self> {
+        Self::of(Brokers::new(&settings.kafka, settings.site.clone())?)
     }
 
     pub fn of(brokers: Brokers) -> StoreResult<Self> {
@@ -49,19 +53,26 @@ impl KafkaClients {
             metadata: readers(METADATA_THREADS, Prefetch::ONE_RECORD)?,
             probes: readers(PROBE_THREADS, Prefetch::ONE_RECORD)?,
             scans: readers(SCAN_THREADS, Prefetch::RANGE)?,
+            groups: ClientPool::start(&brokers, [GroupOffsets::new(brokers.clone())], GroupOffsets::drain_events)?,
             brokers,
         })
     }
 
     pub async fn check_appendable(&self, topic: &'static str) -> StoreResult<()> {
         let leaders = self.probes.call(move |reader| reader.leaders(topic)).await?;
-        let with_leader: Vec<_> = leaders.keys().copied().filter(|partition| leaders[partition]).collect();
-        if with_leader.is_empty() {
+        let best = best_partitions(&leaders);
+        if best.is_empty() {
             let name = self.brokers.prefixed(topic);
             return Err(self.brokers.unavailable(format!("no partition of {name} has a leader")));
         }
-        self.appender.restrict_partitions(topic, (with_leader.len() < leaders.len()).then_some(with_leader));
+        self.appender.restrict_partitions(topic, (best.len() < leaders.len()).then_some(best));
         Ok(())
+    }
+
+    pub async fn committed(&self, topic: &'static str, group: &str) -> StoreResult<Checkpoints> {
+        let group = group.to_owned();
+        let described = self.metadata.call(move |reader| reader.describe_topic(topic)).await?;
+        self.groups.call(move |groups| groups.committed(topic, &described, &group)).await
     }
 
     /// Refuses topics that have a stamp, or that an install has used without one.
@@ -90,7 +101,8 @@ mod tests {
     async fn a_topic_takes_records_until_its_last_partition_loses_its_leader() {
         let brokers = MockCluster::new(1).unwrap();
         brokers.create_topic("pastes", 4, 1).unwrap();
-        let settings = settings::Kafka { brokers: vec![brokers.bootstrap_servers()], ..Default::default() };
+        let mut settings = Settings::default();
+        settings.kafka.brokers = vec![brokers.bootstrap_servers()];
         let clients = KafkaClients::new(&settings).unwrap();
 
         (0..3).for_each(|partition| brokers.partition_leader("pastes", partition, None).unwrap());

@@ -1,7 +1,7 @@
 //! Calls of librdkafka that the rdkafka crate does not wrap. Those for fetched records are in `batch_consumer`.
 #![allow(unsafe_code)]
 
-use std::ffi::{CString, c_int};
+use std::ffi::{CStr, CString, c_int};
 use std::time::Duration;
 use std::{ptr, slice};
 
@@ -10,7 +10,7 @@ use rdkafka::client::Client;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientContext, bindings as c};
-use spillway_domain::stores::log::{Offset, Partition};
+use spillway_domain::stores::log::Partition;
 
 /// How long after its own timeout librdkafka may take to report it.
 const TIMEOUT_SLACK_MILLIS: c_int = 1000;
@@ -18,12 +18,16 @@ const TIMEOUT_SLACK_MILLIS: c_int = 1000;
 pub struct TopicDescription {
     pub id: String,
     pub partitions: Partition,
+    /// Of each partition.
+    pub replicas: Vec<Replicas>,
 }
 
-pub struct Committed {
-    pub partition: Partition,
-    pub offset: Offset,
-    pub metadata: Vec<u8>,
+pub type Replicas = Vec<Broker>;
+
+pub struct Broker {
+    pub id: i32,
+    /// `None` also for a broker that is down.
+    pub rack: Option<String>,
 }
 
 /// Whether a message that failed can have reached a broker's log.
@@ -50,40 +54,30 @@ pub fn describe_topic<C: ClientContext>(
         let topic = first(event.0, c::rd_kafka_DescribeTopics_result_topics)?;
         check(c::rd_kafka_TopicDescription_error(topic))?;
         let (id, mut partitions) = (c::rd_kafka_TopicDescription_topic_id(topic), 0);
-        c::rd_kafka_TopicDescription_partitions(topic, &raw mut partitions);
+        let infos = c::rd_kafka_TopicDescription_partitions(topic, &raw mut partitions);
+        let replicas = array(infos, partitions).iter().map(|&info| replicas_of(info)).collect();
         let (high, low) = (c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id));
         if (high, low) == (0, 0) {
             // Topics have had ids since Kafka 2.8.
             return Err(KafkaError::AdminOp(Code::UnsupportedVersion));
         }
-        Ok(TopicDescription { id: format!("{high:016x}{low:016x}"), partitions: partitions as Partition })
+        Ok(TopicDescription { id: format!("{high:016x}{low:016x}"), partitions: partitions as Partition, replicas })
     }
 }
 
-/// A group's offsets in some partitions. A safe call exists only for a client that belongs to the group.
-pub fn committed<C: ClientContext>(
-    client: &Client<C>,
-    group: &str,
-    partitions: &rdkafka::TopicPartitionList,
-    wait: Duration,
-) -> KafkaResult<Vec<Committed>> {
-    let group = CString::new(group)?;
-    // SAFETY: as in `describe_topic`.
+/// # Safety
+/// `partition` is alive.
+unsafe fn replicas_of(partition: *const c::rd_kafka_TopicPartitionInfo_t) -> Replicas {
+    let mut count = 0;
+    // SAFETY: the array has the length that is reported, and its nodes and their racks live as long as `partition`.
     unsafe {
-        let query = c::rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), partitions.ptr());
-        let query = Owned(query, c::rd_kafka_ListConsumerGroupOffsets_destroy);
-        let event = request(client, Operation::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, wait, |options, queue| {
-            c::rd_kafka_ListConsumerGroupOffsets(client.native_ptr(), [query.0].as_mut_ptr(), 1, options, queue);
-        })?;
-        let group = first(event.0, c::rd_kafka_ListConsumerGroupOffsets_result_groups)?;
-        check(c::rd_kafka_group_result_error(group))?;
-        let Some(list) = c::rd_kafka_group_result_partitions(group).as_ref() else { return Ok(Vec::new()) };
-        let committed = |entry: &c::rd_kafka_topic_partition_t| {
-            check_code(entry.err)?;
-            let metadata = array(entry.metadata.cast::<u8>(), entry.metadata_size).to_vec();
-            Ok(Committed { partition: entry.partition, offset: entry.offset, metadata })
+        let nodes = c::rd_kafka_TopicPartitionInfo_replicas(partition, &raw mut count);
+        let broker = |&node| {
+            let rack = c::rd_kafka_Node_rack(node);
+            let rack = (!rack.is_null()).then(|| CStr::from_ptr(rack).to_string_lossy().into_owned());
+            Broker { id: c::rd_kafka_Node_id(node), rack }
         };
-        array(list.elems, list.cnt as usize).iter().map(committed).collect()
+        array(nodes, count).iter().map(broker).collect()
     }
 }
 

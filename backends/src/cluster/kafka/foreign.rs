@@ -29,8 +29,8 @@ pub fn with_foreign_topics(stores: Stores, settings: &Settings) -> Stores {
         // No stamp keeps two such installs from one prefix, and in one group each would get half of the records.
         Profile::Embedded => (Vec::new(), format!("spillway-{}-", stores.install.id)),
     };
-    let (own, settings, clients) = (stores.log, settings.kafka.clone(), OnceCell::new());
-    Stores { log: Arc::new(WithForeignTopics { own, own_names, settings, group_prefix, clients }), ..stores }
+    let (own, site, settings, clients) = (stores.log, settings.site.clone(), settings.kafka.clone(), OnceCell::new());
+    Stores { log: Arc::new(WithForeignTopics { own, own_names, settings, site, group_prefix, clients }), ..stores }
 }
 
 struct WithForeignTopics {
@@ -38,6 +38,7 @@ struct WithForeignTopics {
     /// What the install's own topics are called in Kafka.
     own_names: Vec<String>,
     settings: settings::Kafka,
+    site: Option<String>,
     group_prefix: String,
     /// Made on first use, since most installs have no source.
     clients: OnceCell<KafkaClients>,
@@ -50,7 +51,9 @@ impl WithForeignTopics {
         if self.own_names.iter().any(|own| own == name) {
             return Err(StoreError::refused(format!("the topic {name} is Spillway's own, so it cannot be a source")));
         }
-        let make = || async { KafkaClients::of(Brokers::new(&self.settings)?.for_foreign_topics(&self.group_prefix)) };
+        let make = || async {
+            KafkaClients::of(Brokers::new(&self.settings, self.site.clone())?.for_foreign_topics(&self.group_prefix))
+        };
         self.clients.get_or_try_init(make).await.map(Some)
     }
 
@@ -101,8 +104,7 @@ impl Log for WithForeignTopics {
 
     async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Checkpoints> {
         let Some(clients) = self.clients_for(topic).await? else { return self.own.committed(topic, group).await };
-        let group = group.to_owned();
-        clients.metadata.call(move |reader| reader.committed(topic.name(), &group)).await
+        clients.committed(topic.name(), group).await
     }
 
     async fn trim(&self, topic: Topic, below: &Offsets) -> StoreResult<()> {

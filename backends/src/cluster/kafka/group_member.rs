@@ -179,6 +179,8 @@ impl GroupMember {
             .consumer_config(&self.group, FETCH_BYTES)
             // An eager strategy: each rebalance takes every partition away, and names the whole new set.
             .set("partition.assignment.strategy", "range")
+            // Only a group reads from a follower, which may lag: a fetch by offset must find what was just acknowledged.
+            .set("client.rack", self.brokers.site.as_deref().unwrap_or_default())
             .set("session.timeout.ms", millis(session))
             .set("heartbeat.interval.ms", millis(session / HEARTBEATS_PER_SESSION))
             .set("max.poll.interval.ms", millis(session.max(MAX_POLL_INTERVAL)))

@@ -9,7 +9,9 @@ mod consumer;
 mod ffi;
 mod foreign;
 mod group_member;
+mod group_offsets;
 mod producer;
+mod racks;
 mod reader;
 mod stamp;
 mod topic_configs;
@@ -102,8 +104,7 @@ impl Log for KafkaLog {
     }
 
     async fn committed(&self, topic: Topic, group: &str) -> StoreResult<Checkpoints> {
-        let group = group.to_owned();
-        self.0.checked().await?.metadata.call(move |reader| reader.committed(topic.name(), &group)).await
+        self.0.checked().await?.committed(topic.name(), group).await
     }
 
     async fn trim(&self, topic: Topic, below: &Offsets) -> StoreResult<()> {

@@ -34,8 +34,8 @@ const LINGER: Duration = Duration::from_millis(2);
 pub struct Appender {
     brokers: Arc<Brokers>,
     current: Mutex<Option<Arc<ProducerHandle>>>,
-    /// For each topic in which some partition has no leader, the partitions that have one.
-    with_leader: parking_lot::Mutex<HashMap<&'static str, Option<Vec<Partition>>>>,
+    /// For each topic in which some partitions have no leader or a far one, the others.
+    preferred: parking_lot::Mutex<HashMap<&'static str, Option<Vec<Partition>>>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,12 +53,12 @@ struct DeliveryReport {
 
 impl Appender {
     pub fn new(brokers: Arc<Brokers>) -> Self {
-        Self { brokers, current: Mutex::new(None), with_leader: Default::default() }
+        Self { brokers, current: Mutex::new(None), preferred: Default::default() }
     }
 
     /// Restricts keyless records to `partitions`; `None` allows all. librdkafka would pick another partition only once.
     pub fn restrict_partitions(&self, topic: &'static str, partitions: Option<Vec<Partition>>) {
-        self.with_leader.lock().insert(topic, partitions);
+        self.preferred.lock().insert(topic, partitions);
     }
 
     pub async fn append(&self, topic: &str, payload: Bytes) -> StoreResult<Position> {
@@ -88,11 +88,11 @@ impl Appender {
         // Bounded by `payloads`: each has one report.
         let (reporter, mut reports) = mpsc::unbounded_channel();
         let (mut failure, mut awaited) = (None, 0);
-        let with_leader = self.with_leader.lock().get(topic).cloned().flatten();
+        let preferred = self.preferred.lock().get(topic).cloned().flatten();
         for (index, payload) in payloads.iter().enumerate() {
             let tag = Box::new(DeliveryTag { index, reporter: reporter.clone() });
             let key = partition_key(payload);
-            let choices = with_leader.as_ref().filter(|_| key.is_none());
+            let choices = preferred.as_ref().filter(|_| key.is_none());
             let partition = choices.map(|choices| choices[rand::random_range(0..choices.len())]);
             let record = BaseRecord { key, partition, ..BaseRecord::with_opaque_to(&name, tag).payload(&payload[..]) };
             if let Err(error) = client.enqueue(record).await {

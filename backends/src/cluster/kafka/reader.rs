@@ -12,10 +12,11 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Message, TopicPartitionList};
 use spillway_domain::StoreResult;
 use spillway_domain::runtime::backoff::Backoff;
-use spillway_domain::stores::log::{Checkpoints, Offset, Partition, Position, Record, TopicState};
+use spillway_domain::stores::log::{Offset, Partition, Position, Record, TopicState};
 
 use super::brokers::{Brokers, ErrorContext, code_of, is_connection_error, is_unauthorized, millis, to_record};
-use super::{commit_metadata, ffi};
+use super::ffi;
+use super::racks::Leader;
 use crate::record_limits::BatchBudget;
 
 /// The timeout for a request, including its retries.
@@ -44,11 +45,13 @@ pub struct Reader {
     pub brokers: Arc<Brokers>,
     prefetch: Prefetch,
     client: Option<FetchConsumer>,
+    /// Whether each broker that has led a partition is in this process's site.
+    is_near: BTreeMap<i32, bool>,
 }
 
 impl Reader {
     pub fn new(brokers: Arc<Brokers>, prefetch: Prefetch) -> Self {
-        Self { brokers, prefetch, client: None }
+        Self { brokers, prefetch, client: None, is_near: BTreeMap::new() }
     }
 
     pub fn describe(&mut self, topic: &str) -> StoreResult<TopicState> {
@@ -64,18 +67,10 @@ impl Reader {
         })
     }
 
-    pub fn committed(&mut self, topic: &str, group: &str) -> StoreResult<Checkpoints> {
-        let (name, group) = (self.brokers.prefixed(topic), self.brokers.group_id(group));
-        self.retry(topic, |client, deadline| {
-            let described = ffi::describe_topic(client.client(), &name, remaining(deadline))?;
-            let mut partitions = TopicPartitionList::new();
-            partitions.add_partition_range(&name, 0, described.partitions - 1);
-            let found = ffi::committed(client.client(), &group, &partitions, remaining(deadline))?;
-            let of_this_incarnation = |it: ffi::Committed| {
-                Some((it.partition, commit_metadata::parse(&described.id, it.offset, &it.metadata)?))
-            };
-            Ok(found.into_iter().filter_map(of_this_incarnation).collect())
-        })
+    /// Unlike [`Self::describe`], this asks for no offsets, and so waits for no leader.
+    pub fn describe_topic(&mut self, topic: &str) -> StoreResult<ffi::TopicDescription> {
+        let name = self.brokers.prefixed(topic);
+        self.retry(topic, |client, deadline| ffi::describe_topic(client.client(), &name, remaining(deadline)))
     }
 
     pub fn fetch(&mut self, topic: &str, Position { partition, offset }: Position) -> StoreResult<Option<Record>> {
@@ -115,16 +110,28 @@ impl Reader {
         })
     }
 
-    /// Whether each partition has a leader. Unlike [`Self::describe`], this waits for no leader.
-    pub fn leaders(&mut self, topic: &str) -> StoreResult<BTreeMap<Partition, bool>> {
+    /// Where each partition's leader is. Unlike [`Self::describe`], this waits for no leader.
+    pub fn leaders(&mut self, topic: &str) -> StoreResult<Vec<(Partition, Leader)>> {
         let name = self.brokers.prefixed(topic);
-        self.retry(topic, |client, deadline| {
+        let leaders: Vec<(Partition, i32)> = self.retry(topic, |client, deadline| {
             let metadata = client.fetch_metadata(Some(&name), remaining(deadline))?;
             let topic = metadata.topics().first().ok_or(KafkaError::MetadataFetch(Code::UnknownTopic))?;
             // `AdminOp` marks the error as a broker's own answer, for `is_missing_topic`.
             topic.error().map_or(Ok(()), |code| Err(KafkaError::AdminOp(code.into())))?;
-            Ok(topic.partitions().iter().map(|partition| (partition.id(), partition.leader() >= 0)).collect())
-        })
+            Ok(topic.partitions().iter().map(|partition| (partition.id(), partition.leader())).collect())
+        })?;
+        let is_new = |id: i32| id >= 0 && !self.is_near.contains_key(&id);
+        if self.brokers.site.is_some() && leaders.iter().any(|&(_, id)| is_new(id)) {
+            let replicas = self.describe_topic(topic)?.replicas.into_iter().flatten();
+            let leading = replicas.filter(|broker| leaders.iter().any(|&(_, id)| id == broker.id));
+            self.is_near.extend(leading.map(|broker| (broker.id, broker.rack == self.brokers.site)));
+        }
+        let locate = |id| match self.is_near.get(&id) {
+            _ if id < 0 => Leader::None,
+            Some(true) => Leader::Near,
+            _ => Leader::Far,
+        };
+        Ok(leaders.into_iter().map(|(partition, id)| (partition, locate(id))).collect())
     }
 
     pub fn count_brokers(&mut self, topic: &str) -> StoreResult<usize> {

@@ -13,6 +13,7 @@ use spillway_domain::stores::log::{Offset, Offsets, Partition, Topic};
 use spillway_domain::{Cause, StoreError, StoreResult};
 
 use super::brokers::Admin;
+use super::racks::critical_site;
 use super::reader::Reader;
 use super::topic_configs::{self, CREATE_TIMEOUT, Configs, admin_options};
 use crate::cluster::settings::replicas;
@@ -35,7 +36,20 @@ pub fn create(reader: &mut Reader, settings: &Settings) -> StoreResult<()> {
         create_if_missing(reader, &admin, topic.name(), partitions, wanted(Configs::new()), &settings.kafka)?;
         topic_configs::update(&admin, &brokers, topic.name(), wanted)?;
     }
-    topic_configs::update(&admin, &brokers, STAMP_TOPIC, |_| topic_configs::common())
+    topic_configs::update(&admin, &brokers, STAMP_TOPIC, |_| topic_configs::common())?;
+    Topic::OWN.map(Topic::name).into_iter().chain([STAMP_TOPIC]).try_for_each(|topic| check_placement(reader, topic))
+}
+
+/// Kafka spreads a new topic over the racks that it knows at the time, and never moves it.
+fn check_placement(reader: &mut Reader, topic: &str) -> StoreResult<()> {
+    if let Some(site) = critical_site(&reader.describe_topic(topic)?.replicas, reader.brokers.site.as_deref()) {
+        tracing::warn!(
+            "the Kafka topic {} would not survive the loss of a site: {site}. Give every broker its `broker.rack`, and \
+             reassign the partitions over three racks",
+            reader.brokers.prefixed(topic)
+        );
+    }
+    Ok(())
 }
 
 pub fn trim(reader: &mut Reader, topic: Topic, below: &Offsets) -> StoreResult<()> {
