@@ -27,8 +27,9 @@ use crate::cluster::settings::check_addresses;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
-/// How soon a node that died without closing its connections is noticed.
-const KEEPALIVE: Duration = Duration::from_secs(10);
+/// A node that died without closing its connections is noticed within this and [`REQUEST_TIMEOUT`]. Until then, a
+/// statement's first use waits for it, since the driver prepares each on every node.
+const KEEPALIVE_EVERY: Duration = Duration::from_secs(2);
 /// Until it is noticed, a dead node still gets requests, so an unanswered idempotent request goes to other nodes too.
 const SPECULATIVE_EXECUTION: SimpleSpeculativeExecutionPolicy =
     SimpleSpeculativeExecutionPolicy { max_retry_count: 2, retry_interval: Duration::from_millis(200) };
@@ -82,8 +83,8 @@ impl Connector {
             .tls_context(self.tls.clone())
             .known_nodes(&self.nodes)
             .default_execution_profile_handle(profile.build().into_handle())
-            .keepalive_interval(KEEPALIVE)
-            .keepalive_timeout(KEEPALIVE)
+            .keepalive_interval(KEEPALIVE_EVERY)
+            .keepalive_timeout(REQUEST_TIMEOUT)
             .keyspaces_to_fetch([&self.keyspace])
             .fetch_schema_metadata(false)
             .auto_await_schema_agreement(false);

@@ -8,7 +8,6 @@ use std::{ptr, slice};
 use rdkafka::bindings::rd_kafka_admin_op_t as Operation;
 use rdkafka::client::Client;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientContext, bindings as c};
 use spillway_domain::stores::log::Partition;
 
@@ -28,12 +27,6 @@ pub struct Broker {
     pub id: i32,
     /// `None` also for a broker that is down.
     pub rack: Option<String>,
-}
-
-/// Whether a message that failed can have reached a broker's log.
-pub fn may_be_persisted(message: &BorrowedMessage) -> bool {
-    // SAFETY: the message is alive while it is borrowed.
-    unsafe { c::rd_kafka_message_status(message.ptr()) != c::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED }
 }
 
 /// Asks a broker, never the client's cache.

@@ -1,13 +1,13 @@
 //! Appending: one idempotent producer, replaced if it ever fails for good.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, PurgeConfig, ThreadedProducer};
 use rdkafka::{ClientContext, Message};
 use spillway_domain::StoreResult;
 use spillway_domain::stores::log::{AppendError, Partition, Position};
@@ -16,7 +16,6 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::brokers::{Brokers, millis};
-use super::ffi::may_be_persisted;
 use super::topic_configs::MAX_BATCH_BYTES;
 use crate::record_limits::check_size;
 
@@ -126,7 +125,7 @@ impl Appender {
         let brokers = self.brokers.clone();
         let created = tokio::task::spawn_blocking(move || ProducerHandle::create(brokers)).await;
         let created = created.map_err(|error| self.brokers.unavailable(error))??;
-        Ok(current.insert(Arc::new(created)).clone())
+        Ok(current.insert(created).clone())
     }
 }
 
@@ -134,7 +133,7 @@ impl Appender {
 struct ProducerHandle(Option<ThreadedProducer<DeliveryContext>>);
 
 impl ProducerHandle {
-    fn create(brokers: Arc<Brokers>) -> StoreResult<Self> {
+    fn create(brokers: Arc<Brokers>) -> StoreResult<Arc<Self>> {
         let producer = brokers
             .config
             .clone()
@@ -149,8 +148,10 @@ impl ProducerHandle {
             .set("message.max.bytes", MAX_BATCH_BYTES.to_string())
             .set("queue.buffering.max.kbytes", QUEUE_KIB.to_string())
             .set("queue.buffering.max.messages", QUEUE_RECORDS.to_string())
-            .create_with_context(DeliveryContext(brokers.clone()));
-        Ok(Self(Some(producer.map_err(|error| brokers.unavailable(error))?)))
+            .create_with_context(DeliveryContext { brokers: brokers.clone(), handle: OnceLock::new() });
+        let handle = Arc::new(Self(Some(producer.map_err(|error| brokers.unavailable(error))?)));
+        handle.producer().context().handle.get_or_init(|| Arc::downgrade(&handle));
+        Ok(handle)
     }
 
     fn producer(&self) -> &ThreadedProducer<DeliveryContext> {
@@ -186,11 +187,24 @@ struct DeliveryTag {
     reporter: mpsc::UnboundedSender<DeliveryReport>,
 }
 
-struct DeliveryContext(Arc<Brokers>);
+struct DeliveryContext {
+    brokers: Arc<Brokers>,
+    handle: OnceLock<Weak<ProducerHandle>>,
+}
+
+impl DeliveryContext {
+    /// Once a record has timed out, librdkafka begins a new epoch and sends the others again. A broker that already
+    /// has one of them would then take it twice, and nobody would know. So they fail too, as records in doubt.
+    fn fail_outstanding_records(&self) {
+        if let Some(handle) = self.handle.get().and_then(Weak::upgrade) {
+            handle.producer().purge(PurgeConfig::default().queue().inflight().non_blocking());
+        }
+    }
+}
 
 impl ClientContext for DeliveryContext {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.0.record_error(&error, reason);
+        self.brokers.record_error(&error, reason);
     }
 }
 
@@ -202,10 +216,42 @@ impl ProducerContext for DeliveryContext {
             Ok(message) => {
                 (DeliveryStatus::Appended(Position { partition: message.partition(), offset: message.offset() }), None)
             }
-            Err((error, message)) if may_be_persisted(message) => (DeliveryStatus::InDoubt, Some(error.clone())),
-            Err((error, _)) => (DeliveryStatus::NotAppended, Some(error.clone())),
+            // Whatever librdkafka believes: a deposed leader says no to a record that its successor may have.
+            Err((error, _)) => (DeliveryStatus::InDoubt, Some(error.clone())),
         };
+        if error.as_ref().and_then(KafkaError::rdkafka_error_code) == Some(Code::MessageTimedOut) {
+            self.fail_outstanding_records();
+        }
         // The caller may have stopped waiting.
         let _ = tag.reporter.send(DeliveryReport { index: tag.index, status, error });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::mocking::MockCluster;
+    use spillway_domain::settings;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_timeout_fails_the_younger_records_too_and_the_producer_goes_on() {
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("pastes", 1, 1).unwrap();
+        let settings = settings::Kafka { brokers: vec![cluster.bootstrap_servers()], ..Default::default() };
+        let appender = Appender::new(Arc::new(Brokers::new(&settings, None).unwrap()));
+        appender.append("pastes", "before".into()).await.unwrap();
+
+        cluster.broker_down(1).unwrap();
+        let older = async {
+            appender.append("pastes", "older".into()).await.unwrap_err();
+            cluster.broker_up(1).unwrap();
+        };
+        let younger = async {
+            sleep(DELIVERY_TIMEOUT * 2 / 3).await;
+            appender.append_all("pastes", vec!["younger".into()]).await
+        };
+        assert!(tokio::join!(older, younger).1.unwrap_err().in_doubt);
+        assert_eq!(appender.append("pastes", "after".into()).await.unwrap().offset, 1);
     }
 }
