@@ -10,13 +10,17 @@ use spillway_domain::lifecycle::bodies::{self, Body};
 use spillway_domain::paste::Paste;
 use spillway_domain::stores::index::PasteRow;
 use spillway_domain::stores::log::Topic;
-use spillway_domain::{StoreError, StoreResult, Stores};
+use spillway_domain::time::Period;
+use spillway_domain::{StoreError, StoreResult, Stores, time};
 
 use super::wanted::Wanted;
 use crate::http::{HttpResult, Problem};
 
 /// How long the blobs have to answer before the log is asked as well.
 const BLOB_HEAD_START: Duration = Duration::from_millis(200);
+/// A broker that was cut off still takes itself for the leader for a while, and lacks what its successor has taken.
+/// So a paste this young that is in no pack yet is not called lost because the log denies it.
+const LOG_MAY_LAG: Period = Period::seconds(2 * 60);
 
 #[derive(Debug, thiserror::Error)]
 enum Miss {
@@ -68,6 +72,11 @@ async fn look_further(
             Ok(body) => return Ok(body),
             Err(miss) => miss,
         },
+    };
+    let is_young = row.place.is_none() && row.paste.created_at > LOG_MAY_LAG.before(time::now());
+    let in_log = match in_log {
+        Miss::Absent if is_young => StoreError::unavailable("the log", "it does not have a record that it took").into(),
+        miss => miss,
     };
     Err(not_served(row, in_blobs, in_log))
 }

@@ -153,6 +153,19 @@ async fn bytes_that_are_not_the_pastes_are_never_served() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_paste_that_the_log_denies_is_called_lost_only_once_it_is_no_longer_new() {
+    let app = TestApp::start().await;
+    let mut twin = app.row(&app.paste("", "text").await).await;
+    twin.position.offset += 1000;
+    for (key, age, status) in [("AAAAAAA", Duration::ZERO, 503), ("AAAAAAB", Duration::from_secs(600), 500)] {
+        (twin.paste.key, twin.paste.link) = (key.parse().unwrap(), key.parse().unwrap());
+        twin.paste.created_at -= age;
+        app.stores.index.insert(&twin).await.unwrap();
+        app.get(&format!("/raw/{key}")).reply().await.is(status);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_cache_keeps_what_fits_and_no_more_than_its_bytes() {
     let app = TestApp::with(|settings| settings.api.cache_bytes = ByteSize::kib(15)).await;
     let pastes = [app.paste("", vec![b'a'; 10_000]).await, app.paste("", vec![b'b'; 10_000]).await];
