@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use reqwest::Method;
 
 use super::node::Node;
-use crate::support::{Client, Deployment, Process, Reply, eventually, free_address, repository};
+use crate::support::{Client, Command, Deployment, Process, Reply, eventually, free_address, repository};
+
+const SOCKET: &str = "haproxy.sock";
 
 pub struct Fleet {
     pub balancer: Balancer,
@@ -16,28 +18,58 @@ pub struct Fleet {
 pub struct Balancer {
     pub public: Client,
     stats: Client,
+    deployment: Deployment,
     _process: Process,
 }
+
+/// A file of `compose/haproxy`, and for each server that it names, which node plays it: a reader, or else the writer.
+type Layout = (&'static str, &'static [(&'static str, Option<usize>)]);
+
+const PROCESSES: Layout = ("processes.cfg", &[("read-1", Some(0)), ("read-2", Some(1)), ("write-1", None)]);
+const SITES: Layout = (
+    "sites.cfg",
+    &[
+        ("site-1.read", Some(0)),
+        ("site-2.read", Some(1)),
+        ("site-3.read", Some(1)),
+        ("site-1.write", None),
+        ("site-2.write", None),
+        ("site-3.write", None),
+    ],
+);
 
 impl Fleet {
     /// The balancer listens at `public_url`, if that is set.
     pub async fn start(deployment: &Deployment) -> Self {
+        Self::start_as(deployment, PROCESSES).await
+    }
+
+    /// The first reader is `site-1`'s alone.
+    pub async fn start_as_sites(deployment: &Deployment) -> Self {
+        Self::start_as(deployment, SITES).await
+    }
+
+    async fn start_as(deployment: &Deployment, (file, servers): Layout) -> Self {
         let deployment = deployment.with("api.drain_notice", "3s").with("trusted_proxies", "127.0.0.1");
         let writer = Node::api(&deployment, "write").await;
-        let readers = tokio::join!(Node::api(&deployment, "read"), Node::api(&deployment, "read")).into();
-        Self { balancer: Balancer::start(&deployment, &writer, &readers).await, writer, readers }
+        let readers: [Node; 2] = tokio::join!(Node::api(&deployment, "read"), Node::api(&deployment, "read")).into();
+        let servers = servers.iter().map(|&(name, reader)| (name, reader.map_or(&writer, |number| &readers[number])));
+        Self { balancer: Balancer::start(&deployment, file, &servers.collect()).await, writer, readers }
     }
 }
 
 impl Balancer {
-    async fn start(deployment: &Deployment, writer: &Node, [first, second]: &[Node; 2]) -> Self {
+    async fn start(deployment: &Deployment, file: &str, servers: &HashMap<&str, &Node>) -> Self {
         let folder = repository().join("compose/haproxy");
-        let mut nodes = std::fs::read_to_string(folder.join("processes.cfg")).unwrap();
-        for (number, node) in (1..).zip([first, second, writer]) {
-            let actual = format!("{} agent-port {}", node.process.url.trim_start_matches("http://"), node.agent.port());
-            nodes = nodes.replace(&format!("127.0.0.1:808{number} agent-port 818{number}"), &actual);
-        }
-        assert!(!nodes.contains(":808"), "processes.cfg names a node that the test did not start:\n{nodes}");
+        let with_actual_address = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["server", name, ..] => {
+                let Node { process, agent, .. } = servers[name];
+                format!("server {name} {} agent-port {}\n", process.url.trim_start_matches("http://"), agent.port())
+            }
+            _ => format!("{line}\n"),
+        };
+        let nodes: String =
+            std::fs::read_to_string(folder.join(file)).unwrap().lines().map(with_actual_address).collect();
 
         let named = deployment.settings().public_url.map(|url| url.trim_start_matches("http://").parse().unwrap());
         let (public, stats) = (named.unwrap_or_else(free_address), free_address());
@@ -45,13 +77,20 @@ impl Balancer {
             .args(["-f", folder.join("haproxy.cfg").to_str().unwrap(), "-f", &deployment.write("nodes.cfg", nodes)])
             .env("LB_LISTEN", public.to_string())
             .env("LB_STATS_LISTEN", stats.to_string())
+            .env("LB_SOCKET", deployment.path(SOCKET))
             .spawn();
         let [public, stats] = [public, stats].map(|address| Client::new(&format!("http://{address}")));
-        let balancer = Self { public, stats, _process: process };
-        for server in ["read-1", "read-2", "write-1"] {
+        let balancer = Self { public, stats, deployment: deployment.clone(), _process: process };
+        for server in servers.keys() {
             balancer.sees(server, "check_status", |status| status == "L7OK").await;
         }
         balancer
+    }
+
+    /// The script that drains a site, or brings it back.
+    pub fn site(&self, action: &str, name: &str) -> Command {
+        let script = self.deployment.program(repository().join("compose/haproxy/site")).args([action, name]);
+        script.env("LB_SOCKET", self.deployment.path(SOCKET))
     }
 
     /// Waits for a column of HAProxy's statistics to satisfy `holds`.

@@ -131,7 +131,7 @@ async fn a_node_gets_fewer_new_requests_while_it_sends_large_pastes() {
 }
 
 /// Reads from several clients at once, before, during and after `upset`. Every read must succeed.
-async fn reads_outlive(public: &Client, upset: impl Future<Output = ()>) {
+pub async fn reads_outlive(public: &Client, upset: impl Future<Output = ()>) {
     let key = public.upload("always there").await.key;
     let reads = Cell::new(0);
     let reader = async || {

@@ -7,6 +7,7 @@ mod logging;
 mod metrics;
 mod node;
 mod shared_cache;
+mod sites;
 mod visitor;
 
 pub use self::balancer::Fleet;

@@ -1,0 +1,44 @@
+//! What can be tried of three sites on one network. `compose/stack drill sites` does the rest.
+
+use super::balancer::Fleet;
+use super::balancing::reads_outlive;
+use crate::support::{Deployment, Stack};
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs HAProxy"]
+async fn a_drained_site_gets_no_request_until_it_is_brought_back_and_the_last_is_not_drained() {
+    let Fleet { balancer, writer: _writer, readers: [first, _second] } =
+        Fleet::start_as_sites(&Deployment::embedded()).await;
+    let key = balancer.public.upload("text").await.key;
+    let reads_of_first_site = async || {
+        let before = first.raw_reads().await;
+        for _ in 0..12 {
+            balancer.public.read(&key).await;
+        }
+        first.raw_reads().await - before
+    };
+
+    reads_outlive(&balancer.public, async { drop(balancer.site("drain", "site-1").succeeds().await) }).await;
+    assert_eq!(reads_of_first_site().await, 0.0);
+
+    balancer.site("drain", "site-2").succeeds().await;
+    assert!(balancer.site("drain", "site-3").fails().await.contains("no other site is up"));
+    assert!(balancer.site("drain", "site").fails().await.contains("no server's name begins with 'site.'"));
+
+    balancer.site("ready", "site-1").succeeds().await;
+    assert!(reads_of_first_site().await > 0.0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn init_warns_of_each_store_that_would_not_survive_the_loss_of_a_site() {
+    // Cassandra's name for the rack of a node that is given none.
+    let deployment = Deployment::on(&Stack::shared()).with("site", "rack1");
+    let init = deployment.command(["init"]).finish().await;
+
+    assert!(init.status.success() && !init.stderr.contains("no such data centre or rack"), "{}", init.stderr);
+    for place in ["in `rack1`", "on servers that name no site"] {
+        let warning = format!("would not survive the loss of a site: 1 of 1 copies are {place}");
+        assert!(init.stderr.contains(&warning), "{}", init.stderr);
+    }
+}
