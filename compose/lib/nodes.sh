@@ -1,4 +1,4 @@
-# A service runs as one node or several. Its nodes share port numbers, and node N binds 127.0.0.N.
+# A service runs as one node or several. Its nodes share port numbers, and node N binds NETWORK.N.
 # A lone node has its service's name; others are numbered, as in memcached-2.
 
 readonly SERVICES=(kafka s3 cassandra memcached)
@@ -6,7 +6,7 @@ readonly SERVICES=(kafka s3 cassandra memcached)
 node_count() {
   case $1 in
     kafka | cassandra) echo "$REPLICAS" ;;
-    memcached) echo 2 ;;
+    memcached) if "$HAS_SITES"; then echo 3; else echo 2; fi ;;
     *) echo 1 ;;
   esac
 }
@@ -22,7 +22,11 @@ nodes_of() {
 
 service_of() { echo "${1%-*}"; }
 number_of() { if [[ $1 == *-* ]]; then echo "${1#*-}"; else echo 1; fi; }
-address_of() { echo "127.0.0.$(number_of "$1")"; }
+is_in_a_site() { "$HAS_SITES" && [[ $1 != s3 ]]; }
+
+address_of() {
+  if "$HAS_SITES" && ! is_in_a_site "$1"; then echo "$NETWORK.$HUB_NUMBER"; else echo "$NETWORK.$(number_of "$1")"; fi
+}
 
 # list_nodes SERVICE FORMAT: the format once for each node, with its number for N, joined by commas.
 list_nodes() {

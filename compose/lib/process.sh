@@ -31,6 +31,7 @@ launch() {
 # Runs a command as the node of the current folder. It shares no terminal, lock or pipe with
 # the caller, who may be waiting for the end of this script's output.
 daemonize() {
+  if is_in_a_site "$NODE"; then set -- nsenter "--net=/run/netns/site-$NUMBER" "$@"; fi
   setsid "$@" </dev/null >>log 2>&1 9>&- &
   echo "$! $(identity $!)" >pid
 }

@@ -23,6 +23,7 @@ install_test_tools() {
   need dpkg-shlibdeps dpkg-dev
   need systemd-analyze systemd
   need_daemon haproxy haproxy
+  need socat socat
   need openssl openssl
   install_postgres
   install_jdbc
@@ -31,6 +32,15 @@ install_test_tools() {
   install_browser
   install_node_packages
   install_venv
+}
+
+install_sites_tools() {
+  need python3 python3
+  need ip iproute2
+  need unshare util-linux
+  need pkill procps
+  need_daemon haproxy haproxy
+  need socat socat
 }
 
 install_bench_tools() {

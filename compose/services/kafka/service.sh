@@ -4,7 +4,8 @@ kafka_install() { install_jvm_service kafka; }
 
 kafka_launch() {
   render "$COMPOSE/services/kafka/server.properties.in" >server.properties \
-    VOTERS="$(list_nodes kafka "N@127.0.0.N:$KAFKA_CONTROLLER_PORT")" QUORUM=$((REPLICAS / 2 + 1))
+    VOTERS="$(list_nodes kafka "N@$NETWORK.N:$KAFKA_CONTROLLER_PORT")" QUORUM=$((REPLICAS / 2 + 1))
+  if "$HAS_SITES"; then render "$COMPOSE/services/kafka/site.properties.in" >>server.properties; fi
   java_command kafka
   if [[ ! -f data/meta.properties ]]; then
     # A cluster id is 16 bytes in URL-safe Base64, which any 22 hex digits are. These are

@@ -10,7 +10,7 @@ s3_install() {
 
 s3_launch() {
   local flags=(
-    -dir=data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
+    -dir=data -ip="$ADDRESS" -ip.bind="$ADDRESS" -master.telemetry=false
     -master.port="$S3_MASTER_PORT" -master.port.grpc="$S3_MASTER_GRPC_PORT"
     -volume.port="$S3_VOLUME_PORT" -volume.port.grpc="$S3_VOLUME_GRPC_PORT"
     -filer.port="$S3_FILER_PORT" -filer.port.grpc="$S3_FILER_GRPC_PORT"
@@ -40,7 +40,7 @@ s3_request() {
   curl --disable --silent --fail --noproxy '*' --max-time 5 --output /dev/null \
     --aws-sigv4 aws:amz:us-east-1:s3 --user "$S3_ACCESS_KEY:$S3_SECRET_KEY" \
     --header 'x-amz-content-sha256: UNSIGNED-PAYLOAD' \
-    --request "$1" "http://127.0.0.1:$S3_PORT/$2" "${@:3}"
+    --request "$1" "http://$ADDRESS:$S3_PORT/$2" "${@:3}"
 }
 
 # The gateway listens before the master knows of any volume, so only a stored object is proof. And for its first 15 s

@@ -8,19 +8,23 @@ use reqwest::multipart::{Form, Part};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use spillway_domain::stores::log::Topic;
+use tokio::time::{Instant, sleep};
 
-use super::Board;
-use super::history::{Fate, Finding, History, Paste, Revision, Shape};
+use super::history::{Disruption, Fate, Finding, History, Paste, Revision, Shape};
+use super::{Board, GONE_WITHIN};
 use crate::support::{Client, Reply};
 
 const ITEMS_A_BATCH: usize = 20;
 const REST_AFTER_FAILURE: Duration = Duration::from_millis(100);
+const SLOW_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Visitor {
     number: usize,
     rng: StdRng,
     producer_key: String,
     board: Board,
+    /// The node that it keeps to, in place of the board's.
+    own_node: Option<Client>,
     last_batch: Option<Batch>,
 }
 
@@ -39,20 +43,22 @@ struct Made {
 }
 
 impl Visitor {
-    pub fn new(number: usize, seed: u64, producer_key: &str, board: Board) -> Self {
+    pub fn new(number: usize, seed: u64, producer_key: &str, board: Board, own_node: Option<Client>) -> Self {
         Self {
             number,
             rng: StdRng::seed_from_u64(seed),
             producer_key: producer_key.to_owned(),
             board,
+            own_node,
             last_batch: None,
         }
     }
 
     pub async fn run(mut self) {
+        let awaited = usize::from(self.own_node.is_none());
         for step in 0u64.. {
             self.board.subscribe().wait_for(|state| state.history.pastes.len() < state.quota).await.unwrap();
-            self.board.send_modify(|state| state.busy += 1);
+            self.board.send_modify(|state| state.busy += awaited);
             let name = format!("client-{}-step-{step}", self.number);
             let text = format!("{name} é\r\n").repeat(self.rng.random_range(1..=8));
             let plain = Revision::new(text.clone(), Shape::Text);
@@ -69,7 +75,7 @@ impl Visitor {
                 33..38 => self.edit(plain).await,
                 _ => self.upload(plain, false).await.map(drop),
             };
-            self.board.send_modify(|state| state.busy -= 1);
+            self.board.send_modify(|state| state.busy -= awaited);
         }
     }
 
@@ -101,7 +107,13 @@ impl Visitor {
     async fn burn(&self, first: Revision) -> Option<()> {
         let made = self.upload(first, true).await?;
         self.note_fate(&made, Fate::InDoubt);
-        self.read(&made.first, &made.key, "").await?;
+        let path = format!("/raw/{}", made.key);
+        // A balancer repeats a read whose node died, perhaps after it had burnt the paste.
+        let excused = self.is_balanced().then_some(404);
+        let reply = self.send_excusing(200, excused, |node| node.request(Method::GET, &path)).await?;
+        self.require(reply.body == made.first.text, || {
+            Finding::WrongAnswer(format!("{path} reads {:.200}", reply.text()))
+        })?;
         self.confirm_gone(&made).await
     }
 
@@ -137,6 +149,10 @@ impl Visitor {
         self.note_fate(&made, Fate::InDoubt);
         let path = format!("/api/v1/pastes/{}", made.key);
         self.send(204, |node| node.request(Method::DELETE, &path).header("x-token", &made.delete_token)).await?;
+        if self.is_balanced() {
+            self.note_fate(&made, Fate::Removed);
+            sleep(GONE_WITHIN).await;
+        }
         self.confirm_gone(&made).await
     }
 
@@ -183,13 +199,37 @@ impl Visitor {
         self.send(404, |node| node.request(Method::GET, &format!("/raw/{}", made.key))).await.map(drop)
     }
 
-    /// Under a fault a node may stay silent, or answer 503 with `Retry-After`. Any other surprise is a finding.
     async fn send(&self, expected: u16, request: impl Fn(&Client) -> RequestBuilder) -> Option<Reply> {
+        self.send_excusing(expected, None, request).await
+    }
+
+    /// Under a fault a node may stay silent, or answer 503 with `Retry-After`. Any other surprise is a finding.
+    async fn send_excusing(
+        &self,
+        expected: u16,
+        excused: Option<u16>,
+        request: impl Fn(&Client) -> RequestBuilder,
+    ) -> Option<Reply> {
         let node = self.board.subscribe().wait_for(|state| state.node.is_some()).await.unwrap().node.clone()?;
-        match Reply::to(request(&node)).await {
+        let (node, begun) = (self.own_node.clone().unwrap_or(node), Instant::now());
+        let outcome = Reply::to(request(&node)).await;
+        let is_balanced = self.is_balanced();
+        let failure = match &outcome {
+            Ok(reply) if reply.status == expected => None,
+            Ok(reply) => Some(reply.status.to_string()),
+            Err(_) => Some("no reply".into()),
+        };
+        if is_balanced && (failure.is_some() || begun.elapsed() > SLOW_AFTER) {
+            self.note(|history| history.disruptions.push(Disruption { ended: Instant::now(), failure }));
+        }
+        match outcome {
             Ok(reply) if reply.status == expected => return Some(reply),
             Ok(reply) if reply.status == 503 && reply.headers.contains_key("retry-after") => {
                 self.note(|history| history.refusals += 1);
+            }
+            // A balancer says 502 for a node that stayed silent.
+            Ok(reply) if Some(reply.status) == excused || (is_balanced && reply.status == 502) => {
+                self.note(|history| history.silences += 1);
             }
             Ok(reply) => {
                 let finding = Finding::WrongAnswer(format!("{:?} got {reply:?}, not {expected}", request(&node)));
@@ -201,8 +241,12 @@ impl Visitor {
                 state.node.take_if(|current| error.is_connect() && current.url == node.url);
             }),
         }
-        tokio::time::sleep(REST_AFTER_FAILURE).await;
+        sleep(REST_AFTER_FAILURE).await;
         None
+    }
+
+    fn is_balanced(&self) -> bool {
+        self.own_node.is_none() && self.board.borrow().is_balanced
     }
 
     fn note_upload(&self, reply: &Reply, first: Revision, burns: bool) -> Made {

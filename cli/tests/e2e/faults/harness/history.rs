@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use spillway_domain::files::MAX_INLINE_BYTES;
+use tokio::time::Instant;
 
 #[derive(Default)]
 pub struct History {
@@ -17,9 +18,17 @@ pub struct History {
     /// Requests that got 503, and those that got no reply.
     pub refusals: usize,
     pub silences: usize,
+    /// Oldest first, of the clients that go through a balancer.
+    pub disruptions: Vec<Disruption>,
     /// How often the SQL reader saw the lake.
     pub looks: usize,
     pub findings: Vec<Finding>,
+}
+
+/// A request that failed in a way that a fault excuses, or was slow.
+pub struct Disruption {
+    pub ended: Instant,
+    pub failure: Option<String>,
 }
 
 pub struct Paste {
@@ -91,7 +100,7 @@ pub enum Finding {
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { pastes, events, lines, edits, refusals, silences, looks, findings } = self;
+        let Self { pastes, events, lines, edits, refusals, silences, looks, findings, .. } = self;
         let removed = pastes.values().filter(|paste| paste.fate == Fate::Removed).count();
         let of_files = pastes.values().filter(|paste| paste.revisions[0].shape != Shape::Text).count();
         write!(

@@ -4,6 +4,9 @@
 //!
 //! The seed fixes what each client does and when each fault is dealt. It cannot fix how processes interleave.
 
+// The drill of three sites shares this, and each uses its own part.
+#![allow(dead_code, unused_imports)]
+
 mod audit;
 mod clients;
 mod history;
@@ -24,13 +27,16 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use self::clients::Visitor;
-pub use self::history::Finding;
+pub use self::history::{Disruption, Finding};
 use self::history::{Fate, History};
 pub use self::plan::Plan;
 use crate::support::{Client, Deployment, PATIENCE, Process, until};
 
 /// A dead worker keeps its partitions this long, and a trial waits that out many times.
 const SESSION_TIMEOUT: &str = "2s";
+
+/// How soon a delete holds on every node.
+pub const GONE_WITHIN: Duration = Duration::from_secs(2);
 
 /// A user's flow, which must hold each posted event once.
 const VISITS: &str = "flows.visits.query = \"SELECT date, target FROM events WHERE kind = 'visit'\"";
@@ -40,6 +46,7 @@ pub struct Trial {
     pub stores: Stores,
     pub plan: Plan,
     pub rng: StdRng,
+    producer_key: String,
     board: Board,
     tasks: JoinSet<()>,
     begun: Instant,
@@ -52,6 +59,8 @@ type Board = watch::Sender<State>;
 struct State {
     /// Where requests go; `None` while no node is up.
     node: Option<Client>,
+    /// Whether that is a load balancer, so that each request may reach another node.
+    is_balanced: bool,
     /// Clients rest once this many pastes are acknowledged, so that a run's cost does not grow with its waits.
     quota: usize,
     /// How many clients are in the middle of a step.
@@ -73,10 +82,19 @@ impl Trial {
         deployment.run(["flow", "apply", &deployment.write("visits.toml", VISITS)]).await;
         let mut tasks = JoinSet::new();
         for number in 0..plan.clients {
-            tasks.spawn(Visitor::new(number, rng.random(), &producer_key, board.clone()).run());
+            tasks.spawn(Visitor::new(number, rng.random(), &producer_key, board.clone(), None).run());
         }
         tasks.spawn(watcher::run(deployment.clone(), board.clone()));
-        Self { stores: deployment.stores().await, deployment, plan, rng, board, tasks, begun: Instant::now() }
+        Self {
+            stores: deployment.stores().await,
+            deployment,
+            plan,
+            rng,
+            producer_key,
+            board,
+            tasks,
+            begun: Instant::now(),
+        }
     }
 
     /// Returns once `status` knows of it.
@@ -105,6 +123,23 @@ impl Trial {
     /// Sends the clients to this node.
     pub fn visit(&self, node: &Process) {
         self.board.send_modify(|state| state.node = Some(Client::clone(node)));
+    }
+
+    pub fn visit_balancer(&self, balancer: &Client) {
+        self.board.send_modify(|state| (state.node, state.is_balanced) = (Some(balancer.clone()), true));
+    }
+
+    /// One more client, which keeps to this node whatever becomes of it. [`Self::rest`] does not wait for it.
+    pub fn add_client_of(&mut self, node: &Client) {
+        let (number, seed) = (self.tasks.len(), self.rng.random());
+        self.tasks.spawn(Visitor::new(number, seed, &self.producer_key, self.board.clone(), Some(node.clone())).run());
+    }
+
+    /// Those since the last call.
+    pub fn take_disruptions(&self) -> Vec<Disruption> {
+        let mut taken = Vec::new();
+        self.board.send_modify(|state| taken = std::mem::take(&mut state.history.disruptions));
+        taken
     }
 
     /// Sends no new request. Those under way go on.
