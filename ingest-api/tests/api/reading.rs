@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use bytesize::ByteSize;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
