@@ -4,6 +4,7 @@ mod cassandra;
 mod error;
 mod kafka;
 mod memcached;
+mod placement;
 mod s3;
 mod security;
 mod settings;
@@ -22,9 +23,9 @@ use self::s3::{Bucket, S3Blobs};
 use crate::setup::Setup;
 
 pub async fn init(settings: &Settings, setup: Setup<'_>) -> StoreResult<Stores> {
-    let (kafka, bucket) = (KafkaClients::new(&settings.kafka)?, Bucket::new(&settings.s3).await?);
+    let (kafka, bucket) = (KafkaClients::new(settings)?, Bucket::new(&settings.s3).await?);
     // The index goes first: the topics and the buckets are stamped with its install.
-    let index = Arc::new(CassandraIndex::create(&settings.cassandra).await?);
+    let index = Arc::new(CassandraIndex::create(settings).await?);
     let found = INSTALL.get(&*index).await?;
     let is_new = found.is_none() && matches!(setup, Setup::NewInstall);
     if found.is_none() {
@@ -46,8 +47,8 @@ pub async fn init(settings: &Settings, setup: Setup<'_>) -> StoreResult<Stores> 
 
 /// Reaches Cassandra alone, so that a node starts while any other store is down.
 pub async fn open(settings: &Settings) -> StoreResult<Stores> {
-    let (kafka, bucket) = (KafkaClients::new(&settings.kafka)?, Bucket::new(&settings.s3).await?);
-    let index = Arc::new(CassandraIndex::open(&settings.cassandra).await?);
+    let (kafka, bucket) = (KafkaClients::new(settings)?, Bucket::new(&settings.s3).await?);
+    let index = Arc::new(CassandraIndex::open(settings).await?);
     let install = INSTALL.get(&*index).await?;
     let install =
         install.ok_or_else(|| missing(format!("the install in the keyspace {}", settings.cassandra.keyspace)))?;

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use bytesize::ByteSize;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
@@ -150,6 +152,19 @@ async fn bytes_that_are_not_the_pastes_are_never_served() {
     (twin.paste.key, twin.paste.link) = ("AAAAAAA".parse().unwrap(), "AAAAAAA".parse().unwrap());
     app.stores.index.insert(&twin).await.unwrap();
     app.get("/raw/AAAAAAA").reply().await.is(500);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_paste_that_the_log_denies_is_called_lost_only_once_it_is_no_longer_new() {
+    let app = TestApp::start().await;
+    let mut twin = app.row(&app.paste("", "text").await).await;
+    twin.position.offset += 1000;
+    for (key, age, status) in [("AAAAAAA", Duration::ZERO, 503), ("AAAAAAB", Duration::from_secs(600), 500)] {
+        (twin.paste.key, twin.paste.link) = (key.parse().unwrap(), key.parse().unwrap());
+        twin.paste.created_at -= age;
+        app.stores.index.insert(&twin).await.unwrap();
+        app.get(&format!("/raw/{key}")).reply().await.is(status);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
