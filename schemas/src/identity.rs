@@ -10,6 +10,8 @@ use crate::{Delivery, EVENTS, EventKind, LOGS, REJECTS, without_envelope};
 
 /// This much of a random id spreads records as well as all of it would.
 const RANDOM_KEY_BYTES: usize = 4;
+/// An event's nullable texts from `user_id` to `properties`.
+const FIELDS_BEFORE_TIME: usize = 6;
 
 /// Two records with the same identity are copies of each other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,6 +53,17 @@ impl<'a> ServerEvent<'a> {
     pub fn of(record: &'a [u8]) -> Option<Self> {
         let datum = EVENTS.datum_of(2, record).filter(|datum| !is_delivered(datum, Delivery::AtLeastOnce))?;
         Event::read(datum).map(|event| Self { event_id: event.id, occurred_at: event.occurred_at })
+    }
+
+    /// When the first copy of a node's own event occurred. Every read passes through here, so no text is checked.
+    pub fn time_of_first(record: &[u8]) -> Option<i64> {
+        let mut datum = Datum(EVENTS.datum_of(2, record).filter(|datum| is_delivered(datum, Delivery::First))?);
+        let _id_kind_and_paste = (datum.bytes()?, datum.long()?, datum.nullable(Datum::long)?);
+        for _ in 0..FIELDS_BEFORE_TIME {
+            datum.nullable(Datum::bytes)?;
+        }
+        let (occurred_at, producer) = (datum.long()?, datum.nullable(Datum::bytes)?);
+        producer.is_none().then_some(occurred_at)
     }
 
     pub fn resent(record: &'a [u8]) -> Option<Self> {
@@ -95,8 +108,7 @@ impl<'a> Event<'a> {
         let id = datum.text()?;
         datum.symbol(EventKind::Alias as u8)?;
         datum.nullable(Datum::long)?;
-        // Skips the fields from `user_id` to `properties`.
-        for _ in 0..6 {
+        for _ in 0..FIELDS_BEFORE_TIME {
             datum.nullable(Datum::text)?;
         }
         let (occurred_at, producer) = (datum.time()?, datum.nullable(Datum::text)?);

@@ -90,6 +90,7 @@ async fn a_consumer_passes_markers_and_aborted_records() {
     })
     .await;
     assert_eq!(payloads, ["kept"]);
+    assert_eq!(log.scan(Topic::Events, 0, 1..4).next().await, Ok(None));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -270,6 +270,7 @@ async fn a_range_is_read_whole_in_bounded_parts(Stores { log, .. }: Stores) {
     };
     let end = end_offsets(&*log, Topic::Events).await[&0];
     assert_eq!((offsets(5..7).await, offsets(end - 1..end + 9).await), (Some(vec![5, 6]), Some(vec![end - 1])));
+    assert_eq!(offsets(end..end + 1).await, None);
     assert!(log.scan(Topic::Events, 0, end..end + 1).next().await.is_err());
     log.trim(Topic::Events, &[(0, 6)].into()).await.unwrap();
     assert_eq!((offsets(5..7).await, offsets(6..7).await), (None, Some(vec![6])));

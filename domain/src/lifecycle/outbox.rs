@@ -3,13 +3,14 @@
 //! The node that deletes appends the event itself. If the node crashes, or the log is down, the sweeper finds the event
 //! when it reaches the paste in the queue of erasures, and relays it.
 
+use std::convert::identity;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spillway_schemas::EventRecord;
+use spillway_schemas::{EventRecord, mark_resent};
 use tokio::time::timeout;
 
 use super::removal::Removal;
@@ -25,7 +26,7 @@ const FORMAT: u32 = 1;
 const TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// An append begins within this long of `attempted_at`, and a reply waits no longer for it.
 const APPEND_WITHIN: Duration = Duration::from_secs(2);
-/// After this long, an append is in the log or never will be: Kafka's producer gives up after 10 s.
+/// After this long, an append is in the log, or its producer has given up. If it lands even so, it is dropped as a repeat.
 pub const SETTLED_AFTER: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -54,7 +55,7 @@ pub async fn delete(Stores { index, log, .. }: &Stores, row: &PasteRow, event: E
     pending.save(&**index).await?;
     let won = removal.carry_out(&**index).await?;
     // If a step fails from here on, the sweeper finishes the work.
-    if !won || pending.append(&**log).await.is_ok() {
+    if !won || pending.append(&**log, identity).await.is_ok() {
         pending.discard(&**index).await.ok();
     }
     Ok(won)
@@ -71,7 +72,7 @@ impl PendingEvent {
     pub async fn retry(mut self, stores: &Stores) -> StoreResult<()> {
         self.attempted_at = time::now();
         self.save(&*stores.index).await?;
-        self.append(&*stores.log).await?;
+        self.append(&*stores.log, mark_resent).await?;
         self.discard(&*stores.index).await
     }
 
@@ -83,7 +84,7 @@ impl PendingEvent {
         OUTBOX.named(&self.name).put(index, Some(self), TTL).await
     }
 
-    async fn append(&self, log: &dyn Log) -> StoreResult<()> {
+    async fn append(&self, log: &dyn Log, mark: fn(Bytes) -> Bytes) -> StoreResult<()> {
         let late = || StoreError::unavailable("the log", "it did not take a `delete` event in time");
         if time::now().duration_since(self.attempted_at).unsigned_abs() > APPEND_WITHIN {
             return Err(late());
@@ -91,7 +92,7 @@ impl PendingEvent {
         let record = BASE64_STANDARD.decode(&self.record);
         let record =
             record.map_err(|error| StoreError::refused(Cause::within("the outbox has a damaged event", error)))?;
-        timeout(APPEND_WITHIN, log.append(Topic::Events, Bytes::from(record))).await.map_err(|_| late())??;
+        timeout(APPEND_WITHIN, log.append(Topic::Events, mark(record.into()))).await.map_err(|_| late())??;
         Failpoint::RemoveEventAppended.reach();
         Ok(())
     }

@@ -161,3 +161,20 @@ async fn a_copy_that_does_not_decode_hides_no_good_one() {
     run_flows(&fixture, &["events"]).await;
     assert_eq!(fixture.sql("SELECT log_offset FROM events").await, json!([[1]]));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_first_copy_that_lands_after_its_event_was_sent_again_is_dropped() {
+    let mut fixture = Fixture::new().await;
+    let a_while_ago = time::now().as_microsecond() - 40_000_000;
+    let [overtaken, only_late] =
+        ["read-1", "read-2"].map(|id| EventRecord::new(id, EventKind::Read, a_while_ago).encode());
+    fixture.post([mark_resent(overtaken.clone())]).await;
+    run_flows(&fixture, &["events"]).await;
+    restart(&mut fixture);
+    fixture.post([overtaken, only_late]).await;
+    run_flows(&fixture, &["events"]).await;
+    assert_eq!(
+        fixture.sql("SELECT event_id, log_offset FROM events ORDER BY 1").await,
+        json!([["read-1", 0], ["read-2", 2]])
+    );
+}

@@ -29,6 +29,16 @@ pub struct Broker {
     pub rack: Option<String>,
 }
 
+/// The partition's high watermark, as the reply to the last fetch gave it.
+pub fn last_fetched_end<C: ClientContext>(client: &Client<C>, topic: &str, partition: Partition) -> Option<i64> {
+    let (topic, mut low, mut high) = (CString::new(topic).ok()?, 0, 0);
+    // SAFETY: the client is alive, the name ends with a zero, and no pointer is kept.
+    let code = unsafe {
+        c::rd_kafka_get_watermark_offsets(client.native_ptr(), topic.as_ptr(), partition, &mut low, &mut high)
+    };
+    (Code::from(code) == Code::NoError).then_some(high)
+}
+
 /// Asks a broker, never the client's cache.
 pub fn describe_topic<C: ClientContext>(
     client: &Client<C>,

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use bytes::BytesMut;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Message, TopicPartitionList};
 use spillway_domain::StoreResult;
 use spillway_domain::runtime::backoff::Backoff;
@@ -182,6 +183,12 @@ impl Reader {
 }
 
 /// The first records of `range`, which begins at `start`; `None` if the log does not hold that offset.
+/// Whether the broker that answered the last fetch has anything from the start of `range` on.
+fn has_passed(client: &FetchConsumer, start: &TopicPartitionList, range: &Range<Offset>) -> bool {
+    let end_of = |it: &TopicPartitionListElem| ffi::last_fetched_end(client.client(), it.topic(), it.partition());
+    start.elements().iter().filter_map(end_of).any(|end| end > range.start)
+}
+
 fn read_from(
     client: &FetchConsumer,
     start: &TopicPartitionList,
@@ -204,6 +211,10 @@ fn read_from(
                 if message.offset() + 1 == range.end || Instant::now() >= deadline {
                     break Ok(Some(records));
                 }
+            }
+            // A broker that has lost the partition, and does not know it, ends early. That must not pass for markers.
+            Some(Err(KafkaError::PartitionEOF(_))) if records.is_empty() && !has_passed(client, start, range) => {
+                break Ok(None);
             }
             Some(Ok(_) | Err(KafkaError::PartitionEOF(_))) => break Ok(Some(records)),
             Some(Err(KafkaError::MessageConsumption(Code::AutoOffsetReset))) => break Ok(None),

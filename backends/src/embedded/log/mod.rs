@@ -81,7 +81,7 @@ impl Log for SqliteLog {
 
     async fn read(&self, topic: Topic, partition: Partition, range: Range<Offset>) -> StoreResult<Option<Vec<Record>>> {
         let found = self.files[&topic].db.read(move |db| chunks::read(db, range.start, BatchBudget::of_range(&range)));
-        Ok(found.await?.filter(|_| partition == PARTITION))
+        Ok(found.await?.filter(|records| partition == PARTITION && !records.is_empty()))
     }
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState> {

@@ -26,7 +26,8 @@ pub trait Log: Send + Sync {
     /// The record at a position; `None` if it is trimmed or not yet written.
     async fn fetch(&self, topic: Topic, position: Position) -> StoreResult<Option<Record>>;
 
-    /// The first records of `range`, in order and with none left out. `None` if its start is not in the log.
+    /// The first records of `range`, in order and with none left out. `None` if its start is trimmed or not yet
+    /// written, as far as the server that answers knows.
     async fn read(&self, topic: Topic, partition: Partition, range: Range<Offset>) -> StoreResult<Option<Vec<Record>>>;
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState>;

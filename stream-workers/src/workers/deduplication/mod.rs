@@ -3,6 +3,7 @@
 //! All copies of a record go to one partition, and the answer depends on that partition's records alone. So flows,
 //! workers and replays agree without storing anything: what one process holds here only saves it reading the log again.
 
+mod candidate;
 mod partition;
 mod resent;
 mod tracker;
@@ -16,9 +17,9 @@ use spillway_domain::StoreResult;
 use spillway_domain::stores::log::{
     Checkpoint, Checkpoints, Log, Offset, Partition, Position, Record, Topic, TopicState,
 };
-use spillway_schemas::Identity;
 use tokio::sync::Mutex;
 
+use self::candidate::Candidate;
 use self::partition::LogPartition;
 use self::tracker::{Repeats, Tracker};
 use self::window::Slice;
@@ -110,7 +111,7 @@ impl PartitionReader {
         leading.take_if(|tracker| !tracker.agrees_with(&self.source, self.read, records));
 
         // No window is built until some record needs one.
-        if records.iter().all(|record| Identity::of(&record.payload).is_none()) {
+        if records.iter().all(|record| Candidate::of(record).is_none()) {
             leading.iter_mut().filter(|tracker| tracker.has_read(self.read)).for_each(|it| it.follow(records));
             return Ok(Vec::new());
         }

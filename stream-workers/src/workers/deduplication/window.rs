@@ -11,6 +11,8 @@ use jiff::Timestamp;
 use spillway_domain::stores::log::Record;
 use spillway_schemas::Identity;
 
+use super::candidate::Candidate;
+
 const SLICE_SECONDS: i64 = 15 * 60;
 /// The slices kept beside the record's own slice, so the window is 60 to 75 minutes long.
 const SLICES_KEPT: i64 = 4;
@@ -74,10 +76,12 @@ impl Window {
         if self.generations.back().is_none_or(|newest| newest.slice != slice || newest.seen.len() >= generation_size) {
             self.begin_generation(slice);
         }
-        let Some(identity) = Identity::of(&record.payload) else { return false };
+        let Some(Candidate { identity, is_remembered }) = Candidate::of(record) else { return false };
         let (digest, bit) = self.digest(identity);
         let is_repeat = self.generations.iter().any(|it| it.seen.get(&digest).is_some_and(|bits| bits & bit != 0));
-        *self.generations.back_mut().expect("one was begun").seen.entry(digest).or_default() |= bit;
+        if is_remembered {
+            *self.generations.back_mut().expect("one was begun").seen.entry(digest).or_default() |= bit;
+        }
         is_repeat
     }
 
