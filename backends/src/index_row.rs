@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use spillway_domain::pack::{Hour, PackName, Place};
 use spillway_domain::paste::{Head, LinkKey, Paste, PasteKey, RevisionOf, parse_visibility, visibility_name};
 use spillway_domain::runtime::incidents;
-use spillway_domain::stores::entries::Entry;
+use spillway_domain::stores::index::entries::Entry;
 use spillway_domain::stores::index::{Collection, Erasure, ListEntry, PasteRow};
 use spillway_domain::stores::log::Position;
 use spillway_domain::{Cause, StoreError, StoreResult};

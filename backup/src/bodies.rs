@@ -11,7 +11,7 @@ use spillway_domain::pack::{Hour, PackName, Toc};
 use spillway_domain::paste::{Paste, PasteKey};
 use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::stores::blobs::Object;
-use spillway_domain::stores::entries::Entry;
+use spillway_domain::stores::index::entries::Entry;
 use spillway_domain::stores::index::{PasteRow, PasteState};
 use spillway_domain::stores::log::Topic;
 use spillway_stream_workers::control::check::faults_of_bodies;

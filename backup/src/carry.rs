@@ -9,10 +9,9 @@ use bytes::Bytes;
 use roaring::RoaringTreemap;
 use spillway_analytics::LakeResult;
 use spillway_domain::StoreResult;
+use spillway_domain::carried::{CarriedTopic, Mark};
 use spillway_domain::runtime::failpoint::Failpoint;
-use spillway_domain::stores::log::{
-    CarriedTopic, Mark, Offsets, Partition, Position, READ_BYTES, READ_RECORDS, Record, Topic, TopicState,
-};
+use spillway_domain::stores::log::{Offsets, Partition, Position, READ_BYTES, READ_RECORDS, Record, Topic, TopicState};
 use spillway_schemas::{Carried, Origin};
 
 use crate::merge::MergedScan;

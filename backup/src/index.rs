@@ -4,14 +4,15 @@ use std::hash::{BuildHasher, RandomState};
 
 use futures::{Stream, TryStreamExt, stream};
 use spillway_domain::StoreResult;
+use spillway_domain::carried::CarriedTopic;
 use spillway_domain::install::Install;
 use spillway_domain::paste::PasteKey;
 use spillway_domain::pause::Pause;
 use spillway_domain::runtime::failpoint::Failpoint;
 use spillway_domain::standby::Standby;
-use spillway_domain::stores::entries::{Entry, Page, Table};
+use spillway_domain::stores::index::entries::{Entry, Page, Table};
 use spillway_domain::stores::index::{Collection, Index};
-use spillway_domain::stores::log::{CarriedTopic, Position};
+use spillway_domain::stores::log::Position;
 use spillway_domain::to_json;
 use spillway_stream_workers::coordination::Lease;
 

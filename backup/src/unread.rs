@@ -8,7 +8,7 @@ use spillway_domain::stores::log::{Offsets, Topic, TopicState, offsets_of};
 use spillway_domain::{StoreResult, Stores};
 use spillway_stream_workers::flow_catalog::Catalog;
 use spillway_stream_workers::workers::deduplication::trimming::window_before;
-use spillway_stream_workers::workers::lag::carried_start;
+use spillway_stream_workers::workers::flow::carried::carried_start;
 
 pub struct Unread {
     /// For each table, the offsets before which it has every record. One that has lost some records, and has yet to

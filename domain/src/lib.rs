@@ -2,6 +2,7 @@
 //! Nothing here knows a backend, HTTP or the lake: all I/O goes through [`Stores`].
 
 pub mod accounts;
+pub mod carried;
 pub mod epoch;
 mod error;
 pub mod files;

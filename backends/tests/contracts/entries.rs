@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use spillway_domain::paste::{Head, PasteKey};
 use spillway_domain::stores::blobs::Object;
-use spillway_domain::stores::entries::{Entry, PAGE_ENTRIES, Table};
+use spillway_domain::stores::index::entries::{Entry, PAGE_ENTRIES, Table};
 use spillway_domain::stores::index::{Collection, Index, Listing, PasteState};
 use spillway_domain::{Stores, Visibility, pack, time};
 

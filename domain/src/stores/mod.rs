@@ -3,7 +3,6 @@
 pub mod blobs;
 pub mod cache;
 pub mod documents;
-pub mod entries;
 pub mod index;
 pub mod log;
 

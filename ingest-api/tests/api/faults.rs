@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use spillway_domain::pack::{Hour, PackName};
 use spillway_domain::paste::{Head, PasteId, PasteKey};
 use spillway_domain::stores::blobs::{Blobs, Object};
-use spillway_domain::stores::entries::{Cursor, Entry, Page, Table};
+use spillway_domain::stores::index::entries::{Cursor, Entry, Page, Table};
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
 use spillway_domain::stores::log::{
     AppendError, Checkpoints, Consumer, Log, Offset, Offsets, Partition, Position, Record, SerialMark, Topic,

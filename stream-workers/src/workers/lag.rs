@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use spillway_analytics::sink::FlowTable;
 use spillway_analytics::{Lake, LakeResult, TableName};
 use spillway_domain::services::pipeline::Store;
-use spillway_domain::stores::log::{CarriedTopic, Log, Offsets, Partition, Position, Topic, TopicState, offsets_of};
+use spillway_domain::stores::log::{Log, Offsets, Partition, Position, Topic, TopicState, offsets_of};
 use spillway_domain::{StoreResult, Stores, time};
 
+use super::flow::carried::carried_start;
 use super::paste_writer;
 use crate::coordination::Members;
 use crate::flow_catalog::{Catalog, FlowState};
@@ -71,21 +72,6 @@ impl Reader {
             None => Ok(table.stored(&*stores.log, self.topic, topic).await?),
         }
     }
-}
-
-/// Where a flow goes on, if its topic's records were carried from another log and it has yet to read in this one.
-pub async fn carried_start(
-    stores: &Stores,
-    flow: &str,
-    table: &FlowTable,
-    topic: &TopicState,
-) -> StoreResult<Option<Offsets>> {
-    if !table.offsets().last_read_another(&table.offsets().lineage(&topic.incarnation)) {
-        return Ok(None);
-    }
-    let carried = CarriedTopic::load(&*stores.index, &topic.incarnation).await?;
-    let Some(start) = carried.and_then(|mut carried| carried.starts.remove(flow)) else { return Ok(None) };
-    Ok(Some(topic.held.keys().map(|partition| (*partition, start.get(partition).copied().unwrap_or(0))).collect()))
 }
 
 /// The number of offsets from `stored` to the topic's end, including trimmed offsets whose loss is not yet noted.

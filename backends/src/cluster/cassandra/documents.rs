@@ -6,7 +6,7 @@ use scylla::serialize::row::SerializeRow;
 use scylla::statement::Consistency;
 use spillway_domain::StoreResult;
 use spillway_domain::runtime::backoff::Backoff;
-use spillway_domain::stores::entries::Entry;
+use spillway_domain::stores::index::entries::Entry;
 use spillway_domain::stores::index::{Collection, Ttl};
 use tokio::time::timeout;
 

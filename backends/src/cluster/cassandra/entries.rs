@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use spillway_domain::accounts::User;
-use spillway_domain::stores::entries::{Cursor, Entry, Page, Table};
+use spillway_domain::stores::index::entries::{Cursor, Entry, Page, Table};
 use spillway_domain::stores::index::{Collection, Listing};
 use spillway_domain::{StoreResult, to_json};
 

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use spillway_domain::paste::{Head, PasteKey};
 use spillway_domain::settings::Settings;
-use spillway_domain::stores::entries::{Cursor, Entry, Page, Table};
+use spillway_domain::stores::index::entries::{Cursor, Entry, Page, Table};
 use spillway_domain::stores::index::{Collection, Erasure, Index, ListEntry, Listing, PasteRow, PasteState, Ttl};
 use spillway_domain::{StoreError, StoreResult, UserName};
 

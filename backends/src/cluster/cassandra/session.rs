@@ -14,7 +14,7 @@ use scylla::statement::{Consistency, Statement};
 use scylla::value::{CqlValue, Row};
 use spillway_domain::StoreResult;
 use spillway_domain::runtime::restart::supervise;
-use spillway_domain::stores::entries::{Cursor, PAGE_ENTRIES};
+use spillway_domain::stores::index::entries::{Cursor, PAGE_ENTRIES};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connector::{Connector, OwnedRow};

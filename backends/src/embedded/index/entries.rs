@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use rusqlite::{Connection, Row};
 use spillway_domain::paste::PasteKey;
-use spillway_domain::stores::entries::{Cursor, Entry, PAGE_ENTRIES, Page, Table};
 use spillway_domain::stores::index::Collection;
+use spillway_domain::stores::index::entries::{Cursor, Entry, PAGE_ENTRIES, Page, Table};
 use spillway_domain::{StoreResult, to_json};
 
 use super::documents::{DELETE_DOCUMENT, max_ttl_micros, now_micros, store_document};

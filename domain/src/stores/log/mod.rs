@@ -1,7 +1,6 @@
 //! The log: topics of records, in partitions, read by groups of consumers.
 
 mod backlog;
-mod carried;
 mod checkpoint;
 mod consumer;
 mod scan;
@@ -11,7 +10,6 @@ mod topic;
 mod truncation;
 
 pub use self::backlog::Backlog;
-pub use self::carried::{CarriedTopic, Mark};
 pub use self::checkpoint::{Checkpoint, Checkpoints, is_in_future, offsets_of};
 pub use self::consumer::{Batch, Consumer, PASTE_WRITER_GROUP, Polled, flow_group};
 pub use self::scan::Scan;

@@ -14,9 +14,9 @@ use spillway_domain::stores::log::{Batch, Checkpoints, Partition, Position, Topi
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
+use super::carried::carried_start;
 use super::lineage::Lineage;
 use crate::flow_catalog::{Catalog, Flow, Tuning};
-use crate::workers::lag::carried_start;
 
 /// What a batch of Arrow takes beside its values, roughly.
 const BATCH_OVERHEAD_BYTES: usize = 4 << 10;

@@ -1,5 +1,6 @@
 //! Runs one flow: takes batches from its queue, drops their repeats, puts them through its query, and commits.
 
+pub mod carried;
 pub mod commit;
 pub mod lineage;
 

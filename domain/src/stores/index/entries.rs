@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::index::{Collection, Erasure, PasteRow, Ttl};
+use super::collection::{Collection, Ttl};
+use super::rows::{Erasure, PasteRow};
 use crate::paste::{Head, PasteKey};
 
 /// The most entries in one [`Page`].

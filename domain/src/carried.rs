@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, Checkpoints, Offset, Offsets, Partition};
 use crate::stores::documents::Documents;
 use crate::stores::index::{Collection, Index};
+use crate::stores::log::{Checkpoint, Checkpoints, Offset, Offsets, Partition};
 use crate::{StoreResult, check_format};
 
 const DOCUMENTS: Documents<CarriedTopic> = Documents::new(Collection::System, CarriedTopic::PREFIX);

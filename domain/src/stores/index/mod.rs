@@ -1,15 +1,16 @@
 //! The index: pastes' rows, heads, removals, last accesses, the queue of erasures, and collections of small documents.
 
-use std::borrow::Cow;
-use std::time::Duration;
+mod collection;
+pub mod entries;
+mod rows;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::entries::{Cursor, Entry, Page, Table};
-use super::log::Position;
-use crate::pack::Place;
-use crate::paste::{FIRST_REVISION, Head, Paste, PasteKey};
+pub use self::collection::{Collection, Ttl};
+use self::entries::{Cursor, Entry, Page, Table};
+pub use self::rows::{Erasure, ListEntry, Listing, PasteRow, PasteState};
+use crate::paste::{Head, PasteKey};
 use crate::{StoreResult, UserName};
 
 /// Every call answers or fails within a bounded time. A write that succeeds is durable, and every node's next read
@@ -108,137 +109,4 @@ pub trait Index: Send + Sync {
 
     /// Also wipes the stray copies that a database makes as it moves rows. Writes may wait for it, so it is done seldom.
     async fn scrub(&self) -> StoreResult<()>;
-}
-
-/// A paste as the index holds it.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct PasteRow {
-    pub paste: Paste,
-    /// The paste's record in the `pastes` topic, which serves reads until the paste writer has stored the body.
-    pub position: Position,
-    /// Where the paste writer last stored the body. It saves a search of the packs, and nothing else rests on it.
-    pub place: Option<Place>,
-    /// [`Index::find`] fills it in, and writing a row ignores it.
-    pub head: Option<Head>,
-}
-
-impl PasteRow {
-    /// The row of a paste that is only in the log.
-    pub fn new(paste: Paste, position: Position) -> Self {
-        Self { paste, position, place: None, head: None }
-    }
-
-    /// Its head, also if nobody has edited it.
-    pub fn history(&self) -> Cow<'_, Head> {
-        self.head.as_ref().map_or_else(|| Cow::Owned(Head::unedited(self.paste.key)), Cow::Borrowed)
-    }
-
-    /// A paste's row outlasts the removal of its first revision, and then no longer stands for a body.
-    pub fn has_body(&self) -> bool {
-        self.head.as_ref().is_none_or(|head| head.key_of(FIRST_REVISION).is_some())
-    }
-
-    /// The entry that has the sweeper look at this paste at `due`.
-    pub fn erasure(&self, due: Timestamp) -> Erasure {
-        Erasure { due, key: self.paste.key, position: self.position, orphan_created_at: None, is_first_revision: false }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum PasteState {
-    /// Never written. After [`Index::erase`] of a paste that had no removal, either this or `Removed`.
-    Unknown,
-    Stored(Box<PasteRow>),
-    Removed,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Listing {
-    /// The pastes for which [`Paste::is_listed`] holds.
-    Public,
-    OwnedBy(UserName),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ListEntry {
-    pub created_at: Timestamp,
-    pub key: PasteKey,
-}
-
-/// A paste to look at, and to erase if it is gone. `due` and `key` identify the entry.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Erasure {
-    pub due: Timestamp,
-    pub key: PasteKey,
-    /// The paste's record in the `pastes` topic, which must be trimmed too.
-    pub position: Position,
-    /// For a paste that has no row, the time by which its packs are found.
-    pub orphan_created_at: Option<Timestamp>,
-    /// The entry is for the removal of the paste's first revision, and not of the paste.
-    pub is_first_revision: bool,
-}
-
-impl Erasure {
-    /// The entry for something that may be in a pack and have no row. Nothing waits for a trim of the log.
-    pub fn of_orphan(due: Timestamp, key: PasteKey, created_at: Timestamp) -> Self {
-        let position = Position::NOWHERE;
-        Self { due, key, position, orphan_created_at: Some(created_at), is_first_revision: false }
-    }
-}
-
-/// How long a document stays, in whole seconds; `None` is for ever. In `System` and `Notices`, a minute at most.
-pub type Ttl = Option<Duration>;
-
-/// A namespace of JSON documents.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Collection {
-    /// The install, the next serial number, the flows.
-    System,
-    Users,
-    ApiKeys,
-    /// Browsers that are logged in.
-    Sessions,
-    /// Users of single sign-on, under a keyed hash of their issuer and subject.
-    Identities,
-    /// Pastes that someone has reported, until an admin deals with them.
-    Reports,
-    /// Idempotency keys, and forms that have been sent.
-    Claims,
-    /// Each day's salt for `visitor`.
-    Salts,
-    /// What running processes tell each other, briefly.
-    Notices,
-    /// The events of deletes, until they are in the log.
-    Outbox,
-    /// Revisions that were deleted lately.
-    DeletedRevisions,
-    /// Requests to forget a user, under a keyed hash of the name.
-    Forgotten,
-}
-
-impl Collection {
-    pub fn named(name: &str) -> Option<Self> {
-        use Collection::*;
-        let accounts = [Users, ApiKeys, Sessions, Identities, Forgotten];
-        let rest = [System, Reports, Claims, Salts, Notices, Outbox, DeletedRevisions];
-        accounts.into_iter().chain(rest).find(|collection| collection.name() == name)
-    }
-
-    /// Part of the stored format.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::System => "system",
-            Self::Users => "users",
-            Self::ApiKeys => "api_keys",
-            Self::Sessions => "logins",
-            Self::Identities => "identities",
-            Self::Reports => "reports",
-            Self::Claims => "claims",
-            Self::Salts => "salts",
-            Self::Notices => "notices",
-            Self::Outbox => "outbox",
-            Self::DeletedRevisions => "deleted_revisions",
-            Self::Forgotten => "forgotten",
-        }
-    }
 }
