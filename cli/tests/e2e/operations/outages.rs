@@ -55,5 +55,5 @@ async fn upkeep_stops_when_its_lease_lapses_although_the_index_never_says_so() {
     let lease = async || index.get(Collection::System, "lease/upkeep").await.unwrap();
     until("it has the lease", async || lease().await.is_some()).await;
     let _cut_off = lock_database(&deployment, "index/index.db");
-    worker.logs("`lease/upkeep` lapsed").await;
+    worker.logs("the lease `upkeep` lapsed").await;
 }
