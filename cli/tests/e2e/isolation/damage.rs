@@ -383,8 +383,9 @@ async fn lost_bodies_are_named_by_check_and_backup_and_stored_again_while_the_lo
     flip_byte(&body_of(damaged), |length| length - 1);
 
     let refusal = deployment.refuses(["backup", "copy"]).await;
+    // The copy's paste writer starts over, and so stores again the two that are in its log.
     assert!(
-        refusal.contains("3 in all") && refusal.contains(&format!("the body of paste {id} is missing")),
+        refusal.contains("1 in all") && refusal.contains(&format!("the body of paste {id} is missing")),
         "{refusal}"
     );
     assert!(refusal.contains(&lost), "{refusal}");
