@@ -87,7 +87,7 @@ pub fn partition_key(record: &[u8]) -> Option<&[u8]> {
     Some(if is_delivered(datum, Delivery::AtLeastOnce) { id } else { &id[id.len().saturating_sub(RANDOM_KEY_BYTES)..] })
 }
 
-/// `delivery` is an event's last byte, so the server's own events cost one comparison.
+/// `delivery` is an event's last byte, so this costs one comparison.
 fn is_delivered(datum: &[u8], delivery: Delivery) -> bool {
     datum.last() == Some(&byte_of(delivery))
 }
