@@ -130,6 +130,15 @@ impl StoredOffsets<'_> {
         self.0.get(LAST_READ).is_some_and(|&hash| hash != lineage.hash())
     }
 
+    /// The incarnation that the last commit came from, and where the table stands in it.
+    pub fn last_read(self) -> Option<(String, Checkpoints)> {
+        let all = self.all();
+        let incarnation = all.keys().find(|it| !self.last_read_another(&self.lineage(it)))?;
+        let lineage = self.lineage(incarnation);
+        let last_partition = *all.get(&lineage)?.keys().next_back()?;
+        Some((incarnation.to_string(), self.checkpoints(&lineage, 0..=last_partition)))
+    }
+
     pub(crate) fn all(self) -> CommittedOffsets {
         let mut committed = CommittedOffsets::new();
         for (app_id, &offset) in self.0 {

@@ -182,13 +182,13 @@ impl Reader {
     }
 }
 
-/// The first records of `range`, which begins at `start`; `None` if the log does not hold that offset.
 /// Whether the broker that answered the last fetch has anything from the start of `range` on.
 fn has_passed(client: &FetchConsumer, start: &TopicPartitionList, range: &Range<Offset>) -> bool {
     let end_of = |it: &TopicPartitionListElem| ffi::last_fetched_end(client.client(), it.topic(), it.partition());
     start.elements().iter().filter_map(end_of).any(|end| end > range.start)
 }
 
+/// The first records of `range`, which begins at `start`; `None` if the log does not hold that offset.
 fn read_from(
     client: &FetchConsumer,
     start: &TopicPartitionList,

@@ -9,7 +9,7 @@ use spillway_domain::stores::log::Topic;
 
 use super::files_in;
 use crate::flows::rows;
-use crate::support::{Contents, Deployment, until};
+use crate::support::{Contents, Deployment, SavedLog, until};
 
 const FLOW: &str = r#"flows.mine = { from = "earliest", query = "SELECT target FROM events" }"#;
 
@@ -209,5 +209,30 @@ async fn a_removed_flow_goes_on_after_a_restore_or_notes_what_it_has_lost() {
         let _worker = restored.start(["worker"]).await;
         let counts = async || [restored.count("mine").await, restored.count("rejected").await];
         until(retention, async || counts().await == expected).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_flow_whose_log_went_back_before_a_backup_reads_the_records_that_reused_its_offsets() {
+    let (deployment, restored) = (Deployment::embedded(), Deployment::embedded());
+    let key = deployment.add_user("shop", "producer").await;
+    let post = async |targets: &[&str]| {
+        let node = deployment.start(["api"]).await;
+        node.signed_in(&key).post_events(targets.iter().map(|it| json!({ "kind": "visit", "target": it }))).await;
+        node.stop().await;
+    };
+    post(&["kept"]).await;
+    let saved = SavedLog::of(&deployment, None).await;
+    post(&["lost"]).await;
+    deployment.run(["maintain"]).await;
+    saved.put_back(&deployment).await;
+    post(&["reused", "unread"]).await;
+    deployment.run(["backup", "backup"]).await;
+    restored.run(["restore", &deployment.backup_path()]).await;
+
+    for command in [&["maintain"][..], &["flow", "replay", "events"]] {
+        restored.run(command).await;
+        let targets = rows(&restored, "SELECT target FROM events ORDER BY 1").await;
+        assert_eq!(targets, json!([["kept"], ["lost"], ["reused"], ["unread"]]), "{command:?}");
     }
 }

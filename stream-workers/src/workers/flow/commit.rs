@@ -14,7 +14,7 @@ use spillway_domain::stores::log::{Batch, Checkpoints, Partition, Position, Topi
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-use super::carried::carried_start;
+use super::carried::follow_if_carried;
 use super::lineage::Lineage;
 use crate::flow_catalog::{Catalog, Flow, Tuning};
 
@@ -192,15 +192,6 @@ impl<'a> Committer<'a> {
 
 fn warn_of(flow: &Flow, loss: &Reject) {
     incidents::note(format!("`{}`: {}", flow.name, loss.cause));
-}
-
-/// After a restore the topic is a new one, and nothing is lost: the table takes up its place in it.
-async fn follow_if_carried(stores: &Stores, flow: &Flow, table: &mut FlowTable, topic: &TopicState) -> LakeResult<()> {
-    let Some(start) = carried_start(stores, flow.name.as_str(), table, topic).await? else { return Ok(()) };
-    let lineage = table.offsets().lineage(&topic.incarnation);
-    let from = offsets_of(&table.offsets().checkpoints(&lineage, start.keys().copied()));
-    let to = stores.log.checkpoints_at(flow.topic, &start).await?;
-    table.commit(table.new_rows()?, OffsetAdvance { lineage, from, to }).await
 }
 
 /// A log that has lost records which the table has read gives their offsets to new ones. The table keeps its rows, and
