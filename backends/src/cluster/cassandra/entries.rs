@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use spillway_domain::accounts::User;
+use spillway_domain::stores::index::Collection;
 use spillway_domain::stores::index::entries::{Cursor, Entry, Page, Table};
-use spillway_domain::stores::index::{Collection, Listing};
 use spillway_domain::{StoreResult, to_json};
 
 use super::connector::OwnedRow;
@@ -114,7 +114,7 @@ async fn discard_one(cql: &Cql, entry: &Entry, at: i64) -> StoreResult<()> {
         Entry::Erasure(erasure) => erasures::finish(cql, *erasure).await,
         Entry::Document { collection, name, json, .. } => {
             if let (Collection::Users, Ok(User { name, .. })) = (collection, serde_json::from_str(json)) {
-                pastes::erase_list(cql, &Listing::OwnedBy(name)).await?;
+                pastes::erase_list(cql, &name, at).await?;
             }
             documents::erase_at(cql, *collection, name, at).await
         }

@@ -47,7 +47,13 @@ pub async fn due(cql: &Cql, until: Timestamp, after: Option<Erasure>, limit: usi
     );
     let (until, after) = (until.as_microsecond(), index_row::erasure_cursor(after));
     let shards: Vec<i16> = (0..SHARDS.cast_signed()).collect();
-    let scan = SeriesScan { series: SERIES, after: &after, direction: Direction::Forward { until }, limit };
+    let scan = SeriesScan {
+        series: SERIES,
+        after: &after,
+        direction: Direction::Forward { until },
+        limit,
+        keeps_emptied_hours: false,
+    };
     let found = scan
         .collect(cql, |hour, at_most| cql.rows(&select, (hour, &shards, after.0, &after.1, until, at_most, at_most)));
     found.await.map(index_row::parse_erasures)

@@ -1,6 +1,7 @@
 //! A series in time order is bucketed into one partition an hour, so that no partition grows without bound. The table
-//! `hour_buckets` says which buckets have entries, so that a reader skips the rest.
+//! `hours` says which buckets have entries, so that a reader skips the rest.
 
+use scylla::statement::Consistency;
 use spillway_domain::StoreResult;
 
 use super::session::Cql;
@@ -10,6 +11,7 @@ const HOUR_MICROS: i64 = 60 * 60 * 1_000_000;
 const HOURS_PER_PAGE: usize = 64;
 /// How far apart the clocks of Cassandra's nodes may be without an hour being dropped while it has entries.
 const CLOCK_SKEW_MICROS: i64 = 10 * 60 * 1_000_000;
+const MARK: &str = "INSERT INTO hours (series, hour, live) VALUES (?, ?, true)";
 
 pub fn hour_of(micros: i64) -> i64 {
     micros.div_euclid(HOUR_MICROS)
@@ -17,11 +19,22 @@ pub fn hour_of(micros: i64) -> i64 {
 
 /// Call this after writing the entry: a reader that saw the hour empty then cannot drop this newer mark.
 pub async fn mark(cql: &Cql, series: &str, hour: i64) -> StoreResult<()> {
-    cql.write("INSERT INTO hours (series, hour, live) VALUES (?, ?, true)", (series, hour)).await
+    cql.write(MARK, (series, hour)).await
+}
+
+/// Every hour in which any replica may have an entry, if the series' scans keep their emptied hours.
+pub async fn ever_marked(cql: &Cql, series: &str) -> StoreResult<Vec<i64>> {
+    let (select, both) = ("SELECT hour FROM hours WHERE series IN (?, ?)", (series, emptied(series)));
+    Ok(cql.paged_rows_at(Consistency::All, select, both).await?.into_iter().map(|(hour,)| hour).collect())
 }
 
 pub async fn erase(cql: &Cql, series: &str) -> StoreResult<()> {
-    cql.write("DELETE FROM hours WHERE series = ?", (series,)).await
+    cql.write("DELETE FROM hours WHERE series IN (?, ?)", (series, emptied(series))).await
+}
+
+/// The series that has the hours which this one has given up.
+fn emptied(series: &str) -> String {
+    format!("emptied/{series}")
 }
 
 /// A scan of a series, from a cursor on.
@@ -30,6 +43,8 @@ pub struct SeriesScan<'a> {
     pub after: &'a Cursor,
     pub direction: Direction,
     pub limit: usize,
+    /// For a series that may have to be erased whole. A replica that was away can have entries in an "empty" hour.
+    pub keeps_emptied_hours: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -51,8 +66,7 @@ impl SeriesScan<'_> {
             for &(hour, marked_at, now_millis) in page.iter().take(HOURS_PER_PAGE) {
                 let found = read(hour, (self.limit - entries.len()).try_into().unwrap_or(i32::MAX)).await?;
                 if found.is_empty() && self.covers_whole(hour) && marked_at < now_millis * 1000 - CLOCK_SKEW_MICROS {
-                    let unmark = "DELETE FROM hours WHERE series = ? AND hour = ?";
-                    cql.write_at(marked_at, unmark, (self.series, hour)).await?;
+                    self.unmark(cql, hour, marked_at).await?;
                 }
                 entries.extend(found);
                 if entries.len() == self.limit {
@@ -61,6 +75,14 @@ impl SeriesScan<'_> {
             }
         }
         Ok(entries)
+    }
+
+    async fn unmark(&self, cql: &Cql, hour: i64, marked_at: i64) -> StoreResult<()> {
+        if self.keeps_emptied_hours {
+            // With the mark's own time, so that it cannot outlast an erasure of the series that ran meanwhile.
+            cql.write_at(marked_at, MARK, (emptied(self.series), hour)).await?;
+        }
+        cql.write_at(marked_at, "DELETE FROM hours WHERE series = ? AND hour = ?", (self.series, hour)).await
     }
 
     /// A page of hours plus one more, each with the time of its mark and the current time, both by Cassandra's clock.

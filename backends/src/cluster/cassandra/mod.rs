@@ -142,7 +142,7 @@ impl Index for CassandraIndex {
     }
 
     async fn erase_user(&self, name: &UserName) -> StoreResult<()> {
-        pastes::erase_list(&self.0, &Listing::OwnedBy(name.clone())).await?;
+        pastes::erase_list(&self.0, name, pastes::END_OF_TIME).await?;
         self.0.bounded(documents::erase(&self.0, Collection::Users, name.folded().as_str())).await
     }
 

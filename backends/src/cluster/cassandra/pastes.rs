@@ -6,16 +6,17 @@ use scylla::statement::Consistency;
 use spillway_domain::paste::{Head, Paste, PasteKey};
 use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::stores::index::{ListEntry, Listing, PasteRow, PasteState};
-use spillway_domain::{StoreResult, to_json};
+use spillway_domain::{StoreResult, UserName, to_json};
 
 use super::hour_buckets::{self, Direction, SeriesScan, hour_of};
 use super::session::Cql;
 use crate::index_row::{self, PasteColumns};
 
 /// The write timestamp of an erasure: later than any paste's creation, whatever the eraser's clock says.
-const END_OF_TIME: i64 = i64::MAX - 1;
+pub const END_OF_TIME: i64 = i64::MAX - 1;
 const REMOVE_ATTEMPTS: usize = 6;
 const CONCURRENT_WRITES: usize = 64;
+const DELETE_FROM_LIST: &str = "DELETE FROM lists WHERE series = ? AND hour = ? AND created_at = ? AND key = ?";
 
 pub const COLUMNS: &str = "key, id, owner, title, syntax, visibility, burn, size, checksum, created_at, expires_at,
     log_partition, log_offset, long_key, pack, pack_offset, encrypted, files_size, revision_of, revision";
@@ -43,7 +44,7 @@ pub async fn insert_in_lists(cql: &Cql, paste: &Paste, at: i64) -> StoreResult<(
 }
 
 pub async fn delete_from_lists(cql: &Cql, paste: &Paste, at: i64) -> StoreResult<()> {
-    write_lists(cql, "DELETE FROM lists WHERE series = ? AND hour = ? AND created_at = ? AND key = ?", paste, at).await
+    write_lists(cql, DELETE_FROM_LIST, paste, at).await
 }
 
 async fn write_lists(cql: &Cql, statement: &str, paste: &Paste, at: i64) -> StoreResult<()> {
@@ -154,14 +155,29 @@ pub async fn list(cql: &Cql, listing: &Listing, after: Option<ListEntry>, limit:
     const SELECT: &str =
         "SELECT created_at, key FROM lists WHERE series = ? AND hour = ? AND (created_at, key) < (?, ?) LIMIT ?";
     let (series, after) = (series_of(listing), index_row::list_cursor(after));
-    let scan = SeriesScan { series: &series, after: &after, direction: Direction::Backward, limit };
+    let keeps_emptied_hours = matches!(listing, Listing::OwnedBy(_));
+    let scan =
+        SeriesScan { series: &series, after: &after, direction: Direction::Backward, limit, keeps_emptied_hours };
     let found = scan.collect(cql, |hour, at_most| cql.rows(SELECT, (&series, hour, after.0, &after.1, at_most)));
     found.await?.into_iter().map(index_row::parse_listed).collect()
 }
 
-/// Deletes the list's hour buckets. Its entries are deleted with their pastes.
-pub async fn erase_list(cql: &Cql, listing: &Listing) -> StoreResult<()> {
-    hour_buckets::erase(cql, &series_of(listing)).await
+/// Entries are deleted with their pastes, but a replica that was away then still has them, and in them the owner's
+/// name. So this needs every replica.
+pub async fn erase_list(cql: &Cql, owner: &UserName, at: i64) -> StoreResult<()> {
+    const SELECT: &str = "SELECT created_at, key FROM lists WHERE series = ? AND hour = ?";
+    let series = &series_of(&Listing::OwnedBy(owner.clone()));
+    let erase_hour = async |hour: i64| {
+        let entries: Vec<(i64, String)> = cql.paged_rows_at(Consistency::All, SELECT, (series, hour)).await?;
+        for (created_at, key) in entries {
+            cql.write_at(at, DELETE_FROM_LIST, (series, hour, created_at, key)).await?;
+        }
+        StoreResult::Ok(())
+    };
+    for hours in hour_buckets::ever_marked(cql, series).await?.chunks(CONCURRENT_WRITES) {
+        try_join_all(hours.iter().copied().map(&erase_hour)).await?;
+    }
+    hour_buckets::erase(cql, series).await
 }
 
 async fn select(cql: &Cql, key: PasteKey) -> StoreResult<Option<PasteColumns>> {

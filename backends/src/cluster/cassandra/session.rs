@@ -86,7 +86,18 @@ impl Cql {
     }
 
     pub async fn paged_rows<R: OwnedRow>(&self, cql: &str, values: impl SerializeRow) -> StoreResult<Vec<R>> {
-        let pager = self.current().execute_iter(idempotent(cql), values).await;
+        self.paged_rows_at(Consistency::Quorum, cql, values).await
+    }
+
+    pub async fn paged_rows_at<R: OwnedRow>(
+        &self,
+        level: Consistency,
+        cql: &str,
+        values: impl SerializeRow,
+    ) -> StoreResult<Vec<R>> {
+        let mut statement = idempotent(cql);
+        statement.set_consistency(level);
+        let pager = self.current().execute_iter(statement, values).await;
         let rows = pager.map_err(|error| self.connector.failed(error))?.rows_stream();
         let rows = rows.map_err(|error| self.connector.failed(error))?;
         rows.try_collect().await.map_err(|error| self.connector.failed(error))

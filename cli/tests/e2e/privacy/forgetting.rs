@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use spillway_domain::runtime::failpoint::{self, Failpoint};
+use spillway_domain::stores::index::Listing;
 
-use crate::support::{Client, Contents, Deployment, until};
+use crate::support::{Client, Contents, Deployment, Stack, cassandra, until};
 
 /// Each sorts last, so that it is a column's greatest value in Delta's statistics.
 const NAME: &str = "Zz-marked-name";
@@ -86,6 +87,29 @@ async fn no_byte_of_the_index_the_blobs_or_the_lake_names_an_erased_user_or_hold
     deployment.run(["maintain"]).await;
     assert_eq!(deployment.count(&format!("events WHERE user_id = '{NAME}'")).await, 1);
     assert_eq!(deployment.count("events a JOIN events b USING (visitor) WHERE a.user_id <> b.user_id").await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn list_entries_that_came_back_from_a_replica_that_was_away_are_erased_with_their_owner() {
+    let deployment = Deployment::on(&Stack::shared());
+    deployment.run(["init"]).await;
+    let (index, settings) = (deployment.stores().await.index, deployment.settings().cassandra);
+    let (session, owner) = (cassandra(&settings).await, NAME.parse().unwrap());
+    let insert = async |table, values| {
+        let statement = format!("INSERT INTO {}.{table} VALUES ('owner/{NAME}', {values}", settings.keyspace);
+        session.query_unpaged(statement, ()).await.unwrap();
+    };
+    // The list gives up the first hour, which was marked long ago and is empty. It keeps the second.
+    insert("hours (series, hour, live)", "1, true) USING TIMESTAMP 1").await;
+    insert("hours (series, hour, live)", "2, true)").await;
+    assert_eq!(index.list(&Listing::OwnedBy(NAME.parse().unwrap()), None, 10).await.unwrap(), []);
+    for entry in ["1, 0, 'key')", "2, 0, 'key')"] {
+        insert("lists (series, hour, created_at, key)", entry).await;
+    }
+
+    index.erase_user(&owner).await.unwrap();
+    assert_eq!(stores_holding(&Contents::of(&deployment).await, "marked-"), [""; 0]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
