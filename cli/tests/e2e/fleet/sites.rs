@@ -6,7 +6,7 @@ use crate::support::{Deployment, Stack};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs HAProxy"]
-async fn a_drained_site_gets_no_request_until_it_is_brought_back_and_the_last_is_not_drained() {
+async fn a_drained_site_gets_no_request_until_it_is_brought_back_and_no_second_one_is_drained() {
     let Fleet { balancer, writer: _writer, readers: [first, _second] } =
         Fleet::start_as_sites(&Deployment::embedded()).await;
     let key = balancer.public.upload("text").await.key;
@@ -21,11 +21,10 @@ async fn a_drained_site_gets_no_request_until_it_is_brought_back_and_the_last_is
     reads_outlive(&balancer.public, async { drop(balancer.site("drain", "site-1").succeeds().await) }).await;
     assert_eq!(reads_of_first_site().await, 0.0);
 
-    balancer.site("drain", "site-2").succeeds().await;
-    assert!(balancer.site("drain", "site-3").fails().await.contains("no other site is up"));
-    assert!(balancer.site("drain", "site").fails().await.contains("no server's name begins with 'site.'"));
+    assert!(balancer.site("drain", "site-2").fails().await.contains("another site is away: site-1"));
 
     balancer.site("ready", "site-1").succeeds().await;
+    assert!(balancer.site("drain", "site").fails().await.contains("no server's name begins with 'site.'"));
     assert!(reads_of_first_site().await > 0.0);
 }
 
