@@ -3,6 +3,8 @@
 //! Every record of a topic passes through here, so the few fields are read in place. A version that is not named here
 //! has no identity: add each new one.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use crate::datum_reader::Datum;
@@ -49,6 +51,9 @@ pub struct ServerEvent<'a> {
 }
 
 impl<'a> ServerEvent<'a> {
+    /// A node sends no event again before it is this old, so a first copy that is younger has overtaken none.
+    pub const RESENT_AFTER: Duration = Duration::from_secs(2);
+
     /// Matches both the first copy of the event and a resent one.
     pub fn of(record: &'a [u8]) -> Option<Self> {
         let datum = EVENTS.datum_of(2, record).filter(|datum| !is_delivered(datum, Delivery::AtLeastOnce))?;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::settings::Settings;
 use spillway_domain::stores::log::Topic;
-use spillway_domain::{StoreResult, Stores};
-use spillway_schemas::{EventKind, mark_resent};
+use spillway_domain::{StoreResult, Stores, time};
+use spillway_schemas::{EventKind, ServerEvent, mark_resent};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -136,7 +137,12 @@ impl Sender<'_> {
     /// Returns the records that are not known to be in the log. A record that may have been appended is marked as
     /// resent, so that flows search for its first copy.
     async fn append(&mut self, records: Vec<Bytes>) -> Vec<Bytes> {
-        let Err(unappended) = self.spilling_during(self.stores.log.append_all(Topic::Events, records)).await else {
+        let (log, wait) = (&self.stores.log, wait_to_resend(&records));
+        let appending = async {
+            OptionFuture::from(wait.map(sleep)).await;
+            log.append_all(Topic::Events, records).await
+        };
+        let Err(unappended) = self.spilling_during(appending).await else {
             self.backoff.reset();
             if std::mem::take(&mut self.is_log_down) {
                 tracing::info!("the log takes events again");
@@ -257,5 +263,28 @@ impl Sender<'_> {
     ) -> io::Result<T> {
         let folder = self.folder.clone();
         tokio::task::spawn_blocking(move || work(&folder)).await?
+    }
+}
+
+/// How long until every resent event among `records` is old enough to be sent again.
+fn wait_to_resend(records: &[Bytes]) -> Option<Duration> {
+    let youngest = records.iter().filter_map(|record| ServerEvent::resent(record)).map(|it| it.occurred_at).max()?;
+    let age = time::now().as_microsecond().saturating_sub(youngest);
+    ServerEvent::RESENT_AFTER.checked_sub(Duration::from_micros(age.try_into().unwrap_or(0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use spillway_schemas::EventRecord;
+
+    use super::*;
+
+    #[test]
+    fn only_a_resent_event_that_is_young_holds_back_its_batch() {
+        let aged = |seconds: i64| {
+            EventRecord::new("id", EventKind::Read, time::now().as_microsecond() - seconds * 1_000_000).encode()
+        };
+        assert_eq!(wait_to_resend(&[aged(0), mark_resent(aged(3))]), None);
+        assert_eq!(wait_to_resend(&[mark_resent(aged(3)), mark_resent(aged(-60))]), Some(ServerEvent::RESENT_AFTER));
     }
 }

@@ -165,16 +165,16 @@ async fn a_copy_that_does_not_decode_hides_no_good_one() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_first_copy_that_lands_after_its_event_was_sent_again_is_dropped() {
     let mut fixture = Fixture::new().await;
-    let a_while_ago = time::now().as_microsecond() - 40_000_000;
-    let [overtaken, only_late] =
-        ["read-1", "read-2"].map(|id| EventRecord::new(id, EventKind::Read, a_while_ago).encode());
-    fixture.post([mark_resent(overtaken.clone())]).await;
+    let read = |id, age: i64| EventRecord::new(id, EventKind::Read, time::now().as_microsecond() - age * 1_000_000);
+    let [overtaken, of_a_fast_clock, only_late] =
+        [read("read-1", 40), read("read-2", -20), read("read-3", 40)].map(|it| it.encode());
+    fixture.post([overtaken.clone(), of_a_fast_clock.clone()].map(mark_resent)).await;
     run_flows(&fixture, &["events"]).await;
     restart(&mut fixture);
-    fixture.post([overtaken, only_late]).await;
+    fixture.post([overtaken, of_a_fast_clock, only_late]).await;
     run_flows(&fixture, &["events"]).await;
     assert_eq!(
         fixture.sql("SELECT event_id, log_offset FROM events ORDER BY 1").await,
-        json!([["read-1", 0], ["read-2", 2]])
+        json!([["read-1", 0], ["read-2", 1], ["read-3", 4]])
     );
 }

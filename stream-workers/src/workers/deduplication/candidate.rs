@@ -1,10 +1,10 @@
 //! The records that a window is asked about. A node's own events are too many, so nearly all of them are not.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use spillway_domain::stores::log::Record;
 use spillway_schemas::{Identity, ServerEvent};
-
-/// A node sends an event again only some seconds after it gave up on the first copy.
-const LATE_MICROS: i64 = 2_000_000;
 
 pub struct Candidate<'a> {
     pub identity: Identity<'a>,
@@ -21,7 +21,7 @@ impl<'a> Candidate<'a> {
             is_remembered,
         };
         match ServerEvent::time_of_first(payload) {
-            Some(occurred_at) if appended_at.as_microsecond().saturating_sub(occurred_at) < LATE_MICROS => None,
+            Some(occurred_at) if is_prompt(occurred_at, *appended_at) => None,
             Some(_) => ServerEvent::of(payload).map(|event| of_event(event, false)),
             None => match Identity::of(payload) {
                 Some(identity) => Some(Self { identity, is_remembered: true }),
@@ -29,4 +29,9 @@ impl<'a> Candidate<'a> {
             },
         }
     }
+}
+
+/// An event from the log's future is not: its node's clock is ahead, so its age is unknown.
+fn is_prompt(occurred_at: i64, appended_at: Timestamp) -> bool {
+    Duration::from_micros(appended_at.as_microsecond().abs_diff(occurred_at)) < ServerEvent::RESENT_AFTER
 }

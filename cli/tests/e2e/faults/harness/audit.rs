@@ -1,6 +1,6 @@
 //! Checks a deployment that has stopped against the history of what it acknowledged.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::iter;
 
 use arrow::array::AsArray;
@@ -10,7 +10,7 @@ use spillway_domain::lifecycle::revisions::is_dropped;
 use spillway_domain::paste::PasteKey;
 use spillway_domain::stores::index::PasteState;
 use spillway_domain::stores::log::{Position, Topic};
-use spillway_schemas::{EVENTS, decode_batch};
+use spillway_schemas::{EVENTS, ServerEvent, decode_batch};
 
 use super::history::{Fate, Finding, History, Paste};
 use super::snapshot;
@@ -39,12 +39,13 @@ pub async fn run(deployment: &Deployment, stores: &Stores, history: &History) ->
         ));
     }
     let repeats = repeated_events(stores).await;
-    println!("the log holds {} repeats of events", repeats.len());
+    let overtaken = repeats.values().filter(|&&is_first_copy| is_first_copy).count();
+    println!("the log holds {} repeats of events, of which {overtaken} are first copies that came late", repeats.len());
     for topic in [Topic::Pastes, Topic::Events] {
         let held = stores.log.describe(topic).await.unwrap().held;
         let places =
             held.iter().flat_map(|(&partition, held)| (0..held.end).map(move |offset| Position { partition, offset }));
-        let places = places.filter(|place| topic == Topic::Pastes || !repeats.contains(place));
+        let places = places.filter(|place| topic == Topic::Pastes || !repeats.contains_key(place));
         let places = places.map(|Position { partition, offset }| format!("{partition},{offset}"));
         let landed = format!(
             "SELECT log_incarnation, log_partition, log_offset FROM {topic}
@@ -103,16 +104,20 @@ fn once_each_in<'a>(
         .collect()
 }
 
-/// The records whose `event_id` came earlier in their partition. They alone may be in no table.
-async fn repeated_events(stores: &Stores) -> HashSet<Position> {
-    let (mut seen, mut repeats) = (HashSet::new(), HashSet::new());
+/// The records whose `event_id` came earlier in their partition. They alone may be in no table. With each, whether it
+/// is a node's first copy.
+async fn repeated_events(stores: &Stores) -> HashMap<Position, bool> {
+    let (mut seen, mut repeats) = (HashSet::new(), HashMap::new());
     for (partition, held) in stores.log.describe(Topic::Events).await.unwrap().held {
         let mut scan = stores.log.scan(Topic::Events, partition, held);
         while let Some(records) = scan.next().await.unwrap() {
             let decoded = decode_batch(&EVENTS, &records.iter().map(|it| &it.payload[..]).collect::<Vec<_>>());
             let usable = (0..records.len()).filter(|index| decoded.unusable.iter().all(|(other, _)| other != index));
             for (index, id) in usable.zip(decoded.rows["event_id"].as_string::<i32>().iter().flatten()) {
-                repeats.extend((!seen.insert((partition, id.to_owned()))).then_some(records[index].position));
+                if !seen.insert((partition, id.to_owned())) {
+                    let record = &records[index];
+                    repeats.insert(record.position, ServerEvent::time_of_first(&record.payload).is_some());
+                }
             }
         }
     }
