@@ -9,13 +9,18 @@ use spillway_domain::pause::ModeWatch;
 use super::{HttpResult, Problem};
 
 /// Does a write unless writes are paused. One that a pause overtakes is not acknowledged, since a move may miss it.
-pub async fn unless_paused<T>(mode: &ModeWatch, write: impl Future<Output = T>) -> HttpResult<T> {
+/// One that `has_failed` acknowledges nothing, so it does not wait for an index that may be down.
+pub async fn unless_paused<T>(
+    mode: &ModeWatch,
+    write: impl Future<Output = T>,
+    has_failed: fn(&T) -> bool,
+) -> HttpResult<T> {
     let paused = || Problem::unavailable("writes are paused while this server moves: try again");
     if !mode.may_begin_write().await? {
         return Err(paused());
     }
     let outcome = write.await;
-    if mode.may_acknowledge_write().await? { Ok(outcome) } else { Err(paused()) }
+    if has_failed(&outcome) || mode.may_acknowledge_write().await? { Ok(outcome) } else { Err(paused()) }
 }
 
 /// The same, around a route.
@@ -25,6 +30,8 @@ pub(super) async fn gate(
     route: Next<BoxBody>,
 ) -> actix_web::Result<ServiceResponse> {
     let head = request.request().clone();
-    let outcome = unless_paused(&mode, async { route.call(request).await }).await;
+    let has_failed =
+        |it: &actix_web::Result<ServiceResponse>| it.as_ref().map_or(true, |it| it.status().is_server_error());
+    let outcome = unless_paused(&mode, async { route.call(request).await }, has_failed).await;
     outcome.unwrap_or_else(|paused| Ok(ServiceResponse::from_err(paused, head)))
 }

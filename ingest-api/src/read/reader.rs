@@ -195,7 +195,8 @@ impl Reading<'_> {
             return Ok(());
         }
         if self.row.paste.burn {
-            Box::pin(unless_paused(&self.reader.mode, burn::burn(&self.reader.pastes, &self.row))).await??;
+            Box::pin(unless_paused(&self.reader.mode, burn::burn(&self.reader.pastes, &self.row), Result::is_err))
+                .await??;
         }
         if self.is_counted {
             self.reader.events.record(
