@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use futures::future::join_all;
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::balancer::Balancer;
@@ -12,6 +13,7 @@ use crate::harness::{Disruption, Trial};
 use crate::network::{Fault, HUB, Network, SITES, address};
 use crate::recovery::{stores_are_whole, workers_go_on};
 use crate::site::Site;
+use crate::stale_broker::stale_broker_shows_no_loss;
 use crate::support::{Deployment, Process, Stack};
 use crate::witnesses::Witnesses;
 
@@ -89,6 +91,10 @@ impl Drill {
         let witnesses = Witnesses::upload(&sites, site, survivor).await;
         let stage = async {
             self.do_without(site, fault, &witnesses).await;
+            if fault == Fault::Cut {
+                self.network.let_hub_reach(site.number);
+                stale_broker_shows_no_loss(&*self.trial.stores.log, &survivor.deployment, site.number).await;
+            }
             self.heal(site).await;
             witnesses.check().await;
         };
@@ -145,7 +151,9 @@ impl Drill {
     }
 
     pub async fn end(self) {
+        let install = self.trial.deployment.clone();
         self.trial.end(self.processes.into_values().flatten()).await;
+        assert_eq!(install.sql("SELECT flow, cause FROM rejected WHERE cause LIKE 'lost:%'").await, json!([]));
         assert!(self.shortfalls.is_empty(), "{:#?}", self.shortfalls);
     }
 }

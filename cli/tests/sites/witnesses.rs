@@ -23,15 +23,24 @@ pub struct Witnesses<'a> {
     survivor: &'a Site,
     /// Each with the time at which its delete was acknowledged.
     to_delete: Vec<(Uploaded, Cell<Option<Instant>>)>,
-    /// Each with how often it was served.
-    to_burn: Vec<(Uploaded, Cell<usize>)>,
+    to_burn: Vec<(Uploaded, Cell<Reads>)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Reads {
+    served: usize,
+    /// A read that fails may have burnt the paste.
+    failed: usize,
 }
 
 impl<'a> Witnesses<'a> {
     pub async fn upload(sites: &'a [Site], lost: &'a Site, survivor: &'a Site) -> Self {
         let upload = async |options| lost.writer.upload_with(options, "a witness").await;
         let to_delete = join_all((0..DELETES).map(async |_| (upload("").await, Cell::new(None)))).await;
-        let to_burn = join_all((0..BURNS).map(async |_| (upload("burn=1").await, Cell::new(0)))).await;
+        let to_burn = join_all((0..BURNS).map(async |_| (upload("burn=1").await, Cell::default()))).await;
+        for (paste, _) in &to_delete {
+            assert!(is_served(&lost.reader, paste).await && is_served(&lost.writer, paste).await);
+        }
         Self { sites, lost, survivor, to_delete, to_burn }
     }
 
@@ -52,8 +61,12 @@ impl<'a> Witnesses<'a> {
     pub async fn remove_over(&self, time: Duration) {
         let deletes = (0..).zip(&self.to_delete).map(async |(turn, (paste, deleted_at))| {
             sleep(time * turn / DELETES).await;
+            let mut is_in_doubt = false;
             until("a witness is deleted", async || {
-                matches!(self.survivor.writer.delete(paste).await.status, 204 | 404)
+                let status = self.survivor.writer.delete(paste).await.status;
+                assert!(status != 404 || is_in_doubt, "a witness is lost");
+                is_in_doubt = true;
+                matches!(status, 204 | 404)
             })
             .await;
             deleted_at.set(Some(Instant::now()));
@@ -71,18 +84,28 @@ impl<'a> Witnesses<'a> {
         for paste in self.to_delete.iter().map(|it| &it.0).chain(self.to_burn.iter().map(|it| &it.0)) {
             self.lost.reader.get(&format!("/raw/{}", paste.key)).await.expect(404);
         }
-        let served = self.to_burn.iter().filter(|(_, served)| served.get() == 1).count();
+        let reads = || self.to_burn.iter().map(|(_, reads)| reads.get());
+        let served = reads().filter(|it| it.served == 1).count();
+        assert!(served > 0 && reads().all(|it| it.served + it.failed > 0), "a burn paste is lost");
         println!("  no deleted paste was served; of {BURNS} burn pastes, {served} were served once and none twice");
     }
 
-    async fn race_for(&self, (paste, served): &(Uploaded, Cell<usize>)) {
-        let outcomes = join_all(self.sites.iter().map(|site| is_served(&site.reader, paste))).await;
-        served.set(served.get() + outcomes.into_iter().filter(|&won| won).count());
-        assert!(served.get() <= 1, "a burn paste was served {} times", served.get());
+    async fn race_for(&self, (paste, reads): &(Uploaded, Cell<Reads>)) {
+        let statuses = join_all(self.sites.iter().map(|site| read(&site.reader, paste))).await;
+        let Reads { mut served, mut failed } = reads.get();
+        served += statuses.iter().filter(|&&status| status == Some(200)).count();
+        failed += statuses.iter().filter(|status| !matches!(status, Some(200 | 404))).count();
+        reads.set(Reads { served, failed });
+        assert!(served <= 1, "a burn paste was served {served} times");
     }
 }
 
 async fn is_served(node: &Client, paste: &Uploaded) -> bool {
+    read(node, paste).await == Some(200)
+}
+
+/// The status, if a reply comes.
+async fn read(node: &Client, paste: &Uploaded) -> Option<u16> {
     let request = node.request(Method::GET, &format!("/raw/{}", paste.key)).timeout(READ_TIMEOUT);
-    Reply::to(request).await.is_ok_and(|reply| reply.status == 200)
+    Reply::to(request).await.ok().map(|reply| reply.status)
 }

@@ -137,6 +137,7 @@ impl<H: Handler> PollLoop<H> {
             }
             Polled::Assigned(partitions) => {
                 self.end_attempt().await;
+                tracing::debug!(consumer = self.to.name, ?partitions, "assigned");
                 self.partitions = partitions;
                 self.note_progress();
             }

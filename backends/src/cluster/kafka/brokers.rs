@@ -16,6 +16,7 @@ use spillway_domain::settings::{self, Mechanism};
 use spillway_domain::stores::log::{Offsets, Position, Record};
 use spillway_domain::{Cause, StoreError, StoreResult};
 
+use super::leader_watch::LeaderWatch;
 use crate::cluster::error::missing;
 use crate::cluster::security::{self, Credentials};
 use crate::cluster::settings::check_addresses;
@@ -42,6 +43,7 @@ pub struct Brokers {
     /// The `broker.rack` of the brokers that are near.
     pub site: Option<String>,
     pub config: ClientConfig,
+    pub leaders: LeaderWatch,
     /// A request fails with a bare "timed out". The reason, such as a refused connection, arrives apart from it.
     last_error: Mutex<Option<(Instant, String)>>,
     last_refusal: Mutex<Option<(Instant, String)>>,
@@ -64,6 +66,7 @@ impl Brokers {
             session_timeout: settings.session_timeout.0,
             site,
             config: base_config(settings)?,
+            leaders: LeaderWatch::default(),
             last_error: Mutex::new(None),
             last_refusal: Mutex::new(None),
         })

@@ -19,6 +19,8 @@ pub struct TopicDescription {
     pub partitions: Partition,
     /// Of each partition.
     pub replicas: Vec<Replicas>,
+    /// The id of each partition's leader, if it has one.
+    pub leaders: Vec<Option<i32>>,
 }
 
 pub type Replicas = Vec<Broker>;
@@ -45,13 +47,23 @@ pub fn describe_topic<C: ClientContext>(
     name: &str,
     wait: Duration,
 ) -> KafkaResult<TopicDescription> {
+    describe_topic_at(client, None, name, wait)
+}
+
+/// Asks the broker with this id, or any.
+pub fn describe_topic_at<C: ClientContext>(
+    client: &Client<C>,
+    broker: Option<i32>,
+    name: &str,
+    wait: Duration,
+) -> KafkaResult<TopicDescription> {
     let name = CString::new(name)?;
     // SAFETY: librdkafka copies what a request is given. What is read from the event is checked for null or counted,
     // and is not kept past the event.
     unsafe {
         let names = c::rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1);
         let names = Owned(names, c::rd_kafka_TopicCollection_destroy);
-        let event = request(client, Operation::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, wait, |options, queue| {
+        let event = request(client, Operation::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, broker, wait, |options, queue| {
             c::rd_kafka_DescribeTopics(client.native_ptr(), names.0, options, queue);
         })?;
         let topic = first(event.0, c::rd_kafka_DescribeTopics_result_topics)?;
@@ -59,12 +71,24 @@ pub fn describe_topic<C: ClientContext>(
         let (id, mut partitions) = (c::rd_kafka_TopicDescription_topic_id(topic), 0);
         let infos = c::rd_kafka_TopicDescription_partitions(topic, &raw mut partitions);
         let replicas = array(infos, partitions).iter().map(|&info| replicas_of(info)).collect();
+        let leaders = array(infos, partitions).iter().map(|&info| leader_of(info)).collect();
         let (high, low) = (c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id));
         if (high, low) == (0, 0) {
             // Topics have had ids since Kafka 2.8.
             return Err(KafkaError::AdminOp(Code::UnsupportedVersion));
         }
-        Ok(TopicDescription { id: format!("{high:016x}{low:016x}"), partitions: partitions as Partition, replicas })
+        let (id, partitions) = (format!("{high:016x}{low:016x}"), partitions as Partition);
+        Ok(TopicDescription { id, partitions, replicas, leaders })
+    }
+}
+
+/// # Safety
+/// `partition` is alive.
+unsafe fn leader_of(partition: *const c::rd_kafka_TopicPartitionInfo_t) -> Option<i32> {
+    // SAFETY: the node is null, or lives as long as `partition`.
+    unsafe {
+        let node = c::rd_kafka_TopicPartitionInfo_leader(partition);
+        (!node.is_null()).then(|| c::rd_kafka_Node_id(node))
     }
 }
 
@@ -112,6 +136,7 @@ impl<T> Drop for Owned<T> {
 fn request<C: ClientContext>(
     client: &Client<C>,
     operation: Operation,
+    broker: Option<i32>,
     wait: Duration,
     send: impl FnOnce(*const c::rd_kafka_AdminOptions_t, *mut c::rd_kafka_queue_t),
 ) -> KafkaResult<Owned<c::rd_kafka_event_t>> {
@@ -122,6 +147,9 @@ fn request<C: ClientContext>(
         let options = c::rd_kafka_AdminOptions_new(client.native_ptr(), operation);
         let options = Owned(options, c::rd_kafka_AdminOptions_destroy);
         check_code(c::rd_kafka_AdminOptions_set_request_timeout(options.0, millis, ptr::null_mut(), 0))?;
+        if let Some(id) = broker {
+            check_code(c::rd_kafka_AdminOptions_set_broker(options.0, id, ptr::null_mut(), 0))?;
+        }
         send(options.0, queue.0);
         let event = Owned(c::rd_kafka_queue_poll(queue.0, millis + TIMEOUT_SLACK_MILLIS), c::rd_kafka_event_destroy);
         if event.0.is_null() {

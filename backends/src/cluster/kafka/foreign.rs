@@ -93,6 +93,11 @@ impl Log for WithForeignTopics {
         clients.metadata.call(move |reader| reader.describe(topic.name())).await
     }
 
+    async fn describe_agreed(&self, topic: Topic) -> StoreResult<TopicState> {
+        let Some(clients) = self.clients_for(topic).await? else { return self.own.describe_agreed(topic).await };
+        clients.metadata.call(move |reader| reader.describe_agreed(topic.name())).await
+    }
+
     async fn check_appendable(&self, topic: Topic) -> StoreResult<()> {
         self.owner_of(topic)?.check_appendable(topic).await
     }

@@ -16,6 +16,7 @@ use spillway_domain::stores::log::Checkpoints;
 use super::brokers::{Brokers, ErrorContext};
 use super::commit_metadata;
 use super::ffi::TopicDescription;
+use super::leader_watch::RenewedClient;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// A node asks about four groups.
@@ -25,7 +26,7 @@ const FETCH_BYTES: usize = 16 << 10;
 
 pub struct GroupOffsets {
     brokers: Arc<Brokers>,
-    clients: BTreeMap<String, BaseConsumer<ErrorContext>>,
+    clients: BTreeMap<String, RenewedClient<BaseConsumer<ErrorContext>>>,
 }
 
 impl GroupOffsets {
@@ -54,20 +55,18 @@ impl GroupOffsets {
 
     /// Errors queue up in a client until it is polled.
     pub fn drain_events(&mut self) {
-        for client in self.clients.values() {
+        for client in self.clients.values().filter_map(RenewedClient::get) {
             while client.poll(Duration::ZERO).is_some() {}
         }
     }
 
     fn client(&mut self, group: &str) -> KafkaResult<&BaseConsumer<ErrorContext>> {
-        if !self.clients.contains_key(group) {
-            if self.clients.len() >= MAX_CLIENTS {
-                self.clients.pop_first();
-            }
-            let config = self.brokers.consumer_config(group, FETCH_BYTES);
-            self.clients.insert(group.to_owned(), config.create_with_context(ErrorContext(self.brokers.clone()))?);
+        if !self.clients.contains_key(group) && self.clients.len() >= MAX_CLIENTS {
+            self.clients.pop_first();
         }
-        Ok(&self.clients[group])
+        self.clients.entry(group.to_owned()).or_default().get_or_make(&self.brokers.leaders, || {
+            self.brokers.consumer_config(group, FETCH_BYTES).create_with_context(ErrorContext(self.brokers.clone()))
+        })
     }
 }
 
@@ -87,7 +86,7 @@ mod tests {
         let brokers = cluster.bootstrap_servers().split(',').map(Into::into).collect();
         let brokers = Brokers::new(&settings::Kafka { brokers, ..Default::default() }, None).unwrap();
         let mut offsets = GroupOffsets::new(Arc::new(brokers));
-        let topic = TopicDescription { id: "id".into(), partitions: 1, replicas: Vec::new() };
+        let topic = TopicDescription { id: "id".into(), partitions: 1, replicas: Vec::new(), leaders: Vec::new() };
 
         offsets.committed("pastes", &topic, "readers").unwrap_err();
         cluster.broker_up(2).unwrap();

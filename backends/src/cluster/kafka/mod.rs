@@ -2,6 +2,7 @@
 
 mod batch_consumer;
 mod brokers;
+mod client_closing;
 mod client_pool;
 mod clients;
 mod commit_metadata;
@@ -10,6 +11,7 @@ mod ffi;
 mod foreign;
 mod group_member;
 mod group_offsets;
+mod leader_watch;
 mod producer;
 mod racks;
 mod reader;
@@ -93,6 +95,10 @@ impl Log for KafkaLog {
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState> {
         self.0.checked().await?.metadata.call(move |reader| reader.describe(topic.name())).await
+    }
+
+    async fn describe_agreed(&self, topic: Topic) -> StoreResult<TopicState> {
+        self.0.checked().await?.metadata.call(move |reader| reader.describe_agreed(topic.name())).await
     }
 
     async fn check_appendable(&self, topic: Topic) -> StoreResult<()> {

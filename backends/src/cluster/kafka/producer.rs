@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
-use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,6 +15,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::brokers::{Brokers, millis};
+use super::client_closing::close_in_background;
 use super::topic_configs::MAX_BATCH_BYTES;
 use crate::record_limits::check_size;
 
@@ -173,11 +173,9 @@ impl ProducerHandle {
 }
 
 impl Drop for ProducerHandle {
-    /// Closing blocks, so it gets a thread. Nothing needs flushing: a caller that awaits a record holds the client.
+    /// Nothing needs flushing: a caller that awaits a record holds the client.
     fn drop(&mut self) {
-        let producer = self.0.take();
-        // If there is no thread to be had, the closure is dropped, and with it the producer.
-        let _ = thread::Builder::new().name("kafka-closing".into()).spawn(move || drop(producer));
+        close_in_background(self.0.take());
     }
 }
 

@@ -1,6 +1,6 @@
 //! A client in no group, which asks about topics and fetches records by their offsets. Its calls block.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
@@ -17,6 +17,7 @@ use spillway_domain::stores::log::{Offset, Partition, Position, Record, TopicSta
 
 use super::brokers::{Brokers, ErrorContext, code_of, is_connection_error, is_unauthorized, millis, to_record};
 use super::ffi;
+use super::leader_watch::RenewedClient;
 use super::racks::Leader;
 use crate::record_limits::BatchBudget;
 
@@ -45,20 +46,20 @@ impl Prefetch {
 pub struct Reader {
     pub brokers: Arc<Brokers>,
     prefetch: Prefetch,
-    client: Option<FetchConsumer>,
+    client: RenewedClient<FetchConsumer>,
     /// Whether each broker that has led a partition is in this process's site.
     is_near: BTreeMap<i32, bool>,
 }
 
 impl Reader {
     pub fn new(brokers: Arc<Brokers>, prefetch: Prefetch) -> Self {
-        Self { brokers, prefetch, client: None, is_near: BTreeMap::new() }
+        Self { brokers, prefetch, client: RenewedClient::default(), is_near: BTreeMap::new() }
     }
 
     pub fn describe(&mut self, topic: &str) -> StoreResult<TopicState> {
         let name = self.brokers.prefixed(topic);
         self.retry(topic, |client, deadline| {
-            let described = ffi::describe_topic(client.client(), &name, remaining(deadline))?;
+            let described = describe_topic(client, &name, deadline)?;
             let list = |edge| offsets_at(client, &name, described.partitions, edge, deadline);
             // The starts are read first: both offsets only grow, so no start can then lie past its end.
             let (starts, ends) = (list(rdkafka::Offset::Beginning)?, list(rdkafka::Offset::End)?);
@@ -68,10 +69,22 @@ impl Reader {
         })
     }
 
+    pub fn describe_agreed(&mut self, topic: &str) -> StoreResult<TopicState> {
+        let name = self.brokers.prefixed(topic);
+        self.retry(topic, |client, deadline| {
+            let metadata = client.fetch_metadata(Some(&name), remaining(deadline))?;
+            let ask = |id| ffi::describe_topic_at(client.client(), Some(id), &name, remaining(deadline));
+            let views = metadata.brokers().iter().map(|broker| Ok(ask(broker.id())?.leaders));
+            let is_agreed = views.collect::<KafkaResult<BTreeSet<_>>>()?.len() == 1;
+            is_agreed.then_some(()).ok_or(KafkaError::MetadataFetch(Code::LeaderNotAvailable))
+        })?;
+        self.describe(topic)
+    }
+
     /// Unlike [`Self::describe`], this asks for no offsets, and so waits for no leader.
     pub fn describe_topic(&mut self, topic: &str) -> StoreResult<ffi::TopicDescription> {
         let name = self.brokers.prefixed(topic);
-        self.retry(topic, |client, deadline| ffi::describe_topic(client.client(), &name, remaining(deadline)))
+        self.retry(topic, |client, deadline| describe_topic(client, &name, deadline))
     }
 
     pub fn fetch(&mut self, topic: &str, Position { partition, offset }: Position) -> StoreResult<Option<Record>> {
@@ -105,7 +118,7 @@ impl Reader {
     /// Whether the topic exists, which also shows that a broker answers.
     pub fn exists(&mut self, topic: &str) -> StoreResult<bool> {
         let name = self.brokers.prefixed(topic);
-        self.retry(topic, |client, deadline| match ffi::describe_topic(client.client(), &name, remaining(deadline)) {
+        self.retry(topic, |client, deadline| match describe_topic(client, &name, deadline) {
             Err(error) if is_missing_topic(&error) => Ok(false),
             described => described.map(|_| true),
         })
@@ -121,6 +134,7 @@ impl Reader {
             topic.error().map_or(Ok(()), |code| Err(KafkaError::AdminOp(code.into())))?;
             Ok(topic.partitions().iter().map(|partition| (partition.id(), partition.leader())).collect())
         })?;
+        self.brokers.leaders.note(&name, &Vec::from_iter(leaders.iter().map(|&(_, id)| (id >= 0).then_some(id))));
         let is_new = |id: i32| id >= 0 && !self.is_near.contains_key(&id);
         if self.brokers.site.is_some() && leaders.iter().any(|&(_, id)| is_new(id)) {
             let replicas = self.describe_topic(topic)?.replicas.into_iter().flatten();
@@ -161,25 +175,28 @@ impl Reader {
     }
 
     fn client(&mut self) -> KafkaResult<&FetchConsumer> {
-        let client = match self.client.take() {
-            Some(client) => client,
-            None => self
-                .brokers
+        self.client.get_or_make(&self.brokers.leaders, || {
+            self.brokers
                 .consumer_config(UNJOINED_GROUP, self.prefetch.bytes)
                 .set("queued.min.messages", self.prefetch.records.to_string())
                 .set("queued.max.messages.kbytes", (self.prefetch.bytes >> 10).to_string())
                 .set("fetch.wait.max.ms", millis(FETCH_WAIT))
                 .set("fetch.queue.backoff.ms", millis(FETCH_WAIT))
                 .set("fetch.error.backoff.ms", millis(10 * FETCH_WAIT))
-                .create_with_context(ErrorContext(self.brokers.clone()))?,
-        };
-        Ok(self.client.insert(client))
+                .create_with_context(ErrorContext(self.brokers.clone()))
+        })
     }
 
     /// Errors queue up in the client until it is polled, which hands them to [`Brokers::record_error`].
     pub fn drain_events(&mut self) {
-        while self.client.as_ref().is_some_and(|client| client.poll(Duration::ZERO).is_some()) {}
+        while self.client.get().is_some_and(|client| client.poll(Duration::ZERO).is_some()) {}
     }
+}
+
+fn describe_topic(client: &FetchConsumer, name: &str, deadline: Instant) -> KafkaResult<ffi::TopicDescription> {
+    let described = ffi::describe_topic(client.client(), name, remaining(deadline))?;
+    client.context().0.leaders.note(name, &described.leaders);
+    Ok(described)
 }
 
 /// Whether the broker that answered the last fetch has anything from the start of `range` on.
@@ -255,4 +272,31 @@ fn is_missing_topic(error: &KafkaError) -> bool {
 
 fn remaining(deadline: Instant) -> Duration {
     deadline.saturating_duration_since(Instant::now())
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::mocking::MockCluster;
+    use spillway_domain::settings;
+
+    use super::super::producer::Appender;
+    use super::*;
+
+    #[tokio::test]
+    async fn an_idle_reader_asks_no_silent_broker_once_another_has_seen_the_new_leader() {
+        let cluster = MockCluster::new(2).unwrap();
+        cluster.create_topic("pastes", 1, 2).unwrap();
+        cluster.partition_leader("pastes", 0, Some(1)).unwrap();
+        let brokers = cluster.bootstrap_servers().split(',').skip(1).map(Into::into).collect();
+        let brokers = Arc::new(Brokers::new(&settings::Kafka { brokers, ..Default::default() }, None).unwrap());
+        let position = Appender::new(brokers.clone()).append("pastes", "text".into()).await.unwrap();
+        let [mut idle, mut probe] = [(); 2].map(|()| Reader::new(brokers.clone(), Prefetch::ONE_RECORD));
+        probe.leaders("pastes").unwrap();
+        idle.fetch("pastes", position).unwrap().unwrap();
+
+        cluster.partition_leader("pastes", 0, Some(2)).unwrap();
+        probe.leaders("pastes").unwrap();
+        cluster.broker_round_trip_time(1, 10 * REQUEST_TIMEOUT).unwrap();
+        assert_eq!(idle.fetch("pastes", position).unwrap().unwrap().payload, "text");
+    }
 }

@@ -92,6 +92,10 @@ impl Log for SqliteLog {
         state.await
     }
 
+    async fn describe_agreed(&self, topic: Topic) -> StoreResult<TopicState> {
+        self.describe(topic).await
+    }
+
     async fn check_appendable(&self, topic: Topic) -> StoreResult<()> {
         let has_room = |file: &Path| match statvfs(file)? {
             disk if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_BYTES => {

@@ -32,6 +32,10 @@ pub trait Log: Send + Sync {
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState>;
 
+    /// As [`Log::describe`], but it fails unless all servers agree on which of them leads each partition. One that was
+    /// cut off takes itself for the leader for a while, and ends too early.
+    async fn describe_agreed(&self, topic: Topic) -> StoreResult<TopicState>;
+
     /// Whether the topic can take records now, in one partition at least. Records without a key then go only to the
     /// partitions that can take them, so call this every few seconds.
     async fn check_appendable(&self, topic: Topic) -> StoreResult<()>;
@@ -61,12 +65,15 @@ pub trait Log: Send + Sync {
 impl dyn Log {
     /// The topic as it is now, unless it has been made again.
     pub async fn describe_same(&self, topic: Topic, incarnation: &str) -> StoreResult<TopicState> {
-        let state = self.describe(topic).await?;
-        if state.incarnation != incarnation {
-            return Err(StoreError::unavailable("the log", format!("the topic `{topic}` was deleted and made again")));
-        }
-        Ok(state)
+        require_same(self.describe(topic).await?, topic, incarnation)
     }
+}
+
+pub(super) fn require_same(state: TopicState, topic: Topic, incarnation: &str) -> StoreResult<TopicState> {
+    if state.incarnation != incarnation {
+        return Err(StoreError::unavailable("the log", format!("the topic `{topic}` was deleted and made again")));
+    }
+    Ok(state)
 }
 
 #[derive(Debug)]

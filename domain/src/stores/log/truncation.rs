@@ -4,7 +4,7 @@
 //! offsets to new records. An offset alone would then skip those. The time of the last record read tells them apart.
 
 use super::checkpoint::{Checkpoint, Checkpoints, is_in_future};
-use super::store::Log;
+use super::store::{Log, require_same};
 use super::topic::{Offsets, Topic};
 use crate::StoreResult;
 
@@ -28,7 +28,11 @@ impl dyn Log {
         checkpoints: &Checkpoints,
     ) -> StoreResult<Offsets> {
         // Described after the checkpoints were taken, so a sound log cannot end before them.
-        let state = self.describe_same(topic, incarnation).await?;
+        let mut state = self.describe_same(topic, incarnation).await?;
+        if state.held.iter().any(|(partition, held)| checkpoints.get(partition).is_some_and(|it| held.end < it.offset))
+        {
+            state = require_same(self.describe_agreed(topic).await?, topic, incarnation)?;
+        }
         let mut truncations = Offsets::new();
         for (&partition, &Checkpoint { offset, last_record_at }) in checkpoints {
             let Some(held) = state.held.get(&partition) else { continue };
