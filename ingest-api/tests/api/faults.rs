@@ -164,6 +164,7 @@ pass_on! {
         fetch(topic: Topic, position: Position) -> Option<Record>;
         read(topic: Topic, partition: Partition, range: Range<Offset>) -> Option<Vec<Record>>;
         describe(topic: Topic) -> TopicState;
+        describe_agreed(topic: Topic) -> TopicState;
         check_appendable(topic: Topic) -> ();
         subscribe(topic: Topic, group: &str) -> Box<dyn Consumer>;
         committed(topic: Topic, group: &str) -> Checkpoints;

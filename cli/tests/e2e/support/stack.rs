@@ -1,8 +1,10 @@
 //! The services of `compose/stack`.
 
+use std::collections::BTreeSet;
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Output;
+use std::sync::Mutex;
 
 use tempfile::TempDir;
 
@@ -104,7 +106,9 @@ impl Drop for Stack {
     }
 }
 
-/// A loopback address where nothing listens.
+/// A loopback address where nothing listens. Linux may offer one twice before its server has bound it.
 pub fn free_address() -> SocketAddr {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+    static GIVEN: Mutex<BTreeSet<SocketAddr>> = Mutex::new(BTreeSet::new());
+    let offer = |_| TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    (0..u16::MAX).map(offer).find(|&address| GIVEN.lock().unwrap().insert(address)).unwrap()
 }
