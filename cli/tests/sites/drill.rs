@@ -13,7 +13,6 @@ use crate::harness::{Disruption, Trial};
 use crate::network::{Fault, HUB, Network, SITES, address};
 use crate::recovery::{stores_are_whole, workers_go_on};
 use crate::site::Site;
-use crate::stale_broker::stale_broker_shows_no_loss;
 use crate::support::{Deployment, Process, Stack};
 use crate::witnesses::Witnesses;
 
@@ -91,10 +90,6 @@ impl Drill {
         let witnesses = Witnesses::upload(&sites, site, survivor).await;
         let stage = async {
             self.do_without(site, fault, &witnesses).await;
-            if fault == Fault::Cut {
-                self.network.let_hub_reach(site.number);
-                stale_broker_shows_no_loss(&*self.trial.stores.log, &survivor.deployment, site.number).await;
-            }
             self.heal(site).await;
             witnesses.check().await;
         };

@@ -16,7 +16,6 @@ mod latency;
 mod network;
 mod recovery;
 mod site;
-mod stale_broker;
 mod witnesses;
 
 use self::drill::Drill;

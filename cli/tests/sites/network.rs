@@ -64,13 +64,6 @@ impl Network {
         self.send(&json!({ "round_trip_ms": ROUND_TRIP.as_millis(), "cut": cut, "blocked": blocked }));
     }
 
-    /// The site stays cut off from the others.
-    pub fn let_hub_reach(&self, site: u8) {
-        let others = SITES.into_iter().filter(|&other| other != site);
-        let cut: Vec<_> = others.flat_map(|other| [[site, other], [other, site]]).collect();
-        self.send(&json!({ "round_trip_ms": ROUND_TRIP.as_millis(), "cut": cut }));
-    }
-
     fn send(&self, conditions: &Value) {
         let sent = UnixDatagram::unbound().unwrap().send_to(conditions.to_string().as_bytes(), &self.relay);
         sent.expect("the relay, which `compose/stack drill sites` starts");

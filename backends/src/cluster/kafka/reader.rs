@@ -282,13 +282,17 @@ mod tests {
     use super::super::producer::Appender;
     use super::*;
 
+    fn second_broker_of(servers: &str) -> Arc<Brokers> {
+        let brokers = servers.split(',').skip(1).map(Into::into).collect();
+        Arc::new(Brokers::new(&settings::Kafka { brokers, ..Default::default() }, None).unwrap())
+    }
+
     #[tokio::test]
     async fn an_idle_reader_asks_no_silent_broker_once_another_has_seen_the_new_leader() {
         let cluster = MockCluster::new(2).unwrap();
         cluster.create_topic("pastes", 1, 2).unwrap();
         cluster.partition_leader("pastes", 0, Some(1)).unwrap();
-        let brokers = cluster.bootstrap_servers().split(',').skip(1).map(Into::into).collect();
-        let brokers = Arc::new(Brokers::new(&settings::Kafka { brokers, ..Default::default() }, None).unwrap());
+        let brokers = second_broker_of(&cluster.bootstrap_servers());
         let position = Appender::new(brokers.clone()).append("pastes", "text".into()).await.unwrap();
         let [mut idle, mut probe] = [(); 2].map(|()| Reader::new(brokers.clone(), Prefetch::ONE_RECORD));
         probe.leaders("pastes").unwrap();
@@ -298,5 +302,17 @@ mod tests {
         probe.leaders("pastes").unwrap();
         cluster.broker_round_trip_time(1, 10 * REQUEST_TIMEOUT).unwrap();
         assert_eq!(idle.fetch("pastes", position).unwrap().unwrap().payload, "text");
+    }
+
+    #[test]
+    fn a_description_is_agreed_only_if_every_broker_confirms_the_leaders() {
+        let cluster = MockCluster::new(2).unwrap();
+        cluster.create_topic("pastes", 1, 2).unwrap();
+        cluster.partition_leader("pastes", 0, Some(2)).unwrap();
+        let mut reader = Reader::new(second_broker_of(&cluster.bootstrap_servers()), Prefetch::ONE_RECORD);
+        assert_eq!(reader.describe_agreed("pastes").unwrap().held[&0], 0..0);
+
+        cluster.broker_round_trip_time(1, 10 * REQUEST_TIMEOUT).unwrap();
+        reader.describe_agreed("pastes").unwrap_err();
     }
 }
