@@ -93,8 +93,10 @@ impl Brokers {
 
     /// For a client that reads where it is told to, at most `fetch_bytes` or one batch in a request.
     pub fn consumer_config(&self, group: &str, fetch_bytes: usize) -> ClientConfig {
-        let mut config = self.config.clone();
+        let (mut config, mut seeds) = (self.config.clone(), self.leaders.addresses());
+        seeds.extend(self.addresses().split(',').map(String::from));
         config
+            .set("bootstrap.servers", Vec::from_iter(seeds).join(","))
             .set("group.id", self.group_id(group))
             // The newer protocol takes its timeouts and its assignor from the broker, and will become the default.
             .set("group.protocol", "classic")

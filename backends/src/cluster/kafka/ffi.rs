@@ -11,6 +11,8 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientContext, bindings as c};
 use spillway_domain::stores::log::Partition;
 
+use super::leader_watch::{Leaders, address};
+
 /// How long after its own timeout librdkafka may take to report it.
 const TIMEOUT_SLACK_MILLIS: c_int = 1000;
 
@@ -19,8 +21,7 @@ pub struct TopicDescription {
     pub partitions: Partition,
     /// Of each partition.
     pub replicas: Vec<Replicas>,
-    /// The id of each partition's leader, if it has one.
-    pub leaders: Vec<Option<i32>>,
+    pub leaders: Leaders,
 }
 
 pub type Replicas = Vec<Broker>;
@@ -84,11 +85,12 @@ pub fn describe_topic_at<C: ClientContext>(
 
 /// # Safety
 /// `partition` is alive.
-unsafe fn leader_of(partition: *const c::rd_kafka_TopicPartitionInfo_t) -> Option<i32> {
-    // SAFETY: the node is null, or lives as long as `partition`.
+unsafe fn leader_of(partition: *const c::rd_kafka_TopicPartitionInfo_t) -> Option<String> {
+    // SAFETY: the node and its host are null, or live as long as `partition`.
     unsafe {
-        let node = c::rd_kafka_TopicPartitionInfo_leader(partition);
-        (!node.is_null()).then(|| c::rd_kafka_Node_id(node))
+        let node = Some(c::rd_kafka_TopicPartitionInfo_leader(partition)).filter(|node| !node.is_null())?;
+        let host = Some(c::rd_kafka_Node_host(node)).filter(|host| !host.is_null())?;
+        Some(address(&CStr::from_ptr(host).to_string_lossy(), c::rd_kafka_Node_port(node)))
     }
 }
 

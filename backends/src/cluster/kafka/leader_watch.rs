@@ -3,7 +3,8 @@
 //! A broker that is lost in silence closes no connection. Each client would learn of it by a request that times out,
 //! one after another, long after the partitions have new leaders. So they are replaced as soon as any client sees those.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
 
 use parking_lot::Mutex;
 
@@ -14,17 +15,32 @@ pub struct LeaderWatch(Mutex<Seen>);
 
 #[derive(Default)]
 struct Seen {
-    /// By topic, the id of each partition's leader.
-    leaders: HashMap<String, Vec<Option<i32>>>,
+    leaders: HashMap<String, Leaders>,
     changes: u64,
 }
 
+/// The address of each partition's leader, if it has one.
+pub type Leaders = Vec<Option<String>>;
+
 impl LeaderWatch {
-    pub fn note(&self, topic: &str, leaders: &[Option<i32>]) {
+    pub fn note(&self, topic: &str, leaders: &Leaders) {
+        // A new client might then know of no broker that is up.
+        if leaders.iter().all(Option::is_none) {
+            return;
+        }
         let mut seen = self.0.lock();
-        let before = seen.leaders.insert(topic.to_owned(), leaders.to_vec());
-        seen.changes += u64::from(before.is_some_and(|before| before != leaders));
+        let before = seen.leaders.insert(topic.to_owned(), leaders.clone());
+        seen.changes += u64::from(before.is_some_and(|before| before != *leaders));
     }
+
+    /// A new client starts from these too, since the lost broker may be the only one in `kafka.brokers`.
+    pub fn addresses(&self) -> BTreeSet<String> {
+        self.0.lock().leaders.values().flatten().flatten().cloned().collect()
+    }
+}
+
+pub fn address(host: &str, port: impl Display) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 /// A client that is made when it is first needed, and again after leaders have changed.

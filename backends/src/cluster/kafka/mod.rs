@@ -14,6 +14,7 @@ mod group_offsets;
 mod leader_watch;
 mod producer;
 mod racks;
+mod range_fetch;
 mod reader;
 mod stamp;
 mod topic_configs;

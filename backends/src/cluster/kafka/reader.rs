@@ -6,20 +6,19 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
+use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::topic_partition_list::TopicPartitionListElem;
-use rdkafka::{Message, TopicPartitionList};
 use spillway_domain::StoreResult;
 use spillway_domain::runtime::backoff::Backoff;
 use spillway_domain::stores::log::{Offset, Partition, Position, Record, TopicState};
 
-use super::brokers::{Brokers, ErrorContext, code_of, is_connection_error, is_unauthorized, millis, to_record};
+use super::brokers::{Brokers, ErrorContext, code_of, is_connection_error, is_unauthorized, millis};
 use super::ffi;
-use super::leader_watch::RenewedClient;
+use super::leader_watch::{RenewedClient, address};
 use super::racks::Leader;
-use crate::record_limits::BatchBudget;
+use super::range_fetch::read_from;
 
 /// The timeout for a request, including its retries.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -73,9 +72,11 @@ impl Reader {
         let name = self.brokers.prefixed(topic);
         self.retry(topic, |client, deadline| {
             let metadata = client.fetch_metadata(Some(&name), remaining(deadline))?;
-            let ask = |id| ffi::describe_topic_at(client.client(), Some(id), &name, remaining(deadline));
-            let views = metadata.brokers().iter().map(|broker| Ok(ask(broker.id())?.leaders));
-            let is_agreed = views.collect::<KafkaResult<BTreeSet<_>>>()?.len() == 1;
+            let partitions = || metadata.topics().iter().flat_map(|topic| topic.partitions());
+            let has_a_copy = |id: &i32| partitions().any(|partition| partition.replicas().contains(id));
+            let ask = |id| Ok(ffi::describe_topic_at(client.client(), Some(id), &name, remaining(deadline))?.leaders);
+            let views = metadata.brokers().iter().map(|broker| broker.id()).filter(has_a_copy).map(ask);
+            let is_agreed = views.collect::<KafkaResult<BTreeSet<_>>>()?.len() <= 1;
             is_agreed.then_some(()).ok_or(KafkaError::MetadataFetch(Code::LeaderNotAvailable))
         })?;
         self.describe(topic)
@@ -101,7 +102,7 @@ impl Reader {
             return Ok(None);
         }
         let start = self.brokers.partition_list(topic, &[(partition, range.start)].into());
-        let error = match start.and_then(|start| read_from(self.client()?, &start, &range)) {
+        let error = match start.and_then(|start| read_from(self.client()?, &start, &range, REQUEST_TIMEOUT)) {
             Ok(records) => return Ok(records),
             Err(error) => error,
         };
@@ -132,9 +133,15 @@ impl Reader {
             let topic = metadata.topics().first().ok_or(KafkaError::MetadataFetch(Code::UnknownTopic))?;
             // `AdminOp` marks the error as a broker's own answer, for `is_missing_topic`.
             topic.error().map_or(Ok(()), |code| Err(KafkaError::AdminOp(code.into())))?;
+            let address_of =
+                |id| metadata.brokers().iter().find(|it| it.id() == id).map(|it| address(it.host(), it.port()));
+            client
+                .context()
+                .0
+                .leaders
+                .note(&name, &topic.partitions().iter().map(|it| address_of(it.leader())).collect());
             Ok(topic.partitions().iter().map(|partition| (partition.id(), partition.leader())).collect())
         })?;
-        self.brokers.leaders.note(&name, &Vec::from_iter(leaders.iter().map(|&(_, id)| (id >= 0).then_some(id))));
         let is_new = |id: i32| id >= 0 && !self.is_near.contains_key(&id);
         if self.brokers.site.is_some() && leaders.iter().any(|&(_, id)| is_new(id)) {
             let replicas = self.describe_topic(topic)?.replicas.into_iter().flatten();
@@ -199,51 +206,6 @@ fn describe_topic(client: &FetchConsumer, name: &str, deadline: Instant) -> Kafk
     Ok(described)
 }
 
-/// Whether the broker that answered the last fetch has anything from the start of `range` on.
-fn has_passed(client: &FetchConsumer, start: &TopicPartitionList, range: &Range<Offset>) -> bool {
-    let end_of = |it: &TopicPartitionListElem| ffi::last_fetched_end(client.client(), it.topic(), it.partition());
-    start.elements().iter().filter_map(end_of).any(|end| end > range.start)
-}
-
-/// The first records of `range`, which begins at `start`; `None` if the log does not hold that offset.
-fn read_from(
-    client: &FetchConsumer,
-    start: &TopicPartitionList,
-    range: &Range<Offset>,
-) -> KafkaResult<Option<Vec<Record>>> {
-    let (deadline, mut budget, mut records) =
-        (Instant::now() + REQUEST_TIMEOUT, BatchBudget::of_range(range), Vec::new());
-    client.assign(start)?;
-    let outcome = loop {
-        if budget.is_spent() {
-            break Ok(Some(records));
-        }
-        match client.poll(remaining(deadline)) {
-            Some(Ok(message)) if message.offset() < range.end => {
-                budget.take(message.payload_len());
-                let position = Position { partition: message.partition(), offset: message.offset() };
-                let (millis, payload) = (message.timestamp().to_millis(), message.payload().unwrap_or_default());
-                let key = message.key().filter(|_| client.context().0.are_foreign);
-                records.push(to_record(position, millis, key, payload, &mut BytesMut::new()));
-                if message.offset() + 1 == range.end || Instant::now() >= deadline {
-                    break Ok(Some(records));
-                }
-            }
-            // A broker that has lost the partition, and does not know it, ends early. That must not pass for markers.
-            Some(Err(KafkaError::PartitionEOF(_))) if records.is_empty() && !has_passed(client, start, range) => {
-                break Ok(None);
-            }
-            Some(Ok(_) | Err(KafkaError::PartitionEOF(_))) => break Ok(Some(records)),
-            Some(Err(KafkaError::MessageConsumption(Code::AutoOffsetReset))) => break Ok(None),
-            Some(Err(error)) if !is_connection_error(&error) => break Err(error),
-            _ if Instant::now() < deadline => {}
-            _ if records.is_empty() => break Err(KafkaError::MessageConsumption(Code::OperationTimedOut)),
-            _ => break Ok(Some(records)),
-        }
-    };
-    client.unassign().and(outcome)
-}
-
 fn offsets_at(
     client: &FetchConsumer,
     topic: &str,
@@ -255,7 +217,7 @@ fn offsets_at(
     query.add_partition_range(topic, 0, partitions - 1);
     query.set_all_offsets(edge)?;
     let offsets = client.offsets_for_times(query, remaining(deadline)).and_then(|found| {
-        let offset_of = |entry: &rdkafka::topic_partition_list::TopicPartitionListElem| match entry.offset() {
+        let offset_of = |entry: &TopicPartitionListElem| match entry.offset() {
             rdkafka::Offset::Offset(offset) => entry.error().map(|()| (entry.partition(), offset)),
             _ => Err(KafkaError::MetadataFetch(Code::LeaderNotAvailable)),
         };
@@ -282,8 +244,8 @@ mod tests {
     use super::super::producer::Appender;
     use super::*;
 
-    fn second_broker_of(servers: &str) -> Arc<Brokers> {
-        let brokers = servers.split(',').skip(1).map(Into::into).collect();
+    fn starting_from(broker: usize, servers: &str) -> Arc<Brokers> {
+        let brokers = vec![servers.split(',').nth(broker - 1).unwrap().into()];
         Arc::new(Brokers::new(&settings::Kafka { brokers, ..Default::default() }, None).unwrap())
     }
 
@@ -292,7 +254,7 @@ mod tests {
         let cluster = MockCluster::new(2).unwrap();
         cluster.create_topic("pastes", 1, 2).unwrap();
         cluster.partition_leader("pastes", 0, Some(1)).unwrap();
-        let brokers = second_broker_of(&cluster.bootstrap_servers());
+        let brokers = starting_from(1, &cluster.bootstrap_servers());
         let position = Appender::new(brokers.clone()).append("pastes", "text".into()).await.unwrap();
         let [mut idle, mut probe] = [(); 2].map(|()| Reader::new(brokers.clone(), Prefetch::ONE_RECORD));
         probe.leaders("pastes").unwrap();
@@ -305,11 +267,11 @@ mod tests {
     }
 
     #[test]
-    fn a_description_is_agreed_only_if_every_broker_confirms_the_leaders() {
+    fn a_description_is_agreed_only_if_every_replica_confirms_the_leaders() {
         let cluster = MockCluster::new(2).unwrap();
         cluster.create_topic("pastes", 1, 2).unwrap();
         cluster.partition_leader("pastes", 0, Some(2)).unwrap();
-        let mut reader = Reader::new(second_broker_of(&cluster.bootstrap_servers()), Prefetch::ONE_RECORD);
+        let mut reader = Reader::new(starting_from(2, &cluster.bootstrap_servers()), Prefetch::ONE_RECORD);
         assert_eq!(reader.describe_agreed("pastes").unwrap().held[&0], 0..0);
 
         cluster.broker_round_trip_time(1, 10 * REQUEST_TIMEOUT).unwrap();

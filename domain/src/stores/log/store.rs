@@ -32,7 +32,7 @@ pub trait Log: Send + Sync {
 
     async fn describe(&self, topic: Topic) -> StoreResult<TopicState>;
 
-    /// As [`Log::describe`], but it fails unless all servers agree on which of them leads each partition. One that was
+    /// As [`Log::describe`], but it fails unless the topic's servers agree on which of them leads each partition. One that was
     /// cut off takes itself for the leader for a while, and ends too early.
     async fn describe_agreed(&self, topic: Topic) -> StoreResult<TopicState>;
 
