@@ -52,7 +52,7 @@ pub async fn due(cql: &Cql, until: Timestamp, after: Option<Erasure>, limit: usi
         after: &after,
         direction: Direction::Forward { until },
         limit,
-        keeps_emptied_hours: false,
+        remembers_emptied_hours: false,
     };
     let found = scan
         .collect(cql, |hour, at_most| cql.rows(&select, (hour, &shards, after.0, &after.1, until, at_most, at_most)));

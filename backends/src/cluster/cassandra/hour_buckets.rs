@@ -1,7 +1,6 @@
 //! A series in time order is bucketed into one partition an hour, so that no partition grows without bound. The table
 //! `hours` says which buckets have entries, so that a reader skips the rest.
 
-use scylla::statement::Consistency;
 use spillway_domain::StoreResult;
 
 use super::session::Cql;
@@ -22,14 +21,14 @@ pub async fn mark(cql: &Cql, series: &str, hour: i64) -> StoreResult<()> {
     cql.write(MARK, (series, hour)).await
 }
 
-/// Every hour in which any replica may have an entry, if the series' scans keep their emptied hours.
+/// Every hour in which any replica may have an entry, if the series' scans remember their emptied hours.
 pub async fn ever_marked(cql: &Cql, series: &str) -> StoreResult<Vec<i64>> {
     let (select, both) = ("SELECT hour FROM hours WHERE series IN (?, ?)", (series, emptied(series)));
-    Ok(cql.paged_rows_at(Consistency::All, select, both).await?.into_iter().map(|(hour,)| hour).collect())
+    Ok(cql.rows_of_any(select, both).await?.into_iter().map(|(hour,)| hour).collect())
 }
 
 pub async fn erase(cql: &Cql, series: &str) -> StoreResult<()> {
-    cql.write("DELETE FROM hours WHERE series IN (?, ?)", (series, emptied(series))).await
+    cql.write_to_all(None, "DELETE FROM hours WHERE series IN (?, ?)", (series, emptied(series))).await
 }
 
 /// The series that has the hours which this one has given up.
@@ -44,7 +43,7 @@ pub struct SeriesScan<'a> {
     pub direction: Direction,
     pub limit: usize,
     /// For a series that may have to be erased whole. A replica that was away can have entries in an "empty" hour.
-    pub keeps_emptied_hours: bool,
+    pub remembers_emptied_hours: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -78,7 +77,7 @@ impl SeriesScan<'_> {
     }
 
     async fn unmark(&self, cql: &Cql, hour: i64, marked_at: i64) -> StoreResult<()> {
-        if self.keeps_emptied_hours {
+        if self.remembers_emptied_hours {
             // With the mark's own time, so that it cannot outlast an erasure of the series that ran meanwhile.
             cql.write_at(marked_at, MARK, (emptied(self.series), hour)).await?;
         }

@@ -155,9 +155,9 @@ pub async fn list(cql: &Cql, listing: &Listing, after: Option<ListEntry>, limit:
     const SELECT: &str =
         "SELECT created_at, key FROM lists WHERE series = ? AND hour = ? AND (created_at, key) < (?, ?) LIMIT ?";
     let (series, after) = (series_of(listing), index_row::list_cursor(after));
-    let keeps_emptied_hours = matches!(listing, Listing::OwnedBy(_));
+    let remembers_emptied_hours = matches!(listing, Listing::OwnedBy(_));
     let scan =
-        SeriesScan { series: &series, after: &after, direction: Direction::Backward, limit, keeps_emptied_hours };
+        SeriesScan { series: &series, after: &after, direction: Direction::Backward, limit, remembers_emptied_hours };
     let found = scan.collect(cql, |hour, at_most| cql.rows(SELECT, (&series, hour, after.0, &after.1, at_most)));
     found.await?.into_iter().map(index_row::parse_listed).collect()
 }
@@ -168,9 +168,9 @@ pub async fn erase_list(cql: &Cql, owner: &UserName, at: i64) -> StoreResult<()>
     const SELECT: &str = "SELECT created_at, key FROM lists WHERE series = ? AND hour = ?";
     let series = &series_of(&Listing::OwnedBy(owner.clone()));
     let erase_hour = async |hour: i64| {
-        let entries: Vec<(i64, String)> = cql.paged_rows_at(Consistency::All, SELECT, (series, hour)).await?;
+        let entries: Vec<(i64, String)> = cql.rows_of_any(SELECT, (series, hour)).await?;
         for (created_at, key) in entries {
-            cql.write_at(at, DELETE_FROM_LIST, (series, hour, created_at, key)).await?;
+            cql.write_to_all(Some(at), DELETE_FROM_LIST, (series, hour, created_at, key)).await?;
         }
         StoreResult::Ok(())
     };

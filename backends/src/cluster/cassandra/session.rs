@@ -85,18 +85,23 @@ impl Cql {
         self.connector.rows(self.execute(idempotent(cql), values).await?)
     }
 
-    pub async fn paged_rows<R: OwnedRow>(&self, cql: &str, values: impl SerializeRow) -> StoreResult<Vec<R>> {
-        self.paged_rows_at(Consistency::Quorum, cql, values).await
+    /// A deletion that no replica may miss, in a table that keeps no tombstones.
+    pub async fn write_to_all(&self, timestamp: Option<i64>, cql: &str, values: impl SerializeRow) -> StoreResult<()> {
+        let mut statement = on_all_replicas(cql);
+        statement.set_timestamp(timestamp);
+        self.execute(statement, values).await.map(drop)
     }
 
-    pub async fn paged_rows_at<R: OwnedRow>(
-        &self,
-        level: Consistency,
-        cql: &str,
-        values: impl SerializeRow,
-    ) -> StoreResult<Vec<R>> {
-        let mut statement = idempotent(cql);
-        statement.set_consistency(level);
+    pub async fn paged_rows<R: OwnedRow>(&self, cql: &str, values: impl SerializeRow) -> StoreResult<Vec<R>> {
+        self.all_pages(idempotent(cql), values).await
+    }
+
+    /// Also the rows that only one replica holds.
+    pub async fn rows_of_any<R: OwnedRow>(&self, cql: &str, values: impl SerializeRow) -> StoreResult<Vec<R>> {
+        self.bounded(self.all_pages(on_all_replicas(cql), values)).await
+    }
+
+    async fn all_pages<R: OwnedRow>(&self, statement: Statement, values: impl SerializeRow) -> StoreResult<Vec<R>> {
         let pager = self.current().execute_iter(statement, values).await;
         let rows = pager.map_err(|error| self.connector.failed(error))?.rows_stream();
         let rows = rows.map_err(|error| self.connector.failed(error))?;
@@ -132,6 +137,12 @@ async fn enter_keyspace(connector: &Connector, session: Session) -> StoreResult<
 fn idempotent(cql: &str) -> Statement {
     let mut statement = Statement::new(cql);
     statement.set_is_idempotent(true);
+    statement
+}
+
+fn on_all_replicas(cql: &str) -> Statement {
+    let mut statement = idempotent(cql);
+    statement.set_consistency(Consistency::All);
     statement
 }
 
