@@ -57,7 +57,7 @@ impl<'a> Carrier<'a> {
 
     /// Call this after the lake is copied. Returns the target's offsets before which nothing is needed any more.
     pub async fn carry(&self, pause: Option<&str>) -> LakeResult<Offsets> {
-        let Unread { tables, start } =
+        let Unread { tables, rewinds, start } =
             Unread::of(&self.source.stores, &self.target.lake, self.topic, &self.from).await?;
         let first = Mark { source: start.clone(), target: self.to.ends() };
         let mut carried = self.earlier_part(&start).await?.unwrap_or(CarriedTopic::new(&self.from.incarnation, first));
@@ -68,7 +68,7 @@ impl<'a> Carrier<'a> {
         carried.marks.drain(..carried.last_passed(&start).unwrap_or(0));
         let start_of = |read| carried.marks[carried.last_passed(read).unwrap_or(0)].target.clone();
         let starts = tables.iter().map(|(name, read)| (name.clone(), start_of(read))).collect();
-        (carried.starts, carried.pause) = (starts, pause.map(Into::into));
+        (carried.starts, carried.rewinds, carried.pause) = (starts, rewinds, pause.map(Into::into));
         self.save(&carried).await?;
         Ok(carried.marks.swap_remove(0).target)
     }

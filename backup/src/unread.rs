@@ -8,12 +8,14 @@ use spillway_domain::stores::log::{Offsets, Topic, TopicState, offsets_of};
 use spillway_domain::{StoreResult, Stores};
 use spillway_stream_workers::flow_catalog::Catalog;
 use spillway_stream_workers::workers::deduplication::trimming::window_before;
-use spillway_stream_workers::workers::flow::carried::carried_start;
+use spillway_stream_workers::workers::flow::carried::{Place, carried_place};
 
 pub struct Unread {
     /// For each table, the offsets before which it has every record. One that has lost some records, and has yet to
     /// note that, is left out, so that it notes a loss in the next log.
     pub tables: BTreeMap<String, Offsets>,
+    /// As [`spillway_domain::carried::CarriedTopic::rewinds`].
+    pub rewinds: BTreeMap<String, Offsets>,
     /// The offsets before which nothing is needed.
     pub start: Offsets,
 }
@@ -21,16 +23,19 @@ pub struct Unread {
 impl Unread {
     /// The table of a removed flow counts too, since the flow may be applied again.
     pub async fn of(stores: &Stores, lake: &Lake, topic: Topic, state: &TopicState) -> LakeResult<Self> {
-        let mut tables = BTreeMap::new();
+        let (mut tables, mut rewinds) = (BTreeMap::new(), BTreeMap::new());
         for name in lake.table_names().await? {
             let table = match FlowTable::open(lake, &name).await {
                 Err(LakeError::Damaged(_)) => None,
                 table => table?.filter(|table| table.is_made_from(topic)),
             };
-            if let Some(table) = table
-                && let Some(read) = read_by(stores, name.as_str(), &table, topic, state).await?
-            {
-                tables.insert(name.to_string(), read);
+            let Some(table) = table else { continue };
+            match place_of(stores, name.as_str(), &table, topic, state).await? {
+                Place::At(read) if state.held.iter().all(|(partition, held)| held.start <= read[partition]) => {
+                    tables.insert(name.to_string(), read);
+                }
+                Place::Rewound(offsets) => _ = rewinds.insert(name.to_string(), offsets),
+                Place::At(_) | Place::Lost => {}
             }
         }
         let catalog = Catalog::load(stores).await?;
@@ -41,24 +46,22 @@ impl Unread {
             let unread = tables.values().map(|read| read[&partition]).fold(state.held[&partition].end, i64::min);
             *start = window_before(&*stores.log, topic, partition, *start..unread).await?;
         }
-        Ok(Self { tables, start })
+        Ok(Self { tables, rewinds, start })
     }
 }
 
-/// `None` if the topic was made again, went back, or was trimmed under the table.
-async fn read_by(
+async fn place_of(
     stores: &Stores,
     name: &str,
     table: &FlowTable,
     topic: Topic,
     state: &TopicState,
-) -> StoreResult<Option<Offsets>> {
+) -> StoreResult<Place> {
     let lineage = table.offsets().lineage(&state.incarnation);
-    let read = if table.offsets().last_read_another(&lineage) {
-        carried_start(stores, name, table, state).await?
-    } else {
-        let read = table.offsets().checkpoints(&lineage, state.held.keys().copied());
-        stores.log.truncations(topic, &state.incarnation, &read).await?.is_empty().then(|| offsets_of(&read))
-    };
-    Ok(read.filter(|read| state.held.iter().all(|(partition, held)| held.start <= read[partition])))
+    if table.offsets().last_read_another(&lineage) {
+        return carried_place(stores, name, state).await;
+    }
+    let read = table.offsets().checkpoints(&lineage, state.held.keys().copied());
+    let truncations = stores.log.truncations(topic, &state.incarnation, &read).await?;
+    Ok(if truncations.is_empty() { Place::At(offsets_of(&read)) } else { Place::Rewound(truncations) })
 }

@@ -40,6 +40,8 @@ pub struct CarriedTopic {
     pub last_times: BTreeMap<Partition, Timestamp>,
     /// For each table that has lost nothing, offsets before which it has every record.
     pub starts: BTreeMap<String, Offsets>,
+    /// For each table whose last log went back under it, the offsets of that log from which it has seen no record.
+    pub rewinds: BTreeMap<String, Offsets>,
     /// The id of the pause during which the last pass ran.
     pub pause: Option<String>,
 }
@@ -49,8 +51,8 @@ impl CarriedTopic {
     pub const PREFIX: &str = "carried/";
 
     pub fn new(source: &str, first: Mark) -> Self {
-        let (last_times, starts) = Default::default();
-        Self { format: FORMAT, source: source.into(), marks: vec![first], last_times, starts, pause: None }
+        let (last_times, starts, rewinds) = Default::default();
+        Self { format: FORMAT, source: source.into(), marks: vec![first], last_times, starts, rewinds, pause: None }
     }
 
     pub async fn load(index: &dyn Index, incarnation: &str) -> StoreResult<Option<Self>> {

@@ -10,7 +10,7 @@ use spillway_domain::services::pipeline::Store;
 use spillway_domain::stores::log::{Log, Offsets, Partition, Position, Topic, TopicState, offsets_of};
 use spillway_domain::{StoreResult, Stores, time};
 
-use super::flow::carried::carried_start;
+use super::flow::carried::{Place, carried_place};
 use super::paste_writer;
 use crate::coordination::Members;
 use crate::flow_catalog::{Catalog, FlowState};
@@ -67,10 +67,11 @@ impl Reader {
         let Some(table) = FlowTable::open(lake, flow).await? else {
             return Ok(topic.held.keys().map(|&partition| (partition, 0)).collect());
         };
-        match carried_start(stores, flow.as_str(), &table, topic).await? {
-            Some(start) => Ok(start),
-            None => Ok(table.stored(&*stores.log, self.topic, topic).await?),
+        let is_new_to_it = table.offsets().last_read_another(&table.offsets().lineage(&topic.incarnation));
+        if is_new_to_it && let Place::At(start) = carried_place(stores, flow.as_str(), topic).await? {
+            return Ok(start);
         }
+        Ok(table.stored(&*stores.log, self.topic, topic).await?)
     }
 }
 

@@ -227,8 +227,11 @@ async fn a_flow_whose_log_went_back_before_a_backup_reads_the_records_that_reuse
     deployment.run(["maintain"]).await;
     saved.put_back(&deployment).await;
     post(&["reused", "unread"]).await;
-    deployment.run(["backup", "backup"]).await;
-    restored.run(["restore", &deployment.backup_path()]).await;
+    let between = Deployment::embedded();
+    for (from, to) in [(&deployment, &between), (&between, &restored)] {
+        from.run(["backup", "backup"]).await;
+        to.run(["restore", &from.backup_path()]).await;
+    }
 
     for command in [&["maintain"][..], &["flow", "replay", "events"]] {
         restored.run(command).await;

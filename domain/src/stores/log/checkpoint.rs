@@ -33,12 +33,8 @@ impl Checkpoint {
 
     /// Whether a consumer at this checkpoint has already read a record of the same partition.
     pub fn has_passed(self, offset: Offset, appended_at: Timestamp) -> bool {
-        offset < self.offset && self.sound_time().is_some_and(|time| appended_at <= time)
-    }
-
-    /// The last record's time, if it can tell earlier records from later ones.
-    pub fn sound_time(self) -> Option<Timestamp> {
-        self.last_record_at.filter(|&time| !is_in_future(time))
+        let last_read = self.last_record_at.filter(|&time| !is_in_future(time));
+        offset < self.offset && last_read.is_some_and(|time| appended_at <= time)
     }
 }
 

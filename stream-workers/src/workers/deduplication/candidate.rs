@@ -31,7 +31,7 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// An event from the log's future is not: its node's clock is ahead, so its age is unknown.
+/// An event from well in the log's future is not prompt either: its node's clock is ahead, so its age is unknown.
 fn is_prompt(occurred_at: i64, appended_at: Timestamp) -> bool {
     Duration::from_micros(appended_at.as_microsecond().abs_diff(occurred_at)) < ServerEvent::RESENT_AFTER
 }
