@@ -69,6 +69,12 @@ impl Reader {
     }
 
     pub fn describe_agreed(&mut self, topic: &str) -> StoreResult<TopicState> {
+        self.confirm_leaders(topic)?;
+        self.describe(topic)
+    }
+
+    /// Asks each broker that is up and has a copy of some partition.
+    fn confirm_leaders(&mut self, topic: &str) -> StoreResult<()> {
         let name = self.brokers.prefixed(topic);
         self.retry(topic, |client, deadline| {
             let metadata = client.fetch_metadata(Some(&name), remaining(deadline))?;
@@ -78,8 +84,7 @@ impl Reader {
             let views = metadata.brokers().iter().map(|broker| broker.id()).filter(has_a_copy).map(ask);
             let is_agreed = views.collect::<KafkaResult<BTreeSet<_>>>()?.len() <= 1;
             is_agreed.then_some(()).ok_or(KafkaError::MetadataFetch(Code::LeaderNotAvailable))
-        })?;
-        self.describe(topic)
+        })
     }
 
     /// Unlike [`Self::describe`], this asks for no offsets, and so waits for no leader.
@@ -267,14 +272,14 @@ mod tests {
     }
 
     #[test]
-    fn a_description_is_agreed_only_if_every_replica_confirms_the_leaders() {
+    fn leaders_are_confirmed_only_if_every_replica_answers() {
         let cluster = MockCluster::new(2).unwrap();
         cluster.create_topic("pastes", 1, 2).unwrap();
         cluster.partition_leader("pastes", 0, Some(2)).unwrap();
         let mut reader = Reader::new(starting_from(2, &cluster.bootstrap_servers()), Prefetch::ONE_RECORD);
-        assert_eq!(reader.describe_agreed("pastes").unwrap().held[&0], 0..0);
+        reader.confirm_leaders("pastes").unwrap();
 
         cluster.broker_round_trip_time(1, 10 * REQUEST_TIMEOUT).unwrap();
-        reader.describe_agreed("pastes").unwrap_err();
+        reader.confirm_leaders("pastes").unwrap_err();
     }
 }
