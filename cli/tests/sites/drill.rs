@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::balancer::Balancer;
 use crate::harness::{Disruption, Trial};
 use crate::network::{Fault, HUB, Network, SITES, address};
 use crate::recovery::{stores_are_whole, workers_go_on};
 use crate::site::Site;
+use crate::slow_uploads::upload_across;
 use crate::support::{Deployment, Process, Stack};
 use crate::witnesses::Witnesses;
 
@@ -100,8 +101,11 @@ impl Drill {
     }
 
     async fn do_without(&mut self, site: &Site, fault: Fault, witnesses: &Witnesses<'_>) {
+        let fault_at = Instant::now() + SETTLE;
+        let slow_uploads =
+            (fault == Fault::PowerCut).then(|| upload_across(&self.balancer.public, fault_at, FAULT_LASTS));
         let losing = async {
-            sleep(SETTLE).await;
+            sleep_until(fault_at).await;
             self.network.deal(site.number, fault);
             if fault == Fault::Firewall {
                 sleep(OPERATOR_TAKES).await;
@@ -117,9 +121,14 @@ impl Drill {
             let (workers, removals) = (workers_go_on(&*self.trial.stores.log), witnesses.remove_over(WHOLE_WITHIN));
             (lost_at, tokio::join!(workers, removals, killing, sleep(FAULT_LASTS)).0)
         };
-        let ((lost_at, workers_took), disruptions) = under_load(&self.trial, losing).await;
-        let took = report(&format!("without {}", site.name), lost_at, &disruptions).max(workers_took);
+        let (((lost_at, workers_took), disruptions), uploads_took) =
+            tokio::join!(under_load(&self.trial, losing), OptionFuture::from(slow_uploads));
+        let mut took = report(&format!("without {}", site.name), lost_at, &disruptions).max(workers_took);
         println!("  the workers had gone on after {workers_took:.1?}");
+        if let Some(uploads_took) = uploads_took {
+            println!("  the uploads that were half sent had ended after {uploads_took:.1?}");
+            took = took.max(uploads_took);
+        }
         if took > WHOLE_WITHIN && fault != Fault::Firewall {
             self.shortfalls.push(format!("without {}, service was whole only after {took:.1?}", site.name));
         }

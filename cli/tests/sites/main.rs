@@ -16,6 +16,7 @@ mod latency;
 mod network;
 mod recovery;
 mod site;
+mod slow_uploads;
 mod witnesses;
 
 use self::drill::Drill;

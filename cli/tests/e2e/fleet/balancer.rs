@@ -62,9 +62,10 @@ impl Balancer {
     async fn start(deployment: &Deployment, file: &str, servers: &HashMap<&str, &Node>) -> Self {
         let folder = repository().join("compose/haproxy");
         let with_actual_address = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["server", name, ..] => {
+            ["server", name, _, "agent-port", _, ref options @ ..] => {
                 let Node { process, agent, .. } = servers[name];
-                format!("server {name} {} agent-port {}\n", process.url.trim_start_matches("http://"), agent.port())
+                let (address, options) = (process.url.trim_start_matches("http://"), options.join(" "));
+                format!("server {name} {address} agent-port {} {options}\n", agent.port())
             }
             _ => format!("{line}\n"),
         };

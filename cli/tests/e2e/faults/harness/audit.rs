@@ -62,11 +62,10 @@ pub async fn run(deployment: &Deployment, stores: &Stores, history: &History) ->
     let node = deployment.with("memcached.nodes", "").start(["api"]).await;
     let packed = Contents::packed_keys(deployment).await;
     // Before the reads, which burn what is left to burn.
-    for &key in &packed {
-        findings.extend(
-            is_gone(stores, key).await.then(|| Finding::NotGone(format!("the body under {key} is not erased"))),
-        );
-    }
+    let left = stream::iter(&packed).map(async |&key| {
+        is_gone(stores, key).await.then(|| Finding::NotGone(format!("the body under {key} is not erased")))
+    });
+    findings.extend(left.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
     let reads = stream::iter(&history.pastes)
         .map(|(key, paste)| read_back(&node, key, paste, packed.contains(&stored_key(stores, key))));
     findings.extend(reads.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
