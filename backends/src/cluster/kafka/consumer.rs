@@ -100,8 +100,8 @@ impl Consumer for KafkaConsumer {
     }
 
     async fn commit(&mut self, checkpoints: &Checkpoints) -> StoreResult<()> {
-        let (incarnation, checkpoints) = (self.known.incarnation.clone(), checkpoints.clone());
-        self.member.call(move |member| member.commit(&incarnation, &checkpoints)).await
+        let (known, checkpoints) = (self.known.clone(), checkpoints.clone());
+        self.member.call(move |member| member.commit(&known, &checkpoints)).await
     }
 
     async fn leave(self: Box<Self>) {

@@ -115,10 +115,16 @@ impl GroupMember {
         Ok(())
     }
 
-    pub fn commit(&mut self, incarnation: &str, checkpoints: &Checkpoints) -> StoreResult<()> {
+    pub fn commit(&mut self, known: &Assignment, checkpoints: &Checkpoints) -> StoreResult<()> {
         if checkpoints.is_empty() {
             return Ok(());
         }
+        // If a commit is refused while the client joins again, librdkafka forgets its new member id. The group would
+        // then wait a whole session for that member.
+        if known.number != self.assignment.number {
+            return Err(self.brokers.unavailable("this consumer's partitions have changed"));
+        }
+        let incarnation = &known.incarnation;
         let Some(client) = self.client.as_ref().filter(|_| !incarnation.is_empty()) else {
             return Err(self.brokers.unavailable("this consumer is not in its group yet"));
         };
