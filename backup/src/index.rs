@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use futures::stream::TryChunksError;
 use futures::{Stream, TryStreamExt, stream};
 use spillway_domain::StoreResult;
 use spillway_domain::carried::CarriedTopic;
@@ -18,6 +19,10 @@ use spillway_stream_workers::coordination::Lease;
 
 use crate::leftovers::Leftovers;
 use crate::side::Sides;
+
+/// Pastes come in the order of their keys, which are random, so one write changes SQLite's other indexes all over.
+/// With a write for each page, ten times the pastes would take a hundred times those changes.
+const PAGES_OF_PASTES_A_WRITE: usize = 10;
 
 pub struct IndexCopy<'a> {
     pub sides: &'a Sides<'a>,
@@ -43,10 +48,11 @@ impl IndexCopy<'_> {
             page.iter().try_for_each(|entry| leftovers.add(&entry.name(), digest(&hasher, entry)))?;
         }
 
-        let mut pages = self.pages(&*source.stores.index, table);
-        while let Some(page) = pages.try_next().await? {
-            let (seen, mut changed) = (page.len(), Vec::new());
-            for entry in page.into_iter().filter_map(|entry| self.for_target(entry)) {
+        let pages_a_write = if table == Table::Pastes { PAGES_OF_PASTES_A_WRITE } else { 1 };
+        let mut steps = self.pages(&*source.stores.index, table).try_chunks(pages_a_write);
+        while let Some(pages) = steps.try_next().await.map_err(|TryChunksError(_, error)| error)? {
+            let (seen, mut changed) = (pages.iter().map(Vec::len).sum(), Vec::new());
+            for entry in pages.into_iter().flatten().filter_map(|entry| self.for_target(entry)) {
                 if leftovers.take(&entry.name())? != Some(digest(&hasher, &entry)) {
                     changed.push(entry);
                 }
