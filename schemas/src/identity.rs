@@ -74,6 +74,10 @@ impl<'a> ServerEvent<'a> {
     pub fn resent(record: &'a [u8]) -> Option<Self> {
         EVENTS.datum_of(2, record).filter(|datum| is_delivered(datum, Delivery::Resent)).and_then(|_| Self::of(record))
     }
+
+    pub fn identity(&self) -> Identity<'a> {
+        Identity::Event { producer: None, event_id: self.event_id }
+    }
 }
 
 /// The same event as [`Delivery::Resent`], if it was [`Delivery::First`].

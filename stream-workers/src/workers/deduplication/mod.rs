@@ -19,7 +19,7 @@ use spillway_domain::stores::log::{
 };
 use tokio::sync::Mutex;
 
-use self::candidate::Candidate;
+use self::candidate::needs_window;
 use self::partition::LogPartition;
 use self::tracker::{Repeats, Tracker};
 use self::window::Slice;
@@ -111,9 +111,10 @@ impl PartitionReader {
         leading.take_if(|tracker| !tracker.agrees_with(&self.source, self.read, records));
 
         // No window is built until some record needs one.
-        if records.iter().all(|record| Candidate::of(record).is_none()) {
-            leading.iter_mut().filter(|tracker| tracker.has_read(self.read)).for_each(|it| it.follow(records));
-            return Ok(Vec::new());
+        if !records.iter().copied().any(needs_window) {
+            let Some(tracker) = leading.as_mut().filter(|it| it.has_read(self.read)) else { return Ok(Vec::new()) };
+            tracker.follow(records);
+            return Ok(tracker.repeats.among(records));
         }
         let known_from = leading.as_ref().and_then(Tracker::known_from);
         if let Some(known_from) = known_from.filter(|&known_from| first.position.offset < known_from) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use spillway_domain::stores::log::Record;
-use spillway_schemas::Identity;
+use spillway_schemas::{Identity, ServerEvent};
 
 use super::candidate::Candidate;
 
@@ -49,6 +49,8 @@ impl Slice {
 pub struct Window {
     /// Oldest first.
     generations: VecDeque<Generation>,
+    /// The number of generations, counted from the oldest, up to the last one that holds a resent event.
+    up_to_last_resent: usize,
     pub capacity: usize,
     /// Random, so that no producer can make two digests collide.
     hash_key: [u8; 32],
@@ -66,7 +68,7 @@ type Digest = [u8; 16];
 impl Window {
     /// The window holds the newest `capacity` ids of the last hour, and at most a fifth more.
     pub fn new(capacity: usize) -> Self {
-        Self { generations: VecDeque::new(), capacity, hash_key: rand::random() }
+        Self { generations: VecDeque::new(), up_to_last_resent: 0, capacity, hash_key: rand::random() }
     }
 
     /// Adds the partition's next record. Repeats are remembered too, or an answer would depend on all earlier records.
@@ -76,13 +78,21 @@ impl Window {
         if self.generations.back().is_none_or(|newest| newest.slice != slice || newest.seen.len() >= generation_size) {
             self.begin_generation(slice);
         }
-        let Some(Candidate { identity, is_remembered }) = Candidate::of(record) else { return false };
+        let Some(Candidate { identity, is_resent }) = Candidate::of(&record.payload) else {
+            return self.up_to_last_resent > 0
+                && ServerEvent::of(&record.payload).is_some_and(|first| self.holds(self.digest(first.identity())));
+        };
         let (digest, bit) = self.digest(identity);
-        let is_repeat = self.generations.iter().any(|it| it.seen.get(&digest).is_some_and(|bits| bits & bit != 0));
-        if is_remembered {
-            *self.generations.back_mut().expect("one was begun").seen.entry(digest).or_default() |= bit;
+        let is_repeat = self.holds((digest, bit));
+        *self.generations.back_mut().expect("one was begun").seen.entry(digest).or_default() |= bit;
+        if is_resent {
+            self.up_to_last_resent = self.generations.len();
         }
         is_repeat
+    }
+
+    fn holds(&self, (digest, bit): (Digest, u32)) -> bool {
+        self.generations.iter().any(|it| it.seen.get(&digest).is_some_and(|bits| bits & bit != 0))
     }
 
     fn begin_generation(&mut self, slice: Slice) {
@@ -93,7 +103,8 @@ impl Window {
             has_room && generation.slice.is_near(slice)
         };
         let kept = self.generations.iter().rev().take(MAX_GENERATIONS - 1).take_while(is_needed).count();
-        self.generations.drain(..self.generations.len() - kept);
+        let dropped = self.generations.drain(..self.generations.len() - kept).len();
+        self.up_to_last_resent = self.up_to_last_resent.saturating_sub(dropped);
         self.generations.push_back(Generation { slice, seen: HashMap::default() });
     }
 
@@ -132,7 +143,7 @@ mod tests {
     use rand::rngs::StdRng;
     use rand::{RngExt, SeedableRng};
     use spillway_domain::stores::log::Position;
-    use spillway_schemas::{Delivery, EventKind, EventRecord, LogRecord};
+    use spillway_schemas::{Delivery, EventKind, EventRecord, LogRecord, mark_resent};
 
     use super::*;
 
@@ -182,6 +193,17 @@ mod tests {
         assert!((0..320).step_by(2).all(|index| !window.is_repeat(&at(0, line(index)))));
         assert!((0..320).all(|index| window.is_repeat(&at(0, line(index))) == (index % 2 == 0)));
         assert_eq!(ids(&window), 10);
+    }
+
+    #[test]
+    fn a_first_copy_is_a_repeat_while_the_window_holds_its_resent_one() {
+        let (mut window, read) = (Window::new(100), |id| EventRecord::new(id, EventKind::Read, 0).encode());
+        assert!(!window.is_repeat(&at(0, posted("a"))) && !window.is_repeat(&at(30, mark_resent(read("resent")))));
+        for (minute, expected) in [(30, true), (60, true), (90, true), (105, false)] {
+            assert_eq!(window.is_repeat(&at(minute, read("resent"))), expected, "{minute}");
+            assert!(!window.is_repeat(&at(minute, read("other"))));
+        }
+        assert_eq!(window.up_to_last_resent, 0);
     }
 
     #[test]
