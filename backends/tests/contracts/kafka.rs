@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures::FutureExt;
 use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewPartitions, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
@@ -66,6 +67,25 @@ async fn an_added_partition_is_assigned() {
     wait_until("it has all three", async || consumer.poll(WAIT).await.unwrap() == Polled::Assigned(vec![0, 1, 2]))
         .await;
     assert_eq!(end_offsets(&*log, Topic::Events).await.len(), 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs compose/stack"]
+async fn no_commit_is_sent_for_partitions_that_a_rebalance_has_taken() {
+    let install = TestInstall::with_own_topics().await;
+    let log = install.init().await.log;
+    let mut first = start_consumer(&*log, Topic::Events).await;
+    let read = log.checkpoints_at(Topic::Events, &end_offsets(&*log, Topic::Events).await).await.unwrap();
+    first.commit(&read).await.unwrap();
+
+    let mut second = log.subscribe(Topic::Events, "readers").await.unwrap();
+    wait_until("the commit is held back", async || {
+        second.poll(Duration::ZERO).await.unwrap();
+        // A poll that is cancelled serves the rebalance, and does not tell its caller.
+        drop(first.poll(WAIT).now_or_never());
+        first.commit(&read).await.is_err_and(|error| error.to_string().contains("partitions have changed"))
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -35,3 +35,25 @@ pub(super) async fn gate(
     let outcome = unless_paused(&mode, async { route.call(request).await }, has_failed).await;
     outcome.unwrap_or_else(|paused| Ok(ServiceResponse::from_err(paused, head)))
 }
+
+#[cfg(test)]
+mod tests {
+    use spillway_domain::pause::Pause;
+    use spillway_domain::settings::Settings;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_write_that_a_pause_overtakes_is_not_acknowledged_and_one_that_failed_keeps_its_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let settings = Settings { data_dir: folder.path().into(), ..Settings::default() };
+        let index = spillway_backends::init(&settings).await.unwrap().index;
+        let mode = ModeWatch::new(index.clone());
+        mode.look().await.unwrap();
+        let overtaken = async |outcome: Result<(), &'static str>| {
+            let write = async { Pause::begin(&*index).await.map(|()| outcome).unwrap() };
+            unless_paused(&mode, write, Result::is_err).await.ok()
+        };
+        assert_eq!(tokio::join!(overtaken(Ok(())), overtaken(Err("its own"))), (None, Some(Err("its own"))));
+    }
+}
