@@ -20,8 +20,8 @@ use spillway_stream_workers::coordination::Lease;
 use crate::leftovers::Leftovers;
 use crate::side::Sides;
 
-/// Pastes come in the order of their keys, which are random, so one write changes SQLite's other indexes all over.
-/// With a write for each page, ten times the pastes would take a hundred times those changes.
+/// Pastes come in the order of their keys, which are random, so a write of any size changes much of SQLite's other
+/// indexes. Larger writes do that less often.
 const PAGES_OF_PASTES_A_WRITE: usize = 10;
 
 pub struct IndexCopy<'a> {

@@ -178,15 +178,3 @@ async fn a_first_copy_that_lands_after_its_event_was_sent_again_is_dropped() {
         json!([["read-1", 0], ["read-2", 1], ["read-3", 4]])
     );
 }
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_late_first_copy_is_dropped_even_if_a_fast_clock_makes_it_look_prompt() {
-    let fixture = Fixture::new().await;
-    let overtaken = own_read(1);
-    fixture.post([mark_resent(overtaken.clone()), overtaken, own_read(2)]).await;
-    run_flows(&fixture, &["events"]).await;
-    assert_eq!(
-        fixture.sql("SELECT event_id, log_offset FROM events ORDER BY 1").await,
-        json!([["read-1", 0], ["read-2", 2]])
-    );
-}

@@ -1,4 +1,4 @@
-//! The records that a window remembers, and those for which one is built. A node's own events are too many for either.
+//! The records that a window is asked about. A node's own events are too many, so nearly all of them are not.
 
 use std::time::Duration;
 
@@ -8,7 +8,6 @@ use spillway_schemas::{Identity, ServerEvent};
 /// A record of which a later one can be a repeat.
 pub struct Candidate<'a> {
     pub identity: Identity<'a>,
-    /// An append that a node gave up on can wait in a socket through a partition, and land after the event was resent.
     pub is_resent: bool,
 }
 
@@ -19,12 +18,13 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// Whether a record is a candidate, or a first copy so late that its resent one may be in the log.
-pub fn needs_window(Record { payload, appended_at, .. }: &Record) -> bool {
-    // An event from well in the log's future counts as late: its node's clock is ahead, so its age is unknown.
-    let age = |occurred_at| Duration::from_micros(appended_at.as_microsecond().abs_diff(occurred_at));
-    match ServerEvent::time_of_first(payload) {
-        Some(occurred_at) => age(occurred_at) >= ServerEvent::RESENT_AFTER,
-        None => Candidate::of(payload).is_some(),
-    }
+/// An append that a node gave up on can wait in a socket through a partition, and land after the event was resent.
+/// An event from well in the log's future counts as late too: its node's clock is ahead, so its age is unknown.
+pub fn late_first_copy(Record { payload, appended_at, .. }: &Record) -> Option<ServerEvent<'_>> {
+    let age = Duration::from_micros(appended_at.as_microsecond().abs_diff(ServerEvent::time_of_first(payload)?));
+    (age >= ServerEvent::RESENT_AFTER).then(|| ServerEvent::of(payload))?
+}
+
+pub fn needs_window(record: &Record) -> bool {
+    Candidate::of(&record.payload).is_some() || late_first_copy(record).is_some()
 }

@@ -112,9 +112,8 @@ impl PartitionReader {
 
         // No window is built until some record needs one.
         if !records.iter().copied().any(needs_window) {
-            let Some(tracker) = leading.as_mut().filter(|it| it.has_read(self.read)) else { return Ok(Vec::new()) };
-            tracker.follow(records);
-            return Ok(tracker.repeats.among(records));
+            leading.iter_mut().filter(|tracker| tracker.has_read(self.read)).for_each(|it| it.follow(records));
+            return Ok(Vec::new());
         }
         let known_from = leading.as_ref().and_then(Tracker::known_from);
         if let Some(known_from) = known_from.filter(|&known_from| first.position.offset < known_from) {

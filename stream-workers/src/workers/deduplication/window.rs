@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use spillway_domain::stores::log::Record;
-use spillway_schemas::{Identity, ServerEvent};
+use spillway_schemas::Identity;
 
-use super::candidate::Candidate;
+use super::candidate::{Candidate, late_first_copy};
 
 const SLICE_SECONDS: i64 = 15 * 60;
 /// The slices kept beside the record's own slice, so the window is 60 to 75 minutes long.
@@ -49,7 +49,7 @@ impl Slice {
 pub struct Window {
     /// Oldest first.
     generations: VecDeque<Generation>,
-    /// The number of generations, counted from the oldest, up to the last one that holds a resent event.
+    /// The number of generations, from the oldest, up to the last that holds a resent event. At 0, no read is parsed.
     up_to_last_resent: usize,
     pub capacity: usize,
     /// Random, so that no producer can make two digests collide.
@@ -80,7 +80,7 @@ impl Window {
         }
         let Some(Candidate { identity, is_resent }) = Candidate::of(&record.payload) else {
             return self.up_to_last_resent > 0
-                && ServerEvent::of(&record.payload).is_some_and(|first| self.holds(self.digest(first.identity())));
+                && late_first_copy(record).is_some_and(|first| self.holds(self.digest(first.identity())));
         };
         let (digest, bit) = self.digest(identity);
         let is_repeat = self.holds((digest, bit));
@@ -196,7 +196,7 @@ mod tests {
     }
 
     #[test]
-    fn a_first_copy_is_a_repeat_while_the_window_holds_its_resent_one() {
+    fn a_late_first_copy_is_a_repeat_while_the_window_holds_its_resent_one() {
         let (mut window, read) = (Window::new(100), |id| EventRecord::new(id, EventKind::Read, 0).encode());
         assert!(!window.is_repeat(&at(0, posted("a"))) && !window.is_repeat(&at(30, mark_resent(read("resent")))));
         for (minute, expected) in [(30, true), (60, true), (90, true), (105, false)] {
