@@ -33,6 +33,13 @@ pub async fn restore(dir: &Path, settings: &Settings) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The allocator would keep the buffers of the last second's packs, which take as much as all the rest of a pass.
+/// This is not for the earlier stages: it doubles the time of carrying the log, for which writes may be paused.
+fn return_freed_memory_at_once() {
+    mimalloc::collect(true);
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+}
+
 /// Shows the counts of the stage that is under way, and logs those of each one that has ended.
 #[derive(Default)]
 struct Stages(RefCell<Option<Counts>>);
@@ -48,6 +55,9 @@ struct Counts {
 impl Progress for Stages {
     fn begin(&self, stage: Stage) {
         drop(self.0.take());
+        if stage == Stage::Packs {
+            return_freed_memory_at_once();
+        }
         let counts = Counts { stage, seen: 0, copied: 0, began: Instant::now(), spinner: progress::spinner("") };
         counts.spinner.set_message(counts.line());
         self.0.replace(Some(counts));
