@@ -34,7 +34,7 @@ pub async fn restore(dir: &Path, settings: &Settings) -> anyhow::Result<()> {
 }
 
 /// The allocator would keep the buffers of the last second's packs, which take as much as all the rest of a pass.
-/// This is not for the earlier stages: it doubles the time of carrying the log, for which writes may be paused.
+/// This is not for the earlier stages: it slows carrying the log, for which writes may be paused.
 fn return_freed_memory_at_once() {
     mimalloc::collect(true);
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
