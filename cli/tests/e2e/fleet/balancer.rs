@@ -19,7 +19,7 @@ pub struct Balancer {
     pub public: Client,
     stats: Client,
     deployment: Deployment,
-    _process: Process,
+    pub process: Process,
 }
 
 /// A file of `compose/haproxy`, and for each server that it names, which node plays it: a reader, or else the writer.
@@ -81,7 +81,7 @@ impl Balancer {
             .env("LB_SOCKET", deployment.path(SOCKET))
             .spawn();
         let [public, stats] = [public, stats].map(|address| Client::new(&format!("http://{address}")));
-        let balancer = Self { public, stats, deployment: deployment.clone(), _process: process };
+        let balancer = Self { public, stats, deployment: deployment.clone(), process };
         for server in servers.keys() {
             balancer.sees(server, "check_status", |status| status == "L7OK").await;
         }
