@@ -91,14 +91,18 @@ impl Restore<'_> {
     }
 
     async fn carry_late_events(&self, pause: Option<Pause>) -> LakeResult<()> {
-        if let Some(pause) = pause {
-            let carrier = Carrier::new(self.source, self.target, Topic::Events, self.progress).await?;
-            if carrier.carry_late(&pause.id).await? {
-                let early = "this backup is from before `spillway fence`, so it may lack the last reads: back up again";
-                return if pause.is_final { Ok(()) } else { Err(StoreError::refused(early).into()) };
-            }
-        }
-        Err(StoreError::refused("these stores are in use, and a restore would undo what they hold: name empty ones")
-            .into())
+        let in_use = "these stores are in use, and a restore would undo what they hold: name empty ones";
+        let Some(pause) = pause else { return Err(StoreError::refused(in_use).into()) };
+        let carrier = Carrier::new(self.source, self.target, Topic::Events, self.progress).await?;
+        let cause = match carrier.carry_late(&pause.id).await? {
+            true if pause.is_final => return Ok(()),
+            true => "this backup is from before `spillway fence`, so it may lack the last reads: back up again".into(),
+            false => format!(
+                "{in_use}. If the install has moved here, its last pass was not of pause {}: keep the old side, \
+                 which may have writes that these lack",
+                pause.id
+            ),
+        };
+        Err(StoreError::refused(cause).into())
     }
 }

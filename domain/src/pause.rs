@@ -4,6 +4,7 @@
 //! is stored, every acknowledged write is in the stores, whatever any node is doing.
 
 use std::convert::Infallible;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,13 +57,17 @@ impl Pause {
     }
 
     /// Returns once no node can acknowledge a write.
-    pub async fn begin(index: &dyn Index) -> StoreResult<()> {
+    pub async fn begin(index: &dyn Index) -> StoreResult<Self> {
         let id = format!("{:016x}", rand::random::<u64>());
         let pause = Self { format: FORMAT, id, is_settled: false, is_fenced: false, is_final: false };
         DOCUMENT.get_or_create(index, pause, None).await?;
         sleep(GRACE).await;
         let resumed = || StoreError::refused("someone else has just resumed writes");
-        let settle = |pause: &mut Option<Self>| pause.as_mut().map(|it| it.is_settled = true).ok_or_else(resumed);
+        let settle = |pause: &mut Option<Self>| {
+            let pause = pause.as_mut().ok_or_else(resumed)?;
+            pause.is_settled = true;
+            Ok(pause.clone())
+        };
         DOCUMENT.update_if_any(index, settle).await
     }
 
@@ -93,6 +98,13 @@ impl Pause {
         let not_paused = || StoreError::refused("writes are not paused, and only a paused install has a fence");
         let set = |pause: &mut Option<Self>| pause.as_mut().map(|it| it.is_fenced = is_fenced).ok_or_else(not_paused);
         DOCUMENT.update_if_any(index, set).await
+    }
+}
+
+/// With the id, by which an operator tells a copy of this pause from one of a move that was given up.
+impl fmt::Display for Pause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (pause {})", if self.is_fenced { FENCED } else { PAUSED }, self.id)
     }
 }
 

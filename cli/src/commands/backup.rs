@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::bail;
 use indicatif::{HumanCount, ProgressBar};
 use spillway_backup::{Progress, Stage};
-use spillway_domain::pause::Mode;
+use spillway_domain::pause::Pause;
 use spillway_domain::settings::Settings;
 
 use super::progress;
@@ -27,8 +27,8 @@ pub async fn restore(dir: &Path, settings: &Settings) -> anyhow::Result<()> {
     if let Some(faults) = faults.describe() {
         bail!("the backup is restored, but has faults, {faults}");
     }
-    if let Some(refusal) = Mode::load(&*wiring::open(settings).await?.stores.index).await?.refusal() {
-        tracing::info!("as in the backup, {refusal}");
+    if let Some(pause) = Pause::load(&*wiring::open(settings).await?.stores.index).await? {
+        tracing::info!("as in the backup, {pause}");
     }
     Ok(())
 }

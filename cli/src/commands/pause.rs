@@ -33,8 +33,8 @@ impl Writes {
     pub async fn run(self, index: &dyn Index) -> anyhow::Result<()> {
         match self {
             Self::Pause => {
-                progress::during("Waiting for the writes in flight", Pause::begin(index)).await?;
-                tracing::info!("{PAUSED}");
+                let pause = progress::during("Waiting for the writes in flight", Pause::begin(index)).await?;
+                tracing::info!("{pause}");
             }
             Self::Resume => {
                 Pause::end(index).await?;

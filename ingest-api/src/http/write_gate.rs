@@ -51,7 +51,7 @@ mod tests {
         let mode = ModeWatch::new(index.clone());
         mode.look().await.unwrap();
         let overtaken = async |outcome: Result<(), &'static str>| {
-            let write = async { Pause::begin(&*index).await.map(|()| outcome).unwrap() };
+            let write = async { Pause::begin(&*index).await.map(|_| outcome).unwrap() };
             unless_paused(&mode, write, Result::is_err).await.ok()
         };
         assert_eq!(tokio::join!(overtaken(Ok(())), overtaken(Err("its own"))), (None, Some(Err("its own"))));

@@ -166,3 +166,28 @@ async fn a_pause_refuses_every_write_and_a_fence_stops_every_process() {
     deployment.drained().await;
     assert_eq!(node.read(&burn.key).await, "once");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_last_pass_of_a_move_that_was_given_up_is_told_from_this_ones() {
+    let old = Deployment::embedded();
+    let (new, backup) = (old.blank(), &old.backup_path());
+    let pause = async || {
+        let said = old.command(["writes", "pause"]).finish().await.stderr;
+        said.split_once("(pause ").expect("the pause is named").1.split_once(')').unwrap().0.to_owned()
+    };
+    old.run(["init"]).await;
+    let given_up = pause().await;
+    old.run(["backup", backup]).await;
+    new.run(["restore", backup]).await;
+    old.run(["writes", "resume"]).await;
+
+    let second = pause().await;
+    let status = new.refuses(["status"]).await;
+    assert!(status.contains(&given_up) && !status.contains(&second), "{status}");
+
+    old.run(["fence"]).await;
+    new.run(["writes", "resume"]).await;
+    new.run(["init"]).await;
+    old.run(["backup", backup]).await;
+    assert!(new.refuses(["restore", backup]).await.contains("keep the old side"));
+}

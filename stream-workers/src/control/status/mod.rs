@@ -15,7 +15,7 @@ use spillway_analytics::dead_letters::count_rejects;
 use spillway_analytics::{LakeError, LakeResult};
 use spillway_domain::notices::traffic::{TRAFFIC, Traffic};
 use spillway_domain::notices::untrusted_proxy::{self, UNTRUSTED_PROXY};
-use spillway_domain::pause::Mode;
+use spillway_domain::pause::Pause;
 use spillway_domain::services::pipeline::{Status, Store, TopicStatus};
 use spillway_domain::settings::Settings;
 use spillway_domain::standby::Standby;
@@ -80,9 +80,9 @@ impl StatusMonitor {
                 warnings: self.warnings(&facts, &traffic).await?,
                 disagreements: policies.disagreements(),
             };
-            let standby = Standby::load(&*stores.index).await?.map(|_| NOT_IN_USE);
-            status.problems = match Mode::load(&*stores.index).await?.refusal().or(standby) {
-                Some(cause) => problems::while_resting(&status, cause),
+            let standby = Standby::load(&*stores.index).await?.map(|_| NOT_IN_USE.into());
+            status.problems = match Pause::load(&*stores.index).await?.map(|pause| pause.to_string()).or(standby) {
+                Some(cause) => problems::while_resting(&status, &cause),
                 None => problems::of(&status, &are_overdue),
             };
             Ok(status)
