@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use actix_web::web::{Data, ServiceConfig};
 use spillway_domain::Stores;
+use spillway_domain::lifecycle::KeyService;
 use spillway_domain::pause::ModeWatch;
 use spillway_domain::services::Services;
 use spillway_domain::settings::Settings;
@@ -75,8 +76,9 @@ pub fn build(
     let links = app.add(Links::new(settings.public_url.as_deref(), address)?);
     let callers = app.add(Callers::new(stores, &links, settings.auth.require_login));
     let (limits, untrusted_proxy) = (Arc::new(RateLimits::new(&settings.limits)), app.add(UntrustedProxy::default()));
+    let keys = KeyService::new(stores);
     let background = Background {
-        readiness: app.add(Readiness { role, stores: stores.clone(), is_draining: false.into() }),
+        readiness: app.add(Readiness::new(role, stores, keys.clone())),
         untrusted_proxy: untrusted_proxy.clone(),
         events: Arc::new(EventBuffer::new(settings.api.event_buffer_bytes)),
         pastes: Arc::new(LivePastes::new(stores, settings, budget.clone(), limits.clone())),
@@ -93,7 +95,7 @@ pub fn build(
     app.add(TrustedProxies(settings.trusted_proxies.clone()));
     app.add(BodyReceiver { budget: budget(), offloads: offloads(), settings: settings.api.clone() });
 
-    let (rules, store) = (app.add(UploadRules::new(settings)), Arc::new(PasteStore::new(stores, backlogs())));
+    let (rules, store) = (app.add(UploadRules::new(settings)), Arc::new(PasteStore::new(stores, keys, backlogs())));
     let authors = Arc::new(Authors {
         stores: stores.clone(),
         allows_anonymous: rules.allows_anonymous,

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::timeout;
 
 use crate::paste::{KEY_SPACE, PasteId, PasteKey, Permutation};
@@ -29,21 +29,23 @@ const SKIPPED_A_SECOND: PasteId = 400;
 const LONGEST_SKIP_SECONDS: i64 = 365 * 24 * 60 * 60;
 /// An install's first paste gets the first serial number, if it comes this soon.
 const NEW_FOR_SECONDS: i64 = 60 * 60;
-/// The timeout for leasing a block, including the wait behind other callers' attempts.
+/// How long a caller waits for a block, including the wait behind other callers' attempts.
 const LEASE_WAIT: Duration = Duration::from_secs(12);
 const LAST_LEASED: Document<PasteId> = Document::new(Collection::System, "leased_serials");
 
+/// Its clones share one lease.
+#[derive(Clone)]
 pub struct KeyService {
     index: Arc<dyn Index>,
     log: Arc<dyn Log>,
-    permutation: Permutation,
-    lease: Mutex<Range<PasteId>>,
+    permutation: Arc<Permutation>,
+    lease: Arc<Mutex<Range<PasteId>>>,
 }
 
 impl KeyService {
     pub fn new(stores: &Stores) -> Self {
         let (index, log) = (stores.index.clone(), stores.log.clone());
-        Self { index, log, permutation: Permutation::new(&stores.install), lease: Mutex::new(0..0) }
+        Self { index, log, permutation: Permutation::new(&stores.install).into(), lease: Mutex::new(0..0).into() }
     }
 
     pub async fn take(&self) -> StoreResult<(PasteId, PasteKey)> {
@@ -54,6 +56,11 @@ impl KeyService {
                 return Ok((id, key));
             }
         }
+    }
+
+    /// Returns once a key can be taken without asking a store.
+    pub async fn lease_ahead(&self) -> StoreResult<()> {
+        self.unspent_lease().await.map(drop)
     }
 
     /// The serial number behind a key. Every key has one; only those up to [`Self::last_leased`] can be a paste's.
@@ -87,17 +94,25 @@ impl KeyService {
     }
 
     async fn next_serial(&self) -> StoreResult<PasteId> {
-        let taking = async {
-            let mut lease = self.lease.lock().await;
-            if lease.is_empty() {
-                *lease = self.lease_after(lease.end - 1).await?;
-            }
-            lease.start += 1;
-            Ok(lease.start - 1)
-        };
-        timeout(LEASE_WAIT, taking)
-            .await
-            .map_err(|_| StoreError::unavailable("the key service", "no lease came in time"))?
+        let lease = timeout(LEASE_WAIT, self.unspent_lease()).await;
+        let mut lease = lease.map_err(|_| StoreError::unavailable("the key service", "no lease came in time"))??;
+        lease.start += 1;
+        Ok(lease.start - 1)
+    }
+
+    /// A renewal outlives its caller. In a long queue each caller has only a moment left when its turn comes, so
+    /// renewals that ended with their callers would never finish, however well the stores were by then.
+    async fn unspent_lease(&self) -> StoreResult<OwnedMutexGuard<Range<PasteId>>> {
+        let mut lease = self.lease.clone().lock_owned().await;
+        if !lease.is_empty() {
+            return Ok(lease);
+        }
+        let service = self.clone();
+        let renewal = tokio::spawn(async move {
+            *lease = service.lease_after(lease.end - 1).await?;
+            Ok(lease)
+        });
+        renewal.await.map_err(|error| StoreError::unavailable("the key service", error))?
     }
 
     /// `own_last` is negative for a process's first lease.

@@ -5,9 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use actix_web::web::Data;
+use spillway_domain::lifecycle::KeyService;
 use spillway_domain::stores::INSTALL;
 use spillway_domain::stores::log::Topic;
 use spillway_domain::{StoreResult, Stores};
+use tokio::sync::OnceCell;
 
 use crate::http::{HttpResult, NodeRole, Problem};
 
@@ -19,6 +21,15 @@ pub struct Readiness {
     pub stores: Stores,
     /// Set once the node has been told to stop.
     pub is_draining: AtomicBool,
+    keys: KeyService,
+    /// The first lease asks more of the stores than the probes do, and a store that has just started is slow at it.
+    first_lease: OnceCell<()>,
+}
+
+impl Readiness {
+    pub fn new(role: NodeRole, stores: &Stores, keys: KeyService) -> Self {
+        Self { role, stores: stores.clone(), is_draining: false.into(), keys, first_lease: OnceCell::new() }
+    }
 }
 
 /// Ask whether the process lives
@@ -42,6 +53,7 @@ pub async fn ready(readiness: Data<Readiness>) -> HttpResult<&'static str> {
     probe("the index", INSTALL.get(&*readiness.stores.index)).await?;
     if readiness.role == NodeRole::Write {
         probe("the log", readiness.stores.log.check_appendable(Topic::Pastes)).await?;
+        probe("the key service", readiness.first_lease.get_or_try_init(|| readiness.keys.lease_ahead())).await?;
     }
     Ok("ready\n")
 }

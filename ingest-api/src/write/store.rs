@@ -37,9 +37,8 @@ pub struct PasteStore {
 }
 
 impl PasteStore {
-    pub fn new(stores: &Stores, backlogs: Arc<Backlogs>) -> Self {
-        let (keys, link_cipher) = (KeyService::new(stores), LinkCipher::new(&stores.install));
-        Self { stores: stores.clone(), backlogs, keys, link_cipher }
+    pub fn new(stores: &Stores, keys: KeyService, backlogs: Arc<Backlogs>) -> Self {
+        Self { stores: stores.clone(), backlogs, keys, link_cipher: LinkCipher::new(&stores.install) }
     }
 
     pub(super) async fn write(&self, description: Description, content: &Content) -> HttpResult<PasteRow> {

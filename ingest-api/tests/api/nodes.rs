@@ -54,6 +54,19 @@ async fn a_node_is_ready_when_it_can_do_its_roles_work() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_write_node_is_ready_once_it_has_keys_and_their_lease_outlives_a_caller_that_gives_up() {
+    let app = TestApp::start().await;
+    let node = app.sibling(NodeRole::Write);
+    node.faults.set("log.serial_mark", Fault::AnswerHeld);
+    node.get("/readyz").reply().await.refuses(503, "the key service");
+
+    node.faults.clear_all();
+    node.paste("", "x").await;
+    node.get("/readyz").reply().await.is(200);
+    assert_eq!(node.faults.calls("log.serial_mark"), 1, "the lease was begun again");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_public_url_that_is_no_url_stops_the_node_from_starting() {
     let app = TestApp::start().await;
     let settings = Settings { public_url: Some("example.org".into()), ..Settings::default() };
