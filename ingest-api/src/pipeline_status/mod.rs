@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use spillway_domain::services::pipeline::{ControlError, PipelineControl, Rejected, Status};
 use spillway_domain::stores::log::Topic;
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::time::timeout;
 
 use crate::http::{HttpResult, Problem};
 
@@ -25,7 +26,7 @@ const LONGEST_GAP: Duration = Duration::from_secs(6);
 
 pub struct PipelineMonitor {
     pub control: Arc<dyn PipelineControl>,
-    pub history: Mutex<History>,
+    pub history: Arc<Mutex<History>>,
 }
 
 #[derive(Default)]
@@ -48,13 +49,15 @@ pub struct Sample {
 
 impl PipelineMonitor {
     /// The history, ending in a fresh sample.
-    pub async fn sample(&self) -> HttpResult<MutexGuard<'_, History>> {
+    pub async fn sample(&self) -> HttpResult<OwnedMutexGuard<History>> {
         let sampling = async {
-            let mut history = self.history.lock().await;
-            history.refresh(&*self.control).await.map(|()| history)
+            let (mut history, control) = (self.history.clone().lock_owned().await, self.control.clone());
+            // The sample outlives its caller, who may have used up its time in the queue.
+            let refresh = async move { history.refresh(&*control).await.map(|()| history) };
+            tokio::spawn(timeout(SAMPLE_TIMEOUT, refresh)).await.ok()?.ok()
         };
-        let history = tokio::time::timeout(SAMPLE_TIMEOUT, sampling).await;
-        Ok(history.map_err(|_| Problem::unavailable("the stores are slow to answer: try again"))??)
+        let history = timeout(SAMPLE_TIMEOUT, sampling).await.ok().flatten();
+        Ok(history.ok_or_else(|| Problem::unavailable("the stores are slow to answer: try again"))??)
     }
 
     pub async fn invalidate(&self) {
