@@ -4,16 +4,17 @@ cassandra_install() { install_jvm_service cassandra; }
 
 cassandra_launch() {
   local jamm=("$(jar_folder cassandra)"/jamm-*.jar)
-  local authenticator=PasswordAuthenticator snitch=SimpleSnitch third_of_the_ring=6148914691236517205
+  local authenticator=PasswordAuthenticator snitch=SimpleSnitch paxos=v1 third_of_the_ring=6148914691236517205
   # Cassandra keeps one copy of each password, so losing that node would lock clients out of all.
   ((REPLICAS == 1)) || authenticator=AllowAllAuthenticator
   if "$HAS_SITES"; then
     snitch=GossipingPropertyFileSnitch
+    paxos=v2
     printf 'dc=site-%s\nrack=rack-1\n' "$NUMBER" >cassandra-rackdc.properties
   fi
   render "$COMPOSE/services/cassandra/cassandra.yaml.in" >cassandra.yaml \
     SEEDS="$(list_nodes cassandra "$NETWORK.N:$CASSANDRA_STORAGE_PORT")" \
-    TOKEN=$(((NUMBER - 2) * third_of_the_ring)) AUTHENTICATOR=$authenticator SNITCH=$snitch
+    TOKEN=$(((NUMBER - 2) * third_of_the_ring)) AUTHENTICATOR=$authenticator SNITCH=$snitch PAXOS=$paxos
   cp "$COMPOSE/services/cassandra/logback.xml" .
   mkdir -p triggers
   java_command cassandra
